@@ -1,0 +1,23 @@
+"""Scores for outcomes with gaps, for treatment effects and for rankings of causes.
+
+``masked_r2_scorer`` and ``neg_masked_rmse_scorer`` are ready for ``scoring=``, where
+scikit-learn's own scorers fail on a missing outcome.
+"""
+
+from ._causes import causality_score
+from ._outcomes import (
+    masked_r2_score,
+    masked_r2_scorer,
+    masked_rmse,
+    neg_masked_rmse_scorer,
+    pehe,
+)
+
+__all__ = [
+    "causality_score",
+    "masked_r2_score",
+    "masked_r2_scorer",
+    "masked_rmse",
+    "neg_masked_rmse_scorer",
+    "pehe",
+]

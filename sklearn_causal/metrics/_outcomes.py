@@ -1,0 +1,132 @@
+"""Errors of predicted outcomes and effects, over the cells that were measured."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.metrics import make_scorer, r2_score
+
+from .._layout import outcome_cells
+from .._validation import check_sample_weight
+from ._cells import matched_cells, names_of
+
+
+def _cell_weights(
+    truth: NDArray[np.float64], sample_weight: ArrayLike | None
+) -> NDArray[np.float64]:
+    """Give each measured cell its subject's weight, and the others zero."""
+    weight = check_sample_weight(sample_weight, len(truth))[:, None] * ~np.isnan(truth)
+    if not weight.any():
+        raise ValueError("sample_weight is zero for every subject with a measured value.")
+    return weight
+
+
+def _rmse(sample_weight: ArrayLike | None, **arrays: ArrayLike) -> float:
+    truth, predicted = matched_cells(**arrays)
+    weight = _cell_weights(truth, sample_weight)
+    used = weight > 0
+    return float(np.sqrt(np.average((truth[used] - predicted[used]) ** 2, weights=weight[used])))
+
+
+def masked_rmse(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> float:
+    """Root mean squared error over the measured cells.
+
+    All cells are pooled, so with outcomes in different units the largest unit dominates:
+    score them one at a time, or use :func:`masked_r2_score`.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_columns)
+        The outcomes, NaN where not measured.
+    y_pred : array-like, shaped like `y_true`
+        The predictions.
+    sample_weight : array-like of shape (n_samples,), default=None
+        A weight for each subject, given to each of their measured cells.
+
+    Returns
+    -------
+    rmse : float
+        The error, in the outcome's units.
+
+    Examples
+    --------
+    >>> from sklearn_causal.metrics import masked_rmse
+    >>> masked_rmse([[1.0, float("nan")], [3.0, 4.0]], [[3.0, 99.0], [1.0, 6.0]])
+    2.0
+    """
+    return _rmse(sample_weight, y_true=y_true, y_pred=y_pred)
+
+
+def masked_r2_score(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> float:
+    """R2 over the measured cells, averaged over the outcome variables.
+
+    A variable's visits are pooled and compared with its one overall mean. Columns named
+    ``name@visit`` belong to the variable ``name``, and the columns of an array to a single
+    variable. A variable with fewer than two measured cells has no R2, and is left out.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_columns)
+        The outcomes, NaN where not measured.
+    y_pred : array-like, shaped like `y_true`
+        The predictions.
+    sample_weight : array-like of shape (n_samples,), default=None
+        A weight for each subject, given to each of their measured cells.
+
+    Returns
+    -------
+    r2 : float
+        At most 1, whatever each variable's units. NaN, with scikit-learn's warning, if no
+        variable has two measured cells.
+
+    Examples
+    --------
+    >>> from sklearn_causal.metrics import masked_r2_score
+    >>> masked_r2_score([[0.0, float("nan")], [2.0, 4.0]], [[1.0, 99.0], [2.0, 3.0]])
+    0.75
+    """
+    truth, predicted = matched_cells(y_true=y_true, y_pred=y_pred)
+    weight = _cell_weights(truth, sample_weight)
+    variable = np.array([name for name, _ in outcome_cells(names_of(y_true), truth.shape[1])])
+    parts = [(weight > 0) & (variable == name) for name in np.unique(variable)]
+    parts = [used for used in parts if used.sum() > 1] or [next(filter(np.any, parts))]
+    return float(
+        np.mean([r2_score(truth[u], predicted[u], sample_weight=weight[u]) for u in parts])
+    )
+
+
+def pehe(
+    effect_true: ArrayLike, effect_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> float:
+    """Precision in estimation of heterogeneous effects: the RMSE of individual effects.
+
+    The root is taken once, after the mean over subjects and visits. Taking it cell by cell
+    gives the mean absolute error, which is smaller and is sometimes published under this name.
+
+    Parameters
+    ----------
+    effect_true : array-like of shape (n_samples,) or (n_samples, n_columns)
+        Each subject's true effect, which only a simulator knows. NaN cells are skipped.
+    effect_pred : array-like, shaped like `effect_true`
+        The predicted effects.
+    sample_weight : array-like of shape (n_samples,), default=None
+        A weight for each subject.
+
+    Returns
+    -------
+    pehe : float
+        The error, in the outcome's units.
+
+    Examples
+    --------
+    >>> from sklearn_causal.metrics import pehe
+    >>> pehe([1.0, 7.0], [0.0, 0.0])
+    5.0
+    """
+    return _rmse(sample_weight, effect_true=effect_true, effect_pred=effect_pred)
+
+
+masked_r2_scorer = make_scorer(masked_r2_score)
+neg_masked_rmse_scorer = make_scorer(masked_rmse, greater_is_better=False)
