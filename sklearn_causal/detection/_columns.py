@@ -1,0 +1,89 @@
+"""A dense or sparse table, read one column at a time as counts of its distinct values."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+
+class Tally(NamedTuple):
+    """The sorted distinct values of a column, and the weight of each in the two classes."""
+
+    values: NDArray[np.float64]
+    counts: NDArray[np.float64]
+    missing: float
+
+
+class Table:
+    """Columns, a binary label and row weights.
+
+    Whatever is computed from tallies cannot depend on the order of the rows, and takes an
+    integer weight for that many copies of a row.
+    """
+
+    def __init__(self, X: Any, y: NDArray[np.bool_], weight: NDArray[np.float64]) -> None:
+        if sparse.issparse(X):
+            X = X.tocsc(copy=X.format == "csc" and not X.has_canonical_format)
+            X.sum_duplicates()
+        self.X, self.y = X, y
+        self.sparse = sparse.issparse(X)
+        self.n_columns: int = X.shape[1]
+        self.weight = weight
+        self.class_weights = np.bincount(y, weight, minlength=2)
+
+    def _stored(self, j: int) -> tuple[Any, NDArray[np.float64]]:
+        """Return the rows of a column that are stored, and their values."""
+        if not self.sparse:
+            return slice(None), self.X[:, j].astype(np.float64)
+        stored = slice(self.X.indptr[j], self.X.indptr[j + 1])
+        return self.X.indices[stored], self.X.data[stored].astype(np.float64)
+
+    def tally(self, j: int) -> Tally:
+        """Count the values of column ``j``; those of weightless rows are left out."""
+        rows, stored = self._stored(j)
+        values = np.unique(np.append(stored, 0.0))
+        cells = 2 * _positions(values, stored) + self.y[rows]
+        counts = np.bincount(cells, self.weight[rows], minlength=2 * len(values))
+        counts = counts.astype(np.float64, copy=False).reshape(-1, 2)
+        if self.sparse:
+            implicit = self.class_weights - counts.sum(axis=0)
+            counts[values.searchsorted(0.0)] += implicit * (implicit > 1e-11 * self.class_weights)
+        missing = counts[-1].sum() if np.isnan(values[-1]) else 0.0
+        seen = counts.any(axis=1) & ~np.isnan(values)
+        return Tally(values[seen], counts[seen], missing)
+
+    def encode(
+        self, j: int, values: NDArray[np.float64], codes: NDArray[np.uint8]
+    ) -> NDArray[np.uint8]:
+        """Replace each of ``values`` in column ``j`` by its code, and NaN by one more code."""
+        rows, stored = self._stored(j)
+        codes = np.append(codes, codes.max() + np.uint8(1))
+        column = np.full(len(self.y), codes[values.searchsorted(0.0)])
+        column[rows] = codes[_positions(values, stored)]
+        return column
+
+
+def _positions(values: NDArray[np.float64], column: NDArray[np.float64]) -> NDArray[np.intp]:
+    """Find each entry among the sorted values."""
+    if len(values) < 64:
+        return values.searchsorted(column)
+    # Searching in order avoids a mispredicted branch at every step.
+    order = column.argsort()
+    positions = np.empty(len(column), dtype=np.intp)
+    positions[order] = values.searchsorted(column[order])
+    return positions
+
+
+def merge_levels(mass: NDArray[np.float64], n_levels: int) -> NDArray[np.uint8]:
+    """Merge neighbouring values into at most ``n_levels`` (odd) levels of about equal mass.
+
+    A dominant value, such as the zero of a rare code, takes one level only. Reversing the values
+    reverses the levels.
+    """
+    if len(mass) <= n_levels:
+        return np.arange(len(mass), dtype=np.uint8)
+    mass = np.minimum(mass, (mass.sum() - mass.max()) / (n_levels - 1))
+    centre = ((mass.cumsum() - mass / 2) / mass.sum() - 0.5) * n_levels
+    level = np.rint(centre.round(9)).clip(-(n_levels // 2), n_levels // 2)
+    return np.append(0, (level[1:] > level[:-1]).cumsum()).astype(np.uint8)

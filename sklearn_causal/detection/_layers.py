@@ -1,0 +1,46 @@
+"""What lets one forward pass run on NumPy for inference and on torch for pretraining."""
+
+import functools
+from collections.abc import Callable, Mapping
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Weights = Mapping[str, Any]
+
+
+class Backend(NamedTuple):
+    """The operations that NumPy and torch spell differently."""
+
+    affine: Callable[..., Any]
+    normalise: Callable[..., Any]
+    relu: Callable[..., Any]
+    amax: Callable[..., Any]
+    concat: Callable[..., Any]
+    log1p: Callable[..., Any]
+
+
+def _affine(x: NDArray[Any], weight: NDArray[Any], bias: NDArray[Any]) -> NDArray[Any]:
+    return (x.reshape(-1, x.shape[-1]) @ weight.T + bias).reshape(*x.shape[:-1], -1)
+
+
+def _normalise(x: NDArray[Any]) -> NDArray[Any]:
+    x = x - x.mean(axis=-1, keepdims=True)
+    return x / np.sqrt((x * x).mean(axis=-1, keepdims=True) + 1e-5)
+
+
+NUMPY = Backend(_affine, _normalise, lambda x: np.maximum(x, 0), np.amax, np.concat, np.log1p)
+
+
+def dense(ops: Backend, weights: Weights, name: str, x: Any) -> Any:
+    """Apply the affine layer of that name to the last axis."""
+    return ops.affine(x, weights[f"{name}.weight"], weights[f"{name}.bias"])
+
+
+@functools.cache
+def load_weights(name: str) -> dict[str, NDArray[np.float64]]:
+    """Read a network that ships with the package."""
+    with (files(__package__) / "weights" / f"{name}.npz").open("rb") as file:
+        return {key: array.astype(np.float64) for key, array in np.load(file).items()}

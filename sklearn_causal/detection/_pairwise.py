@@ -1,0 +1,88 @@
+"""The detector of Bahadori et al. (2017): a perceptron on the table of one column and the label."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from ..preprocessing._binning import log_bins
+from ._columns import Table, Tally
+from ._layers import NUMPY, Backend, Weights, dense, load_weights
+
+N_BINS = 16
+# A table of more rows than this is as good as the exact distribution.
+EXACT = 1e9
+
+_WIDTH, _DEPTH = 192, 3
+LAYERS = {
+    "read": (9 * N_BINS + 3, _WIDTH),
+    **{f"{part}{k}": (_WIDTH, _WIDTH) for k in range(_DEPTH) for part in ("hidden", "out")},
+    "answer": (_WIDTH, 1),
+}
+
+
+def table_features(joint: NDArray[np.float64], n: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Describe joint distributions (tables, 16, 2), each estimated from ``n`` rows.
+
+    The paper feeds in the 32 probabilities. Giving both factorisations of them as well lets a
+    network a twentieth of the size do the same work.
+    """
+    floor = 0.5 / n[:, None, None]
+    joint = joint + floor
+    x, y = joint.sum(axis=2, keepdims=True), joint.sum(axis=1, keepdims=True)
+    x_given_y, y_given_x = joint / y, joint / x
+    lift = np.log(x_given_y[..., 1:] / x_given_y[..., :1])
+    error = np.sqrt((1 / joint).sum(axis=2, keepdims=True) / n[:, None, None])
+    steps = np.log(np.concat([x, x_given_y], axis=2))
+    steps = np.arcsinh(3 * np.diff(steps, axis=1, prepend=0)) / 2
+    lift = lift * (x > 3 * floor)
+    bins = [np.log(x) / 5 + 1, 2 * np.sqrt(x_given_y), 4 * y_given_x[..., 1:] - 2, steps]
+    bins += [np.arcsinh(20 * lift) / 2, np.arcsinh(lift / error) / 4]
+    share = y[:, 0, 1]
+    whole = [np.log(n) / 5 - 3, 4 * share - 2, np.log(np.abs(share - 0.5) + 1e-3) / 2 + 1]
+    return np.column_stack([np.concat(bins, axis=2).reshape(len(joint), -1), *whole])
+
+
+def forward(ops: Backend, weights: Weights, features: Any) -> Any:
+    """Return the log-odds that the column causes the label, one a table."""
+    state = dense(ops, weights, "read", features)
+    for k in range(_DEPTH):
+        hidden = ops.relu(dense(ops, weights, f"hidden{k}", ops.normalise(state)))
+        state = state + dense(ops, weights, f"out{k}", hidden)
+    return dense(ops, weights, "answer", ops.normalise(state))[..., 0]
+
+
+def cause_probability(joint: NDArray[np.float64], n: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Score joint distributions, as the mean over both namings of the classes."""
+    both = [table_features(table, n) for table in (joint, joint[..., ::-1])]
+    return expit(forward(NUMPY, load_weights("pairwise"), np.stack(both))).mean(axis=0)
+
+
+def _binned(tally: Tally) -> NDArray[np.float64]:
+    """Bin the ranks of the values: for counts they are the counts, and they have no unit."""
+    table = np.zeros((N_BINS, 2))
+    np.add.at(table, log_bins(np.arange(len(tally.values)), N_BINS).astype(np.intp), tally.counts)
+    return table
+
+
+def _score_counts(counts: NDArray[np.float64]) -> NDArray[np.float64]:
+    n = counts.sum(axis=(1, 2))
+    return cause_probability(counts / n[:, None, None], n.clip(1, EXACT))
+
+
+def pairwise_scores(table: Table) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Return each column's score, and its spread under the sampling noise of the counts."""
+    counts = np.array([_binned(table.tally(j)) for j in range(table.n_columns)])
+    scores, std = np.zeros((2, table.n_columns))
+    varies = np.flatnonzero(counts.any(axis=2).sum(axis=1) > 1)
+    # Every column gets the same draws, in both namings of the classes, so order is irrelevant.
+    noise = np.random.default_rng(0).standard_normal((3, N_BINS, 2))
+    noise = np.concat([noise, noise[..., ::-1]])
+    for start in range(0, len(varies), 1024):
+        block = varies[start : start + 1024]
+        seen = counts[block]
+        scores[block] = _score_counts(seen)
+        redrawn = [_score_counts((np.sqrt(seen) + (seen > 0) * z / 2) ** 2) for z in noise]
+        std[block] = np.sqrt(np.mean((redrawn - scores[block]) ** 2, axis=0))
+    return scores, std

@@ -1,0 +1,169 @@
+"""The entry points: validation, the choice of a method, and what timing settles by itself."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from .._validation import (
+    AFTER,
+    UNKNOWN,
+    check_sample_weight,
+    column_names,
+    one_against_rest,
+    resolve_timing,
+)
+from ._columns import Table
+from ._pairwise import pairwise_scores
+
+Method = str | Callable[[Any, NDArray[Any]], ArrayLike]
+
+
+def causal_scores(
+    X: Any,
+    y: ArrayLike,
+    *,
+    method: Method = "multivariate",
+    timing: Any = None,
+    sample_weight: ArrayLike | None = None,
+    feature_names: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> NDArray[np.float64]:
+    """Estimate the probability that each column is a cause of the label.
+
+    A cause is an ancestor of `y` in the causal graph. The scores come from a network that was
+    pretrained on simulated studies, so they are as good as those resemble your data: they rank
+    hypotheses and prove nothing. The :doc:`model card </model_card>` says where they fail.
+
+    Parameters
+    ----------
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        Binary, ordinal, count or continuous columns, in any units. NaN marks a missing value.
+    y : array-like of shape (n_samples,)
+        Class labels.
+    method : {"multivariate", "pairwise"} or callable, default="multivariate"
+        ``"multivariate"`` reads each column in the context of the others. ``"pairwise"`` is the
+        detector of Bahadori et al. (2017), which reads one column at a time and is near chance
+        on real data. A callable takes ``(X, y)`` and returns the scores.
+    timing : "before" or mapping, default=None
+        Which columns were settled ``"before"`` or ``"after"`` the label, by name or index;
+        ``"before"`` alone speaks for all. A later column scores 0, and the multivariate
+        detector does not take an earlier one for an effect.
+    sample_weight : array-like of shape (n_samples,), default=None
+        How many times each row counts. Weights are counts: their sum is the sample size.
+    feature_names : array-like of shape (n_features,), default=None
+        Names for the columns of an array or a sparse matrix, for use in `timing`.
+    n_jobs : int, default=None
+        Number of threads that share the work. It does not change the result.
+
+    Returns
+    -------
+    scores : ndarray of shape (n_features,)
+        Probabilities; with more than two classes, the largest over each class against the rest.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_causal import causal_scores
+    >>> rng = np.random.default_rng(0)
+    >>> causes = rng.normal(size=(3000, 3))
+    >>> y = causes.sum(axis=1) + rng.logistic(size=3000) > 0
+    >>> effects = y[:, None] + rng.normal(size=(3000, 2))
+    >>> causal_scores(np.hstack([causes, effects]), y) > 0.5
+    array([ True,  True,  True, False, False])
+    """
+    record = BaseEstimator()
+    X, y = validate_data(
+        record,
+        X,
+        y,
+        accept_sparse=("csr", "csc"),
+        dtype=(np.float64, np.float32),
+        ensure_all_finite="allow-nan",
+    )
+    names = column_names(X.shape[1], getattr(record, "feature_names_in_", None), feature_names)
+    when = resolve_timing(timing, names)
+    weight = check_sample_weight(sample_weight, X.shape[0])
+    _, labels = one_against_rest(np.asarray(y), weight)
+    by_class = [
+        score_columns(X, label, method=method, timing=when, sample_weight=weight, n_jobs=n_jobs)[0]
+        for label in labels
+    ]
+    return np.max(by_class, axis=0)
+
+
+def score_columns(
+    X: Any,
+    y: NDArray[np.bool_],
+    *,
+    method: Method,
+    timing: NDArray[np.int8] | None = None,
+    sample_weight: NDArray[np.float64] | None = None,
+    n_jobs: int | None = None,
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Score validated columns against one binary label, and say how stable each score is.
+
+    This is what the estimators call; :func:`causal_scores` takes raw input.
+
+    Parameters
+    ----------
+    X : {ndarray, CSR or CSC matrix} of shape (n_samples, n_features)
+        Floats, finite or NaN.
+    y : ndarray of shape (n_samples,)
+        Booleans.
+    method : {"multivariate", "pairwise"} or callable
+        As in :func:`causal_scores`. A callable sees neither timing nor weights.
+    timing : ndarray of shape (n_features,), default=None
+        -1 for a column settled before the label, 1 for one after it, 0 where unknown.
+    sample_weight : ndarray of shape (n_samples,), default=None
+        How many times each row counts.
+    n_jobs : int, default=None
+        Number of threads that share the work.
+
+    Returns
+    -------
+    scores : ndarray of shape (n_features,)
+        The probability that each column is a cause of `y`.
+    std : ndarray of shape (n_features,)
+        How far a score moves between views of the same data; 0 for a callable.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_causal.detection import score_columns
+    >>> X, y = np.ones((4, 1)), np.array([True, False, True, False])
+    >>> score_columns(X, y, method="multivariate")
+    (array([0.]), array([0.]))
+    """
+    n_samples, n_features = X.shape
+    y = np.asarray(y, dtype=bool)
+    when = np.full(n_features, UNKNOWN, dtype=np.int8) if timing is None else timing
+    weight = np.ones(n_samples) if sample_weight is None else np.asarray(sample_weight, np.float64)
+    if callable(method):
+        scores, std = _check_scores(method(X, y), n_features), np.zeros(n_features)
+    elif not isinstance(method, str) or method not in ("multivariate", "pairwise"):
+        raise ValueError(
+            "The detector must be 'multivariate', 'pairwise' or a callable (X, y) -> scores, "
+            f"got {method!r}."
+        )
+    elif not (weight[y].any() and weight[~y].any()):
+        scores, std = np.zeros(n_features), np.zeros(n_features)
+    else:
+        scores, std = pairwise_scores(Table(X, y, weight))
+    return np.where(when == AFTER, 0.0, scores), np.where(when == AFTER, 0.0, std)
+
+
+def _check_scores(returned: ArrayLike, n_features: int) -> NDArray[np.float64]:
+    scores = np.asarray(returned, dtype=np.float64)
+    if scores.shape != (n_features,):
+        raise ValueError(
+            f"The detector returned scores of shape {scores.shape}, expected ({n_features},): "
+            "one for each column of X."
+        )
+    outside = scores[~((scores >= 0) & (scores <= 1))]
+    if outside.size:
+        raise ValueError(f"The detector must return probabilities in [0, 1], got {outside[0]}.")
+    return scores
