@@ -1,13 +1,17 @@
 """Checks of the arguments that several estimators share."""
 
+import warnings
 from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils import check_array
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array, get_tags
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 # Every class costs a detector run and a fit; more than this is an id or a measurement.
 MAX_CLASSES = 100
@@ -52,13 +56,25 @@ def check_sample_weight(sample_weight: ArrayLike | None, n_samples: int) -> NDAr
     return weight
 
 
+def _distinct(y: NDArray[Any]) -> NDArray[Any]:
+    if y.dtype != object:
+        return np.unique(y)
+    labels = set(y)  # sorting a million Python strings takes seconds
+    if len({isinstance(label, str) for label in labels}) > 1 or None in labels:
+        kinds = sorted({type(label).__name__ for label in labels})
+        raise ValueError(f"y has missing labels, or labels of mixed types: {', '.join(kinds)}.")
+    return np.array(sorted(labels), dtype=object)
+
+
 def one_against_rest(
     y: NDArray[Any], sample_weight: NDArray[np.float64] | None = None
 ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     """Return the classes, and a row of binary labels for each model: one row for two classes."""
-    check_classification_targets(y)
-    classes = np.unique(y)
-    present = classes if sample_weight is None else np.unique(y[sample_weight > 0])
+    classes = _distinct(y)
+    # Repeated, lest scikit-learn warn that every label is different.
+    check_classification_targets(np.repeat(classes, 3))
+    all_count = sample_weight is None or sample_weight.all()
+    present = classes if all_count else _distinct(y[np.asarray(sample_weight) > 0])
     if len(present) < 2:
         raise ValueError(f"y needs at least 2 classes, but has only one class: {present[0]}.")
     if len(classes) > MAX_CLASSES:
@@ -96,7 +112,8 @@ def by_column(mapping: Mapping[Any, Any], names: NDArray[np.object_], what: str)
         places.setdefault(name, []).append(j)
     resolved: dict[int, Any] = {}
     for key, value in mapping.items():
-        is_index = isinstance(key, int | np.integer) and 0 <= key < len(names)
+        is_integer = isinstance(key, int | np.integer) and not isinstance(key, bool)
+        is_index = is_integer and 0 <= key < len(names)
         found = places.get(key, [int(key)] if is_index else [])
         if not found:
             raise ValueError(
@@ -127,3 +144,100 @@ def resolve_timing(timing: Any, names: NDArray[np.object_]) -> NDArray[np.int8]:
             f"got {timing!r}."
         )
     return codes
+
+
+class TrainingData(NamedTuple):
+    """A classifier's checked input.
+
+    Attributes
+    ----------
+    X : {ndarray, CSR or CSC matrix} of shape (n_samples, n_features)
+        Floats of 32 or 64 bits. It may be the user's own array, so it must not be changed.
+    classes : ndarray of shape (n_classes,)
+        The sorted labels.
+    labels : ndarray of shape (n_models, n_samples)
+        Booleans: one row for two classes, else a row for each class against the rest.
+    counts : ndarray of shape (n_samples,)
+        How many times each row counts as evidence: its sample weight.
+    weight : ndarray of shape (n_samples,)
+        Each row's weight in the loss: its count times the weight of its class.
+    class_weight : ndarray of shape (n_classes,)
+        The weight of each class.
+    names, timing : ndarray of shape (n_features,)
+        Each column's name, and whether it is BEFORE the label, AFTER it or UNKNOWN.
+    """
+
+    X: Any
+    classes: NDArray[Any]
+    labels: NDArray[np.bool_]
+    counts: NDArray[np.float64]
+    weight: NDArray[np.float64]
+    class_weight: NDArray[np.float64]
+    names: NDArray[np.object_]
+    timing: NDArray[np.int8]
+
+
+def _matrix_rules(estimator: BaseEstimator) -> dict[str, Any]:
+    return {
+        "accept_sparse": ("csr", "csc"),
+        "dtype": (np.float64, np.float32),
+        "ensure_all_finite": "allow-nan" if get_tags(estimator).input_tags.allow_nan else True,
+    }
+
+
+def check_training_data(
+    estimator: BaseEstimator,
+    X: Any,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    *,
+    class_weight: Any = None,
+    feature_names: ArrayLike | None = None,
+    timing: Any = None,
+) -> TrainingData:
+    """Check the input of a classifier's ``fit``, and note its columns on the estimator."""
+    X, labels = validate_data(estimator, X, y, **_matrix_rules(estimator))
+    counts = check_sample_weight(sample_weight, X.shape[0])
+    classes, indicators = one_against_rest(labels, counts)
+    members = np.vstack([~indicators, indicators]) if len(classes) == 2 else indicators
+    totals = np.array([counts @ member for member in members])
+    by_class = _class_weights(class_weight, classes, totals)
+    weight = counts if class_weight is None else counts * by_class[members.argmax(axis=0)]
+    if counts.max() < 0.5:
+        warnings.warn(
+            f"Sample weights are counts of rows, so these {len(counts):,} rows are taken for "
+            f"{counts.sum():.3g}. If the weights are only relative, scale them to a mean of 1.",
+            UserWarning,
+            stacklevel=4,
+        )
+    names = column_names(X.shape[1], getattr(estimator, "feature_names_in_", None), feature_names)
+    when = resolve_timing(timing, names)
+    return TrainingData(X, classes, indicators, counts, weight, by_class, names, when)
+
+
+def check_new_rows(estimator: BaseEstimator, X: Any) -> Any:
+    """Check the input of a fitted classifier's prediction methods."""
+    check_is_fitted(estimator)
+    return validate_data(estimator, X, reset=False, **_matrix_rules(estimator))
+
+
+def _class_weights(
+    class_weight: Any, classes: NDArray[Any], totals: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    if not totals.all():
+        raise ValueError(
+            f"Every row of class {classes[totals.argmin()]} has a sample weight of 0. Remove those "
+            "rows, or give them weight."
+        )
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return totals.mean() / totals
+    if not is_mapping(class_weight):
+        raise ValueError(
+            "class_weight must be None, 'balanced' or a mapping from class to weight, "
+            f"got {class_weight!r}."
+        )
+    for label, value in class_weight.items():
+        check_number(f"class_weight[{label!r}]", value, 0, strict=True)
+    return compute_class_weight(dict(class_weight.items()), classes=classes, y=classes)

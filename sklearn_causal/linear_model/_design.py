@@ -1,0 +1,182 @@
+"""The columns of X as the solver sees them: of unit variance, whether dense or sparse."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from . import _kernels as kernels
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+# Up to this many stored values, double precision and a polished answer cost next to nothing.
+SMALL = 100_000
+# Single precision cannot serve a tolerance below this.
+SINGLE_TOL = 1e-9
+
+
+class Design(ABC):
+    """Column j is ``(X[:, j] - shift[j]) / std[j]``, or zero if that column is constant.
+
+    Attributes
+    ----------
+    weight : ndarray of shape (n_samples,)
+        The rows' weights, with a mean of 1.
+    mean, std, shift : ndarray of shape (n_features,)
+        In the units of X.
+    norm : ndarray of shape (n_features,)
+        Euclidean lengths, or infinity where a bound by length would be too loose to pay.
+    reach : ndarray of shape (n_features,)
+        The size of the values that carry each column's variance: large for a rare code.
+    dtype : type
+        The precision of bulk work. Sums and coefficients are always in double precision.
+    """
+
+    mean: Floats
+    std: Floats
+    shift: Floats
+    norm: Floats
+    reach: Floats
+
+    def __init__(self, X: Any, weight: Floats, tol: float) -> None:
+        self.weight = weight / weight.mean()
+        self.small = X.size <= SMALL
+        self.dtype = np.float64 if self.small or tol < SINGLE_TOL else np.float32
+
+    @abstractmethod
+    def dots(self, chosen: Indices, u: Floats) -> Floats:
+        """Multiply each chosen column by u."""
+
+    @abstractmethod
+    def add(self, chosen: Indices, v: Floats, z: Floats) -> None:
+        """Add v times the chosen columns to z."""
+
+    @abstractmethod
+    def gram(self, chosen: Indices, h: Floats) -> tuple[Floats, Floats]:
+        """Return the chosen columns' centres under row weights h, and their centred Gram matrix."""
+
+    @abstractmethod
+    def gram_diagonal(self, chosen: Indices, h: Floats) -> tuple[Floats, Floats]:
+        """Return the centres, and only the diagonal of the Gram matrix."""
+
+
+class DenseDesign(Design):
+    """Holds one standardised copy of X, a column to a row."""
+
+    def __init__(self, X: NDArray[Any], weight: Floats, tol: float) -> None:
+        super().__init__(X, weight, tol)
+        n, p = X.shape
+        self.columns = np.empty((p, n), self.dtype)
+        moments, buffer, anchor = np.empty((3, p)), np.empty(n), int(np.argmax(weight))
+        # In strips, so that an X in C order is never copied whole.
+        width = p if X.flags.f_contiguous else max(min(8, p // 4), 2**16 // n, 1)
+        for first in range(0, p, width):
+            strip = slice(first, first + width)
+            source = _transposed(X[:, strip])
+            found = np.empty((3, len(source)))
+            out = self.columns[strip]
+            kernels.dense_standardise(source, self.weight, anchor, buffer, out, found)
+            moments[:, strip] = found
+        self.mean, self.std, self.reach = moments
+        self.shift, self.norm = self.mean, np.full(p, np.inf)
+
+    def dots(self, chosen: Indices, u: Floats) -> Floats:
+        out = np.empty(len(chosen))
+        kernels.dense_dots(self.columns, chosen, u, out)
+        return out
+
+    def add(self, chosen: Indices, v: Floats, z: Floats) -> None:
+        kernels.dense_add(self.columns, chosen, v, z)
+
+    def gram(self, chosen: Indices, h: Floats) -> tuple[Floats, Floats]:
+        centre, root, k = self.dots(chosen, h) / h.sum(), np.sqrt(h), len(chosen)
+        gram, height = np.zeros((k, k)), max(1024, 2**17 // (k + 1))
+        for first in range(0, len(h), height):
+            part = root[first : first + height]
+            block = np.empty((k, len(part)), self.dtype)
+            kernels.dense_weigh(self.columns, chosen, centre, first, part, block)
+            gram += block @ block.T
+        return centre, gram
+
+    def gram_diagonal(self, chosen: Indices, h: Floats) -> tuple[Floats, Floats]:
+        centre = self.dots(chosen, h) / h.sum()
+        pairs = zip(chosen, centre, strict=True)
+        return centre, np.array([h @ (self.columns[j] - middle) ** 2 for j, middle in pairs])
+
+
+class SparseDesign(Design):
+    """Reads a CSC matrix in place; any other format is copied to CSC once."""
+
+    def __init__(self, X: Any, weight: Floats, tol: float) -> None:
+        super().__init__(X, weight, tol)
+        # A new wrapper, since asking about the format leaves a note on the matrix.
+        X = sparse.csc_array(X)
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+        n, p = X.shape
+        data, starts = _frozen(X.data), X.indptr.astype(np.int64)
+        rows = _frozen(X.indices).view(f"u{X.indices.itemsize}")
+        sums = np.empty((5, p))
+        kernels.sparse_moments(data, rows, starts, self.weight, np.ptp(weight) == 0, sums)
+        self.shift, first, second, third, plain = sums
+        self.mean = self.shift + first / n
+        self.std = np.sqrt(np.maximum(second / n - (first / n) ** 2, 0))
+        gain = np.divide(1, self.std, out=np.zeros(p), where=self.std > 0)
+        self.norm = np.sqrt(plain) * gain
+        self.reach = np.divide(third * gain, second, out=np.zeros(p), where=second > 0)
+        self.sizes = np.diff(starts)
+        self.matrix = (data, rows, starts, self.shift, gain)
+
+    def dots(self, chosen: Indices, u: Floats, power: int = 1) -> Floats:
+        out = np.empty(len(chosen))
+        kernels.sparse_dots(self.matrix, chosen, u, power, out)
+        return out
+
+    def add(self, chosen: Indices, v: Floats, z: Floats) -> None:
+        kernels.sparse_add(self.matrix, chosen, v, z)
+
+    def gram(self, chosen: Indices, h: Floats) -> tuple[Floats, Floats]:
+        k, height = len(chosen), 512
+        # An odd width keeps the rows from competing for the same cache sets.
+        places, values = (np.empty((height, k | 17), kind) for kind in (np.uint16, self.dtype))
+        lower, count = np.zeros((k, k)), np.zeros(height, np.uint32)
+        cursor = self.matrix[2][chosen]
+        kernels.sparse_gram(self.matrix, chosen, np.sqrt(h), cursor, count, places, values, lower)
+        gram, centre = lower + lower.T, self.dots(chosen, h) / h.sum()
+        np.fill_diagonal(gram, lower.diagonal())
+        gram -= np.outer(centre * h.sum(), centre, out=lower)
+        return centre, gram
+
+    def gram_diagonal(self, chosen: Indices, h: Floats) -> tuple[Floats, Floats]:
+        centre = self.dots(chosen, h) / h.sum()
+        return centre, self.dots(chosen, h, power=2) - h.sum() * centre**2
+
+
+def _frozen(array: NDArray[Any]) -> NDArray[Any]:
+    """Return a contiguous read-only view, so that one compiled kernel serves every input."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def _transposed(strip: NDArray[Any]) -> NDArray[Any]:
+    if strip.flags.f_contiguous:
+        return _frozen(strip.T)
+    out = np.empty(strip.shape[::-1], strip.dtype)
+    for first in range(0, len(strip), 1024):  # a tile at a time stays in cache
+        out[:, first : first + 1024] = strip[first : first + 1024].T
+    return _frozen(out)
+
+
+def make_design(X: Any, weight: Floats, tol: float) -> Design:
+    """Wrap a validated float matrix, which is neither changed nor densified."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        design = (SparseDesign if sparse.issparse(X) else DenseDesign)(X, weight, tol)
+    overflowed = np.flatnonzero(~np.isfinite(design.std + design.reach))
+    if len(overflowed):
+        raise ValueError(f"Column {overflowed[0]} of X has values too large to compute with.")
+    return design

@@ -1,0 +1,157 @@
+"""Runs the solver on checked input, for each label, and warns of answers not to be trusted."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from joblib import Parallel, delayed
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from .._validation import TrainingData, check_number
+from ._design import Design, Floats, make_design
+from ._penalty import automatic_alpha
+from ._solver import Solution, Solver
+from ._uncertainty import measure_curvature
+
+# Each unpenalised column stays in the working set, whose Gram matrix grows with the square.
+MAX_UNPENALISED = 5000
+
+
+class LassoFit(NamedTuple):
+    """One entry for each row of the labels, except ``std``, which has one for each column."""
+
+    coef: Floats
+    intercept: Floats
+    alpha: Floats
+    n_iter: NDArray[np.int64]
+    curvature: list[dict[str, Any]]
+    std: Floats
+
+
+def check_solver_options(standardize: Any, tol: Any, max_iter: Any) -> None:
+    """Refuse bad options; call it before the detector spends any time."""
+    if not isinstance(standardize, bool | np.bool_):
+        raise ValueError(f"standardize must be True or False, got {standardize!r}.")
+    check_number("tol", tol, 0, 1, strict=True)
+    check_number("max_iter", max_iter, 1, integer=True)
+
+
+def check_alpha(alpha: Any) -> None:
+    """Refuse an alpha that is neither "auto" nor a number from zero up."""
+    if not (isinstance(alpha, str) and alpha == "auto"):
+        check_number("alpha, unless 'auto',", alpha, 0)
+
+
+def fit_lasso(
+    data: TrainingData,
+    weights: Floats,
+    *,
+    alpha: float | str = "auto",
+    standardize: bool = True,
+    tol: float = 1e-6,
+    max_iter: int = 1000,
+    n_jobs: int | None = None,
+) -> LassoFit:
+    """Fit a weighted lasso to each row of ``data.labels``, with that row of ``weights``."""
+    design = make_design(data.X, data.weight, tol)
+
+    def fit_one(k: int) -> tuple[Solution, float, Floats, dict[str, Any]]:
+        level = (
+            _automatic_alpha(data, design, k, weights[k], standardize)
+            if isinstance(alpha, str)
+            else float(alpha)
+        )
+        penalty = column_penalties(design, level, weights[k], standardize)
+        solver = Solver(design, data.labels[k])
+        solution = solver.solve(penalty, tol, max_iter)
+        curvature = measure_curvature(design, solution.coef, _information(data, k, solver.z))
+        return solution, level, penalty, curvature
+
+    solutions, alphas, penalties, curvature = zip(
+        *for_each_label(fit_one, data, n_jobs), strict=True
+    )
+    for y, solution, penalty in zip(data.labels, solutions, penalties, strict=True):
+        warn_of_trouble(data, y, [solution], penalty)
+    coef, intercept, n_iter, _ = map(np.array, zip(*solutions, strict=True))
+    return LassoFit(coef, intercept, np.array(alphas), n_iter, list(curvature), design.std)
+
+
+def for_each_label(function: Any, data: TrainingData, n_jobs: int | None) -> list[Any]:
+    """Call ``function(k)`` for each row of the labels. Threads share the design without a copy."""
+    n_jobs = n_jobs if len(data.labels) > 1 else 1
+    return Parallel(n_jobs, require="sharedmem")(map(delayed(function), range(len(data.labels))))
+
+
+def column_penalties(design: Design, alpha: float, weights: Floats, standardize: bool) -> Floats:
+    """Return what each unit of each coefficient costs; a forbidden column stays so at alpha 0."""
+    usable = np.isfinite(weights) & (design.std > 0)
+    penalty = np.full(len(weights), np.inf)
+    penalty[usable] = alpha * weights[usable] * (design.std[usable] if standardize else 1)
+    n_free = np.count_nonzero(penalty == 0)
+    if n_free > MAX_UNPENALISED:
+        raise ValueError(
+            f"{n_free:,} columns have no penalty, and the limit is {MAX_UNPENALISED:,}. Give alpha "
+            "and their penalty weights a positive value."
+        )
+    return penalty
+
+
+def _automatic_alpha(
+    data: TrainingData, design: Design, k: int, weights: Floats, standardize: bool
+) -> float:
+    """Choose alpha from the usable columns alone, so that forbidding one equals removing it."""
+    std = design.std[np.isfinite(weights) & (design.std > 0)]
+    alpha = automatic_alpha(data.labels[k], data.counts, data.weight, max(len(std), 1))
+    if standardize or len(std) == 0:
+        return alpha
+    # The median keeps one column in large units from emptying the model.
+    return alpha * float(np.median(std))
+
+
+def _information(data: TrainingData, k: int, z: Floats) -> Floats:
+    """Return what each row tells about its logit z.
+
+    Class weights add curvature but no evidence. Dividing by a row's expected class weight undoes
+    that, and gives the sandwich estimate exactly where rows fall into separate groups.
+    """
+    likely = 1 / (1 + np.exp(-np.clip(z, -30, 30)))
+    positive, negative = (
+        (data.weight @ side) / (data.counts @ side) for side in (data.labels[k], ~data.labels[k])
+    )
+    return data.weight * likely * (1 - likely) / (positive * (1 - likely) + negative * likely)
+
+
+def warn_of_trouble(
+    data: TrainingData, y: NDArray[np.bool_], solutions: list[Solution], penalty: Floats
+) -> None:
+    """Warn if the solver stopped short, or if unpenalised columns leave no finite optimum."""
+    if not all(solution.converged for solution in solutions):
+        warnings.warn(
+            "The solver reached max_iter before it converged. Raise max_iter, tol or alpha.",
+            ConvergenceWarning,
+            stacklevel=5,
+        )
+    free = np.flatnonzero(penalty == 0)
+    if len(free) == 0:
+        return
+    X, counted = data.X[:, free], data.weight > 0
+    (low, high), (other_low, other_high) = (_span(X[counted & side]) for side in (y, ~y))
+    culprits = free[(low >= other_high) | (high <= other_low)]
+    z = X @ solutions[-1].coef[free]
+    if len(culprits) == 0 and z[counted & y].min() > z[counted & ~y].max():
+        culprits = free
+    if len(culprits):
+        warnings.warn(
+            f"{len(culprits)} unpenalised column(s) separate the classes, among them "
+            f"{list(data.names[culprits[:5]])}. Their coefficients have no finite optimum, so "
+            "their size means nothing. Give them a small positive penalty.",
+            ConvergenceWarning,
+            stacklevel=5,
+        )
+
+
+def _span(X: Any) -> list[Floats]:
+    ends = [X.min(axis=0), X.max(axis=0)]
+    return [end.toarray().ravel() for end in ends] if sparse.issparse(X) else ends

@@ -1,0 +1,222 @@
+"""The causally regularised logistic regression of Bahadori et al. (2017)."""
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import CausalEstimator, atomic, public
+from .._validation import check_training_data
+from ._fit import check_alpha, check_solver_options, fit_lasso
+from ._linear import LinearPredictionsMixin
+from ._summary import as_frame, score_table
+from ._weights import resolve_penalty
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@public("sklearn_causal.linear_model")
+class CausalLassoClassifier(LinearPredictionsMixin, CausalEstimator):
+    """Logistic regression that leans on the likely causes of the label.
+
+    A detector gives each column a probability of being a cause. Those become weights ``c``, and
+    the model minimises ``mean log loss + alpha * sum(c * |coef|)`` with a free intercept. Effects
+    of the label often predict it best, so this gives up some accuracy for a model that holds when
+    they change. More than two classes are fitted one against the rest.
+
+    Read more in the :doc:`user guide </user_guide/causes>`.
+
+    Parameters
+    ----------
+    alpha : float or "auto", default="auto"
+        The overall size of the penalty. ``"auto"`` sets it at the level of sampling noise. Tuning
+        it for prediction undoes the causal penalty; change `causal_strength` instead.
+    causal_strength : float or "paper", default=1.0
+        Trades prediction for causality. At 0 the model is a plain lasso; higher values push likely
+        non-causes out harder. A column with a score of 0.5 has a weight of 1 at any strength.
+        ``"paper"`` takes ``c = 1 - score``, as Bahadori et al. do.
+    detector : {"multivariate", "pairwise"} or callable, default="multivariate"
+        A method of :func:`~sklearn_causal.detection.causal_scores`, or a function
+        ``(X, y) -> scores`` of the validated X and a boolean y.
+    penalty_weights : array-like of shape (n_features,) or mapping, default=None
+        An array is ``c`` itself, and no detector runs. A mapping or Series, from column name or
+        index to weight, overrides the detector for those columns: 0 for a known cause, 1 for the
+        plain penalty, ``inf`` to forbid a column. Weights are never rescaled.
+    timing : "before" or mapping, default=None
+        Which columns were settled ``"before"`` or ``"after"`` the label, by name or index;
+        ``"before"`` alone speaks for all. An earlier column cannot be an effect. A later one
+        scores 0 and is forbidden, unless a mapping in `penalty_weights` names it.
+    standardize : bool, default=True
+        Whether the penalty falls on the coefficients of unit-variance columns, so that units do
+        not matter. `coef_` is in the units of X either way.
+    class_weight : "balanced" or mapping, default=None
+        Multiplies the rows' weights in the loss, so that predicted probabilities are no longer
+        risks. The detector never sees it.
+    feature_names : array-like of shape (n_features,), default=None
+        Names for the columns of an array or a sparse matrix.
+    tol : float, default=1e-6
+        The relative error in the objective to aim for.
+    max_iter : int, default=1000
+        The most Newton steps to take. Reaching it gives a ``ConvergenceWarning``.
+    n_jobs : int, default=None
+        Number of threads that share the detector's work and the classes. The result is the same.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        Log odds for each unit of each column.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        Log odds where every column is zero.
+    alpha_ : float or ndarray of shape (n_classes,)
+        The alpha used.
+    penalty_weights_ : ndarray, shaped like `coef_`
+        The weights ``c`` used.
+    causal_scores_ : ndarray, shaped like `coef_`
+        The probability that each column is a cause; NaN if no detector ran.
+    causal_scores_std_ : ndarray, shaped like `coef_`
+        How far each score moves between views of the same data.
+    n_iter_ : ndarray of shape (1,) or (n_classes,)
+        The Newton steps taken.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had names that are all strings.
+
+    See Also
+    --------
+    causal_lasso_path : The coefficients for many values of alpha.
+    sklearn_causal.feature_selection.CausalityDetector : Keeps or drops each column outright.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from sklearn_causal import CausalLassoClassifier
+    >>> rng = np.random.default_rng(0)
+    >>> X = pd.DataFrame(rng.normal(size=(2000, 2)), columns=["smoking", "height"])
+    >>> cancer = X["smoking"] + rng.logistic(size=2000) > 1
+    >>> X["cough"] = 2 * cancer + rng.normal(size=2000)
+    >>> timing = {"smoking": "before", "cough": "after"}
+    >>> model = CausalLassoClassifier(timing=timing).fit(X, cancer)
+    >>> model.summary().index[0]
+    'smoking'
+    >>> float(model.summary().loc["cough", "coef"])
+    0.0
+    """
+
+    def __init__(
+        self,
+        alpha: float | str = "auto",
+        *,
+        causal_strength: float | str = 1.0,
+        detector: Any = "multivariate",
+        penalty_weights: Any = None,
+        timing: Any = None,
+        standardize: bool = True,
+        class_weight: Any = None,
+        feature_names: ArrayLike | None = None,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.causal_strength = causal_strength
+        self.detector = detector
+        self.penalty_weights = penalty_weights
+        self.timing = timing
+        self.standardize = standardize
+        self.class_weight = class_weight
+        self.feature_names = feature_names
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+
+    @atomic
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Score the columns, then fit the penalised model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Numbers in any units, with none missing. A sparse matrix stays sparse.
+        y : array-like of shape (n_samples,)
+            Class labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts: the sum is taken for the sample size. Scale survey or
+            propensity weights to a mean of 1.
+
+        Returns
+        -------
+        self : CausalLassoClassifier
+            The fitted model.
+        """
+        check_alpha(self.alpha)
+        check_solver_options(self.standardize, self.tol, self.max_iter)
+        data = check_training_data(
+            self,
+            X,
+            y,
+            sample_weight,
+            class_weight=self.class_weight,
+            feature_names=self.feature_names,
+            timing=self.timing,
+        )
+        self.penalty_weights_, self.causal_scores_, self.causal_scores_std_ = resolve_penalty(
+            data,
+            detector=self.detector,
+            penalty_weights=self.penalty_weights,
+            causal_strength=self.causal_strength,
+            n_jobs=self.n_jobs,
+        )
+        self.coef_, self.intercept_, alpha, self.n_iter_, self._curvature_, self._std_ = fit_lasso(
+            data,
+            self.penalty_weights_,
+            alpha=self.alpha,
+            standardize=self.standardize,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            n_jobs=self.n_jobs,
+        )
+        self.alpha_ = float(alpha[0]) if len(alpha) == 1 else alpha
+        self.classes_, self._names_ = data.classes, data.names
+        return self
+
+    def summary(self) -> "pd.DataFrame":
+        """Tabulate every column, those that move the prediction most first.
+
+        The odds ratios are penalised associations, not causal effects. A column can be in the
+        model without being a cause: read its verdict.
+
+        Returns
+        -------
+        table : DataFrame
+            Indexed by column name, with ``coef`` and ``odds_ratio`` for one unit, ``importance``
+            (``|coef|`` times the column's standard deviation), ``causal_score``,
+            ``causal_score_std``, ``verdict`` and ``penalty_weight``. The verdict is "likely
+            cause" or "likely not a cause" if the score is more than 0.2 and more than two
+            standard deviations from 0.5, "undetermined" if not, and "not scored" if no detector
+            ran. Past two classes there is a row for each ``class`` and column.
+        """
+        check_is_fitted(self)
+        with np.errstate(over="ignore"):  # a column in tiny units
+            odds_ratio = np.exp(self.coef_)
+        columns = {
+            "coef": self.coef_,
+            "odds_ratio": odds_ratio,
+            "importance": np.abs(self.coef_) * self._std_,
+            **score_table(self.causal_scores_, self.causal_scores_std_),
+            "penalty_weight": self.penalty_weights_,
+        }
+        return as_frame(columns, self._names_, self.classes_, ["importance", "causal_score"])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        # The columns of scikit-learn's test blobs are effects of the label.
+        tags.classifier_tags.poor_score = True
+        return tags

@@ -1,0 +1,111 @@
+"""The prediction methods of a fitted linear classifier."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.special import expit, log_expit, logsumexp
+from sklearn.base import ClassifierMixin
+
+from .._validation import check_new_rows
+from ._design import Floats
+from ._uncertainty import logit_std, probability_std
+
+
+class LinearPredictionsMixin(ClassifierMixin):
+    """Predicts from ``coef_``, ``intercept_`` and ``_curvature_``, one class against the rest."""
+
+    classes_: NDArray[Any]
+    coef_: Floats
+    intercept_: Floats
+    _curvature_: list[dict[str, Any]]
+
+    def _rows(self, X: Any) -> Any:
+        return check_new_rows(self, X)
+
+    def _logits(self, X: Any) -> Floats:
+        if sparse.issparse(X) or X.dtype == np.float64:
+            return X @ self.coef_.T + self.intercept_
+        # Unlike a matrix product, this makes no copy of X in double precision.
+        return np.einsum("ij,kj->ik", X, self.coef_) + self.intercept_
+
+    def decision_function(self, X: Any) -> Floats:
+        """Predict log odds.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to predict for.
+
+        Returns
+        -------
+        log_odds : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            Of ``classes_[1]``; past two classes, of each against the rest.
+        """
+        z = self._logits(self._rows(X))
+        return z[:, 0] if z.shape[1] == 1 else z
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Predict the most probable class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to predict for.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            Labels from ``classes_``.
+        """
+        z = self.decision_function(X)
+        return self.classes_[(z > 0).astype(np.intp) if z.ndim == 1 else z.argmax(axis=1)]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to predict for.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of ``classes_``. Each row sums to 1.
+        """
+        z = self.decision_function(X)
+        if z.ndim == 1:
+            return expit(np.column_stack([-z, z]))
+        logs = log_expit(z)
+        return np.exp(logs - logsumexp(logs, axis=1, keepdims=True))
+
+    def predict_uncertainty(self, X: Any) -> Floats:
+        """Estimate how far the predicted class's probability would move in another sample.
+
+        It comes from the curvature of the loss on the columns that the model uses. It leaves out
+        the bias from the penalty, and the chance that another sample would give other causal
+        scores or bring in other columns.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to predict for.
+
+        Returns
+        -------
+        std : ndarray of shape (n_samples,)
+            Standard deviations, on the scale of probability.
+        """
+        X = self._rows(X)
+        z = self._logits(X)
+        std, best = np.empty(len(z)), z.argmax(axis=1)
+        for k in np.unique(best):
+            rows = slice(None) if z.shape[1] == 1 else best == k
+            own = X if z.shape[1] == 1 else X[rows]
+            std[rows] = probability_std(z[rows, k], logit_std(own, self._curvature_[k]))
+        if z.shape[1] == 1:
+            return std
+        # The classes' errors nearly cancel in their sum, so it counts as a fixed divisor.
+        return np.minimum(std / np.maximum(expit(z).sum(axis=1), 1e-300), 0.5)

@@ -1,0 +1,156 @@
+"""The causal lasso for many values of alpha, each solved from the one before."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array
+
+from .._validation import TrainingData, check_number, check_training_data
+from ._design import Design, Floats, make_design
+from ._fit import check_solver_options, column_penalties, for_each_label, warn_of_trouble
+from ._solver import Solution, Solver
+from ._weights import resolve_penalty
+
+MAX_COEFFICIENTS = 250_000_000  # 2 GB
+
+
+def causal_lasso_path(
+    X: Any,
+    y: ArrayLike,
+    *,
+    alphas: ArrayLike | int = 50,
+    causal_strength: float | str = 1.0,
+    detector: Any = "multivariate",
+    penalty_weights: Any = None,
+    timing: Any = None,
+    standardize: bool = True,
+    sample_weight: ArrayLike | None = None,
+    class_weight: Any = None,
+    feature_names: ArrayLike | None = None,
+    tol: float = 1e-6,
+    max_iter: int = 1000,
+    n_jobs: int | None = None,
+) -> tuple[Floats, Floats, Floats]:
+    """Fit the causal lasso for each of many values of alpha. The detector runs once.
+
+    Parameters
+    ----------
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        Numbers in any units, with none missing. A sparse matrix stays sparse.
+    y : array-like of shape (n_samples,)
+        Class labels.
+    alphas : int or array-like of shape (n_alphas,), default=50
+        The values, or how many to space on a log scale. Those run from where the first penalised
+        column enters down to a hundredth of where it would if no penalty weight were below 1.
+    causal_strength, detector, penalty_weights, timing, standardize
+        As in :class:`CausalLassoClassifier`.
+    sample_weight : array-like of shape (n_samples,), default=None
+        How many times each row counts.
+    class_weight, feature_names, tol, max_iter, n_jobs
+        As in :class:`CausalLassoClassifier`.
+
+    Returns
+    -------
+    alphas : ndarray of shape (n_alphas,)
+        The values, largest first.
+    coefs : ndarray of shape (n_features, n_alphas) or (n_classes, n_features, n_alphas)
+        In the units of X. Past two classes, each is fitted against the rest.
+    intercepts : ndarray of shape (n_alphas,) or (n_classes, n_alphas)
+        The intercept at each value.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_causal import causal_lasso_path
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(500, 3))
+    >>> y = X @ [2, 1, 1] + rng.logistic(size=500) > 0
+    >>> alphas, coefs, _ = causal_lasso_path(X, y, alphas=5, penalty_weights=[1, 1, np.inf])
+    >>> np.count_nonzero(coefs, axis=0)
+    array([0, 2, 2, 2, 2])
+    """
+    check_solver_options(standardize, tol, max_iter)
+    data = check_training_data(
+        BaseEstimator(),
+        X,
+        y,
+        sample_weight,
+        class_weight=class_weight,
+        feature_names=feature_names,
+        timing=timing,
+    )
+    n_alphas, given = _check_alphas(alphas, len(data.labels) * len(data.names))
+    weights = resolve_penalty(
+        data,
+        detector=detector,
+        penalty_weights=penalty_weights,
+        causal_strength=causal_strength,
+        n_jobs=n_jobs,
+    ).weights
+    design = make_design(data.X, data.weight, tol)
+    if given is None:
+        grid = np.geomspace(*_range(data, design, weights, standardize, tol, max_iter), n_alphas)
+    else:
+        grid = given
+    last_penalties = [column_penalties(design, grid[-1], row, standardize) for row in weights]
+    coefs = np.empty((len(weights), n_alphas, len(data.names)))
+
+    def follow(k: int) -> list[Solution]:
+        solver, solutions = Solver(design, data.labels[k], path=n_alphas > 1), []
+        for alpha, coef in zip(grid, coefs[k], strict=True):
+            penalty = column_penalties(design, alpha, weights[k], standardize)
+            solution = solver.solve(penalty, tol, max_iter)
+            coef[:] = solution.coef
+            solutions.append(solution._replace(coef=coef))
+        return solutions
+
+    paths = for_each_label(follow, data, n_jobs)
+    for label, path, penalty in zip(data.labels, paths, last_penalties, strict=True):
+        warn_of_trouble(data, label, path, penalty)
+    intercepts = np.array([[solution.intercept for solution in path] for path in paths])
+    if len(paths) == 1:
+        return grid, coefs[0].T, intercepts[0]
+    return grid, coefs.transpose(0, 2, 1), intercepts
+
+
+def _check_alphas(alphas: Any, n_coefficients: int) -> tuple[int, Floats | None]:
+    """Return how many alphas there are and, if given, their values from the largest down."""
+    if isinstance(alphas, Integral) or np.ndim(alphas) != 1:
+        check_number("alphas, unless a list of values,", alphas, 1, integer=True)
+        n_alphas, given = int(alphas), None
+    else:
+        values = check_array(alphas, dtype=np.float64, ensure_2d=False, input_name="alphas")
+        check_number("Each of alphas", float(values.min()), 0)
+        n_alphas, given = len(values), -np.sort(-values)
+    if n_alphas * n_coefficients > MAX_COEFFICIENTS:
+        raise ValueError(
+            f"This path would hold {n_alphas * n_coefficients:,} coefficients, and the limit is "
+            f"{MAX_COEFFICIENTS:,}. Ask for fewer alphas."
+        )
+    return n_alphas, given
+
+
+def _range(
+    data: TrainingData,
+    design: Design,
+    weights: Floats,
+    standardize: bool,
+    tol: float,
+    max_iter: int,
+) -> tuple[float, float]:
+    """Return the ends of the automatic grid, from the gradient with only free columns fitted."""
+    top = plain_top = 0.0
+    for y, row in zip(data.labels, weights, strict=True):
+        cost = column_penalties(design, 1.0, row, standardize)
+        solver, paying = Solver(design, y), np.flatnonzero((cost > 0) & np.isfinite(cost))
+        solver.solve(np.where(cost == 0, 0, np.inf), tol, max_iter)
+        slope = np.abs(design.dots(paying, solver.residual)) * design.std[paying] / len(y)
+        entry = slope / cost[paying]
+        top = max(top, entry.max(initial=0))
+        # One nearly free column must not use up the whole grid before any other enters.
+        plain_top = max(plain_top, (entry * np.minimum(row[paying], 1)).max(initial=0))
+    # The margin keeps rounding from letting a column in at the top.
+    return (top * (1 + 1e-6), plain_top / 100) if top > 0 else (1.0, 0.01)

@@ -1,0 +1,113 @@
+"""Two ways to minimise the penalised quadratic model of the loss on a working set.
+
+Both centre the columns under the curvature, which separates the intercept from the rest. Both add
+to each column's curvature a damping of ``reach * |violation of optimality|``. That caps how far one
+step can move a logit, where a plain Newton step on a rare code would overshoot many times over,
+and it vanishes at the optimum.
+
+Vectors hold the working set's coefficients, then the intercept.
+"""
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from . import _kernels as kernels
+from ._design import Design, Floats, Indices, SparseDesign
+
+
+class GramModel:
+    """An explicit Gram matrix, kept up to date between rebuilds by BFGS updates."""
+
+    def __init__(self, design: Design, chosen: Indices, h: Floats) -> None:
+        centre, gram = design.gram(chosen, h)
+        total, self.centre = h.sum(), np.append(centre, 0.0)
+        self.H = np.zeros((len(self.centre), len(self.centre)))
+        self.H[:-1, :-1], self.H[-1, -1] = gram, total
+        # A ridge the size of the rounding error keeps duplicate columns positive definite.
+        diagonal = self.H.diagonal()
+        ridge = 8 * np.finfo(design.dtype).eps * (np.abs(diagonal) + total * self.centre**2)
+        np.fill_diagonal(self.H, np.abs(diagonal) + ridge + 1e-30)
+
+    def minimise(
+        self, start: Floats, gradient: Floats, bound: Floats, reach: Floats, eps: float
+    ) -> tuple[Floats, float]:
+        """Return the step to the model's minimum, and the decrease that it predicts."""
+        initial = gradient - gradient[-1] * self.centre
+        violation = np.where(
+            start != 0, np.abs(initial + np.copysign(bound, start)), np.abs(initial) - bound
+        )
+        damping = reach * np.maximum(violation, 0)
+        v, slope = start.copy(), initial.copy()
+        n_sweeps = max(10, len(v) // 8)  # about the cost of one factorisation
+        for _ in range(30):
+            if kernels.gram_sweeps(self.H, damping, slope, bound, v, n_sweeps, 1e-3, eps):
+                break
+            self._solve_on_support(damping, slope, bound, v)
+        step = v - start
+        decrease = bound @ (np.abs(start) - np.abs(v)) - step @ (initial + slope) / 2
+        step[-1] -= self.centre @ step
+        return step, decrease
+
+    def _solve_on_support(self, damping: Floats, slope: Floats, bound: Floats, v: Floats) -> None:
+        """Jump along the narrow valleys in which coordinate descent crawls, in place."""
+        support = np.flatnonzero(v)
+        block = self.H[support].take(support, axis=1)
+        block.flat[:: len(support) + 1] += damping[support]
+        old, cost = v[support], bound[support]
+        _, direction, failed = lapack.dposv(block.T, -slope[support] - np.copysign(cost, old))
+        if failed:
+            return
+        blocked = (direction * old < 0) & (cost > 0)
+        first_zero = np.min(-old[blocked] / direction[blocked], initial=1.0)
+        for length in (*(t for t in (1, 0.5, 0.2, 0.05) if t > first_zero), first_zero):
+            new = old + length * direction
+            new[blocked & (new * old <= 0)] = 0
+            move = new - old
+            if move @ (slope[support] + block @ move / 2) < cost @ (np.abs(old) - np.abs(new)):
+                step = np.zeros(len(v))
+                step[support], v[support] = move, new
+                slope += self.H @ step + damping * step
+                return
+
+    def learn(self, step: Floats, change: Floats) -> None:
+        """Make the matrix agree with the change of gradient that a step brought."""
+        step = np.append(step[:-1], step[-1] + self.centre @ step)
+        change = change - change[-1] * self.centre
+        expected = self.H @ step
+        seen, modelled = step @ change, step @ expected
+        if 0 < 0.01 * modelled < seen:
+            pair, scale = np.array([change, expected]).T, np.array([1 / seen, -1 / modelled])
+            blas.dgemm(1.0, pair * scale, pair, 1.0, self.H.T, trans_b=True, overwrite_c=True)
+
+
+def minimise_by_sweeps(
+    design: SparseDesign,
+    chosen: Indices,
+    residual: Floats,
+    h: Floats,
+    start: Floats,
+    bound: Floats,
+    reach: Floats,
+    eps: float,
+) -> tuple[Floats, float]:
+    """Return the step and its predicted decrease without a Gram matrix, by passes over the data."""
+    u, h = residual.astype(design.dtype), h.astype(design.dtype)
+    totals = np.array([h.sum(dtype=np.float64), u.sum(dtype=np.float64)])
+    terms = np.zeros((6, len(start)))
+    terms[0], terms[1] = bound, reach
+    v, visit, sizes = start.copy(), np.arange(len(chosen)), design.sizes[chosen]
+    decrease, work = totals[1] ** 2 / (2 * totals[0]), sizes.sum() + 1
+    for sweep in range(200):
+        least = max(eps, SKIP * decrease) / work
+        gained = kernels.sparse_sweep(
+            design.matrix, chosen, visit, h, u, totals, terms, v, start, sweep == 0, least
+        )
+        decrease += gained
+        if gained <= SHARE * decrease + eps:
+            break
+        visit = np.flatnonzero(v[:-1])
+    v[-1] -= totals[1] / totals[0]
+    return v - start, decrease
+
+
+SKIP, SHARE = 0.01, 0.1
