@@ -1,0 +1,182 @@
+"""Read a column as numbers, labels or ids, however it was typed."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.types import is_bool_dtype, is_numeric_dtype
+
+Floats = NDArray[np.floating[Any]]
+Codes = NDArray[np.intp]  # places in a list of distinct values; -1 for a blank cell
+
+_TRUTH = {"false": 0.0, "true": 1.0}
+
+
+def as_text(value: Any) -> str:
+    """Spell a cell without its padding. A gap turns integers into floats, so 7.0 is '7'."""
+    if isinstance(value, float | np.floating):
+        return "" if np.isnan(value) else str(int(value) if value.is_integer() else value)
+    return (value.decode() if isinstance(value, bytes) else str(value)).strip()
+
+
+def fold(value: Any) -> str:
+    """Spell a cell so that padding and letter case do not matter."""
+    return as_text(value).casefold()
+
+
+def decode(values: Any, codes: Codes, blank: Any) -> NDArray[Any]:
+    """Look up each code in `values`."""
+    return np.append(values, blank)[codes]
+
+
+def distinct_text(column: pd.Series) -> tuple[Codes, list[str]]:
+    """Return codes into the sorted, distinct spellings of a column."""
+    codes, values = pd.factorize(column)
+    text = np.array([as_text(value) or None for value in values.tolist()], dtype=object)
+    merged, text = pd.factorize(text, sort=True)
+    return decode(merged, codes, -1), list(text)
+
+
+def as_number(text: str) -> float | None:
+    """Read one spelling as a number, or return None."""
+    try:
+        return float(text)
+    except ValueError:
+        return _TRUTH.get(text.casefold())
+
+
+def read_numbers(column: pd.Series, advice: str = "") -> Floats:
+    """Return finite numbers, with NaN for blank cells."""
+    # float32 goes by its spelling, or its 0.1 would come after the 0.1 of a float64 column.
+    if is_numeric_dtype(column) and "float32" not in str(column.dtype).lower():
+        numbers = column.to_numpy(dtype=np.float64, na_value=np.nan)
+    elif is_numeric_dtype(column):
+        codes, values = pd.factorize(column.to_numpy(dtype=np.float32, na_value=np.nan))
+        numbers = decode(values.astype(str).astype(np.float64), codes, np.nan)
+    else:
+        codes, text = distinct_text(column)
+        parsed = [as_number(spelling) for spelling in text]
+        if None in parsed:
+            raise ValueError(
+                f"The column {column.name!r} should hold numbers, but has the text "
+                f"{text[parsed.index(None)]!r}. Replace it by a plain number, or by NaN if it "
+                f"means missing.{advice}"
+            )
+        numbers = decode(np.array(parsed, dtype=np.float64), codes, np.nan)
+    if np.isinf(numbers).any():
+        raise ValueError(f"The column {column.name!r} has an infinite value.")
+    return numbers
+
+
+def respell(
+    name: Any, codes: Codes, text: list[str], known: Iterable[Any], notes: list[str]
+) -> list[Any]:
+    """Give spellings that differ only in case one label: a known one, or else the commonest."""
+    known = list(known)
+    exact = {as_text(label): label for label in known}
+    chosen = {fold(label): label for label in known}
+    counts = np.bincount(codes[codes >= 0], minlength=len(text))
+    for j in np.argsort(-counts, kind="stable"):
+        chosen.setdefault(text[j].casefold(), text[j])
+    labels = [exact.get(spelling, chosen[spelling.casefold()]) for spelling in text]
+    changed = [(old, new) for old, new in zip(text, labels, strict=True) if old != as_text(new)]
+    if changed:
+        notes.append(
+            f"In {name!r}, {len(changed):,} spelling(s) differ from another only in letter case "
+            f"and were merged, such as {changed[0][0]!r} into {changed[0][1]!r}."
+        )
+    return labels
+
+
+def _looks_numeric(text: list[str]) -> bool:
+    if any(re.match(r"0\d", spelling) for spelling in text):  # a code, such as the site '006'
+        return False
+    # Decimal commas and bounds count, so that they are refused and not taken for categories.
+    numeric = [as_number(re.sub(r"^[<>]=?|[,%]", "", spelling)) is not None for spelling in text]
+    return 2 * sum(numeric) > len(text) or not text
+
+
+def read_labels(column: pd.Series, like: pd.Series | None, notes: list[str]) -> pd.Series:
+    """Read arms or a static column as floats, nullable booleans or categories.
+
+    `like` is the same column of an earlier result, whose kind and spellings are kept.
+    """
+    if like is not None and like.isna().all():
+        like = None
+    as_labels = like is not None and not is_numeric_dtype(like)
+    if not as_labels and is_bool_dtype(column) and column.dtype != "category":
+        return column.astype("boolean")
+    if not as_labels and is_numeric_dtype(column):
+        return pd.Series(read_numbers(column), name=column.name)
+    if column.dtype.kind in "Mm":
+        raise ValueError(
+            f"The column {column.name!r} holds dates or durations. Turn them into numbers, such "
+            "as an age in years."
+        )
+    codes, text = distinct_text(column)
+    if not as_labels and column.dtype != "category":
+        if text and {spelling.casefold() for spelling in text} <= _TRUTH.keys():
+            return pd.Series(read_numbers(column), name=column.name).astype("boolean")
+        if _looks_numeric(text):
+            advice = " If these are categories, give the column a categorical dtype."
+            return pd.Series(read_numbers(column, advice), name=column.name)
+        if like is not None:
+            read_numbers(column)  # numbers before, so text is an error now
+
+    own = list(column.cat.categories) if column.dtype == "category" else []
+    known = [label for label in own if not isinstance(label, str)]
+    model = like.astype("category").cat if like is not None and as_labels else None
+    inherited = [] if model is None else list(model.categories)
+    labels = respell(column.name, codes, text, known + inherited, notes)
+    if model is not None and model.ordered:
+        order, ordered = inherited + labels, True
+    elif own and column.cat.ordered:
+        spelled = {fold(label): label for label in labels}
+        order = [spelled.get(fold(c), as_text(c) if isinstance(c, str) else c) for c in own]
+        order, ordered = [label for label in order if label != ""], True
+    else:
+        order, ordered = inherited + sorted(labels, key=lambda c: (isinstance(c, str), c)), False
+    places = {label: j for j, label in enumerate(dict.fromkeys(order))}
+    codes = decode(np.array([places[label] for label in labels], dtype=np.intp), codes, -1)
+    return pd.Series(pd.Categorical.from_codes(codes, list(places), ordered), name=column.name)
+
+
+def read_ids(column: pd.Series) -> tuple[Codes, pd.Index]:
+    """Return codes into the sorted subject ids. Text stays text, so '007' keeps its zeros."""
+    codes, values = pd.factorize(column)
+    ids = pd.Index(values.tolist())
+    if ids.dtype.kind == "f" and (ids == np.round(ids)).all():
+        if np.abs(ids.to_numpy()).max() >= 2 ** (24 if "32" in str(column.dtype) else 53):
+            raise ValueError(
+                f"The column {column.name!r} holds ids as floats too large to tell apart, such "
+                f"as {ids.max():g}. Read it as text or as nullable integers."
+            )
+        ids = ids.astype(np.int64)
+    if ids.dtype.kind in "iuf":
+        order = ids.argsort()
+    else:
+        codes, text = distinct_text(column)
+        ids, order = pd.Index(text), np.arange(len(text))
+        if all(spelling.isdecimal() for spelling in text):  # the order of the same ids as numbers
+            order = np.argsort([len(spelling) for spelling in text], kind="stable")
+    return decode(np.argsort(order), codes, -1), ids[order].rename(column.name)
+
+
+def match_ids(ids: pd.Index, subjects: pd.Index, what: str) -> Codes:
+    """Find each id among the subjects, as text or as a number; -1 if it is not there."""
+    wanted = {as_text(subject): j for j, subject in enumerate(subjects.tolist())}
+    text = [as_text(one) for one in ids.tolist()]
+    places = np.array([wanted.get(spelling, -1) for spelling in text], dtype=np.intp)
+    if (places < 0).any():
+        found = set(text)
+        lonely = {s.casefold().lstrip("0"): s for s in wanted if s not in found}
+        for j in np.flatnonzero(places < 0):
+            if (twin := lonely.get(text[j].casefold().lstrip("0"))) is not None:
+                raise ValueError(
+                    f"The id {text[j]!r} in {what} differs from the subject {twin!r} only in "
+                    "leading zeros or letter case. Spell the ids alike in both."
+                )
+    return places

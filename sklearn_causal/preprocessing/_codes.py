@@ -1,0 +1,295 @@
+"""From a table of coded events to sparse counts."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import Bunch
+
+from .._validation import check_number, is_mapping
+from ._cells import Codes, Floats, as_text, decode, distinct_text, match_ids, read_ids, respell
+from ._subjects import one_time
+from ._table import Records, name_subject, to_series
+from ._time_zero import match_controls
+from ._times import DAY, Clock
+
+
+def count_codes(
+    events: Any,
+    *,
+    id: Any,
+    code: Any,
+    time: Any = None,
+    index_time: Any = None,
+    lookback: Any = None,
+    subjects: Any = None,
+    observed_until: Any = None,
+    observed_from: Any = None,
+    min_subjects: int = 1,
+    vocabulary: Any = None,
+    case_sensitive: bool = False,
+    time_unit: str = "D",
+    date_format: str | None = None,
+    random_state: int | np.random.Generator | None = 0,
+) -> Bunch:
+    """Count each subject's codes in a window that ends just before their index time.
+
+    An event counts if ``index_time - lookback <= time < index_time``: the outcome's own code
+    falls on the index day. If events have dates without a time of day, that whole day is left
+    out. A code counts once for each distinct time. See :ref:`data_in`.
+
+    Parameters
+    ----------
+    events : pandas or polars DataFrame
+        A row an event.
+    id : str
+        The column, or index level, that identifies the subject.
+    code : str or list of str
+        The column or columns with codes. Read them as text, to keep their leading zeros.
+    time : str, default=None
+        The column with each event's time: numbers, dates or durations. Without it there is no
+        window, and each distinct row counts once.
+    index_time : a time, str, Series or dict, default=None
+        The end of the window, required with `time`: one for all, a column of `events`, or a
+        Series or dict by subject id. Subjects without one are controls.
+    lookback : number or duration, default=None
+        The length of the window. By default, all earlier events count.
+    subjects : array-like, default=None
+        The ids of the rows, in order, including subjects without events. By default, those of
+        `observed_until` or `index_time` if given by subject, or else the sorted ids of `events`.
+    observed_until, observed_from : a time, str, Series or dict, default=None
+        The end and the beginning of each subject's follow-up. With `observed_until`, the
+        controls are shared evenly among the cases' index times, each at a time when they were
+        observed. Those left over are left out, and counted in a warning.
+    min_subjects : int, default=1
+        Keep only codes that at least this many subjects have in their window.
+    vocabulary : array-like of str, default=None
+        The columns of the result, such as an earlier ``feature_names``. Other codes are
+        counted in a warning, and `min_subjects` is not applied.
+    case_sensitive : bool, default=False
+        Whether codes that differ only in letter case are different, as Read codes are.
+    time_unit : {"W", "D", "h", "min", "s"}, default="D"
+        For dates and durations, the unit of a `lookback` given as a number.
+    date_format : str, default=None
+        The ``strptime`` format of dates that would be ambiguous, such as ``"%d/%m/%Y"``.
+    random_state : int, Generator or None, default=0
+        The seed of the controls' index times.
+
+    Returns
+    -------
+    codes : Bunch
+        X : sparse CSR array of shape (n_subjects, n_codes)
+            The counts.
+        feature_names : ndarray of str
+            The code of each column.
+        subjects : Index
+            The id of each row. Select labels with it: ``y.loc[codes.subjects]``.
+        index_time : Series or None
+            Each subject's index time, given or matched.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn_causal.preprocessing import count_codes
+    >>> events = pd.DataFrame({"id": 1, "icd": ["038", "038", "428"], "day": [-30, -5, 0]})
+    >>> codes = count_codes(events, id="id", code="icd", time="day", index_time=0, subjects=[1, 2])
+    >>> codes.feature_names.tolist(), codes.X.toarray().tolist()
+    (['038'], [[2.0], [0.0]])
+    """
+    check_number("min_subjects", min_subjects, 1, integer=True)
+    window = (index_time, lookback, observed_until, observed_from)
+    if index_time is None if time is not None else any(part is not None for part in window):
+        raise ValueError(
+            "A window needs both time and index_time. Codes dated at or after the outcome would "
+            "leak it; to count them all even so, give neither."
+        )
+    table, clock = Records(events, id, "events"), Clock(time_unit, date_format)
+    ids = _choose_subjects(table, subjects, observed_until, index_time)
+    row = match_ids(table.ids, ids, "events")[table.subject]
+    if len(row) and (row < 0).all():
+        table.notes.append(
+            f"No event belongs to any of the subjects: events has {table.example(0)}, and the "
+            f"first row is for {name_subject(ids, 0)}."
+        )
+
+    kept, index = np.ones(len(ids), dtype=bool), None
+    if time is None:
+        when, undated = np.arange(len(row), dtype=np.float64), np.zeros(len(row), dtype=bool)
+        counted = (row >= 0) & ~table.repeated()
+        if n_repeats := (row >= 0).sum() - counted.sum():
+            table.notes.append(
+                f"Left out {n_repeats:,} row(s) that repeat another in every column. If they are "
+                "separate events, add a column that tells them apart."
+            )
+    else:
+        when = clock.read(table[time])
+        end = _index_times(
+            table, clock, ids, index_time, observed_from, observed_until, random_state
+        )
+        kept = table.leave_out(ids, {"not matched to a case's index time": np.isnan(end)})
+        index = pd.Series(clock.restore(end[kept]), index=ids[kept], name="index_time")
+        if clock.has_days_only(when):
+            end = end // DAY * DAY
+        gap = clock.since(when, decode(end, row, np.nan))
+        counted = (gap < 0) & (gap >= -round(clock.span(lookback, "lookback"), 9))
+        undated = np.isnan(when) & decode(kept, row, False)
+
+    names = list(code) if isinstance(code, list | tuple | pd.Index) else [code]
+    known = None if vocabulary is None else _read_vocabulary(vocabulary)
+    place, labels = _read_codes(table, names, known, case_sensitive)
+    place = place.reshape(len(names), -1)
+    if (undated := undated & (place >= 0).any(axis=0)).any():
+        table.notes.append(
+            f"Left out {undated.sum():,} event(s) without a time, such as one of "
+            f"{table.example(undated.argmax())}."
+        )
+    which, event = np.nonzero(counted & (place >= 0))
+    X = _tally(row[event], place[which, event], when[event], (len(ids), len(labels)))[kept]
+
+    n_subjects = np.bincount(X.indices, minlength=len(labels))
+    if known is None:
+        columns = np.flatnonzero(n_subjects >= min_subjects)
+        if not len(columns):
+            raise ValueError(
+                f"No code occurs in the windows of {min_subjects} or more subjects. Check "
+                f"index_time, lookback and subjects. {' '.join(table.notes)}".strip()
+            )
+    else:
+        columns = np.arange(len(known))
+        if len(unseen := np.flatnonzero(n_subjects[len(known) :]) + len(known)):
+            table.notes.append(
+                f"Left out {len(unseen):,} code(s) that the vocabulary lacks, such as "
+                f"{labels[unseen[0]]!r}."
+            )
+    table.warn()
+    feature_names = np.array(labels, dtype=object)[columns]
+    return Bunch(X=X[:, columns], feature_names=feature_names, subjects=ids[kept], index_time=index)
+
+
+def _unique_ids(values: Any, what: str) -> pd.Index:
+    column = to_series(sorted(values) if isinstance(values, set) else values, what)
+    codes, ids = read_ids(column)
+    if not len(codes) or (codes < 0).any():
+        raise ValueError(f"{what} must have at least one subject id, and no blank one.")
+    if len(ids) < len(codes):
+        twice = name_subject(ids, np.bincount(codes).argmax())
+        raise ValueError(f"{what} has {twice} more than once.")
+    return ids[codes]
+
+
+def _choose_subjects(
+    table: Records, subjects: Any, observed_until: Any, index_time: Any
+) -> pd.Index:
+    if subjects is not None:
+        return _unique_ids(subjects, "subjects").rename(table.ids.name)
+    # Cases need no end of follow-up, and controls no index time, so both name subjects.
+    listed = [s for given in (observed_until, index_time) if is_mapping(given) for s in dict(given)]
+    if not listed and not len(table.ids):
+        raise ValueError("events has no row with a subject, and subjects is not given.")
+    if not is_mapping(observed_until) and observed_until is not None:
+        listed = table.ids.tolist() + listed
+    distinct = list({as_text(subject): subject for subject in listed}.values())
+    return _unique_ids(distinct, "index_time").rename(table.ids.name) if listed else table.ids
+
+
+def _by_subject(table: Records, clock: Clock, ids: pd.Index, given: Any, name: str) -> Floats:
+    """Return a time for each of `ids`, NaN for those who have none."""
+    if is_mapping(given):
+        series = pd.Series(given)
+        owners, values = _unique_ids(series.index, name), clock.read(to_series(series, name))
+    elif isinstance(given, str) and (given in table or not given[:1].isdigit()):
+        owners, values = table.ids, one_time(table, clock, given, name)
+    elif np.ndim(given):
+        raise ValueError(f"{name} must say whose each time is: give a Series or dict by subject.")
+    else:
+        return np.full(len(ids), clock.read_one(given, name))
+    places, times = match_ids(owners, ids, name), np.full(len(ids), np.nan)
+    times[places[places >= 0]] = values[places >= 0]
+    return times
+
+
+def _index_times(
+    table: Records,
+    clock: Clock,
+    ids: pd.Index,
+    index_time: Any,
+    observed_from: Any,
+    observed_until: Any,
+    random_state: Any,
+) -> Floats:
+    """Return the cases' index times, and those matched to the controls."""
+    index = _by_subject(table, clock, ids, index_time, "index_time")
+    # In the order of their ids, so that the order of `subjects` does not change the draw.
+    order = np.argsort(read_ids(pd.Series(ids))[0])
+    controls = order[np.isnan(index[order])]
+    if not len(controls):
+        return index
+    if len(controls) == len(ids):
+        raise ValueError("index_time has no time for any of the subjects.")
+    if observed_until is None:
+        raise ValueError(
+            f"{len(controls):,} subjects have no index_time, such as "
+            f"{name_subject(ids, controls[0])}. To date these controls by the cases, pass the end "
+            "of each subject's follow-up as observed_until."
+        )
+
+    def bound(given: Any, name: str) -> Floats:
+        times = _by_subject(table, clock, ids, given, name)[controls]
+        if np.isnan(times).any():
+            lacking = name_subject(ids, controls[np.isnan(times)][0])
+            raise ValueError(f"{name} has no time for {lacking}, who is a control.")
+        return times
+
+    last = bound(observed_until, "observed_until")
+    first = last - np.inf if observed_from is None else bound(observed_from, "observed_from")
+    rng = np.random.default_rng(random_state)
+    index[controls] = match_controls(index[~np.isnan(index)], first, last, rng)
+    return index
+
+
+def _read_vocabulary(vocabulary: Any) -> list[str]:
+    known = [as_text(label) for label in vocabulary]
+    if isinstance(vocabulary, str | set | dict):
+        raise ValueError("vocabulary must list the codes in order, as feature_names does.")
+    if len(set(known)) < len(known) or not known:
+        raise ValueError("vocabulary must have at least one code, and no code twice.")
+    return known
+
+
+def _read_codes(
+    table: Records, names: list[Any], known: list[str] | None, case_sensitive: bool
+) -> tuple[Codes, list[str]]:
+    """Return codes, for the columns end to end, into the vocabulary and then the other labels."""
+    columns = [table[name] for name in names]
+    for column in columns:
+        if column.dtype.kind == "f" and len(inexact := column[column.fillna(0).mod(1) != 0]):
+            raise ValueError(
+                f"The column {column.name!r} was read as numbers, such as {inexact.iloc[0]}, so "
+                "codes like '250.1' and '250.10' are no longer told apart. Read it as text."
+            )
+    codes, text = distinct_text(pd.concat(columns, ignore_index=True))
+    known = known or []
+    if not case_sensitive:
+        text = respell(names[0], codes, text, known, table.notes)
+    new = sorted(set(text).difference(known))
+    # Numbers have lost their leading zeros. As text, '0389' and '389' are different diagnoses.
+    if any(column.dtype.kind in "iuf" for column in columns):
+        padded = {label.lstrip("0"): label for label in known if label.startswith("0")}
+        if lost := [label for label in new if label in padded]:
+            raise ValueError(
+                f"The column {names[0]!r} was read as numbers, and its {lost[0]} may be the "
+                f"vocabulary's {padded[lost[0]]!r}. Read it as text."
+            )
+    places = {label: j for j, label in enumerate(known + new)}
+    return decode(np.array([places[t] for t in text], dtype=np.intp), codes, -1), known + new
+
+
+def _tally(row: Codes, column: Codes, when: Floats, shape: tuple[int, int]) -> sparse.csr_array:
+    """Count the distinct times in each cell."""
+    cell, cells = pd.factorize(row * shape[1] + column)
+    time, times = pd.factorize(when)
+    counts = np.bincount(pd.unique(cell * len(times) + time) // max(len(times), 1))
+    rows, columns = np.divmod(cells, max(shape[1], 1))
+    coordinates = rows.astype(np.int32), columns.astype(np.int32)
+    return sparse.csr_array((counts.astype(np.float64), coordinates), shape=shape)

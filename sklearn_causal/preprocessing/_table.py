@@ -1,0 +1,148 @@
+"""A user's pandas or polars table, read one column at a time and never changed."""
+
+import warnings
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ._cells import Codes, distinct_text, fold, read_ids
+
+
+def to_series(values: Any, name: Any) -> pd.Series:
+    """Turn a pandas or polars column, or a list, into a Series without row labels."""
+    if isinstance(values, pd.Series | pd.Index) or not nw.dependencies.is_into_series(values):
+        return pd.Series(values).reset_index(drop=True).rename(name)
+    # By way of NumPy, since polars' own conversion needs pyarrow.
+    column = nw.from_native(values, series_only=True)
+    if column.dtype.is_integer() and column.null_count():
+        return pd.Series(column.to_list(), dtype="Int64", name=name)
+    if getattr(column.dtype, "time_zone", None):
+        utc = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        return pd.Series(utc.to_numpy(), name=name).dt.tz_localize("UTC")
+    series = pd.Series(column.to_numpy(), name=name)
+    return series.astype("category") if column.dtype in (nw.Categorical, nw.Enum) else series
+
+
+class Table:
+    """Columns by name, whatever the padding or letter case of the header."""
+
+    def __init__(self, frame: Any, what: str) -> None:
+        if isinstance(frame, pd.DataFrame):
+            levels = [n for n in frame.index.names if n is not None and n not in frame.columns]
+            frame = frame.reset_index(levels) if levels else frame
+        elif nw.dependencies.is_into_dataframe(frame):
+            frame = nw.from_native(frame, eager_only=True)
+        else:
+            raise TypeError(
+                f"{what} must be a pandas or polars DataFrame, got {type(frame).__name__}."
+            )
+        self.frame, self.what, self.names = frame, what, list(frame.columns)
+
+    def _matches(self, name: Any) -> list[Any]:
+        exact = [found for found in self.names if found == name]
+        return exact or [found for found in self.names if fold(found) == fold(name)]
+
+    def __contains__(self, name: Any) -> bool:
+        return bool(self._matches(name))
+
+    def __getitem__(self, name: Any) -> pd.Series:
+        matches = self._matches(name)
+        if len(matches) > 1:
+            raise ValueError(f"{self.what} has the column {name!r} more than once: {matches}.")
+        if not matches:
+            raise ValueError(
+                f"{self.what} has no column {name!r}. Its columns begin {self.names[:12]}."
+            )
+        column = self.frame[matches[0]]
+        return to_series(column if isinstance(column, pd.Series) else column.to_native(), name)
+
+
+class Records(Table):
+    """A table whose rows belong to subjects. Empty rows are skipped.
+
+    Attributes
+    ----------
+    ids : Index
+        The subjects, sorted.
+    subject : ndarray
+        Each row's place in `ids`.
+    notes : list of str
+        What was left out or merged so far, for :meth:`warn`.
+    """
+
+    def __init__(self, frame: Any, id: Any, what: str) -> None:
+        super().__init__(frame, what)
+        subject, self.ids = read_ids(super().__getitem__(id))
+        self._has_id = subject >= 0
+        self.subject = subject[self._has_id]
+        self.notes: list[str] = []
+        if self.ids.dtype.kind == "O" and len(self.ids):
+            twins = self.ids[self.ids.str.casefold().duplicated(keep=False)]
+            if len(twins):
+                self.notes.append(
+                    f"In {id!r}, {len(twins):,} ids differ from another only in letter case, "
+                    f"such as {twins[0]!r}. They were taken for different subjects."
+                )
+
+    def __getitem__(self, name: Any) -> pd.Series:
+        column = super().__getitem__(name)
+        if self._has_id.all():
+            return column
+        if orphans := distinct_text(column[~self._has_id])[1]:
+            raise ValueError(
+                f"The column {self.ids.name!r} is blank in a row whose {name!r} is "
+                f"{orphans[0]!r}. Give every row its subject, or drop the row."
+            )
+        return column[self._has_id].reset_index(drop=True)
+
+    def repeated(self) -> NDArray[np.bool_]:
+        """Mark the rows that repeat an earlier row in every column."""
+        cells = [distinct_text(Table.__getitem__(self, name))[0] for name in self.names]
+        return pd.DataFrame(np.transpose(cells)).duplicated().to_numpy()[self._has_id]
+
+    def row_of_each(self, values: pd.Series, advice: str, shown: pd.Series) -> Codes:
+        """Find a row with each subject's one value, or -1. `shown` is the column as typed."""
+        codes = pd.factorize(values)[0]
+        rows = np.flatnonzero(codes >= 0)
+        chosen = np.full(len(self.ids), -1, dtype=np.intp)
+        chosen[self.subject[rows]] = rows
+        other = chosen[self.subject[rows]]
+        if (differs := codes[rows] != codes[other]).any():
+            row, rival = rows[differs][0], other[differs][0]
+            first, second = shown.iloc[[row, rival]].tolist()
+            raise ValueError(
+                f"The column {shown.name!r} changes within a subject: {self.example(row)} has "
+                f"both {first!r} and {second!r}. {advice}"
+            )
+        return chosen
+
+    def example(self, row: int | np.integer) -> str:
+        """Name the subject of a row."""
+        return name_subject(self.ids, self.subject[row])
+
+    def leave_out(self, ids: pd.Index, reasons: dict[str, NDArray[np.bool_]]) -> NDArray[np.bool_]:
+        """Return which subjects stay, and count the others under the first reason that applies."""
+        kept, counts = np.ones(len(ids), dtype=bool), []
+        for reason, applies in reasons.items():
+            if len(lost := np.flatnonzero(kept & applies)):
+                counts.append(f"{len(lost):,} {reason} (such as {name_subject(ids, lost[0])})")
+                kept[lost] = False
+        if counts:
+            note = f"Left out {(~kept).sum():,} of {len(ids):,} subjects: {'; '.join(counts)}."
+            if not kept.any():
+                raise ValueError(note)
+            self.notes.insert(0, note)
+        return kept
+
+    def warn(self) -> None:
+        """Report the notes in one warning, at the line that called the public function."""
+        if self.notes:
+            warnings.warn("\n".join(self.notes), UserWarning, stacklevel=3)
+
+
+def name_subject(ids: pd.Index, place: Any) -> str:
+    """Name a subject for a message."""
+    return f"subject {ids[[place]].tolist()[0]!r}"

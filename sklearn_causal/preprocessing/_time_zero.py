@@ -1,0 +1,39 @@
+"""A time zero for subjects who have no event to date them by."""
+
+import numpy as np
+
+from ._cells import Floats
+
+
+def draw_starts(starts: Floats, first: Floats, last: Floats, rng: np.random.Generator) -> Floats:
+    """Draw for each subject one of the `starts` from their `first` to their `last`, or NaN."""
+    starts = np.sort(starts)
+    low, high = np.searchsorted(starts, first), np.searchsorted(starts, last, side="right")
+    place = low + (rng.random(len(low)) * (high - low)).astype(np.intp)
+    return np.where(high > low, starts[place.clip(0, len(starts) - 1)], np.nan)
+
+
+def match_controls(cases: Floats, first: Floats, last: Floats, rng: np.random.Generator) -> Floats:
+    """Share the controls evenly among the cases' times, each at a time when they were observed.
+
+    If every control drew a time from their own follow-up, controls would be dated earlier than
+    cases, and a shorter history would predict the label. So the times choose the controls,
+    latest first, since those have the fewest to choose from. A control left over gets NaN.
+    """
+    eligible = np.flatnonzero(~np.isnan(draw_starts(cases, first, last, rng)))
+    waiting = eligible[np.argsort(last[eligible], kind="stable")].tolist()
+    quantiles = (np.arange(len(waiting)) + 0.5) / max(len(waiting), 1)
+    times = np.sort(cases)[(quantiles * len(cases)).astype(np.intp)]
+    matched = np.full(len(last), np.nan)
+    pool: list[int] = []
+    for time in times[::-1].tolist():
+        while waiting and last[waiting[-1]] >= time:
+            pool.append(waiting.pop())
+        while pool:
+            j = int(rng.random() * len(pool))
+            pool[j], pool[-1] = pool[-1], pool[j]
+            # One who entered after this time is too late for all the remaining times as well.
+            if first[control := pool.pop()] <= time:
+                matched[control] = time
+                break
+    return matched

@@ -1,0 +1,325 @@
+"""From a table of visits to one row a subject."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._layout import TIME, column_name, is_time_column, split_name
+from ._cells import Floats, decode, fold, read_numbers
+from ._grid import Grid, check_size, fill_grid, plan_grid
+from ._measurements import (
+    Measurements,
+    RowPerMeasurement,
+    RowPerSubject,
+    RowPerVisit,
+    joined,
+    measured,
+)
+from ._subjects import check_day_of_start, one_label, one_time, plain, start_untreated
+from ._table import Records, Table, name_subject
+from ._times import DURATIONS, NUMBERS, Clock
+
+TREATMENT = "treatment"
+
+
+def pivot_visits(
+    visits: Any,
+    *,
+    id: Any,
+    outcome: Any,
+    time: Any = None,
+    treatment: Any = None,
+    start: Any = 0,
+    covariates: Any = (),
+    static: Any = (),
+    variable: Any = None,
+    value: Any = None,
+    baseline: Any = None,
+    untreated_start: Any = None,
+    lookback: Any = None,
+    horizon: Any = None,
+    resolution: Any = None,
+    pack: bool | None = None,
+    time_unit: str = "D",
+    date_format: str | None = None,
+    like: Any = None,
+    random_state: int | np.random.Generator | None = 0,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Turn a table of visits into X and y, with a row a subject and ``name@visit`` columns.
+
+    Measurements up to and at time zero go to X, and later ones of the outcome go to y. Row
+    order, empty rows and repeated rows change nothing; two values at one time are averaged.
+    Subjects without any outcome stay, so that dropout can be adjusted for. Those without an
+    arm or a time zero are left out, and counted in a warning. See :ref:`data_in`.
+
+    Parameters
+    ----------
+    visits : pandas or polars DataFrame
+        A row a visit; or a row a measurement, with `variable` and `value`; or, without
+        `time`, a row a subject.
+    id : str
+        The column, or index level, that identifies the subject.
+    outcome : str, list of str, or dict
+        The variables to predict. With a row a subject, each one's columns by time, as in
+        ``{"bp": {0: "bp_before", 6: "bp_month6"}}``; a column's name may stand for a time.
+    time : str, default=None
+        The column with each row's time: numbers, dates or durations.
+    treatment : str, default=None
+        The column with each subject's one arm or dose. It becomes X's ``treatment``.
+    start : str or a time, default=0
+        Time zero, when treatment is decided: a column, or one time for all.
+    covariates : list of str, or dict, default=()
+        Other numeric variables, given like `outcome`. Only their history is used.
+    static : list of str, default=()
+        Columns, or values of `variable`, that have one value a subject and are known at time
+        zero: numbers, booleans or categories.
+    variable, value : str, default=None
+        With a row a measurement, the columns that say what was measured and hold the result.
+    baseline : str or dict, default=None
+        A column with the outcome at time zero, or a dict from variable to such a column.
+    untreated_start : "sample", "drop" or a time, default=None
+        Required if the column `start` has gaps. ``"sample"`` draws one of the other subjects'
+        starts, among those between the subject's first and last measurement. A time is used
+        for all who were still measured then. With either, and no `treatment`, the treatment is
+        whether a subject has a start. Both can bias an effect: see :ref:`untreated_start`.
+    lookback, horizon : number or duration, default=None
+        Keep only times from ``-lookback`` to ``horizon``, both included.
+    resolution : number or duration, default=None
+        Round times to the nearest multiple, never moving an outcome into the history.
+    pack : bool, default=None
+        If True, visits are numbered outwards from time zero and X holds their exact times in
+        ``time@k`` columns. If False, each distinct time has its own columns. By default, a
+        side of time zero is packed if that makes it less than half as wide.
+    time_unit : {"W", "D", "h", "min", "s"}, default="D"
+        For dates and durations, the unit of the result and of spans given as numbers.
+    date_format : str, default=None
+        The ``strptime`` format of dates that would be ambiguous, such as ``"%d/%m/%Y"``.
+    like : DataFrame or pair of DataFrames, default=None
+        An earlier X, or ``(X, y)``, whose columns and spellings the result takes. Subjects
+        then need no arm or outcome. Pass the other arguments as before.
+    random_state : int, Generator or None, default=0
+        The seed of ``untreated_start="sample"``.
+
+    Returns
+    -------
+    X, y : pandas DataFrame
+        Indexed by the sorted subject ids, with NaN where nothing was measured. A result of
+        more than 250 million cells, or 2,000 visits on a side of time zero, is refused.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn_causal.preprocessing import pivot_visits
+    >>> visits = pd.DataFrame(
+    ...     {"id": [1, 1, 2, 2], "day": [0, 7, 0, 7], "bp": [150, 130, 140, 142]}
+    ... ).assign(arm=["drug", "drug", "placebo", "placebo"])
+    >>> X, y = pivot_visits(visits, id="id", time="day", outcome="bp", treatment="arm")
+    >>> list(X.columns), y["bp@7"].tolist()
+    (['treatment', 'bp@0'], [130.0, 142.0])
+    """
+    table, clock = Records(visits, id, "visits"), Clock(time_unit, date_format)
+    outcomes, static = _named(outcome), list(_named(static))
+    columns = _named(covariates) | outcomes
+    names = list(dict.fromkeys([*outcomes, *columns]))
+    _check_arguments(table, list(outcomes), names, static, pack, untreated_start)
+    like_x, like_y = _read_like(like)
+    source = _source(table, clock, columns, time, variable, value, partial=like is not None)
+    entries = _dated(table, source.measurements(names))
+
+    def like_column(name: str) -> pd.Series | None:
+        return like_x[name] if like_x is not None and name in like_x else None
+
+    given_start = one_time(table, clock, start, "start")
+    arm = None
+    if treatment is not None and (like is None or treatment in table):
+        advice = "A subject has one treatment: keep the visits before the change."
+        arm = one_label(table, table[treatment], like_column(TREATMENT), advice)
+    zero = start_untreated(table, clock, given_start, arm, entries, untreated_start, random_state)
+    check_day_of_start(table, clock, entries, zero)
+    if treatment is None and untreated_start not in (None, "drop"):
+        arm = pd.Series(~np.isnan(given_start))
+    reasons = {}
+    if arm is not None and like is None:
+        reasons["without a treatment"] = arm.isna().to_numpy()
+    why = "without a start" if untreated_start == "drop" else "not observed at any possible start"
+    kept = table.leave_out(table.ids, reasons | {why: np.isnan(zero)})
+    ids = table.ids[kept]
+
+    fixed = {} if arm is None else {TREATMENT: arm}
+    for name in static:
+        if name == start and clock.kind in (NUMBERS, DURATIONS):
+            fixed[str(name)] = pd.Series(clock.since(zero, np.zeros(1)))
+            continue
+        in_rows = isinstance(source, RowPerMeasurement) and name not in table
+        column = source.known_at(name, zero) if in_rows else table[name]
+        advice = "List it in covariates, or keep only its value at time zero."
+        fixed[str(name)] = one_label(table, column, like_column(name), advice)
+
+    entries = entries._replace(time=clock.since(entries.time, zero[entries.subject]))
+    if baseline is not None:
+        entries = joined([entries, *_baselines(table, baseline, list(outcomes), names)])
+    entries = entries.where(kept[entries.subject])
+    entries = entries._replace(subject=(np.cumsum(kept) - 1)[entries.subject])
+    before = (entries.time <= 0) & (entries.time >= -round(clock.span(lookback, "lookback"), 9))
+    after = (entries.time > 0) & (entries.time <= round(clock.span(horizon, "horizon"), 9))
+    after &= entries.variable < len(outcomes)
+    if like is None and len(unseen := np.setdiff1d(range(len(outcomes)), entries.variable[after])):
+        raise ValueError(
+            f"No subject has {names[unseen[0]]!r} measured after time zero and within the "
+            "horizon. Check start and horizon; for new subjects, pass like=X."
+        )
+
+    step, variables = clock.span(resolution, "resolution", 0), [str(n).strip() for n in names]
+    like_past, like_future = _like_columns(like_x, like_y, variables[: len(outcomes)])
+    past = plan_grid(
+        entries.where(before), variables, history=True, resolution=step, pack=pack, like=like_past
+    )
+    pack = pack if like is None else False
+    future = plan_grid(
+        entries.where(after), variables, history=False, resolution=step, pack=pack, like=like_future
+    )
+    check_size(len(ids), len(fixed) + len(past.names) + len(future.names))
+    _note_unused(table, variables, past, future, fitting=like is None)
+
+    later = fill_grid(future, ids)
+    times = [name for name in future.names if is_time_column(name)]
+    front = {k: plain(v[kept], whole=k == TREATMENT).set_axis(ids) for k, v in fixed.items()}
+    X = pd.concat([pd.DataFrame(front, index=ids), fill_grid(past, ids), later[times]], axis=1)
+    if like_x is not None:
+        X = _arranged_like(X, like_x, id)
+    table.warn()
+    return X, later.drop(columns=times)
+
+
+def _named(names: Any) -> dict[Any, Any]:
+    """Take one name, several, or a mapping from name to columns."""
+    if isinstance(names, Mapping):
+        return dict(names)
+    if isinstance(names, set | frozenset):
+        names = sorted(names)
+    several = isinstance(names, Iterable) and not isinstance(names, str)
+    return dict.fromkeys(names if several else [] if names is None else [names])
+
+
+def _check_arguments(
+    table: Records, outcomes: list[Any], names: list[Any], static: list[Any], pack: Any, rule: Any
+) -> None:
+    if not len(table.ids):
+        raise ValueError("visits has no row with a subject.")
+    if not outcomes:
+        raise ValueError("outcome must name at least one variable.")
+    if pack not in (None, True, False):
+        raise ValueError(f"pack must be None, True or False, got {pack!r}.")
+    if isinstance(rule, str) and rule not in ("sample", "drop") and not rule[:1].isdigit():
+        raise ValueError(f"untreated_start must be 'sample', 'drop' or a time, got {rule!r}.")
+    for group, reserved in [(names, TIME), (static, TREATMENT)]:
+        for name in group:
+            if "@" in str(name) or fold(name) == reserved:
+                raise ValueError(
+                    f"The name {name!r} has a meaning of its own in X, as have all names with "
+                    "'@'. Rename it."
+                )
+    if both := [name for name in static if name in names]:
+        raise ValueError(f"{both[0]!r} cannot be both static and measured over time.")
+
+
+def _source(
+    table: Records,
+    clock: Clock,
+    columns: dict[Any, Any],
+    time: Any,
+    variable: Any,
+    value: Any,
+    partial: bool,
+) -> Any:
+    """Tell the table's shape from the arguments. A `partial` table may lack some variables."""
+    if (variable is None) != (value is None) or (time is None and variable is not None):
+        raise ValueError("A table with a row a measurement needs all of time, variable and value.")
+    if time is None:
+        return RowPerSubject(table, clock, columns, partial)
+    if any(columns.values()):
+        raise ValueError("With time=, outcome and covariates are names, not columns by time.")
+    if variable is None:
+        return RowPerVisit(table, clock, time)
+    return RowPerMeasurement(table, clock, time, variable, value, partial)
+
+
+def _dated(table: Records, entries: Measurements) -> Measurements:
+    if (undated := np.isnan(entries.time)).any():
+        table.notes.append(
+            f"Left out {undated.sum():,} measurement(s) without a time, such as one of "
+            f"{name_subject(table.ids, entries.subject[undated].min())}."
+        )
+    return entries.where(~undated)
+
+
+def _baselines(
+    table: Records, baseline: Any, outcomes: list[Any], names: list[Any]
+) -> Iterable[Measurements]:
+    """List the baseline columns as measurements at time zero."""
+    if not isinstance(baseline, Mapping):
+        if len(outcomes) > 1:
+            raise ValueError("With several outcomes, baseline is a dict from variable to column.")
+        baseline = {outcomes[0]: baseline}
+    for name, label in baseline.items():
+        if name not in names:
+            raise ValueError(f"baseline names {name!r}, which is not an outcome or a covariate.")
+        column = table[label]
+        values: Floats = read_numbers(column)
+        rows = table.row_of_each(pd.Series(values), "A subject has one baseline.", column)
+        subjects = np.arange(len(rows))
+        yield measured(subjects, names.index(name), 0.0 * subjects, decode(values, rows, np.nan))
+
+
+def _read_like(like: Any) -> tuple[Table | None, Table | None]:
+    if isinstance(like, tuple) and len(like) == 2:
+        return Table(like[0], "like"), Table(like[1], "like")
+    return None if like is None else Table(like, "like"), None
+
+
+def _like_columns(
+    like_x: Table | None, like_y: Table | None, outcomes: list[str]
+) -> tuple[list[str] | None, list[str] | None]:
+    """Return the columns wanted on each side of time zero; None leaves them to the data."""
+    if like_x is None:
+        return None, None
+    dated = {n: k for n in like_x.names if (k := split_name(str(n))[1]) is not None}
+    past = [name for name, visit in dated.items() if visit <= 0]
+    times = [name for name, visit in dated.items() if visit > 0]
+    if leaks := [name for name in times if not is_time_column(name)]:
+        raise ValueError(f"like has the outcome column {leaks[0]!r}. Pass X, or the pair (X, y).")
+    if like_y is not None:
+        return past, [name for name in like_y.names if "@" in str(name)] + times
+    future = [column_name(name, dated[time]) for name in outcomes for time in times] + times
+    return past, future or None
+
+
+def _note_unused(
+    table: Records, variables: list[str], past: Grid, future: Grid, fitting: bool
+) -> None:
+    for grid in (past, future):
+        if (lost := grid.column < 0).any():
+            table.notes.append(
+                f"Left out {lost.sum():,} measurement(s) for which like has no column, such as "
+                f"{variables[grid.entries.variable[lost][0]]!r} at time {grid.time[lost][0]:g}."
+            )
+    counts = sum(np.bincount(g.entries.variable, minlength=len(variables)) for g in (past, future))
+    if fitting and (unused := np.compress(counts == 0, variables).tolist()):
+        table.notes.append(f"The covariates {unused} have no value in the history of any subject.")
+
+
+def _arranged_like(X: pd.DataFrame, like: Table, id: Any) -> pd.DataFrame:
+    # A table that was saved and read back has its index among its columns.
+    wanted = [
+        name
+        for name in like.names
+        if name in X or not (fold(name) in (fold(id), "") or str(name).startswith("Unnamed: "))
+    ]
+    if absent := [name for name in wanted if name not in X and name != TREATMENT]:
+        raise ValueError(
+            f"like has the column {absent[0]!r}, which is not in static. Pass the arguments "
+            "that made it."
+        )
+    return X.reindex(columns=wanted)
