@@ -25,7 +25,7 @@ def opt(folder=None):
         id="PID",
         outcome={"depth": {0: "BL.PD.avg", 3: "V3.PD.avg", 5: "V5.PD.avg"}},
         treatment="Group",
-        static=["Age", "BMI", "Clinic", "Black", "Use.Tob", "BL.GE", "BL..BOP", "BL.CAL.avg"],
+        static=["Age", "BMI", "Clinic", "Black", "Use.Tob"],
     )
 
 
@@ -52,7 +52,6 @@ def antidepressant(folder, exact_days=False):
         outcome="HAMDTL17",
         baseline="BASVAL",
         treatment="THERAPY",
-        static=["GENDER"],
     )
 
 

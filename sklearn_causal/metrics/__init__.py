@@ -5,6 +5,7 @@ scikit-learn's own scorers fail on a missing outcome.
 """
 
 from ._causes import causality_score
+from ._curves import false_discovery_curve, retention_curve
 from ._outcomes import (
     masked_r2_score,
     masked_r2_scorer,
@@ -15,9 +16,11 @@ from ._outcomes import (
 
 __all__ = [
     "causality_score",
+    "false_discovery_curve",
     "masked_r2_score",
     "masked_r2_scorer",
     "masked_rmse",
     "neg_masked_rmse_scorer",
     "pehe",
+    "retention_curve",
 ]

@@ -56,8 +56,8 @@ def count_codes(
     lookback : number or duration, default=None
         The length of the window. By default, all earlier events count.
     subjects : array-like, default=None
-        The ids of the rows, in order, including subjects without events. By default, those of
-        `observed_until` or `index_time` if given by subject, or else the sorted ids of `events`.
+        The ids of the rows, in order, including subjects without events. By default, all
+        whom `events`, `index_time` or `observed_until` names, sorted.
     observed_until, observed_from : a time, str, Series or dict, default=None
         The end and the beginning of each subject's follow-up. With `observed_until`, the
         controls are shared evenly among the cases' index times, each at a time when they were
@@ -183,14 +183,14 @@ def _choose_subjects(
 ) -> pd.Index:
     if subjects is not None:
         return _unique_ids(subjects, "subjects").rename(table.ids.name)
-    # Cases need no end of follow-up, and controls no index time, so both name subjects.
-    listed = [s for given in (observed_until, index_time) if is_mapping(given) for s in dict(given)]
-    if not listed and not len(table.ids):
+    # Times given for the cases alone must not make the controls vanish.
+    named = [table.ids, *(t.keys() for t in (index_time, observed_until) if is_mapping(t))]
+    for group in named[1:]:
+        match_ids(table.ids, pd.Index(list(group)), "events")  # refuses 7 beside '007'
+    _, ids = read_ids(pd.Series([subject for group in named for subject in group], dtype=object))
+    if not len(ids):
         raise ValueError("events has no row with a subject, and subjects is not given.")
-    if not is_mapping(observed_until) and observed_until is not None:
-        listed = table.ids.tolist() + listed
-    distinct = list({as_text(subject): subject for subject in listed}.values())
-    return _unique_ids(distinct, "index_time").rename(table.ids.name) if listed else table.ids
+    return ids.rename(table.ids.name)
 
 
 def _by_subject(table: Records, clock: Clock, ids: pd.Index, given: Any, name: str) -> Floats:

@@ -85,14 +85,15 @@ class RowPerMeasurement:
         entries = Measurements(self.table.subject[rows], variable[rows], self.time[rows], value)
         return entries.where(~np.isnan(value))
 
-    def known_at(self, name: Any, start: Floats) -> pd.Series:
-        """Return a variable as a column, blank in the rows that are dated after time zero."""
-        later = self.time > start[self.table.subject]
-        return self.values.where((self._places([name]) == 0) & ~later).rename(name)
+    def column(self, name: Any) -> pd.Series:
+        """Return one variable as a column, blank in the rows of the others."""
+        return self.values.where(self._places([name]) == 0).rename(name)
 
 
 class RowPerSubject:
     """A column for each variable at each visit."""
+
+    time = np.nan  # a row as a whole has none
 
     def __init__(
         self, table: Records, clock: Clock, columns: Mapping[Any, Any], partial: bool

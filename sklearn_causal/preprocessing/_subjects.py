@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ._cells import Floats, decode, read_labels
 from ._measurements import Measurements
@@ -11,12 +12,40 @@ from ._table import Records, name_subject
 from ._time_zero import draw_starts
 from ._times import DAY, Clock
 
+TREATMENT = "treatment"
 
-def one_label(table: Records, column: pd.Series, like: pd.Series | None, advice: str) -> pd.Series:
-    """Return each subject's one value of a column."""
+
+def read_arm(table: Records, column: pd.Series, like: pd.Series | None) -> pd.Series:
+    """Return each subject's one treatment."""
     values = read_labels(column, like, table.notes)
+    advice = "A subject has one treatment: keep the visits before the change."
+    return pd.Series(values.array.take(table.row_of_each(values, advice, column), allow_fill=True))
+
+
+def static_label(
+    table: Records,
+    column: pd.Series,
+    like: pd.Series | None,
+    later: NDArray[np.bool_],
+    must_be_early: NDArray[np.bool_],
+) -> pd.Series:
+    """Return each subject's one value of a static column.
+
+    A value that first appears in the `later` rows shows that the subject came back, which would
+    leak dropout into X. It is blanked for the subjects who could have had it in an earlier row.
+    """
+    values = read_labels(column, like, table.notes)
+    advice = "List it in covariates, or keep only its value at time zero."
     rows = table.row_of_each(values, advice, column)
-    return pd.Series(values.array.take(rows, allow_fill=True))
+    late = must_be_early & (rows >= 0)
+    late[table.subject[values.notna().to_numpy() & ~later]] = False
+    if late.any():
+        table.notes.append(
+            f"Left {column.name!r} blank for {late.sum():,} subject(s) who have it only after time "
+            f"zero, such as {name_subject(table.ids, late.argmax())}. If it was known before, "
+            "fill it into their earlier rows."
+        )
+    return pd.Series(values.array.take(np.where(late, -1, rows), allow_fill=True))
 
 
 def one_time(table: Records, clock: Clock, time: Any, name: str) -> Floats:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._layout import TIME, column_name, is_time_column, split_name
-from ._cells import Floats, decode, fold, read_numbers
+from .._layout import TIME, is_time_column
+from ._cells import decode, fold, read_numbers
 from ._grid import Grid, check_size, fill_grid, plan_grid
+from ._like import arranged_like, like_columns, read_like
 from ._measurements import (
     Measurements,
     RowPerMeasurement,
@@ -17,11 +18,17 @@ from ._measurements import (
     joined,
     measured,
 )
-from ._subjects import check_day_of_start, one_label, one_time, plain, start_untreated
-from ._table import Records, Table, name_subject
+from ._subjects import (
+    TREATMENT,
+    check_day_of_start,
+    one_time,
+    plain,
+    read_arm,
+    start_untreated,
+    static_label,
+)
+from ._table import Records, name_subject
 from ._times import DURATIONS, NUMBERS, Clock
-
-TREATMENT = "treatment"
 
 
 def pivot_visits(
@@ -74,7 +81,7 @@ def pivot_visits(
         Other numeric variables, given like `outcome`. Only their history is used.
     static : list of str, default=()
         Columns, or values of `variable`, that have one value a subject and are known at time
-        zero: numbers, booleans or categories.
+        zero: numbers, booleans or categories. Naming `start` gives each subject's time zero.
     variable, value : str, default=None
         With a row a measurement, the columns that say what was measured and hold the result.
     baseline : str or dict, default=None
@@ -124,7 +131,7 @@ def pivot_visits(
     columns = _named(covariates) | outcomes
     names = list(dict.fromkeys([*outcomes, *columns]))
     _check_arguments(table, list(outcomes), names, static, pack, untreated_start)
-    like_x, like_y = _read_like(like)
+    like_x, like_y = read_like(like)
     source = _source(table, clock, columns, time, variable, value, partial=like is not None)
     entries = _dated(table, source.measurements(names))
 
@@ -134,8 +141,7 @@ def pivot_visits(
     given_start = one_time(table, clock, start, "start")
     arm = None
     if treatment is not None and (like is None or treatment in table):
-        advice = "A subject has one treatment: keep the visits before the change."
-        arm = one_label(table, table[treatment], like_column(TREATMENT), advice)
+        arm = read_arm(table, table[treatment], like_column(TREATMENT))
     zero = start_untreated(table, clock, given_start, arm, entries, untreated_start, random_state)
     check_day_of_start(table, clock, entries, zero)
     if treatment is None and untreated_start not in (None, "drop"):
@@ -148,14 +154,17 @@ def pivot_visits(
     ids = table.ids[kept]
 
     fixed = {} if arm is None else {TREATMENT: arm}
+    later = source.time > zero[table.subject]
+    has_history = np.zeros(len(zero), dtype=bool)
+    has_history[entries.subject[entries.time <= zero[entries.subject]]] = True
     for name in static:
         if name == start and clock.kind in (NUMBERS, DURATIONS):
-            fixed[str(name)] = pd.Series(clock.since(zero, np.zeros(1)))
-            continue
-        in_rows = isinstance(source, RowPerMeasurement) and name not in table
-        column = source.known_at(name, zero) if in_rows else table[name]
-        advice = "List it in covariates, or keep only its value at time zero."
-        fixed[str(name)] = one_label(table, column, like_column(name), advice)
+            label = pd.Series(clock.since(zero, np.zeros(1)))
+        elif variable is not None and name not in table:
+            label = static_label(table, source.column(name), like_column(name), later, kept)
+        else:
+            label = static_label(table, table[name], like_column(name), later, kept & has_history)
+        fixed[str(name)] = label
 
     entries = entries._replace(time=clock.since(entries.time, zero[entries.subject]))
     if baseline is not None:
@@ -172,7 +181,7 @@ def pivot_visits(
         )
 
     step, variables = clock.span(resolution, "resolution", 0), [str(n).strip() for n in names]
-    like_past, like_future = _like_columns(like_x, like_y, variables[: len(outcomes)])
+    like_past, like_future = like_columns(like_x, like_y, variables[: len(outcomes)])
     past = plan_grid(
         entries.where(before), variables, history=True, resolution=step, pack=pack, like=like_past
     )
@@ -183,14 +192,14 @@ def pivot_visits(
     check_size(len(ids), len(fixed) + len(past.names) + len(future.names))
     _note_unused(table, variables, past, future, fitting=like is None)
 
-    later = fill_grid(future, ids)
+    y = fill_grid(future, ids)
     times = [name for name in future.names if is_time_column(name)]
     front = {k: plain(v[kept], whole=k == TREATMENT).set_axis(ids) for k, v in fixed.items()}
-    X = pd.concat([pd.DataFrame(front, index=ids), fill_grid(past, ids), later[times]], axis=1)
+    X = pd.concat([pd.DataFrame(front, index=ids), fill_grid(past, ids), y[times]], axis=1)
     if like_x is not None:
-        X = _arranged_like(X, like_x, id)
+        X = arranged_like(X, like_x, id)
     table.warn()
-    return X, later.drop(columns=times)
+    return X, y.drop(columns=times)
 
 
 def _named(names: Any) -> dict[Any, Any]:
@@ -267,33 +276,10 @@ def _baselines(
         if name not in names:
             raise ValueError(f"baseline names {name!r}, which is not an outcome or a covariate.")
         column = table[label]
-        values: Floats = read_numbers(column)
+        values = read_numbers(column)
         rows = table.row_of_each(pd.Series(values), "A subject has one baseline.", column)
         subjects = np.arange(len(rows))
         yield measured(subjects, names.index(name), 0.0 * subjects, decode(values, rows, np.nan))
-
-
-def _read_like(like: Any) -> tuple[Table | None, Table | None]:
-    if isinstance(like, tuple) and len(like) == 2:
-        return Table(like[0], "like"), Table(like[1], "like")
-    return None if like is None else Table(like, "like"), None
-
-
-def _like_columns(
-    like_x: Table | None, like_y: Table | None, outcomes: list[str]
-) -> tuple[list[str] | None, list[str] | None]:
-    """Return the columns wanted on each side of time zero; None leaves them to the data."""
-    if like_x is None:
-        return None, None
-    dated = {n: k for n in like_x.names if (k := split_name(str(n))[1]) is not None}
-    past = [name for name, visit in dated.items() if visit <= 0]
-    times = [name for name, visit in dated.items() if visit > 0]
-    if leaks := [name for name in times if not is_time_column(name)]:
-        raise ValueError(f"like has the outcome column {leaks[0]!r}. Pass X, or the pair (X, y).")
-    if like_y is not None:
-        return past, [name for name in like_y.names if "@" in str(name)] + times
-    future = [column_name(name, dated[time]) for name in outcomes for time in times] + times
-    return past, future or None
 
 
 def _note_unused(
@@ -308,18 +294,3 @@ def _note_unused(
     counts = sum(np.bincount(g.entries.variable, minlength=len(variables)) for g in (past, future))
     if fitting and (unused := np.compress(counts == 0, variables).tolist()):
         table.notes.append(f"The covariates {unused} have no value in the history of any subject.")
-
-
-def _arranged_like(X: pd.DataFrame, like: Table, id: Any) -> pd.DataFrame:
-    # A table that was saved and read back has its index among its columns.
-    wanted = [
-        name
-        for name in like.names
-        if name in X or not (fold(name) in (fold(id), "") or str(name).startswith("Unnamed: "))
-    ]
-    if absent := [name for name in wanted if name not in X and name != TREATMENT]:
-        raise ValueError(
-            f"like has the column {absent[0]!r}, which is not in static. Pass the arguments "
-            "that made it."
-        )
-    return X.reindex(columns=wanted)

@@ -1,0 +1,134 @@
+"""What is gained by deferring the subjects about whom a model is least sure."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._validation import check_number
+from ._cells import matched_cells
+
+Array = NDArray[np.float64]
+
+
+def _running_ratio(
+    uncertainty: Array, numerator: NDArray[np.generic], denominator: NDArray[np.generic]
+) -> tuple[Array, Array, Array]:
+    """Divide sums over the subjects up to each uncertainty. Tied subjects enter together."""
+    thresholds, group = np.unique(uncertainty, return_inverse=True)
+    top, bottom = (
+        np.bincount(group, part.astype(float)).cumsum() for part in (numerator, denominator)
+    )
+    ratio = np.divide(top, bottom, out=np.full(len(top), np.nan), where=bottom > 0)
+    return np.bincount(group).cumsum() / len(group), ratio, thresholds
+
+
+def _one_a_subject(uncertainty: ArrayLike, name: str, truth: ArrayLike) -> Array:
+    """Return the uncertainty of each subject with a measured value."""
+    (cells,) = matched_cells(**{name: truth})
+    measured = ~np.isnan(cells).all(axis=1)
+    if np.ndim(uncertainty) == 1 and cells.shape[1] > 1:
+        truth = np.where(measured, 0.0, np.nan)
+    spread = matched_cells(**{name: truth}, uncertainty=uncertainty)[1][measured]
+    if (spread < 0).any():
+        raise ValueError(f"uncertainty must not be negative, got {np.nanmin(spread):g}.")
+    return np.sqrt(np.nanmean(spread**2, axis=1))
+
+
+def retention_curve(
+    y_true: ArrayLike, y_pred: ArrayLike, uncertainty: ArrayLike
+) -> tuple[Array, Array, Array]:
+    """The RMSE among the surest subjects, as more and more are kept.
+
+    If the uncertainty is informative, the error is low at first and rises to
+    :func:`masked_rmse` of all. Subjects with no measured value are not counted.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_columns)
+        The outcomes, or the true effects; NaN where not measured.
+    y_pred : array-like, shaped like `y_true`
+        The predictions.
+    uncertainty : array-like of shape (n_samples,), or shaped like `y_true`
+        Standard deviations. A subject's several are combined by their root mean square.
+
+    Returns
+    -------
+    share_kept : ndarray of shape (n_thresholds,)
+        The share of subjects whose uncertainty is at most the threshold, rising to 1.
+    rmse : ndarray of shape (n_thresholds,)
+        The error over their measured cells.
+    thresholds : ndarray of shape (n_thresholds,)
+        The distinct uncertainties, ascending.
+
+    Examples
+    --------
+    >>> from sklearn_causal.metrics import retention_curve
+    >>> share_kept, rmse, _ = retention_curve([0.0, 0.0], [7.0, 1.0], uncertainty=[2.0, 0.5])
+    >>> share_kept, rmse
+    (array([0.5, 1. ]), array([1., 5.]))
+    """
+    truth, predicted = matched_cells(y_true=y_true, y_pred=y_pred)
+    n_cells = (~np.isnan(truth)).sum(axis=1)
+    squares = np.nansum((truth - predicted) ** 2, axis=1)
+    spread = _one_a_subject(uncertainty, "y_true", y_true)
+    share, error, thresholds = _running_ratio(spread, squares[n_cells > 0], n_cells[n_cells > 0])
+    return share, np.sqrt(error), thresholds
+
+
+def false_discovery_curve(
+    effect_true: ArrayLike,
+    effect_pred: ArrayLike,
+    uncertainty: ArrayLike,
+    *,
+    greater_is_better: bool,
+    min_effect: float = 0.0,
+) -> tuple[Array, Array, Array]:
+    """The share of recommended treatments that do not help, as less sure subjects are kept.
+
+    Treatment is recommended where the predicted benefit exceeds `min_effect`, and the
+    recommendation is false where the true benefit does not. True effects are known only in
+    simulations.
+
+    Parameters
+    ----------
+    effect_true, effect_pred : array-like of shape (n_samples,)
+        Each subject's true and predicted effect at one time: treated minus untreated.
+        Subjects whose true effect is NaN are not counted.
+    uncertainty : array-like of shape (n_samples,)
+        The standard deviation of each predicted effect.
+    greater_is_better : bool
+        Whether a rise in the outcome is a benefit.
+    min_effect : float, default=0.0
+        The benefit that treatment must exceed to be worth giving. Never negative, whichever
+        direction is better.
+
+    Returns
+    -------
+    share_kept : ndarray of shape (n_thresholds,)
+        The share of subjects whose uncertainty is at most the threshold, rising to 1.
+    false_discovery_rate : ndarray of shape (n_thresholds,)
+        The share of false recommendations among theirs; NaN while there is none to judge.
+    thresholds : ndarray of shape (n_thresholds,)
+        The distinct uncertainties, ascending.
+
+    Examples
+    --------
+    >>> from sklearn_causal.metrics import false_discovery_curve
+    >>> share_kept, rate, _ = false_discovery_curve(
+    ...     [2.0, -1.0], [1.5, 0.5], uncertainty=[0.1, 2.0], greater_is_better=True
+    ... )
+    >>> share_kept, rate
+    (array([0.5, 1. ]), array([0. , 0.5]))
+    """
+    if not isinstance(greater_is_better, bool | np.bool_):
+        raise ValueError(f"greater_is_better must be True or False, got {greater_is_better!r}.")
+    check_number("min_effect", min_effect, 0)
+    truth, predicted = matched_cells(effect_true=effect_true, effect_pred=effect_pred)
+    if truth.shape[1] > 1:
+        raise ValueError(
+            f"effect_true has {truth.shape[1]} columns, but a decision rests on one effect a "
+            "subject. Choose one time, or average over times."
+        )
+    known, sign = ~np.isnan(truth), 1 if greater_is_better else -1
+    recommended, helped = (sign * effect[known] > min_effect for effect in (predicted, truth))
+    spread = _one_a_subject(uncertainty, "effect_true", effect_true)
+    return _running_ratio(spread, recommended & ~helped, recommended)
