@@ -1,5 +1,6 @@
 """Checks of the arguments that several estimators share."""
 
+import functools
 import warnings
 from collections.abc import Mapping
 from numbers import Integral, Real
@@ -85,13 +86,17 @@ def one_against_rest(
     return classes, y == (classes[1:] if len(classes) == 2 else classes)[:, None]
 
 
+@functools.lru_cache(maxsize=1)  # a search fits the same columns again and again
+def _numbered(n_features: int) -> NDArray[np.object_]:
+    return np.array([f"x{j}" for j in range(n_features)], dtype=object)
+
+
 def column_names(
     n_features: int, found: ArrayLike | None, given: ArrayLike | None = None
 ) -> NDArray[np.object_]:
     """Name the columns as a table does (``found``), as the user says (``given``), or x0, x1, ..."""
     if given is None:
-        default = [f"x{j}" for j in range(n_features)] if found is None else found
-        return np.asarray(default, dtype=object)
+        return _numbered(n_features).copy() if found is None else np.asarray(found, dtype=object)
     names = np.asarray(given, dtype=object)
     if names.shape != (n_features,):
         raise ValueError(f"feature_names has {names.size} names, but X has {n_features} features.")

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
 from . import _kernels as kernels
@@ -44,7 +44,9 @@ class Design(ABC):
     def __init__(self, X: Any, weight: Floats, tol: float) -> None:
         self.weight = weight / weight.mean()
         self.small = X.size <= SMALL
-        self.dtype = np.float64 if self.small or tol < SINGLE_TOL else np.float32
+        self.dtype: type[np.floating[Any]] = (
+            np.float64 if self.small or tol < SINGLE_TOL else np.float32
+        )
 
     @abstractmethod
     def dots(self, chosen: Indices, u: Floats) -> Floats:
@@ -55,7 +57,7 @@ class Design(ABC):
         """Add v times the chosen columns to z."""
 
     @abstractmethod
-    def gram(self, chosen: Indices, h: Floats) -> tuple[Floats, Floats]:
+    def gram(self, chosen: Indices, h: Floats, dtype: DTypeLike) -> tuple[Floats, Floats]:
         """Return the chosen columns' centres under row weights h, and their centred Gram matrix."""
 
     @abstractmethod
@@ -84,21 +86,27 @@ class DenseDesign(Design):
         self.shift, self.norm = self.mean, np.full(p, np.inf)
 
     def dots(self, chosen: Indices, u: Floats) -> Floats:
-        out = np.empty(len(chosen))
-        kernels.dense_dots(self.columns, chosen, u, out)
-        return out
+        out = np.empty(len(chosen) + 3)
+        kernels.dense_dots(self.columns, _in_fours(chosen), u, out)
+        return out[: len(chosen)]
 
     def add(self, chosen: Indices, v: Floats, z: Floats) -> None:
-        kernels.dense_add(self.columns, chosen, v, z)
+        kernels.dense_add(self.columns, _in_fours(chosen), _in_fours(v), z)
 
-    def gram(self, chosen: Indices, h: Floats) -> tuple[Floats, Floats]:
-        centre, root, k = self.dots(chosen, h) / h.sum(), np.sqrt(h), len(chosen)
-        gram, height = np.zeros((k, k)), max(1024, 2**17 // (k + 1))
-        for first in range(0, len(h), height):
-            part = root[first : first + height]
-            block = np.empty((k, len(part)), self.dtype)
-            kernels.dense_weigh(self.columns, chosen, centre, first, part, block)
+    def gram(self, chosen: Indices, h: Floats, dtype: DTypeLike) -> tuple[Floats, Floats]:
+        k, few = len(chosen), 2 * np.count_nonzero(h) < len(h)
+        rows = np.flatnonzero(h) if few else np.arange(len(h))
+        roots, height = np.sqrt(h[rows]).astype(dtype), max(1024, 2**17 // (k + 1))
+        gram, sums = np.zeros((k, k)), np.zeros(k)
+        for first in range(0, len(rows), height):
+            part = slice(first, first + height)
+            block = self.columns[np.ix_(chosen, rows[part]) if few else (chosen, part)]
+            block = block.astype(dtype, copy=False)
+            block *= roots[part]
             gram += block @ block.T
+            sums += block @ roots[part]
+        centre = sums / h.sum()
+        gram -= np.outer(sums, centre)
         return centre, gram
 
     def gram_diagonal(self, chosen: Indices, h: Floats) -> tuple[Floats, Floats]:
@@ -108,52 +116,50 @@ class DenseDesign(Design):
 
 
 class SparseDesign(Design):
-    """Reads a CSC matrix in place; any other format is copied to CSC once."""
+    """Holds a standardised copy of the stored values of X, in CSC order."""
 
     def __init__(self, X: Any, weight: Floats, tol: float) -> None:
         super().__init__(X, weight, tol)
-        # A new wrapper, since asking about the format leaves a note on the matrix.
-        X = sparse.csc_array(X)
+        X = X.tocsc()
         if not X.has_canonical_format:
             X = X.copy()
             X.sum_duplicates()
-        n, p = X.shape
-        data, starts = _frozen(X.data), X.indptr.astype(np.int64)
-        rows = _frozen(X.indices).view(f"u{X.indices.itemsize}")
-        sums = np.empty((5, p))
-        kernels.sparse_moments(data, rows, starts, self.weight, np.ptp(weight) == 0, sums)
-        self.shift, first, second, third, plain = sums
-        self.mean = self.shift + first / n
-        self.std = np.sqrt(np.maximum(second / n - (first / n) ** 2, 0))
-        gain = np.divide(1, self.std, out=np.zeros(p), where=self.std > 0)
-        self.norm = np.sqrt(plain) * gain
-        self.reach = np.divide(third * gain, second, out=np.zeros(p), where=second > 0)
-        self.sizes = np.diff(starts)
-        self.matrix = (data, rows, starts, self.shift, gain)
+        rows, starts = _frozen(X.indices).view(f"u{X.indices.itemsize}"), X.indptr.astype(np.int64)
+        data, moments = np.empty(len(X.data), self.dtype), np.empty((5, X.shape[1]))
+        kernels.sparse_standardise((_frozen(X.data), rows, starts), self.weight, data, moments)
+        self.mean, self.std, self.reach, self.shift, self.norm = moments
+        self.matrix, self.sizes = (data, rows, starts), np.diff(starts)
 
-    def dots(self, chosen: Indices, u: Floats, power: int = 1) -> Floats:
+    def dots(self, chosen: Indices, u: Floats) -> Floats:
         out = np.empty(len(chosen))
-        kernels.sparse_dots(self.matrix, chosen, u, power, out)
+        kernels.sparse_dots(self.matrix, chosen, u, out)
         return out
 
     def add(self, chosen: Indices, v: Floats, z: Floats) -> None:
         kernels.sparse_add(self.matrix, chosen, v, z)
 
-    def gram(self, chosen: Indices, h: Floats) -> tuple[Floats, Floats]:
+    def gram(self, chosen: Indices, h: Floats, dtype: DTypeLike) -> tuple[Floats, Floats]:
         k, height = len(chosen), 512
         # An odd width keeps the rows from competing for the same cache sets.
-        places, values = (np.empty((height, k | 17), kind) for kind in (np.uint16, self.dtype))
-        lower, count = np.zeros((k, k)), np.zeros(height, np.uint32)
-        cursor = self.matrix[2][chosen]
-        kernels.sparse_gram(self.matrix, chosen, np.sqrt(h), cursor, count, places, values, lower)
-        gram, centre = lower + lower.T, self.dots(chosen, h) / h.sum()
+        places, values = (np.empty((height, k | 17), kind) for kind in (np.uint16, dtype))
+        lower, sums, count = np.zeros((k, k)), np.zeros(k), np.zeros(height, np.uint32)
+        scratch = (self.matrix[2][chosen], count, places, values)
+        kernels.sparse_gram(self.matrix, chosen, np.sqrt(h), *scratch, lower, sums)
+        gram, centre = lower + lower.T, sums / h.sum()
         np.fill_diagonal(gram, lower.diagonal())
-        gram -= np.outer(centre * h.sum(), centre, out=lower)
+        gram -= np.outer(sums, centre, out=lower)
         return centre, gram
 
     def gram_diagonal(self, chosen: Indices, h: Floats) -> tuple[Floats, Floats]:
+        (data, rows, starts), squares = self.matrix, np.empty(len(chosen))
+        if len(chosen):
+            kernels.sparse_dots((data**2, rows, starts), chosen, h, squares)
         centre = self.dots(chosen, h) / h.sum()
-        return centre, self.dots(chosen, h, power=2) - h.sum() * centre**2
+        return centre, squares - h.sum() * centre**2
+
+
+def _in_fours(values: NDArray[Any]) -> NDArray[Any]:
+    return np.concatenate([values, np.zeros(-len(values) % 4, values.dtype)])
 
 
 def _frozen(array: NDArray[Any]) -> NDArray[Any]:

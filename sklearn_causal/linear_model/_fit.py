@@ -66,7 +66,7 @@ def fit_lasso(
         penalty = column_penalties(design, level, weights[k], standardize)
         solver = Solver(design, data.labels[k])
         solution = solver.solve(penalty, tol, max_iter)
-        curvature = measure_curvature(design, solution.coef, _information(data, k, solver.z))
+        curvature = measure_curvature(solver, solution.coef, data.counts)
         return solution, level, penalty, curvature
 
     solutions, alphas, penalties, curvature = zip(
@@ -108,19 +108,6 @@ def _automatic_alpha(
         return alpha
     # The median keeps one column in large units from emptying the model.
     return alpha * float(np.median(std))
-
-
-def _information(data: TrainingData, k: int, z: Floats) -> Floats:
-    """Return what each row tells about its logit z.
-
-    Class weights add curvature but no evidence. Dividing by a row's expected class weight undoes
-    that, and gives the sandwich estimate exactly where rows fall into separate groups.
-    """
-    likely = 1 / (1 + np.exp(-np.clip(z, -30, 30)))
-    positive, negative = (
-        (data.weight @ side) / (data.counts @ side) for side in (data.labels[k], ~data.labels[k])
-    )
-    return data.weight * likely * (1 - likely) / (positive * (1 - likely) + negative * likely)
 
 
 def warn_of_trouble(

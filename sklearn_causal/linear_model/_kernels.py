@@ -1,9 +1,7 @@
 """The solver's compiled loops. They see arrays and numbers, and allocate nothing.
 
-A sparse matrix arrives as the tuple ``(data, rows, starts, shift, gain)``: its CSC arrays, and for
-each column the map ``(value - shift) * gain`` that standardises its stored values. A dense one
-arrives standardised, with a row for each column. Indices are unsigned, which spares every access
-numba's test for a negative one.
+Columns arrive standardised: sparse ones as the CSC arrays ``(data, rows, starts)``, dense ones as
+the rows of an array. Indices are unsigned, which spares every access numba's test for a negative.
 """
 
 from collections.abc import Callable
@@ -14,7 +12,7 @@ from numba import njit, uint64
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Csc = tuple[Array, Array, Array, Array, Array]
+Csc = tuple[Array, Array, Array]
 
 
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -97,44 +95,41 @@ def dense_standardise(
 
 @_compiled
 def dense_dots(columns: Array, chosen: Array, u: Array, out: Array) -> None:
-    for a in range(len(chosen)):
-        j, dot = chosen[a], 0.0
+    """Multiply u by the chosen columns, four to a pass; their number must be a multiple of four."""
+    for a in range(0, len(chosen), 4):
+        j, k, m, q = chosen[a], chosen[a + 1], chosen[a + 2], chosen[a + 3]
+        first = second = third = fourth = 0.0
         for i in range(len(u)):
-            dot += columns[j, i] * u[i]
-        out[a] = dot
+            first += columns[j, i] * u[i]
+            second += columns[k, i] * u[i]
+            third += columns[m, i] * u[i]
+            fourth += columns[q, i] * u[i]
+        out[a], out[a + 1], out[a + 2], out[a + 3] = first, second, third, fourth
 
 
 @_compiled
 def dense_add(columns: Array, chosen: Array, v: Array, z: Array) -> None:
-    for a in range(len(chosen)):
-        j, step = chosen[a], v[a]
+    """Add v times the chosen columns to z, four to a pass as above."""
+    for a in range(0, len(chosen), 4):
+        j, k, m, q = chosen[a], chosen[a + 1], chosen[a + 2], chosen[a + 3]
+        first, second, third, fourth = v[a], v[a + 1], v[a + 2], v[a + 3]
         for i in range(len(z)):
-            z[i] += step * columns[j, i]
+            pair = first * columns[j, i] + second * columns[k, i]
+            z[i] += pair + third * columns[m, i] + fourth * columns[q, i]
 
 
 @_compiled
-def dense_weigh(
-    columns: Array, chosen: Array, centre: Array, first: int, root: Array, out: Array
-) -> None:
-    """Centre the chosen columns from row ``first`` on, and multiply each row by its root."""
-    for a in range(len(chosen)):
-        j, middle = chosen[a], centre[a]
-        for i in range(uint64(len(root))):
-            out[a, i] = (columns[j, uint64(first) + i] - middle) * root[i]
+def sparse_standardise(source: Csc, weight: Array, out: Array, moments: Array) -> None:
+    """Write standardised values to out, and to moments: mean, deviation, reach, shift and length.
 
-
-@_compiled
-def sparse_moments(
-    data: Array, rows: Array, starts: Array, weight: Array, uniform: bool, out: Array
-) -> None:
-    """Write each column's shift and, about it, the weighted sums of x, x**2 and |x|**3.
-
-    The last row is the plain sum of x**2. Only a column stored for every row that counts can be
-    shifted and stay sparse, and only such a column can lie far from zero for its spread.
+    Only a column stored for every row that counts can be shifted and stay sparse, and only such a
+    column can lie far from zero for its spread.
     """
-    counted = 0
-    for i in range(len(weight)):
+    data, rows, starts = source
+    n, counted, uniform = len(weight), 0, True
+    for i in range(n):
         counted += weight[i] > 0
+        uniform &= weight[i] == 1
     for j in range(len(starts) - 1):
         start, end = uint64(starts[j]), uint64(starts[j + 1])
         shift, first, second, third, plain = 0.0, 0.0, 0.0, 0.0, 0.0
@@ -150,29 +145,32 @@ def sparse_moments(
             second += w * x * x
             third += w * x * x * abs(x)
             plain += x * x
-        out[0, j], out[1, j], out[2, j], out[3, j], out[4, j] = shift, first, second, third, plain
+        std = np.sqrt(abs(second / n - (first / n) ** 2))
+        gain = 1.0 / std if std > 0 else 0.0
+        for k in range(start, end):
+            out[k] = (data[k] - shift) * gain
+        moments[0, j], moments[1, j] = shift + first / n, std
+        moments[2, j] = third / second * gain if std > 0 else 0.0
+        moments[3, j], moments[4, j] = shift, np.sqrt(plain) * gain
 
 
 @_compiled
-def sparse_dots(matrix: Csc, chosen: Array, u: Array, power: int, out: Array) -> None:
-    """Multiply u by the chosen columns, or by their squares if power is 2."""
-    data, rows, starts, shift, gain = matrix
+def sparse_dots(matrix: Csc, chosen: Array, u: Array, out: Array) -> None:
+    data, rows, starts = matrix
     for a in range(len(chosen)):
-        j, dot = chosen[a], 0.0
-        for k in range(uint64(starts[j]), uint64(starts[j + 1])):
-            x = data[k] - shift[j]
-            dot += (x * x if power == 2 else x) * u[rows[k]]
-        out[a] = dot * (gain[j] * gain[j] if power == 2 else gain[j])
+        dot = 0.0
+        for k in range(uint64(starts[chosen[a]]), uint64(starts[chosen[a] + 1])):
+            dot += data[k] * u[rows[k]]
+        out[a] = dot
 
 
 @_compiled
 def sparse_add(matrix: Csc, chosen: Array, v: Array, z: Array) -> None:
-    data, rows, starts, shift, gain = matrix
+    data, rows, starts = matrix
     for a in range(len(chosen)):
-        j = chosen[a]
-        step, origin = v[a] * gain[j], shift[j]
-        for k in range(uint64(starts[j]), uint64(starts[j + 1])):
-            z[rows[k]] += step * (data[k] - origin)
+        step = v[a]
+        for k in range(uint64(starts[chosen[a]]), uint64(starts[chosen[a] + 1])):
+            z[rows[k]] += step * data[k]
 
 
 @_compiled
@@ -185,27 +183,29 @@ def sparse_gram(
     places: Array,
     values: Array,
     lower: Array,
+    sums: Array,
 ) -> None:
-    """Add the lower triangle of the chosen columns' Gram matrix, with rows multiplied by root.
+    """Add the lower triangle of the chosen columns' Gram matrix, and their weighted sums.
 
-    Rows are gathered a few hundred at a time into ``places`` and ``values``, which stay in cache.
+    A row's weight is the square of its root. Rows are gathered a few hundred at a time into
+    ``places`` and ``values``, which stay in cache.
     """
-    data, rows, starts, shift, gain = matrix
+    data, rows, starts = matrix
     for first in range(0, len(root), len(count)):
         last = min(first + len(count), len(root))
         for a in range(len(chosen)):
-            j, k = chosen[a], uint64(cursor[a])
-            end, origin, factor = uint64(starts[j + 1]), shift[j], gain[j]
+            k, end = uint64(cursor[a]), uint64(starts[chosen[a] + 1])
             while k < end and rows[k] < uint64(last):
                 i = rows[k] - uint64(first)
                 slot = count[i]
-                places[i, slot], values[i, slot] = a, (data[k] - origin) * factor * root[rows[k]]
+                places[i, slot], values[i, slot] = a, data[k] * root[rows[k]]
                 count[i] = slot + 1
                 k += uint64(1)
             cursor[a] = k
         for i in range(last - first):
             for k in range(uint64(count[i])):
                 a, x = places[i, k], values[i, k]
+                sums[a] += x * root[first + i]
                 for m in range(k + uint64(1)):
                     lower[a, places[i, m]] += x * values[i, m]
             count[i] = 0
@@ -231,25 +231,24 @@ def sparse_sweep(
     ``terms`` are, for each column: its bound and its reach, which are given; its centre, curvature
     and damping, which are found if ``measure``; and the gain of its latest move.
     """
-    data, rows, starts, shift, gain = matrix
+    data, rows, starts = matrix
     gained = 0.0
     for a in visit:
         j, bound, dot = chosen[a], terms[0, a], 0.0
-        begin, end, origin = uint64(starts[j]), uint64(starts[j + 1]), shift[j]
+        begin, end = uint64(starts[j]), uint64(starts[j + 1])
         if measure:
             first, second = 0.0, 0.0
             for k in range(begin, end):
-                i, x = rows[k], data[k] - origin
+                i, x = rows[k], np.float64(data[k])
                 first += x * h[i]
                 second += x * x * h[i]
                 dot += x * u[i]
-            first, second = first * gain[j], second * gain[j] * gain[j]
             terms[2, a] = first / totals[0]
             terms[3, a] = abs(second - first * terms[2, a]) + 1e-10 * second + 1e-30
         else:
             for k in range(begin, end):
-                dot += (data[k] - origin) * u[rows[k]]
-        slope = dot * gain[j] - terms[2, a] * totals[1]
+                dot += np.float64(data[k]) * u[rows[k]]
+        slope = dot - terms[2, a] * totals[1]
         if measure:
             off = abs(slope + np.copysign(bound, v[a])) if v[a] != 0 else abs(slope) - bound
             terms[4, a] = terms[1, a] * off if off > 0 else 0.0
@@ -265,7 +264,23 @@ def sparse_sweep(
             gained += terms[5, a]
             v[a] = new
             totals[1] += step * terms[2, a] * totals[0]
-            step *= gain[j]
             for k in range(begin, end):
-                u[rows[k]] += step * (data[k] - origin) * h[rows[k]]
+                u[rows[k]] += step * data[k] * h[rows[k]]
     return gained
+
+
+@_compiled
+def sparse_quadratic_forms(matrix: Csc, joint: Array, alone: Array, out: Array) -> None:
+    """Write x' C x for each row x of a CSR matrix. C is ``joint``, then the diagonal ``alone``."""
+    data, columns, starts = matrix
+    for i in range(len(out)):
+        total, begin, end = 0.0, uint64(starts[i]), uint64(starts[i + 1])
+        for k in range(begin, end):
+            a, x = columns[k], data[k]
+            if a >= len(joint):
+                total += x * x * alone[a - len(joint)]
+                continue
+            total += x * x * joint[a, a]
+            for m in range(begin, k):  # in sorted order, so these are in ``joint`` too
+                total += 2 * x * data[m] * joint[a, columns[m]]
+        out[i] = total

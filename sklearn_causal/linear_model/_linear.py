@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 
 from .._validation import check_new_rows
 from ._design import Floats
-from ._uncertainty import logit_std, probability_std
+from ._uncertainty import leading_logit, logit_std, probability_std
 
 
 class LinearPredictionsMixin(ClassifierMixin):
@@ -100,12 +100,7 @@ class LinearPredictionsMixin(ClassifierMixin):
         """
         X = self._rows(X)
         z = self._logits(X)
-        std, best = np.empty(len(z)), z.argmax(axis=1)
-        for k in np.unique(best):
-            rows = slice(None) if z.shape[1] == 1 else best == k
-            own = X if z.shape[1] == 1 else X[rows]
-            std[rows] = probability_std(z[rows, k], logit_std(own, self._curvature_[k]))
+        std = np.column_stack([logit_std(X, curvature) for curvature in self._curvature_])
         if z.shape[1] == 1:
-            return std
-        # The classes' errors nearly cancel in their sum, so it counts as a fixed divisor.
-        return np.minimum(std / np.maximum(expit(z).sum(axis=1), 1e-300), 0.5)
+            return probability_std(z[:, 0], std[:, 0])
+        return probability_std(*leading_logit(z, std))

@@ -8,6 +8,8 @@ and it vanishes at the optimum.
 Vectors hold the working set's coefficients, then the intercept.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import blas, lapack
 
@@ -18,14 +20,14 @@ from ._design import Design, Floats, Indices, SparseDesign
 class GramModel:
     """An explicit Gram matrix, kept up to date between rebuilds by BFGS updates."""
 
-    def __init__(self, design: Design, chosen: Indices, h: Floats) -> None:
-        centre, gram = design.gram(chosen, h)
+    def __init__(self, design: Design, chosen: Indices, h: Floats, dtype: Any) -> None:
+        centre, self.gram = design.gram(chosen, h, dtype)
         total, self.centre = h.sum(), np.append(centre, 0.0)
         self.H = np.zeros((len(self.centre), len(self.centre)))
-        self.H[:-1, :-1], self.H[-1, -1] = gram, total
+        self.H[:-1, :-1], self.H[-1, -1] = self.gram, total
         # A ridge the size of the rounding error keeps duplicate columns positive definite.
         diagonal = self.H.diagonal()
-        ridge = 8 * np.finfo(design.dtype).eps * (np.abs(diagonal) + total * self.centre**2)
+        ridge = 8 * max(np.finfo(dtype).eps, 1e-14) * (np.abs(diagonal) + total * self.centre**2)
         np.fill_diagonal(self.H, np.abs(diagonal) + ridge + 1e-30)
 
     def minimise(
@@ -80,6 +82,13 @@ class GramModel:
             blas.dgemm(1.0, pair * scale, pair, 1.0, self.H.T, trans_b=True, overwrite_c=True)
 
 
+def thin(h: Floats, size: int) -> Floats:
+    """Move the row weights h onto about ``size`` rows, spaced evenly along their running sum."""
+    spacing = h.sum() / size
+    hits = np.diff(np.floor(np.cumsum(h) / spacing + 0.5), prepend=0)
+    return hits * spacing
+
+
 def minimise_by_sweeps(
     design: SparseDesign,
     chosen: Indices,
@@ -98,16 +107,13 @@ def minimise_by_sweeps(
     v, visit, sizes = start.copy(), np.arange(len(chosen)), design.sizes[chosen]
     decrease, work = totals[1] ** 2 / (2 * totals[0]), sizes.sum() + 1
     for sweep in range(200):
-        least = max(eps, SKIP * decrease) / work
+        least = max(eps, 0.01 * decrease) / work
         gained = kernels.sparse_sweep(
             design.matrix, chosen, visit, h, u, totals, terms, v, start, sweep == 0, least
         )
         decrease += gained
-        if gained <= SHARE * decrease + eps:
+        if gained <= 0.1 * decrease + eps:
             break
         visit = np.flatnonzero(v[:-1])
     v[-1] -= totals[1] / totals[0]
     return v - start, decrease
-
-
-SKIP, SHARE = 0.01, 0.1

@@ -1,11 +1,14 @@
 """Logistic regression with an L1 penalty of its own on each column.
 
-The method is proximal Newton on a working set. It stops when no column outside the set breaks the
-optimality conditions, and the decrease that the quadratic model still predicts is a small share of
-``tol`` times the objective. The duality gap is no use here: one nearly free column keeps it large
-long after the objective has settled.
+The method is proximal Newton on a working set. Far from the optimum it uses a rough model of the
+loss: a few sweeps over sparse columns, or the Gram matrix of a sample of dense rows. Near it, it
+changes to the exact Gram matrix, which sees the narrow valleys between correlated columns.
 
-Inside, the columns have unit variance and the loss is a sum, not a mean.
+It stops when no column outside the set breaks the optimality conditions, and the decrease that the
+model still predicts is a small share of ``tol`` times the objective. The duality gap is no use
+here: one nearly free column keeps it large long after the objective has settled.
+
+Inside, the columns have unit variance and the loss is a sum over rows, in nats.
 """
 
 from typing import NamedTuple
@@ -15,15 +18,15 @@ from numpy.typing import NDArray
 
 from . import _kernels as kernels
 from ._design import Design, Floats, Indices, SparseDesign
-from ._quadratic import GramModel, minimise_by_sweeps
+from ._quadratic import GramModel, minimise_by_sweeps, thin
 
-FIRST_SIZE = 300  # columns admitted at once, until the support is larger
+FIRST_SIZE = 400  # columns admitted at once, until the support is larger
 NEAR = 0.7  # admit a column whose gradient has reached this share of its bound
-STALE = 0.3  # rebuild the Gram matrix when a step leaves more than this share of the decrease
+STALE = 0.5  # rebuild the Gram matrix when a step leaves more than this share of the decrease
+CLOSE = 30.0  # nats; one more step after a decrease this small leaves about one
+DAMPING = 0.125
 SPARSE_GRAM_LIMIT = 1000  # past this many sparse columns, sweeps cost less than a Gram matrix
 POLISHED_TOL = 1e-14
-DAMPING = 0.25
-SAFETY = 0.2
 
 
 class Solution(NamedTuple):
@@ -45,19 +48,21 @@ class Solver:
     y : ndarray of bool
         The labels. Both must occur with positive weight.
     path : bool
-        Whether many solves will follow, and so share the cost of a sparse Gram matrix.
+        Whether the penalties will fall in small steps, each too short for a rough model to pay.
     """
 
     def __init__(self, design: Design, y: NDArray[np.bool_], *, path: bool = False) -> None:
         self.design, self.y = design, y.astype(np.float64)
-        self.gram_limit = SPARSE_GRAM_LIMIT if path or design.small else 0
+        self.rough = not path and not design.small
         self.z, self.trial, self.tail, self.softplus, self.residual, self.h = np.empty((6, len(y)))
         self.chosen: Indices = np.arange(0)
         self.v = np.log([design.weight @ y / (design.weight @ ~y)])
         self.z.fill(self.v[0])
         self.loss = self.null_loss = self._evaluate(self.z)
         self.model: GramModel | None = None
-        self.gradient = np.zeros(1)
+        self.gradient: Floats | None = None
+        self.travelled = 0.0  # the decrease since the Gram matrix was built
+        self.rebuilds = 0  # of a Gram matrix gone stale, in this solve
         # For each column, a number that |gradient| did not exceed at the residual last screened.
         self.ceiling = np.full(len(design.std), np.inf)
         self.screened = self.residual.copy()
@@ -67,40 +72,52 @@ class Solver:
         design = self.design
         bounds = np.full(len(penalty), np.inf)
         np.divide(len(self.y) * penalty, design.std, out=bounds, where=design.std > 0)
-        share = SAFETY * (min(tol, POLISHED_TOL) if design.small else tol)
-        screened = len(self.chosen) == 0
-        if screened:
-            self._admit(bounds)
-        damping, previous, opening, converged = DAMPING, np.inf, np.inf, False
-        n_iter = 0
-        while n_iter < max_iter and not converged:
-            n_iter += 1
-            bound = np.append(bounds[self.chosen], 0.0)
-            objective = self.loss + bound @ np.abs(self.v)
-            # Separable classes drive the objective to zero, where a relative goal is never met.
-            goal = share * max(objective, 1e-3 * self.null_loss)
-            reused = self.model is not None
-            step, decrease = self._propose(bound, damping, goal)
-            opening = decrease if opening == np.inf else opening
-            stale = reused and decrease > max(goal, STALE * previous)
-            # Look outside early, so that no precision is spent on the wrong working set.
-            roughly_solved = 1e-4 * objective < decrease < 0.01 * opening
-            if not screened and (decrease <= goal or stale or roughly_solved):
-                screened, opening = True, 0.0
-                if self._admit(bounds):
-                    previous = opening = np.inf
-                    continue
-            converged = decrease <= goal
-            if stale:
-                self.model = None
-                step, decrease = self._propose(bound, damping, goal)
-            if not converged or not self.gram_limit or design.small:
-                length = self._advance(step, bound, objective, decrease)
-                damping = damping / 2 if length == 1 else min(4 * damping + DAMPING / 4, 1.0)
-            screened, previous = False, decrease
+        n_iter, converged = self._descend(
+            bounds, min(tol, POLISHED_TOL) if design.small else tol, max_iter
+        )
         coef = np.zeros(len(penalty))
         coef[self.chosen] = self.v[:-1] / design.std[self.chosen]
         return Solution(coef, self.v[-1] - coef @ design.shift, n_iter, converged)
+
+    def gram(self, columns: Indices) -> tuple[Floats, Floats]:
+        """Return ``design.gram`` of active columns at the solution, or within a nat of it."""
+        if self.model is None or self.rough or self.travelled > 1 or self.design.small:
+            return self.design.gram(columns, self.h, self.design.dtype)
+        places = np.searchsorted(self.chosen, columns)
+        return self.model.centre[places], self.model.gram[places].take(places, axis=1)
+
+    def _descend(self, bounds: Floats, tol: float, max_iter: int) -> tuple[int, bool]:
+        if len(self.chosen) == 0:
+            self._admit(bounds)
+        damping, previous, opening, self.rebuilds = DAMPING, np.inf, 0.0, 0
+        for n_iter in range(1, max_iter + 1):
+            bound = np.append(bounds[self.chosen], 0.0)
+            objective = self.loss + bound @ np.abs(self.v)
+            # Separable classes drive the objective to zero, where a relative goal is never met.
+            goal = 0.3 * tol * max(objective, 1e-3 * self.null_loss) + 1e-16 * len(self.y)
+            reused = self.model is not None
+            step, decrease = self._propose(bound, damping, goal)
+            if reused and decrease > max(goal, STALE * previous):
+                self.model, previous, opening = None, np.inf, 0.0
+                # Look outside first, so as not to rebuild for the wrong working set.
+                self.rebuilds += not self._admit(bounds)
+                continue
+            settled, previous, opening = decrease <= goal, decrease, opening or decrease
+            # Sweeps understate the decrease, and a small problem is polished: both go one further.
+            if not settled or self.model is None or self.design.small:
+                length = self._advance(step, bound, objective, decrease)
+                damping = damping / 2 if length == 1 else min(4 * damping + DAMPING / 2, 1.0)
+            handing_over = self.rough and not self._too_wide()
+            handing_over &= settled or decrease < CLOSE or n_iter > 20
+            # Look outside early too, so that no precision is spent on the wrong working set.
+            if settled or handing_over or 1e-4 * objective < decrease < 0.1 * opening:
+                gain = self._admit(bounds)
+                if settled and not gain and not handing_over:
+                    return n_iter, True
+                if handing_over and gain < 2:
+                    self.rough, self.model = False, None
+                previous, opening = (np.inf, 0.0) if gain else (previous, -1.0)
+        return max_iter, False
 
     def _evaluate(self, z: Floats) -> float:
         """Return the loss at logits z, and leave its derivatives in ``residual`` and ``h``."""
@@ -112,65 +129,76 @@ class Solver:
             z, self.tail, self.softplus, self.y, self.design.weight, self.residual, self.h
         )
 
-    def _admit(self, bounds: Floats) -> bool:
-        """Choose a new working set if any column outside it should move, and say whether so."""
-        moved = np.linalg.norm(self.residual - self.screened)
+    def _admit(self, bounds: Floats) -> float:
+        """Renew the working set if a column outside should move; return about what that gains."""
+        ceiling, moved = self.ceiling, np.linalg.norm(self.residual - self.screened)
         if moved > 0:
-            self.ceiling += moved * self.design.norm
+            ceiling += moved * self.design.norm
             self.screened[:] = self.residual
-        self.ceiling[self.chosen] = 0
-        outside = np.flatnonzero(self.ceiling > bounds)
-        self.ceiling[outside] = self._slopes(outside)
-        violated = (self.ceiling[outside] > bounds[outside]).any()
-        self.ceiling[self.chosen] = np.inf
-        if not violated:
-            return False
-        coef = np.zeros(len(bounds))
+        ceiling[self.chosen] = 0
+        outside = np.flatnonzero(ceiling > bounds)
+        ceiling[outside] = np.abs(self.design.dots(outside, self.residual))
+        ceiling[self.chosen] = np.inf
+        excess = np.maximum(ceiling[outside] - bounds[outside], 0)
+        if not excess.any():
+            return 0.0
+        coef, noise = np.zeros(len(bounds)), np.sqrt(self.h.sum())
         coef[self.chosen] = self.v[:-1]
-        doubtful = (self.ceiling > NEAR * bounds) & (coef == 0)
+        # A bound far below the gradient's noise is never safely out of reach.
+        level = np.where(coef == 0, np.maximum(NEAR * bounds - 0.1 * noise, 0), np.inf)
+        doubtful = ceiling > level
         doubtful[outside] = False
-        self.ceiling[doubtful] = self._slopes(np.flatnonzero(doubtful))
-        near = np.flatnonzero((self.ceiling > NEAR * bounds) & (coef == 0))
-        support = np.flatnonzero(coef)
+        ceiling[doubtful] = np.abs(self.design.dots(np.flatnonzero(doubtful), self.residual))
+        near, support = np.flatnonzero(ceiling > level), np.flatnonzero(coef)
         room = max(min(FIRST_SIZE, max(len(self.y) // 5, 50)), len(support))
-        ranked = near[np.argsort(bounds[near] / self.ceiling[near], kind="stable")]
+        ranked = near[np.argsort(bounds[near] / ceiling[near], kind="stable")]
         self.chosen = np.sort(np.concatenate([support, ranked[:room]]))
-        self.v, self.model = np.append(coef[self.chosen], self.v[-1]), None
-        return True
+        self.v, self.model, self.gradient = np.append(coef[self.chosen], self.v[-1]), None, None
+        return float(excess @ excess / (2 * noise**2))
 
-    def _slopes(self, columns: Indices) -> Floats:
-        return np.abs(self.design.dots(columns, self.residual))
+    def _too_wide(self) -> bool:
+        return isinstance(self.design, SparseDesign) and len(self.chosen) > SPARSE_GRAM_LIMIT
 
     def _gradient(self) -> Floats:
-        return np.append(self.design.dots(self.chosen, self.residual), self.residual.sum())
+        if self.gradient is None:
+            self.gradient = np.append(
+                self.design.dots(self.chosen, self.residual), self.residual.sum()
+            )
+        return self.gradient
 
     def _propose(self, bound: Floats, damping: float, goal: float) -> tuple[Floats, float]:
         """Return a Newton step on the working set, and the decrease that it should bring."""
         design, chosen = self.design, self.chosen
         reach = np.append(damping * design.reach[chosen], damping)
-        if isinstance(design, SparseDesign) and len(chosen) > self.gram_limit:
+        if isinstance(design, SparseDesign) and (self.rough or self._too_wide()):
             return minimise_by_sweeps(
                 design, chosen, self.residual, self.h, self.v, bound, reach, 0.02 * goal
             )
         if self.model is None:
-            self.model, self.gradient = GramModel(design, chosen, self.h), self._gradient()
-        return self.model.minimise(self.v, self.gradient, bound, reach, 1e-4 * goal)
+            sample = 15 * len(chosen) + 500
+            self.rough &= 2 * sample < len(self.h)
+            h = thin(self.h, sample) if self.rough else self.h
+            # Rebuilding again and again is the mark of valleys too narrow for single precision.
+            dtype = design.dtype if self.rebuilds < 4 else np.float64
+            self.model, self.travelled = GramModel(design, chosen, h, dtype), 0.0
+        return self.model.minimise(self.v, self._gradient(), bound, reach, 1e-4 * goal)
 
     def _advance(self, step: Floats, bound: Floats, objective: float, decrease: float) -> float:
         """Take as much of the step as lowers the objective, and return that share."""
-        moving = np.flatnonzero(step[:-1])
+        moving, before = np.flatnonzero(step[:-1]), self.gradient
         np.add(self.z, step[-1], out=self.trial)
         self.design.add(self.chosen[moving], step[moving], self.trial)
         rounding = 1e-14 * self.null_loss
         for length in 0.5 ** np.arange(60):
             self.loss = self._evaluate(self.trial)
             v = self.v + length * step
-            if self.loss + bound @ np.abs(v) <= objective - 0.1 * length * decrease + rounding:
+            fall = objective - self.loss - bound @ np.abs(v)
+            if fall >= 0.1 * length * decrease - rounding:
                 break
             self.trial += self.z
             self.trial /= 2
-        self.v, self.z, self.trial = v, self.trial, self.z
+        self.v, self.z, self.trial, self.gradient = v, self.trial, self.z, None
+        self.travelled += fall
         if self.model is not None:
-            before, self.gradient = self.gradient, self._gradient()
-            self.model.learn(length * step, self.gradient - before)
+            self.model.learn(length * step, self._gradient() - before)
         return float(length)
