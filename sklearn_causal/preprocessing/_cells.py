@@ -1,6 +1,7 @@
 """Read a column as numbers, labels or ids, however it was typed."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -19,7 +20,8 @@ def as_text(value: Any) -> str:
     """Spell a cell without its padding. A gap turns integers into floats, so 7.0 is '7'."""
     if isinstance(value, float | np.floating):
         return "" if np.isnan(value) else str(int(value) if value.is_integer() else value)
-    return (value.decode() if isinstance(value, bytes) else str(value)).strip()
+    text = value.decode() if isinstance(value, bytes) else str(value)
+    return unicodedata.normalize("NFC", text).strip()
 
 
 def fold(value: Any) -> str:
@@ -94,8 +96,8 @@ def respell(
 def _looks_numeric(text: list[str]) -> bool:
     if any(re.match(r"0\d", spelling) for spelling in text):  # a code, such as the site '006'
         return False
-    # Decimal commas and bounds count, so that they are refused and not taken for categories.
-    numeric = [as_number(re.sub(r"^[<>]=?|[,%]", "", spelling)) is not None for spelling in text]
+    # Commas and percent signs count, so that they are refused and not taken for categories.
+    numeric = [as_number(re.sub("[,%]", "", spelling)) is not None for spelling in text]
     return 2 * sum(numeric) > len(text) or not text
 
 

@@ -91,7 +91,8 @@ def start_untreated(
             f"{lacking.sum():,} of {len(start):,} subjects have no start, such as {example}. "
             "Their time zero can change the sign of the effect, so choose it with "
             "untreated_start: 'sample' draws from the other subjects' starts, a time is used for "
-            "all of them, and 'drop' leaves them out."
+            "all of them, and 'drop' leaves them out. If the sick are the ones who get treated, "
+            "the first two are biased: one start for all subjects is safer."
         )
     if arm is not None and (mixed := lacking & arm.isin(arm[~lacking].dropna()).to_numpy()).any():
         raise ValueError(

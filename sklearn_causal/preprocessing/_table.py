@@ -22,6 +22,11 @@ def to_series(values: Any, name: Any) -> pd.Series:
     if getattr(column.dtype, "time_zone", None):
         utc = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         return pd.Series(utc.to_numpy(), name=name).dt.tz_localize("UTC")
+    if column.dtype == nw.String and len(column):  # one Python string a spelling, not a row
+        text = column.fill_null("")
+        spellings = text.unique().to_list()
+        codes = text.replace_strict(spellings, list(range(len(spellings))), return_dtype=nw.Int32)
+        return pd.Series(spellings, name=name).take(codes.to_numpy()).reset_index(drop=True)
     series = pd.Series(column.to_numpy(), name=name)
     return series.astype("category") if column.dtype in (nw.Categorical, nw.Enum) else series
 

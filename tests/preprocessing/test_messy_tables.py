@@ -116,6 +116,13 @@ def test_ordered_arms_keep_their_order_and_ids_their_zeros():
     assert X["treatment"].max() == "drug" and list(X.index) == ["002", "010", "011"]
 
 
+def test_bands_are_categories_and_accents_have_one_spelling():
+    bands = CLEAN["id"].map({2: "<30", 10: "30-50", 11: ">50"})
+    site = ["Gen\u00e8ve", "Gene\u0300ve"] * 4
+    X, _ = pivot_visits(CLEAN.assign(age=bands, smoker=site), **ARGS)
+    assert list(X["age"]) == ["<30", "30-50", ">50"] and X["smoker"].nunique() == 1
+
+
 def test_what_is_left_out_is_counted_in_one_warning():
     table = CLEAN.assign(
         arm=CLEAN["arm"].mask(CLEAN["id"] == 11), day=CLEAN["day"].mask(CLEAN.index == 0)
