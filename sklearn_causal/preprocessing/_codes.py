@@ -114,6 +114,7 @@ def count_codes(
         )
 
     kept, index = np.ones(len(ids), dtype=bool), None
+    when: Floats
     if time is None:
         when, undated = np.arange(len(row), dtype=np.float64), np.zeros(len(row), dtype=bool)
         counted = (row >= 0) & ~table.repeated()
