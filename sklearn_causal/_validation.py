@@ -86,6 +86,16 @@ def one_against_rest(
     return classes, y == (classes[1:] if len(classes) == 2 else classes)[:, None]
 
 
+def table_columns(X: Any) -> NDArray[np.object_] | None:
+    """Return a table's column labels, unless they are only 0, 1, 2, ...
+
+    ``feature_names_in_`` leaves out labels that are numbers, as codes often are, and a key that
+    names such a column would then be taken for a position.
+    """
+    labels = list(getattr(X, "columns", []))
+    return None if labels == list(range(len(labels))) else np.fromiter(labels, dtype=object)
+
+
 @functools.lru_cache(maxsize=1)  # a search fits the same columns again and again
 def _numbered(n_features: int) -> NDArray[np.object_]:
     return np.array([f"x{j}" for j in range(n_features)], dtype=object)
@@ -201,6 +211,7 @@ def check_training_data(
     timing: Any = None,
 ) -> TrainingData:
     """Check the input of a classifier's ``fit``, and note its columns on the estimator."""
+    found = table_columns(X)
     X, labels = validate_data(estimator, X, y, **_matrix_rules(estimator))
     counts = check_sample_weight(sample_weight, X.shape[0])
     classes, indicators = one_against_rest(labels, counts)
@@ -215,7 +226,7 @@ def check_training_data(
             UserWarning,
             stacklevel=4,
         )
-    names = column_names(X.shape[1], getattr(estimator, "feature_names_in_", None), feature_names)
+    names = column_names(X.shape[1], found, feature_names)
     when = resolve_timing(timing, names)
     return TrainingData(X, classes, indicators, counts, weight, by_class, names, when)
 

@@ -194,7 +194,7 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
             In the order of the columns.
         """
         check_is_fitted(self)
-        names = self._names_ if input_features is None else input_features
+        names = list(map(str, self._names_)) if input_features is None else input_features
         return super().get_feature_names_out(names)
 
     def _get_support_mask(self) -> NDArray[np.bool_]:

@@ -73,7 +73,7 @@ def fit_lasso(
         *for_each_label(fit_one, data, n_jobs), strict=True
     )
     for y, solution, penalty in zip(data.labels, solutions, penalties, strict=True):
-        warn_of_trouble(data, y, [solution], penalty)
+        warn_of_trouble(data, y, [solution], penalty, stacklevel=5)
     coef, intercept, n_iter, _ = map(np.array, zip(*solutions, strict=True))
     return LassoFit(coef, intercept, np.array(alphas), n_iter, list(curvature), design.std)
 
@@ -111,14 +111,18 @@ def _automatic_alpha(
 
 
 def warn_of_trouble(
-    data: TrainingData, y: NDArray[np.bool_], solutions: list[Solution], penalty: Floats
+    data: TrainingData,
+    y: NDArray[np.bool_],
+    solutions: list[Solution],
+    penalty: Floats,
+    stacklevel: int,
 ) -> None:
     """Warn if the solver stopped short, or if unpenalised columns leave no finite optimum."""
     if not all(solution.converged for solution in solutions):
         warnings.warn(
             "The solver reached max_iter before it converged. Raise max_iter, tol or alpha.",
             ConvergenceWarning,
-            stacklevel=5,
+            stacklevel=stacklevel,
         )
     free = np.flatnonzero(penalty == 0)
     if len(free) == 0:
@@ -135,7 +139,7 @@ def warn_of_trouble(
             f"{list(data.names[culprits[:5]])}. Their coefficients have no finite optimum, so "
             "their size means nothing. Give them a small positive penalty.",
             ConvergenceWarning,
-            stacklevel=5,
+            stacklevel=stacklevel,
         )
 
 

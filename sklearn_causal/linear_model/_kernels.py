@@ -42,9 +42,12 @@ def logistic_terms(
 
 @_compiled
 def gram_sweeps(
-    H: Array, damping: Array, slope: Array, bound: Array, v: Array, n: int, share: float, eps: float
+    H: Array, damping: Array, slope: Array, bound: Array, v: Array, n: int, goal: float
 ) -> bool:
-    """Run up to n sweeps of coordinate descent in place; True if the last gained next to nothing."""
+    """Run up to n sweeps of coordinate descent in place, and say whether they converged.
+
+    A total gain below the goal would end the fit, so it is then pursued much further.
+    """
     total = 0.0
     for _ in range(n):
         gained = 0.0
@@ -61,7 +64,7 @@ def gram_sweeps(
                 for b in range(len(v)):
                     slope[b] += step * H[a, b]
         total += gained
-        if gained <= share * total + eps:
+        if gained <= (1e-3 * total if total > 4 * goal else 1e-6 * goal):
             return True
     return False
 

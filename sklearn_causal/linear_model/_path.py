@@ -109,7 +109,7 @@ def causal_lasso_path(
 
     paths = for_each_label(follow, data, n_jobs)
     for label, path, penalty in zip(data.labels, paths, last_penalties, strict=True):
-        warn_of_trouble(data, label, path, penalty)
+        warn_of_trouble(data, label, path, penalty, stacklevel=3)
     intercepts = np.array([[solution.intercept for solution in path] for path in paths])
     if len(paths) == 1:
         return grid, coefs[0].T, intercepts[0]

@@ -8,8 +8,6 @@ and it vanishes at the optimum.
 Vectors hold the working set's coefficients, then the intercept.
 """
 
-from typing import Any
-
 import numpy as np
 from scipy.linalg import blas, lapack
 
@@ -18,9 +16,13 @@ from ._design import Design, Floats, Indices, SparseDesign
 
 
 class GramModel:
-    """An explicit Gram matrix, kept up to date between rebuilds by BFGS updates."""
+    """An explicit Gram matrix, kept up to date between rebuilds by BFGS updates.
 
-    def __init__(self, design: Design, chosen: Indices, h: Floats, dtype: Any) -> None:
+    An exacting model works in double precision, and does not trust sweeps to find its minimum.
+    """
+
+    def __init__(self, design: Design, chosen: Indices, h: Floats, exacting: bool) -> None:
+        self.exacting, dtype = exacting, np.float64 if exacting else design.dtype
         centre, self.gram = design.gram(chosen, h, dtype)
         total, self.centre = h.sum(), np.append(centre, 0.0)
         self.H = np.zeros((len(self.centre), len(self.centre)))
@@ -31,7 +33,7 @@ class GramModel:
         np.fill_diagonal(self.H, np.abs(diagonal) + ridge + 1e-30)
 
     def minimise(
-        self, start: Floats, gradient: Floats, bound: Floats, reach: Floats, eps: float
+        self, start: Floats, gradient: Floats, bound: Floats, reach: Floats, goal: float
     ) -> tuple[Floats, float]:
         """Return the step to the model's minimum, and the decrease that it predicts."""
         initial = gradient - gradient[-1] * self.centre
@@ -40,36 +42,40 @@ class GramModel:
         )
         damping = reach * np.maximum(violation, 0)
         v, slope = start.copy(), initial.copy()
-        n_sweeps = max(10, len(v) // 8)  # about the cost of one factorisation
-        for _ in range(30):
-            if kernels.gram_sweeps(self.H, damping, slope, bound, v, n_sweeps, 1e-3, eps):
+        n_sweeps = max(20, len(v) // 8)  # about the cost of one factorisation
+        for attempt in range(30):
+            swept = kernels.gram_sweeps(self.H, damping, slope, bound, v, n_sweeps, goal)
+            if swept and (attempt > 0 or not self.exacting):
                 break
-            self._solve_on_support(damping, slope, bound, v)
+            for _ in range(len(v)):
+                if not self._solve_on_support(damping, slope, bound, v):
+                    break
         step = v - start
         decrease = bound @ (np.abs(start) - np.abs(v)) - step @ (initial + slope) / 2
         step[-1] -= self.centre @ step
         return step, decrease
 
-    def _solve_on_support(self, damping: Floats, slope: Floats, bound: Floats, v: Floats) -> None:
-        """Jump along the narrow valleys in which coordinate descent crawls, in place."""
-        support = np.flatnonzero(v)
+    def _solve_on_support(self, damping: Floats, slope: Floats, bound: Floats, v: Floats) -> bool:
+        """Jump along the valleys in which sweeps crawl, in place; True if the support shrank."""
+        support = np.flatnonzero((v != 0) | (bound == 0))
         block = self.H[support].take(support, axis=1)
         block.flat[:: len(support) + 1] += damping[support]
         old, cost = v[support], bound[support]
         _, direction, failed = lapack.dposv(block.T, -slope[support] - np.copysign(cost, old))
         if failed:
-            return
-        blocked = (direction * old < 0) & (cost > 0)
-        first_zero = np.min(-old[blocked] / direction[blocked], initial=1.0)
-        for length in (*(t for t in (1, 0.5, 0.2, 0.05) if t > first_zero), first_zero):
-            new = old + length * direction
-            new[blocked & (new * old <= 0)] = 0
+            return False
+        zero_at = np.full(len(old), np.inf)
+        np.divide(-old, direction, out=zero_at, where=(direction * old < 0) & (cost > 0))
+        safe = zero_at.min(initial=1.0)
+        for length in (*(t for t in (1, 0.5, 0.2, 0.05) if t > safe), safe):
+            new = np.where(zero_at <= length, 0.0, old + length * direction)
             move = new - old
             if move @ (slope[support] + block @ move / 2) < cost @ (np.abs(old) - np.abs(new)):
                 step = np.zeros(len(v))
                 step[support], v[support] = move, new
                 slope += self.H @ step + damping * step
-                return
+                return bool(safe < 1)
+        return False
 
     def learn(self, step: Floats, change: Floats) -> None:
         """Make the matrix agree with the change of gradient that a step brought."""

@@ -53,7 +53,7 @@ class Solver:
 
     def __init__(self, design: Design, y: NDArray[np.bool_], *, path: bool = False) -> None:
         self.design, self.y = design, y.astype(np.float64)
-        self.rough = not path and not design.small
+        self.path, self.rough = path, not path and not design.small
         self.z, self.trial, self.tail, self.softplus, self.residual, self.h = np.empty((6, len(y)))
         self.chosen: Indices = np.arange(0)
         self.v = np.log([design.weight @ y / (design.weight @ ~y)])
@@ -62,7 +62,6 @@ class Solver:
         self.model: GramModel | None = None
         self.gradient: Floats | None = None
         self.travelled = 0.0  # the decrease since the Gram matrix was built
-        self.rebuilds = 0  # of a Gram matrix gone stale, in this solve
         # For each column, a number that |gradient| did not exceed at the residual last screened.
         self.ceiling = np.full(len(design.std), np.inf)
         self.screened = self.residual.copy()
@@ -81,7 +80,7 @@ class Solver:
 
     def gram(self, columns: Indices) -> tuple[Floats, Floats]:
         """Return ``design.gram`` of active columns at the solution, or within a nat of it."""
-        if self.model is None or self.rough or self.travelled > 1 or self.design.small:
+        if self.model is None or self.rough or self.design.small:
             return self.design.gram(columns, self.h, self.design.dtype)
         places = np.searchsorted(self.chosen, columns)
         return self.model.centre[places], self.model.gram[places].take(places, axis=1)
@@ -89,7 +88,9 @@ class Solver:
     def _descend(self, bounds: Floats, tol: float, max_iter: int) -> tuple[int, bool]:
         if len(self.chosen) == 0:
             self._admit(bounds)
-        damping, previous, opening, self.rebuilds = DAMPING, np.inf, 0.0, 0
+        # The predicted decreases of the step before, and of the first on this working set.
+        previous, opening = np.inf, 0.0
+        damping, rate = DAMPING, 0.0
         for n_iter in range(1, max_iter + 1):
             bound = np.append(bounds[self.chosen], 0.0)
             objective = self.loss + bound @ np.abs(self.v)
@@ -97,14 +98,20 @@ class Solver:
             goal = 0.3 * tol * max(objective, 1e-3 * self.null_loss) + 1e-16 * len(self.y)
             reused = self.model is not None
             step, decrease = self._propose(bound, damping, goal)
-            if reused and decrease > max(goal, STALE * previous):
+            if 0 < previous < np.inf:
+                rate = min(decrease / previous, 0.95)
+            # Sweeps see only the first term of a geometric series.
+            settled = decrease <= goal * (1 - rate if self.model is None else 1)
+            # An old matrix must not have the last word: it may overstate the curvature.
+            outdated = self.travelled > (0.05 * objective if self.path else 1.0)
+            if reused and (outdated if settled else decrease > STALE * previous):
                 self.model, previous, opening = None, np.inf, 0.0
                 # Look outside first, so as not to rebuild for the wrong working set.
-                self.rebuilds += not self._admit(bounds)
+                self._admit(bounds)
                 continue
-            settled, previous, opening = decrease <= goal, decrease, opening or decrease
-            # Sweeps understate the decrease, and a small problem is polished: both go one further.
-            if not settled or self.model is None or self.design.small:
+            previous, opening = decrease, opening or decrease
+            # The last step adds digits, but a path would pay for it at every alpha.
+            if not (settled and self.path) or self.model is None or self.design.small:
                 length = self._advance(step, bound, objective, decrease)
                 damping = damping / 2 if length == 1 else min(4 * damping + DAMPING / 2, 1.0)
             handing_over = self.rough and not self._too_wide()
@@ -178,10 +185,10 @@ class Solver:
             sample = 15 * len(chosen) + 500
             self.rough &= 2 * sample < len(self.h)
             h = thin(self.h, sample) if self.rough else self.h
-            # Rebuilding again and again is the mark of valleys too narrow for single precision.
-            dtype = design.dtype if self.rebuilds < 4 else np.float64
-            self.model, self.travelled = GramModel(design, chosen, h, dtype), 0.0
-        return self.model.minimise(self.v, self._gradient(), bound, reach, 1e-4 * goal)
+            # Unpenalised columns can follow valleys that single precision would fill in.
+            exacting = np.count_nonzero(bound[:-1] < 1e-5 * np.sqrt(h.sum())) > 1
+            self.model, self.travelled = GramModel(design, chosen, h, exacting), 0.0
+        return self.model.minimise(self.v, self._gradient(), bound, reach, goal)
 
     def _advance(self, step: Floats, bound: Floats, objective: float, decrease: float) -> float:
         """Take as much of the step as lowers the objective, and return that share."""
@@ -199,6 +206,6 @@ class Solver:
             self.trial /= 2
         self.v, self.z, self.trial, self.gradient = v, self.trial, self.z, None
         self.travelled += fall
-        if self.model is not None:
+        if self.model is not None and before is not None:
             self.model.learn(length * step, self._gradient() - before)
         return float(length)

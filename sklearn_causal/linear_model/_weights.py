@@ -22,7 +22,7 @@ class Penalty(NamedTuple):
 
 
 def detect(data: TrainingData, method: Any, n_jobs: int | None) -> tuple[Floats, Floats]:
-    """Return causal scores and their deviations, a row for each label. Class weights play no part."""
+    """Return causal scores and their deviations, a row for each label, without class weights."""
     from ..detection import score_columns  # late: a fit with given weights needs none of it
 
     options = {"method": method, "timing": data.timing, "sample_weight": data.counts}

@@ -1,0 +1,32 @@
+"""Timing at equal accuracy, for the lasso's benchmarks. It needs only NumPy."""
+
+import time
+
+import numpy as np
+
+
+def seconds(function, *args, repeats=3):
+    """Return the least CPU time of a few calls."""
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        function(*args)
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+def objectives(problem, coefs, intercepts):
+    X, y, c, alphas = problem
+    margins = (X @ coefs.T + intercepts).T * np.where(y, 1, -1)
+    return np.logaddexp(0, -margins).mean(axis=1) + alphas * (np.abs(coefs) @ c)
+
+
+def fastest_passing(fit, tolerances, problem, best):
+    """Time ``fit`` at the first tolerance that comes within 1e-6 of the best objectives."""
+    for tol in tolerances:
+        coefs, intercepts = fit(tol)
+        if len(coefs) == len(best) and all(
+            objectives(problem, coefs, intercepts) <= best * 1.000001
+        ):
+            return seconds(fit, tol, repeats=2)
+    return np.inf

@@ -1,0 +1,69 @@
+"""The automatic alpha, and the rule from causal scores to penalty weights."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit
+from sklearn.metrics import roc_auc_score
+
+from sklearn_causal import CausalLassoClassifier, causal_lasso_path
+from sklearn_causal.linear_model._penalty import automatic_alpha, weights_from_scores
+
+SCORES = np.linspace(0, 1, 21)
+
+
+def sample(n, intercept=0.0, p=30):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, p))
+    return X, rng.random(n) < expit(X[:, :4] @ [1.2, -1, 0.8, 0.5] + intercept)
+
+
+def with_scores(scores, **options):
+    return CausalLassoClassifier(detector=lambda X, y: np.asarray(scores), **options)
+
+
+@pytest.mark.parametrize("strength", [0.3, 1, 5, "paper"])
+def test_a_likelier_cause_pays_less(strength):
+    weights = weights_from_scores(SCORES, 1000, strength)
+    assert np.all(np.diff(weights) <= 0) and weights[0] > weights[-1] >= 0
+
+
+def test_the_papers_rule_is_one_minus_the_score():
+    model = with_scores(SCORES, causal_strength="paper").fit(*sample(200, p=21))
+    assert_allclose(model.penalty_weights_, [1 - SCORES])
+
+
+@pytest.mark.parametrize("n", [200, 20_000])
+def test_no_strength_or_no_knowledge_gives_the_plain_lasso(n):
+    X, y = sample(n, p=21)
+    plain = CausalLassoClassifier(penalty_weights=np.ones(21)).fit(X, y).coef_
+    assert_allclose(with_scores(SCORES, causal_strength=0).fit(X, y).coef_, plain)
+    assert_allclose(with_scores(np.linspace(0.42, 0.58, 21)).fit(X, y).coef_, plain, atol=0.05)
+
+
+@pytest.mark.parametrize("n", [1000, 50_000])
+def test_strength_pushes_an_effect_out_at_any_size(n):
+    X, y = sample(n, p=5)
+    X[:, 4] += y
+    models = [with_scores([0.9] * 4 + [0.05], causal_strength=s) for s in (0, 0.3, 1, 3)]
+    effect = [model.fit(X, y).coef_[0, 4] for model in models]
+    assert effect[0] > effect[1] > effect[2] >= effect[3] == 0
+    assert effect[2] < effect[0] / 3
+
+
+@pytest.mark.parametrize(("n", "intercept"), [(100, 0), (3000, 0), (10_000, -6)])
+def test_the_automatic_alpha_is_nearly_the_best_for_prediction(n, intercept):
+    X, y = sample(n + 20_000, intercept)
+    ones = np.ones(30)
+    model = CausalLassoClassifier(penalty_weights=ones).fit(X[:n], y[:n])
+    coefs = causal_lasso_path(X[:n], y[:n], alphas=12, penalty_weights=ones)[1]
+    best = max(roc_auc_score(y[n:], X[n:] @ coef) for coef in coefs.T)
+    assert roc_auc_score(y[n:], model.decision_function(X[n:])) > best - 0.015
+
+
+def test_the_automatic_alpha_follows_the_evidence_not_the_class_weights():
+    y, ones = np.arange(1000) < 100, np.ones(1000)
+    alpha = automatic_alpha(y, ones, ones, 30)
+    assert automatic_alpha(y, 4 * ones, 4 * ones, 30) == pytest.approx(alpha / 2)
+    assert automatic_alpha(y, ones, 4 * ones, 30) == pytest.approx(alpha)
+    assert automatic_alpha(~y, ones, ones, 30) == pytest.approx(alpha)
