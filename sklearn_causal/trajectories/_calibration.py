@@ -1,0 +1,181 @@
+"""From held-out errors to the blend of the two models, and to uncertainty that can be trusted."""
+
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+from scipy import stats
+from scipy.optimize import minimize, nnls
+from scipy.special import ndtr, softmax
+
+from ._splines import Floats
+
+# The log of each variance term's multiplier before any data, and how far the data may move it.
+_PRIOR = np.log([0.2, 0.7, 3.0, 1.0])
+_PRIOR_WIDTH = np.array([3.0, 1.0, 0.7, 1.0])
+_TAIL = 5  # degrees of freedom
+_PSEUDO_SUBJECTS = 10  # the weight of a Student's t beside the held-out errors
+_RARITY = 0.5
+SCORES = np.linspace(-6, 6, 241)
+
+
+class Parts(NamedTuple):
+    """The models' forecasts of one outcome, standardised; the last axes are (n, times)."""
+
+    network: Floats
+    departures: Floats  # of the members from their mean; the squares sum to their variance
+    variance: Floats  # the networks' own estimate of what they cannot explain
+    novelty: Floats
+    linear: Floats
+    linear_departures: Floats
+    gap_variance: Floats
+    odds: Floats  # of this treatment for this subject, against the average subject
+    usual: Floats  # the mean squared held-out error at this time
+
+
+class Calibration(TypedDict):
+    """How to blend one outcome's forecasts, and how wrong they are then."""
+
+    weight: float  # of the networks
+    multipliers: Floats  # of the variance terms, then of the linear model's
+    quantiles: Floats  # of the standardised error, at the normal scores SCORES
+    noise: float  # the variance of a measurement
+    lasting: float  # the errors' correlation at any lag ...
+    fading: float  # ... and the part of it that fades ...
+    memory: float  # ... over this share of the course
+
+
+class Blend(NamedTuple):
+    """A calibrated forecast. Its variance is the sum of the other three, the first squared."""
+
+    mean: Floats
+    departures: Floats  # epistemic, and comparable between treatments
+    novel: Floats  # epistemic
+    unexplained: Floats
+
+    @property
+    def epistemic(self) -> Floats:
+        """The variance that more subjects would remove."""
+        return np.sum(self.departures**2, axis=0) + self.novel
+
+    @property
+    def total(self) -> Floats:
+        """The variance of the outcome as it will be measured."""
+        return self.epistemic + self.unexplained
+
+
+def blend_weight(network: Floats, linear: Floats, y: Floats) -> float:
+    """Return the networks' share: its posterior mean, so that a few subjects cannot swing it."""
+    grid = np.linspace(0, 1, 201)
+    seen = ~np.isnan(y)
+    gap, miss = (np.where(seen, part - linear, 0) for part in (network, y))
+    curvature, slope = np.sum(gap**2, axis=1), np.sum(gap * miss, axis=1)
+    if (total := curvature.sum()) == 0:
+        return 0.5
+    best = slope.sum() / total
+    n = seen.any(1).sum()
+    # The sandwich error counts subjects, not visits.
+    error = np.sqrt(np.sum((slope - best * curvature) ** 2)) / total * (1 + 3 / n) + 1e-4
+    return float(softmax(-0.5 * ((grid - best) / error) ** 2 + _LEAN * (1 - grid)) @ grid)
+
+
+_LEAN = 1.0  # the prior's preference for the linear model
+
+
+def blend(parts: Parts, weight: float, multipliers: Floats) -> Blend:
+    """Combine the forecasts and their variance terms."""
+    usual, learned, spread, novel, linear = multipliers
+    rarity = np.clip(parts.odds, 1e-3, 1) ** -_RARITY
+    unexplained = usual * parts.usual + learned * parts.variance
+    departures = [
+        parts.departures * (weight * np.sqrt(spread * rarity)),
+        parts.linear_departures * ((1 - weight) * np.sqrt(linear)),
+    ]
+    return Blend(
+        mean=weight * parts.network + (1 - weight) * parts.linear,
+        departures=np.concatenate(departures),
+        novel=novel * parts.novelty * rarity * unexplained,
+        unexplained=unexplained + (1 - weight) * linear * parts.gap_variance,
+    )
+
+
+def _error_quantiles(z: Floats, n_subjects: int) -> Floats:
+    """Return quantiles of the errors pooled with a Student's t, which supplies the far tails."""
+    student = stats.t.ppf(ndtr(SCORES), _TAIL)
+    mass = stats.norm.pdf(SCORES)
+    points = np.concatenate([z, student * np.sqrt(0.6 + 1 / np.sqrt(n_subjects))])
+    mass = np.append(np.full(len(z), n_subjects / len(z)), _PSEUDO_SUBJECTS * mass / mass.sum())
+    order = np.argsort(points)
+    below = (np.cumsum(mass[order]) - mass[order] / 2) / mass.sum()
+    # The last term keeps the quantiles strictly increasing where errors are tied.
+    return np.interp(ndtr(SCORES), below, points[order]) + 1e-6 * SCORES
+
+
+def _autocorrelation(z: Floats, positions: Floats) -> tuple[float, float, float, float]:
+    """Fit ``lasting + fading * exp(-lag / memory)``; also return that of neighbouring visits."""
+    order = np.argsort(np.where(np.isnan(z), 2, positions), axis=1)
+    z, positions = (np.take_along_axis(part, order, 1) for part in (np.clip(z, -3, 3), positions))
+    first, second = np.triu_indices(min(z.shape[1], 40), 1)
+    product = z[:, first] * z[:, second] / (np.nanmean(z**2) + 1e-12)
+    seen = ~np.isnan(product)
+    if seen.sum() < 10:
+        return 0.25, 0.25, 1.0, 0.5
+    lag = (positions[:, second] - positions[:, first])[seen]
+    fits = [
+        (*nnls(np.column_stack([np.ones_like(lag), np.exp(-lag / memory)]), product[seen]), memory)
+        for memory in (0.1, 0.2, 0.4, 0.8)
+    ]
+    shares, _, memory = min(fits, key=lambda fit: fit[1])
+    lasting, fading = shares / max(shares.sum(), 1)
+    return lasting, fading, memory, min(abs(np.nanmean(product[:, second - first == 1])), 1)
+
+
+def calibrate(parts: Parts, weight: float, y: Floats, positions: Floats) -> Calibration:
+    """Scale the variance terms to fit the errors on ``y``, of subjects that no model saw."""
+    seen = ~np.isnan(y)
+    n_subjects = int(seen.any(1).sum())
+    cells = Parts(*(np.broadcast_to(p, (*p.shape[:-2], *y.shape))[..., seen] for p in parts))
+    cells = cells._replace(linear_departures=np.linalg.norm(cells.linear_departures, axis=0)[None])
+    error = y[seen] - blend(cells, weight, np.ones(5)).mean
+    worth = np.sqrt(n_subjects / len(error))  # of a visit, since a subject's are correlated
+
+    def loss(log_multipliers: Floats) -> float:
+        variance = blend(cells, weight, np.append(np.exp(log_multipliers), 1)).total + 1e-12
+        misfit = np.log(variance) + (_TAIL + 1) * np.log1p(error**2 / variance / (_TAIL - 2))
+        return worth * misfit.sum() + np.sum(((log_multipliers - _PRIOR) / _PRIOR_WIDTH) ** 2)
+
+    fitted = minimize(loss, _PRIOR, bounds=[(-15, 8)] * len(_PRIOR)).x
+    multipliers = np.append(np.exp(fitted), 1)
+    z = error / np.sqrt(blend(cells, weight, multipliers).total + 1e-12)
+    size = (np.sum(np.minimum(z**2, 36)) + 1) / (len(z) + 1)
+    standardised = np.full(y.shape, np.nan)
+    standardised[seen] = z = z / np.sqrt(size)
+    # Few subjects flatter a scale that was fitted to them. Novelty multiplies a scaled term.
+    size *= 1 + 4 / n_subjects
+    multipliers *= [size, size, size, 1, size]
+    lasting, fading, memory, neighbours = _autocorrelation(standardised, positions)
+    floor = np.quantile(blend(cells, weight, multipliers).unexplained, 0.2)
+    return Calibration(
+        weight=weight,
+        multipliers=multipliers,
+        quantiles=_error_quantiles(z, n_subjects),
+        noise=float((1 - neighbours) * floor),
+        lasting=float(lasting),
+        fading=float(fading),
+        memory=float(memory),
+    )
+
+
+def effect_variance(treated: Blend, baseline: Blend, noise: float, contrast: Floats) -> Floats:
+    """Return the variance of a subject's own noise-free effect.
+
+    What the history leaves unknown about a subject acts under both treatments, but no data can
+    show how alike, since no subject has both. The correlation is taken as ``_SHARED``, rising to 1
+    as the ``contrast`` between the treatments falls to 0.
+    """
+    one, other = (np.maximum(arm.unexplained - noise, 0) for arm in (treated, baseline))
+    unknown = one + other - 2 * (1 - contrast * (1 - _SHARED)) * np.sqrt(one * other)
+    spread = np.sum((treated.departures - baseline.departures) ** 2, axis=0)
+    return spread + contrast * (treated.novel + baseline.novel) + np.maximum(unknown, 0)
+
+
+_SHARED = 0.25

@@ -1,0 +1,157 @@
+"""From a cohort in the user's units to the unit-free inputs of the models."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._curves import Curves, evidence, fit_curves, posterior_mean
+from ._splines import Floats, basis, choose_knots, position
+
+_CURVE_SUBJECTS = 1000  # enough for a covariance between two dozen knots
+_LINEAR_RANGE = 5  # standard deviations; beyond them a value counts by its logarithm
+_WHITE, _WHITE_NOISE = 0.003, 30
+_CHUNK_CELLS = 2_000_000
+
+
+class Cohort(NamedTuple):
+    """What is known of each subject at time zero; NaN where not measured."""
+
+    static: Floats  # (n, static columns), categories one-hot
+    values: Floats  # (n, visits, variables)
+    times: Floats  # (n, visits)
+
+    def take(self, rows: slice | NDArray[np.intp]) -> "Cohort":
+        """Select subjects."""
+        return Cohort(*(part[rows] for part in self))
+
+
+class Features(NamedTuple):
+    """A cohort as the models see it."""
+
+    summary: Floats  # (n, d): the static columns, then each variable's curve at the knots
+    whitened: Floats  # (n, d): the same with each curve whitened
+    unknown: Floats  # (n, d): from 0 to 1, how far each entry of the summary is a guess
+    values: Floats  # (n, visits, variables), standardised
+    positions: Floats  # (n, visits), from 0 to 1
+    weights: Floats  # (n, visits, knots), which interpolate each visit
+    curves: Floats  # (n, variables, knots), on the scale of the values
+    gram: Floats  # (n, variables, knots, knots): the curves' normal equations
+    moment: Floats  # (n, variables, knots)
+
+
+class Scaling(TypedDict):
+    """What :func:`featurise` learned from the training cohort. Pairs are (centre, spread)."""
+
+    static: Floats
+    values: Floats
+    knots: Floats
+    curves: Curves
+    fitted: Floats
+    whitening: Floats  # (variables, knots, knots)
+
+
+def centre_and_spread(x: Floats) -> Floats:
+    """Locate each column, skipping gaps, so that one wild value does not flatten the rest."""
+    result = np.repeat([[0.0], [np.inf]], x.shape[1], axis=1)  # a column never seen has no say
+    for j, column in enumerate(x.T):
+        if (column := column[~np.isnan(column)]).size:
+            low, high = np.quantile(column, [0.02, 0.98])
+            if high > low:
+                column = np.clip(column, 2 * low - high, 2 * high - low)
+            varies = np.ptp(column) > 1e-12 * np.abs(column).max()
+            result[:, j] = column.mean(), column.std() if varies else np.inf
+    return result
+
+
+def standardise(x: Floats, scale: Floats) -> Floats:
+    """Centre and scale, and compress the far tails."""
+    return _compress((x - scale[0]) / scale[1])
+
+
+def _compress(z: Floats) -> Floats:
+    near = np.clip(z, -_LINEAR_RANGE, _LINEAR_RANGE)
+    return near + np.sign(z) * np.log1p(np.abs(z - near))
+
+
+def chunks(n: int, cells_a_row: int) -> Iterator[slice]:
+    """Split rows so that the work arrays stay small whatever n is."""
+    size = int(np.clip(_CHUNK_CELLS // max(cells_a_row, 1), 1, 512))
+    return (slice(start, start + size) for start in range(0, n, size))
+
+
+def _whitening(curves: Floats, noise: Floats) -> Floats:
+    """Return maps that even out the directions in which (variables, n, knots) curves vary.
+
+    In precise records the small directions carry the dynamics; in noisy ones they are left small.
+    """
+    variance, axes = np.linalg.eigh(curves.mT @ curves / curves.shape[1])
+    gain = (np.abs(variance) + _WHITE + _WHITE_NOISE * noise[:, None]) ** -0.5
+    gain /= np.sqrt(np.mean(variance * gain**2, axis=1, keepdims=True) + 0.01)
+    return (axes * gain[:, None]) @ axes.mT
+
+
+def fit_scaling(cohort: Cohort) -> Scaling:
+    """Learn the scales, the history's knots and the cohort's curves."""
+    n, n_visits, n_variables = cohort.values.shape
+    values = centre_and_spread(cohort.values.reshape(n * n_visits, n_variables))
+    times = cohort.times[~np.isnan(cohort.values).all(2)]
+    most = int(np.clip(min(160 / max(n_variables, 1), 2 * len(times) / n + 3), 4, 24))
+    knots = choose_knots(times, most) if times.size else np.zeros(1)
+    sample = cohort.take(slice(_CURVE_SUBJECTS))
+    scaled = standardise(sample.values, values)
+    weights = basis(position(sample.times, knots), len(knots))
+    curves = fit_curves(scaled, weights)
+    fitted = posterior_mean(curves, *evidence(scaled, weights)).reshape(len(scaled), -1)
+    # The floor keeps a knot that hardly varies, or is rarely measured, from being magnified.
+    spread = np.maximum(fitted.std(0), 0.05)
+    centre = fitted.mean(0)
+    by_variable = ((fitted - centre) / spread).reshape(len(fitted), n_variables, len(knots))
+    return Scaling(
+        static=centre_and_spread(cohort.static),
+        values=values,
+        knots=knots,
+        curves=curves,
+        fitted=np.stack([centre, spread]),
+        whitening=_whitening(by_variable.transpose(1, 0, 2), curves["noise"]),
+    )
+
+
+def featurise(cohort: Cohort, scaling: Scaling) -> Features:
+    """Compute each subject's features, from their own row alone."""
+    n = len(cohort.static)
+    static = standardise(cohort.static, scaling["static"])
+    values = standardise(cohort.values, scaling["values"])
+    positions = position(cohort.times, scaling["knots"])
+    weights = basis(positions, len(scaling["knots"]))
+    gram, moment = evidence(values, weights)
+    curves = posterior_mean(scaling["curves"], gram, moment)
+    fitted = standardise(curves.reshape(n, -1), scaling["fitted"])
+    unmeasured = np.maximum(1 - np.diagonal(gram, axis1=2, axis2=3), 0) ** 2
+    white = (fitted.reshape(moment.shape)[:, :, None] @ scaling["whitening"]).reshape(n, -1)
+    return Features(
+        summary=np.hstack([np.nan_to_num(static), fitted]),
+        whitened=np.hstack([np.nan_to_num(static), _compress(white)]),
+        unknown=np.hstack([np.isnan(static), unmeasured.reshape(n, -1)]),
+        values=values,
+        positions=positions,
+        weights=weights,
+        curves=curves,
+        gram=gram,
+        moment=moment,
+    )
+
+
+def cells_a_row(cohort: Cohort, scaling: Scaling) -> int:
+    """Count the floats in the largest work array of one subject."""
+    _, n_visits, n_variables = cohort.values.shape
+    return cohort.static.shape[1] + (n_visits + 24) * (n_variables * len(scaling["knots"]) + 100)
+
+
+def summaries(cohort: Cohort, scaling: Scaling) -> tuple[Floats, Floats]:
+    """Return ``summary`` and ``unknown`` for a cohort of any size."""
+    rows = chunks(len(cohort.static), cells_a_row(cohort, scaling))
+    parts = (featurise(cohort.take(part), scaling) for part in rows)
+    summary, unknown = zip(*((part.summary, part.unknown) for part in parts), strict=True)
+    return np.vstack(summary), np.vstack(unknown)

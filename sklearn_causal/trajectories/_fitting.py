@@ -1,0 +1,196 @@
+"""The whole fit, on arrays: scales, networks, last layers, the linear model and calibration."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from .._training import load_weights, saved_weights
+from ._calibration import blend, blend_weight, calibrate
+from ._encoder import as_record
+from ._ensemble import Trial, follow, hold_out, train_ensemble
+from ._features import Cohort, cells_a_row, chunks, featurise, fit_scaling, summaries
+from ._forecast import AtKnots, Model, between_knots
+from ._kernel import fit_last_layers
+from ._linear import column_kinds, fit_linear, variance_of_gaps
+from ._network import Architecture, Network
+from ._outcomes import at_knots, cohort_mean, fit_outcome_scale
+from ._overlap import fit_assignment, propensity
+from ._splines import Floats, basis, nearness
+from ._treatments import Treatments, encode
+
+_CLOSED_FORM_SUBJECTS = 3_000  # for the last layers; with more, the networks need no help
+_LINEAR_SUBJECTS = 10_000
+_GAPPY = 0.05
+
+
+def _canonical_order(cohort: Cohort, given: Floats, y: Floats) -> np.ndarray[Any, Any]:
+    """Sort subjects by their values, so that the order of the user's rows changes nothing."""
+    parts = [part.reshape(len(y), -1) for part in (*cohort, given, y)]
+    return np.lexsort([column for part in parts for column in part.T[-64:]])
+
+
+def _brownian_paths(network: Network, rng: np.random.Generator) -> Floats:
+    """Draw mirrored pairs of paths: one pair gives the mean of a small diffusion."""
+    sizes = network.sizes
+    pairs = int(np.clip(200 * sizes["diffusion"], 1, 16))
+    noise = rng.standard_normal((pairs, network.steps, sizes["members"], sizes["latent"]))
+    return np.concatenate([noise, -noise]) if sizes["diffusion"] else noise
+
+
+def fit_model(
+    cohort: Cohort,
+    treatments: Treatments | None,
+    given: Floats,
+    y: Floats,
+    times: Floats,
+    own: list[int],
+    *,
+    shape: dict[str, Any],
+    n_knots: int | None,
+    rng: np.random.Generator,
+    **training: Any,
+) -> tuple[Model, int]:
+    """Fit everything, and return it with the number of updates made.
+
+    Parameters
+    ----------
+    cohort : Cohort
+        Subjects with at least one measured outcome each.
+    treatments : Treatments or None
+    given : ndarray of shape (n,)
+        Doses, or indices of arms.
+    y : ndarray of shape (n, visits, outcomes)
+    times : ndarray of shape (n, visits)
+    own : list of int
+        Each outcome's place among the history's variables, or -1.
+    shape : dict
+        The entries of :class:`Architecture` that the user sets.
+    n_knots : int or None
+    rng : numpy.random.Generator
+    **training
+        Passed to :func:`train_ensemble`.
+    """
+    order = _canonical_order(cohort, given, y)[rng.permutation(len(y))]
+    cohort, given = cohort.take(order), given[order]
+    outcomes, y, positions = fit_outcome_scale(y[order], times[order], n_knots)
+    trial = Trial(cohort, encode(treatments, given), y, positions)
+    scaling = fit_scaling(cohort)
+    summary, unknown = summaries(cohort.take(slice(_LINEAR_SUBJECTS)), scaling)
+    n_static, curves = cohort.static.shape[1], scaling["curves"]["mean"].shape
+    gappiness = float(unknown[:, n_static:].mean()) if curves[0] and curves[1] > 1 else 0.0
+    sizes: Architecture = {
+        **shape,  # type: ignore[typeddict-item]
+        "refinements": 2 * (gappiness > _GAPPY),
+        "n_summary": summary.shape[1],
+        "n_variables": curves[0],
+        "n_history_knots": curves[1],
+        "n_code": trial.code.shape[1],
+        "n_knots": len(outcomes["knots"]),
+        "n_outcomes": y.shape[2],
+    }
+    network = Network(sizes, rng)
+    held = hold_out(y, sizes["members"], rng)
+    updates = train_ensemble(network, trial, scaling, held, gappiness, rng=rng, **training)
+
+    assignment = None
+    if treatments is not None and len(treatments["arms"]) != 1:
+        assignment = fit_assignment(summary, given[: len(summary)], len(treatments["arms"]))
+    model = Model(
+        scaling=scaling,
+        outcomes=outcomes,
+        own=own,
+        architecture=sizes,
+        weights=saved_weights(network),
+        brownian=_brownian_paths(network, rng),
+        last_layers=[],
+        linear=[],
+        usual_gaps=unknown.mean(0),
+        assignment=assignment,
+        usual_error=np.empty(0),
+        calibration=[],
+        outcome_correlation=np.empty(0),
+        seed=int(rng.integers(2**63)),
+    )
+    rows = np.flatnonzero(held[:, :_CLOSED_FORM_SUBJECTS].any(0))
+    networks = _add_last_layers(model, trial.take(slice(_CLOSED_FORM_SUBJECTS)), held)
+    gaps = unknown - model["usual_gaps"]
+    linear = _add_linear(model, trial.take(slice(_LINEAR_SUBJECTS)), summary, gaps, rows, rng)
+    odds = np.ones(len(rows))
+    if assignment is not None:
+        odds = propensity(assignment, summary[rows], given[rows])[1]
+    members, variance, novelty = (part[:, rows] for part in networks)
+    held_out = AtKnots(
+        members=members,
+        counted=held[:, rows],
+        variance=variance,
+        novelty=novelty,
+        linear=linear,
+        gap_variance=np.stack([variance_of_gaps(m, gaps[rows]) for m in model["linear"]], -1),
+        odds=odds,
+    )
+    _add_calibration(model, held_out, y[rows], positions[rows])
+    return model, updates
+
+
+def _add_last_layers(
+    model: Model, trial: Trial, held: np.ndarray[Any, Any]
+) -> tuple[Floats, Floats, Floats]:
+    """Fit the last layers; return each member's corrected mean, its variance and the novelty."""
+    network = load_weights(Network(model["architecture"]), model["weights"])
+    n_knots, parts = model["architecture"]["n_knots"], []
+    for rows in chunks(len(trial.y), cells_a_row(trial.cohort, model["scaling"])):
+        record = as_record(featurise(trial.cohort.take(rows), model["scaling"]), network.like)
+        start: torch.Tensor = network.encoder(record)[0]
+        parts.append((start.numpy(), *follow(network, start, trial.code[rows], model["brownian"])))
+    starts, mean, variance = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
+    error = trial.y - basis(trial.positions, n_knots) @ mean
+    residual, weight = at_knots(error, trial.positions, n_knots)
+    model["last_layers"], correction, novelty = fit_last_layers(
+        starts, trial.code, residual, weight[0], held[:, : len(trial.y)]
+    )
+    return mean + correction, variance, novelty
+
+
+def _add_linear(
+    model: Model,
+    trial: Trial,
+    summary: Floats,
+    gaps: Floats,
+    rows: np.ndarray[Any, Any],
+    rng: np.random.Generator,
+) -> Floats:
+    """Fit a linear model to each outcome; return their forecasts for ``rows`` when left out."""
+    sizes, held_out = model["architecture"], []
+    weights = basis(trial.positions, sizes["n_knots"])
+    n_static, curves = trial.cohort.static.shape[1], model["scaling"]["curves"]["mean"].shape
+    for y, own in zip(np.moveaxis(trial.y, 2, 0), model["own"], strict=True):
+        kinds = column_kinds(n_static, curves[0], curves[1], own)
+        linear, forecast = fit_linear(summary, gaps, trial.code, kinds, y, weights, rows, rng)
+        model["linear"].append(linear)
+        held_out.append(forecast)
+    return np.stack(held_out, axis=-1)
+
+
+def _add_calibration(model: Model, held_out: AtKnots, y: Floats, positions: Floats) -> None:
+    n_knots, n_outcomes = model["outcomes"]["mean"].shape
+    model["usual_error"], standardised = np.ones((n_knots, n_outcomes)), []
+    for k, outcome in enumerate(np.moveaxis(y, 2, 0)):
+        parts = between_knots(model, held_out, positions, k)
+        weight = blend_weight(parts.network, parts.linear, outcome)
+        error = outcome - blend(parts, weight, np.ones(5)).mean
+        # Half from this time and half from all times, since each knot has few subjects.
+        at_each = cohort_mean(error[..., None] ** 2, positions, n_knots)[0][:, 0]
+        share = 20 * n_knots / (20 * n_knots + np.sum(~np.isnan(error)))
+        model["usual_error"][:, k] = (1 - share) * at_each + share * np.nanmean(error**2)
+        parts = parts._replace(usual=nearness(positions, n_knots) @ model["usual_error"][:, k])
+        calibration = calibrate(parts, weight, outcome, positions)
+        model["calibration"].append(calibration)
+        total = blend(parts, weight, calibration["multipliers"]).total
+        standardised.append(np.clip(error / np.sqrt(total + 1e-12), -3, 3).ravel())
+    seen, z = 1.0 * ~np.isnan(standardised), np.nan_to_num(standardised)
+    # Outcomes that are rarely measured together are taken as independent.
+    scatter = z @ z.T / (seen @ seen.T + 10) + 1e-6 * np.eye(n_outcomes)
+    variance, axes = np.linalg.eigh(scatter)
+    root = axes * np.sqrt(np.maximum(variance, 1e-6))
+    model["outcome_correlation"] = root / np.linalg.norm(root, axis=1, keepdims=True)

@@ -1,0 +1,158 @@
+"""A user's question to a fitted model: which subjects, treatments and times, and in what shape."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from ..exceptions import OverlapWarning
+from ._forecast import Forecast, Model, forecasts
+from ._overlap import MIN_ODDS
+from ._splines import Floats
+from ._tables import Schema, read_cohort
+from ._treatments import Treatments, read_treatment
+
+MAX_RESULT = 1_000_000_000  # numbers, or 8 GB
+_UNSUPPORTED_SHARE = 0.05
+_OWN_SLACK = 0.1  # of the range: new subjects' own times and doses often pass it by a little
+
+
+def default_contrast(
+    treatments: Treatments | None, treatment: Any, baseline: Any
+) -> tuple[Any, Any]:
+    """Fill in the treatments of an effect that the user left out, where that is unambiguous."""
+    if treatments is None:
+        raise ValueError(
+            "This model was fitted without a treatment, so it has no effects. Name the column "
+            "'treatment' or set treatment_column; in a Pipeline, keep the column names with "
+            "set_output(transform='pandas')."
+        )
+    arms = treatments["arms"]
+    if len(arms) == 1:
+        raise ValueError(f"fit saw only the arm {arms[0]!r}, so there is nothing to compare it to.")
+    if baseline is None:
+        if len(arms) != 2 or not treatments["ordered"]:
+            seen = f"the arms are {arms}" if arms else f"doses span {treatments['doses'].tolist()}"
+            raise ValueError(f"Say which treatment is the baseline=; {seen}.")
+        baseline = arms[0]
+    if treatment is None and len(arms) == 2:
+        other = 1 - read_treatment(treatments, pd.Series(np.ravel(np.array(baseline, object))))
+        treatment = np.array(arms, dtype=object)[other.astype(int)].reshape(np.shape(baseline))
+    return treatment, baseline
+
+
+def warn_of_no_overlap(odds: Floats) -> None:
+    """Warn if many subjects, of (treatments, n), lack support for one of the treatments."""
+    unsupported = (odds < MIN_ODDS).any(0)
+    if unsupported.mean() > _UNSUPPORTED_SHARE:
+        warnings.warn(
+            f"For {unsupported.sum()} of {len(unsupported)} subjects, similar ones were hardly "
+            "ever given one of the treatments compared, so their effects are extrapolations. "
+            "predict_propensity shows which they are.",
+            OverlapWarning,
+            stacklevel=3,
+        )
+
+
+def _warn_outside(what: str, values: Floats, low: float, high: float, own: bool) -> None:
+    slack = (_OWN_SLACK if own else 1e-9) * max(high - low, abs(high) * (what == "time"))
+    if (outside := (values < low - slack) | (values > high + slack)).any():
+        warnings.warn(
+            f"The {what} {values[outside][0]:g} is outside the range seen in fit, {low:g} to "
+            f"{high:g}, so its prediction is an extrapolation.",
+            stacklevel=5,
+        )
+
+
+class Query:
+    """Checked subjects, treatments and times, which a model then answers a chunk at a time."""
+
+    def __init__(
+        self,
+        model: Model,
+        schema: Schema,
+        treatments: Treatments | None,
+        X: pd.DataFrame,
+        times: ArrayLike | None,
+        options: tuple[Any, ...],
+    ) -> None:
+        self.model, self.schema, self.treatments = model, schema, treatments
+        self.cohort, own_times = read_cohort(schema, X)
+        self.like_y = times is None
+        self.times = own_times if times is None else self._read_times(times, len(X))
+        self.options = [self._read_option(X, option) for option in options]
+        self.odds = np.empty((len(options), len(X)))
+        for k, (first, last) in enumerate(model["outcomes"]["span"].T):
+            asked = schema["y_visit"][schema["y_outcome"] == k] if self.like_y else slice(None)
+            _warn_outside("time", self.times[:, asked], first, last, self.like_y)
+
+    @staticmethod
+    def _read_times(times: ArrayLike, n: int) -> Floats:
+        asked = np.atleast_1d(times)
+        if asked.dtype.kind not in "iuf" or not asked.size or not np.isfinite(asked).all():
+            raise ValueError(f"times must be finite numbers, in the unit of fit's; got {times!r}.")
+        if (asked < 0).any():
+            raise ValueError(f"times count from the treatment decision; got {asked.min():g}.")
+        if asked.ndim > 1 and asked.shape[:-1] != (n,):
+            raise ValueError(f"times has shape {asked.shape}; give (n_times,) or ({n}, n_times).")
+        return np.broadcast_to(asked.astype(float), (n, asked.shape[-1]))
+
+    def _read_option(self, X: pd.DataFrame, option: Any) -> Floats:
+        if self.treatments is None:
+            if option is not None:
+                raise ValueError("treatment= was given, but this model was fitted without one.")
+            return np.zeros(len(X))
+        if option is None:
+            column = X.iloc[:, self.schema["layout"]["treatment"]]
+        elif np.shape(option) in ((), (len(X),)):
+            column = pd.Series(np.ravel(np.array(option, dtype=object)))
+        else:
+            raise ValueError(
+                f"Give one treatment, or one for each of the {len(X)} rows of X; got the shape "
+                f"{np.shape(option)}."
+            )
+        given = np.broadcast_to(read_treatment(self.treatments, column), len(X))
+        if self.treatments["doses"].size:
+            low, high = self.treatments["doses"]
+            _warn_outside("dose", given, low, high, option is None)
+        return given
+
+    def answers(self) -> Iterator[tuple[slice, list[Forecast]]]:
+        """Yield rows, with their forecast under each treatment."""
+        for rows, results in forecasts(
+            self.model, self.cohort, self.treatments, self.options, self.times
+        ):
+            self.odds[:, rows] = [result.odds for result in results]
+            yield rows, results
+
+    def shaped(self, values: Floats) -> Floats:
+        """Lay (n, times, outcomes, ...) out as the user expects it."""
+        if self.like_y:
+            values = values[:, self.schema["y_visit"], self.schema["y_outcome"]]
+            return values[:, 0] if self.schema["y_is_vector"] else values
+        order = np.argsort(np.argsort(self.schema["layout"]["outcomes"]))
+        return values[:, :, order if len(order) > 1 else 0]
+
+    def empty(self, *extra: int) -> Floats:
+        """Allocate a result, unless it would be too large to hold."""
+        each = self.shaped(np.empty((0, self.times.shape[1], len(self.model["own"])))).shape[1:]
+        shape = len(self.times), *each, *extra
+        if np.prod(shape, dtype=float) > MAX_RESULT:
+            raise ValueError(
+                f"The result would have the shape {shape}, and the limit is {MAX_RESULT:,} "
+                "numbers. Ask for fewer subjects, times or draws at once."
+            )
+        return np.empty(shape)
+
+    def collect(self, compute: Callable[..., list[Floats]]) -> list[Floats]:
+        """Gather the (rows, times) arrays that ``compute(outcome, *forecasts)`` returns."""
+        results = [self.empty()]
+        for rows, answers in self.answers():
+            values = np.stack([compute(k, *answers) for k in range(len(self.model["own"]))], -1)
+            results += [self.empty() for _ in values[len(results) :]]
+            for result, part in zip(results, values, strict=True):
+                result[rows] = self.shaped(part)
+        return results

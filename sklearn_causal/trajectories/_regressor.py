@@ -1,0 +1,482 @@
+"""The estimator: outcomes over time under each treatment."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtri
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags, check_consistent_length
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._base import CausalEstimator, atomic, public
+from .._layout import Layout
+from .._training import check_device, seeded_generator
+from .._validation import check_number
+from ..metrics import masked_r2_score
+from ._calibration import SCORES, effect_variance
+from ._features import summaries
+from ._fitting import fit_model
+from ._overlap import MIN_ODDS, propensity
+from ._query import Query, default_contrast, warn_of_no_overlap
+from ._sampling import draw_courses
+from ._splines import Floats
+from ._tables import (
+    as_frame,
+    check_rows_match,
+    column_labels,
+    fit_schema,
+    read_cohort,
+    read_outcomes,
+)
+from ._treatments import check_arms_measured, describe_treatments, read_treatment
+
+MAX_STEPS = 200
+MAX_MEMBERS = 64
+MAX_WIDTH = 1024
+
+
+@public("sklearn_causal.trajectories")
+class CFODERegressor(RegressorMixin, CausalEstimator):
+    """Predict a subject's outcomes over time under each treatment, with calibrated uncertainty.
+
+    An ensemble of CF-ODE networks [1]_: an encoder reads the history at its exact times, and a
+    latent stochastic differential equation, pushed by the treatment, carries its state forward.
+    A Bayesian linear model is blended in as far as held-out subjects show that it helps, and the
+    same subjects calibrate the uncertainty. Read more in the :doc:`user guide
+    </user_guide/trajectories>`.
+
+    One row is one subject, and time zero is the treatment decision. In X, ``age`` is static,
+    ``bp@-3`` is ``bp`` at visit -3, and the optional ``time@-3`` is that visit's exact time. In y,
+    ``bp@1`` is an outcome. NaN means not measured.
+
+    Parameters
+    ----------
+    treatment_column : str, int or None, default="treatment"
+        The column of X with what was given: labels or two numbers for arms, more numbers for a
+        dose. If X has no column of the default name, the model has no treatment.
+    n_estimators : int, default=4
+        The number of networks, at least 2.
+    latent_size : int, default=32
+        The size of the latent state.
+    hidden_size : int, default=64
+        The width of the hidden layers.
+    n_steps : int or "auto", default="auto"
+        The most solver steps, each ending at a knot of the outcomes' course. "auto" takes 4 to 16,
+        by the amount of data; raise it for a course with more than about six turns.
+    diffusion : float, default=0.003
+        The noise of the latent equation. 0 makes it an ordinary differential equation.
+    kl_weight : float, default=1e-6
+        The weight of the KL divergence from a prior without drift, against the likelihood of all
+        subjects.
+    output_scale : "learned" or float, default="learned"
+        The standard deviation of the likelihood: learned for each subject and time, or fixed, as
+        a share of the outcome's.
+    learning_rate : float, default=0.01
+        The peak learning rate.
+    max_iter : int or "auto", default="auto"
+        The most gradient updates. Training stops sooner if held-out subjects stop improving.
+    device : str, default="cpu"
+        Where to train, such as "cuda". Prediction is always on the CPU.
+    random_state : int, RandomState instance or None, default=None
+        An int gives the same model each time.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    treatment_column_ : str or None
+        The treatment's column, if there is one.
+    arms_ : list or None
+        The arms seen; None for a dose or no treatment.
+    dose_range_ : ndarray of shape (2,) or None
+        The lowest and highest dose seen.
+    history_variables_ : list of str
+        The variables of X that have visits.
+    outcome_names_ : list of str
+        The outcome variables, in the order of the last axis of predictions at given ``times``.
+    outcome_columns_ : list of str or None
+        The names of y's columns.
+    outcome_times_ : ndarray of shape (n_columns_of_y,)
+        The median time of each column of y.
+    time_range_ : ndarray of shape (2,)
+        The first and last time at which an outcome was measured.
+    network_weight_ : ndarray of shape (n_outcomes,)
+        The networks' share in the blend; the rest is the linear model's.
+    n_iter_ : int
+        The gradient updates made.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those columns, if X had any.
+
+    References
+    ----------
+    .. [1] De Brouwer, Gonzalez and Hyland, "Predicting the impact of treatments over time with
+       uncertainty aware neural differential equations", AISTATS 2022.
+
+    Examples
+    --------
+    >>> from sklearn_causal import CFODERegressor
+    >>> from sklearn_causal.datasets import make_oscillator
+    >>> data = make_oscillator(200, confounding=0, random_state=0)
+    >>> model = CFODERegressor(max_iter=50, random_state=0).fit(data.X, data.y)
+    >>> model.predict(data.X[:3], treatment=1, times=[1, 2]).shape
+    (3, 2)
+    >>> effect, std = model.predict_effect(data.X[:3], return_std=True)
+    """
+
+    def __init__(
+        self,
+        *,
+        treatment_column: str | int | None = "treatment",
+        n_estimators: int = 4,
+        latent_size: int = 32,
+        hidden_size: int = 64,
+        n_steps: int | Literal["auto"] = "auto",
+        diffusion: float = 0.003,
+        kl_weight: float = 1e-6,
+        output_scale: float | Literal["learned"] = "learned",
+        learning_rate: float = 0.01,
+        max_iter: int | Literal["auto"] = "auto",
+        device: str = "cpu",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.treatment_column = treatment_column
+        self.n_estimators = n_estimators
+        self.latent_size = latent_size
+        self.hidden_size = hidden_size
+        self.n_steps = n_steps
+        self.diffusion = diffusion
+        self.kl_weight = kl_weight
+        self.output_scale = output_scale
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.target_tags.multi_output = True
+        return tags
+
+    def _settings(self) -> dict[str, Any]:
+        """Check the parameters, and return them as :func:`fit_model` takes them."""
+        check_number("n_estimators", self.n_estimators, 2, MAX_MEMBERS, integer=True)
+        check_number("latent_size", self.latent_size, 1, MAX_WIDTH, integer=True)
+        check_number("hidden_size", self.hidden_size, 1, MAX_WIDTH, integer=True)
+        check_number("diffusion", self.diffusion, 0)
+        check_number("kl_weight", self.kl_weight, 0)
+        check_number("learning_rate", self.learning_rate, 0, strict=True)
+        if self.n_steps != "auto":
+            check_number("n_steps", self.n_steps, 2, MAX_STEPS, integer=True)
+        if self.output_scale != "learned":
+            check_number("output_scale", self.output_scale, 0, strict=True)
+        if self.max_iter != "auto":
+            check_number("max_iter", self.max_iter, 1, integer=True)
+        check_device(self.device)
+        return {
+            "shape": {
+                "members": int(self.n_estimators),
+                "latent": int(self.latent_size),
+                "width": int(self.hidden_size),
+                "diffusion": float(self.diffusion),
+                "output_scale": None
+                if self.output_scale == "learned"
+                else float(self.output_scale),
+            },
+            "n_knots": None if self.n_steps == "auto" else self.n_steps,
+            "max_updates": None if self.max_iter == "auto" else self.max_iter,
+            "kl_weight": self.kl_weight,
+            "learning_rate": self.learning_rate,
+            "device": self.device,
+            "verbose": self.verbose,
+            "rng": seeded_generator(self.random_state),
+        }
+
+    @atomic
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            One row a subject: what was known at time zero, and the treatment given.
+        y : DataFrame or array-like of shape (n_samples,) or (n_samples, n_columns)
+            The outcomes, with NaN where not measured. Unnamed columns are visits 1, 2, ...
+
+        Returns
+        -------
+        self : CFODERegressor
+            The fitted model.
+        """
+        settings = self._settings()
+        table = as_frame(X, "X", self)
+        validate_data(self, X, y, skip_check_array=True)
+        y_table = as_frame(y, "y", self)
+        check_consistent_length(table, y_table)
+        check_rows_match(X, y)
+        self._schema_ = schema = fit_schema(table, y, y_table, self.treatment_column)
+        layout = Layout(**schema["layout"])
+        outcomes = read_outcomes(schema, y_table)
+        # A subject with no outcome adds nothing to the likelihood.
+        rows = np.flatnonzero(~np.isnan(outcomes).all((1, 2)))
+        if len(rows) < 4:
+            raise ValueError(
+                f"y has a measured outcome for {len(rows)} sample(s), and at least 4 are needed."
+            )
+        cohort, times = read_cohort(schema, table)
+        treatments, given = None, np.zeros(len(rows))
+        if layout.treatment >= 0:
+            column = table.iloc[:, layout.treatment]
+            treatments = describe_treatments(column)
+            given = read_treatment(treatments, column.iloc[rows])
+            check_arms_measured(treatments, given, outcomes[rows], sorted(layout.outcomes))
+        own = [
+            layout.variables.index(name) if name in layout.variables else -1
+            for name in sorted(layout.outcomes)
+        ]
+        self._treatments_ = treatments
+        self._model_, self.n_iter_ = fit_model(
+            cohort.take(rows), treatments, given, outcomes[rows], times[rows], own, **settings
+        )
+
+        self.treatment_column_ = treatments["name"] if treatments else None
+        self.arms_ = (treatments["arms"] or None) if treatments else None
+        self.dose_range_ = treatments["doses"] if treatments and not self.arms_ else None
+        self.history_variables_ = layout.variables
+        self.outcome_names_ = layout.outcomes
+        self.outcome_columns_ = column_labels(y)
+        self.outcome_times_ = schema["outcome_times"][schema["y_visit"]]
+        self.time_range_ = self._model_["outcomes"]["knots"][[0, -1]]
+        weights = np.array([calibration["weight"] for calibration in self._model_["calibration"]])
+        self.network_weight_ = weights[np.argsort(np.argsort(layout.outcomes))]
+        return self
+
+    def _query(self, X: Any, times: ArrayLike | None, *treatments: Any) -> Query:
+        check_is_fitted(self)
+        table = as_frame(X, "X", self)
+        named = hasattr(X, "columns")
+        validate_data(self, X if named else table.to_numpy(), reset=False, skip_check_array=True)
+        return Query(self._model_, self._schema_, self._treatments_, table, times, treatments)
+
+    def predict(self, X: Any, *, treatment: Any = None, times: ArrayLike | None = None) -> Floats:
+        """Predict the mean outcomes.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            The subjects, with the columns seen in :meth:`fit`.
+        treatment : scalar or array-like of shape (n_samples,), default=None
+            The treatment to assume; by default, each row's own.
+        times : array-like of shape (n_times,) or (n_samples, n_times), default=None
+            Times since the treatment decision; by default, those of the columns of y.
+
+        Returns
+        -------
+        mean : ndarray
+            Shaped like y. With ``times``, (n_samples, n_times), with a last axis of outcomes if
+            there are several.
+        """
+        query = self._query(X, times, treatment)
+        return query.collect(lambda k, own: [own.outcomes[k].mean])[0]
+
+    def predict_uncertainty(
+        self,
+        X: Any,
+        *,
+        treatment: Any = None,
+        times: ArrayLike | None = None,
+        kind: Literal["total", "epistemic"] = "total",
+    ) -> Floats:
+        """Predict the standard deviation of each prediction.
+
+        Parameters
+        ----------
+        X, treatment, times : array-like
+            As in :meth:`predict`.
+        kind : {"total", "epistemic"}, default="total"
+            "total" is about the outcome as it will be measured. "epistemic" is the part that more
+            subjects would remove; it grows for subjects unlike those seen.
+
+        Returns
+        -------
+        std : ndarray
+            Shaped like the result of :meth:`predict`.
+        """
+        if kind not in ("total", "epistemic"):
+            raise ValueError(f"kind must be 'total' or 'epistemic', got {kind!r}.")
+        query = self._query(X, times, treatment)
+        return query.collect(lambda k, own: [np.sqrt(getattr(own.outcomes[k], kind))])[0]
+
+    def predict_interval(
+        self,
+        X: Any,
+        *,
+        treatment: Any = None,
+        times: ArrayLike | None = None,
+        confidence_level: float = 0.9,
+    ) -> tuple[Floats, Floats]:
+        """Predict an interval for each outcome as it will be measured.
+
+        Parameters
+        ----------
+        X, treatment, times : array-like
+            As in :meth:`predict`.
+        confidence_level : float, default=0.9
+            The share of measurements to cover, each on its own, with equal tails.
+
+        Returns
+        -------
+        lower, upper : ndarray
+            Each shaped like the result of :meth:`predict`.
+        """
+        check_number("confidence_level", confidence_level, 0, 1, strict=True)
+        query = self._query(X, times, treatment)
+        scores = ndtri([(1 - confidence_level) / 2, (1 + confidence_level) / 2])
+        bounds = [np.interp(scores, SCORES, c["quantiles"]) for c in self._model_["calibration"]]
+        lower, upper = query.collect(
+            lambda k, own: [
+                own.outcomes[k].mean + bound * np.sqrt(own.outcomes[k].total) for bound in bounds[k]
+            ]
+        )
+        return lower, upper
+
+    def predict_effect(
+        self,
+        X: Any,
+        *,
+        treatment: Any = None,
+        baseline: Any = None,
+        times: ArrayLike | None = None,
+        return_std: bool = False,
+    ) -> Floats | tuple[Floats, Floats]:
+        """Predict each subject's outcomes under one treatment minus those under another.
+
+        This is a causal effect only if X holds everything that drove both the choice of treatment
+        and the outcome, and if similar subjects were given both treatments.
+
+        Parameters
+        ----------
+        X, times : array-like
+            As in :meth:`predict`.
+        treatment, baseline : scalar or array-like of shape (n_samples,), default=None
+            The treatments to compare. With two bool, numeric or ordered arms, the default is the
+            higher against the lower; otherwise ``baseline`` is required. Given ``baseline`` alone,
+            ``treatment`` is the other of two arms, and else each row's own.
+        return_std : bool, default=False
+            Whether to return the standard deviation too.
+
+        Returns
+        -------
+        effect : ndarray
+            Shaped like the result of :meth:`predict`.
+        std : ndarray
+            The uncertainty about this subject's own noise-free effect, including what their
+            history leaves unknown. Only with ``return_std``.
+
+        Warns
+        -----
+        OverlapWarning
+            If, for more than one subject in twenty, similar subjects were hardly ever given one
+            of the two treatments.
+        """
+        check_is_fitted(self)
+        query = self._query(X, times, *default_contrast(self._treatments_, treatment, baseline))
+        calibration, spread = self._model_["calibration"], self._model_["outcomes"]["spread"]
+
+        def effect_and_std(k: int, one: Any, other: Any) -> list[Floats]:
+            contrast = np.minimum(np.sum((one.code - other.code) ** 2, axis=1, keepdims=True), 1)
+            arms, noise = (one.outcomes[k], other.outcomes[k]), calibration[k]["noise"]
+            variance = effect_variance(*arms, noise * spread[k] ** 2, contrast)
+            return [arms[0].mean - arms[1].mean, np.sqrt(variance)]
+
+        effect, std = query.collect(effect_and_std)
+        warn_of_no_overlap(query.odds)
+        return (effect, std) if return_std else effect
+
+    def predict_propensity(self, X: Any, *, treatment: Any = None) -> tuple[Floats, Any]:
+        """Predict how likely subjects like these were to be given a treatment.
+
+        Parameters
+        ----------
+        X, treatment : array-like
+            As in :meth:`predict`.
+
+        Returns
+        -------
+        propensity : ndarray of shape (n_samples,)
+            The probability of the arm, or the density of the dose.
+        supported : ndarray of shape (n_samples,)
+            False where that is under 3% of the average subject's, so that the outcome under this
+            treatment is an extrapolation.
+        """
+        query = self._query(X, None, treatment)
+        if (assignment := self._model_["assignment"]) is None:
+            raise ValueError("This model saw fewer than two treatments, so it has no propensity.")
+        summary = summaries(query.cohort, self._model_["scaling"])[0]
+        own, odds = propensity(assignment, summary, query.options[0])
+        return own, odds >= MIN_ODDS
+
+    def sample_y(
+        self,
+        X: Any,
+        n_samples: int = 1,
+        *,
+        treatment: Any = None,
+        times: ArrayLike | None = None,
+        random_state: int = 0,
+    ) -> Floats:
+        """Draw whole trajectories, as they would be measured.
+
+        A draw's errors are correlated over time and between outcomes as the held-out ones were,
+        and independent between different subjects and treatments.
+
+        Parameters
+        ----------
+        X, treatment, times : array-like
+            As in :meth:`predict`.
+        n_samples : int, default=1
+            The number of draws for each subject.
+        random_state : int, default=0
+            Another value gives other draws.
+
+        Returns
+        -------
+        draws : ndarray
+            Shaped like the result of :meth:`predict`, with a last axis of ``n_samples``.
+        """
+        check_number("n_samples", n_samples, 1, integer=True)
+        check_number("random_state", random_state, 0, integer=True)
+        return draw_courses(self._query(X, times, treatment), n_samples, random_state)
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Return R2 over the measured cells of y, averaged over the outcome variables.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            The subjects.
+        y : DataFrame or array-like
+            Their outcomes, with the columns seen in :meth:`fit`.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight for each subject.
+
+        Returns
+        -------
+        score : float
+            1 is best. It judges the outcomes observed, and says little about effects.
+        """
+        predicted = self.predict(X)
+        check_rows_match(X, y)
+        names, table = column_labels(y), as_frame(y, "y", self)
+        if names and self.outcome_columns_:
+            if sorted(names) != sorted(self.outcome_columns_):
+                raise ValueError(f"y has the columns {names}, but fit saw {self.outcome_columns_}.")
+            table = table[self.outcome_columns_]
+        measured = table if names else table.to_numpy()
+        return masked_r2_score(
+            measured, predicted.reshape(len(predicted), -1), sample_weight=sample_weight
+        )

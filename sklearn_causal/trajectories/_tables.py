@@ -1,0 +1,187 @@
+"""From the user's X and y to arrays, by the layout found in fit."""
+
+import warnings
+from dataclasses import asdict
+from typing import Any, TypedDict
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from narwhals.dependencies import is_into_dataframe, is_into_series
+from numpy.typing import NDArray
+from sklearn.utils import check_array
+
+from .._layout import Layout, outcome_cells, parse_layout, split_name
+from ._columns import as_numbers, labels, spelling
+from ._features import Cohort
+from ._splines import Floats
+
+MAX_LEVELS = 200
+MAX_STATIC = 2_000  # columns, counting each level of a category
+
+
+class Schema(TypedDict):
+    """How to read a table like the training one."""
+
+    layout: dict[str, Any]
+    levels: list[list[Any] | None]  # for each static column; None for numbers
+    history_times: Floats  # each visit's median
+    outcome_times: Floats
+    y_visit: NDArray[np.intp]  # for each column of y: its place on the visit axis ...
+    y_outcome: NDArray[np.intp]  # ... and on the outcome axis, which is sorted by name
+    y_is_vector: bool
+
+
+def as_frame(table: Any, name: str, estimator: Any = None) -> pd.DataFrame:
+    """Return any table or array as pandas, with string names, leaving the input as it is."""
+    if isinstance(table, pd.Series):
+        table = table.to_frame()
+    elif is_into_series(table):
+        table = nw.from_native(table, series_only=True).to_frame().to_native()
+    if is_into_dataframe(table) and not isinstance(table, pd.DataFrame):
+        table = pd.DataFrame({s.name: _to_pandas(s) for s in nw.from_native(table).iter_columns()})
+    if not isinstance(table, pd.DataFrame):
+        options = {"ensure_all_finite": False, "ensure_2d": name == "X", "estimator": estimator}
+        table = pd.DataFrame(check_array(table, dtype=float, input_name=name, **options))
+    if isinstance(table.columns, pd.MultiIndex):
+        raise ValueError(f"{name} has nested column names. Flatten them, as in 'bp@-3'.")
+    if not table.size:
+        raise ValueError(f"{name} is empty: its shape is {table.shape}.")
+    names = [c if isinstance(c, str) and c else f"{name.lower()}{j}" for j, c in enumerate(table)]
+    return table.set_axis(names, axis=1)
+
+
+def _to_pandas(column: nw.Series[Any]) -> Any:
+    if isinstance(column.dtype, nw.Enum):
+        return pd.Categorical(column.to_list(), list(column.dtype.categories), ordered=True)
+    if isinstance(column.dtype, nw.Categorical):
+        return pd.Categorical(column.to_list())
+    return column.to_numpy()
+
+
+def column_labels(y: Any) -> list[str] | None:
+    """Return the names of y's columns, if it has any that are text."""
+    names = list(y.columns) if is_into_dataframe(y) else [getattr(y, "name", None)]
+    return names if all(isinstance(name, str) and name for name in names) else None
+
+
+def check_rows_match(X: Any, y: Any) -> None:
+    """Refuse tables whose indices say that the same subjects stand in different orders."""
+    if isinstance(X, pd.DataFrame) and isinstance(y, pd.DataFrame | pd.Series):
+        same = len(X) == len(y) and X.index.is_unique and y.index.is_unique
+        if same and not X.index.equals(y.index) and X.index.isin(y.index).all():
+            raise ValueError(
+                "X and y have the same index in different orders. Pass y.loc[X.index] to match "
+                "rows by index, or reset both indices to match them by position."
+            )
+
+
+def _gather(table: pd.DataFrame, columns: NDArray[np.intp]) -> Floats:
+    """Return (n, *columns.shape) numbers; NaN for an index of -1."""
+    numbers = np.full((columns.size, len(table)), np.nan)
+    for row, j in zip(numbers, columns.ravel(), strict=True):
+        if j >= 0:
+            row[:] = as_numbers(table.iloc[:, j])
+    return numbers.T.reshape(len(table), *columns.shape)
+
+
+def _exact_times(X: pd.DataFrame, columns: NDArray[np.intp], outcome: bool) -> Floats:
+    times = _gather(X, columns)
+    if (wrong := times <= 0 if outcome else times > 0).any():
+        row, visit = np.argwhere(wrong)[0]
+        side = "an outcome at or before" if outcome else "history after"
+        raise ValueError(
+            f"The column {X.columns[columns[visit]]!r} puts {side} time zero: row {row} has "
+            f"{times[row, visit]:g}. Count times from the treatment decision, and keep scalers "
+            "away from time columns."
+        )
+    return times
+
+
+def _median_times(times: Floats, columns: NDArray[np.intp], visits: Floats) -> Floats:
+    """Return each visit's median time: its number if it has no column, else from its neighbours."""
+    medians = np.where(columns < 0, visits, pd.DataFrame(times).median().to_numpy(dtype=float))
+    known = ~np.isnan(medians)
+    return np.interp(visits, visits[known], medians[known]) if known.any() else visits
+
+
+def _outcome_visits(layout: Layout) -> tuple[Floats, NDArray[np.intp], NDArray[np.intp]]:
+    """Return y's distinct visits, their time columns in X, and each y column's visit."""
+    visits, first, place = np.unique(layout.outcome_visit, return_index=True, return_inverse=True)
+    return visits, layout.outcome_time[first], place
+
+
+def fit_schema(
+    X: pd.DataFrame, y: Any, y_frame: pd.DataFrame, treatment_column: str | int | None
+) -> Schema:
+    """Find the layout, the levels of categories and the usual times of visits."""
+    cells = outcome_cells(column_labels(y), y_frame.shape[1])
+    layout = parse_layout(list(X.columns), cells, treatment_column)
+    columns = [X.iloc[:, j] for j in layout.static]
+    levels = [labels(c) if as_numbers(c, or_text=True) is None else None for c in columns]
+    for column, found in zip(columns, levels, strict=True):
+        if found and len(found) > MAX_LEVELS:
+            raise ValueError(
+                f"The column {column.name!r} has {len(found):,} different labels, and the limit "
+                f"is {MAX_LEVELS}. Drop it if it is an id, or group the rare labels."
+            )
+    if (width := sum(len(found or [0]) for found in levels)) > MAX_STATIC:
+        raise ValueError(
+            f"X has {width:,} static columns, counting each label of a category, and the limit "
+            f"is {MAX_STATIC:,}. Select or compress them first."
+        )
+    visits, time_columns, place = _outcome_visits(layout)
+    before = _exact_times(X, layout.history_time, outcome=False)
+    after = _exact_times(X, time_columns, outcome=True)
+    return Schema(
+        layout=asdict(layout),
+        levels=levels,
+        history_times=_median_times(before, layout.history_time, layout.visits),
+        outcome_times=_median_times(after, time_columns, visits),
+        y_visit=place,
+        y_outcome=np.argsort(np.argsort(layout.outcomes))[layout.outcome_variable],
+        y_is_vector=np.ndim(y) == 1 if not is_into_dataframe(y) else False,
+    )
+
+
+def _one_hot(column: pd.Series, levels: list[Any]) -> Floats:
+    keys = spelling(column)
+    index = pd.Index(spelling(pd.Series(levels, dtype=object))).get_indexer(keys)
+    if (unseen := (index < 0) & keys.notna().to_numpy()).any():
+        warnings.warn(
+            f"The column {column.name!r} has labels that fit did not see, such as "
+            f"{column[unseen].tolist()[0]!r}; they count as missing ({unseen.sum()} rows).",
+            stacklevel=2,
+        )
+    return np.vstack([np.eye(len(levels)), np.full(len(levels), np.nan)])[index]
+
+
+def read_cohort(schema: Schema, X: pd.DataFrame) -> tuple[Cohort, Floats]:
+    """Return what is known at time zero, and each subject's outcome times."""
+    layout = Layout(**schema["layout"])
+    static = [
+        as_numbers(X.iloc[:, j])[:, None] if levels is None else _one_hot(X.iloc[:, j], levels)
+        for j, levels in zip(layout.static, schema["levels"], strict=True)
+    ]
+    before = _exact_times(X, layout.history_time, outcome=False)
+    after = _exact_times(X, _outcome_visits(layout)[1], outcome=True)
+    cohort = Cohort(
+        static=np.hstack([np.empty((len(X), 0)), *static]),
+        values=_gather(X, layout.history),
+        times=np.where(np.isnan(before), schema["history_times"], before),
+    )
+    return cohort, np.where(np.isnan(after), schema["outcome_times"], after)
+
+
+def read_outcomes(schema: Schema, y: pd.DataFrame) -> Floats:
+    """Return y as (n, visits, outcomes)."""
+    columns = np.full((schema["y_visit"].max() + 1, schema["y_outcome"].max() + 1), -1)
+    columns[schema["y_visit"], schema["y_outcome"]] = np.arange(y.shape[1])
+    outcomes = _gather(y, columns)
+    if (empty := np.isnan(outcomes).all((0, 1))).any():
+        name = y.columns[columns[:, empty.argmax()].max()]
+        raise ValueError(
+            f"Input y contains NaN throughout {name!r} and any other column of the outcome "
+            f"{split_name(name)[0]!r}: there is no measured outcome to learn from."
+        )
+    return outcomes
