@@ -137,7 +137,7 @@ class Solver:
         )
 
     def _admit(self, bounds: Floats) -> float:
-        """Renew the working set if a column outside should move; return about what that gains."""
+        """Renew the working set if need be; return about what the columns outside it can gain."""
         ceiling, moved = self.ceiling, np.linalg.norm(self.residual - self.screened)
         if moved > 0:
             ceiling += moved * self.design.norm
@@ -147,7 +147,8 @@ class Solver:
         ceiling[outside] = np.abs(self.design.dots(outside, self.residual))
         ceiling[self.chosen] = np.inf
         excess = np.maximum(ceiling[outside] - bounds[outside], 0)
-        if not excess.any():
+        bloated = self.rough and len(self.chosen) > 2 * np.count_nonzero(self.v)
+        if not excess.any() and not bloated:
             return 0.0
         coef, noise = np.zeros(len(bounds)), np.sqrt(self.h.sum())
         coef[self.chosen] = self.v[:-1]
@@ -179,7 +180,7 @@ class Solver:
         reach = np.append(damping * design.reach[chosen], damping)
         if isinstance(design, SparseDesign) and (self.rough or self._too_wide()):
             return minimise_by_sweeps(
-                design, chosen, self.residual, self.h, self.v, bound, reach, 0.02 * goal
+                design, chosen, self.residual, self.h, self.v, bound, reach, 1e-3 * goal
             )
         if self.model is None:
             sample = 15 * len(chosen) + 500
