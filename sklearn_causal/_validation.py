@@ -61,10 +61,11 @@ def _distinct(y: NDArray[Any]) -> NDArray[Any]:
     if y.dtype != object:
         return np.unique(y)
     labels = set(y)  # sorting a million Python strings takes seconds
-    if len({isinstance(label, str) for label in labels}) > 1 or None in labels:
+    is_text = {isinstance(label, str) for label in labels}
+    if len(is_text) > 1 or None in labels:
         kinds = sorted({type(label).__name__ for label in labels})
         raise ValueError(f"y has missing labels, or labels of mixed types: {', '.join(kinds)}.")
-    return np.array(sorted(labels), dtype=object)
+    return np.array(sorted(labels), dtype=object if any(is_text) else None)
 
 
 def one_against_rest(
@@ -212,6 +213,10 @@ def check_training_data(
 ) -> TrainingData:
     """Check the input of a classifier's ``fit``, and note its columns on the estimator."""
     found = table_columns(X)
+    if found is not None:
+        dated = found[[getattr(dtype, "kind", "") in ("m", "M") for dtype in X.dtypes]]
+        if len(dated):
+            raise ValueError(f"The columns {list(dated[:5])} hold times. Turn them into numbers.")
     X, labels = validate_data(estimator, X, y, **_matrix_rules(estimator))
     counts = check_sample_weight(sample_weight, X.shape[0])
     classes, indicators = one_against_rest(labels, counts)

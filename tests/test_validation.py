@@ -56,6 +56,16 @@ def test_bad_labels_are_refused(y, message):
         one_against_rest(y)
 
 
+def test_booleans_held_as_objects_are_labels():
+    assert one_against_rest(np.array([True, False], dtype=object))[1].tolist() == [[True, False]]
+
+
+def test_a_column_of_dates_is_refused_by_name():
+    X = pd.DataFrame({"age": [50, 60], "admitted": pd.date_range("2020", periods=2)})
+    with pytest.raises(ValueError, match=r"\['admitted'\] hold times"):
+        check_training_data(BaseEstimator(), X, [0, 1])
+
+
 def test_default_names_are_the_callers_own():
     column_names(2, None)[0] = "changed"
     assert list(column_names(2, None)) == ["x0", "x1"]

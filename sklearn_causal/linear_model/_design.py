@@ -100,7 +100,10 @@ class DenseDesign(Design):
         gram, sums = np.zeros((k, k)), np.zeros(k)
         for first in range(0, len(rows), height):
             part = slice(first, first + height)
-            block = self.columns[np.ix_(chosen, rows[part]) if few else (chosen, part)]
+            if few:
+                block = self.columns.take(len(h) * chosen[:, None] + rows[part])
+            else:
+                block = self.columns[chosen, part]
             block = block.astype(dtype, copy=False)
             block *= roots[part]
             gram += block @ block.T

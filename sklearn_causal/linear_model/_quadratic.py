@@ -29,7 +29,9 @@ class GramModel:
         self.H[:-1, :-1], self.H[-1, -1] = self.gram, total
         # A ridge the size of the rounding error keeps duplicate columns positive definite.
         diagonal = self.H.diagonal()
-        ridge = 8 * max(np.finfo(dtype).eps, 1e-14) * (np.abs(diagonal) + total * self.centre**2)
+        ridge = (
+            8 * max(float(np.finfo(dtype).eps), 1e-14) * (np.abs(diagonal) + total * self.centre**2)
+        )
         np.fill_diagonal(self.H, np.abs(diagonal) + ridge + 1e-30)
 
     def minimise(

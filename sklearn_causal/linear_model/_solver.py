@@ -90,12 +90,12 @@ class Solver:
             self._admit(bounds)
         # The predicted decreases of the step before, and of the first on this working set.
         previous, opening = np.inf, 0.0
-        damping, rate = DAMPING, 0.0
+        damping, rate, negligible = DAMPING, 0.0, 1e-16 * len(self.y)
         for n_iter in range(1, max_iter + 1):
             bound = np.append(bounds[self.chosen], 0.0)
             objective = self.loss + bound @ np.abs(self.v)
             # Separable classes drive the objective to zero, where a relative goal is never met.
-            goal = 0.3 * tol * max(objective, 1e-3 * self.null_loss) + 1e-16 * len(self.y)
+            goal = 0.3 * tol * max(objective, 1e-3 * self.null_loss) + negligible
             reused = self.model is not None
             step, decrease = self._propose(bound, damping, goal)
             if 0 < previous < np.inf:
@@ -112,7 +112,15 @@ class Solver:
             previous, opening = decrease, opening or decrease
             # The last step adds digits, but a path would pay for it at every alpha.
             if not (settled and self.path) or self.model is None or self.design.small:
+                before = self.gradient
                 length = self._advance(step, bound, objective, decrease)
+                # The curvature of one wild value can hide all that its column would gain on the
+                # other rows. A last step that still moves some logit far gives that away.
+                doubtful = settled and decrease > 1e-4 * goal + negligible
+                if doubtful and np.abs(self.z - self.trial).max() > 0.3:
+                    settled, self.model = False, None
+                if self.model is not None and before is not None and not settled:
+                    self.model.learn(length * step, self._gradient() - before)
                 damping = damping / 2 if length == 1 else min(4 * damping + DAMPING / 2, 1.0)
             handing_over = self.rough and not self._too_wide()
             handing_over &= settled or decrease < CLOSE or n_iter > 20
@@ -187,13 +195,16 @@ class Solver:
             self.rough &= 2 * sample < len(self.h)
             h = thin(self.h, sample) if self.rough else self.h
             # Unpenalised columns can follow valleys that single precision would fill in.
-            exacting = np.count_nonzero(bound[:-1] < 1e-5 * np.sqrt(h.sum())) > 1
+            exacting = bool(np.sum(bound[:-1] < 1e-5 * np.sqrt(h.sum())) > 1)
             self.model, self.travelled = GramModel(design, chosen, h, exacting), 0.0
         return self.model.minimise(self.v, self._gradient(), bound, reach, goal)
 
     def _advance(self, step: Floats, bound: Floats, objective: float, decrease: float) -> float:
-        """Take as much of the step as lowers the objective, and return that share."""
-        moving, before = np.flatnonzero(step[:-1]), self.gradient
+        """Take as much of the step as lowers the objective, and return that share.
+
+        The logits from before the step are left in ``trial``.
+        """
+        moving = np.flatnonzero(step[:-1])
         np.add(self.z, step[-1], out=self.trial)
         self.design.add(self.chosen[moving], step[moving], self.trial)
         rounding = 1e-14 * self.null_loss
@@ -207,6 +218,4 @@ class Solver:
             self.trial /= 2
         self.v, self.z, self.trial, self.gradient = v, self.trial, self.z, None
         self.travelled += fall
-        if self.model is not None and before is not None:
-            self.model.learn(length * step, self._gradient() - before)
         return float(length)

@@ -181,6 +181,16 @@ def test_unpenalised_separation_is_finite_and_reported(form, column):
     assert np.isfinite(model.coef_).all() and np.isfinite(model.predict_uncertainty(X)).all()
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_one_wild_value_does_not_hide_its_column(form):
+    X, y = measurements(30_000, 5)
+    model = CausalLassoClassifier(1e-3, penalty_weights=np.ones(5), standardize=False)
+    expected = model.fit(X, y).coef_[0]
+    j = np.abs(expected).argmax()
+    X[0, j], y[0] = 99_999_999, expected[j] > 0
+    assert_allclose(model.fit(form(X), y).coef_[0], expected, atol=0.01)
+
+
 def test_penalised_separation_needs_no_warning():
     X, _ = measurements(200, 3)
     with warnings.catch_warnings(action="error"):
