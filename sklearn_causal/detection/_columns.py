@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from ._kernels import locate
+
 
 class Tally(NamedTuple):
     """The sorted distinct values of a column, and the weight of each in the two classes."""
@@ -43,15 +45,15 @@ class Table:
         """Count the values of column ``j``; those of weightless rows are left out."""
         rows, stored = self._stored(j)
         values = np.unique(np.append(stored, 0.0))
+        values = values[: values.searchsorted(np.nan)]
         cells = 2 * _positions(values, stored) + self.y[rows]
-        counts = np.bincount(cells, self.weight[rows], minlength=2 * len(values))
+        counts = np.bincount(cells, self.weight[rows], minlength=2 * len(values) + 2)
         counts = counts.astype(np.float64, copy=False).reshape(-1, 2)
         if self.sparse:
             implicit = self.class_weights - counts.sum(axis=0)
             counts[values.searchsorted(0.0)] += implicit * (implicit > 1e-11 * self.class_weights)
-        missing = counts[-1].sum() if np.isnan(values[-1]) else 0.0
-        seen = counts.any(axis=1) & ~np.isnan(values)
-        return Tally(values[seen], counts[seen], missing)
+        seen = np.flatnonzero(counts[:-1, 0] + counts[:-1, 1])
+        return Tally(values[seen], counts.take(seen, axis=0), counts[-1].sum())
 
     def encode(
         self, j: int, values: NDArray[np.float64], codes: NDArray[np.uint8]
@@ -65,13 +67,8 @@ class Table:
 
 
 def _positions(values: NDArray[np.float64], column: NDArray[np.float64]) -> NDArray[np.intp]:
-    """Find each entry among the sorted values."""
-    if len(values) < 64:
-        return values.searchsorted(column)
-    # Searching in order avoids a mispredicted branch at every step.
-    order = column.argsort()
     positions = np.empty(len(column), dtype=np.intp)
-    positions[order] = values.searchsorted(column[order])
+    locate(values, column, positions)
     return positions
 
 

@@ -17,7 +17,6 @@ class Backend(NamedTuple):
     affine: Callable[..., Any]
     normalise: Callable[..., Any]
     relu: Callable[..., Any]
-    amax: Callable[..., Any]
     concat: Callable[..., Any]
     log1p: Callable[..., Any]
 
@@ -31,7 +30,7 @@ def _normalise(x: NDArray[Any]) -> NDArray[Any]:
     return x / np.sqrt((x * x).mean(axis=-1, keepdims=True) + 1e-5)
 
 
-NUMPY = Backend(_affine, _normalise, lambda x: np.maximum(x, 0), np.amax, np.concat, np.log1p)
+NUMPY = Backend(_affine, _normalise, lambda x: np.maximum(x, 0), np.concat, np.log1p)
 
 
 def dense(ops: Backend, weights: Weights, name: str, x: Any) -> Any:

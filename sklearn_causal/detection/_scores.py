@@ -17,6 +17,7 @@ from .._validation import (
     resolve_timing,
 )
 from ._columns import Table
+from ._multivariate import multivariate_scores
 from ._pairwise import pairwise_scores
 
 Method = str | Callable[[Any, NDArray[Any]], ArrayLike]
@@ -151,8 +152,10 @@ def score_columns(
         )
     elif not (weight[y].any() and weight[~y].any()):
         scores, std = np.zeros(n_features), np.zeros(n_features)
-    else:
+    elif method == "pairwise":
         scores, std = pairwise_scores(Table(X, y, weight))
+    else:
+        scores, std = multivariate_scores(Table(X, y, weight), when, n_jobs)
     return np.where(when == AFTER, 0.0, scores), np.where(when == AFTER, 0.0, std)
 
 

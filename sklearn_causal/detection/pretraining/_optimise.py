@@ -16,7 +16,6 @@ TORCH = Backend(
     functional.linear,
     lambda x: functional.layer_norm(x, x.shape[-1:]),
     torch.relu,
-    torch.amax,
     torch.cat,
     torch.log1p,
 )

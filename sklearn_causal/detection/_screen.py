@@ -1,0 +1,72 @@
+"""Which columns depend on the label at all, allowing for how many were tried."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, logsumexp, softmax, xlogy
+
+from ._columns import Table, merge_levels
+
+_LEVELS = 7
+
+
+def _g_statistic(tables: NDArray[np.float64]) -> NDArray[np.float64]:
+    def entropy(counts: NDArray[np.float64]) -> NDArray[np.float64]:
+        return xlogy(counts, counts).sum(axis=(1, 2))
+
+    rows, classes = tables.sum(axis=2, keepdims=True), tables.sum(axis=1, keepdims=True)
+    total = rows.sum(axis=1, keepdims=True)
+    return 2 * (entropy(tables) + entropy(total) - entropy(rows) - entropy(classes)).clip(0)
+
+
+def _trend_statistic(tables: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The Cochran-Armitage chi-square."""
+    mass = tables.sum(axis=2)
+    n = mass.sum(axis=1, keepdims=True).clip(1e-300)
+    level = np.arange(_LEVELS) - (mass @ np.arange(_LEVELS))[:, None] / n
+    rate = tables[..., 1].sum(axis=1) / n[:, 0]
+    variance = rate * (1 - rate) * (mass * level**2).sum(axis=1)
+    return (tables[..., 1] * level).sum(axis=1) ** 2 / (variance + 1e-12)
+
+
+def dependence_evidence(table: Table) -> NDArray[np.float64]:
+    """Return each column's log Bayes factor for depending on the label; -inf if it is constant.
+
+    Rows where the column is missing are left out. The alternative is a trend or any difference
+    between levels, of a size that ranges from barely visible to plain.
+    """
+    tables = np.zeros((table.n_columns, _LEVELS, 2))
+    for j in range(table.n_columns):
+        counts = table.tally(j).counts
+        if len(counts) <= _LEVELS:
+            tables[j, : len(counts)] = counts
+        else:
+            level = merge_levels(counts[:, 0] + counts[:, 1], _LEVELS)
+            tables[j].T[:] = [np.bincount(level, part, _LEVELS) for part in counts.T]
+    free = tables.any(axis=2).sum(axis=1) - 1
+    overall = _g_statistic(tables)
+    # The chi-square of a trend overstates the evidence of a few rows; G does not.
+    trend = np.minimum(_trend_statistic(tables), overall)
+    spread = np.array([[4.0], [20.0], [100.0]])
+    factors = np.concat(
+        [
+            statistic / 2 * spread / (1 + spread) - df / 2 * np.log1p(spread) + np.log(prior / 3)
+            for statistic, df, prior in ((trend, 1, 0.75), (overall, free, 0.25))
+        ]
+    )
+    return np.where(free > 0, logsumexp(factors, axis=0), -np.inf)
+
+
+def dependence_probability(evidence: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Turn log Bayes factors into probabilities, learning the share of dependent columns.
+
+    Among columns that mostly matter, modest evidence is enough; for a label that nothing
+    explains, the largest of many chance associations is not.
+    """
+    varies = np.isfinite(evidence)
+    log_odds = np.linspace(-14, 3, 35)[:, None]
+    # Half of the prior says that nothing depends on the label; the rest is Jeffreys's.
+    prior = np.sqrt(expit(log_odds) * expit(-log_odds))[:, 0]
+    prior[0] = prior.sum()
+    likelihood = np.logaddexp(0, log_odds + evidence[varies]) - np.logaddexp(0, log_odds)
+    posterior = softmax(np.log(prior) + likelihood.sum(axis=1))
+    return np.minimum(posterior @ expit(log_odds + evidence), 1)

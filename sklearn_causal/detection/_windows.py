@@ -1,0 +1,54 @@
+"""Which columns the network reads together. A window lists places in the pool, the label first."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
+
+from ._counts import MAX_ROWS, Counts, thin_rows
+from ._pool import Pool
+
+WINDOW = 32
+
+
+def affinities(pool: Pool, rng: np.random.Generator) -> NDArray[np.float64]:
+    """Return the dependence of every pair of columns, beyond what chance gives."""
+    copies = thin_rows(pool.codes[0], pool.weight, MAX_ROWS // 2, rng)
+    codes = pool.codes.compress(copies > 0, axis=1)
+    coarse = np.array([table.take(row) for table, row in zip(pool.coarse, codes, strict=True)])
+    statistic, df = Counts(coarse, copies[copies > 0], len(codes)).dependence(np.arange(len(codes)))
+    return np.maximum(statistic - df, 0) + 1
+
+
+def covering_windows(
+    affinity: NDArray[np.float64], targets: NDArray[np.intp], rng: np.random.Generator
+) -> Iterator[NDArray[np.intp]]:
+    """Yield windows until every target has been in one, with the columns that best explain it.
+
+    Each holds the label's closest columns and theirs, which orient the label's own edges. A
+    target brings its closest column and its path to the label in the strongest spanning tree,
+    where its mediators and confounders lie.
+    """
+    jitter = rng.normal(scale=0.25, size=affinity.shape)
+    affinity = affinity * np.exp(jitter + jitter.T)
+    np.fill_diagonal(affinity, 0)
+    closest = np.argsort(-affinity, axis=1, kind="stable")
+    _, towards_label = breadth_first_order(minimum_spanning_tree(-affinity), 0, directed=False)
+    around = np.flatnonzero(towards_label == 0)
+    around = around[np.argsort(-affinity[0, around], kind="stable")[:3]]
+    core = [0, *closest[0, :7], *around, *closest[around, :2].ravel()]
+    waiting = list(rng.permutation(targets))
+    while True:
+        window = dict.fromkeys(core)
+        while waiting and len(window) <= WINDOW - 2:
+            path = [waiting.pop()]
+            while towards_label[path[-1]] > 0:
+                path.append(towards_label[path[-1]])
+            window |= dict.fromkeys([*path[:4], *closest[path[0], :2]])
+            waiting = [target for target in waiting if target not in list(window)[:WINDOW]]
+        pull = affinity[list(window)].max(axis=0)
+        window |= dict.fromkeys(np.argsort(-pull, kind="stable"))
+        yield np.sort(list(window)[:WINDOW])
+        if not waiting:
+            return

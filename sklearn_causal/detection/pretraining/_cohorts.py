@@ -1,0 +1,260 @@
+"""A prior of cohort studies and trials.
+
+Real tables differ from drawn graphs: people have stable hidden traits, quantities are measured
+repeatedly and with error, nearly everything is a little dependent on everything else, and the
+kind of a column (an age, an arm, a follow-up time) shows in its distribution.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from ._study import Array, Study, cut, standardise
+
+Effects = dict[int, float]
+
+
+class _Scale(NamedTuple):
+    """How a level is written down, and whether it is the written value that acts on others."""
+
+    write: Callable[[Array], Array]
+    acts: bool
+    binary: bool
+
+
+class _Cohort(Study):
+    def __init__(self, rng: np.random.Generator, n: int) -> None:
+        super().__init__(rng, n)
+        self.upward, self.bent = rng.uniform(0.55, 0.95), rng.uniform(0, 0.4)
+        self.strength, self.confounding = self.between(0.6, 1.7), self.between(0.2, 1.3)
+        self.density, self.blur = rng.uniform(0.35, 1), rng.uniform(0, 0.6)
+        self.kinds = self.simplex([1.5, 1.5, 0.6, 0.5])[0]
+        self.commonest = self.pick([0.15, 0.5, 0.6], [1, 2, 2])
+        self.fixed: dict[int, tuple[float, float]] = {}  # how often and how strongly each acts
+        self.arms: list[int] = []
+        self.traits: list[int] = []
+        self.past: list[int] = []
+
+    def effect(self, typical: float) -> float:
+        """Most effects are near the typical size, and a few are several times larger."""
+        size = min(typical * np.exp(0.75 * self.rng.normal()), 2.5)
+        return size if self.chance(self.upward) else -size
+
+    def effects(self, nodes: list[int], share: float, typical: float) -> Effects:
+        return {i: self.effect(typical) for i in nodes if self.chance(share)}
+
+    def background(self, reach: float = 1.0) -> Effects:
+        """Draw the effects of what was fixed before the study, recorded or not."""
+        inputs = self.effects(self.traits, 0.6, 0.35 * self.confounding)
+        for i, (share, typical) in self.fixed.items():
+            inputs |= self.effects([i], share * reach, typical)
+        return inputs
+
+    def history(self, expected: float) -> Effects:
+        """Draw the effects of about so many earlier measurements."""
+        share = min(expected * self.density / max(len(self.past), 1), 0.85)
+        return self.effects(self.past, share, 0.22 * self.strength)
+
+    def signal(self, inputs: Effects) -> Array:
+        total = np.zeros(self.n)
+        for i, weight in inputs.items():
+            x = self.values[i]
+            if abs(weight) < 1 and self.chance(self.bent):
+                partner = self.pick([x, self.values[self.pick(list(inputs))]])
+                x = standardise(x * (1 + 0.35 * self.rng.normal() * partner))
+            total += weight * x
+        return total
+
+    def scale(self, kind: str | None = None) -> _Scale:
+        rng = self.rng
+        kind = kind or self.pick(["real", "binary", "ordinal", "count"], self.kinds)
+        if kind == "binary":
+            share = 1 - self.between(self.commonest / 12, self.commonest)
+            share = rng.uniform(0.4, 0.8) if self.chance(self.commonest / 2) else share
+            return _Scale(lambda z: cut(z, [share]), self.chance(0.7), True)
+        if kind == "ordinal":
+            shares = self.simplex(np.full(self.pick([3, 3, 4, 4, 5, 5, 7, 11]), 2.0))[0].cumsum()
+            return _Scale(lambda z: cut(z, shares[:-1]), self.chance(0.4), False)
+        if kind == "count":
+            mean, spread = self.between(0.1, 8), rng.uniform(0.6, 1.5)
+            return _Scale(
+                lambda z: rng.poisson(mean * np.exp(spread * z.clip(max=4))), False, False
+            )
+        form = self.pick(["symmetric", "skewed", "bounded", "cost"], [3.5, 4.5, 1.3, 0.9])
+        skew = self.between(0.1, 1) * self.pick([1, -0.4], [6, 1]) if form == "skewed" else 0.02
+        shift, step = rng.normal(), self.between(0.02, 0.5) if self.chance(0.4) else 1e-5
+
+        def write(z: Array) -> Array:
+            if form == "bounded":
+                return np.rint(4 * expit(1.5 * z + 1.5 * shift) / step)
+            if form == "cost":
+                return np.exp(z) * (z > 0.7 * shift - 0.3)
+            return np.rint(np.expm1(skew * z) / skew / step)
+
+        return _Scale(write, self.chance(0.25), False)
+
+    def measure(self, inputs: Effects, scale: _Scale, appeal: float, noise: float = 1.0) -> int:
+        """Add a quantity that has these causes, and its column."""
+        level = standardise(self.signal(inputs) + noise * self.noise())
+        if scale.acts:
+            column = scale.write(level)
+            return self.record(self.node(standardise(column), inputs), column, appeal)
+        error = self.blur * self.rng.random()
+        column = scale.write((level + error * self.normal()) / np.hypot(1, error))
+        return self.record(self.node(level, inputs), column, appeal)
+
+
+def _add_fixed(c: _Cohort, size: int) -> None:
+    """Add age, sex, origins, exposures and arms, none of which the study can change."""
+    rng = c.rng
+    # Who enters a study links even age and sex a little.
+    entry, origin = c.node(c.normal()), c.node(c.normal())
+    selection = c.between(0.08, 0.6)
+
+    def add(column: Array, share: float, typical: float, acts: Array | None = None) -> int:
+        node = c.node(standardise(column if acts is None else acts), [entry, origin])
+        c.fixed[c.record(node, column, 0.03)] = share, typical * c.strength
+        return node
+
+    def drawn() -> Array:
+        return standardise(c.normal() + selection * rng.normal() * c.values[entry])
+
+    if c.chance(0.85):
+        ages = np.sort(rng.beta(c.between(1, 6), c.between(1.2, 6), c.n))
+        age = np.empty(c.n)
+        age[drawn().argsort()] = np.rint(ages * c.pick([6, 15, 45, 70, 1e4], [1, 1.5, 4, 4, 1.5]))
+        add(age, 0.9, c.between(0.1, 0.45))
+    if c.chance(0.75):
+        share = c.pick([rng.normal(0.5, 0.05), rng.uniform(0.55, 0.9)], [2, 1])
+        add(cut(drawn(), [share]), 0.8, c.between(0.09, 0.3))
+    for _ in range(rng.poisson(0.4 + size / 9)):
+        level = standardise(drawn() + c.values[origin] * c.pick([0.15, 0.6, 1.3]) * c.pick([1, -1]))
+        kind = c.pick(["trait", "site", "dummies"], [8, 1.5, 1])
+        if kind == "trait":
+            column = c.scale(c.pick(["binary", "ordinal", "real"], [4, 3, 2])).write(level)
+            add(column, 0.65, c.between(0.07, 0.35))
+            continue
+        n_groups = rng.integers(3, 5 if kind == "dummies" else 16)
+        group = cut(level, c.simplex(np.full(n_groups, 3.0))[0].cumsum()[:-1])
+        if kind == "site":
+            add(group, 0.7, 0.15, rng.normal(size=n_groups)[group] + group * rng.random())
+        else:
+            for k in range(1, n_groups):
+                add((group == k).astype(int), 0.6, 0.1)
+    c.traits.append(origin)
+    if c.chance(0.38):
+        for _ in range(1 + c.chance(0.15)):
+            shares = c.pick(
+                [[0.5], [c.pick([0.67, 0.75])], np.arange(1, 3) / 3, np.arange(1, 5) / 5],
+                [7, 1.5, 1, 1],
+            )
+            arm = np.searchsorted(shares, rng.random(c.n))
+            c.arms.append(c.record(c.node(standardise(arm)), arm, 0.02))
+    for _ in range(rng.integers(1, 4)):
+        inputs = c.background(0.6)
+        c.traits.append(c.node(standardise(c.signal(inputs) + c.noise()), inputs))
+
+
+def _add_panel(c: _Cohort, inputs: Effects, appeal: float) -> None:
+    """Add several measures of one hidden state; they resemble, but do not cause, each other."""
+    state = c.node(standardise(c.signal(inputs) + c.noise()), inputs)
+    shared, loading = c.scale(), c.between(0.6, 2.5)
+    for _ in range(c.rng.integers(2, 5)):
+        own = c.background(0.3) | {state: loading * c.between(0.6, 1.6)}
+        node = c.measure(own, shared if c.chance(0.5) else c.scale(), appeal)
+        c.past += [node] * c.chance(0.6)
+    c.past += [state] * c.chance(0.6)
+
+
+def _add_single(c: _Cohort, inputs: Effects, appeal: float) -> None:
+    """Add a measurement or event, a decision that follows a few columns, or a close consequence."""
+    kind = c.pick(["plain", "decision", "consequence", "derived"], [7, 1, 1.2, 0.3])
+    sources = c.past[-6:] + list(c.fixed)[:2] * (kind != "consequence")
+    if kind == "plain" or not sources:
+        node = c.measure(inputs, c.scale(), appeal)
+    elif kind == "decision":
+        inputs |= {i: c.effect(0.7) for i in c.some(sources, c.rng.integers(1, 4))}
+        node = c.measure(inputs, c.scale("binary")._replace(acts=True), 1.5 * appeal)
+    elif kind == "consequence":
+        node = c.measure(inputs | {c.pick(sources): c.effect(1.0)}, c.scale(), appeal)
+    else:
+        inputs = {i: c.effect(1.0) for i in c.some(sources, 2)}
+        node = c.measure(inputs, c.scale("real"), 0.5 * appeal, noise=0.1)
+    c.past.append(node)
+
+
+class _Series:
+    """A quantity measured at each visit: a stable level of one's own, and some carry-over."""
+
+    def __init__(self, c: _Cohort) -> None:
+        self.scale = c.scale()
+        self.inputs = c.background() | c.history(1.5)
+        self.inputs[c.node(c.noise())] = c.between(0.25, 1.8)
+        self.treatment = c.effects(c.arms, 0.9, 0.3)
+        self.carry = c.between(0.2, 2.5) * c.chance(0.85)
+        self.occasion = c.between(0.1, 0.9)
+        # A first event cannot happen again.
+        self.once = self.scale.binary and c.chance(0.15)
+        self.last: int | None = None
+
+    def visit(self, c: _Cohort, today: int, treated: bool) -> int:
+        inputs = c.history(0.7) | self.inputs | {today: self.occasion}
+        inputs |= self.treatment if treated else {}
+        if self.last is not None and (self.carry or self.once):
+            inputs = {i: weight / (1 + 0.7 * self.carry) for i, weight in inputs.items()}
+            inputs[self.last] = -2.5 if self.once else self.carry
+        self.last = c.measure(inputs, self.scale._replace(acts=self.scale.acts or self.once), 1.3)
+        return self.last
+
+
+def _add_survival(c: _Cohort) -> None:
+    """Add one or two endpoints, each a status and a follow-up time; neither causes the other."""
+    rng = c.rng
+    inputs = c.background() | c.history(7) | c.effects(c.arms, 0.6, 0.12)
+    inputs |= {i: c.between(0.2, 1.2) for i in list(c.fixed)[:1] if c.chance(0.6)}
+    risk = c.signal(inputs)
+    risk *= min(1.3, 1.4 / (risk.std() + 1e-9))
+    end = rng.uniform(c.pick([0.02, 0.3, 0.6, 0.9, 1]), 1, c.n)
+    end = np.where(rng.random(c.n) < rng.uniform(0, 0.3), end * rng.random(c.n), end)
+    time = (rng.exponential(size=c.n) * np.exp(-risk)) ** rng.uniform(0.6, 1.1)
+    time *= end.mean() / np.quantile(time, rng.uniform(0.08, 0.7))
+    parents, shown = list(inputs), c.pick([(0, 1), (0,)], [3, 1])
+    for _ in range(1 + c.chance(0.3)):
+        columns = (time < end).astype(int), np.minimum(time, end)
+        nodes = [c.record(c.node(columns[k], parents), columns[k], (1.0, 0.1)[k]) for k in shown]
+        parents = parents + nodes
+        time = time + rng.exponential(c.between(0.1, 0.6), c.n)
+
+
+def simulate_cohort(rng: np.random.Generator, n: int, size: int) -> Study:
+    """Simulate ``n`` people and at least ``size`` columns."""
+    c = _Cohort(rng, n)
+    _add_fixed(c, size)
+    n_visits = int(rng.integers(2, 6))
+    n_series = (1 + rng.poisson(size / 14)) * c.chance(0.5)
+    spare = max(size - len(c.columns) - n_series * n_visits * 0.7, 2)
+    at_entry = rng.uniform(0.3, 0.8)
+
+    def add_others(number: float, treated: bool) -> None:
+        goal = len(c.columns) + number
+        while len(c.columns) < goal:
+            inputs = c.background() | c.history(5 if treated else 2.5)
+            inputs |= c.effects(c.arms, 0.7 * treated, 0.18)
+            (_add_panel if c.chance(0.12) else _add_single)(c, inputs, 1.0 if treated else 0.6)
+
+    add_others(rng.poisson(spare * at_entry), False)
+    series = [_Series(c) for _ in range(n_series)]
+    baseline = c.chance(0.7)
+    for visit in range(n_visits):
+        today = c.node(c.normal())
+        c.past += [each.visit(c, today, visit > 0 or not baseline) for each in series]
+        add_others(rng.poisson(spare * (1 - at_entry) / n_visits) * (visit > 0), True)
+    add_others(size - 1 - len(c.columns), True)
+    if c.chance(0.35):
+        _add_survival(c)
+    if c.chance(0.15):  # entry criteria, or only those who stayed
+        level = standardise(c.pick(c.columns)) + c.between(0.1, 1.5) * c.normal()
+        c.included = cut(level * c.pick([1, -1]), [rng.uniform(0.05, 0.45)]) > 0
+    return c

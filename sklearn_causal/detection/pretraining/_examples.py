@@ -1,0 +1,135 @@
+"""From a simulated study to training examples, by the same steps that a user's table takes."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._validation import AFTER, BEFORE
+from .._columns import Table
+from .._counts import MAX_ROWS, thin_rows
+from .._features import LIMIT, window_features
+from .._pool import build_pool
+from .._screen import dependence_evidence, dependence_probability
+from .._windows import WINDOW, affinities, covering_windows
+from ._codes import simulate_codes
+from ._cohorts import simulate_cohort
+from ._graphs import simulate_graph
+from ._study import Array, Study, cut, standardise
+
+# Features are stored in a byte each, in steps of this size.
+STEP = LIMIT / 127
+
+# For each prior: its simulator, then bounds on rows and on columns, each with its probability.
+PRIORS = {
+    "graphs": (
+        simulate_graph,
+        {(40, 600): 0.08, (600, 2500): 0.22, (2500, 9000): 0.62, (9000, 30_000): 0.08},
+        {(2, 8): 0.08, (8, 18): 0.25, (18, 33): 0.37, (33, 100): 0.3},
+    ),
+    "cohorts": (
+        simulate_cohort,
+        {(20, 100): 0.05, (100, 1000): 0.42, (1000, 6000): 0.42, (6000, 40_000): 0.11},
+        {(2, 6): 0.08, (6, 16): 0.67, (16, 33): 0.22, (33, 60): 0.03},
+    ),
+    "codes": (
+        simulate_codes,
+        {(40, 800): 0.15, (800, 4000): 0.37, (4000, 15_000): 0.42, (15_000, 45_000): 0.06},
+        {(2, 10): 0.22, (10, 33): 0.45, (33, 130): 0.33},
+    ),
+}
+
+
+class Example(NamedTuple):
+    """One window, or a stack of them: its features, and the truth.
+
+    ``relations`` (p, p, 2) holds ancestors and parents, ``timing`` (p,) when each column was
+    settled, and ``dependence`` (p,) the probability that it depends on the label.
+    """
+
+    pairs: Array
+    columns: Array
+    relations: Array
+    timing: Array
+    dependence: Array
+
+
+def _choose_columns(s: Study, X: Array, y: Array, allowed: Array, size: int) -> Array:
+    """An analyst keeps some of the columns, and more readily those that go with the label."""
+    association = abs(standardise(y[:2000]) @ (X[:2000, allowed] - X[:2000, allowed].mean(axis=0)))
+    association /= X[:2000, allowed].std(axis=0) * min(len(y), 2000) + 1e-9
+    interest = s.pick([0, 1.5]) * np.log(association + 0.05) + s.rng.gumbel(size=len(allowed))
+    return allowed[np.argsort(-interest)[:size]]
+
+
+def _lose_values(s: Study, X: Array, y: Array) -> None:
+    """Blank out values: at random, for the same people in several columns, or by the outcome."""
+    share, absent = s.rng.uniform(0.1, 0.9), s.rng.normal(size=len(y)) + s.pick([0, 0.3, 1]) * y
+    for column in X.T:
+        if s.chance(share):
+            tendency = s.rng.normal(size=len(y)) + s.pick([0, 1, 10]) * absent
+            column[cut(tendency, [1 - s.between(0.005, 0.5)]) > 0] = np.nan
+
+
+def _examples_of(s: Study, size: int) -> Iterator[Example]:
+    rng = s.rng
+    everything = np.array(s.columns, dtype=np.float64).compress(s.included, axis=1).T
+    relations = np.stack(s.relations(), axis=2)
+    appeal = np.log(s.appeal) + rng.gumbel(size=len(s.appeal))
+    for target in np.argsort(-appeal)[: 1 + (size > 5) + (size > 12 and max(s.appeal) < 2)]:
+        # The label is a column cut in two, most often at its median.
+        column = everything[:, target]
+        values, counts = np.unique(column, return_counts=True)
+        share = s.pick([0.5, rng.uniform(0.15, 0.95)])
+        y = column > values[abs(counts.cumsum() / len(column) - share).argmin()]
+        y = y ^ (y.mean() > 0.5)
+        if y.sum() < 5 or y.mean() < 0.01:
+            continue
+        when = np.where(np.arange(len(appeal)) < target, BEFORE, AFTER).astype(np.int8)
+        allowed = np.delete(np.arange(len(appeal)), target)
+        if s.chance(0.1):
+            allowed = allowed[:target]
+        if len(allowed) == 0:
+            continue
+        kept = _choose_columns(s, everything, y, allowed, size - 1)
+        X = everything.T[kept].T
+        if s.chance(0.1):
+            _lose_values(s, X, y)
+        weight = np.ones(len(y))
+        if s.chance(0.08):  # cases, and a few controls for each
+            weight *= y | (rng.random(len(y)) < s.between(1, 5) * y.sum() / (~y).sum())
+        table = Table(X, y, weight)
+        evidence = dependence_evidence(table)
+        dependence = dependence_probability(evidence)
+        if dependence.max() < 0.3:
+            continue
+        pool = build_pool(table, evidence, np.zeros(len(kept), dtype=np.int8))
+        origin, depends = np.full(len(pool.codes), target), np.zeros(len(pool.codes))
+        origin[pool.place[pool.place > 0]] = kept[pool.place > 0]
+        depends[pool.place[pool.place > 0]] = dependence[pool.place > 0]
+        windows = [np.arange(len(origin))]
+        if len(origin) > WINDOW:
+            cover = covering_windows(affinities(pool, rng), np.flatnonzero(depends > 0.1), rng)
+            windows = list(cover)[:2]
+        for window in windows:
+            copies = thin_rows(pool.codes[0], pool.weight, MAX_ROWS, rng)
+            pairs, columns = window_features(pool, window, copies, rng)
+            yield Example(
+                np.rint(pairs / STEP).astype(np.int8),
+                np.rint(columns / STEP).astype(np.int8),
+                relations[np.ix_(origin[window], origin[window])],
+                when[origin[window]] * (window > 0),
+                depends[window].astype(np.float32),
+            )
+
+
+def simulate_examples(prior: str, rng: np.random.Generator, count: int) -> list[Example]:
+    """Draw studies from a prior until they have given ``count`` windows."""
+    simulate, *ranges = PRIORS[prior]
+    draw = Study(rng, 0)
+    examples: list[Example] = []
+    while len(examples) < count:
+        n, size = (int(draw.between(*draw.pick(list(r), list(r.values())))) for r in ranges)
+        spare = rng.integers(1 + size // 2) * (prior == "cohorts")
+        examples += _examples_of(simulate(rng, n, size + spare), size)
+    return examples[:count]

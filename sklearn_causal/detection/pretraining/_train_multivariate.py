@@ -1,0 +1,126 @@
+"""Pretraining of the multivariate network."""
+
+import logging
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from ..._validation import AFTER, BEFORE
+from .._layers import Weights
+from .._network import LAYERS, forward
+from ._examples import PRIORS, STEP, Example, simulate_examples
+from ._optimise import TORCH, optimise
+
+_SHARD_SIZE = 1000
+# For each prior: its number of shards, and its weight in the loss.
+_RECIPE = {"graphs": (40, 0.45), "cohorts": (60, 0.4), "codes": (12, 0.15)}
+_STEPS, _PAIRS_A_BATCH = 12_000, 8000
+
+_logger = logging.getLogger(__name__)
+
+
+def _shard(folder: Path, prior: str, seed: int, number: int) -> Example:
+    """Return the fields of a shard's windows, flat and end to end; simulate it if it is new."""
+    path = folder / f"{prior}-{seed}-{number}.npz"
+    if not path.exists():
+        _logger.info("simulating %s", path.name)
+        rng = np.random.default_rng([seed, list(PRIORS).index(prior), number])
+        examples = simulate_examples(prior, rng, _SHARD_SIZE)
+        flat = [
+            np.concat([field.ravel() for field in fields]) for fields in zip(*examples, strict=True)
+        ]
+        partial = folder / f"partial-{path.name}"
+        np.savez(partial, *flat)
+        partial.replace(path)
+    with np.load(path) as saved:
+        return Example(*saved.values())
+
+
+def load_examples(folder: Path, prior: str, seed: int, numbers: range) -> list[list[Example]]:
+    """Return a prior's windows, grouped by their number of columns."""
+    by_size = defaultdict(list)
+    for number in numbers:
+        shard = _shard(folder, prior, seed, number)
+        # Only the label, which opens each window, has no timing.
+        sizes = np.diff(np.flatnonzero(shard.timing == 0), append=len(shard.timing))
+        columns, pairs = np.append(0, sizes.cumsum()), np.append(0, (sizes**2).cumsum())
+        for k, p in enumerate(sizes):
+            own, own_pairs = slice(*columns[k : k + 2]), slice(*pairs[k : k + 2])
+            by_size[p].append(
+                Example(
+                    shard.pairs.reshape(pairs[-1], -1)[own_pairs].reshape(p, p, -1),
+                    shard.columns.reshape(columns[-1], -1)[own],
+                    shard.relations.reshape(pairs[-1], -1)[own_pairs].reshape(p, p, -1),
+                    shard.timing[own],
+                    shard.dependence[own],
+                )
+            )
+    return [by_size[p] for p in sorted(by_size)]
+
+
+def _declared_timing(timing: NDArray[np.int8], rng: np.random.Generator) -> NDArray[np.bool_]:
+    """Reveal what a user might: mostly nothing, else some or all; often that all came before."""
+    share = rng.choice([0, 0.3, 0.7, 1], size=len(timing), p=[0.8, 0.06, 0.05, 0.09])
+    share[(timing != AFTER).all(axis=1) & (rng.random(len(timing)) < 0.4)] = 1
+    known = rng.random(timing.shape) < share[:, None]
+    return np.stack([known & (timing == BEFORE), known & (timing == AFTER)], axis=2)
+
+
+def window_loss(
+    weights: Weights,
+    pairs: torch.Tensor,
+    columns: torch.Tensor,
+    relations: torch.Tensor,
+    timing: torch.Tensor,
+    dependence: torch.Tensor,
+) -> torch.Tensor:
+    """Cross-entropy, mostly of the columns that depend on the label and of dependent pairs.
+
+    The weights are functions of the data alone, so they leave the probabilities calibrated.
+    """
+    pairs, relations = pairs.to(torch.bfloat16) * STEP, relations.float()
+    answers, pair_answers = forward(TORCH, weights, pairs, columns * STEP, timing.float())
+    truth = torch.cat([relations[:, :, 0], relations[:, 0, :, :1]], dim=2)
+    loss = binary_cross_entropy_with_logits(answers.float(), truth, reduction="none")
+    loss = loss[..., 0] + 0.3 * loss[..., 1:].sum(2)
+    weight = dependence + 0.05
+    about_label = (loss * weight).sum(1) / (weight.sum(1) + 3)
+    loss = binary_cross_entropy_with_logits(pair_answers.float(), relations, reduction="none")
+    weight = 0.1 + (pairs[..., 0] > 0.5)
+    about_pairs = (loss.sum(3) * weight).sum((1, 2)) / (weight.sum((1, 2)) + 20)
+    return (about_label + about_pairs).mean()
+
+
+def fit(
+    examples: dict[str, list[list[Example]]], steps: int, seed: int, checkpoint: Path
+) -> dict[str, NDArray[np.float16]]:
+    """Fit the network; every step sees a batch from each prior."""
+
+    def batch_loss(weights: Weights, rng: np.random.Generator) -> torch.Tensor:
+        total = torch.zeros(())
+        for prior, groups in examples.items():
+            sizes = np.array([len(group) for group in groups])
+            group = groups[rng.choice(len(groups), p=sizes / sizes.sum())]
+            share = _RECIPE[prior][1]
+            count = round(2 * share * _PAIRS_A_BATCH / (len(group[0].timing) ** 2 + 60))
+            chosen = [group[k] for k in rng.integers(len(group), size=max(count, 2))]
+            batch = Example(*(np.stack(field) for field in zip(*chosen, strict=True)))
+            batch = batch._replace(timing=_declared_timing(batch.timing, rng))
+            total = total + share * window_loss(weights, *map(torch.from_numpy, batch))
+        return total
+
+    return optimise(LAYERS, batch_loss, steps=steps, rate=3e-3, seed=seed, checkpoint=checkpoint)
+
+
+def train_multivariate(folder: Path, seed: int, scale: float) -> dict[str, NDArray[np.float16]]:
+    """Simulate windows and fit the network to them, keeping shards and checkpoints in ``folder``."""
+    examples = {
+        prior: load_examples(folder, prior, seed, range(max(1, round(n_shards * scale))))
+        for prior, (n_shards, _) in _RECIPE.items()
+    }
+    steps = max(1, round(_STEPS * scale))
+    return fit(examples, steps, seed, folder / f"multivariate-{seed}-{steps}.pt")
