@@ -1,0 +1,23 @@
+"""From a fitted model, Pipeline or search to tables, decisions and pictures."""
+
+from ._average import average_treatment_effect
+from ._effects import overlap_report, predict_uncertainty, recommend_treatment, treatment_effects
+from ._plot_causes import CausalScoreDisplay, CoefficientPathDisplay
+from ._plot_outcomes import EffectDisplay, TrajectoryDisplay
+from ._plot_trust import OverlapDisplay, RetentionDisplay
+from ._stability import selection_stability
+
+__all__ = [
+    "CausalScoreDisplay",
+    "CoefficientPathDisplay",
+    "EffectDisplay",
+    "OverlapDisplay",
+    "RetentionDisplay",
+    "TrajectoryDisplay",
+    "average_treatment_effect",
+    "overlap_report",
+    "predict_uncertainty",
+    "recommend_treatment",
+    "selection_stability",
+    "treatment_effects",
+]

@@ -1,0 +1,57 @@
+"""Which two treatments a question compares."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..preprocessing._cells import as_number, decode, fold, read_labels
+from ._frames import Mask
+
+
+def _key(value: Any) -> float | str:
+    """Return what identifies a treatment: its number, or its text without case and padding."""
+    number = as_number(fold(value))
+    # Rounding makes a dose of 0.1 the same in float32 and float64.
+    return fold(value) if number is None else number if number % 1 == 0 else float(f"{number:.7g}")
+
+
+def is_arm(column: pd.Series, arm: Any) -> Mask:
+    """Tell which rows hold this treatment."""
+    codes, found = pd.factorize(column)
+    return decode([_key(value) == _key(arm) for value in found], codes, False).astype(bool)
+
+
+def spelled_as(column: pd.Series, arm: Any) -> Any:
+    """Return a treatment as the column spells it, which is what a user's encoder knows."""
+    rows = is_arm(column, arm)
+    return column[rows].iloc[:1].tolist()[0] if rows.any() else arm
+
+
+def read_arms(column: pd.Series) -> tuple[list[Any], bool]:
+    """Return the treatments in a column, and whether their order means anything."""
+    labels = read_labels(column.reset_index(drop=True), None, [])
+    ordered = not isinstance(labels.dtype, pd.CategoricalDtype) or bool(labels.dtype.ordered)
+    arms = labels.dropna().drop_duplicates().sort_values().tolist()
+    return [int(a) if isinstance(a, float) and a.is_integer() else a for a in arms], ordered
+
+
+def list_arms(arms: list[Any]) -> str:
+    """Spell the arms for a message."""
+    return str(arms) if len(arms) <= 8 else f"{len(arms)} values from {arms[0]!r} to {arms[-1]!r}"
+
+
+def choose_contrast(
+    arms: list[Any], ordered: bool, treatment: Any, baseline: Any
+) -> tuple[Any, Any]:
+    """Fill in what the user left out, where two arms leave no doubt."""
+    if len(arms) == 2 and baseline is None and ordered:
+        baseline = arms[0]
+    if len(arms) == 2 and treatment is None and baseline is not None and not np.ndim(baseline):
+        treatment = arms[_key(baseline) == _key(arms[0])]
+    if treatment is None or baseline is None:
+        seen = f" The treatments are {list_arms(arms)}." if arms else ""
+        raise ValueError(f"Say what to compare, with treatment= and baseline=.{seen}")
+    if not np.ndim(treatment) and not np.ndim(baseline) and _key(treatment) == _key(baseline):
+        raise ValueError(f"treatment and baseline are both {treatment!r}. Name two that differ.")
+    return treatment, baseline

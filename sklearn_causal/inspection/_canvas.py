@@ -1,0 +1,52 @@
+"""What the Displays share: colours, axes, and text that is drawn as it was typed."""
+
+from typing import Any
+
+# Okabe and Ito's palette, which survives the common kinds of colour blindness.
+BLUE, VERMILION = "#0072B2", "#D55E00"
+COLOURS = [BLUE, VERMILION, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
+GREY, PALE = "#555555", "#BBBBBB"
+DASHES = ["-", "--", "-.", ":"]
+
+# Otherwise a pair of dollar signs in a name would start a formula.
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+def line_style(k: int) -> dict[str, Any]:
+    """Tell the k-th line from the others by its dashes too, for print in grey."""
+    return {"color": COLOURS[k % len(COLOURS)], "linestyle": DASHES[k % len(DASHES)]}
+
+
+def time_label(unit: str | None) -> str:
+    """Title an axis of time."""
+    return "Time since the treatment decision" + (f" ({unit})" if unit else "")
+
+
+def percent(level: float) -> str:
+    """Spell a confidence level without rounding it."""
+    return f"{100 * level:g}%"
+
+
+class Display:
+    """Holds the axes and the figure, once drawn."""
+
+    ax_: Any
+    figure_: Any
+
+    def _axes(self, ax: Any, x_label: str, y_label: str) -> Any:
+        if ax is None:
+            import matplotlib.pyplot as plt
+
+            ax = plt.subplots(figsize=(7.2, 4.6), layout="constrained")[1]
+        ax.set_xlabel(x_label, **LITERAL)
+        ax.set_ylabel(y_label, **LITERAL)
+        ax.spines[["top", "right"]].set_visible(False)
+        self.ax_, self.figure_ = ax, ax.figure
+        return ax
+
+    def _legend(self, entries: list[tuple[Any, str]], **options: Any) -> None:
+        # The labels go in afterwards, as matplotlib may hide one that starts with an underscore.
+        handles = [handle for handle, _ in entries]
+        legend = self.ax_.legend(handles, ["?"] * len(entries), fontsize="small", **options)
+        for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
+            text.set(text=label, **LITERAL)

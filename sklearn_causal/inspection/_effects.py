@@ -1,0 +1,322 @@
+"""What a fitted model says about each subject: uncertainty, effects, overlap and decisions."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import ndtr, ndtri
+from sklearn.utils import Bunch
+
+from .._validation import check_number
+from ._arms import is_arm
+from ._frames import Floats
+from ._wrapped import Subjects, transform, unwrap_fitted
+
+DECISIONS = ["treat", "do not treat", "defer"]
+
+
+def predict_uncertainty(
+    estimator: Any,
+    X: Any,
+    *,
+    treatment: Any = None,
+    treatment_column: str | int | None = None,
+    **params: Any,
+) -> Floats:
+    """Call the final model's ``predict_uncertainty`` through any Pipeline or search.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted model of this library, or a Pipeline or search that ends in one.
+    X : array-like of shape (n_samples, n_features)
+        The rows, as `estimator` takes them.
+    treatment : scalar or array-like of shape (n_samples,), default=None
+        For a trajectory model, the treatment to assume, as X spells it.
+    treatment_column : str or int, default=None
+        The treatment's column in X. Needed only if a Pipeline renames it.
+    **params : dict
+        Passed on, such as ``times`` and ``kind``.
+
+    Returns
+    -------
+    std : ndarray
+        Standard deviations, shaped like the predictions.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> from sklearn_causal import CausalLassoClassifier, inspection
+    >>> X, y = make_classification(n_features=4, random_state=0)
+    >>> model = make_pipeline(StandardScaler(), CausalLassoClassifier(penalty_weights=[1] * 4))
+    >>> inspection.predict_uncertainty(model.fit(X, y), X).shape
+    (100,)
+    """
+    steps, model = unwrap_fitted(estimator, "predict_uncertainty")
+    if treatment is None and not hasattr(model, "predict_effect"):
+        return model.predict_uncertainty(transform(steps, X), **params)
+    seen = Subjects(estimator, X, treatment_column).under(treatment)
+    return model.predict_uncertainty(seen, **params)
+
+
+def treatment_effects(
+    estimator: Any,
+    X: Any,
+    *,
+    treatment: Any = None,
+    baseline: Any = None,
+    times: ArrayLike | None = None,
+    confidence_level: float = 0.95,
+    treatment_column: str | int | None = None,
+) -> pd.DataFrame:
+    """Tabulate each subject's outcomes under two treatments, and their difference.
+
+    The effects are causal only if X holds everything that drove both the choice of treatment and
+    the outcome. Their mean is shrunk towards zero and their spread is no standard error: for the
+    cohort, use :func:`average_treatment_effect`.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted :class:`~sklearn_causal.trajectories.CFODERegressor`, or a Pipeline or search
+        that ends in one. A Pipeline must leave time columns as they are.
+    X : DataFrame or array-like of shape (n_samples, n_features)
+        The subjects. Their recorded treatment is not used, and may be missing.
+    treatment, baseline : scalar or array-like of shape (n_samples,), default=None
+        The treatments to compare, as X spells them. Two bool, numeric or ordered arms default to
+        the higher against the lower. With any two arms, `baseline` is enough.
+    times : array-like of shape (n_times,) or (n_samples, n_times), default=None
+        Times since the treatment decision; by default, those of the columns of y.
+    confidence_level : float, default=0.95
+        The level of the interval.
+    treatment_column : str or int, default=None
+        The treatment's column in X. Needed only if a Pipeline renames it.
+
+    Returns
+    -------
+    table : DataFrame
+        A row for each ``subject`` (X's index), ``outcome`` and ``time``, with the two treatments'
+        names, the outcomes ``mean_treatment`` and ``mean_baseline``, their difference ``effect``,
+        its ``std``, ``lower``, ``upper`` and ``probability_positive``, and ``supported``: whether
+        similar subjects were given both treatments.
+
+    Warns
+    -----
+    OverlapWarning
+        If more than one subject in twenty is not supported.
+
+    Examples
+    --------
+    >>> from sklearn_causal import CFODERegressor, inspection
+    >>> from sklearn_causal.datasets import make_oscillator
+    >>> data = make_oscillator(60, confounding=0, random_state=0)
+    >>> model = CFODERegressor(max_iter=10, random_state=0).fit(data.X, data.y)
+    >>> inspection.treatment_effects(model, data.X[:2], times=[1, 2])[["subject", "time"]]
+       subject  time
+    0        0   1.0
+    1        0   2.0
+    2        1   1.0
+    3        1   2.0
+    """
+    check_number("confidence_level", confidence_level, 0, 1, strict=True)
+    subjects = Subjects(estimator, X, treatment_column)
+    model, n = subjects.model, len(subjects.frame)
+    treatment, baseline = subjects.contrast(treatment, baseline)
+    one, other, contrast = subjects.compared(treatment, baseline)
+    effect, std = map(np.ravel, model.predict_effect(one, times=times, return_std=True, **contrast))
+    control = model.predict(other, times=times).ravel()
+    if times is None:
+        outcomes, when = subjects.cells()
+    else:
+        asked = np.atleast_1d(np.asarray(times, dtype=float))
+        outcomes = model.outcome_names_ * asked.shape[-1]
+        when = np.broadcast_to(asked, (n, asked.shape[-1])).repeat(len(model.outcome_names_), 1)
+
+    def each(values: Any) -> Any:
+        by_subject = np.broadcast_to(np.array(values, dtype=object), n)
+        return pd.Series(by_subject).infer_objects().array.repeat(len(outcomes))
+
+    margin = ndtri((1 + confidence_level) / 2) * std
+    table = pd.DataFrame(
+        {
+            "subject": subjects.frame.index.to_flat_index().repeat(len(outcomes)),
+            "outcome": np.tile(outcomes, n),
+            "time": when.ravel(),
+            "treatment": each(treatment),
+            "baseline": each(baseline),
+            "mean_treatment": control + effect,
+            "mean_baseline": control,
+            "effect": effect,
+            "std": std,
+            "lower": effect - margin,
+            "upper": effect + margin,
+            "probability_positive": _probability_above(effect, std, 0),
+            "supported": each(
+                model.predict_propensity(one)[1] & model.predict_propensity(other)[1]
+            ),
+        }
+    )
+    table.attrs["confidence_level"] = confidence_level
+    return table
+
+
+def _probability_above(mean: Floats, std: Floats, threshold: float) -> Floats:
+    # A subject whose two treatments are the same has an effect of exactly zero.
+    certain = np.where(mean > threshold, np.inf, -np.inf)
+    return ndtr(np.divide(mean - threshold, std, out=certain, where=std > 0))
+
+
+def recommend_treatment(
+    estimator: Any,
+    X: Any,
+    *,
+    time: Any,
+    greater_is_better: bool,
+    min_effect: float = 0.0,
+    confidence_level: float = 0.9,
+    treatment: Any = None,
+    baseline: Any = None,
+    outcome: str | None = None,
+    treatment_column: str | int | None = None,
+) -> pd.DataFrame:
+    """Say for each subject whether to treat, not to treat, or to defer to a clinician.
+
+    The decision rests on the probability that the subject's benefit exceeds `min_effect`, as in
+    section 5.3 and Appendix D of De Brouwer et al. (2022). It weighs one outcome at one time, and
+    knows nothing of harms that y does not hold.
+
+    Parameters
+    ----------
+    estimator, X
+        As in :func:`treatment_effects`.
+    time : float or array-like of shape (n_samples,)
+        When the benefit is judged, counted from the treatment decision.
+    greater_is_better : bool
+        Whether a rise in the outcome is a benefit.
+    min_effect : float, default=0.0
+        The benefit that makes treatment worth giving, in the outcome's units. Never negative,
+        whichever direction is better.
+    confidence_level : float, default=0.9
+        How probable a benefit must be to treat, and its absence not to treat. Above 0.5.
+    treatment, baseline : scalar or array-like of shape (n_samples,), default=None
+        What "treat" and "do not treat" stand for, as in :func:`treatment_effects`.
+    outcome : str, default=None
+        The outcome to judge by, if the model has several.
+    treatment_column : str or int, default=None
+        The treatment's column in X. Needed only if a Pipeline renames it.
+
+    Returns
+    -------
+    table : DataFrame
+        Indexed like X, with ``decision`` ("treat", "do not treat" or "defer"),
+        ``probability_of_benefit``, ``effect`` (treatment minus baseline), ``std`` and
+        ``supported``. A subject who is not supported is deferred, however sure the model is.
+
+    Examples
+    --------
+    >>> from sklearn_causal import CFODERegressor, inspection
+    >>> from sklearn_causal.datasets import make_oscillator
+    >>> data = make_oscillator(60, confounding=0, random_state=0)
+    >>> model = CFODERegressor(max_iter=10, random_state=0).fit(data.X, data.y)
+    >>> advice = inspection.recommend_treatment(
+    ...     model, data.X[:2], time=1, greater_is_better=True, min_effect=100
+    ... )
+    >>> advice["decision"].tolist()
+    ['do not treat', 'do not treat']
+    """
+    if not isinstance(greater_is_better, bool | np.bool_):
+        raise ValueError(f"greater_is_better must be True or False, got {greater_is_better!r}.")
+    check_number("min_effect", min_effect, 0)
+    check_number("confidence_level", confidence_level, 0.5, 1, strict=True)
+    subjects = Subjects(estimator, X, treatment_column)
+    index, outcome = subjects.frame.index, subjects.outcome(outcome)
+    if np.shape(time) not in ((), (len(index),)):
+        raise ValueError(f"Give one time, or one for each of the {len(index)} rows; got {time!r}.")
+    table = treatment_effects(
+        estimator,
+        X,
+        treatment=treatment,
+        baseline=baseline,
+        times=np.asarray(time)[..., None],
+        treatment_column=treatment_column,
+    )
+    table = table.loc[table["outcome"] == outcome, ["effect", "std", "supported"]].set_axis(index)
+    benefit = table["effect"].to_numpy() * (1 if greater_is_better else -1)
+    chance = _probability_above(benefit, table["std"].to_numpy(), min_effect)
+    sure = np.array([chance, 1 - chance]) >= confidence_level
+    decision = np.select(list(sure & table["supported"].to_numpy()), [0, 1], 2)
+    table.insert(0, "probability_of_benefit", chance)
+    table.insert(0, "decision", pd.Categorical.from_codes(decision, DECISIONS))
+    table.attrs = {}
+    return table
+
+
+def overlap_report(
+    estimator: Any,
+    X: Any,
+    *,
+    treatment: Any = None,
+    baseline: Any = None,
+    treatment_column: str | int | None = None,
+) -> Bunch:
+    """Report for whom the training data can support a comparison of two treatments.
+
+    A treatment is supported for a subject if similar ones were given it at least 3% as often as
+    the average subject was. Overlap cannot show that no confounder is missing.
+
+    Parameters
+    ----------
+    estimator, X
+        As in :func:`treatment_effects`.
+    treatment, baseline : scalar, default=None
+        The treatments to compare, as in :func:`treatment_effects`.
+    treatment_column : str or int, default=None
+        The treatment's column in X. Needed only if a Pipeline renames it.
+
+    Returns
+    -------
+    report : Bunch
+        share_supported : float
+            The share of subjects for whom both treatments are supported.
+        summary : DataFrame
+            A row for each of the two treatments, with ``n_given`` in X, ``min_propensity``,
+            ``median_propensity`` and ``n_unsupported``.
+        subjects : DataFrame
+            Indexed like X, with the treatment ``given``, ``propensity_treatment``,
+            ``propensity_baseline`` and ``supported``. For a dose, propensities are densities.
+
+    Examples
+    --------
+    >>> from sklearn_causal import CFODERegressor, inspection
+    >>> from sklearn_causal.datasets import make_oscillator
+    >>> trial = make_oscillator(60, confounding=0, random_state=0)
+    >>> model = CFODERegressor(max_iter=10, random_state=0).fit(trial.X, trial.y)
+    >>> inspection.overlap_report(model, trial.X).share_supported
+    1.0
+    """
+    if np.ndim(treatment) or np.ndim(baseline):
+        raise ValueError("An overlap report compares one treatment with one baseline for all.")
+    subjects = Subjects(estimator, X, treatment_column)
+    arms = subjects.contrast(treatment, baseline)
+    found = [subjects.model.predict_propensity(seen) for seen in subjects.compared(*arms)[:2]]
+    propensity, supported = map(np.array, zip(*found, strict=True))
+    summary = {
+        "n_given": [is_arm(subjects.given, arm).sum() for arm in arms],
+        "min_propensity": propensity.min(axis=1),
+        "median_propensity": np.median(propensity, axis=1),
+        "n_unsupported": (~supported).sum(axis=1),
+    }
+    rows = {
+        "given": subjects.given.array,
+        "propensity_treatment": propensity[0],
+        "propensity_baseline": propensity[1],
+        "supported": supported.all(axis=0),
+    }
+    return Bunch(
+        share_supported=float(supported.all(axis=0).mean()),
+        summary=pd.DataFrame(summary, pd.Index(arms, name=subjects.given.name)),
+        subjects=pd.DataFrame(rows, subjects.frame.index),
+    )

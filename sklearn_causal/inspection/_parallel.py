@@ -1,0 +1,36 @@
+"""Share independent fits among workers, with the result of running them in turn."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from joblib import effective_n_jobs, parallel_config
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils.parallel import Parallel, delayed
+
+
+def seeded_clone(estimator: Any, rng: np.random.RandomState) -> Any:
+    """Clone an estimator for refitting, and seed whatever in it has no seed."""
+    params = estimator.get_params()
+    if isinstance(estimator, FrozenEstimator) or any(
+        isinstance(value, FrozenEstimator) and hasattr(value, "predict")
+        for value in params.values()
+    ):
+        raise ValueError("A FrozenEstimator cannot be fitted anew. Pass the model inside it.")
+    seed = int(rng.randint(2**31 - 1))
+    unset = [k for k, v in params.items() if k.split("__")[-1] == "random_state" and v is None]
+    return clone(estimator).set_params(**dict.fromkeys(unset, seed))
+
+
+def _on_one_core(function: Callable[..., Any], *args: Any) -> Any:
+    # The workers fill the cores already, so an n_jobs within the task must start no more.
+    with parallel_config(backend="sequential"):
+        return function(*args)
+
+
+def run(function: Callable[..., Any], tasks: list[tuple[Any, ...]], n_jobs: int | None) -> Any:
+    """Return ``function(*task)`` for each task, in order."""
+    if effective_n_jobs(n_jobs) == 1:
+        return Parallel(n_jobs)(delayed(function)(*task) for task in tasks)
+    return Parallel(n_jobs)(delayed(_on_one_core)(function, *task) for task in tasks)

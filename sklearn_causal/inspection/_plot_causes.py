@@ -1,0 +1,329 @@
+"""Pictures of the causes of a label: score against association, and the coefficient path."""
+
+import itertools
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.sparsefuncs import mean_variance_axis
+
+from .._validation import check_number
+from ._canvas import BLUE, GREY, LITERAL, PALE, VERMILION, Display, line_style
+from ._frames import Floats, check_same_subjects
+from ._wrapped import final_names, transform, unwrap_fitted
+
+
+def _moments(X: Any) -> tuple[Floats, Floats]:
+    """Return each column's mean and standard deviation over its measured cells."""
+    if sparse.issparse(X):
+        mean, variance = mean_variance_axis(X, axis=0)
+        return mean, np.sqrt(variance)
+    table = pd.DataFrame(X)
+    return table.mean().to_numpy(), table.std(ddof=0).to_numpy()
+
+
+def _one_class(steps: list[Any], model: Any, X: Any, y: Any, label: Any) -> tuple[Any, Any, Any]:
+    """Return the final model's input, the class to show, and which rows have it."""
+    check_same_subjects(X, y)
+    classes = model.classes_.tolist()
+    if label is None and len(classes) == 2:
+        label = classes[1]
+    if label not in classes:
+        raise ValueError(f"Say which class to show: label must be one of {classes}.")
+    seen = check_array(
+        transform(steps, X), accept_sparse="csr", dtype=np.float64, ensure_all_finite="allow-nan"
+    )
+    if seen.shape[1] != model.n_features_in_:
+        raise ValueError(f"X has {seen.shape[1]} columns, but fit saw {model.n_features_in_}.")
+    names = getattr(model, "feature_names_in_", None)
+    if not steps and names is not None and list(getattr(X, "columns", names)) != list(names):
+        raise ValueError("X must have the columns seen in fit, in the same order.")
+    if (positive := column_or_1d(y) == label).all() or not positive.any():
+        raise ValueError(f"y must have rows both with and without the class {label!r}.")
+    return seen, label, positive
+
+
+class CausalScoreDisplay(Display):
+    """Each column's causal score against its association with the label.
+
+    Make one with :meth:`from_estimator`. Columns far to either side and low down predict the
+    label but are unlikely to cause it.
+
+    Parameters
+    ----------
+    table : DataFrame
+        Indexed by column name, with ``causal_score``, ``verdict`` and ``correlation``.
+    target : str
+        The label's name, for the axis.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        The axes drawn on.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from sklearn_causal import CausalityDetector
+    >>> from sklearn_causal.datasets import make_health_records
+    >>> from sklearn_causal.inspection import CausalScoreDisplay
+    >>> data = make_health_records(1000, 50, random_state=0)
+    >>> detector = CausalityDetector("pairwise").fit(data.X, data.y)
+    >>> display = CausalScoreDisplay.from_estimator(detector, data.X, data.y)
+    """
+
+    def __init__(self, table: pd.DataFrame, *, target: str = "the label") -> None:
+        self.table = table
+        self.target = target
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike,
+        *,
+        label: Any = None,
+        n_labels: int = 12,
+        ax: Any = None,
+    ) -> Self:
+        """Draw a fitted model's causal scores.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted CausalityDetector or CausalLassoClassifier, or a Pipeline or search that ends
+            in one.
+        X, y : array-like
+            The rows and labels in which to measure association. X may be sparse.
+        label : class label, default=None
+            The class to correlate with; by default the second of two. Past two classes, a
+            CausalityDetector has only each column's highest score.
+        n_labels, ax
+            As in :meth:`plot`.
+
+        Returns
+        -------
+        display : CausalScoreDisplay
+            The values and their picture.
+        """
+        from ..linear_model._summary import score_table
+
+        steps, model = unwrap_fitted(estimator, "causal_scores_", "scores_")
+        seen, label, positive = _one_class(steps, model, X, y, label)
+        kind = "causal_scores" if hasattr(model, "causal_scores_") else "scores"
+        scores, std = (np.atleast_2d(getattr(model, kind + end)) for end in ("_", "_std_"))
+        k = model.classes_.tolist().index(label) if len(scores) > 1 else 0
+        if np.isnan(scores).all():
+            raise ValueError("This model was given its penalty_weights, so it has no scores.")
+        gap = _moments(seen[positive])[0] - _moments(seen[~positive])[0]
+        spread = _moments(seen)[1]
+        correlation = np.nan_to_num(gap * positive.std() / np.where(spread > 0, spread, np.inf))
+        table = pd.DataFrame(
+            score_table(scores[k], std[k]) | {"correlation": correlation},
+            pd.Index(final_names(steps, model, X), name="feature"),
+        )
+        target = f"{getattr(y, 'name', None) or 'label'} = {label}"
+        return cls(table, target=target).plot(ax, n_labels=n_labels)
+
+    def plot(self, ax: Any = None, *, n_labels: int = 12) -> Self:
+        """Draw the picture.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw; by default, on a new figure.
+        n_labels : int, default=12
+            How many columns to name: in turn the most associated that score above 0.5, and below.
+
+        Returns
+        -------
+        display : CausalScoreDisplay
+            This object.
+        """
+        check_number("n_labels", n_labels, 0, integer=True)
+        ax = self._axes(ax, f"Correlation with {self.target}", "Probability of being a cause")
+        ax.axhline(0.5, color=PALE, linewidth=1, zorder=0)
+        ax.axvline(0, color=PALE, linewidth=1, zorder=0)
+        entries = []
+        for verdict, colour, marker in [
+            ("likely cause", BLUE, "^"),
+            ("undetermined", "#888888", "o"),
+            ("likely not a cause", VERMILION, "v"),
+        ]:
+            if len(rows := self.table[self.table["verdict"] == verdict]):
+                points = rows["correlation"], rows["causal_score"]
+                dots = ax.scatter(*points, color=colour, marker=marker, alpha=0.8, linewidth=0)
+                entries.append((dots, f"{verdict.capitalize()} ({len(rows):,})"))
+        ax.margins(x=0.15)
+        ax.set(ylim=(-0.1, 1.1), yticks=np.linspace(0, 1, 5))
+        self._legend(entries, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+        ranked = self.table.sort_values("correlation", key=np.abs, ascending=False, kind="stable")
+        turn = ranked.groupby((ranked["causal_score"] > 0.5).to_numpy()).cumcount().to_numpy()
+        named = ranked.iloc[np.argsort(turn, kind="stable")[:n_labels]]
+        _name_points(ax, named, self.table[["correlation", "causal_score"]].to_numpy())
+        return self
+
+
+def _name_points(ax: Any, named: pd.DataFrame, points: Floats) -> None:
+    """Put each name at the nearest spot that is inside the axes and clear of names and points."""
+    from matplotlib.text import Text
+
+    ax.figure.canvas.draw()
+    dots, frame = ax.transData.transform(points), ax.get_window_extent()
+    taken: list[Any] = []
+    spots = list(itertools.product([0, 11, -11, 22, -22, 33, -33, 44, -44], [7, -7, 25, -25]))
+    spots.sort(key=lambda spot: np.hypot(*spot))
+    leader = {"arrowstyle": "-", "color": PALE, "linewidth": 0.7, "shrinkA": 0, "shrinkB": 3}
+    for name, row in named.iterrows():
+        at = row["correlation"], row["causal_score"]
+        options = {"textcoords": "offset points", "fontsize": "small", "va": "center"}
+        text = ax.annotate(str(name), at, (0, 0), arrowprops=leader, **options, **LITERAL)
+        text.set_in_layout(False)
+        tried = []
+        for up, right in spots:
+            text.set(position=(right, up), ha="left" if right > 0 else "right")
+            text.update_positions(None)
+            box = Text.get_window_extent(text).padded(2)
+            outside = not (frame.contains(*box.min) and frame.contains(*box.max))
+            clash = (outside + box.count_overlaps(taken), box.padded(2).count_contains(dots))
+            tried.append((clash, up, right, box))
+            if clash == (0, 0):
+                break
+        _, up, right, box = min(tried, key=lambda spot: spot[0])
+        text.set(position=(right, up), ha="left" if right > 0 else "right")
+        taken.append(box)
+
+
+class CoefficientPathDisplay(Display):
+    """The causal lasso's coefficients as its penalty eases.
+
+    Make one with :meth:`from_estimator`.
+
+    Parameters
+    ----------
+    path : DataFrame
+        A row for each alpha, largest first, and a column for each feature: its log odds for one
+        standard deviation.
+    alpha : float, default=None
+        The value to mark as the model's.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        The axes drawn on.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from sklearn_causal import CausalLassoClassifier
+    >>> from sklearn_causal.inspection import CoefficientPathDisplay
+    >>> X, y = make_classification(n_features=4, random_state=0)
+    >>> lasso = CausalLassoClassifier(penalty_weights=[1, 1, 2, 2]).fit(X, y)
+    >>> CoefficientPathDisplay.from_estimator(lasso, X, y).path.shape
+    (50, 4)
+    """
+
+    def __init__(self, path: pd.DataFrame, *, alpha: float | None = None) -> None:
+        self.path = path
+        self.alpha = alpha
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike,
+        *,
+        alphas: ArrayLike | int = 50,
+        sample_weight: ArrayLike | None = None,
+        label: Any = None,
+        n_labels: int = 7,
+        ax: Any = None,
+    ) -> Self:
+        """Follow a fitted lasso along alpha with its own penalty weights, and draw that.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted CausalLassoClassifier, or a Pipeline or search that ends in one.
+        X, y : array-like
+            The rows and labels that it was fitted on. X may be sparse.
+        alphas, sample_weight
+            As in :func:`~sklearn_causal.linear_model.causal_lasso_path`.
+        label : class label, default=None
+            The class whose log odds to show; by default the second of two.
+        n_labels, ax
+            As in :meth:`plot`.
+
+        Returns
+        -------
+        display : CoefficientPathDisplay
+            The values and their picture.
+        """
+        from ..linear_model import causal_lasso_path
+
+        steps, model = unwrap_fitted(estimator, "alpha_")
+        unwrap_fitted(model, "penalty_weights_")
+        seen, label, _ = _one_class(steps, model, X, y, label)
+        shared = ("standardize", "class_weight", "tol", "max_iter", "n_jobs")
+        grid, coefs, _ = causal_lasso_path(
+            seen,
+            y,
+            alphas=alphas,
+            penalty_weights=model.penalty_weights_,
+            sample_weight=sample_weight,
+            **{name: getattr(model, name) for name in shared},
+        )
+        k = model.classes_.tolist().index(label)
+        own = coefs[k] if coefs.ndim == 3 else coefs if k else -coefs
+        path = pd.DataFrame(
+            own.T * _moments(seen)[1], pd.Index(grid, name="alpha"), final_names(steps, model, X)
+        )
+        alpha = np.broadcast_to(model.alpha_, len(model.classes_))[k]
+        return cls(path, alpha=float(alpha)).plot(ax, n_labels=n_labels)
+
+    def plot(self, ax: Any = None, *, n_labels: int = 7) -> Self:
+        """Draw the picture.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw; by default, on a new figure.
+        n_labels : int, default=7
+            How many columns to name: the largest at the model's alpha, then the next to enter.
+
+        Returns
+        -------
+        display : CoefficientPathDisplay
+            This object.
+        """
+        check_number("n_labels", n_labels, 0, integer=True)
+        ax = self._axes(ax, "Penalty (alpha)", "Log odds for one standard deviation")
+        alphas, coefs = self.path.index.to_numpy(), self.path.to_numpy()
+        size = np.abs(coefs[np.argmin(np.abs(alphas - (self.alpha or 0)))])
+        active = np.count_nonzero(coefs, axis=0)
+        order = np.lexsort([-np.abs(coefs[-1]), -active, -size])[: np.count_nonzero(active)]
+        entries = []
+        for k, j in enumerate(order[:n_labels]):
+            (line,) = ax.plot(alphas, coefs[:, j], zorder=3, **line_style(k))
+            entries.append((line, str(self.path.columns[j])))
+        if len(rest := order[n_labels:]):
+            # One line with breaks, since thousands of separate ones are slow to draw.
+            broken = np.vstack([coefs[:, rest], np.full(len(rest), np.nan)]).T.ravel()
+            steps = np.tile(np.append(alphas, np.nan), len(rest))
+            (line,) = ax.plot(steps, broken, color=PALE, linewidth=0.7)
+            entries.append((line, f"{len(rest):,} more"))
+        ax.axhline(0, color=GREY, linewidth=0.7)
+        if self.alpha:
+            entries.append((ax.axvline(self.alpha, color=GREY, linewidth=1), "The model's alpha"))
+        ax.set_xscale("log")
+        ax.xaxis.set_inverted(True)
+        self._legend(entries, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        return self

@@ -1,0 +1,333 @@
+"""Pictures of outcomes over time: one subject's futures, and the effect of a treatment."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from .._layout import split_name
+from ._average import average_treatment_effect
+from ._canvas import BLUE, GREY, LITERAL, PALE, Display, line_style, percent, time_label
+from ._frames import numbers, take
+from ._wrapped import Subjects, visit_times
+
+
+class TrajectoryDisplay(Display):
+    """A subject's history, and their predicted future under each treatment with its band.
+
+    Make one with :meth:`from_estimator`. The bands are for the outcome as it will be measured.
+    Their overlap says little about the effect: see :class:`EffectDisplay` for that.
+
+    Parameters
+    ----------
+    measured : DataFrame
+        The subject's ``time`` and ``value`` of the outcome, before time zero and any after.
+    futures : DataFrame
+        For each ``treatment`` and ``time``: ``mean``, ``lower``, ``upper`` and ``supported``.
+    outcome, title : str
+        The text of the vertical axis, and that above the picture.
+    confidence_level : float
+        The level of the bands.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        The axes drawn on.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from sklearn_causal import CFODERegressor
+    >>> from sklearn_causal.datasets import make_oscillator
+    >>> from sklearn_causal.inspection import TrajectoryDisplay
+    >>> data = make_oscillator(60, confounding=0, random_state=0)
+    >>> model = CFODERegressor(max_iter=10, random_state=0).fit(data.X, data.y)
+    >>> display = TrajectoryDisplay.from_estimator(model, data.X, data.y, subject=3)
+    """
+
+    def __init__(
+        self,
+        *,
+        measured: pd.DataFrame,
+        futures: pd.DataFrame,
+        outcome: str,
+        title: str,
+        confidence_level: float,
+    ) -> None:
+        self.measured = measured
+        self.futures = futures
+        self.outcome = outcome
+        self.title = title
+        self.confidence_level = confidence_level
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any = None,
+        *,
+        subject: Any,
+        treatments: list[Any] | None = None,
+        times: ArrayLike | None = None,
+        outcome: str | None = None,
+        confidence_level: float = 0.9,
+        treatment_column: str | int | None = None,
+        time_unit: str | None = None,
+        ax: Any = None,
+    ) -> Self:
+        """Predict one subject's futures, and draw them.
+
+        Parameters
+        ----------
+        estimator, X
+            As in :func:`treatment_effects`.
+        y : DataFrame or array-like, default=None
+            The outcomes of X's subjects, to show what then happened.
+        subject : label
+            The subject in X's index; without an index, the row's position.
+        treatments : list, default=None
+            The treatments to draw; by default every arm. Required for a dose.
+        times : array-like of shape (n_times,), default=None
+            Where to predict; by default, across the times at which outcomes were seen.
+        outcome : str, default=None
+            The outcome to draw, if the model has several.
+        confidence_level : float, default=0.9
+            The level of the bands.
+        treatment_column : str or int, default=None
+            The treatment's column in X. Needed only if a Pipeline renames it.
+        time_unit, ax
+            As in :meth:`plot`.
+
+        Returns
+        -------
+        display : TrajectoryDisplay
+            The values and their picture.
+        """
+        cohort = Subjects(estimator, X, treatment_column)
+        model, outcome = cohort.model, cohort.outcome(outcome)
+        row = np.flatnonzero(cohort.frame.index.isin([subject]))
+        if len(row) != 1:
+            raise ValueError(f"subject={subject!r} names {len(row)} rows of X, and must name one.")
+        one, title = Subjects(estimator, take(X, row), treatment_column), f"Subject {subject}"
+        options: list[Any] = [None]
+        if treatments is not None or model.treatment_column_ is not None:
+            options = cohort.arms()[0] if treatments is None else treatments
+            if np.ndim(options) != 1 or not len(options):
+                raise ValueError("List the arms or doses to draw, as in treatments=[0, 1].")
+            if one.given.notna().all():
+                title += f", given {one.given.iloc[0]}"
+        first, last = model.time_range_
+        grid = np.linspace(first, last, 60) if times is None else np.unique(times)
+        k, futures = model.outcome_names_.index(outcome), []
+        for option in options:
+            seen = one.under(option)
+            bounds = model.predict_interval(seen, times=grid, confidence_level=confidence_level)
+            curves = np.reshape([model.predict(seen, times=grid), *bounds], (3, len(grid), -1))
+            alone = option is None or len(model.arms_ or []) == 1
+            futures.append(
+                pd.DataFrame(curves[..., k].T, columns=["mean", "lower", "upper"]).assign(
+                    treatment="Predicted" if option is None else f"{one.given.name} = {option}",
+                    time=grid,
+                    supported=alone or model.predict_propensity(seen)[1][0],
+                )
+            )
+        return cls(
+            measured=_measurements(one, outcome, None if y is None else cohort.outcomes(y)[row]),
+            futures=pd.concat(futures, ignore_index=True),
+            outcome=outcome,
+            title=title,
+            confidence_level=confidence_level,
+        ).plot(ax, time_unit=time_unit)
+
+    def plot(self, ax: Any = None, *, time_unit: str | None = None) -> Self:
+        """Draw the picture.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw; by default, on a new figure.
+        time_unit : str, default=None
+            The unit of time, for the axis.
+
+        Returns
+        -------
+        display : TrajectoryDisplay
+            This object.
+        """
+        ax = self._axes(ax, time_label(time_unit), self.outcome)
+        ax.set_title(self.title, **LITERAL)
+        ax.axvline(0, color=PALE, linewidth=1)
+        entries, before = [], self.measured["time"] <= 0
+        for rows, label, marker, dashes in [
+            (self.measured[before], "History", ".", "-"),
+            (self.measured[~before], "Measured later", "x", "none"),
+        ]:
+            if len(rows):
+                points = rows["time"], rows["value"]
+                (line,) = ax.plot(*points, color="black", marker=marker, ls=dashes, lw=1, zorder=3)
+                entries.append((line, label))
+        for k, (name, rows) in enumerate(self.futures.groupby("treatment", sort=False)):
+            style, single = line_style(k), rows["time"].nunique() == 1
+            time, lower, upper = rows["time"], rows["lower"], rows["upper"]
+            if single:
+                band = ax.vlines(time, lower, upper, color=style["color"], linewidth=8, alpha=0.3)
+            else:
+                band = ax.fill_between(time, lower, upper, color=style["color"], alpha=0.2, lw=0)
+            (line,) = ax.plot(time, rows["mean"], marker="o" * single, **style)
+            caveat = "" if rows["supported"].all() else " (no similar subjects: extrapolated)"
+            entries.append(((band, line), f"{name}{caveat}"))
+        self._legend(entries, title=f"{percent(self.confidence_level)} prediction bands")
+        return self
+
+
+def _measurements(one: Subjects, outcome: str, y: Any) -> pd.DataFrame:
+    """Return one subject's values of an outcome, in order of time."""
+    cells = {name: split_name(name) for name in one.frame}
+    past = {
+        name: visit for name, (of, visit) in cells.items() if of == outcome and visit is not None
+    }
+    visits = list(past.values())
+    times, values = visit_times(one.frame, visits, visits)[0], numbers(one.frame[list(past)])[0]
+    if y is not None:
+        outcomes, later = one.cells()
+        own = np.array(outcomes) == outcome
+        times = np.append(times, later[0, own])
+        values = np.append(values, y[0, own])
+    return pd.DataFrame({"time": times, "value": values}).dropna().sort_values("time")
+
+
+class EffectDisplay(Display):
+    """The effect of a treatment over time, with its interval: the cohort's, or one subject's.
+
+    Make one with :meth:`from_estimator` or :meth:`from_table`.
+
+    Parameters
+    ----------
+    table : DataFrame
+        One outcome's rows of :func:`average_treatment_effect`, or one subject's and outcome's
+        rows of :func:`treatment_effects`.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        The axes drawn on.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import RidgeCV
+    >>> from sklearn_causal.datasets import make_oscillator
+    >>> from sklearn_causal.inspection import EffectDisplay
+    >>> data = make_oscillator(200, confounding=0, random_state=0)
+    >>> display = EffectDisplay.from_estimator(RidgeCV(), data.X, data.y, time_unit="s")
+    """
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self.table = table
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        *,
+        outcome: str | None = None,
+        time_unit: str | None = None,
+        ax: Any = None,
+        **params: Any,
+    ) -> Self:
+        """Estimate the average effect, and draw it.
+
+        Parameters
+        ----------
+        estimator, X, y
+            As in :func:`average_treatment_effect`.
+        outcome, time_unit, ax
+            As in :meth:`from_table`.
+        **params : dict
+            Passed to :func:`average_treatment_effect`.
+
+        Returns
+        -------
+        display : EffectDisplay
+            The values and their picture.
+        """
+        table = average_treatment_effect(estimator, X, y, **params)
+        return cls.from_table(table, outcome=outcome, time_unit=time_unit, ax=ax)
+
+    @classmethod
+    def from_table(
+        cls,
+        table: pd.DataFrame,
+        *,
+        subject: Any = None,
+        outcome: str | None = None,
+        time_unit: str | None = None,
+        ax: Any = None,
+    ) -> Self:
+        """Draw effects that are already estimated.
+
+        Parameters
+        ----------
+        table : DataFrame
+            The result of :func:`average_treatment_effect` or :func:`treatment_effects`.
+        subject, outcome : label, default=None
+            Which to draw, if the table has several.
+        time_unit, ax
+            As in :meth:`plot`.
+
+        Returns
+        -------
+        display : EffectDisplay
+            The values and their picture.
+        """
+        for name, wanted in [("outcome", outcome), ("subject", subject)]:
+            found = table[name].unique().tolist() if name in table else []
+            if len(found) > 1 if wanted is None else wanted not in found:
+                raise ValueError(f"Choose one {name}= of the table's, which begin {found[:5]}.")
+            table = table if wanted is None else table[table[name].isin([wanted])]
+        return cls(table).plot(ax, time_unit=time_unit)
+
+    def plot(self, ax: Any = None, *, time_unit: str | None = None) -> Self:
+        """Draw the picture.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw; by default, on a new figure.
+        time_unit : str, default=None
+            The unit of time, for the axis.
+
+        Returns
+        -------
+        display : EffectDisplay
+            This object.
+        """
+        table, first = self.table, self.table.iloc[0]
+        contrast = f"{first['outcome']}: {first['treatment']} minus {first['baseline']}"
+        ax = self._axes(ax, time_label(time_unit), contrast)
+        ax.axhline(0, color=GREY, linewidth=1)
+        ax.update_datalim([(0, 0)])
+        if "start" in table:
+            table = table.assign(time=(table["start"] + table["end"]) / 2)
+            ax.hlines(table["effect"], table["start"], table["end"], color=BLUE, linewidth=1)
+        table = table.sort_values("time")
+        time, effect, lower, upper = (table[c] for c in ("time", "effect", "lower", "upper"))
+        if "subject" in table and len(table) > 12:
+            band = ax.fill_between(time, lower, upper, color=BLUE, alpha=0.2, linewidth=0)
+            handle = (band, *ax.plot(time, effect, color=BLUE))
+        else:
+            spread = [effect - lower, upper - effect]
+            handle = ax.errorbar(time, effect, spread, fmt="o", color=BLUE, capsize=4)
+        label = f"Effect for subject {first['subject']}" if "subject" in table else "Average effect"
+        level = table.attrs.get("confidence_level")
+        label += f", with {percent(level) if level else 'its'} interval"
+        if not first.get("supported", True):
+            label += "\n(no similar subjects: extrapolated)"
+        self._legend([(handle, label)])
+        return self

@@ -1,0 +1,106 @@
+"""How often a sparse model picks each column when the subjects change."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import clone, is_regressor
+from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit, StratifiedShuffleSplit
+from sklearn.utils import check_random_state
+
+from .._validation import check_number
+from ._frames import check_same_subjects, take
+from ._parallel import run, seeded_clone
+from ._wrapped import final_names, unwrap_fitted
+
+
+def selection_stability(
+    estimator: Any,
+    X: Any,
+    y: ArrayLike,
+    *,
+    n_resamples: int = 50,
+    sample_fraction: float = 0.5,
+    groups: ArrayLike | None = None,
+    n_jobs: int | None = None,
+    random_state: Any = 0,
+) -> pd.DataFrame:
+    """Refit a sparse model on random parts of the data, and count what it selects.
+
+    Everything is refitted, the detector too. Rows are drawn without replacement, since the
+    detector would take repeated rows for more evidence. A stable column need not be a cause: a
+    bias that all the rows share is in every part.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A selector or a model with ``coef_``, such as
+        :class:`~sklearn_causal.linear_model.CausalLassoClassifier`, or a Pipeline or search that
+        ends in one. It is cloned.
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        The rows, as `estimator` takes them.
+    y : array-like of shape (n_samples,)
+        The labels. Each part keeps their proportions, unless `groups` is given.
+    n_resamples : int, default=50
+        The number of fits.
+    sample_fraction : float, default=0.5
+        The share of the rows, or groups, in each fit. A weak column that all the data selects
+        can have a low frequency in halves.
+    groups : array-like of shape (n_samples,), default=None
+        The patient of each row, if some have several. They are drawn together.
+    n_jobs : int, default=None
+        The number of fits to run at once. See :ref:`scaling_out`.
+    random_state : int, RandomState instance or None, default=0
+        Seeds the parts, and any step of `estimator` that has no seed.
+
+    Returns
+    -------
+    table : DataFrame
+        Indexed by the columns that reach the final model, the most stable first. ``frequency`` is
+        the share of fits that select the column, for any class. With one coefficient a column,
+        ``positive`` and ``negative`` are the shares that give it each sign.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_causal import CausalLassoClassifier, inspection
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(400, 3))
+    >>> y = rng.logistic(size=400) > 2 * X[:, 1]
+    >>> lasso = CausalLassoClassifier(penalty_weights=[1, 1, 1])
+    >>> inspection.selection_stability(lasso, X, y, n_resamples=10).head(1)
+             frequency  positive  negative
+    feature
+    x1             1.0       0.0       1.0
+    """
+    check_number("n_resamples", n_resamples, 2, integer=True)
+    check_number("sample_fraction", sample_fraction, 0, 1, strict=True)
+    check_same_subjects(X, y)
+    rng = check_random_state(random_state)
+    model = seeded_clone(estimator, rng)
+    by_row = ShuffleSplit if is_regressor(model) else StratifiedShuffleSplit
+    splitter = (by_row if groups is None else GroupShuffleSplit)(
+        n_resamples, train_size=sample_fraction, random_state=rng
+    )
+    X = X.tocsr() if sparse.issparse(X) else X
+    tasks = [(model, X, y, np.sort(rows)) for rows, _ in splitter.split(X, y, groups)]
+    fits = pd.concat(run(_selection, tasks, n_jobs))
+    # An encoder or a filter may withhold a column from some fits, which then do not select it.
+    table = fits.groupby(level=0, sort=False).sum() / n_resamples
+    return table.sort_values("frequency", ascending=False, kind="stable")
+
+
+def _selection(estimator: Any, X: Any, y: Any, rows: Any) -> pd.DataFrame:
+    fitted = clone(estimator).fit(take(X, rows), take(y, rows))
+    steps, model = unwrap_fitted(fitted, "coef_", "get_support")
+    names = pd.Index(final_names(steps, model, X), name="feature")
+    if not names.is_unique:
+        raise ValueError(f"The column name {names[names.duplicated()][0]!r} occurs more than once.")
+    coef = np.atleast_2d(getattr(model, "coef_", []))
+    chosen = model.get_support() if hasattr(model, "get_support") else (coef != 0).any(axis=0)
+    table = pd.DataFrame({"frequency": chosen}, names)
+    if coef.shape == (1, len(names)):
+        table["positive"], table["negative"] = coef[0] > 0, coef[0] < 0
+    return table

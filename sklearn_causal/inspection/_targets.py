@@ -1,0 +1,93 @@
+"""The quantities to average: each outcome at a shared visit, or its mean over a time window."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .._layout import Layout
+from ._frames import Floats
+
+_N_TIMES = 5
+
+
+@dataclass(frozen=True)
+class Targets:
+    """One number a subject for each row of the result, and for the stages that lead up to it.
+
+    Attributes
+    ----------
+    rows : DataFrame
+        The result's index and leading columns. They are the first targets.
+    values : ndarray of shape (n_samples, n_targets)
+        NaN where the subject has no measurement.
+    outcome : ndarray of shape (n_targets,)
+        Each target's place among the outcome variables.
+    times : ndarray of shape (n_targets, n_times)
+        Typical times of its measurements. They are the same for all subjects, because a subject's
+        own are known only after treatment.
+    chains : list of ndarray of shape (n_stages, n_outcomes)
+        Targets that follow one another in time; -1 for none.
+    """
+
+    rows: pd.DataFrame
+    values: Floats
+    outcome: NDArray[np.intp]
+    times: Floats
+    chains: list[NDArray[np.intp]]
+
+
+def at_visits(layout: Layout, y: Floats, names: list[str]) -> Targets:
+    """Make a target of each column of y."""
+    visits, stage = np.unique(layout.outcome_visit, return_inverse=True)
+    chain = np.full((len(visits), len(layout.outcomes)), -1)
+    chain[stage, layout.outcome_variable] = np.arange(len(names))
+    rows = {"outcome": np.take(layout.outcomes, layout.outcome_variable), "time": visits[stage]}
+    return Targets(
+        pd.DataFrame(rows, names), y, layout.outcome_variable, visits[stage, None], [chain]
+    )
+
+
+def _check_windows(windows: Any) -> Floats:
+    bounds = np.asarray(windows)
+    if (
+        bounds.dtype.kind not in "iuf"
+        or bounds.shape[1:] != (2,)
+        or not bounds.size
+        or not np.isfinite(bounds).all()
+        or not np.all((bounds[:, 0] >= 0) & (bounds[:, 0] < bounds[:, 1]))
+    ):
+        raise ValueError(
+            "windows must be a list of (start, end) with 0 <= start < end, such as [(0, 400)]; "
+            f"got {windows!r}."
+        )
+    return bounds.astype(float)
+
+
+def over_windows(layout: Layout, y: Floats, times: Floats, windows: Any) -> Targets:
+    """Make a target of each outcome's mean in each window, and in the time before the window."""
+    bounds, n_outcomes = _check_windows(windows), len(layout.outcomes)
+    if (undated := ~np.isnan(y) & ~(times > 0)).any():
+        row, j = np.argwhere(undated)[0]
+        raise ValueError(
+            f"Row {row} has an outcome at visit {layout.outcome_visit[j]:g}, but its time is "
+            f"{times[row, j]:g}. A window needs the time, after zero, of every measurement."
+        )
+    spans = [(k, start, end) for start, end in bounds for k in range(n_outcomes)]
+    rows = pd.DataFrame(
+        [(layout.outcomes[k], start, end) for k, start, end in spans],
+        [f"{layout.outcomes[k]}@({start:g}, {end:g}]" for k, start, end in spans],
+        ["outcome", "start", "end"],
+    )
+    spans += [(k, 0.0, start) for k, start, _ in spans]
+    values, typical = np.full((len(y), len(spans)), np.nan), np.full((len(spans), _N_TIMES), np.nan)
+    for j, (k, start, end) in enumerate(spans):
+        inside = ~np.isnan(y) & (layout.outcome_variable == k) & (times > start) & (times <= end)
+        if inside.any():
+            values[:, j] = pd.DataFrame(np.where(inside, y, np.nan)).mean(axis=1)
+            typical[j] = np.quantile(times[inside], (np.arange(_N_TIMES) + 0.5) / _N_TIMES)
+    own = np.arange(len(rows)).reshape(-1, n_outcomes)
+    chains = [np.stack([window + len(rows), window]) for window in own]
+    return Targets(rows, values, np.array([k for k, _, _ in spans]), typical, chains)

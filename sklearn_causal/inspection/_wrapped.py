@@ -1,0 +1,188 @@
+"""Reach the model inside any nest of Pipelines and searches, and speak to it in raw units."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from .._layout import TIME, find_treatment, is_time_column, outcome_cells, split_name
+from .._validation import column_names, table_columns
+from ._arms import choose_contrast, read_arms, spelled_as
+from ._frames import Floats, as_frame, check_same_subjects, numbers, text_labels, with_column
+
+
+def unwrap(estimator: Any) -> tuple[list[Any], Any]:
+    """Return the transformers in order, and the final model. A fitted search gives its best."""
+    if isinstance(estimator, FrozenEstimator):
+        return unwrap(estimator.estimator)
+    if isinstance(estimator, Pipeline):
+        *early, last = [step for _, step in estimator.steps if step not in (None, "passthrough")]
+        steps, final = unwrap(last)
+        return early + steps, final
+    if hasattr(estimator, "best_estimator_"):
+        return unwrap(estimator.best_estimator_)
+    if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
+        if not estimator.refit:
+            raise ValueError("This search has refit=False, so it keeps no model. Set refit=True.")
+        return unwrap(estimator.estimator)
+    return [], estimator
+
+
+def unwrap_fitted(estimator: Any, *needs: str) -> tuple[list[Any], Any]:
+    """Unwrap a fitted estimator, whose final model must have one of the attributes needed."""
+    steps, final = unwrap(estimator)
+    check_is_fitted(estimator)
+    if not any(hasattr(final, name) for name in needs):
+        raise TypeError(
+            f"This needs a model with {' or '.join(needs)}, which {type(final).__name__} lacks."
+        )
+    return steps, final
+
+
+def transform(steps: list[Any], X: Any) -> Any:
+    """Pass X through the transformers."""
+    for step in steps:
+        X = step.transform(X)
+    return X
+
+
+def final_names(steps: list[Any], final: Any, X: Any) -> list[Any]:
+    """Name the columns that reach the final model."""
+    for known in ("feature_names", "feature_names_in_"):
+        if (names := getattr(final, known, None)) is not None:
+            return list(names)
+    names = column_names(np.shape(X)[1], table_columns(X))
+    for step in steps:
+        if not hasattr(step, "get_feature_names_out"):
+            raise ValueError(
+                f"The step {type(step).__name__} does not name its output. Give it "
+                "feature_names_out='one-to-one', or give the last step feature_names."
+            )
+        names = step.get_feature_names_out(np.array(list(map(str, names)), dtype=object))
+    return list(names)
+
+
+class Subjects:
+    """The rows of a raw X, as the trajectory model at the end of an estimator sees them."""
+
+    def __init__(self, estimator: Any, X: Any, treatment_column: str | int | None = None) -> None:
+        self.steps, self.model = unwrap_fitted(estimator, "predict_effect")
+        self.X, self.frame, self._named = X, as_frame(X), treatment_column
+
+    @property
+    def place(self) -> int:
+        """The treatment's column in the raw X."""
+        inner, names = self.model.treatment_column_, list(self.frame)
+        if inner is None:
+            raise ValueError(
+                "This model was fitted without a treatment. Name the column 'treatment' or set "
+                "its treatment_column; in a Pipeline, keep the column names with "
+                "set_output(transform='pandas')."
+            )
+        if self._named is not None and (place := find_treatment(names, self._named)) >= 0:
+            return place
+        for name in (inner, inner.split("__", 1)[-1], inner.split("__")[-1]):
+            if name in names:
+                return names.index(name)
+        raise ValueError(
+            f"The model's treatment is {inner!r}, which is not a column of X. Name the column "
+            "that it is made from with treatment_column=."
+        )
+
+    @property
+    def given(self) -> pd.Series:
+        """The treatments recorded in X."""
+        return self.frame.iloc[:, self.place]
+
+    def arms(self) -> tuple[list[Any], bool]:
+        """Return the model's arms in raw units, as far as known, and whether they are ordered."""
+        (in_x, ordered), arms = read_arms(self.given), self.model.arms_ or []
+        if self.steps:
+            return (in_x if len(in_x) == len(arms) else []), ordered
+        return arms, (ordered and bool(in_x)) or not any(isinstance(arm, str) for arm in arms)
+
+    def contrast(self, treatment: Any, baseline: Any) -> tuple[Any, Any]:
+        """Fill in the two treatments to compare."""
+        return choose_contrast(*self.arms(), treatment, baseline)
+
+    def under(self, treatment: Any = None) -> Any:
+        """Return the final model's input, with everyone given a treatment, or their own."""
+        X = self.X
+        if treatment is not None:
+            if np.shape(treatment) not in ((), (len(X),)):
+                raise ValueError(
+                    f"Give one treatment, or one for each of the {len(X)} rows of X; got the "
+                    f"shape {np.shape(treatment)}."
+                )
+            spelled = treatment if np.ndim(treatment) else spelled_as(self.given, treatment)
+            X = with_column(X, self.place, spelled)
+        X = transform(self.steps, X)
+        if self.steps:
+            _check_times_kept(self.frame, as_frame(X))
+        return X
+
+    def compared(self, treatment: Any, baseline: Any) -> tuple[Any, Any, dict[str, Any]]:
+        """Return the inputs under two treatments, and ``predict_effect``'s names for those."""
+        one, other = self.under(treatment), self.under(baseline)
+        first, second, name = as_frame(one), as_frame(other), self.model.treatment_column_
+        if moved := [c for c in first if c != name and not first[c].equals(second[c])]:
+            raise ValueError(
+                f"The Pipeline derives {moved[0]!r} from the treatment, which the model would "
+                "take for history. Let the treatment reach the model as one column."
+            )
+        if first[name].equals(second[name]) and not (np.ndim(treatment) or np.ndim(baseline)):
+            raise ValueError(
+                f"The model's column {name!r} is the same under {treatment!r} and {baseline!r} "
+                f"in {self.given.name!r}. Check treatment_column, and the steps of the Pipeline."
+            )
+        return one, other, {"treatment": first[name].tolist(), "baseline": second[name].tolist()}
+
+    def cells(self) -> tuple[list[str], Floats]:
+        """Return the outcome in each column of y, and each subject's time of it."""
+        usual = self.model.outcome_times_
+        cells = outcome_cells(self.model.outcome_columns_, len(usual))
+        exact = visit_times(self.frame, [visit for _, visit in cells], usual)
+        return [name for name, _ in cells], np.where(np.isnan(exact), usual, exact)
+
+    def outcomes(self, y: Any) -> Floats:
+        """Return the subjects' y, with its columns in the order seen in fit."""
+        check_same_subjects(self.X, y)
+        table, expected = as_frame(y, "y"), self.model.outcome_columns_
+        named = expected and text_labels(y)
+        if table.shape[1] != len(self.model.outcome_times_) or (
+            named and set(table) != set(expected)
+        ):
+            raise ValueError(f"y has the columns {list(table)}, which are not those seen in fit.")
+        return numbers(table[expected] if named else table)
+
+    def outcome(self, name: str | None) -> str:
+        """Return the outcome that the user named, or the only one."""
+        names = self.model.outcome_names_
+        if name in names or (name is None and len(names) == 1):
+            return names[0] if name is None else name
+        raise ValueError(f"outcome must be one of {names}, got {name!r}.")
+
+
+def visit_times(frame: pd.DataFrame, visits: Any, default: Any) -> Floats:
+    """Return each subject's exact time of each visit, or the default where X has no column."""
+    columns = {split_name(name): name for name in frame if is_time_column(name)}
+    times = np.tile(np.asarray(default, dtype=float), (len(frame), 1))
+    for k, visit in enumerate(visits):
+        if (TIME, visit) in columns:
+            times[:, k] = numbers(frame[[columns[TIME, visit]]])[:, 0]
+    return times
+
+
+def _check_times_kept(raw: pd.DataFrame, seen: pd.DataFrame) -> None:
+    for name in filter(is_time_column, raw):
+        if name not in seen or not np.allclose(
+            numbers(raw[[name]]), numbers(seen[[name]]), rtol=1e-6, atol=0, equal_nan=True
+        ):
+            raise ValueError(
+                f"The Pipeline {'alters' if name in seen else 'drops or renames'} the time column "
+                f"{name!r}, so the model's times are not yours. Pass time columns through as they "
+                "are, with pandas output and verbose_feature_names_out=False."
+            )
