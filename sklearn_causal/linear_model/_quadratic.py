@@ -44,12 +44,12 @@ class GramModel:
         )
         damping = reach * np.maximum(violation, 0)
         v, slope = start.copy(), initial.copy()
-        n_sweeps = max(20, len(v) // 8)  # about the cost of one factorisation
+        n_sweeps = max(20, len(v) // 5)  # about the cost of one solve on the support
         for attempt in range(30):
             swept = kernels.gram_sweeps(self.H, damping, slope, bound, v, n_sweeps, goal)
             if swept and (attempt > 0 or not self.exacting):
                 break
-            for _ in range(len(v)):
+            for _ in range(1 + 2 * attempt):
                 if not self._solve_on_support(damping, slope, bound, v):
                     break
         step = v - start
@@ -105,22 +105,27 @@ def minimise_by_sweeps(
     start: Floats,
     bound: Floats,
     reach: Floats,
-    eps: float,
+    share: float,
+    goal: float,
 ) -> tuple[Floats, float]:
-    """Return the step and its predicted decrease without a Gram matrix, by passes over the data."""
+    """Return the step and its predicted decrease without a Gram matrix, by passes over the data.
+
+    They end when one adds no more than ``share`` of the decrease.
+    """
     u, h = residual.astype(design.dtype), h.astype(design.dtype)
     totals = np.array([h.sum(dtype=np.float64), u.sum(dtype=np.float64)])
     terms = np.zeros((6, len(start)))
     terms[0], terms[1] = bound, reach
     v, visit, sizes = start.copy(), np.arange(len(chosen)), design.sizes[chosen]
     decrease, work = totals[1] ** 2 / (2 * totals[0]), sizes.sum() + 1
+    eps = 1e-3 * goal
     for sweep in range(200):
-        least = max(eps, 0.01 * decrease) / work
+        least = max(eps, share**2 * decrease) / work
         gained = kernels.sparse_sweep(
             design.matrix, chosen, visit, h, u, totals, terms, v, start, sweep == 0, least
         )
         decrease += gained
-        if gained <= 0.1 * decrease + eps:
+        if gained <= share * decrease + eps:
             break
         visit = np.flatnonzero(v[:-1])
     v[-1] -= totals[1] / totals[0]

@@ -21,10 +21,11 @@ from ._design import Design, Floats, Indices, SparseDesign
 from ._quadratic import GramModel, minimise_by_sweeps, thin
 
 FIRST_SIZE = 400  # columns admitted at once, until the support is larger
-NEAR = 0.7  # admit a column whose gradient has reached this share of its bound
+# Admit a column whose gradient has reached this share of its bound; on a path, bounds will fall.
+NEAR, NEAR_ON_PATH = 0.85, 0.7
 STALE = 0.5  # rebuild the Gram matrix when a step leaves more than this share of the decrease
 CLOSE = 30.0  # nats; one more step after a decrease this small leaves about one
-DAMPING = 0.125
+DAMPING = 0.0625
 SPARSE_GRAM_LIMIT = 1000  # past this many sparse columns, sweeps cost less than a Gram matrix
 POLISHED_TOL = 1e-14
 
@@ -82,7 +83,8 @@ class Solver:
         """Return ``design.gram`` of active columns at the solution, or within a nat of it."""
         if self.model is None or self.rough or self.design.small:
             return self.design.gram(columns, self.h, self.design.dtype)
-        places = np.searchsorted(self.chosen, columns)
+        order = np.argsort(self.chosen)
+        places = order[np.searchsorted(self.chosen, columns, sorter=order)]
         return self.model.centre[places], self.model.gram[places].take(places, axis=1)
 
     def _descend(self, bounds: Floats, tol: float, max_iter: int) -> tuple[int, bool]:
@@ -161,14 +163,17 @@ class Solver:
         coef, noise = np.zeros(len(bounds)), np.sqrt(self.h.sum())
         coef[self.chosen] = self.v[:-1]
         # A bound far below the gradient's noise is never safely out of reach.
-        level = np.where(coef == 0, np.maximum(NEAR * bounds - 0.1 * noise, 0), np.inf)
+        level = np.maximum((NEAR_ON_PATH if self.path else NEAR) * bounds - 0.1 * noise, 0)
+        level[coef != 0] = np.inf
         doubtful = ceiling > level
         doubtful[outside] = False
         ceiling[doubtful] = np.abs(self.design.dots(np.flatnonzero(doubtful), self.residual))
         near, support = np.flatnonzero(ceiling > level), np.flatnonzero(coef)
         room = max(min(FIRST_SIZE, max(len(self.y) // 5, 50)), len(support))
         ranked = near[np.argsort(bounds[near] / ceiling[near], kind="stable")]
-        self.chosen = np.sort(np.concatenate([support, ranked[:room]]))
+        chosen = np.concatenate([support, ranked[:room]])
+        # Frequent codes first, which keeps the busy corner of a sparse Gram matrix in cache.
+        self.chosen = chosen[np.argsort(self.design.reach[chosen], kind="stable")]
         self.v, self.model, self.gradient = np.append(coef[self.chosen], self.v[-1]), None, None
         return float(excess @ excess / (2 * noise**2))
 
@@ -187,8 +192,9 @@ class Solver:
         design, chosen = self.design, self.chosen
         reach = np.append(damping * design.reach[chosen], damping)
         if isinstance(design, SparseDesign) and (self.rough or self._too_wide()):
+            share = 0.1 if self._too_wide() else 0.2  # less care if a Gram matrix will follow
             return minimise_by_sweeps(
-                design, chosen, self.residual, self.h, self.v, bound, reach, 1e-3 * goal
+                design, chosen, self.residual, self.h, self.v, bound, reach, share, goal
             )
         if self.model is None:
             sample = 15 * len(chosen) + 500
