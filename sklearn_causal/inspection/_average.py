@@ -252,7 +252,7 @@ def _weights(chance: Floats, members: Mask, arms: tuple[Any, Any]) -> Floats:
         f"The arms do not overlap: for {unsupported.sum()} of {len(unsupported)} subjects, similar "
         f"ones were hardly ever given one of {arms[0]!r} and {arms[1]!r}, so "
     )
-    advice = " Keep to the subjects who could have had either, as overlap_report shows them."
+    advice = " Restrict the cohort to subjects who could have had either."
     if unsupported.mean() > _REFUSE_SHARE:
         raise ValueError(f"{message}the data cannot tell the average effect.{advice}")
     if unsupported.mean() > _WARN_SHARE:

@@ -10,6 +10,7 @@ DASHES = ["-", "--", "-.", ":"]
 
 # Otherwise a pair of dollar signs in a name would start a formula.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
 
 
 def line_style(k: int) -> dict[str, Any]:
@@ -47,6 +48,8 @@ class Display:
     def _legend(self, entries: list[tuple[Any, str]], **options: Any) -> None:
         # The labels go in afterwards, as matplotlib may hide one that starts with an underscore.
         handles = [handle for handle, _ in entries]
-        legend = self.ax_.legend(handles, ["?"] * len(entries), fontsize="small", **options)
+        legend = self.ax_.legend(
+            handles, ["?"] * len(entries), fontsize="small", title_fontsize="small", **options
+        )
         for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
             text.set(text=label, **LITERAL)

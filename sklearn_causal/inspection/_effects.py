@@ -213,7 +213,8 @@ def recommend_treatment(
     table : DataFrame
         Indexed like X, with ``decision`` ("treat", "do not treat" or "defer"),
         ``probability_of_benefit``, ``effect`` (treatment minus baseline), ``std`` and
-        ``supported``. A subject who is not supported is deferred, however sure the model is.
+        ``supported``. However sure the model is, it defers a subject who is not supported, and a
+        time outside those at which it saw outcomes.
 
     Examples
     --------
@@ -247,6 +248,8 @@ def recommend_treatment(
     benefit = table["effect"].to_numpy() * (1 if greater_is_better else -1)
     chance = _probability_above(benefit, table["std"].to_numpy(), min_effect)
     sure = np.array([chance, 1 - chance]) >= confidence_level
+    first, last = subjects.model.time_range_
+    sure &= (np.asarray(time) >= first) & (np.asarray(time) <= last)
     decision = np.select(list(sure & table["supported"].to_numpy()), [0, 1], 2)
     table.insert(0, "probability_of_benefit", chance)
     table.insert(0, "decision", pd.Categorical.from_codes(decision, DECISIONS))

@@ -11,7 +11,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from .._validation import check_number
-from ._canvas import BLUE, GREY, LITERAL, PALE, VERMILION, Display, line_style
+from ._canvas import BESIDE, BLUE, GREY, LITERAL, PALE, VERMILION, Display, line_style
 from ._frames import Floats, check_same_subjects
 from ._wrapped import final_names, transform, unwrap_fitted
 
@@ -171,9 +171,7 @@ class CausalScoreDisplay(Display):
 
 def _name_points(ax: Any, named: pd.DataFrame, points: Floats) -> None:
     """Put each name at the nearest spot that is inside the axes and clear of names and points."""
-    from matplotlib.text import Text
-
-    ax.figure.canvas.draw()
+    ax.figure.canvas.draw()  # settles the layout
     dots, frame = ax.transData.transform(points), ax.get_window_extent()
     taken: list[Any] = []
     spots = list(itertools.product([0, 11, -11, 22, -22, 33, -33, 44, -44], [7, -7, 25, -25]))
@@ -182,13 +180,12 @@ def _name_points(ax: Any, named: pd.DataFrame, points: Floats) -> None:
     for name, row in named.iterrows():
         at = row["correlation"], row["causal_score"]
         options = {"textcoords": "offset points", "fontsize": "small", "va": "center"}
-        text = ax.annotate(str(name), at, (0, 0), arrowprops=leader, **options, **LITERAL)
+        text = ax.annotate(str(name), at, (0, 0), **options, **LITERAL)
         text.set_in_layout(False)
         tried = []
         for up, right in spots:
             text.set(position=(right, up), ha="left" if right > 0 else "right")
-            text.update_positions(None)
-            box = Text.get_window_extent(text).padded(2)
+            box = text.get_window_extent().padded(2)
             outside = not (frame.contains(*box.min) and frame.contains(*box.max))
             clash = (outside + box.count_overlaps(taken), box.padded(2).count_contains(dots))
             tried.append((clash, up, right, box))
@@ -196,6 +193,7 @@ def _name_points(ax: Any, named: pd.DataFrame, points: Floats) -> None:
                 break
         _, up, right, box = min(tried, key=lambda spot: spot[0])
         text.set(position=(right, up), ha="left" if right > 0 else "right")
+        ax.annotate("", at, (right, up), textcoords="offset points", arrowprops=leader)
         taken.append(box)
 
 
@@ -325,5 +323,5 @@ class CoefficientPathDisplay(Display):
             entries.append((ax.axvline(self.alpha, color=GREY, linewidth=1), "The model's alpha"))
         ax.set_xscale("log")
         ax.xaxis.set_inverted(True)
-        self._legend(entries, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        self._legend(entries, **BESIDE)
         return self

@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike
 
 from .._layout import split_name
 from ._average import average_treatment_effect
-from ._canvas import BLUE, GREY, LITERAL, PALE, Display, line_style, percent, time_label
+from ._canvas import BESIDE, BLUE, GREY, LITERAL, PALE, Display, line_style, percent, time_label
 from ._frames import numbers, take
 from ._wrapped import Subjects, visit_times
+
+EXTRAPOLATED = "\n(extrapolated: no overlap)"
 
 
 class TrajectoryDisplay(Display):
@@ -118,7 +120,7 @@ class TrajectoryDisplay(Display):
             if np.ndim(options) != 1 or not len(options):
                 raise ValueError("List the arms or doses to draw, as in treatments=[0, 1].")
             if one.given.notna().all():
-                title += f", given {one.given.iloc[0]}"
+                title += f", given {one.given.name} = {one.given.iloc[0]}"
         first, last = model.time_range_
         grid = np.linspace(first, last, 60) if times is None else np.unique(times)
         k, futures = model.outcome_names_.index(outcome), []
@@ -177,9 +179,10 @@ class TrajectoryDisplay(Display):
             else:
                 band = ax.fill_between(time, lower, upper, color=style["color"], alpha=0.2, lw=0)
             (line,) = ax.plot(time, rows["mean"], marker="o" * single, **style)
-            caveat = "" if rows["supported"].all() else " (no similar subjects: extrapolated)"
+            caveat = "" if rows["supported"].all() else EXTRAPOLATED
             entries.append(((band, line), f"{name}{caveat}"))
-        self._legend(entries, title=f"{percent(self.confidence_level)} prediction bands")
+        title = f"Bands: {percent(self.confidence_level)} of measurements"
+        self._legend(entries, title=title, **BESIDE)
         return self
 
 
@@ -309,7 +312,9 @@ class EffectDisplay(Display):
             This object.
         """
         table, first = self.table, self.table.iloc[0]
-        contrast = f"{first['outcome']}: {first['treatment']} minus {first['baseline']}"
+        contrast = (
+            f"Effect on {first['outcome']}\n({first['treatment']} against {first['baseline']})"
+        )
         ax = self._axes(ax, time_label(time_unit), contrast)
         ax.axhline(0, color=GREY, linewidth=1)
         ax.update_datalim([(0, 0)])
@@ -328,6 +333,6 @@ class EffectDisplay(Display):
         level = table.attrs.get("confidence_level")
         label += f", with {percent(level) if level else 'its'} interval"
         if not first.get("supported", True):
-            label += "\n(no similar subjects: extrapolated)"
+            label += EXTRAPOLATED
         self._legend([(handle, label)])
         return self

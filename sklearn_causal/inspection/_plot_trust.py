@@ -202,18 +202,19 @@ class OverlapDisplay(Display):
         ax = self._axes(ax, label, "Subjects")
         given = [is_arm(rows["given"], arm) for arm in arms]
         groups = [
-            (given[0], 1, BLUE, f"Given {arms[0]}"),
-            (given[1], -1, VERMILION, f"Given {arms[1]}"),
+            (given[0], 1, VERMILION, f"Given {arms[0]}"),
+            (given[1], -1, BLUE, f"Given {arms[1]}"),
             (~given[0] & ~given[1], 1, "#DDDDDD", "Given neither"),
         ]
         edges, entries = np.linspace(0, 1, 26), []
         heights = {1: np.zeros(25), -1: np.zeros(25)}
-        bars = {"x": edges[:-1], "width": edges[1], "align": "edge", "linewidth": 0.5}
+        bars = {"width": edges[1], "align": "edge", "linewidth": 0.5}
         for members, side, colour, name in groups:
             for part, hatch, edge in [(supported, "", "white"), (~supported, "////", "black")]:
                 counts = side * np.histogram(chance[members & part], edges)[0]
                 style = {"color": colour, "hatch": hatch, "edgecolor": edge}
-                ax.bar(height=counts, bottom=heights[side], **bars, **style)
+                drawn = np.flatnonzero(counts)
+                ax.bar(edges[drawn], counts[drawn], bottom=heights[side][drawn], **bars, **style)
                 heights[side] = heights[side] + counts
             if members.any():
                 entries.append((Patch(color=colour), f"{name} ({members.sum():,})"))

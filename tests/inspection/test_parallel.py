@@ -1,0 +1,92 @@
+import os
+
+import joblib
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster, get_task_stream
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+from sklearn.base import clone
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.model_selection import GridSearchCV
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from sklearn_causal import CausalLassoClassifier, CFODERegressor
+from sklearn_causal.inspection import average_treatment_effect, selection_stability
+from sklearn_causal.inspection._parallel import run
+
+# Neither has a seed of its own.
+FOREST = ExtraTreesRegressor(3, n_jobs=2)
+LASSO = CausalLassoClassifier(0.05, penalty_weights=[1, 1, 1])
+
+
+def test_workers_give_the_serial_result(clinic):
+    X, y = clinic(0)
+    for function, arguments, options in [
+        (average_treatment_effect, (FOREST, X, y), {"cv": 2}),
+        (selection_stability, (LASSO, X, y["bp@1"] > 0), {"n_resamples": 8}),
+    ]:
+        serial = function(*arguments, **options)
+        with joblib.parallel_config("threading"):
+            assert_frame_equal(function(*arguments, n_jobs=2, **options), serial, rtol=1e-12)
+    serial = average_treatment_effect(FOREST, X, y, cv=2)
+    assert_frame_equal(average_treatment_effect(FOREST, X, y, cv=2, n_jobs=2), serial, rtol=1e-12)
+    assert not average_treatment_effect(FOREST, X, y, cv=2, random_state=1).equals(serial)
+
+
+def test_workers_start_no_more_threads_than_their_share():
+    def probe():
+        threads = max(pool["num_threads"] for pool in threadpool_info())
+        return os.getpid(), joblib.effective_n_jobs(4), threads
+
+    # joblib passes on a thread count that the user has exported.
+    share = max(joblib.cpu_count() // 2, int(os.environ["OMP_NUM_THREADS"]))
+    for pid, nested_jobs, threads in run(probe, [()] * 2, 2):
+        assert pid != os.getpid() and nested_jobs == 1 and threads <= share
+    assert run(probe, [()], None)[0][:2] == (os.getpid(), 4)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": None}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as workers,
+        Client(workers) as client,
+    ):
+        assert os.getpid() not in client.run(os.getpid).values()
+        yield client
+
+
+def here_and_on(cluster, job):
+    with threadpool_limits(1):
+        serial = job(None)
+    with get_task_stream(cluster) as stream, joblib.parallel_config("dask"):
+        remote = job(-1)
+    assert stream.data, "no task ran on a worker"
+    return serial, remote
+
+
+def test_a_search_runs_on_a_dask_cluster(cluster, clinic):
+    X, y = clinic(0, 100)
+    regressor = CFODERegressor(max_iter=5, n_estimators=2, random_state=0)
+    search = GridSearchCV(regressor, {"latent_size": [4, 8]}, cv=2, refit=False)
+    serial, remote = here_and_on(
+        cluster, lambda n: clone(search).set_params(n_jobs=n).fit(X, y).cv_results_
+    )
+    assert np.isfinite(serial["mean_test_score"]).all()
+    assert_allclose(remote["mean_test_score"], serial["mean_test_score"], rtol=1e-6)
+
+
+def test_an_average_effect_runs_on_a_dask_cluster(cluster, clinic):
+    regressor, (X, y) = CFODERegressor(max_iter=5, n_estimators=2), clinic(0, 100)
+    assert_frame_equal(
+        *here_and_on(cluster, lambda n: average_treatment_effect(regressor, X, y, cv=2, n_jobs=n))
+    )
+
+
+def test_selection_stability_runs_on_a_dask_cluster(cluster, clinic):
+    X, y = clinic(0, 100)
+    serial, remote = here_and_on(
+        cluster, lambda n: selection_stability(LASSO, X, y["bp@1"] > 0, n_resamples=8, n_jobs=n)
+    )
+    assert_frame_equal(remote, serial)
