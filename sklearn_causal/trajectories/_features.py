@@ -10,7 +10,7 @@ from ._curves import Curves, evidence, fit_curves, posterior_mean
 from ._splines import Floats, basis, choose_knots, position
 
 _CURVE_SUBJECTS = 1000  # enough for a covariance between two dozen knots
-_LINEAR_RANGE = 5  # standard deviations; beyond them a value counts by its logarithm
+_LINEAR_RANGE = 8  # standard deviations; beyond them a value counts by its logarithm
 _WHITE, _WHITE_NOISE = 0.003, 30
 _CHUNK_CELLS = 2_000_000
 
@@ -18,7 +18,7 @@ _CHUNK_CELLS = 2_000_000
 class Cohort(NamedTuple):
     """What is known of each subject at time zero; NaN where not measured."""
 
-    static: Floats  # (n, static columns), categories one-hot
+    static: Floats  # (n, static columns), categories one-hot, then counts of measurements
     values: Floats  # (n, visits, variables)
     times: Floats  # (n, visits)
 
@@ -31,7 +31,7 @@ class Features(NamedTuple):
     """A cohort as the models see it."""
 
     summary: Floats  # (n, d): the static columns, then each variable's curve at the knots
-    whitened: Floats  # (n, d): the same with each curve whitened
+    whitened: Floats  # (n, d): the same with the curves whitened
     unknown: Floats  # (n, d): from 0 to 1, how far each entry of the summary is a guess
     values: Floats  # (n, visits, variables), standardised
     positions: Floats  # (n, visits), from 0 to 1
@@ -49,7 +49,7 @@ class Scaling(TypedDict):
     knots: Floats
     curves: Curves
     fitted: Floats
-    whitening: Floats  # (variables, knots, knots)
+    whitening: Floats
 
 
 def centre_and_spread(x: Floats) -> Floats:
@@ -82,14 +82,17 @@ def chunks(n: int, cells_a_row: int) -> Iterator[slice]:
 
 
 def _whitening(curves: Floats, noise: Floats) -> Floats:
-    """Return maps that even out the directions in which (variables, n, knots) curves vary.
+    """Return the map that evens out the directions in which (n, d) curve values vary.
 
-    In precise records the small directions carry the dynamics; in noisy ones they are left small.
+    In precise records the small directions carry the dynamics. Those near the noise stay small;
+    it shows in the curves' own estimate, or else as the floor of the spectrum.
     """
-    variance, axes = np.linalg.eigh(curves.mT @ curves / curves.shape[1])
-    gain = (np.abs(variance) + _WHITE + _WHITE_NOISE * noise[:, None]) ** -0.5
-    gain /= np.sqrt(np.mean(variance * gain**2, axis=1, keepdims=True) + 0.01)
-    return (axes * gain[:, None]) @ axes.mT
+    if not curves.size:
+        return np.empty((0, 0))
+    variance, axes = np.linalg.eigh(curves.T @ curves / len(curves))
+    floor = max(np.median(noise), np.quantile(variance[-len(curves) // 2 :], 0.25))
+    gain = (np.abs(variance) + _WHITE + _WHITE_NOISE * floor) ** -0.5
+    return (axes * gain / np.sqrt(np.mean(variance * gain**2) + 0.01)) @ axes.T
 
 
 def fit_scaling(cohort: Cohort) -> Scaling:
@@ -107,14 +110,13 @@ def fit_scaling(cohort: Cohort) -> Scaling:
     # The floor keeps a knot that hardly varies, or is rarely measured, from being magnified.
     spread = np.maximum(fitted.std(0), 0.05)
     centre = fitted.mean(0)
-    by_variable = ((fitted - centre) / spread).reshape(len(fitted), n_variables, len(knots))
     return Scaling(
         static=centre_and_spread(cohort.static),
         values=values,
         knots=knots,
         curves=curves,
         fitted=np.stack([centre, spread]),
-        whitening=_whitening(by_variable.transpose(1, 0, 2), curves["noise"]),
+        whitening=_whitening(_compress((fitted - centre) / spread), curves["noise"]),
     )
 
 
@@ -129,10 +131,9 @@ def featurise(cohort: Cohort, scaling: Scaling) -> Features:
     curves = posterior_mean(scaling["curves"], gram, moment)
     fitted = standardise(curves.reshape(n, -1), scaling["fitted"])
     unmeasured = np.maximum(1 - np.diagonal(gram, axis1=2, axis2=3), 0) ** 2
-    white = (fitted.reshape(moment.shape)[:, :, None] @ scaling["whitening"]).reshape(n, -1)
     return Features(
         summary=np.hstack([np.nan_to_num(static), fitted]),
-        whitened=np.hstack([np.nan_to_num(static), _compress(white)]),
+        whitened=np.hstack([np.nan_to_num(static), _compress(fitted @ scaling["whitening"])]),
         unknown=np.hstack([np.isnan(static), unmeasured.reshape(n, -1)]),
         values=values,
         positions=positions,

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 
 from .._training import load_weights, saved_weights
+from ._batches import Trial
 from ._calibration import blend, blend_weight, calibrate
 from ._encoder import as_record
-from ._ensemble import Trial, follow, hold_out, train_ensemble
+from ._ensemble import follow, hold_out, train_ensemble
 from ._features import Cohort, cells_a_row, chunks, featurise, fit_scaling, summaries
 from ._forecast import AtKnots, Model, between_knots
 from ._kernel import fit_last_layers

@@ -38,6 +38,7 @@ class Linear(TypedDict):
 
     columns: NDArray[np.intp]  # of the design matrix
     coef: Floats  # (1 + DRAWS, columns, knots): the mean, then each draw's departure from it
+    gap_spread: Floats  # how much each entry of the summary varied in being unknown
 
 
 class _Terms(NamedTuple):
@@ -163,7 +164,7 @@ def fit_linear(
         rows = held[fold::_FOLDS]
         less, fewer = _normal_equations(x[rows], place, terms.degree, gram[rows], moment[rows])
         held_out[:, fold::_FOLDS] = x[rows] @ posterior(matrix - less, target - fewer)
-    return Linear(columns=columns, coef=posterior(matrix, target)), held_out
+    return Linear(columns=columns, coef=posterior(matrix, target), gap_spread=gaps.std(0)), held_out
 
 
 def apply_linear(model: Linear, summary: Floats, gaps: Floats, code: Floats) -> Floats:
@@ -172,6 +173,7 @@ def apply_linear(model: Linear, summary: Floats, gaps: Floats, code: Floats) -> 
 
 
 def variance_of_gaps(model: Linear, gaps: Floats) -> Floats:
-    """Return, as (n, knots), the variance added by having more gaps than was usual in training."""
+    """Return, as (n, knots), the variance added by gaps of a kind that training rarely saw."""
+    gaps = np.maximum(gaps - 2 * model["gap_spread"], 0)
     main = (model["columns"] > 0) & (model["columns"] <= gaps.shape[1])
-    return np.maximum(gaps[:, model["columns"][main] - 1] @ model["coef"][0, main] ** 2, 0)
+    return gaps[:, model["columns"][main] - 1] @ model["coef"][0, main] ** 2

@@ -10,15 +10,16 @@ from ._network import Network
 from ._sde import kl_divergence
 
 _RECALL = 3.0
+_BETA = 1
 
 
 class Batch(NamedTuple):
     """Subjects for one update. Gaps hold zeros, and have zero weight."""
 
     record: Record
-    code: Tensor  # (n, n_code)
     noise: Tensor  # (steps, members, n, latent)
-    trains: Tensor  # (members, n): 0 where a member holds the subject out
+    code: Tensor  # (n, n_code)
+    trains: Tensor  # (n, members): 0 where a member holds the subject out
     y: Tensor  # (n, outcome visits, outcomes)
     y_weight: Tensor
     y_basis: Tensor  # (n, outcome visits, knots)
@@ -39,7 +40,7 @@ def gaussian_loss(residual: Tensor, log_scale: Tensor) -> Tensor:
     no gradient, so the optimum is still the conditional mean and standard deviation.
     """
     scale = log_scale.exp()
-    return (log_scale + 0.5 * (residual / scale) ** 2) * scale.detach()
+    return (log_scale + 0.5 * (residual / scale) ** 2) * scale.detach() ** _BETA
 
 
 def batch_loss(network: Network, batch: Batch, kl_weight: float) -> Tensor:
@@ -55,4 +56,4 @@ def batch_loss(network: Network, batch: Batch, kl_weight: float) -> Tensor:
         miss = at_visits(torch.cat(recalled).mT, batch.history_basis) - batch.history
         error = ((miss * miss + 0.0025).sqrt() * batch.history_weight).sum((2, 3))
         loss = loss + _RECALL * error.view(-1, *loss.shape).mean(0)
-    return (loss * batch.trains).mean()
+    return (loss * batch.trains.T).mean()

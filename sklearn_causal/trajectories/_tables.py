@@ -165,9 +165,12 @@ def read_cohort(schema: Schema, X: pd.DataFrame) -> tuple[Cohort, Floats]:
     ]
     before = _exact_times(X, layout.history_time, outcome=False)
     after = _exact_times(X, _outcome_visits(layout)[1], outcome=True)
+    values = _gather(X, layout.history)
+    # How often a variable was measured says how ill a subject looked, so it may confound.
+    counts = np.sqrt(np.sum(~np.isnan(values), axis=1))
     cohort = Cohort(
-        static=np.hstack([np.empty((len(X), 0)), *static]),
-        values=_gather(X, layout.history),
+        static=np.hstack([*static, counts]),
+        values=values,
         times=np.where(np.isnan(before), schema["history_times"], before),
     )
     return cohort, np.where(np.isnan(after), schema["outcome_times"], after)
