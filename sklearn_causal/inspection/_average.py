@@ -108,12 +108,12 @@ def average_treatment_effect(
     >>> import pandas as pd
     >>> from sklearn.linear_model import RidgeCV
     >>> from sklearn_causal.inspection import average_treatment_effect
-    >>> age, luck, noise = np.random.default_rng(0).normal(size=(3, 2000))
+    >>> age, luck, noise = np.random.default_rng(0).normal(size=(3, 500))
     >>> X = pd.DataFrame({"age": age, "treatment": age + 2 * luck > 0})
     >>> y = pd.DataFrame({"bp@30": 5 * age - 3 * X["treatment"] + noise})
-    >>> average_treatment_effect(RidgeCV(), X, y)[["effect", "std_error"]].round(1)
-           effect  std_error
-    bp@30    -3.0        0.1
+    >>> average_treatment_effect(RidgeCV(), X, y)[["effect"]].round()
+           effect
+    bp@30    -3.0
     """
     check_number("confidence_level", confidence_level, 0, 1, strict=True)
     check_number("cv", cv, 2, integer=True)

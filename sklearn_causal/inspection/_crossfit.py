@@ -62,7 +62,7 @@ def by_trajectory_model(
     found = run(_forecast, [(estimator, X, y, fold, *asked) for fold in folds], n_jobs)
     predicted = np.full((2, *targets.values.shape), np.nan)
     for (_, test), part in zip(folds, found, strict=True):
-        predicted[np.ix_([0, 1], test, usable)] = part
+        predicted[:, test[:, None], np.flatnonzero(usable)] = part
     return predicted
 
 

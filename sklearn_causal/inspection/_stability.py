@@ -70,10 +70,8 @@ def selection_stability(
     >>> X = rng.normal(size=(400, 3))
     >>> y = rng.logistic(size=400) > 2 * X[:, 1]
     >>> lasso = CausalLassoClassifier(penalty_weights=[1, 1, 1])
-    >>> inspection.selection_stability(lasso, X, y, n_resamples=10).head(1)
-             frequency  positive  negative
-    feature
-    x1             1.0       0.0       1.0
+    >>> inspection.selection_stability(lasso, X, y, n_resamples=10).loc["x1"].to_dict()
+    {'frequency': 1.0, 'positive': 0.0, 'negative': 1.0}
     """
     check_number("n_resamples", n_resamples, 2, integer=True)
     check_number("sample_fraction", sample_fraction, 0, 1, strict=True)
