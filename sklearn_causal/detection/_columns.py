@@ -47,8 +47,8 @@ class Table:
         values = np.unique(np.append(stored, 0.0))
         values = values[: values.searchsorted(np.nan)]
         cells = 2 * _positions(values, stored) + self.y[rows]
-        counts = np.bincount(cells, self.weight[rows], minlength=2 * len(values) + 2)
-        counts = counts.astype(np.float64, copy=False).reshape(-1, 2)
+        flat = np.bincount(cells, self.weight[rows], minlength=2 * len(values) + 2)
+        counts = flat.astype(np.float64, copy=False).reshape(-1, 2)
         if self.sparse:
             implicit = self.class_weights - counts.sum(axis=0)
             counts[values.searchsorted(0.0)] += implicit * (implicit > 1e-11 * self.class_weights)

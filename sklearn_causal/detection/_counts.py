@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -85,8 +86,8 @@ class Counts:
 
 
 def merge_rows(
-    codes: NDArray[np.uint8], weight: NDArray[np.float64]
-) -> tuple[NDArray[np.uint8], NDArray[np.float64]]:
+    codes: NDArray[np.uint8], weight: NDArray[Any]
+) -> tuple[NDArray[np.uint8], NDArray[Any]]:
     """Merge equal rows into their total weight, in an order that only their content decides."""
     multipliers = np.random.default_rng(0).integers(2**64, size=len(codes), dtype=np.uint64)
     key = np.zeros(codes.shape[1], dtype=np.uint64)

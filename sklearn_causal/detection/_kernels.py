@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, uint64, void
+from numba import njit, void
 from numba.extending import intrinsic
+from numpy import uint64
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -101,7 +102,7 @@ def cross_tabulate(
         for u in range(n_unusual):
             start, at = rows[u] * width, state[rows[u]] * width
             for k in range(uint64(0), width, uint64(LANES)):
-                _add_lanes(table, at + k, indicators, start + k)
+                _add_lanes(table, at + k, indicators, start + k)  # type: ignore[call-arg]
         rest = table[n_states]
         for k in range(width):
             rest[k] = totals[k]

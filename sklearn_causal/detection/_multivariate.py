@@ -1,6 +1,5 @@
 """The multivariate detector: screen the columns, read them in windows, and average the views."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from ._features import window_features
 from ._layers import NUMPY, load_weights
 from ._network import forward
 from ._pool import Pool, build_pool
-from ._screen import dependence_evidence, dependence_probability
+from ._screen import blindness, dependence_evidence, dependence_probability, label_tables
 from ._windows import WINDOW, affinities, covering_windows
 
 _VIEWS = 12
@@ -67,7 +66,8 @@ def _read(pool: Pool, timing: NDArray[np.int8], view: View) -> NDArray[np.float6
 def _score_rare_class(
     table: Table, timing: NDArray[np.int8], n_jobs: int | None
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    evidence = dependence_evidence(table)
+    tables = label_tables(table)
+    evidence = dependence_evidence(tables)
     dependence = dependence_probability(evidence)
     # Until a view says more, a column that depends on the label is as likely a cause as not.
     mean, std = np.full((2, table.n_columns), 0.5)
@@ -86,7 +86,8 @@ def _score_rare_class(
         read = pooled & np.isfinite(table_of_answers).any(axis=1)[pool.place]
         mean[read] = np.nanmean(table_of_answers[pool.place[read]], axis=1)
         std[read] = np.nanstd(table_of_answers[pool.place[read]], axis=1)
-    return dependence * mean, dependence * std
+    # Finding no dependence says little where there were too few rows to find it.
+    return dependence * mean, dependence * std + (1 - dependence) * blindness(tables) / 2
 
 
 def multivariate_scores(

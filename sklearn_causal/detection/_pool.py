@@ -4,7 +4,8 @@ Columns are binned, turned so that their long tail points up, and sorted; equal 
 columns are merged. No later step, random or not, can then see the order or the units of the input.
 """
 
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,7 +50,7 @@ def _points_down(tally: Tally) -> bool:
     return bool((skew if abs(skew) > 1e-7 else tally.counts[:, 1] @ z + 1e-7) < 0)
 
 
-def _shape(tally: Tally) -> list[float]:
+def _shape(tally: Tally) -> list[Any]:
     """Describe a distribution: ages, arms, laboratory values and follow-up times differ here."""
     z, share = _standardised(tally)
     n = tally.counts.sum()
@@ -76,7 +77,7 @@ def _bin_column(table: Table, j: int, n_coarse: int) -> tuple[NDArray[np.generic
     tally = Tally(step * values[::step], tally.counts[::step], tally.missing)
     mass = tally.counts[:, 0] + tally.counts[:, 1]
     fine = merge_levels(mass, FINE_LEVELS)
-    mass = np.bincount(fine, mass)
+    mass = np.bincount(fine, mass).astype(np.float64)
     # A missing value is a level of its own in tables, and the mean in correlations.
     few = merge_levels(mass, n_coarse + 2 * (len(mass) <= n_coarse + 2))
     coarse = np.full(FINE_LEVELS + 1, few[-1] + 1, dtype=np.uint8)
@@ -97,7 +98,10 @@ def build_pool(table: Table, evidence: NDArray[np.float64], timing: NDArray[np.i
     n = table.class_weights.sum()
     n_coarse = 3 if n < 400 else 5 if n < 3000 else 7
     label = Table(table.y[:, None], table.y, table.weight)
-    binned = [_bin_column(label, 0, n_coarse), *(_bin_column(table, j, n_coarse) for j in columns)]
+    binned = [
+        _bin_column(label, 0, n_coarse),
+        *(_bin_column(table, j, n_coarse) for j in columns.tolist()),
+    ]
     codes, coarse, normal, shapes = (np.array(part) for part in zip(*binned, strict=True))
     codes, weight = codes.compress(table.weight > 0, axis=1), table.weight[table.weight > 0]
 
@@ -113,7 +117,7 @@ def build_pool(table: Table, evidence: NDArray[np.float64], timing: NDArray[np.i
     order = np.lexsort(keys.T[::-1])
     same = [
         np.array_equal(keys[a], keys[b]) and np.array_equal(codes[a], codes[b])
-        for a, b in zip(order[:-1], order[1:], strict=True)
+        for a, b in pairwise(order)
     ]
     distinct = ~np.array([False, *same])
     place = np.full(table.n_columns, -1)

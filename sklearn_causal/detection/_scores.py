@@ -76,7 +76,9 @@ def causal_scores(
     >>> causal_scores(np.hstack([causes, effects]), y) > 0.5
     array([ True,  True,  True, False, False])
     """
-    record = BaseEstimator()
+    if y is None:
+        raise ValueError("causal_scores needs the label whose causes are sought, but y is None.")
+    record = BaseEstimator()  # only there to receive the column names
     X, y = validate_data(
         record,
         X,
@@ -129,7 +131,8 @@ def score_columns(
     scores : ndarray of shape (n_features,)
         The probability that each column is a cause of `y`.
     std : ndarray of shape (n_features,)
-        How far a score moves between views of the same data; 0 for a callable.
+        How far a score moves between views of the same data, and up to 0.5 where too few rows
+        speak for a column; 0 for a callable.
 
     Examples
     --------

@@ -7,6 +7,7 @@ from scipy.special import expit, logsumexp, softmax, xlogy
 from ._columns import Table, merge_levels
 
 _LEVELS = 7
+_MODEST_LOG_ODDS = 0.25
 
 
 def _g_statistic(tables: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -28,12 +29,8 @@ def _trend_statistic(tables: NDArray[np.float64]) -> NDArray[np.float64]:
     return (tables[..., 1] * level).sum(axis=1) ** 2 / (variance + 1e-12)
 
 
-def dependence_evidence(table: Table) -> NDArray[np.float64]:
-    """Return each column's log Bayes factor for depending on the label; -inf if it is constant.
-
-    Rows where the column is missing are left out. The alternative is a trend or any difference
-    between levels, of a size that ranges from barely visible to plain.
-    """
+def label_tables(table: Table) -> NDArray[np.float64]:
+    """Count each column's levels in each class, leaving out the rows where it is missing."""
     tables = np.zeros((table.n_columns, _LEVELS, 2))
     for j in range(table.n_columns):
         counts = table.tally(j).counts
@@ -42,6 +39,27 @@ def dependence_evidence(table: Table) -> NDArray[np.float64]:
         else:
             level = merge_levels(counts[:, 0] + counts[:, 1], _LEVELS)
             tables[j].T[:] = [np.bincount(level, part, _LEVELS) for part in counts.T]
+    return tables
+
+
+def blindness(tables: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return how well a modest effect could hide in each column: near 1 with few rows or events.
+
+    It is the likelihood ratio of that effect against none, had the data shown none.
+    """
+    mass, classes = tables.sum(axis=2), tables.sum(axis=1)
+    n = mass.sum(axis=1).clip(1e-300)
+    impurity = 1 - ((mass / n[:, None]) ** 2).sum(axis=1)
+    information = classes[:, 0] * (classes[:, 1] / n) * impurity / 2
+    return np.exp(-information * _MODEST_LOG_ODDS**2 / 2) * (np.count_nonzero(mass, axis=1) > 1)
+
+
+def dependence_evidence(tables: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return each column's log Bayes factor for depending on the label; -inf if it is constant.
+
+    The alternative is a trend or any difference between levels, of a size that ranges from
+    barely visible to plain.
+    """
     free = tables.any(axis=2).sum(axis=1) - 1
     overall = _g_statistic(tables)
     # The chi-square of a trend overstates the evidence of a few rows; G does not.

@@ -51,7 +51,8 @@ def simulate_codes(rng: np.random.Generator, n: int, size: int) -> Study:
             signal = signal + weight * np.minimum(s.values[i], 3.5)
         column = _column(s, s.pick(kinds, mix), signal, rates)
         acts = np.minimum(column, 1) if saturates and column.dtype.kind == "i" else column
-        return s.record(s.node(standardise(acts), inputs), column, 0.3 / size)
+        parents = [*inputs, use] if use_effect else inputs
+        return s.record(s.node(standardise(acts), parents), column, 0.3 / size)
 
     saturates = s.chance(0.3)
     present = rng.random(6) < [0.4, 0.95, 0.6, 0.55, 0.8, 0.8]

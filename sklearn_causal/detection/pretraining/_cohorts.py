@@ -17,25 +17,36 @@ Effects = dict[int, float]
 
 
 class _Scale(NamedTuple):
-    """How a level is written down, and whether it is the written value that acts on others."""
+    """How a level is written down, and whether it is the written value that acts on others.
+
+    With a ``sign`` of -1 the rare values lie at the low end of the level.
+    """
 
     write: Callable[[Array], Array]
     acts: bool
     binary: bool
+    sign: int
+
+
+def _scaled(inputs: Effects, factor: float) -> Effects:
+    return {i: factor * weight for i, weight in inputs.items()}
 
 
 class _Cohort(Study):
     def __init__(self, rng: np.random.Generator, n: int) -> None:
         super().__init__(rng, n)
-        self.upward, self.bent = rng.uniform(0.55, 0.95), rng.uniform(0, 0.4)
-        self.strength, self.confounding = self.between(0.6, 1.7), self.between(0.2, 1.3)
-        self.density, self.blur = rng.uniform(0.35, 1), rng.uniform(0, 0.6)
-        self.kinds = self.simplex([1.5, 1.5, 0.6, 0.5])[0]
+        # Bad things go together, so few effects run against the rest.
+        self.upward, self.bent = 1 - self.between(0.03, 0.45), rng.uniform(0, 0.4)
+        self.strength, self.confounding = self.between(0.65, 1.8), self.between(0.2, 1.3)
+        self.density, self.blur = rng.uniform(0.45, 1.2), rng.uniform(0, 0.5)
+        self.kinds = self.simplex([2.0, 1.7, 0.7, 0.6])[0]
         self.commonest = self.pick([0.15, 0.5, 0.6], [1, 2, 2])
         self.fixed: dict[int, tuple[float, float]] = {}  # how often and how strongly each acts
         self.arms: list[int] = []
         self.traits: list[int] = []
         self.past: list[int] = []
+        self.potency: dict[int, float] = {}
+        self.at_entry = True
 
     def effect(self, typical: float) -> float:
         """Most effects are near the typical size, and a few are several times larger."""
@@ -55,7 +66,13 @@ class _Cohort(Study):
     def history(self, expected: float) -> Effects:
         """Draw the effects of about so many earlier measurements."""
         share = min(expected * self.density / max(len(self.past), 1), 0.85)
-        return self.effects(self.past, share, 0.22 * self.strength)
+        inputs: Effects = {}
+        for i in self.past:
+            potency = self.potency.get(i, 1.0)
+            inputs |= self.effects(
+                [i], min(share * potency, 0.95), 0.19 * self.strength * potency**0.5
+            )
+        return inputs
 
     def signal(self, inputs: Effects) -> Array:
         total = np.zeros(self.n)
@@ -68,22 +85,27 @@ class _Cohort(Study):
         return total
 
     def scale(self, kind: str | None = None) -> _Scale:
-        rng = self.rng
-        kind = kind or self.pick(["real", "binary", "ordinal", "count"], self.kinds)
+        rng, sign = self.rng, self.pick([1, -1], [4, 1])
+        # Covariates at entry are more often grades; outcomes are more often counts and costs.
+        usual = [1, 1, 1.7, 0.5] if self.at_entry else [1.15, 1, 0.55, 1.5]
+        kind = kind or self.pick(["real", "binary", "ordinal", "count"], self.kinds * usual)
         if kind == "binary":
             share = 1 - self.between(self.commonest / 12, self.commonest)
             share = rng.uniform(0.4, 0.8) if self.chance(self.commonest / 2) else share
-            return _Scale(lambda z: cut(z, [share]), self.chance(0.7), True)
+            return _Scale(lambda z: cut(z, [share]), self.chance(0.7), True, sign)
         if kind == "ordinal":
-            shares = self.simplex(np.full(self.pick([3, 3, 4, 4, 5, 5, 7, 11]), 2.0))[0].cumsum()
-            return _Scale(lambda z: cut(z, shares[:-1]), self.chance(0.4), False)
+            shares = self.simplex(np.full(self.pick([3, 3, 4, 4, 5, 5, 7, 11, 17]), 2.0))[
+                0
+            ].cumsum()
+            return _Scale(lambda z: cut(z, shares[:-1]), self.chance(0.4), False, sign)
         if kind == "count":
             mean, spread = self.between(0.1, 8), rng.uniform(0.6, 1.5)
             return _Scale(
-                lambda z: rng.poisson(mean * np.exp(spread * z.clip(max=4))), False, False
+                lambda z: rng.poisson(mean * np.exp(spread * z.clip(max=4))), False, False, sign
             )
-        form = self.pick(["symmetric", "skewed", "bounded", "cost"], [3.5, 4.5, 1.3, 0.9])
-        skew = self.between(0.1, 1) * self.pick([1, -0.4], [6, 1]) if form == "skewed" else 0.02
+        usual = [4.5, 4.5, 1, 0.4] if self.at_entry else [3, 4.8, 1.4, 1.2]
+        form = self.pick(["symmetric", "skewed", "bounded", "cost"], usual)
+        skew = self.between(0.1, 1) if form == "skewed" else 0.02
         shift, step = rng.normal(), self.between(0.02, 0.5) if self.chance(0.4) else 1e-5
 
         def write(z: Array) -> Array:
@@ -93,17 +115,19 @@ class _Cohort(Study):
                 return np.exp(z) * (z > 0.7 * shift - 0.3)
             return np.rint(np.expm1(skew * z) / skew / step)
 
-        return _Scale(write, self.chance(0.25), False)
+        return _Scale(write, self.chance(0.25), False, sign)
 
     def measure(self, inputs: Effects, scale: _Scale, appeal: float, noise: float = 1.0) -> int:
         """Add a quantity that has these causes, and its column."""
         level = standardise(self.signal(inputs) + noise * self.noise())
-        if scale.acts:
-            column = scale.write(level)
-            return self.record(self.node(standardise(column), inputs), column, appeal)
-        error = self.blur * self.rng.random()
-        column = scale.write((level + error * self.normal()) / np.hypot(1, error))
-        return self.record(self.node(level, inputs), column, appeal)
+        error = self.blur * self.rng.random() * (not scale.acts)
+        blurred = (level + error * self.normal()) / np.hypot(1, error)
+        column = scale.sign * scale.write(scale.sign * blurred)
+        node = self.node(standardise(column) if scale.acts else level, inputs)
+        # A table is gathered around a quantity that its other columns explain, or that matters.
+        self.potency[node] = potency = self.between(0.5, 2.5)
+        explained = sum(w * w for i, w in inputs.items() if i in self.recorded)
+        return self.record(node, column, appeal * potency * (0.15 + min(explained, 0.6)))
 
 
 def _add_fixed(c: _Cohort, size: int) -> None:
@@ -115,7 +139,7 @@ def _add_fixed(c: _Cohort, size: int) -> None:
 
     def add(column: Array, share: float, typical: float, acts: Array | None = None) -> int:
         node = c.node(standardise(column if acts is None else acts), [entry, origin])
-        c.fixed[c.record(node, column, 0.03)] = share, typical * c.strength
+        c.fixed[c.record(node, column, 0.01)] = share, typical * c.strength
         return node
 
     def drawn() -> Array:
@@ -129,12 +153,15 @@ def _add_fixed(c: _Cohort, size: int) -> None:
     if c.chance(0.75):
         share = c.pick([rng.normal(0.5, 0.05), rng.uniform(0.55, 0.9)], [2, 1])
         add(cut(drawn(), [share]), 0.8, c.between(0.09, 0.3))
-    for _ in range(rng.poisson(0.4 + size / 9)):
-        level = standardise(drawn() + c.values[origin] * c.pick([0.15, 0.6, 1.3]) * c.pick([1, -1]))
+    family = c.pick([0.15, 0.7, 1.4])  # parents' schooling, income and place go together
+    for _ in range(rng.poisson((0.4 + size / 9) * c.pick([0.6, 2.2], [3, 2]))):
+        loading = family * c.between(0.45, 1.6) * (1 if c.chance(c.upward) else -1)
+        level = standardise(drawn() + loading * c.values[origin])
         kind = c.pick(["trait", "site", "dummies"], [8, 1.5, 1])
         if kind == "trait":
-            column = c.scale(c.pick(["binary", "ordinal", "real"], [4, 3, 2])).write(level)
-            add(column, 0.65, c.between(0.07, 0.35))
+            scale = c.scale(c.pick(["binary", "ordinal", "real"], [4, 3.5, 2]))
+            sign = c.pick([1, -1])
+            add(sign * scale.write(sign * level), 0.8, c.between(0.08, 0.35))
             continue
         n_groups = rng.integers(3, 5 if kind == "dummies" else 16)
         group = cut(level, c.simplex(np.full(n_groups, 3.0))[0].cumsum()[:-1])
@@ -151,7 +178,7 @@ def _add_fixed(c: _Cohort, size: int) -> None:
                 [7, 1.5, 1, 1],
             )
             arm = np.searchsorted(shares, rng.random(c.n))
-            c.arms.append(c.record(c.node(standardise(arm)), arm, 0.02))
+            c.arms.append(c.record(c.node(standardise(arm)), arm, 0.005))
     for _ in range(rng.integers(1, 4)):
         inputs = c.background(0.6)
         c.traits.append(c.node(standardise(c.signal(inputs) + c.noise()), inputs))
@@ -164,8 +191,8 @@ def _add_panel(c: _Cohort, inputs: Effects, appeal: float) -> None:
     for _ in range(c.rng.integers(2, 5)):
         own = c.background(0.3) | {state: loading * c.between(0.6, 1.6)}
         node = c.measure(own, shared if c.chance(0.5) else c.scale(), appeal)
-        c.past += [node] * c.chance(0.6)
-    c.past += [state] * c.chance(0.6)
+        c.past += [node] * c.chance(0.8)
+    c.past += [state] * c.chance(0.4)
 
 
 def _add_single(c: _Cohort, inputs: Effects, appeal: float) -> None:
@@ -175,7 +202,7 @@ def _add_single(c: _Cohort, inputs: Effects, appeal: float) -> None:
     if kind == "plain" or not sources:
         node = c.measure(inputs, c.scale(), appeal)
     elif kind == "decision":
-        inputs |= {i: c.effect(0.7) for i in c.some(sources, c.rng.integers(1, 4))}
+        inputs |= {i: c.effect(0.7) for i in c.some(sources, c.pick([1, 2, 3]))}
         node = c.measure(inputs, c.scale("binary")._replace(acts=True), 1.5 * appeal)
     elif kind == "consequence":
         node = c.measure(inputs | {c.pick(sources): c.effect(1.0)}, c.scale(), appeal)
@@ -186,26 +213,39 @@ def _add_single(c: _Cohort, inputs: Effects, appeal: float) -> None:
 
 
 class _Series:
-    """A quantity measured at each visit: a stable level of one's own, and some carry-over."""
+    """A quantity measured at each visit.
 
-    def __init__(self, c: _Cohort) -> None:
-        self.scale = c.scale()
-        self.inputs = c.background() | c.history(1.5)
-        self.inputs[c.node(c.noise())] = c.between(0.25, 1.8)
-        self.treatment = c.effects(c.arms, 0.9, 0.3)
-        self.carry = c.between(0.2, 2.5) * c.chance(0.85)
-        self.occasion = c.between(0.1, 0.9)
+    Each person has a level and a trend of their own, and some of the last value carries over.
+    Series of one study also follow the same hidden course, and share the state of the day.
+    """
+
+    def __init__(self, c: _Cohort, sibling: "_Series | None") -> None:
+        self.scale: _Scale = sibling.scale if sibling and c.chance(0.35) else c.scale()
+        self.inputs = c.background() | c.history(2)
+        self.inputs[c.node(c.noise())] = c.between(0.25, 1.6)
+        self.treatment = c.effects(c.arms, 0.9, 0.27)
+        # Whatever sets the level tends to set the trend too, so gaps between people widen.
+        widening = c.pick([0, 1, 2.5])
+        slopes = {
+            i: widening * w for i, w in (self.inputs | self.treatment).items() if i in c.recorded
+        }
+        self.trend = c.node(standardise(c.signal(slopes) + c.normal()), slopes if widening else ())
+        self.fanning = c.between(0.1, 0.7) * c.chance(0.65)
+        self.carry = c.between(0.2, 3) * c.chance(0.9)
+        self.course = c.between(0.1, 2)
         # A first event cannot happen again.
         self.once = self.scale.binary and c.chance(0.15)
         self.last: int | None = None
 
-    def visit(self, c: _Cohort, today: int, treated: bool) -> int:
-        inputs = c.history(0.7) | self.inputs | {today: self.occasion}
+    def visit(self, c: _Cohort, number: int, course: int, treated: bool) -> int:
+        inputs = c.history(0.7) | self.inputs | {course: self.course}
         inputs |= self.treatment if treated else {}
+        inputs |= {self.trend: self.fanning * number} if self.fanning * number else {}
         if self.last is not None and (self.carry or self.once):
-            inputs = {i: weight / (1 + 0.7 * self.carry) for i, weight in inputs.items()}
-            inputs[self.last] = -2.5 if self.once else self.carry
-        self.last = c.measure(inputs, self.scale._replace(acts=self.scale.acts or self.once), 1.3)
+            inputs = _scaled(inputs, 1 / (1 + 0.7 * self.carry))
+            inputs[self.last] = -2.5 if self.once else self.carry * (0.75 + 0.15 * number)
+        scale = self.scale._replace(acts=True, sign=1) if self.once else self.scale
+        self.last = c.measure(inputs, scale, 1.3 if number else 1.0)
         return self.last
 
 
@@ -214,16 +254,20 @@ def _add_survival(c: _Cohort) -> None:
     rng = c.rng
     inputs = c.background() | c.history(7) | c.effects(c.arms, 0.6, 0.12)
     inputs |= {i: c.between(0.2, 1.2) for i in list(c.fixed)[:1] if c.chance(0.6)}
+    inputs |= c.effects(c.past, 0.5, 0.15) | inputs
     risk = c.signal(inputs)
     risk *= min(1.3, 1.4 / (risk.std() + 1e-9))
     end = rng.uniform(c.pick([0.02, 0.3, 0.6, 0.9, 1]), 1, c.n)
     end = np.where(rng.random(c.n) < rng.uniform(0, 0.3), end * rng.random(c.n), end)
     time = (rng.exponential(size=c.n) * np.exp(-risk)) ** rng.uniform(0.6, 1.1)
     time *= end.mean() / np.quantile(time, rng.uniform(0.08, 0.7))
+    if c.chance(0.2):  # only those who were still followed when the label was settled
+        followed = np.minimum(time, end)
+        c.included &= followed >= np.quantile(followed, rng.uniform(0.05, 0.3))
     parents, shown = list(inputs), c.pick([(0, 1), (0,)], [3, 1])
     for _ in range(1 + c.chance(0.3)):
         columns = (time < end).astype(int), np.minimum(time, end)
-        nodes = [c.record(c.node(columns[k], parents), columns[k], (1.0, 0.1)[k]) for k in shown]
+        nodes = [c.record(c.node(columns[k], parents), columns[k], (0.4, 0.03)[k]) for k in shown]
         parents = parents + nodes
         time = time + rng.exponential(c.between(0.1, 0.6), c.n)
 
@@ -234,27 +278,38 @@ def simulate_cohort(rng: np.random.Generator, n: int, size: int) -> Study:
     _add_fixed(c, size)
     n_visits = int(rng.integers(2, 6))
     n_series = (1 + rng.poisson(size / 14)) * c.chance(0.5)
-    spare = max(size - len(c.columns) - n_series * n_visits * 0.7, 2)
+    survival = c.chance(0.25 if n_series else 0.5)
+    spare = max(size - len(c.columns) - 2 * survival - n_series * n_visits * 0.7, 2)
     at_entry = rng.uniform(0.3, 0.8)
 
     def add_others(number: float, treated: bool) -> None:
         goal = len(c.columns) + number
         while len(c.columns) < goal:
-            inputs = c.background() | c.history(5 if treated else 2.5)
+            # A quantity may follow from who one is, from what went before, or from neither.
+            inputs = _scaled(c.background(), c.between(0.35, 2))
+            inputs |= _scaled(c.history(5 if treated else 2.5), c.between(0.45, 1.7))
             inputs |= c.effects(c.arms, 0.7 * treated, 0.18)
             (_add_panel if c.chance(0.12) else _add_single)(c, inputs, 1.0 if treated else 0.6)
 
     add_others(rng.poisson(spare * at_entry), False)
-    series = [_Series(c) for _ in range(n_series)]
-    baseline = c.chance(0.7)
+    c.at_entry = False
+    series: list[_Series] = []
+    for _ in range(n_series):
+        series.append(_Series(c, series[0] if series else None))
+    baseline, persistence = c.chance(0.6), c.between(0.2, 2.5)
+    course: Effects = c.background() if series else {}
     for visit in range(n_visits):
-        today = c.node(c.normal())
-        c.past += [each.visit(c, today, visit > 0 or not baseline) for each in series]
+        treated = visit > 0 or not baseline
+        course |= c.effects(c.arms, 0.5 * treated, 0.2)
+        today = c.node(standardise(c.signal(course) + c.normal()), course)
+        latest = [each.visit(c, visit, today, treated) for each in series]
+        course = {today: persistence} | c.effects(latest, 0.4, 0.25)
+        c.past += latest
         add_others(rng.poisson(spare * (1 - at_entry) / n_visits) * (visit > 0), True)
-    add_others(size - 1 - len(c.columns), True)
-    if c.chance(0.35):
+    add_others(size - 2 * survival - len(c.columns), True)
+    if survival:
         _add_survival(c)
     if c.chance(0.15):  # entry criteria, or only those who stayed
         level = standardise(c.pick(c.columns)) + c.between(0.1, 1.5) * c.normal()
-        c.included = cut(level * c.pick([1, -1]), [rng.uniform(0.05, 0.45)]) > 0
+        c.included &= cut(level * c.pick([1, -1]), [rng.uniform(0.05, 0.45)]) > 0
     return c

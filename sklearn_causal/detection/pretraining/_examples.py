@@ -10,7 +10,7 @@ from .._columns import Table
 from .._counts import MAX_ROWS, thin_rows
 from .._features import LIMIT, window_features
 from .._pool import build_pool
-from .._screen import dependence_evidence, dependence_probability
+from .._screen import dependence_evidence, dependence_probability, label_tables
 from .._windows import WINDOW, affinities, covering_windows
 from ._codes import simulate_codes
 from ._cohorts import simulate_cohort
@@ -29,7 +29,7 @@ PRIORS = {
     ),
     "cohorts": (
         simulate_cohort,
-        {(20, 100): 0.05, (100, 1000): 0.42, (1000, 6000): 0.42, (6000, 40_000): 0.11},
+        {(20, 100): 0.05, (100, 1000): 0.42, (1000, 5000): 0.43, (5000, 30_000): 0.1},
         {(2, 6): 0.08, (6, 16): 0.67, (16, 33): 0.22, (33, 60): 0.03},
     ),
     "codes": (
@@ -99,7 +99,7 @@ def _examples_of(s: Study, size: int) -> Iterator[Example]:
         if s.chance(0.08):  # cases, and a few controls for each
             weight *= y | (rng.random(len(y)) < s.between(1, 5) * y.sum() / (~y).sum())
         table = Table(X, y, weight)
-        evidence = dependence_evidence(table)
+        evidence = dependence_evidence(label_tables(table))
         dependence = dependence_probability(evidence)
         if dependence.max() < 0.3:
             continue
@@ -130,6 +130,6 @@ def simulate_examples(prior: str, rng: np.random.Generator, count: int) -> list[
     examples: list[Example] = []
     while len(examples) < count:
         n, size = (int(draw.between(*draw.pick(list(r), list(r.values())))) for r in ranges)
-        spare = rng.integers(1 + size // 2) * (prior == "cohorts")
+        spare = int(rng.integers(1 + size // 3)) * (prior == "cohorts")
         examples += _examples_of(simulate(rng, n, size + spare), size)
     return examples[:count]

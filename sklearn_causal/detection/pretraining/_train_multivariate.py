@@ -17,8 +17,8 @@ from ._optimise import TORCH, optimise
 
 _SHARD_SIZE = 1000
 # For each prior: its number of shards, and its weight in the loss.
-_RECIPE = {"graphs": (40, 0.45), "cohorts": (60, 0.4), "codes": (12, 0.15)}
-_STEPS, _PAIRS_A_BATCH = 12_000, 8000
+_RECIPE = {"graphs": (12, 0.38), "cohorts": (50, 0.52), "codes": (4, 0.1)}
+_STEPS, _PAIRS_A_BATCH = 10_000, 8000
 
 _logger = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def load_examples(folder: Path, prior: str, seed: int, numbers: range) -> list[l
 
 def _declared_timing(timing: NDArray[np.int8], rng: np.random.Generator) -> NDArray[np.bool_]:
     """Reveal what a user might: mostly nothing, else some or all; often that all came before."""
-    share = rng.choice([0, 0.3, 0.7, 1], size=len(timing), p=[0.8, 0.06, 0.05, 0.09])
+    share = rng.choice([0, 0.3, 0.7, 1], size=len(timing), p=[0.74, 0.1, 0.08, 0.08])
     share[(timing != AFTER).all(axis=1) & (rng.random(len(timing)) < 0.4)] = 1
     known = rng.random(timing.shape) < share[:, None]
     return np.stack([known & (timing == BEFORE), known & (timing == AFTER)], axis=2)
@@ -117,7 +117,7 @@ def fit(
 
 
 def train_multivariate(folder: Path, seed: int, scale: float) -> dict[str, NDArray[np.float16]]:
-    """Simulate windows and fit the network to them, keeping shards and checkpoints in ``folder``."""
+    """Simulate windows and fit the network, keeping shards and checkpoints in ``folder``."""
     examples = {
         prior: load_examples(folder, prior, seed, range(max(1, round(n_shards * scale))))
         for prior, (n_shards, _) in _RECIPE.items()
