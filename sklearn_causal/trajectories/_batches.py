@@ -30,13 +30,14 @@ class Trial(NamedTuple):
     """Training subjects, with their treatments and standardised outcomes."""
 
     cohort: Cohort
+    score: Floats  # (n, scores): the balancing score, from the whole record
     code: Floats  # (n, n_code)
     y: Floats  # (n, outcome visits, outcomes); NaN where not measured
     positions: Floats  # (n, outcome visits), from 0 to 1
 
     def take(self, rows: slice | NDArray[np.intp]) -> "Trial":
         """Select subjects."""
-        return Trial(self.cohort.take(rows), self.code[rows], self.y[rows], self.positions[rows])
+        return Trial(self.cohort.take(rows), *(part[rows] for part in self[1:]))
 
 
 def hide(cohort: Cohort, most: Floats, rng: np.random.Generator) -> Cohort:
@@ -53,11 +54,11 @@ def hide(cohort: Cohort, most: Floats, rng: np.random.Generator) -> Cohort:
     return Cohort(static, values, cohort.times)
 
 
-def recollect(network: Network, cohort: Cohort, scaling: Scaling) -> tuple[Floats, Floats]:
+def recollect(network: Network, trial: Trial, scaling: Scaling) -> tuple[Floats, Floats]:
     """Return the recalled curves, (n, knots, variables), and the measurements' scatter on them."""
-    features = featurise(cohort, scaling)
+    features = featurise(trial.cohort, scaling)
     with torch.no_grad():
-        recalled = network.encoder(as_record(features, network.like))[1][-1]
+        recalled = network.encode(as_record(features, trial.score, network.like))[1][-1]
     curves = recalled.mean(0).mT.double().cpu().numpy()
     miss = np.abs(features.weights @ curves - features.values)
     # A standard deviation is 1.25 mean errors, and the curves have seen these values.
@@ -107,7 +108,7 @@ def batches(
         shown, most = part.cohort, np.full(len(rows), min(_HIDE * gappiness, 0.6))
         if sizes["refinements"] and round_number >= _START:
             subjects, again = np.unique(rows, return_inverse=True)
-            curves, scatter = recollect(network, trial.cohort.take(subjects), scaling)
+            curves, scatter = recollect(network, trial.take(subjects), scaling)
             anew = np.flatnonzero(rng.random(len(rows)) < _RESCHEDULED)
             donors = trial.cohort.take(rng.integers(n, size=len(anew)))
             new = reschedule(shown.take(anew), donors, curves[again[anew]], scatter, scaling, rng)
@@ -133,7 +134,10 @@ def batches(
             )
         ]
         for k, target in enumerate(zip(*targets, strict=True)):
-            features = featurise(shown.take(slice(k * size, (k + 1) * size)), scaling)
+            batch = slice(k * size, (k + 1) * size)
+            record = as_record(
+                featurise(shown.take(batch), scaling), part.score[batch], network.like
+            )
             noise = rng.standard_normal((network.steps, 1, size, sizes["latent"]), np.float32)
             noise_each = tensor(noise).expand(-1, sizes["members"], -1, -1)
-            yield Batch(as_record(features, network.like), noise_each, *target)
+            yield Batch(record, noise_each, *target)

@@ -10,11 +10,12 @@ from scipy.special import ndtr, softmax
 from ._splines import Floats
 
 # The log of each variance term's multiplier before any data, and how far the data may move it.
-_PRIOR = np.log([0.2, 0.7, 3.0, 1.0])
-_PRIOR_WIDTH = np.array([3.0, 1.0, 0.7, 1.0])
+_PRIOR = np.log([0.2, 0.7, 1.5, 1.5, 1.0])
+_PRIOR_WIDTH = np.array([3.0, 1.0, 0.7, 0.7, 1.0])
 _TAIL = 5  # degrees of freedom
 _PSEUDO_SUBJECTS = 10  # the weight of a Student's t beside the held-out errors
-_RARITY = 0.5
+_RARITY = 0.7
+_SHARED = 0.75
 SCORES = np.linspace(-6, 6, 241)
 
 
@@ -23,6 +24,7 @@ class Parts(NamedTuple):
 
     network: Floats
     departures: Floats  # of the members from their mean; the squares sum to their variance
+    scatter: Floats  # that variance over the whole course, as a share of the usual error
     variance: Floats  # the networks' own estimate of what they cannot explain
     novelty: Floats
     linear: Floats
@@ -83,7 +85,7 @@ _LEAN = 1.0  # the prior's preference for the linear model
 
 def blend(parts: Parts, weight: float, multipliers: Floats) -> Blend:
     """Combine the forecasts and their variance terms."""
-    usual, learned, spread, novel, linear = multipliers
+    usual, learned, spread, scatter, novel, linear = multipliers
     rarity = np.clip(parts.odds, 1e-3, 1) ** -_RARITY
     unexplained = usual * parts.usual + learned * parts.variance
     departures = [
@@ -93,7 +95,8 @@ def blend(parts: Parts, weight: float, multipliers: Floats) -> Blend:
     return Blend(
         mean=weight * parts.network + (1 - weight) * parts.linear,
         departures=np.concatenate(departures),
-        novel=novel * parts.novelty * rarity * unexplained,
+        novel=rarity
+        * (novel * parts.novelty * unexplained + scatter * weight**2 * parts.scatter * parts.usual),
         unexplained=unexplained + (1 - weight) * linear * parts.gap_variance,
     )
 
@@ -135,7 +138,7 @@ def calibrate(parts: Parts, weight: float, y: Floats, positions: Floats) -> Cali
     n_subjects = int(seen.any(1).sum())
     cells = Parts(*(np.broadcast_to(p, (*p.shape[:-2], *y.shape))[..., seen] for p in parts))
     cells = cells._replace(linear_departures=np.linalg.norm(cells.linear_departures, axis=0)[None])
-    error = y[seen] - blend(cells, weight, np.ones(5)).mean
+    error = y[seen] - blend(cells, weight, np.ones(6)).mean
     worth = np.sqrt(n_subjects / len(error))  # of a visit, since a subject's are correlated
 
     def loss(log_multipliers: Floats) -> float:
@@ -151,7 +154,7 @@ def calibrate(parts: Parts, weight: float, y: Floats, positions: Floats) -> Cali
     standardised[seen] = z = z / np.sqrt(size)
     # Few subjects flatter a scale that was fitted to them. Novelty multiplies a scaled term.
     size *= 1 + 4 / n_subjects
-    multipliers *= [size, size, size, 1, size]
+    multipliers *= [size, size, size, size, 1, size]
     lasting, fading, memory, neighbours = _autocorrelation(standardised, positions)
     floor = np.quantile(blend(cells, weight, multipliers).unexplained, 0.2)
     return Calibration(
@@ -165,17 +168,17 @@ def calibrate(parts: Parts, weight: float, y: Floats, positions: Floats) -> Cali
     )
 
 
-def effect_variance(treated: Blend, baseline: Blend, noise: float, contrast: Floats) -> Floats:
+def effect_variance(
+    treated: Blend, baseline: Blend, noise: float, likeness: float, contrast: Floats
+) -> Floats:
     """Return the variance of a subject's own noise-free effect.
 
     What the history leaves unknown about a subject acts under both treatments, but no data can
-    show how alike, since no subject has both. The correlation is taken as ``_SHARED``, rising to 1
-    as the ``contrast`` between the treatments falls to 0.
+    show how alike, since no subject has both. It is taken to act somewhat less alike than what is
+    known does (``likeness``), and fully alike as the ``contrast`` between them falls from 1 to 0.
     """
     one, other = (np.maximum(arm.unexplained - noise, 0) for arm in (treated, baseline))
-    unknown = one + other - 2 * (1 - contrast * (1 - _SHARED)) * np.sqrt(one * other)
+    correlation = 1 - contrast * (1 - _SHARED * max(likeness, 0))
+    unknown = np.maximum(one + other - 2 * correlation * np.sqrt(one * other), 0)
     spread = np.sum((treated.departures - baseline.departures) ** 2, axis=0)
-    return spread + contrast * (treated.novel + baseline.novel) + np.maximum(unknown, 0)
-
-
-_SHARED = 0.25
+    return spread + contrast * (treated.novel + baseline.novel) + unknown

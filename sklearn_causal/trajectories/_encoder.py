@@ -9,6 +9,7 @@ from torch.nn.functional import silu, softplus
 
 from .._training import EnsembleLinear
 from ._features import Features
+from ._splines import Floats
 
 _CLOCK = 4  # features of a visit's time
 _MEMORY = 12  # the GRU's state
@@ -17,14 +18,15 @@ _MEMORY = 12  # the GRU's state
 class Record(NamedTuple):
     """The encoder's input, shared by all members."""
 
-    summary: Tensor  # (n, 2 d)
+    summary: Tensor  # (n, inputs): the balancing score, the whitened summary, what is unknown
     visits: Tensor  # (n, steps, inputs), the latest first
     present: Tensor  # (n, steps): 0 where a shorter record is padded
+    latest: Tensor  # (n, variables): each curve at the last knot
     gram: Tensor  # (n, variables, knots, knots), with rows scaled to a diagonal of at most 1
     moment: Tensor  # (n, variables, knots), scaled alike
 
 
-def as_record(features: Features, like: Tensor) -> Record:
+def as_record(features: Features, score: Floats, like: Tensor) -> Record:
     """Sort each subject's visits by time, without the empty ones, into tensors as ``like``."""
     present = ~np.isnan(features.values).all(2)
     order = np.argsort(np.where(present, -features.positions, 1), axis=1, kind="stable")
@@ -33,9 +35,10 @@ def as_record(features: Features, like: Tensor) -> Record:
     clock = [2 * at - 1, 4 * np.diff(at, axis=1, prepend=1), np.sin(np.pi * at), at**8]
     count = np.maximum(np.diagonal(features.gram, axis1=2, axis2=3), 1)
     parts = (
-        np.hstack([features.whitened, features.unknown]),
+        np.hstack([score, features.whitened, features.unknown]),
         np.concatenate([np.nan_to_num(values), np.isnan(values), *clock], axis=2),
         present[visit],
+        features.curves[:, :, -1],
         features.gram / count[..., None],
         features.moment / count,
     )
@@ -77,7 +80,7 @@ class Encoder(nn.Module):
     def __init__(
         self,
         members: int,
-        n_summary: int,
+        n_inputs: int,
         curves: tuple[int, int],
         width: int,
         latent: int,
@@ -87,7 +90,7 @@ class Encoder(nn.Module):
         super().__init__()
         self.curves, self.refinements = curves, refinements
         self.gru = VisitGRU(members, curves[0], rng)
-        self.first = EnsembleLinear(members, 2 * n_summary + _MEMORY, width, rng)
+        self.first = EnsembleLinear(members, n_inputs + _MEMORY, width, rng)
         self.second = EnsembleLinear(members, width, width, rng)
         self.last = EnsembleLinear(members, width, latent, rng)
         if refinements:

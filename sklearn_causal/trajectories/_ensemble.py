@@ -67,12 +67,14 @@ def train_ensemble(
     sizes = network.sizes
     rows = np.flatnonzero(held.any(0))[:400]
     valid, share = trial.take(rows), held[:, rows] / held[:, rows].sum(0)
-    record = as_record(featurise(valid.cohort, scaling), network.to(options["device"]).like)
+    record = as_record(
+        featurise(valid.cohort, scaling), valid.score, network.to(options["device"]).like
+    )
     weights = basis(valid.positions, sizes["n_knots"])
     still = np.zeros((1, network.steps, sizes["members"], sizes["latent"]))
 
     def held_out_error(average: Network) -> float:
-        mean, _ = follow(average, average.encoder(record)[0], valid.code, still)
+        mean, _ = follow(average, average.encode(record)[0], valid.code, still)
         miss = weights @ np.einsum("mn,mnko->nko", share, mean) - valid.y
         # Averaging each subject's own root mean square keeps one outlier from deciding.
         return float(np.sqrt(np.nanmean(miss**2, axis=(1, 2))).mean())
@@ -82,6 +84,8 @@ def train_ensemble(
     if max_updates is None:
         measurements = np.sum(~np.isnan(trial.y)) + np.sum(~np.isnan(trial.cohort.values))
         max_updates = int(np.clip(measurements / 6, 200, np.clip(55 * np.sqrt(n), 1000, 4000)))
+        if max_updates >= 1000 and not sizes["refinements"]:
+            max_updates += max_updates // 3  # these updates are cheaper
     return train(
         network,
         draw_batch=batches(network, trial, scaling, held, gappiness, size, rng).__next__,

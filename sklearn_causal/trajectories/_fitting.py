@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import torch
 
 from .._training import load_weights, saved_weights
 from ._batches import Trial
@@ -11,17 +10,18 @@ from ._calibration import blend, blend_weight, calibrate
 from ._encoder import as_record
 from ._ensemble import follow, hold_out, train_ensemble
 from ._features import Cohort, cells_a_row, chunks, featurise, fit_scaling, summaries
-from ._forecast import AtKnots, Model, between_knots
+from ._forecast import AtKnots, Model, between_knots, forecasts, gap_variance
 from ._kernel import fit_last_layers
-from ._linear import column_kinds, fit_linear, variance_of_gaps
+from ._linear import column_kinds, fit_linear
 from ._network import Architecture, Network
 from ._outcomes import at_knots, cohort_mean, fit_outcome_scale
-from ._overlap import fit_assignment, propensity
-from ._splines import Floats, basis, nearness
+from ._overlap import balancing_score, fit_assignment, propensity
+from ._splines import Floats, basis
 from ._treatments import Treatments, encode
 
 _CLOSED_FORM_SUBJECTS = 3_000  # for the last layers; with more, the networks need no help
 _LINEAR_SUBJECTS = 10_000
+_CLOSE = 0.5
 _GAPPY = 0.05
 
 
@@ -29,6 +29,19 @@ def _canonical_order(cohort: Cohort, given: Floats, y: Floats) -> np.ndarray[Any
     """Sort subjects by their values, so that the order of the user's rows changes nothing."""
     parts = [part.reshape(len(y), -1) for part in (*cohort, given, y)]
     return np.lexsort([column for part in parts for column in part.T[-64:]])
+
+
+def _guides(latest: Floats, y: Floats, own: list[int]) -> list[tuple[int, float]]:
+    """Pair each outcome with its own history or, failing that, a variable that it follows closely."""
+    guides = []
+    for outcome, variable in zip(np.moveaxis(y, 2, 0), own, strict=True):
+        seen = ~np.isnan(outcome)
+        energy = seen.sum(1) @ latest**2 * seen.sum() + 1e-12
+        correlation = np.nansum(outcome, axis=1) @ latest / np.sqrt(energy)
+        if variable < 0 and np.any(np.abs(correlation) > _CLOSE):
+            variable = int(np.abs(correlation).argmax())
+        guides.append((variable, float(correlation[variable]) if variable >= 0 else 0.0))
+    return guides
 
 
 def _brownian_paths(network: Network, rng: np.random.Generator) -> Floats:
@@ -75,15 +88,22 @@ def fit_model(
     order = _canonical_order(cohort, given, y)[rng.permutation(len(y))]
     cohort, given = cohort.take(order), given[order]
     outcomes, y, positions = fit_outcome_scale(y[order], times[order], n_knots)
-    trial = Trial(cohort, encode(treatments, given), y, positions)
     scaling = fit_scaling(cohort)
-    summary, unknown = summaries(cohort.take(slice(_LINEAR_SUBJECTS)), scaling)
+    summary, unknown = summaries(cohort, scaling)
+    assignment = None
+    if treatments is not None and len(treatments["arms"]) != 1:
+        some = slice(_LINEAR_SUBJECTS)
+        assignment = fit_assignment(summary[some], given[some], len(treatments["arms"]))
+    trial = Trial(
+        cohort, balancing_score(assignment, summary), encode(treatments, given), y, positions
+    )
     n_static, curves = cohort.static.shape[1], scaling["curves"]["mean"].shape
     gappiness = float(unknown[:, n_static:].mean()) if curves[0] and curves[1] > 1 else 0.0
     sizes: Architecture = {
         **shape,  # type: ignore[typeddict-item]
         "refinements": 2 * (gappiness > _GAPPY),
-        "n_summary": summary.shape[1],
+        "n_inputs": trial.score.shape[1] + 2 * summary.shape[1],
+        "guides": _guides(summary[:, n_static:].reshape(len(y), *curves)[..., -1], y, own),
         "n_variables": curves[0],
         "n_history_knots": curves[1],
         "n_code": trial.code.shape[1],
@@ -94,9 +114,6 @@ def fit_model(
     held = hold_out(y, sizes["members"], rng)
     updates = train_ensemble(network, trial, scaling, held, gappiness, rng=rng, **training)
 
-    assignment = None
-    if treatments is not None and len(treatments["arms"]) != 1:
-        assignment = fit_assignment(summary, given[: len(summary)], len(treatments["arms"]))
     model = Model(
         scaling=scaling,
         outcomes=outcomes,
@@ -106,16 +123,17 @@ def fit_model(
         brownian=_brownian_paths(network, rng),
         last_layers=[],
         linear=[],
-        usual_gaps=unknown.mean(0),
+        usual_gaps=np.stack([unknown.mean(0), unknown.std(0)]),
         assignment=assignment,
         usual_error=np.empty(0),
         calibration=[],
         outcome_correlation=np.empty(0),
+        likeness=np.zeros(y.shape[2]),
         seed=int(rng.integers(2**63)),
     )
     rows = np.flatnonzero(held[:, :_CLOSED_FORM_SUBJECTS].any(0))
     networks = _add_last_layers(model, trial.take(slice(_CLOSED_FORM_SUBJECTS)), held)
-    gaps = unknown - model["usual_gaps"]
+    gaps = unknown - model["usual_gaps"][0]
     linear = _add_linear(model, trial.take(slice(_LINEAR_SUBJECTS)), summary, gaps, rows, rng)
     odds = np.ones(len(rows))
     if assignment is not None:
@@ -127,11 +145,30 @@ def fit_model(
         variance=variance,
         novelty=novelty,
         linear=linear,
-        gap_variance=np.stack([variance_of_gaps(m, gaps[rows]) for m in model["linear"]], -1),
+        gap_variance=gap_variance(model, unknown[rows]),
         odds=odds,
     )
     _add_calibration(model, held_out, y[rows], positions[rows])
+    if treatments is not None and assignment is not None:
+        model["likeness"] = _likeness(model, cohort.take(slice(200)), treatments, given)
     return model, updates
+
+
+def _likeness(model: Model, cohort: Cohort, treatments: Treatments, given: Floats) -> Floats:
+    """Return, for each outcome, the least correlation between subjects' forecasts under two arms."""
+    n, knots = len(cohort.static), model["outcomes"]["knots"]
+    levels = np.unique(given) if treatments["arms"] else np.quantile(given, [0.1, 0.9])
+    options, times = [np.full(n, level) for level in levels], np.tile(knots, (n, 1))
+    means = np.concatenate(
+        [
+            [[outcome.mean for outcome in arm.outcomes] for arm in arms]
+            for _, arms in forecasts(model, cohort, treatments, options, times)
+        ],
+        axis=2,
+    )
+    means -= means.mean(2, keepdims=True)
+    means /= np.sqrt(np.sum(means**2, axis=2, keepdims=True)) + 1e-300
+    return np.einsum("aonk,bonk->oab", means, means).min((1, 2)) / len(knots)
 
 
 def _add_last_layers(
@@ -141,8 +178,8 @@ def _add_last_layers(
     network = load_weights(Network(model["architecture"]), model["weights"])
     n_knots, parts = model["architecture"]["n_knots"], []
     for rows in chunks(len(trial.y), cells_a_row(trial.cohort, model["scaling"])):
-        record = as_record(featurise(trial.cohort.take(rows), model["scaling"]), network.like)
-        start: torch.Tensor = network.encoder(record)[0]
+        features = featurise(trial.cohort.take(rows), model["scaling"])
+        start = network.encode(as_record(features, trial.score[rows], network.like))[0]
         parts.append((start.numpy(), *follow(network, start, trial.code[rows], model["brownian"])))
     starts, mean, variance = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
     error = trial.y - basis(trial.positions, n_knots) @ mean
@@ -165,9 +202,10 @@ def _add_linear(
     sizes, held_out = model["architecture"], []
     weights = basis(trial.positions, sizes["n_knots"])
     n_static, curves = trial.cohort.static.shape[1], model["scaling"]["curves"]["mean"].shape
-    for y, own in zip(np.moveaxis(trial.y, 2, 0), model["own"], strict=True):
-        kinds = column_kinds(n_static, curves[0], curves[1], own)
-        linear, forecast = fit_linear(summary, gaps, trial.code, kinds, y, weights, rows, rng)
+    inputs = np.hstack([summary[: len(weights)], gaps[: len(weights)], trial.score])
+    for y, (guide, _) in zip(np.moveaxis(trial.y, 2, 0), sizes["guides"], strict=True):
+        kinds = column_kinds(n_static, curves[0], curves[1], guide, trial.score.shape[1])
+        linear, forecast = fit_linear(inputs, trial.code, kinds, y, weights, rows, rng)
         model["linear"].append(linear)
         held_out.append(forecast)
     return np.stack(held_out, axis=-1)
@@ -179,12 +217,12 @@ def _add_calibration(model: Model, held_out: AtKnots, y: Floats, positions: Floa
     for k, outcome in enumerate(np.moveaxis(y, 2, 0)):
         parts = between_knots(model, held_out, positions, k)
         weight = blend_weight(parts.network, parts.linear, outcome)
-        error = outcome - blend(parts, weight, np.ones(5)).mean
+        error = outcome - blend(parts, weight, np.ones(6)).mean
         # Half from this time and half from all times, since each knot has few subjects.
         at_each = cohort_mean(error[..., None] ** 2, positions, n_knots)[0][:, 0]
         share = 20 * n_knots / (20 * n_knots + np.sum(~np.isnan(error)))
-        model["usual_error"][:, k] = (1 - share) * at_each + share * np.nanmean(error**2)
-        parts = parts._replace(usual=nearness(positions, n_knots) @ model["usual_error"][:, k])
+        model["usual_error"][:, k] = (1 - share) * at_each + share * np.nanmean(error**2) + 1e-12
+        parts = between_knots(model, held_out, positions, k)
         calibration = calibrate(parts, weight, outcome, positions)
         model["calibration"].append(calibration)
         total = blend(parts, weight, calibration["multipliers"]).total

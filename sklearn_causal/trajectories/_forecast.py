@@ -15,7 +15,7 @@ from ._kernel import LastLayer, apply_last_layers
 from ._linear import DRAWS, Linear, apply_linear, variance_of_gaps
 from ._network import Architecture, Network
 from ._outcomes import OutcomeScale
-from ._overlap import Assignment, propensity
+from ._overlap import Assignment, balancing_score, propensity
 from ._splines import Floats, basis, nearness, position
 from ._treatments import Treatments, encode
 
@@ -31,11 +31,12 @@ class Model(TypedDict):
     brownian: Floats
     last_layers: list[LastLayer]
     linear: list[Linear]
-    usual_gaps: Floats
+    usual_gaps: Floats  # the mean and spread of Features.unknown
     assignment: Assignment | None
     usual_error: Floats  # (knots, outcomes)
     calibration: list[Calibration]
     outcome_correlation: Floats  # a square root of it
+    likeness: Floats  # how alike subjects rank under different treatments
     seed: int
 
 
@@ -59,6 +60,13 @@ class Forecast(NamedTuple):
     code: Floats
 
 
+def gap_variance(model: Model, unknown: Floats) -> Floats:
+    """Return, as (n, knots, outcomes), the variance added by gaps that training rarely saw."""
+    mean, spread = model["usual_gaps"]
+    unusual = np.maximum(unknown - mean - 2 * spread, 0)
+    return np.stack([variance_of_gaps(linear, unusual) for linear in model["linear"]], axis=-1)
+
+
 def between_knots(model: Model, forecast: AtKnots, positions: Floats, outcome: int) -> Parts:
     """Interpolate one outcome's forecasts to (n, times) positions."""
     fill = model["outcomes"]["fill"][outcome]
@@ -71,9 +79,13 @@ def between_knots(model: Model, forecast: AtKnots, positions: Floats, outcome: i
     share = forecast.counted[..., None] / count
     members, linear = along(forecast.members, smooth), along(forecast.linear, smooth)
     mean = np.sum(share * members, axis=0)
+    unbiased = share * count / np.maximum(count - 1, 1)
+    at_knots = forecast.members[..., outcome]
+    scatter = np.sum(unbiased * (at_knots - np.sum(share * at_knots, axis=0)) ** 2, axis=0)
     return Parts(
         network=mean,
-        departures=(members - mean) * np.sqrt(share * count / np.maximum(count - 1, 1)),
+        departures=(members - mean) * np.sqrt(unbiased),
+        scatter=(scatter * model["usual_error"][:, outcome] ** -1).mean(1, keepdims=True),
         variance=np.sum(share * along(forecast.variance, straight), axis=0),
         novelty=np.sum(share * forecast.novelty[..., None], axis=0),
         linear=linear[0],
@@ -132,9 +144,9 @@ def forecasts(
     in_results = (times.shape[1] + sizes["n_knots"]) * sizes["n_outcomes"] * 2 * DRAWS
     for rows in chunks(len(times), cells_a_row(cohort, model["scaling"]) + in_solver + in_results):
         features = featurise(cohort.take(rows), model["scaling"])
-        start = network.encoder(as_record(features, network.like))[0]
-        summary, gaps = features.summary, features.unknown - model["usual_gaps"]
-        gap_variance = np.stack([variance_of_gaps(m, gaps) for m in model["linear"]], axis=-1)
+        summary, score = features.summary, balancing_score(model["assignment"], features.summary)
+        start = network.encode(as_record(features, score, network.like))[0]
+        inputs = np.hstack([summary, features.unknown - model["usual_gaps"][0], score])
         results = []
         for given in options:
             code, odds = encode(treatments, given[rows]), np.ones(len(summary))
@@ -147,10 +159,8 @@ def forecasts(
                 counted=np.ones(novelty.shape, dtype=bool),
                 variance=variance,
                 novelty=novelty,
-                linear=np.stack(
-                    [apply_linear(m, summary, gaps, code) for m in model["linear"]], -1
-                ),
-                gap_variance=gap_variance,
+                linear=np.stack([apply_linear(m, inputs, code) for m in model["linear"]], -1),
+                gap_variance=gap_variance(model, features.unknown),
                 odds=odds,
             )
             outcomes = [

@@ -1,22 +1,21 @@
 """A Gaussian-process last layer on each member's latent state and the treatment.
 
 Its mean removes the smooth error that gradient descent leaves on precise data. Its variance says
-how far a subject, under a treatment, is from those that training saw. It keeps cluster centres
-of the latent states, and no subject.
+how far a subject, under a treatment, is from those that training saw. It keeps points of
+the latent space, and no subject's own.
 """
 
 from typing import TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.cluster.hierarchy import fcluster, ward
 from scipy.spatial.distance import cdist
 
 from ._ridge import ridge_path
 from ._splines import Floats
 
 _CENTRES = 250
-_REACH = 1.5  # the length scale, in typical distances between subjects
+_REACH = 2.0  # the length scale, in typical distances between subjects
 _ARM_REACH = 1.0
 _NOISE = 0.1
 _PENALTIES = 10.0 ** np.array([-8, -6, -4.5, -3, -2, -1, 0, 1, 9])
@@ -41,12 +40,14 @@ def _matern(a: Floats, b: Floats) -> Floats:
 
 
 def _centres(points: Floats) -> Floats:
-    """Return the means of clusters, leaving out any that is a single subject."""
-    points = points[:1500]
-    labels = fcluster(ward(points), min(_CENTRES, len(points) // 2), "maxclust")
-    members = labels == np.unique(labels)[:, None]
-    members = members[members.sum(1) > 1]
-    return members @ points / members.sum(1, keepdims=True)
+    """Spread centres evenly over the points, each halfway between two subjects."""
+    chosen, distance = [], np.full(len(points), np.inf)
+    for _ in range(min(_CENTRES, len(points) // 2)):
+        here = int(distance.argmax())
+        new = cdist(points[[here]], points, "sqeuclidean")[0]
+        chosen.append(points[[here, np.argmin(np.where(new > 0, new, np.inf))]].mean(0))
+        distance = np.minimum(distance, new)
+    return np.unique(chosen, axis=0)
 
 
 def fit_last_layers(

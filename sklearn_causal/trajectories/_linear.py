@@ -23,6 +23,7 @@ _MAIN = {
     "intercept": (99, 1.0),
     "treatment": (99, 0.5),
     "own last": (99, 0.5),
+    "score": (3, 0.3),
     "own": (3, 0.05),
     "static": (3, 0.05),
     "last": (3, 0.03),
@@ -38,7 +39,6 @@ class Linear(TypedDict):
 
     columns: NDArray[np.intp]  # of the design matrix
     coef: Floats  # (1 + DRAWS, columns, knots): the mean, then each draw's departure from it
-    gap_spread: Floats  # how much each entry of the summary varied in being unknown
 
 
 class _Terms(NamedTuple):
@@ -50,21 +50,27 @@ class _Terms(NamedTuple):
     expected: Floats  # the prior variance, one a group
 
 
-def design(summary: Floats, gaps: Floats, code: Floats, columns: NDArray[np.intp]) -> Floats:
-    """Return chosen columns of ``[1, summary, gaps]`` times ``[1, code]``."""
+def design(inputs: Floats, code: Floats, columns: NDArray[np.intp]) -> Floats:
+    """Return chosen columns of ``[1, inputs]`` times ``[1, code]``."""
     ones = np.ones((len(code), 1))
-    main = np.hstack([ones, summary, gaps])
+    main = np.hstack([ones, inputs])
     by, column = np.divmod(columns, main.shape[1])
     return main[:, column] * np.hstack([ones, code])[:, by]
 
 
-def column_kinds(n_static: int, n_variables: int, n_knots: int, own: int) -> NDArray[np.str_]:
-    """Label each entry of the summary; ``own`` is the outcome's place among the variables."""
+def column_kinds(
+    n_static: int, n_variables: int, n_knots: int, own: int, n_scores: int
+) -> NDArray[np.str_]:
+    """Label the inputs: the summary, its gaps, then the balancing scores.
+
+    ``own`` is the outcome's place among the history's variables, or -1.
+    """
     curves = np.full((n_variables, n_knots), "history", dtype="U8")
     curves[:, -1] = "last"
     if own >= 0:
         curves[own], curves[own, -1] = "own", "own last"
-    return np.concatenate([np.full(n_static, "static"), curves.ravel()])
+    summary = ["static"] * n_static + curves.ravel().tolist()
+    return np.array(summary + ["gap"] * len(summary) + ["score"] * n_scores)
 
 
 def _choose_terms(kinds: NDArray[np.str_], n_code: int, n_knots: int) -> _Terms:
@@ -103,8 +109,7 @@ def _normal_equations(
 
 
 def fit_linear(
-    summary: Floats,
-    gaps: Floats,
+    inputs: Floats,
     code: Floats,
     kinds: NDArray[np.str_],
     y: Floats,
@@ -121,11 +126,10 @@ def fit_linear(
         The forecasts for the subjects ``held``, from fits without them.
     """
     n_knots = weights.shape[2]
-    varies = np.ptp(np.hstack([summary, gaps]), axis=0) > 1e-9
-    kinds = np.append("intercept", np.where(varies, np.append(kinds, ["gap"] * len(kinds)), ""))
+    kinds = np.append("intercept", np.where(np.ptp(inputs, axis=0) > 1e-9, kinds, ""))
     terms = _choose_terms(kinds, code.shape[1], n_knots)
     columns, place = np.unique(terms.column, return_inverse=True)
-    x = design(summary, gaps, code, columns)
+    x = design(inputs, code, columns)
 
     cosines = np.cos(np.outer(np.arange(n_knots) + 0.5, np.arange(n_knots)) * np.pi / n_knots)
     cosines /= np.sqrt(np.mean(cosines**2, axis=0))
@@ -164,16 +168,15 @@ def fit_linear(
         rows = held[fold::_FOLDS]
         less, fewer = _normal_equations(x[rows], place, terms.degree, gram[rows], moment[rows])
         held_out[:, fold::_FOLDS] = x[rows] @ posterior(matrix - less, target - fewer)
-    return Linear(columns=columns, coef=posterior(matrix, target), gap_spread=gaps.std(0)), held_out
+    return Linear(columns=columns, coef=posterior(matrix, target)), held_out
 
 
-def apply_linear(model: Linear, summary: Floats, gaps: Floats, code: Floats) -> Floats:
+def apply_linear(model: Linear, inputs: Floats, code: Floats) -> Floats:
     """Return the mean and the draws' departures from it, (1 + DRAWS, n, knots)."""
-    return design(summary, gaps, code, model["columns"]) @ model["coef"]
+    return design(inputs, code, model["columns"]) @ model["coef"]
 
 
 def variance_of_gaps(model: Linear, gaps: Floats) -> Floats:
-    """Return, as (n, knots), the variance added by gaps of a kind that training rarely saw."""
-    gaps = np.maximum(gaps - 2 * model["gap_spread"], 0)
+    """Return, as (n, knots), the variance added by not knowing the first inputs, each by a share."""
     main = (model["columns"] > 0) & (model["columns"] <= gaps.shape[1])
     return gaps[:, model["columns"][main] - 1] @ model["coef"][0, main] ** 2

@@ -45,7 +45,7 @@ def gaussian_loss(residual: Tensor, log_scale: Tensor) -> Tensor:
 
 def batch_loss(network: Network, batch: Batch, kl_weight: float) -> Tensor:
     """Return the loss, averaged over members and subjects."""
-    start, recalled = network.encoder(batch.record)
+    start, recalled = network.encode(batch.record)
     course = network(start, batch.code, batch.noise)
     residual = at_visits(course.mean, batch.y_basis) - batch.y
     log_scale = at_visits(course.scale.log(), batch.y_basis)

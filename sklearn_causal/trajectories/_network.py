@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import silu, softplus
 
 from .._training import EnsembleLinear
-from ._encoder import Encoder
+from ._encoder import Encoder, Record
 from ._sde import Dynamics, solve
 
 _MIN_STEPS = 2
@@ -24,7 +24,8 @@ class Architecture(TypedDict):
     diffusion: float
     output_scale: float | None  # None: learned
     refinements: int
-    n_summary: int
+    guides: list[tuple[int, float]]  # for each outcome: a variable (or -1), and its correlation
+    n_inputs: int
     n_variables: int
     n_history_knots: int
     n_code: int
@@ -51,11 +52,27 @@ class Network(nn.Module):
         self.steps = self.substeps * sizes["n_knots"]
         n_outcomes, curves = sizes["n_outcomes"], (sizes["n_variables"], sizes["n_history_knots"])
         self.encoder = Encoder(
-            members, sizes["n_summary"], curves, width, latent, sizes["refinements"], rng
+            members, sizes["n_inputs"], curves, width, latent, sizes["refinements"], rng
         )
         self.dynamics = Dynamics(members, sizes["n_code"], width, latent, rng)
         self.read_out = EnsembleLinear(members, latent, n_outcomes + 16, rng, gain=0.3)
         self.scale = EnsembleLinear(members, 16, n_outcomes, rng, gain=0.1)
+
+        # The last value of an outcome's guide is one coordinate of the state, and is read from it.
+        # Left alone it persists, which is a safe guess for a subject unlike any other.
+        self.carried = [(k, j) for k, (j, _) in enumerate(sizes["guides"][:latent]) if j >= 0]
+        with torch.no_grad():
+            for k, _ in self.carried:
+                self.read_out.weight[:, k, k] = sizes["guides"][k][1]
+                self.encoder.last.weight[:, :, k] = 0
+
+    def encode(self, record: Record) -> tuple[Tensor, list[Tensor]]:
+        """Return the state at time zero, (members, n, latent), and the curves recalled."""
+        start, recalled = self.encoder(record)
+        carried = torch.zeros_like(start[0])
+        for k, variable in self.carried:
+            carried[:, k] = record.latest[:, variable]
+        return start + carried, recalled
 
     @property
     def like(self) -> Tensor:

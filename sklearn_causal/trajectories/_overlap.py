@@ -61,10 +61,27 @@ def fit_assignment(summary: Floats, treatment: Floats, n_arms: int) -> Assignmen
     )
 
 
+def _score(model: Assignment, summary: Floats) -> Floats:
+    return (_features(summary, model["axes"]) - model["centre"]) @ model["coef"]
+
+
+def balancing_score(model: Assignment | None, summary: Floats) -> Floats:
+    """Return what the record says of the treatment, on a scale of about 1.
+
+    The outcome models take it as an input. Otherwise whatever blurs a confounder, such as
+    shrinkage or hidden history, would be made up for by the treatment, and bias its effect.
+    """
+    if model is None or not model["coef"].any():
+        return np.empty((len(summary), 0))
+    score = _score(model, summary)
+    if model["shares"].size:
+        return np.arcsinh(score[:, 1:] - score[:, :1])
+    return np.arcsinh(score / model["spread"][1])
+
+
 def propensity(model: Assignment, summary: Floats, treatment: Floats) -> tuple[Floats, Floats]:
     """Return each treatment's probability (a dose's density), and its ratio to the cohort's."""
-    score = (_features(summary, model["axes"]) - model["centre"]) @ model["coef"]
-    score += model["intercept"]
+    score = _score(model, summary) + model["intercept"]
     if model["shares"].size:
         arm = treatment.astype(int)
         own = softmax(score, axis=1)[np.arange(len(arm)), arm]

@@ -138,7 +138,9 @@ class Query:
 
     def empty(self, *extra: int) -> Floats:
         """Allocate a result, unless it would be too large to hold."""
-        each = self.shaped(np.empty((0, self.times.shape[1], len(self.model["own"])))).shape[1:]
+        each = self.shaped(
+            np.empty((0, self.times.shape[1], len(self.model["calibration"])))
+        ).shape[1:]
         shape = len(self.times), *each, *extra
         if np.prod(shape, dtype=float) > MAX_RESULT:
             raise ValueError(
@@ -151,7 +153,9 @@ class Query:
         """Gather the (rows, times) arrays that ``compute(outcome, *forecasts)`` returns."""
         results = [self.empty()]
         for rows, answers in self.answers():
-            values = np.stack([compute(k, *answers) for k in range(len(self.model["own"]))], -1)
+            values = np.stack(
+                [compute(k, *answers) for k in range(len(self.model["calibration"]))], -1
+            )
             results += [self.empty() for _ in values[len(results) :]]
             for result, part in zip(results, values, strict=True):
                 result[rows] = self.shaped(part)

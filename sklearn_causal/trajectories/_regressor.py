@@ -390,7 +390,9 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         def effect_and_std(k: int, one: Any, other: Any) -> list[Floats]:
             contrast = np.minimum(np.sum((one.code - other.code) ** 2, axis=1, keepdims=True), 1)
             arms, noise = (one.outcomes[k], other.outcomes[k]), calibration[k]["noise"]
-            variance = effect_variance(*arms, noise * spread[k] ** 2, contrast)
+            variance = effect_variance(
+                *arms, noise * spread[k] ** 2, self._model_["likeness"][k], contrast
+            )
             return [arms[0].mean - arms[1].mean, np.sqrt(variance)]
 
         effect, std = query.collect(effect_and_std)
