@@ -13,6 +13,14 @@ from ._design import Floats
 from ._uncertainty import leading_logit, logit_std, probability_std
 
 
+def linear_logits(X: Any, coef: Floats, intercept: Floats) -> Floats:
+    """Return the log odds of each row under each row of ``coef``."""
+    if sparse.issparse(X) or X.dtype == np.float64:
+        return X @ coef.T + intercept
+    # Unlike a matrix product, this makes no copy of X in double precision.
+    return np.einsum("ij,kj->ik", X, coef) + intercept
+
+
 class LinearPredictionsMixin(ClassifierMixin):
     """Predicts from ``coef_``, ``intercept_`` and ``_curvature_``, one class against the rest."""
 
@@ -25,10 +33,10 @@ class LinearPredictionsMixin(ClassifierMixin):
         return check_new_rows(self, X)
 
     def _logits(self, X: Any) -> Floats:
-        if sparse.issparse(X) or X.dtype == np.float64:
-            return X @ self.coef_.T + self.intercept_
-        # Unlike a matrix product, this makes no copy of X in double precision.
-        return np.einsum("ij,kj->ik", X, self.coef_) + self.intercept_
+        return linear_logits(X, self.coef_, self.intercept_)
+
+    def _logit_std(self, X: Any) -> Floats:
+        return np.column_stack([logit_std(X, curvature) for curvature in self._curvature_])
 
     def decision_function(self, X: Any) -> Floats:
         """Predict log odds.
@@ -99,8 +107,7 @@ class LinearPredictionsMixin(ClassifierMixin):
             Standard deviations, on the scale of probability.
         """
         X = self._rows(X)
-        z = self._logits(X)
-        std = np.column_stack([logit_std(X, curvature) for curvature in self._curvature_])
+        z, std = self._logits(X), self._logit_std(X)
         if z.shape[1] == 1:
             return probability_std(z[:, 0], std[:, 0])
         return probability_std(*leading_logit(z, std))

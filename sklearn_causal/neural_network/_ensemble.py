@@ -1,0 +1,96 @@
+"""Trains an ensemble on a binary label. Each member holds out its own rows, to stop on."""
+
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits as log_loss
+
+from .._training import Soap, train
+from ._rows import Floats, Indices, Sample
+
+MEMBERS = 5
+_BATCH = 256
+_MAX_HELD = 500  # rows of each class, for each member
+
+
+class Penalty(Protocol):
+    def forward(self, module: Any, batch: Tensor, /) -> tuple[Tensor, Tensor]:
+        """Return the members' outputs, and a term with the gradient of their summed penalties."""
+
+    def value(self, module: Any, /) -> float:
+        """Return the members' mean penalty."""
+
+
+def can_hold_out(sample: Sample) -> bool:
+    """Whether every member can hold out a row of each class."""
+    return bool(min(sample.y.sum(), (~sample.y).sum()) >= MEMBERS)
+
+
+def _hold_out(sample: Sample, rng: np.random.Generator) -> tuple[Indices, Floats]:
+    """Return each member's rows, as (members, rows), and weights for them that sum to 1."""
+    rows, weights = [], []
+    for side in (~sample.y, sample.y):
+        count = min(side.sum() // MEMBERS, _MAX_HELD)
+        rows.append(rng.permutation(np.flatnonzero(side))[: count * MEMBERS].reshape(MEMBERS, -1))
+        weights.append(np.full(rows[-1].shape, sample.weight[side].sum() / rows[-1].size))
+    return np.hstack(rows), np.hstack(weights)
+
+
+def train_members(
+    module: nn.Module,
+    inputs: Any,
+    offset: Floats,
+    sample: Sample,
+    penalty: Penalty,
+    *,
+    rng: np.random.Generator,
+    max_updates: int,
+    device: Any,
+    **options: Any,
+) -> tuple[int, bool]:
+    """Minimise the log loss of ``offset + module(inputs)``, plus a penalty.
+
+    The result is the number of updates, and whether the held-out loss fell. That test is
+    strict: the starting point was fitted to those rows too, and each member is judged alone.
+    """
+    tensor = partial(torch.tensor, dtype=torch.float32, device=device)
+    held, held_weight = _hold_out(sample, rng)
+    # Rows of the rarer class tell most, so they are drawn more often and weigh less.
+    chance = np.where(sample.y, sample.y.mean(), 1 - sample.y.mean()) ** -0.5
+    chance /= chance.sum()
+    weight = np.tile(sample.weight, (MEMBERS, 1))
+    np.put_along_axis(weight, held, 0, axis=1)
+    weight = tensor(weight / weight.sum(axis=1, keepdims=True) / chance / _BATCH)
+    X, y, start, edges = tensor(inputs), tensor(sample.y), tensor(offset), chance.cumsum()[:-1]
+    held_X, held_y, held_start = X[held], y[held], start[held]
+
+    def draw_batch() -> Tensor:
+        return torch.from_numpy(edges.searchsorted(rng.random(_BATCH))).to(device)
+
+    def loss(module: nn.Module, rows: Tensor) -> Tensor:
+        output, charge = penalty.forward(module, X[rows])
+        labels = y[rows].expand_as(output)
+        return log_loss(output + start[rows], labels, weight[:, rows], reduction="sum") + charge
+
+    def held_out_loss(module: nn.Module) -> float:
+        each = log_loss(module(held_X) + held_start, held_y, reduction="none")
+        return float(np.sum(each.detach().cpu().numpy() * held_weight))
+
+    before = held_out_loss(module.to(device))
+    n_updates = train(
+        module,
+        draw_batch=draw_batch,
+        loss=loss,
+        # By the loss alone, the best weights would be those that lean most on effects.
+        held_out_error=lambda average: held_out_loss(average) + penalty.value(average),
+        optimizer=Soap,
+        max_updates=max_updates,
+        check_every=max(10, max_updates // 20),
+        patience=max(100, max_updates // 3),
+        device=device,
+        **options,
+    )
+    return n_updates, held_out_loss(module) < before

@@ -1,0 +1,299 @@
+"""The generator of multivariate causal hypotheses of Bahadori et al. (2017), equation 4."""
+
+import warnings
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.linalg import block_diag
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import atomic, public
+from .._training import seeded_generator
+from .._validation import check_number
+from ..linear_model._summary import score_table
+from ..linear_model._uncertainty import logit_std
+from ..linear_model._weights import Penalty
+from ._base import CausalNet
+from ._proposals import fit_hypotheses
+from ._rows import Floats
+from ._tuning import member_spread
+from ._units import activate, columns_of, describe
+from ._verdicts import Judge
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_CONDITIONS = 4
+
+
+@public("sklearn_causal.neural_network")
+class CausalHypothesisNet(TransformerMixin, CausalNet):
+    """A classifier made of readable hypotheses, such as "smoker and age > 60".
+
+    Each hidden unit is a product of sigmoid conditions on a few columns. A search proposes the
+    units, and keeps a conjunction only if it explains more than its columns do separately, beyond
+    what trying so many would give by chance. A detector then scores each unit's activation as a
+    cause of the label, and that sets the L1 penalty on its output weight. An ensemble tunes the
+    thresholds. More than two classes are fitted one against the rest.
+
+    Read more in the :doc:`user guide </user_guide/nets>`.
+
+    Parameters
+    ----------
+    alpha : float or "auto", default="auto"
+        The overall size of the penalty. ``"auto"`` sets it at the level of sampling noise. Tuning
+        it for prediction undoes the causal penalty; change `causal_strength` instead.
+    causal_strength : float or "paper", default=1.0
+        Trades prediction for causality. At 0 every unit pays the same; higher values push likely
+        non-causes out harder. ``"paper"`` takes ``1 - score`` for a unit's weight.
+    detector : {"multivariate", "pairwise"} or callable, default="multivariate"
+        A method of :func:`~sklearn_causal.detection.causal_scores`, or a function
+        ``(X, y) -> scores`` with a boolean y. It is called on the validated X, and then on an
+        array of the conjunctions' activations followed by some columns of X.
+    penalty_weights : array-like of shape (n_features,) or mapping, default=None
+        An array gives each column's weight, and no detector runs. A mapping or Series, from column
+        name or index to weight, overrides the detector for those columns: 0 for a known cause,
+        ``inf`` to forbid a column. A unit pays the largest weight among its columns.
+    timing : "before" or mapping, default=None
+        Which columns were settled ``"before"`` or ``"after"`` the label, by name or index. A later
+        one is forbidden, unless a mapping in `penalty_weights` names it.
+    max_conditions : int, default=3
+        The most columns in one hypothesis, up to 4.
+    max_columns : int, default=64
+        The most columns in all hypotheses together, for each class, up to 256.
+    max_updates : int, default=None
+        The most training steps; by default 120.
+    class_weight : "balanced" or mapping, default=None
+        Multiplies the rows' weights in the loss, so that predicted probabilities are no longer
+        risks. The detector never sees it.
+    feature_names : array-like of shape (n_features,), default=None
+        Names for the columns of an array or a sparse matrix.
+    device : str or torch.device, default="cpu"
+        Where to train. The fitted model predicts on the CPU.
+    n_jobs : int, default=None
+        Number of threads for the detector and the lasso. The result is the same.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the batches, the held-out rows, and the sampling of a class of over 10,000 rows.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    hypotheses_ : list of tuple of int
+        The columns of each hypothesis, in the order of `transform`. No class has a set twice.
+    weights_ : ndarray of shape (1, n_hypotheses) or (n_classes, n_hypotheses)
+        The log odds are ``transform(X) @ weights_.T + intercept_``.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        Log odds where no hypothesis holds.
+    alpha_ : float or ndarray of shape (n_classes,)
+        The alpha used.
+    causal_scores_, causal_scores_std_, penalty_weights_ : ndarray
+        Those of the columns by themselves, of shape (1, n_features) or (n_classes, n_features).
+        The hypotheses' are in `summary`.
+    n_updates_ : ndarray of shape (1,) or (n_classes,)
+        The training steps taken: none if no threshold can move, as with binary columns.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had names that are all strings.
+
+    See Also
+    --------
+    NonlinearCausalNet : Fits smooth interactions, without naming them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from sklearn_causal import CausalHypothesisNet
+    >>> rng = np.random.default_rng(0)
+    >>> X = pd.DataFrame(rng.integers(2, size=(3000, 3)), columns=["smokes", "gene", "tall"])
+    >>> y = 3 * X["smokes"] * X["gene"] + rng.logistic(size=3000) > 2
+    >>> model = CausalHypothesisNet(timing="before", random_state=0).fit(X, y)
+    >>> model.summary().index[0]
+    'smokes > 0.5 and gene > 0.5'
+    """
+
+    def __init__(
+        self,
+        alpha: float | str = "auto",
+        *,
+        causal_strength: float | str = 1.0,
+        detector: Any = "multivariate",
+        penalty_weights: Any = None,
+        timing: Any = None,
+        max_conditions: int = 3,
+        max_columns: int = 64,
+        max_updates: int | None = None,
+        class_weight: Any = None,
+        feature_names: ArrayLike | None = None,
+        device: Any = "cpu",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self.alpha = alpha
+        self.causal_strength = causal_strength
+        self.detector = detector
+        self.penalty_weights = penalty_weights
+        self.timing = timing
+        self.max_conditions = max_conditions
+        self.max_columns = max_columns
+        self.max_updates = max_updates
+        self.class_weight = class_weight
+        self.feature_names = feature_names
+        self.device = device
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @atomic
+    def fit(self, X: Any, y: ArrayLike) -> Self:
+        """Propose hypotheses, score them, and weigh them under the causal penalty.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Numbers in any units, with none missing. A sparse matrix stays sparse.
+        y : array-like of shape (n_samples,)
+            Class labels.
+
+        Returns
+        -------
+        self : CausalHypothesisNet
+            The fitted model.
+        """
+        check_number("max_conditions", self.max_conditions, 1, MAX_CONDITIONS, integer=True)
+        rng, data = seeded_generator(self.random_state), self._check_fit(X, y)
+        lasso, starts = self._fit_lasso(data)
+        columns = zip(
+            self.penalty_weights_, self.causal_scores_, self.causal_scores_std_, strict=True
+        )
+        self._models_ = [
+            fit_hypotheses(
+                data,
+                start,
+                Penalty(*verdicts),
+                Judge(self.detector, self.causal_strength, self.n_jobs),
+                max_columns=self.max_columns,
+                max_conditions=self.max_conditions,
+                rng=rng,
+                **self._training_options(),
+            )
+            for start, verdicts in zip(starts, columns, strict=True)
+        ]
+        self._std_ = lasso.std
+        self.hypotheses_ = [columns_of(unit) for unit in self._units()]
+        self.weights_ = block_diag(*(model["coef"][None] for model in self._models_))
+        self.intercept_ = np.array([model["intercept"] for model in self._models_])
+        self.n_updates_ = np.array([model["n_updates"] for model in self._models_])
+        return self
+
+    def _units(self) -> list[Any]:
+        return [unit for model in self._models_ for unit in model["units"]]
+
+    def _owners(self) -> NDArray[Any]:
+        """Return the class that each hypothesis speaks for."""
+        sizes = [len(model["units"]) for model in self._models_]
+        return np.repeat(self.classes_[-len(sizes) :], sizes)
+
+    def _logits(self, X: Any) -> Floats:
+        return activate(X, self._units()) @ self.weights_.T + self.intercept_
+
+    def _logit_std(self, X: Any) -> Floats:
+        return np.column_stack(
+            [
+                np.hypot(
+                    logit_std(activate(X, model["units"]), model["curvature"]),
+                    member_spread(X, model["members"], model["coef"]),
+                )
+                for model in self._models_
+            ]
+        )
+
+    def transform(self, X: Any) -> Floats:
+        """Say how far each row meets each hypothesis.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to describe.
+
+        Returns
+        -------
+        activations : ndarray of shape (n_samples, n_hypotheses)
+            From 0 to 1, in the order of `get_feature_names_out`.
+        """
+        X = self._rows(X)
+        if not self.hypotheses_:
+            warnings.warn(
+                "No hypothesis was found, so the result has no columns. The data may be too few, "
+                "or causal_strength too high.",
+                UserWarning,
+                stacklevel=3,
+            )
+        return activate(X, self._units())
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
+        """Put each hypothesis into words; past two classes, after its class.
+
+        Parameters
+        ----------
+        input_features : array-like of shape (n_features,), default=None
+            The columns' names. They must match any that X had in `fit`.
+
+        Returns
+        -------
+        names : ndarray of shape (n_hypotheses,)
+            Such as ``"smokes > 0.5 and age > 61"``, or ``"higher age"`` for a steady trend.
+        """
+        check_is_fitted(self)
+        names = self._names_ if input_features is None else np.asarray(input_features, dtype=object)
+        if not np.array_equal(names, getattr(self, "feature_names_in_", names)):
+            raise ValueError("input_features is not equal to feature_names_in_.")
+        if names.shape != self._names_.shape:
+            raise ValueError(
+                "input_features should have length equal to the number of features, "
+                f"{len(self._names_)}, got {names.size}."
+            )
+        words = [describe(unit, names, self._std_) for unit in self._units()]
+        if len(self._models_) > 1:
+            words = [f"{label}: {text}" for label, text in zip(self._owners(), words, strict=True)]
+        return np.array(words, dtype=object)
+
+    def summary(self) -> "pd.DataFrame":
+        """Tabulate the hypotheses, those that move the prediction most first.
+
+        They are leads to follow up. A weight is a penalised association, and a hypothesis can be
+        in the model without being a cause: read its verdict.
+
+        Returns
+        -------
+        table : DataFrame
+            Indexed by `get_feature_names_out`, with ``columns`` (a tuple of names), ``weight``
+            (log odds, from not holding at all to holding fully), ``support`` (the share of
+            training rows where it holds), ``importance`` (``|weight|`` times the activation's
+            standard deviation), ``causal_score``, ``causal_score_std``, ``verdict`` and
+            ``penalty_weight``, as in the lasso's summary. Past two classes, also ``class``.
+        """
+        import pandas as pd
+
+        index = pd.Index(self.get_feature_names_out(), name="hypothesis")
+        weight, std, support, score, score_std, penalty = (
+            np.concatenate([model[name] for model in self._models_])
+            for name in ("coef", "std", "support", "score", "score_std", "penalty_weight")
+        )
+        table = {
+            **({"class": self._owners()} if len(self._models_) > 1 else {}),
+            "columns": [tuple(self._names_[list(columns)]) for columns in self.hypotheses_],
+            "weight": weight,
+            "support": support,
+            "importance": np.abs(weight) * std,
+            **score_table(score, score_std),
+            "penalty_weight": penalty,
+        }
+        return pd.DataFrame(table, index).sort_values("importance", ascending=False, kind="stable")

@@ -1,0 +1,269 @@
+"""The nonlinear causal model of Bahadori et al. (2017), equations 2 and 3."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils import check_array
+
+from .._base import atomic, public
+from .._training import seeded_generator
+from ..linear_model._linear import linear_logits
+from ._base import CausalNet
+from ._ensemble import can_hold_out
+from ._gate import added_coefficients, added_intercept, member_logits
+from ._gate_training import fit_gate
+from ._rows import Floats, sample_rows
+from ._screen import screen
+
+MAX_COMPONENTS = 1024
+MAX_DENSE_CELLS = 2**30
+
+
+@public("sklearn_causal.neural_network")
+class NonlinearCausalNet(CausalNet):
+    """A causal lasso whose coefficients differ from row to row.
+
+    The model starts as :class:`~sklearn_causal.linear_model.CausalLassoClassifier`. An ensemble of
+    gating networks then reads an embedding of the columns that matter, and adjusts their
+    coefficients for each row. A column pays its causal penalty on all its influence, whether
+    through its own coefficient or another's. If the networks do not beat the lasso on held-out
+    rows, the model stays the lasso. More than two classes are fitted one against the rest.
+
+    Read more in the :doc:`user guide </user_guide/nets>`.
+
+    Parameters
+    ----------
+    alpha : float or "auto", default="auto"
+        The overall size of the penalty. ``"auto"`` sets it at the level of sampling noise. Tuning
+        it for prediction undoes the causal penalty; change `causal_strength` instead.
+    causal_strength : float or "paper", default=1.0
+        Trades prediction for causality. At 0 every column pays the same; higher values push likely
+        non-causes out harder. ``"paper"`` takes ``1 - score`` for a column's weight.
+    detector : {"multivariate", "pairwise"} or callable, default="multivariate"
+        A method of :func:`~sklearn_causal.detection.causal_scores`, or a function
+        ``(X, y) -> scores`` of the validated X and a boolean y.
+    penalty_weights : array-like of shape (n_features,) or mapping, default=None
+        An array is the weights themselves, and no detector runs. A mapping or Series, from column
+        name or index to weight, overrides the detector for those columns: 0 for a known cause,
+        ``inf`` to forbid a column, which then has no influence at all.
+    timing : "before" or mapping, default=None
+        Which columns were settled ``"before"`` or ``"after"`` the label, by name or index. A later
+        one is forbidden, unless a mapping in `penalty_weights` names it.
+    embedding : array-like of shape (n_features, n_components), default=None
+        A vector for each column to start from, such as pretrained embeddings of codes. By default,
+        the leading singular vectors of the columns' co-occurrence.
+    max_columns : int, default=64
+        The most columns that the networks read, up to 256. The others keep the lasso's
+        coefficients.
+    max_updates : int, default=None
+        The most training steps. By default from 150 to 1000, growing with the rows.
+    class_weight : "balanced" or mapping, default=None
+        Multiplies the rows' weights in the loss, so that predicted probabilities are no longer
+        risks. The detector never sees it.
+    feature_names : array-like of shape (n_features,), default=None
+        Names for the columns of an array or a sparse matrix.
+    device : str or torch.device, default="cpu"
+        Where to train. The fitted model predicts on the CPU.
+    n_jobs : int, default=None
+        Number of threads for the detector and the lasso. The result is the same.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the networks, their batches and the held-out rows.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        Log odds where every column is zero.
+    gated_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        Whether each column's coefficient differs between rows. All false if the model is the lasso.
+    alpha_ : float or ndarray of shape (n_classes,)
+        The alpha used.
+    penalty_weights_ : ndarray, shaped like `gated_`
+        The weights used. A column that goes with the label only in combination with another is
+        beyond the detector, and pays at most 1.
+    causal_scores_, causal_scores_std_ : ndarray, shaped like `gated_`
+        The probability that each column is a cause, and how far it moves between views of the
+        same data; NaN if no detector ran.
+    n_updates_ : ndarray of shape (1,) or (n_classes,)
+        The training steps taken.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had names that are all strings.
+
+    See Also
+    --------
+    CausalHypothesisNet : Names the columns that act together.
+
+    Examples
+    --------
+    Smoking matters only to carriers of a gene:
+
+    >>> import numpy as np
+    >>> from sklearn_causal import NonlinearCausalNet
+    >>> rng = np.random.default_rng(0)
+    >>> smokes, gene = rng.integers(2, size=(2, 3000))
+    >>> y = 3 * smokes * gene + rng.logistic(size=3000) > 2
+    >>> X = np.column_stack([smokes, gene])
+    >>> model = NonlinearCausalNet(penalty_weights=[1, 1], random_state=0).fit(X, y)
+    >>> without_gene, with_gene = model.local_coefficients([[1, 0], [1, 1]])[:, 0]
+    >>> bool(abs(without_gene) < 0.5 < with_gene)
+    True
+    """
+
+    def __init__(
+        self,
+        alpha: float | str = "auto",
+        *,
+        causal_strength: float | str = 1.0,
+        detector: Any = "multivariate",
+        penalty_weights: Any = None,
+        timing: Any = None,
+        embedding: ArrayLike | None = None,
+        max_columns: int = 64,
+        max_updates: int | None = None,
+        class_weight: Any = None,
+        feature_names: ArrayLike | None = None,
+        device: Any = "cpu",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self.alpha = alpha
+        self.causal_strength = causal_strength
+        self.detector = detector
+        self.penalty_weights = penalty_weights
+        self.timing = timing
+        self.embedding = embedding
+        self.max_columns = max_columns
+        self.max_updates = max_updates
+        self.class_weight = class_weight
+        self.feature_names = feature_names
+        self.device = device
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @atomic
+    def fit(self, X: Any, y: ArrayLike) -> Self:
+        """Score the columns, fit the causal lasso, and train the networks from there.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Numbers in any units, with none missing. A sparse matrix stays sparse.
+        y : array-like of shape (n_samples,)
+            Class labels.
+
+        Returns
+        -------
+        self : NonlinearCausalNet
+            The fitted model.
+        """
+        rng, data = seeded_generator(self.random_state), self._check_fit(X, y)
+        embedding = _check_embedding(self.embedding, len(data.names))
+        lasso, starts = self._fit_lasso(data)
+        self._coef_, self._intercept_ = lasso.coef, lasso.intercept
+        self._curvature_, self.intercept_ = lasso.curvature, lasso.intercept.copy()
+        self._gates_: dict[int, dict[str, Any]] = {}
+        self.gated_ = np.zeros(lasso.coef.shape, dtype=bool)
+        self.n_updates_ = np.zeros(len(starts), dtype=np.int64)
+        for k, start in enumerate(starts):
+            sample = sample_rows(start.y, data.weight, rng)
+            screened = screen(data.X, start, sample, self.max_columns)
+            if screened.suspect.all() or not can_hold_out(sample):
+                continue
+            gate, self.n_updates_[k] = fit_gate(
+                start, sample, screened, embedding, rng=rng, **self._training_options()
+            )
+            if gate is not None:
+                self._gates_[k] = gate
+                self.intercept_[k] += added_intercept(gate)
+                self.gated_[k, screened.columns] = ~screened.suspect
+                self.penalty_weights_[k, screened.columns] = screened.weights
+        return self
+
+    def _logits(self, X: Any) -> Floats:
+        logits = linear_logits(X, self._coef_, self._intercept_)
+        for k, gate in self._gates_.items():
+            logits[:, k] += member_logits(X, gate).mean(axis=0)
+        return logits
+
+    def _logit_std(self, X: Any) -> Floats:
+        std = super()._logit_std(X)
+        for k, gate in self._gates_.items():
+            std[:, k] = np.hypot(std[:, k], member_logits(X, gate).std(axis=0, ddof=1))
+        return std
+
+    def local_coefficients(self, X: Any) -> Any:
+        """Give each row's own coefficients, in log odds for each unit of each column.
+
+        They are exact: ``decision_function(X) == (local_coefficients(X) * X).sum(1) + intercept_``.
+        So a coefficient is the column's share of the way from a row of zeros, for each unit, and
+        not a slope at the row. Centre a column that is never near zero, such as an age, to see
+        its coefficient vary. Columns that act together share their joint term, and the data do
+        not say how. These are penalised associations, not causal effects.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to explain.
+
+        Returns
+        -------
+        coefficients : {ndarray, CSR array} of shape (n_samples, n_features)
+            For sparse X, only at its stored entries. Past two classes, a list with one such
+            matrix for each class.
+        """
+        X = self._rows(X)
+        if sparse.issparse(X):
+            X = sparse.csr_array(X, copy=True)
+            X.sum_duplicates()
+        elif X.size * len(self._coef_) > MAX_DENSE_CELLS:
+            raise ValueError(
+                f"The result would hold {X.size * len(self._coef_):,} coefficients, and the limit "
+                f"is {MAX_DENSE_CELLS:,}. Pass fewer rows at a time, or a sparse matrix."
+            )
+        build = _stored_coefficients if sparse.issparse(X) else _dense_coefficients
+        found = [build(X, coef, self._gates_.get(k)) for k, coef in enumerate(self._coef_)]
+        return found[0] if len(found) == 1 else found
+
+
+def _dense_coefficients(X: Floats, coef: Floats, gate: dict[str, Any] | None) -> Floats:
+    local, first = np.tile(coef, (len(X), 1)), 0
+    if gate is not None:
+        for added in added_coefficients(X, gate):
+            local[first : first + len(added), gate["columns"]] += added
+            first += len(added)
+    return local
+
+
+def _stored_coefficients(X: Any, coef: Floats, gate: dict[str, Any] | None) -> Any:
+    local, first = coef[X.indices], 0
+    if gate is not None:
+        place = np.full(len(coef), -1)
+        place[gate["columns"]] = np.arange(len(gate["columns"]))
+        for added in added_coefficients(X, gate):
+            ends = X.indptr[first : first + len(added) + 1]
+            rows = np.repeat(np.arange(len(added)), np.diff(ends))
+            columns = place[X.indices[ends[0] : ends[-1]]]
+            local[ends[0] : ends[-1]] += np.where(columns >= 0, added[rows, columns], 0)
+            first += len(added)
+    return sparse.csr_array((local, X.indices.copy(), X.indptr.copy()), shape=X.shape)
+
+
+def _check_embedding(embedding: ArrayLike | None, n_features: int) -> Floats | None:
+    if embedding is None:
+        return None
+    vectors = check_array(embedding, dtype=np.float64, input_name="embedding")
+    if len(vectors) != n_features or vectors.shape[1] > MAX_COMPONENTS:
+        raise ValueError(
+            f"embedding has shape {vectors.shape}, but needs a row for each of the {n_features} "
+            f"features of X, and at most {MAX_COMPONENTS:,} components."
+        )
+    return vectors

@@ -1,0 +1,151 @@
+"""Finds the conjunctions from which the units start.
+
+Gradient descent from random weights spreads one conjunction over several units and leaves stray
+columns in each. So candidates are grown a condition at a time, and one is kept only if it explains
+more than its parts do, by a margin that allows for how many were tried.
+"""
+
+import itertools
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import chdtri, expit, logit
+
+from ._rows import Floats
+from ._screen import score_statistics
+from ._stepwise import deviance, fit_logits, quadratic_model, select_terms
+from ._units import Condition, Unit, activations, columns_of, plain_condition, sharp_conditions
+
+_BEAM = 16  # new sets of columns of each size, in each round
+_ROUNDS = 6
+_PROMISING = 2.5  # standard errors
+_FALSE_FINDS = 0.05  # conjunctions of each size that chance alone is expected to give
+
+# Indices of conditions, in order. The second half of the conditions negates the first.
+Term = tuple[int, ...]
+
+
+class _Search:
+    """The conditions, and a logistic model of the terms chosen so far."""
+
+    def __init__(self, block: Floats, y: NDArray[np.bool_], longest: int, n_tried: int) -> None:
+        self.y, self.longest = y.astype(np.float64), min(longest, block.shape[1])
+        # A column's thresholds are so alike that they count as about two tries.
+        tries = {size: math.comb(n_tried, size) * 2**size for size in range(2, self.longest + 1)}
+        self.bars = {size: float(chdtri(1, _FALSE_FINDS / n)) for size, n in tries.items()}
+        sharp = [c for j, values in enumerate(block.T) for c in sharp_conditions(j, values)]
+        plain = [plain_condition(j, values) for j, values in enumerate(block.T)]
+        above = list(dict.fromkeys(sharp + plain))
+        self.conditions: list[Condition] = above + [c.negated() for c in above]
+        self.half, self.n_sharp = len(above), len(sharp)
+        self.met = activations(block, [(c,) for c in above]).astype(np.float32)
+        self.column = np.array([c.column for c in self.conditions])
+        self.plain = [(above.index(c),) for c in plain]
+        self.chosen: list[Term] = []
+        self.logits = np.full(len(y), logit(y.mean()))
+
+    def values(self, terms: list[Term]) -> NDArray[np.float32]:
+        values = np.ones((len(self.y), len(terms)), np.float32, order="F")
+        for k, term in enumerate(terms):
+            for i in term:
+                values[:, k] *= self.met[:, i] if i < self.half else 1 - self.met[:, i - self.half]
+        return values
+
+    def cost(self, term: Term) -> float:
+        """The deviance that a term must explain: the more like it there are, the more."""
+        if len(term) == 1:
+            return 4.0 if term in self.plain else 4 + np.log(self.half)
+        return self.bars[len(term)]
+
+    def refit(self, terms: list[Term]) -> None:
+        self.logits = fit_logits(self.values(terms), self.y, self.logits)
+
+    def grow(self, seeds: list[Term]) -> list[Term]:
+        """Return the most promising terms that add a condition to a seed, one a set of columns."""
+        risk = expit(self.logits)
+        variance = risk * (1 - risk)
+        share = (variance / variance.sum()).astype(np.float32)
+        left, right = (v - share @ v for v in (self.values(seeds), self.met[:, : self.n_sharp]))
+        promise = score_statistics(left, right, self.y - risk, variance)
+        found: dict[frozenset[int], Term] = {}
+        for place in np.argsort(-promise, axis=None, kind="stable"):
+            k, i = divmod(int(place), self.n_sharp)
+            if promise[k, i] < _PROMISING or len(found) == _BEAM:
+                break
+            term = (*seeds[k], i)
+            if len(columns := frozenset(self.column[list(term)])) == len(term):
+                found.setdefault(columns, term)
+        return list(found.values())
+
+    def turned(self, term: Term) -> list[Term]:
+        """Return a term with its conditions negated in each way."""
+        flips = itertools.product([0, self.half], repeat=len(term))
+        return [
+            tuple(sorted((i + f) % (2 * self.half) for i, f in zip(term, flip, strict=True)))
+            for flip in flips
+        ]
+
+    def candidates(self) -> list[Term]:
+        singles: list[Term] = [(i,) for i in range(self.half)]
+        terms, seeds = self.chosen + singles, singles[: self.n_sharp]
+        for size in range(2, self.longest + 1):
+            grown = [t for term in self.grow(seeds) for t in self.turned(term)] if seeds else []
+            kept = [term for term in self.chosen if len(term) == size]
+            parts = [
+                part
+                for term in self.chosen
+                if len(term) == size + 1
+                for part in itertools.combinations(term, size)
+            ]
+            terms += grown + parts + [t for term in kept for t in self.turned(term)]
+            seeds = list(dict.fromkeys(kept + grown))
+        return list(dict.fromkeys(terms))
+
+    def choose(self, terms: list[Term]) -> None:
+        """Choose among terms from several starts, since each ends in a local optimum, and refit."""
+        gram, target, _, _ = quadratic_model(self.values(terms), self.y, self.logits)
+        cost = np.array([self.cost(term) for term in terms])
+        starts = [
+            [k for k, term in enumerate(terms) if term in start]
+            for start in (self.chosen, self.plain, [])
+        ]
+        best, _ = max((select_terms(gram, target, cost, s) for s in starts), key=lambda r: r[1])
+        self.chosen = [terms[k] for k in best]
+        self.refit(self.chosen)
+
+    def confirm(self) -> None:
+        """Replace by its columns each conjunction that fails an exact test against them."""
+        for term in [term for term in self.chosen if len(term) > 1]:
+            parts = [(i % self.half,) for i in term] + [self.plain[self.column[i]] for i in term]
+            rest = list(dict.fromkeys(t for t in self.chosen + parts if t != term))
+            without, including = (
+                deviance(self.y, fit_logits(self.values(terms), self.y, self.logits))
+                for terms in (rest, [*rest, term])
+            )
+            if without - including < self.bars[2]:
+                self.chosen.remove(term)
+                self.choose(rest)
+                return self.confirm()
+
+
+def find_units(block: Floats, y: NDArray[np.bool_], longest: int, n_tried: int) -> list[Unit]:
+    """Return units of up to ``longest`` conditions, at most one for each set of columns.
+
+    The block's columns were picked from ``n_tried``, for what they say of y.
+    """
+    search = _Search(block, y, longest, n_tried)
+    search.refit(search.plain)
+    for _ in range(_ROUNDS):
+        before = set(search.chosen)
+        search.choose(search.candidates())
+        if before == set(search.chosen):
+            break
+    search.confirm()
+    gram, target, _, _ = quadratic_model(search.values(search.chosen), search.y, search.logits)
+    importance = np.linalg.solve(gram, target) ** 2 * gram.diagonal()
+    units: dict[tuple[int, ...], Unit] = {}
+    for k in np.argsort(-importance, kind="stable"):
+        unit = tuple(search.conditions[i] for i in search.chosen[k])
+        units.setdefault(columns_of(unit), unit)
+    return list(units.values())

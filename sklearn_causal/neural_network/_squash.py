@@ -1,0 +1,35 @@
+"""A bounded, unit-free reading of each column, which is zero where the column is zero."""
+
+import numpy as np
+
+from ._rows import Floats
+
+Squash = dict[str, Floats]
+
+
+def fit_squash(block: Floats) -> Squash:
+    """Choose a curve for each column of a block; none may be constant.
+
+    A column of mostly zeros, such as a count of a code, is read as little more than present or
+    absent. Any other is read linearly within about two deviations of its median.
+    """
+    centre, step = np.zeros((2, block.shape[1]))
+    is_code = np.count_nonzero(block, axis=0) < len(block) / 2
+    for j, values in enumerate(block.T):
+        if is_code[j]:
+            step[j] = np.median(np.abs(values[values != 0]))
+        else:
+            centre[j] = np.median(values)
+            step[j] = 1.25 * np.abs(values - centre[j]).mean()  # a normal's standard deviation
+    width, height = step * np.where(is_code, 0.6, 3), np.where(is_code, 2.0, 3.0)
+    far = (block.min(axis=0) > step / 2) | (block.max(axis=0) < -step / 2)
+    return {"centre": centre, "step": step, "width": width, "height": height, "far": far}
+
+
+def squash(block: Floats, curve: Squash) -> Floats:
+    """Read a block through its curves."""
+    centre, width, far = curve["centre"], curve["width"], curve["far"]
+    read = np.tanh((block - centre) / width) + np.where(far, 0, np.tanh(centre / width))
+    # A column that never comes near zero stays centred, and falls to zero outside its range.
+    read[:, far] *= np.minimum(2 * np.abs(block[:, far]) / curve["step"][far], 1)
+    return read * curve["height"]

@@ -1,0 +1,154 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
+
+from sklearn_causal import CausalHypothesisNet
+from sklearn_causal.datasets import make_health_records
+from sklearn_causal.neural_network._stepwise import select_terms
+
+
+def fit(X, y, **options):
+    options = {"penalty_weights": np.ones(X.shape[1]), "random_state": 0} | options
+    return CausalHypothesisNet(**options).fit(X, y)
+
+
+def conjunctions(model):
+    return {columns for columns in model.hypotheses_ if len(columns) > 1}
+
+
+@pytest.fixture(scope="module")
+def clinic():
+    rng, n = np.random.default_rng(0), 5000
+    X = pd.DataFrame(
+        {
+            "age": rng.uniform(30, 90, n),
+            "sodium": rng.normal(140, 4, n),
+            "smokes": rng.integers(2, size=n),
+            "statin": rng.integers(2, size=n),
+            "weight": rng.normal(80, 10, n),
+        }
+    )
+    log_odds = 3.0 * ((X["age"] > 66) & (X["sodium"] < 139)) + 2 * X["smokes"] * (1 - X["statin"])
+    y = log_odds + (X["weight"] - 80) / 20 + rng.logistic(size=n) > 2
+    return X, y, fit(X, y)
+
+
+def test_reads_out_thresholds_and_directions(clinic):
+    _, _, model = clinic
+    table = model.summary()
+    assert set(table["columns"][:2]) == {("age", "sodium"), ("smokes", "statin")}
+    assert table.loc["smokes > 0.5 and statin < 0.5", "weight"] == pytest.approx(2, abs=0.3)
+    assert table.loc["higher weight", "weight"] > 0
+    words = next(text for text in table.index if "age" in text and "sodium" in text).split()
+    assert (words[1], words[5]) == (">", "<")
+    # The search tries ages near 60 and 72, so only training can reach 66.
+    assert float(words[2]) == pytest.approx(66, abs=2)
+    assert float(words[6]) == pytest.approx(139, abs=0.6)
+    assert table["columns"].is_unique
+    assert table["importance"].is_monotonic_decreasing
+
+
+def test_the_hypotheses_are_the_whole_model(clinic):
+    X, _, model = clinic
+    active, table = model.transform(X), model.summary()
+    assert_array_equal(table.index, model.get_feature_names_out())
+    assert_allclose(active @ table["weight"] + model.intercept_, model.decision_function(X))
+    assert_allclose(table["support"], (active > 0.5).mean(axis=0))
+    assert active.min() >= 0
+    assert active.max() <= 1
+
+
+def test_hypotheses_are_features_for_a_pipeline(clinic):
+    X, y, _ = clinic
+    net = CausalHypothesisNet(penalty_weights=np.ones(5), max_updates=10, random_state=0)
+    pipeline = make_pipeline(net, LogisticRegression()).set_output(transform="pandas").fit(X, y)
+    assert "smokes > 0.5 and statin < 0.5" in pipeline[-1].feature_names_in_
+    assert pipeline.score(X, y) > LogisticRegression(solver="newton-cholesky").fit(X, y).score(X, y)
+
+
+@pytest.mark.filterwarnings("ignore:X has feature names", "ignore:X does not have valid")
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_transformer_get_feature_names_out,
+        estimator_checks.check_transformer_get_feature_names_out_pandas,
+        estimator_checks.check_set_output_transform_pandas,
+    ],
+)
+def test_output_names_follow_scikit_learn(check):
+    net = CausalHypothesisNet(causal_strength=0, detector="pairwise", max_updates=2, random_state=0)
+    check("CausalHypothesisNet", net)
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_finds_the_planted_conjunctions_and_no_others(size):
+    data = make_health_records(10_000, 60, n_conjunctions=3, conjunction_size=size, random_state=0)
+    weights = np.where(data.role == "effect", 100, 1)
+    assert conjunctions(fit(data.X, data.y, penalty_weights=weights)) == set(data.conjunctions)
+    shorter = fit(data.X, data.y, penalty_weights=weights, max_conditions=size - 1, max_updates=1)
+    assert max(map(len, shorter.hypotheses_)) == size - 1
+
+
+def test_causes_that_only_add_up_make_no_conjunction():
+    found = 0
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X = np.hstack([rng.normal(size=(1500, 10)), rng.random((1500, 10)) < 0.2])
+        log_odds = X[:, 0] + X[:, 1] ** 2 / 2 + 2 * (X[:, 2] > 1) + X[:, 10:14].sum(axis=1)
+        model = fit(X, log_odds + rng.logistic(size=1500) > 2.5, max_updates=1)
+        found += len(conjunctions(model))
+    assert found <= 2
+
+
+def test_the_verdict_on_an_activation_sets_its_penalty():
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(4000, 4))
+    first, second = X[:, 0] * X[:, 1], X[:, 2] * X[:, 3]
+    y = 1.5 * (first + second) + rng.logistic(size=4000) > 1
+
+    def detector(table, y):
+        same = [(table == active[:, None]).all(axis=0) for active in (first, second)]
+        return np.select(same, [0.9, 0.0], 0.5)
+
+    options = {"detector": detector, "penalty_weights": None}
+    assert conjunctions(fit(X, y, causal_strength=0, **options)) == {(0, 1), (2, 3)}
+    model = fit(X, y, causal_strength=2, **options)
+    assert conjunctions(model) == {(0, 1)}
+    assert model.summary()["causal_score"].iloc[0] == 0.9
+    known = fit(X, y, causal_strength=2, detector=detector, penalty_weights={2: 0, 3: 0})
+    assert conjunctions(known) == {(0, 1), (2, 3)}
+
+
+def test_with_no_hypothesis_it_predicts_the_prior_and_says_so(clinic):
+    X, y, _ = clinic
+    model = fit(X, y, alpha=1.0)
+    assert model.summary().empty
+    assert_allclose(model.predict_proba(X)[:, 1], y.mean(), atol=1e-4)
+    assert_allclose(model.predict_uncertainty(X), y.sem(), rtol=0.01)
+    with pytest.warns(UserWarning, match="No hypothesis"):
+        assert model.transform(X).shape == (len(X), 0)
+
+
+def test_stepwise_choice_trades_a_proxy_for_the_best_subset():
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(200, 7))
+    A[:, 6] += 2 * A[:, :3].sum(axis=1)  # the best single term, and useless beside the true ones
+    gram, target = A.T @ A, A.T @ (A[:, :3].sum(axis=1) + rng.normal(size=200))
+
+    def worth(terms):
+        return target[terms] @ np.linalg.solve(gram[np.ix_(terms, terms)], target[terms]) - 9 * len(
+            terms
+        )
+
+    best = max(
+        (list(s) for k in range(1, 8) for s in itertools.combinations(range(7), k)), key=worth
+    )
+    chosen, value = select_terms(gram, target, np.full(7, 9.0), [0, 3, 4, 1, 6])
+    assert sorted(chosen) == best
+    assert value == pytest.approx(worth(best))
