@@ -73,7 +73,7 @@ class CausalEstimator(BaseEstimator):
                 f"This saved {name} is damaged: its contents do not match their checksum and "
                 "format. Restore the file from a copy, or fit the model again."
             )
-        vars(self).update(attributes)
+        self.__dict__ = dict(attributes)
 
 
 def public(home: str) -> Callable[[type[Any]], Any]:

@@ -10,14 +10,14 @@ from sklearn.base import is_regressor
 from sklearn.utils import check_random_state
 
 from .._layout import Layout, outcome_cells, parse_layout, split_name
+from .._tabular.arms import MIN_ODDS, choose_contrast, is_arm, list_arms, read_arms
+from .._tabular.cells import distinct_text
+from .._tabular.frames import as_frame, check_same_subjects, text_labels
 from .._validation import check_number
 from ..exceptions import OverlapWarning
-from ..preprocessing._cells import distinct_text
 from . import _crossfit
-from ._arms import choose_contrast, is_arm, list_arms, read_arms
-from ._chances import MIN_ODDS
 from ._dropout import complete
-from ._frames import Floats, Mask, as_frame, check_same_subjects, encode, numbers, text_labels
+from ._frames import Floats, Mask, encode, numbers
 from ._parallel import seeded_clone
 from ._targets import Targets, at_visits, over_windows
 from ._wrapped import unwrap, visit_times

@@ -8,8 +8,6 @@ from sklearn.linear_model import LogisticRegression
 
 from ._frames import Floats, Mask
 
-# A treatment has no support where it is this much less likely than for the average subject.
-MIN_ODDS = 0.03
 MAX_COLUMNS = 2_000
 
 _MIN_EVENTS = 5

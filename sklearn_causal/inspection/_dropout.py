@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import RidgeCV
 
-from ._chances import MIN_ODDS, left_out_chance, standardise
+from .._tabular.arms import MIN_ODDS
+from ._chances import left_out_chance, standardise
 from ._frames import Floats, Mask
 
 # Earlier outcomes are the likeliest reasons to leave, so the ridge penalty falls less on them.

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 from sklearn.utils import Bunch
 
+from .._tabular.arms import is_arm
 from .._validation import check_number
-from ._arms import is_arm
 from ._frames import Floats
 from ._wrapped import Subjects, transform, unwrap_fitted
 

@@ -10,9 +10,10 @@ from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
+from .._tabular.frames import check_same_subjects
 from .._validation import check_number
 from ._canvas import BESIDE, BLUE, GREY, LITERAL, PALE, VERMILION, Display, line_style
-from ._frames import Floats, check_same_subjects
+from ._frames import Floats
 from ._wrapped import final_names, transform, unwrap_fitted
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
+from .._tabular.arms import is_arm
 from ..metrics import retention_curve
-from ._arms import is_arm
 from ._canvas import BLUE, GREY, LITERAL, VERMILION, Display
 from ._effects import overlap_report, predict_uncertainty
 from ._frames import Floats

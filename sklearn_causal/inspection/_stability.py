@@ -10,8 +10,9 @@ from sklearn.base import clone, is_regressor
 from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit, StratifiedShuffleSplit
 from sklearn.utils import check_random_state
 
+from .._tabular.frames import check_same_subjects
 from .._validation import check_number
-from ._frames import check_same_subjects, take
+from ._frames import take
 from ._parallel import run, seeded_clone
 from ._wrapped import final_names, unwrap_fitted
 

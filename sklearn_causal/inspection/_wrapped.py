@@ -9,9 +9,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._layout import TIME, find_treatment, is_time_column, outcome_cells, split_name
+from .._tabular.arms import choose_contrast, read_arms, spelled_as
+from .._tabular.frames import as_frame, check_same_subjects, text_labels
 from .._validation import column_names, table_columns
-from ._arms import choose_contrast, read_arms, spelled_as
-from ._frames import Floats, as_frame, check_same_subjects, numbers, text_labels, with_column
+from ._frames import Floats, numbers, with_column
 
 
 def unwrap(estimator: Any) -> tuple[list[Any], Any]:

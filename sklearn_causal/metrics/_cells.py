@@ -1,18 +1,10 @@
 """Line up true and predicted values, cell by cell."""
 
-from typing import Any
-
-import narwhals.stable.v2 as nw
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array
 
-
-def names_of(table: Any) -> list[str] | None:
-    """Return a table's column names if they are all strings."""
-    names = list(table.columns) if nw.dependencies.is_into_dataframe(table) else []
-    return names if names and all(isinstance(name, str) for name in names) else None
+from .._tabular.frames import check_row_order, text_labels
 
 
 def _as_rows(values: ArrayLike, name: str) -> NDArray[np.float64]:
@@ -39,23 +31,12 @@ def matched_cells(**arrays: ArrayLike) -> list[NDArray[np.float64]]:
         array = _as_rows(values, name)
         if array.shape != truth.shape:
             raise ValueError(f"{name} has shape {array.shape}, but {first} has {truth.shape}.")
-        names, expected = names_of(values), names_of(given)
+        names, expected = text_labels(values), text_labels(given)
         if names and expected and names != expected and set(names) == set(expected):
             raise ValueError(f"{name} has the columns of {first} in another order.")
-        if isinstance(values, pd.Series | pd.DataFrame) and isinstance(
-            given, pd.Series | pd.DataFrame
-        ):
-            _check_row_order(values.index, given.index, name, first)
+        check_row_order(given, values, first, name)
         if np.isnan(array[measured]).any():
             raise ValueError(f"{name} is NaN where {first} was measured.")
         matched.append(array.reshape(len(array), -1))
     matched[0] = truth.reshape(len(truth), -1)
     return matched
-
-
-def _check_row_order(index: pd.Index, expected: pd.Index, name: str, first: str) -> None:
-    if not index.equals(expected) and index.isin(expected).all():
-        raise ValueError(
-            f"{name} has the row labels of {first} in another order. Reindex it, or pass an "
-            "array to match rows by position."
-        )

@@ -5,8 +5,9 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.metrics import make_scorer, r2_score
 
 from .._layout import outcome_cells
+from .._tabular.frames import text_labels
 from .._validation import check_sample_weight
-from ._cells import matched_cells, names_of
+from ._cells import matched_cells
 
 
 def _cell_weights(
@@ -89,7 +90,7 @@ def masked_r2_score(
     """
     truth, predicted = matched_cells(y_true=y_true, y_pred=y_pred)
     weight = _cell_weights(truth, sample_weight)
-    variable = np.array([name for name, _ in outcome_cells(names_of(y_true), truth.shape[1])])
+    variable = np.array([name for name, _ in outcome_cells(text_labels(y_true), truth.shape[1])])
     parts = [(weight > 0) & (variable == name) for name in np.unique(variable)]
     parts = [used for used in parts if used.sum() > 1] or [next(filter(np.any, parts))]
     return float(

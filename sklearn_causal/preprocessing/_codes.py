@@ -7,10 +7,12 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import Bunch
 
+from .._tabular.cells import Codes, Floats, as_text, decode, distinct_text, respell
+from .._tabular.frames import to_series
 from .._validation import check_number, is_mapping
-from ._cells import Codes, Floats, as_text, decode, distinct_text, match_ids, read_ids, respell
+from ._ids import match_ids, read_ids
 from ._subjects import one_time
-from ._table import Records, name_subject, to_series
+from ._table import Records, name_subject
 from ._time_zero import match_controls
 from ._times import DAY, Clock
 

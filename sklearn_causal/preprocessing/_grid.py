@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .._layout import MAX_VISITS, TIME, column_name, split_name
-from ._cells import Codes, Floats
+from .._tabular.cells import Codes, Floats
 from ._measurements import Measurements
 
 MAX_CELLS = 250_000_000  # 2 GB of floats

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from .._layout import column_name, is_time_column, split_name
-from ._cells import fold
+from .._tabular.cells import fold
 from ._subjects import TREATMENT
 from ._table import Table
 

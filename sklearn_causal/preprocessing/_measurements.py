@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ._cells import Codes, Floats, decode, distinct_text, fold, read_numbers
+from .._tabular.cells import Codes, Floats, decode, distinct_text, fold, read_numbers
 from ._table import Records
 from ._times import Clock
 

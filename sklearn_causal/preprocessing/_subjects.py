@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ._cells import Floats, decode, read_labels
+from .._tabular.cells import Floats, decode, read_labels
 from ._measurements import Measurements
 from ._table import Records, name_subject
 from ._time_zero import draw_starts

@@ -8,27 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ._cells import Codes, distinct_text, fold, read_ids
-
-
-def to_series(values: Any, name: Any) -> pd.Series:
-    """Turn a pandas or polars column, or a list, into a Series without row labels."""
-    if isinstance(values, pd.Series | pd.Index) or not nw.dependencies.is_into_series(values):
-        return pd.Series(values).reset_index(drop=True).rename(name)
-    # By way of NumPy, since polars' own conversion needs pyarrow.
-    column = nw.from_native(values, series_only=True)
-    if column.dtype.is_integer() and column.null_count():
-        return pd.Series(column.to_list(), dtype="Int64", name=name)
-    if getattr(column.dtype, "time_zone", None):
-        utc = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        return pd.Series(utc.to_numpy(), name=name).dt.tz_localize("UTC")
-    if column.dtype == nw.String and len(column):  # one Python string a spelling, not a row
-        text = column.fill_null("")
-        spellings = text.unique().to_list()
-        codes = text.replace_strict(spellings, list(range(len(spellings))), return_dtype=nw.Int32)
-        return pd.Series(spellings, name=name).take(codes.to_numpy()).reset_index(drop=True)
-    series = pd.Series(column.to_numpy(), name=name)
-    return series.astype("category") if column.dtype in (nw.Categorical, nw.Enum) else series
+from .._tabular.cells import Codes, distinct_text, fold
+from .._tabular.frames import to_series
+from ._ids import read_ids
 
 
 class Table:

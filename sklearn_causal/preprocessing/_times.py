@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
+from .._tabular.cells import Floats, as_number, decode, distinct_text, read_numbers
+from .._tabular.frames import to_series
 from .._validation import check_number
-from ._cells import Floats, as_number, decode, distinct_text, read_numbers
-from ._table import to_series
 
 NUMBERS, DURATIONS = "numbers", "durations"
 DATES, ZONED = "dates without a time zone", "dates with a time zone"

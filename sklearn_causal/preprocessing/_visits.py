@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._layout import TIME, is_time_column
-from ._cells import decode, fold, read_numbers
+from .._tabular.cells import decode, fold, read_numbers
 from ._grid import Grid, check_size, fill_grid, plan_grid
 from ._like import arranged_like, like_columns, read_like
 from ._measurements import (

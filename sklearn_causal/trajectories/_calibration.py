@@ -1,6 +1,6 @@
 """From held-out errors to the blend of the two models, and to uncertainty that can be trusted."""
 
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 from scipy import stats
@@ -14,8 +14,11 @@ _PRIOR = np.log([0.2, 0.7, 1.5, 1.5, 1.0])
 _PRIOR_WIDTH = np.array([3.0, 1.0, 0.7, 0.7, 1.0])
 _TAIL = 5  # degrees of freedom
 _PSEUDO_SUBJECTS = 10  # the weight of a Student's t beside the held-out errors
-_RARITY = 0.7
+# Held-out subjects rarely have a treatment that is rare for them, so they cannot calibrate it.
+# Below these odds the epistemic variance is raised by this power of the shortfall.
+_COMMON, _RARITY = 0.45, 0.9
 _SHARED = 0.75
+_LEAN = 1.0  # the prior's preference for the linear model
 SCORES = np.linspace(-6, 6, 241)
 
 
@@ -80,13 +83,10 @@ def blend_weight(network: Floats, linear: Floats, y: Floats) -> float:
     return float(softmax(-0.5 * ((grid - best) / error) ** 2 + _LEAN * (1 - grid)) @ grid)
 
 
-_LEAN = 1.0  # the prior's preference for the linear model
-
-
 def blend(parts: Parts, weight: float, multipliers: Floats) -> Blend:
     """Combine the forecasts and their variance terms."""
     usual, learned, spread, scatter, novel, linear = multipliers
-    rarity = np.clip(parts.odds, 1e-3, 1) ** -_RARITY
+    rarity = np.clip(parts.odds / _COMMON, 1e-3, 1) ** -_RARITY
     unexplained = usual * parts.usual + learned * parts.variance
     departures = [
         parts.departures * (weight * np.sqrt(spread * rarity)),
@@ -123,7 +123,7 @@ def _autocorrelation(z: Floats, positions: Floats) -> tuple[float, float, float,
     if seen.sum() < 10:
         return 0.25, 0.25, 1.0, 0.5
     lag = (positions[:, second] - positions[:, first])[seen]
-    fits = [
+    fits: list[tuple[Any, ...]] = [
         (*nnls(np.column_stack([np.ones_like(lag), np.exp(-lag / memory)]), product[seen]), memory)
         for memory in (0.1, 0.2, 0.4, 0.8)
     ]
@@ -148,12 +148,16 @@ def calibrate(parts: Parts, weight: float, y: Floats, positions: Floats) -> Cali
 
     fitted = minimize(loss, _PRIOR, bounds=[(-15, 8)] * len(_PRIOR)).x
     multipliers = np.append(np.exp(fitted), 1)
-    z = error / np.sqrt(blend(cells, weight, multipliers).total + 1e-12)
+    total = blend(cells, weight, multipliers).total + 1e-12
+    z = error / np.sqrt(total)
     size = (np.sum(np.minimum(z**2, 36)) + 1) / (len(z) + 1)
     standardised = np.full(y.shape, np.nan)
     standardised[seen] = z = z / np.sqrt(size)
     # Few subjects flatter a scale that was fitted to them. Novelty multiplies a scaled term.
     size *= 1 + 4 / n_subjects
+    # These errors are those of half the members; all of them average out more of their spread.
+    spread = weight**2 * np.sum(cells.departures**2, axis=0) / len(cells.departures)
+    size *= 1 - min(np.mean(spread / (size * total)), 0.4)
     multipliers *= [size, size, size, size, 1, size]
     lasting, fading, memory, neighbours = _autocorrelation(standardised, positions)
     floor = np.quantile(blend(cells, weight, multipliers).unexplained, 0.2)

@@ -69,4 +69,4 @@ def fit_curves(values: Floats, weights: Floats) -> Curves:
 
 def posterior_mean(curves: Curves, gram: Floats, moment: Floats) -> Floats:
     """Return each subject's curves at the knots, (n, variables, knots)."""
-    return np.linalg.solve(*_posterior_system(curves, gram, moment))[..., 0]
+    return np.asarray(np.linalg.solve(*_posterior_system(curves, gram, moment))[..., 0], float)

@@ -28,7 +28,7 @@ class Record(NamedTuple):
 
 def as_record(features: Features, score: Floats, like: Tensor) -> Record:
     """Sort each subject's visits by time, without the empty ones, into tensors as ``like``."""
-    present = ~np.isnan(features.values).all(2)
+    present = np.sum(~np.isnan(features.values), axis=2) > 0
     order = np.argsort(np.where(present, -features.positions, 1), axis=1, kind="stable")
     visit = np.arange(len(order))[:, None], order[:, : present.sum(1).max()]
     values, at = features.values[visit], features.positions[visit][..., None]

@@ -28,7 +28,7 @@ def hold_out(y: Floats, members: int, rng: np.random.Generator) -> NDArray[np.bo
     """
     n = len(y)
     chosen = np.arange(n) < max(1, min(0.6 * n, np.clip(0.1 * n, 200, 1000)))
-    for measured in (~np.isnan(y).all(1)).T:  # a rare outcome needs its own subjects
+    for measured in np.sum(~np.isnan(y), axis=1).T > 0:  # a rare outcome needs its own subjects
         chosen[np.flatnonzero(measured)[: min(-(-measured.sum() // 2), 50)]] = True
     halves = np.tile(np.arange(members)[:, None] < members // 2, n)
     return rng.permuted(halves, axis=0) & chosen

@@ -32,7 +32,7 @@ def _canonical_order(cohort: Cohort, given: Floats, y: Floats) -> np.ndarray[Any
 
 
 def _guides(latest: Floats, y: Floats, own: list[int]) -> list[tuple[int, float]]:
-    """Pair each outcome with its own history or, failing that, a variable that it follows closely."""
+    """Pair each outcome with its own history, or else with a variable that it follows closely."""
     guides = []
     for outcome, variable in zip(np.moveaxis(y, 2, 0), own, strict=True):
         seen = ~np.isnan(outcome)
@@ -155,7 +155,7 @@ def fit_model(
 
 
 def _likeness(model: Model, cohort: Cohort, treatments: Treatments, given: Floats) -> Floats:
-    """Return, for each outcome, the least correlation between subjects' forecasts under two arms."""
+    """Return, for each outcome, the least correlation of the forecasts under two arms."""
     n, knots = len(cohort.static), model["outcomes"]["knots"]
     levels = np.unique(given) if treatments["arms"] else np.quantile(given, [0.1, 0.9])
     options, times = [np.full(n, level) for level in levels], np.tile(knots, (n, 1))
@@ -216,7 +216,9 @@ def _add_calibration(model: Model, held_out: AtKnots, y: Floats, positions: Floa
     model["usual_error"], standardised = np.ones((n_knots, n_outcomes)), []
     for k, outcome in enumerate(np.moveaxis(y, 2, 0)):
         parts = between_knots(model, held_out, positions, k)
-        weight = blend_weight(parts.network, parts.linear, outcome)
+        # As in training, squared errors count by the inverse of their scale.
+        worth = (parts.variance + np.sum(parts.departures**2, axis=0)) ** -0.25
+        weight = blend_weight(worth * parts.network, worth * parts.linear, worth * outcome)
         error = outcome - blend(parts, weight, np.ones(6)).mean
         # Half from this time and half from all times, since each knot has few subjects.
         at_each = cohort_mean(error[..., None] ** 2, positions, n_knots)[0][:, 0]

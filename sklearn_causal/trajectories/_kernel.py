@@ -45,7 +45,7 @@ def _centres(points: Floats) -> Floats:
     for _ in range(min(_CENTRES, len(points) // 2)):
         here = int(distance.argmax())
         new = cdist(points[[here]], points, "sqeuclidean")[0]
-        chosen.append(points[[here, np.argmin(np.where(new > 0, new, np.inf))]].mean(0))
+        chosen.append(points[[here, int(np.where(new > 0, new, np.inf).argmin())]].mean(0))
         distance = np.minimum(distance, new)
     return np.unique(chosen, axis=0)
 
@@ -100,7 +100,7 @@ def fit_last_layers(
     error = np.einsum("pmnko,nko,mn->pno", np.abs(left_out - residual), weight, held * 1.0)
     # A correction must beat none, the last penalty, by more than chance would.
     gain = (error[-1] - error)[:, held.any(0)]
-    best = np.argmax((gain.mean(1) - gain.std(1) / np.sqrt(gain.shape[1]))[::-1], axis=0)
+    best = np.argmax((gain.mean(1) - 2 * gain.std(1) / np.sqrt(gain.shape[1]))[::-1], axis=0)
     best, outcomes = len(_PENALTIES) - 1 - best, np.arange(residual.shape[3])
 
     def chosen(path: Floats) -> Floats:

@@ -75,7 +75,7 @@ def column_kinds(
 
 def _choose_terms(kinds: NDArray[np.str_], n_code: int, n_knots: int) -> _Terms:
     """List the coefficients by group, the most needed first, until there are too many."""
-    groups = []
+    groups: list[tuple[float, NDArray[np.intp], int, float]] = []
     shifts = len(kinds) * np.arange(1, n_code + 1)
     for kind, (most, share) in _MAIN.items():
         columns = shifts if kind == "treatment" else np.flatnonzero(kinds == kind)
@@ -177,6 +177,6 @@ def apply_linear(model: Linear, inputs: Floats, code: Floats) -> Floats:
 
 
 def variance_of_gaps(model: Linear, gaps: Floats) -> Floats:
-    """Return, as (n, knots), the variance added by not knowing the first inputs, each by a share."""
+    """Return, as (n, knots), the variance added by not knowing a share of each first input."""
     main = (model["columns"] > 0) & (model["columns"] <= gaps.shape[1])
     return gaps[:, model["columns"][main] - 1] @ model["coef"][0, main] ** 2

@@ -10,9 +10,6 @@ from sklearn.linear_model import LogisticRegression
 from ._ridge import ridge_path
 from ._splines import Floats
 
-# A treatment has no support where it is this much less likely than for the average subject.
-MIN_ODDS = 0.03
-
 _PENALTIES = 10.0 ** np.arange(-5, 5.5, 0.5)
 _CURVED = 6  # principal components that also enter squared
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from .._tabular.arms import MIN_ODDS, fill_contrast
 from ..exceptions import OverlapWarning
 from ._forecast import Forecast, Model, forecasts
-from ._overlap import MIN_ODDS
 from ._splines import Floats
 from ._tables import Schema, read_cohort
 from ._treatments import Treatments, read_treatment
@@ -33,20 +33,16 @@ def default_contrast(
     arms = treatments["arms"]
     if len(arms) == 1:
         raise ValueError(f"fit saw only the arm {arms[0]!r}, so there is nothing to compare it to.")
+    treatment, baseline = fill_contrast(arms, treatments["ordered"], treatment, baseline)
     if baseline is None:
-        if len(arms) != 2 or not treatments["ordered"]:
-            seen = f"the arms are {arms}" if arms else f"doses span {treatments['doses'].tolist()}"
-            raise ValueError(f"Say which treatment is the baseline=; {seen}.")
-        baseline = arms[0]
-    if treatment is None and len(arms) == 2:
-        other = 1 - read_treatment(treatments, pd.Series(np.ravel(np.array(baseline, object))))
-        treatment = np.array(arms, dtype=object)[other.astype(int)].reshape(np.shape(baseline))
+        seen = f"the arms are {arms}" if arms else f"doses span {treatments['doses'].tolist()}"
+        raise ValueError(f"Say which treatment is the baseline=; {seen}.")
     return treatment, baseline
 
 
 def warn_of_no_overlap(odds: Floats) -> None:
     """Warn if many subjects, of (treatments, n), lack support for one of the treatments."""
-    unsupported = (odds < MIN_ODDS).any(0)
+    unsupported = odds.min(0) < MIN_ODDS
     if unsupported.mean() > _UNSUPPORTED_SHARE:
         warnings.warn(
             f"For {unsupported.sum()} of {len(unsupported)} subjects, similar ones were hardly "

@@ -6,29 +6,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 from sklearn.base import RegressorMixin
-from sklearn.utils import Tags, check_consistent_length
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base import CausalEstimator, atomic, public
 from .._layout import Layout
+from .._tabular.arms import MIN_ODDS
+from .._tabular.frames import as_frame, check_same_subjects, text_labels
 from .._training import check_device, seeded_generator
 from .._validation import check_number
 from ..metrics import masked_r2_score
 from ._calibration import SCORES, effect_variance
 from ._features import summaries
 from ._fitting import fit_model
-from ._overlap import MIN_ODDS, propensity
+from ._overlap import propensity
 from ._query import Query, default_contrast, warn_of_no_overlap
 from ._sampling import draw_courses
 from ._splines import Floats
-from ._tables import (
-    as_frame,
-    check_rows_match,
-    column_labels,
-    fit_schema,
-    read_cohort,
-    read_outcomes,
-)
+from ._tables import fit_schema, read_cohort, read_outcomes
 from ._treatments import check_arms_measured, describe_treatments, read_treatment
 
 MAX_STEPS = 200
@@ -213,11 +208,10 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             The fitted model.
         """
         settings = self._settings()
-        table = as_frame(X, "X", self)
+        table = as_frame(X, "X", float)
         validate_data(self, X, y, skip_check_array=True)
-        y_table = as_frame(y, "y", self)
-        check_consistent_length(table, y_table)
-        check_rows_match(X, y)
+        y_table = as_frame(y, "y", float)
+        check_same_subjects(X, y)
         self._schema_ = schema = fit_schema(table, y, y_table, self.treatment_column)
         layout = Layout(**schema["layout"])
         outcomes = read_outcomes(schema, y_table)
@@ -248,7 +242,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         self.dose_range_ = treatments["doses"] if treatments and not self.arms_ else None
         self.history_variables_ = layout.variables
         self.outcome_names_ = layout.outcomes
-        self.outcome_columns_ = column_labels(y)
+        self.outcome_columns_ = text_labels(y)
         self.outcome_times_ = schema["outcome_times"][schema["y_visit"]]
         self.time_range_ = self._model_["outcomes"]["knots"][[0, -1]]
         weights = np.array([calibration["weight"] for calibration in self._model_["calibration"]])
@@ -257,7 +251,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
 
     def _query(self, X: Any, times: ArrayLike | None, *treatments: Any) -> Query:
         check_is_fitted(self)
-        table = as_frame(X, "X", self)
+        table = as_frame(X, "X", float)
         named = hasattr(X, "columns")
         validate_data(self, X if named else table.to_numpy(), reset=False, skip_check_array=True)
         return Query(self._model_, self._schema_, self._treatments_, table, times, treatments)
@@ -472,8 +466,8 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             1 is best. It judges the outcomes observed, and says little about effects.
         """
         predicted = self.predict(X)
-        check_rows_match(X, y)
-        names, table = column_labels(y), as_frame(y, "y", self)
+        check_same_subjects(X, y)
+        names, table = text_labels(y), as_frame(y, "y", float)
         if names and self.outcome_columns_:
             if sorted(names) != sorted(self.outcome_columns_):
                 raise ValueError(f"y has the columns {names}, but fit saw {self.outcome_columns_}.")

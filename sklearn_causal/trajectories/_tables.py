@@ -4,19 +4,17 @@ import warnings
 from dataclasses import asdict
 from typing import Any, TypedDict
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
-from narwhals.dependencies import is_into_dataframe, is_into_series
 from numpy.typing import NDArray
-from sklearn.utils import check_array
 
 from .._layout import Layout, outcome_cells, parse_layout, split_name
-from ._columns import as_numbers, labels, spelling
+from .._tabular.arms import UNSEEN, places_among
+from .._tabular.cells import levels_of, read_labels, read_numbers
+from .._tabular.frames import text_labels
 from ._features import Cohort
 from ._splines import Floats
 
-MAX_LEVELS = 200
 MAX_STATIC = 2_000  # columns, counting each level of a category
 
 
@@ -32,48 +30,22 @@ class Schema(TypedDict):
     y_is_vector: bool
 
 
-def as_frame(table: Any, name: str, estimator: Any = None) -> pd.DataFrame:
-    """Return any table or array as pandas, with string names, leaving the input as it is."""
-    if isinstance(table, pd.Series):
-        table = table.to_frame()
-    elif is_into_series(table):
-        table = nw.from_native(table, series_only=True).to_frame().to_native()
-    if is_into_dataframe(table) and not isinstance(table, pd.DataFrame):
-        table = pd.DataFrame({s.name: _to_pandas(s) for s in nw.from_native(table).iter_columns()})
-    if not isinstance(table, pd.DataFrame):
-        options = {"ensure_all_finite": False, "ensure_2d": name == "X", "estimator": estimator}
-        table = pd.DataFrame(check_array(table, dtype=float, input_name=name, **options))
-    if isinstance(table.columns, pd.MultiIndex):
-        raise ValueError(f"{name} has nested column names. Flatten them, as in 'bp@-3'.")
-    if not table.size:
-        raise ValueError(f"{name} is empty: its shape is {table.shape}.")
-    names = [c if isinstance(c, str) and c else f"{name.lower()}{j}" for j, c in enumerate(table)]
-    return table.set_axis(names, axis=1)
+def as_numbers(column: pd.Series) -> Floats:
+    """Return a column as floats, with NaN for gaps."""
+    if column.dtype.kind in "mMc":
+        raise ValueError(
+            f"The column {column.name!r} has the dtype {column.dtype}. Give it as real numbers, "
+            "such as days since time zero; pivot_visits does that for visit times."
+        )
+    numbers = read_numbers(column.astype(float) if column.dtype == np.float32 else column)
+    if (np.abs(numbers) > 1e100).any():
+        raise ValueError(f"The column {column.name!r} has a value beyond 1e100, too large to use.")
+    return numbers.astype(float, copy=False)
 
 
-def _to_pandas(column: nw.Series[Any]) -> Any:
-    if isinstance(column.dtype, nw.Enum):
-        return pd.Categorical(column.to_list(), list(column.dtype.categories), ordered=True)
-    if isinstance(column.dtype, nw.Categorical):
-        return pd.Categorical(column.to_list())
-    return column.to_numpy()
-
-
-def column_labels(y: Any) -> list[str] | None:
-    """Return the names of y's columns, if it has any that are text."""
-    names = list(y.columns) if is_into_dataframe(y) else [getattr(y, "name", None)]
-    return names if all(isinstance(name, str) and name for name in names) else None
-
-
-def check_rows_match(X: Any, y: Any) -> None:
-    """Refuse tables whose indices say that the same subjects stand in different orders."""
-    if isinstance(X, pd.DataFrame) and isinstance(y, pd.DataFrame | pd.Series):
-        same = len(X) == len(y) and X.index.is_unique and y.index.is_unique
-        if same and not X.index.equals(y.index) and X.index.isin(y.index).all():
-            raise ValueError(
-                "X and y have the same index in different orders. Pass y.loc[X.index] to match "
-                "rows by index, or reset both indices to match them by position."
-            )
+def _levels(column: pd.Series) -> list[Any] | None:
+    labels = read_labels(column, None, [])
+    return levels_of(labels) if isinstance(labels.dtype, pd.CategoricalDtype) else None
 
 
 def _gather(table: pd.DataFrame, columns: NDArray[np.intp]) -> Floats:
@@ -115,16 +87,9 @@ def fit_schema(
     X: pd.DataFrame, y: Any, y_frame: pd.DataFrame, treatment_column: str | int | None
 ) -> Schema:
     """Find the layout, the levels of categories and the usual times of visits."""
-    cells = outcome_cells(column_labels(y), y_frame.shape[1])
+    cells = outcome_cells(text_labels(y), y_frame.shape[1])
     layout = parse_layout(list(X.columns), cells, treatment_column)
-    columns = [X.iloc[:, j] for j in layout.static]
-    levels = [labels(c) if as_numbers(c, or_text=True) is None else None for c in columns]
-    for column, found in zip(columns, levels, strict=True):
-        if found and len(found) > MAX_LEVELS:
-            raise ValueError(
-                f"The column {column.name!r} has {len(found):,} different labels, and the limit "
-                f"is {MAX_LEVELS}. Drop it if it is an id, or group the rare labels."
-            )
+    levels = [_levels(X.iloc[:, j]) for j in layout.static]
     if (width := sum(len(found or [0]) for found in levels)) > MAX_STATIC:
         raise ValueError(
             f"X has {width:,} static columns, counting each label of a category, and the limit "
@@ -140,20 +105,19 @@ def fit_schema(
         outcome_times=_median_times(after, time_columns, visits),
         y_visit=place,
         y_outcome=np.argsort(np.argsort(layout.outcomes))[layout.outcome_variable],
-        y_is_vector=np.ndim(y) == 1 if not is_into_dataframe(y) else False,
+        y_is_vector=np.asarray(y).ndim == 1,
     )
 
 
 def _one_hot(column: pd.Series, levels: list[Any]) -> Floats:
-    keys = spelling(column)
-    index = pd.Index(spelling(pd.Series(levels, dtype=object))).get_indexer(keys)
-    if (unseen := (index < 0) & keys.notna().to_numpy()).any():
+    index = places_among(column, levels)
+    if (unseen := index == UNSEEN).any():
         warnings.warn(
             f"The column {column.name!r} has labels that fit did not see, such as "
             f"{column[unseen].tolist()[0]!r}; they count as missing ({unseen.sum()} rows).",
             stacklevel=2,
         )
-    return np.vstack([np.eye(len(levels)), np.full(len(levels), np.nan)])[index]
+    return np.where(index[:, None] < 0, np.nan, index[:, None] == np.arange(len(levels)))
 
 
 def read_cohort(schema: Schema, X: pd.DataFrame) -> tuple[Cohort, Floats]:

@@ -5,10 +5,13 @@ from typing import Any, TypedDict
 import numpy as np
 import pandas as pd
 from numpy.polynomial.legendre import legvander
+from pandas.api.types import is_numeric_dtype
 from scipy.linalg import helmert
 
-from ._columns import as_numbers, labels, spelling
+from .._tabular.arms import BLANK, UNSEEN, places_among, read_arms
+from .._tabular.cells import read_labels
 from ._splines import Floats
+from ._tables import as_numbers
 
 MAX_ARMS = 50
 _DOSE_DEGREE = 3
@@ -26,50 +29,42 @@ class Treatments(TypedDict):
 
 def describe_treatments(column: pd.Series) -> Treatments:
     """Read a training column as arms or, if it holds three or more numbers, as a dose."""
-    name = str(column.name)
-    numbers = as_numbers(column, or_text=True)
-    if numbers is None:
-        arms = labels(column)
-        ordered = isinstance(column.dtype, pd.CategoricalDtype) and bool(column.dtype.ordered)
-        doses = np.empty(0)
-    else:
-        doses, ordered = np.unique(numbers[~np.isnan(numbers)]), True
-        kind: Any = bool if pd.api.types.infer_dtype(column) == "boolean" else float
-        arms = [kind(d) if kind is bool or d % 1 else int(d) for d in doses[:3]] * (len(doses) < 3)
-    if len(arms) > MAX_ARMS:
+    arms, ordered = read_arms(column)
+    is_dose = len(arms) > 2 and is_numeric_dtype(read_labels(column, None, []))
+    if len(arms) > MAX_ARMS and not is_dose:
         raise ValueError(
-            f"The column {name!r} has {len(arms):,} arms, and the limit is {MAX_ARMS}. Group the "
-            "rare ones, or give a dose as numbers."
+            f"The column {column.name!r} has {len(arms):,} arms, and the limit is {MAX_ARMS}. "
+            "Group the rare ones, or give a dose as numbers."
         )
-    is_dose = numbers is not None and len(doses) > 2
     return Treatments(
-        name=name,
-        arms=arms,
+        name=str(column.name),
+        arms=[] if is_dose else arms,
         ordered=ordered,
-        doses=np.nanquantile(numbers, [0, 1]) if is_dose else np.empty(0),
-        degree=min(len(doses) - 1, _DOSE_DEGREE),
+        doses=np.array([arms[0], arms[-1]] if is_dose else [], dtype=float),
+        degree=min(len(arms) - 1, _DOSE_DEGREE),
     )
 
 
 def read_treatment(treatments: Treatments, column: pd.Series) -> Floats:
     """Return each row's dose, or the index of its arm."""
     name, arms = treatments["name"], treatments["arms"]
-    keys = spelling(column) if arms else pd.Series(as_numbers(column.rename(name)))
-    if (missing := keys.isna().to_numpy()).any():
+    if treatments["doses"].size:
+        given = as_numbers(column.infer_objects().rename(name))
+    else:
+        places = places_among(column, arms)
+        if (places == UNSEEN).any():
+            raise ValueError(
+                f"The arm {column[places == UNSEEN].tolist()[0]!r} was not in {name!r} during "
+                f"fit, whose arms are {arms}."
+            )
+        given = np.where(places == BLANK, np.nan, places)
+    if (missing := np.isnan(given)).any():
         raise ValueError(
-            f"The treatment {name!r} is missing for {missing.sum()} of {len(keys)} subjects, first "
-            f"at index {column.index[missing][0]}. Fill it in or drop them; to predict, you can "
-            "pass treatment= instead."
+            f"The treatment {name!r} is missing for {missing.sum()} of {len(given)} subjects, "
+            f"first at index {column.index[missing][0]}. Fill it in or drop them; to predict, you "
+            "can pass treatment= instead."
         )
-    if not arms:
-        return keys.to_numpy()
-    index = pd.Index(spelling(pd.Series(arms, dtype=object))).get_indexer(keys)
-    if (index < 0).any():
-        unseen = column[index < 0].tolist()[0]
-        raise ValueError(
-            f"The arm {unseen!r} was not in {name!r} during fit, whose arms are {arms}."
-        )
-    return index.astype(float)
+    return given
 
 
 def check_arms_measured(treatments: Treatments, given: Floats, y: Floats, names: list[str]) -> None:

@@ -62,7 +62,7 @@ AB = pd.DataFrame({"a@1": [1.0, 2], "b@1": [3.0, 4]})
         ([1, 2], [1, np.nan], "y_pred is NaN"),
         ([1, np.inf], [1, 2], "infinity"),
         (AB, AB[["b@1", "a@1"]], "columns of y_true in another order"),
-        (AB, AB[::-1], "row labels of y_true in another order"),
+        (AB, AB[::-1], "same index in different orders"),
     ],
 )
 def test_cells_that_do_not_match_are_refused(truth, predicted, message):

@@ -1,4 +1,4 @@
-"""Read a column as numbers, labels or ids, however it was typed."""
+"""Read a column as numbers or labels, however it was typed."""
 
 import re
 import unicodedata
@@ -12,6 +12,8 @@ from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 Floats = NDArray[np.floating[Any]]
 Codes = NDArray[np.intp]  # places in a list of distinct values; -1 for a blank cell
+
+MAX_LEVELS = 200  # of a category that gets a column for each
 
 _TRUTH = {"false": 0.0, "true": 1.0}
 
@@ -101,6 +103,10 @@ def _looks_numeric(text: list[str]) -> bool:
     return 2 * sum(numeric) > len(text) or not text
 
 
+def _sort_key(label: Any) -> tuple[bool, Any]:
+    return (True, label.casefold()) if isinstance(label, str) else (False, label)
+
+
 def read_labels(column: pd.Series, like: pd.Series | None, notes: list[str]) -> pd.Series:
     """Read arms or a static column as floats, nullable booleans or categories.
 
@@ -140,45 +146,18 @@ def read_labels(column: pd.Series, like: pd.Series | None, notes: list[str]) -> 
         order = [spelled.get(fold(c), as_text(c) if isinstance(c, str) else c) for c in own]
         order, ordered = [label for label in order if label != ""], True
     else:
-        order, ordered = inherited + sorted(labels, key=lambda c: (isinstance(c, str), c)), False
+        order, ordered = inherited + sorted(labels, key=_sort_key), False
     places = {label: j for j, label in enumerate(dict.fromkeys(order))}
     codes = decode(np.array([places[label] for label in labels], dtype=np.intp), codes, -1)
     return pd.Series(pd.Categorical.from_codes(codes, list(places), ordered), name=column.name)
 
 
-def read_ids(column: pd.Series) -> tuple[Codes, pd.Index]:
-    """Return codes into the sorted subject ids. Text stays text, so '007' keeps its zeros."""
-    codes, values = pd.factorize(column)
-    ids = pd.Index(values.tolist())
-    if ids.dtype.kind == "f" and (ids == np.round(ids)).all():
-        if np.abs(ids.to_numpy()).max() >= 2 ** (24 if "32" in str(column.dtype) else 53):
-            raise ValueError(
-                f"The column {column.name!r} holds ids as floats too large to tell apart, such "
-                f"as {ids.max():g}. Read it as text or as nullable integers."
-            )
-        ids = ids.astype(np.int64)
-    if ids.dtype.kind in "iuf":
-        order = ids.argsort()
-    else:
-        codes, text = distinct_text(column)
-        ids, order = pd.Index(text), np.arange(len(text))
-        if all(spelling.isdecimal() for spelling in text):  # the order of the same ids as numbers
-            order = np.argsort([len(spelling) for spelling in text], kind="stable")
-    return decode(np.argsort(order), codes, -1), ids[order].rename(column.name)
-
-
-def match_ids(ids: pd.Index, subjects: pd.Index, what: str) -> Codes:
-    """Find each id among the subjects, as text or as a number; -1 if it is not there."""
-    wanted = {as_text(subject): j for j, subject in enumerate(subjects.tolist())}
-    text = [as_text(one) for one in ids.tolist()]
-    places = np.array([wanted.get(spelling, -1) for spelling in text], dtype=np.intp)
-    if (places < 0).any():
-        found = set(text)
-        lonely = {s.casefold().lstrip("0"): s for s in wanted if s not in found}
-        for j in np.flatnonzero(places < 0):
-            if (twin := lonely.get(text[j].casefold().lstrip("0"))) is not None:
-                raise ValueError(
-                    f"The id {text[j]!r} in {what} differs from the subject {twin!r} only in "
-                    "leading zeros or letter case. Spell the ids alike in both."
-                )
-    return places
+def levels_of(labels: pd.Series) -> list[Any]:
+    """Return the categories that occur in a result of :func:`read_labels`, if they are few."""
+    levels = labels.cat.remove_unused_categories().cat.categories.tolist()
+    if len(levels) > MAX_LEVELS:
+        raise ValueError(
+            f"The column {labels.name!r} has {len(levels):,} different labels, and the limit is "
+            f"{MAX_LEVELS}. Drop it if it is an id, or group the rare labels."
+        )
+    return levels

@@ -1,12 +1,17 @@
-"""Which two treatments a question compares."""
+"""The treatments in a column, and which two a question compares."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from ..preprocessing._cells import as_number, decode, fold, read_labels
-from ._frames import Mask
+from .cells import Codes, as_number, decode, fold, read_labels
+
+# A treatment has no support where it is this much less likely than for the average subject.
+MIN_ODDS = 0.03
+
+BLANK, UNSEEN = -1, -2
 
 
 def _key(value: Any) -> float | str:
@@ -16,10 +21,16 @@ def _key(value: Any) -> float | str:
     return fold(value) if number is None else number if number % 1 == 0 else float(f"{number:.7g}")
 
 
-def is_arm(column: pd.Series, arm: Any) -> Mask:
-    """Tell which rows hold this treatment."""
+def places_among(column: pd.Series, labels: list[Any]) -> Codes:
+    """Find each row's label among ``labels``, however it is spelled; else BLANK or UNSEEN."""
+    known = {_key(label): j for j, label in enumerate(labels)} | {"": BLANK}
     codes, found = pd.factorize(column)
-    return decode([_key(value) == _key(arm) for value in found], codes, False).astype(bool)
+    return decode([known.get(_key(value), UNSEEN) for value in found], codes, BLANK).astype(np.intp)
+
+
+def is_arm(column: pd.Series, arm: Any) -> NDArray[np.bool_]:
+    """Tell which rows hold this treatment."""
+    return places_among(column, [arm]) == 0
 
 
 def spelled_as(column: pd.Series, arm: Any) -> Any:
@@ -41,14 +52,20 @@ def list_arms(arms: list[Any]) -> str:
     return str(arms) if len(arms) <= 8 else f"{len(arms)} values from {arms[0]!r} to {arms[-1]!r}"
 
 
-def choose_contrast(
-    arms: list[Any], ordered: bool, treatment: Any, baseline: Any
-) -> tuple[Any, Any]:
+def fill_contrast(arms: list[Any], ordered: bool, treatment: Any, baseline: Any) -> tuple[Any, Any]:
     """Fill in what the user left out, where two arms leave no doubt."""
     if len(arms) == 2 and baseline is None and ordered:
         baseline = arms[0]
     if len(arms) == 2 and treatment is None and baseline is not None and not np.ndim(baseline):
         treatment = arms[_key(baseline) == _key(arms[0])]
+    return treatment, baseline
+
+
+def choose_contrast(
+    arms: list[Any], ordered: bool, treatment: Any, baseline: Any
+) -> tuple[Any, Any]:
+    """Return two different treatments to compare, or ask the user for them."""
+    treatment, baseline = fill_contrast(arms, ordered, treatment, baseline)
     if treatment is None or baseline is None:
         seen = f" The treatments are {list_arms(arms)}." if arms else ""
         raise ValueError(f"Say what to compare, with treatment= and baseline=.{seen}")

@@ -1,0 +1,1 @@
+"""Tables as people keep them: their cells, their frames, and the treatments named in them."""
