@@ -21,8 +21,8 @@ from ._splines import Floats, basis, position
 
 _ROUND = 32  # updates between recollections
 _RESCHEDULED = 0.7  # the share of gappy histories, once the network can recall them
-_START = 3
-_HIDE = 1.2
+_START = 3  # rounds before that
+_HIDE = 1.2  # the most that is hidden, as a multiple of what the data lack
 _RARE = 0.03  # the share of subjects who lose much of their record
 
 

@@ -17,8 +17,8 @@ _PSEUDO_SUBJECTS = 10  # the weight of a Student's t beside the held-out errors
 # Held-out subjects rarely have a treatment that is rare for them, so they cannot calibrate it.
 # Below these odds the epistemic variance is raised by this power of the shortfall.
 _COMMON, _RARITY = 0.45, 0.9
-_SHARED = 0.75
-_LEAN = 1.0  # the prior's preference for the linear model
+_SHARED = 0.75  # see effect_variance
+_LEAN = 2.5  # the prior's preference for the linear model
 SCORES = np.linspace(-6, 6, 241)
 
 

@@ -11,7 +11,7 @@ from ._splines import Floats, basis, choose_knots, position
 
 _CURVE_SUBJECTS = 1000  # enough for a covariance between two dozen knots
 _LINEAR_RANGE = 8  # standard deviations; beyond them a value counts by its logarithm
-_WHITE, _WHITE_NOISE = 0.01, 30
+_WHITE, _WHITE_NOISE = 0.01, 30  # whitening stops at this variance, plus this much of the noise
 _CHUNK_CELLS = 2_000_000
 
 

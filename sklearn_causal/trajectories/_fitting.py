@@ -21,8 +21,9 @@ from ._treatments import Treatments, encode
 
 _CLOSED_FORM_SUBJECTS = 3_000  # for the last layers; with more, the networks need no help
 _LINEAR_SUBJECTS = 10_000
-_CLOSE = 0.5
-_GAPPY = 0.05
+_CLOSE = 0.5  # the correlation that makes a variable an outcome's guide
+_GAPPY = 0.05  # the unmeasured share of a history from which the encoder refines
+_REFINEMENTS = 2
 
 
 def _canonical_order(cohort: Cohort, given: Floats, y: Floats) -> np.ndarray[Any, Any]:
@@ -101,7 +102,7 @@ def fit_model(
     gappiness = float(unknown[:, n_static:].mean()) if curves[0] and curves[1] > 1 else 0.0
     sizes: Architecture = {
         **shape,  # type: ignore[typeddict-item]
-        "refinements": 2 * (gappiness > _GAPPY),
+        "refinements": _REFINEMENTS * (gappiness > _GAPPY),
         "n_inputs": trial.score.shape[1] + 2 * summary.shape[1],
         "guides": _guides(summary[:, n_static:].reshape(len(y), *curves)[..., -1], y, own),
         "n_variables": curves[0],

@@ -16,8 +16,7 @@ from ._splines import Floats
 
 _CENTRES = 250
 _REACH = 2.0  # the length scale, in typical distances between subjects
-_ARM_REACH = 1.0
-_NOISE = 0.1
+_NOISE = 0.1  # for the variance alone, against a prior variance of 1
 _PENALTIES = 10.0 ** np.array([-8, -6, -4.5, -3, -2, -1, 0, 1, 9])
 
 
@@ -31,7 +30,7 @@ class LastLayer(TypedDict):
 
 
 def _points(start: Floats, code: Floats, scale: float) -> Floats:
-    return np.hstack([start / scale, code / _ARM_REACH])
+    return np.hstack([start / scale, code])
 
 
 def _matern(a: Floats, b: Floats) -> Floats:

@@ -9,8 +9,7 @@ from ._encoder import Record
 from ._network import Network
 from ._sde import kl_divergence
 
-_RECALL = 3.0
-_BETA = 1
+_RECALL = 3.0  # the weight of recalling the history, against the outcomes
 
 
 class Batch(NamedTuple):
@@ -40,7 +39,7 @@ def gaussian_loss(residual: Tensor, log_scale: Tensor) -> Tensor:
     no gradient, so the optimum is still the conditional mean and standard deviation.
     """
     scale = log_scale.exp()
-    return (log_scale + 0.5 * (residual / scale) ** 2) * scale.detach() ** _BETA
+    return (log_scale + 0.5 * (residual / scale) ** 2) * scale.detach()
 
 
 def batch_loss(network: Network, batch: Batch, kl_weight: float) -> Tensor:
