@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
+from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
@@ -13,6 +14,13 @@ MODELS = {
     "ridge": make_pipeline(StandardScaler(), RidgeCV(np.logspace(-6, 4, 21))),
     "boosted trees": HistGradientBoostingRegressor(random_state=0),
     "extra trees": ExtraTreesRegressor(100, min_samples_leaf=2, random_state=0),
+    "Gaussian process": make_pipeline(
+        StandardScaler(),
+        GaussianProcessRegressor(
+            1.0 * kernels.Matern(5.0, nu=2.5) + kernels.WhiteKernel(0.01, (1e-8, 1)),
+            normalize_y=True,
+        ),
+    ),
 }
 
 

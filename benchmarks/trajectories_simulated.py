@@ -1,0 +1,195 @@
+"""CFODERegressor with default settings, where both potential outcomes are known.
+
+Run ``python benchmarks/trajectories_simulated.py PART [--seeds 0 1]``, with PART one of:
+
+systems    the paper's three systems, clean and as in a clinic; its Table 1, Figures 5, 6, 8 and 9
+studies    a dose, three arms, two outcomes and irregular times (simulators.py)
+ablations  the effect error without each part of the model; the paper's Table 2
+"""
+
+import argparse
+import contextlib
+import time
+import warnings
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+from outcome_peers import Peer
+from simulators import SIMULATORS
+from sklearn.metrics import average_precision_score
+
+from sklearn_causal import CFODERegressor, datasets
+from sklearn_causal.exceptions import OverlapWarning
+from sklearn_causal.metrics import false_discovery_curve
+from sklearn_causal.trajectories import _batches, _encoder, _features, _fitting, _forecast, _kernel
+
+TRAIN, TEST = slice(750), slice(750, 1750)
+CLINIC = {"noise": 0.05, "missing": 0.5}
+SYSTEMS = {
+    f"{name}{suffix}": (getattr(datasets, f"make_{name}"), options)
+    for suffix, options in [("", {}), (", clinic", CLINIC)]
+    for name in ("oscillator", "cardiovascular", "dexamethasone")
+}
+
+
+def system(name, seed):
+    make, options = SYSTEMS[name]
+    return make(TEST.stop, random_state=seed, **options)
+
+
+def fitted(data, seed, **settings):
+    return CFODERegressor(random_state=seed, **settings).fit(data.X[TRAIN], data.y[TRAIN])
+
+
+def errors(model, data):
+    """Mean absolute errors against the noise-free truth, as in the paper's Table 1."""
+    X, rows = data.X[TEST], np.arange(1000)
+    arm = X["treatment"].to_numpy(int)
+    miss = (
+        np.stack([model.predict(X, treatment=a) for a in (0, 1)]) - data.potential_outcomes[:, TEST]
+    )
+    parts = {
+        "factual": miss[arm, rows],
+        "other arm": miss[1 - arm, rows],
+        "effect": miss[1] - miss[0],
+    }
+    return {name: np.abs(part).mean() for name, part in parts.items()}
+
+
+def uncertainty(model, data, noise, seed):
+    X, truth, rows = data.X[TEST], data.potential_outcomes[:, TEST], np.arange(1000)
+    arm, true_effect = X["treatment"].to_numpy(int), truth[1] - truth[0]
+    measured = truth + noise * np.random.default_rng(seed).standard_normal(truth.shape)
+    lower, upper = np.stack([model.predict_interval(X, treatment=a) for a in (0, 1)], axis=1)
+    inside = (lower <= measured) & (measured <= upper)
+    effect, std = model.predict_effect(X, return_std=True)
+    miss = np.abs(effect - true_effect)
+
+    def kept(doubt):
+        return miss[np.argsort(doubt)[:500]].mean() / miss.mean()
+
+    # A benefit is an effect above the median one, so that half of the subjects have it.
+    bar = np.median(true_effect[:, -1])
+    gain, true_gain, last_std = effect[:, -1] - bar, true_effect[:, -1] - bar, std[:, -1]
+    share, false, _ = false_discovery_curve(true_gain, gain, last_std, greater_is_better=True)
+    history = [name for name in X if "@" in name]
+    strange = X.assign(**{name: X[name] + 3 * X[name].std() for name in history})
+    usual, far = (model.predict_uncertainty(table, kind="epistemic") for table in (X, strange))
+    return {
+        "cover given": inside[arm, rows].mean(),
+        "cover other": inside[1 - arm, rows].mean(),
+        "cover effect": np.mean(miss < 1.645 * std),
+        "surest half": kept(std.mean(1)),
+        "propensity half": kept(np.abs(data.propensity[TEST] - 0.5)),
+        "AP probability": average_precision_score(true_gain > 0, gain / last_std),
+        "AP point": average_precision_score(true_gain > 0, gain),
+        "FDR all": false[-1],
+        "FDR half": false[np.searchsorted(share, 0.5)],
+        "strange / usual": np.median(far / usual),
+    }
+
+
+def on_systems(seed):
+    for name, (_, options) in SYSTEMS.items():
+        data, start = system(name, seed), time.process_time()
+        model = fitted(data, seed)
+        row = {"fit seconds": time.process_time() - start, **errors(model, data)}
+        for kind in ("ridge", "extra trees", "Gaussian process"):
+            peer = Peer(kind, per_arm=True).fit(data.X[TRAIN], data.y[TRAIN])
+            row[kind] = errors(peer, data)["effect"]
+        yield name, row | uncertainty(model, data, options.get("noise", 0), seed)
+
+
+def study_errors(model, data):
+    """Errors of the effects, (contrasts, n, columns), in each outcome's standard deviations."""
+    X, outcome = data.X[TEST], np.array([name.partition("@")[0] for name in data.y])
+    scale = np.array([np.nanstd(data.y.to_numpy()[:, outcome == name]) for name in outcome])
+    miss = [
+        model.predict(X, treatment=a)
+        - model.predict(X, treatment=b)
+        - (data.truth(a) - data.truth(b))[TEST]
+        for a, b in data.contrasts
+    ]
+    return np.array(miss) / scale, scale
+
+
+def on_studies(seed):
+    for name, make in SIMULATORS.items():
+        data = make(TEST.stop, seed)
+        model, X, y = fitted(data, seed), data.X[TEST], data.y[TEST]
+        miss, scale = study_errors(model, data)
+        row = {"effect": np.abs(miss).mean(), "PEHE": np.sqrt(np.mean(miss**2))}
+        for kind in ("boosted trees", "extra trees"):  # the better of pooled and per arm
+            peers = [Peer(kind, per_arm) for per_arm in {False, model.arms_ is not None}]
+            theirs = [study_errors(p.fit(data.X[TRAIN], data.y[TRAIN]), data)[0] for p in peers]
+            row[kind] = min(np.abs(part).mean() for part in theirs)
+            row[f"{kind} PEHE"] = min(np.sqrt(np.mean(part**2)) for part in theirs)
+        std = [
+            model.predict_effect(X, treatment=a, baseline=b, return_std=True)[1] / scale
+            for a, b in data.contrasts
+        ]
+        lower, upper = model.predict_interval(X)
+        a, b = data.contrasts[0]
+        yield (
+            name,
+            row
+            | {
+                "mean effect": np.mean((data.truth(a) - data.truth(b))[TEST] / scale),
+                "its bias": miss[0].mean(),
+                "cover given": ((lower <= y) & (y <= upper)).sum().sum() / y.count().sum(),
+                "cover effect": np.mean(np.abs(miss) < 1.645 * np.array(std)),
+            },
+        )
+
+
+def no_score(model, summary):
+    return np.empty((len(summary), 0))
+
+
+def no_memory(gru, visits, present):
+    return visits.new_zeros(len(gru.layer.weight), len(visits), _encoder._MEMORY)
+
+
+# For each part: where it should matter, the parameters that remove it, and what else must go.
+ABLATIONS = {
+    "diffusion": (["oscillator", "oscillator, clinic"], {"diffusion": 0}, []),
+    "learned scale": (["oscillator", "oscillator, clinic"], {"output_scale": 0.1}, []),
+    "last layer": (["oscillator"], {}, [(_kernel, "_PENALTIES", _kernel._PENALTIES[-1:])]),
+    "whitening": (["cardiovascular"], {}, [(_features, "_WHITE", 1e3)]),
+    "balancing score": (
+        ["cardiovascular"],
+        {},
+        [(_fitting, "balancing_score", no_score), (_forecast, "balancing_score", no_score)],
+    ),
+    "guide": (["dexamethasone"], {}, [(_fitting, "_guides", lambda *_: [(-1, 0.0)])]),
+    "rescheduling": (["oscillator, clinic"], {}, [(_batches, "_RESCHEDULED", 0.001)]),
+    "refinement, too": (["oscillator, clinic"], {}, [(_fitting, "_REFINEMENTS", 0)]),
+    "GRU": (["oscillator, clinic"], {}, [(_encoder.VisitGRU, "forward", no_memory)]),
+}
+
+
+def on_ablations(seed):
+    for name in dict.fromkeys(name for names, _, _ in ABLATIONS.values() for name in names):
+        data = system(name, seed)
+        yield f"{name}: whole", errors(fitted(data, seed), data)
+        for part, (names, settings, patches) in ABLATIONS.items():
+            if name in names:
+                with contextlib.ExitStack() as stack:
+                    for arguments in patches:
+                        stack.enter_context(patch.object(*arguments))
+                    row = errors(fitted(data, seed, **settings), data)
+                yield f"{name}: no {part}", row
+
+
+if __name__ == "__main__":
+    parts = {"systems": on_systems, "studies": on_studies, "ablations": on_ablations}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[100, 101])
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", OverlapWarning)
+    runs = [pd.DataFrame(dict(parts[arguments.part](seed))).T for seed in arguments.seeds]
+    print((sum(runs) / len(runs)).round(4).to_string())
