@@ -99,7 +99,7 @@ def tumour(n, seed):
 
 
 def pressure(n, seed):
-    """Two arms: the drug lowers blood pressure and flattens its daily rhythm, whose phase varies."""
+    """Two arms: the drug lowers blood pressure and flattens each subject's daily rhythm."""
     rng = np.random.default_rng([3, seed])
     level, swing = rng.normal(150, 12, (n, 1)), rng.uniform(6, 18, (n, 1))
     phase, salt = rng.uniform(0, 2 * np.pi, (n, 1)), rng.random((n, 1)) < 0.4

@@ -95,7 +95,7 @@ def on_systems(seed):
         data, start = system(name, seed), time.process_time()
         model = fitted(data, seed)
         row = {"fit seconds": time.process_time() - start, **errors(model, data)}
-        for kind in ("ridge", "extra trees", "Gaussian process"):
+        for kind in ["ridge", "extra trees"] + ["Gaussian process"] * (name == "oscillator"):
             peer = Peer(kind, per_arm=True).fit(data.X[TRAIN], data.y[TRAIN])
             row[kind] = errors(peer, data)["effect"]
         yield name, row | uncertainty(model, data, options.get("noise", 0), seed)
@@ -188,7 +188,7 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[100, 101])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[100])
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", OverlapWarning)
     runs = [pd.DataFrame(dict(parts[arguments.part](seed))).T for seed in arguments.seeds]

@@ -41,15 +41,14 @@ from sklearn_causal.metrics import masked_rmse
 
 folds = KFold(5, shuffle=True, random_state=0)
 model = CFODERegressor(random_state=0)
-print(
-    f"Cross-validated RMSE, CFODERegressor: {masked_rmse(y, cross_val_predict(model, X, y, cv=folds)):.3f} mm"
-)
+by_model = cross_val_predict(model, X, y, cv=folds)
+print(f"Cross-validated RMSE, CFODERegressor: {masked_rmse(y, by_model):.3f} mm")
 
 ridge = make_pipeline(SimpleImputer(), StandardScaler(), RidgeCV(np.logspace(-2, 4, 13)))
 encoded, by_ridge = pd.get_dummies(X, dtype=float), y * np.nan
 for train, test in folds.split(X):
-    for arm in "C", "T":
-        seen, new = (X.iloc[rows].query("treatment == @arm").index for rows in (train, test))
+    for arm in X.groupby("treatment", observed=True).groups.values():
+        seen, new = X.index[train].intersection(arm), X.index[test].intersection(arm)
         for visit, depths in y.loc[seen].items():
             ridge.fit(encoded.loc[depths.dropna().index], depths.dropna())
             by_ridge.loc[new, visit] = ridge.predict(encoded.loc[new])
