@@ -12,7 +12,6 @@ from .._training import Soap, train
 from ._rows import Floats, Indices, Sample
 
 MEMBERS = 5
-_BATCH = 256
 _MAX_HELD = 500  # rows of each class, for each member
 
 
@@ -47,6 +46,7 @@ def train_members(
     penalty: Penalty,
     *,
     rng: np.random.Generator,
+    batch_size: int,
     max_updates: int,
     device: Any,
     **options: Any,
@@ -61,14 +61,14 @@ def train_members(
     # Rows of the rarer class tell most, so they are drawn more often and weigh less.
     chance = np.where(sample.y, sample.y.mean(), 1 - sample.y.mean()) ** -0.5
     chance /= chance.sum()
-    weight = np.tile(sample.weight, (MEMBERS, 1))
-    np.put_along_axis(weight, held, 0, axis=1)
-    weight = tensor(weight / weight.sum(axis=1, keepdims=True) / chance / _BATCH)
+    share = np.tile(sample.weight, (MEMBERS, 1))
+    np.put_along_axis(share, held, 0, axis=1)
+    weight = tensor(share / share.sum(axis=1, keepdims=True) / chance / batch_size)
     X, y, start, edges = tensor(inputs), tensor(sample.y), tensor(offset), chance.cumsum()[:-1]
     held_X, held_y, held_start = X[held], y[held], start[held]
 
     def draw_batch() -> Tensor:
-        return torch.from_numpy(edges.searchsorted(rng.random(_BATCH))).to(device)
+        return torch.from_numpy(edges.searchsorted(rng.random(batch_size))).to(device)
 
     def loss(module: nn.Module, rows: Tensor) -> Tensor:
         output, charge = penalty.forward(module, X[rows])

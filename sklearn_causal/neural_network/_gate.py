@@ -12,7 +12,6 @@ from ._ensemble import MEMBERS
 from ._rows import Floats, dense_chunks
 from ._squash import Squash, squash
 
-_HIDDEN = 32
 _STEEPNESS = 4  # of the hidden sigmoids, which gives them a slope of 1
 
 
@@ -27,9 +26,10 @@ class Gate(nn.Module):
         self.register_buffer("mean", torch.tensor(mean[None], dtype=torch.float32))
         start = torch.tensor(embedding, dtype=torch.float32)
         self.embedding = nn.Parameter(start.repeat(MEMBERS, 1, 1))
-        self.hidden = EnsembleLinear(MEMBERS, q, _HIDDEN, rng)
+        n_hidden = max(16, k // 2)
+        self.hidden = EnsembleLinear(MEMBERS, q, n_hidden, rng)
         # These start at zero, so that the model starts as the lasso.
-        self.gate = EnsembleLinear(MEMBERS, _HIDDEN, q, None)
+        self.gate = EnsembleLinear(MEMBERS, n_hidden, q, None)
         self.skip = EnsembleLinear(MEMBERS, 2 * k, 1, None)
 
     def _embed_and_gate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:

@@ -24,7 +24,7 @@ _SWAPS = 96  # at each update, shared among the columns
 _FIXED_SWAPS = 24  # of each column, to compare weights on
 _SMOOTHING = 0.02  # below this influence the penalty is quadratic
 _MEMORY = 0.9
-_LEARNING_RATE = 0.03
+_LEARNING_RATE = 0.04
 # Of alpha, on each link of a hidden unit: interactions seldom involve many columns at once.
 _LINK_SHARE = 0.04
 
@@ -128,7 +128,8 @@ def fit_gate(
         InfluencePenalty(inputs, coef, start.alpha, screened.weights, sample.weight, rng),
         rng=rng,
         learning_rate=_LEARNING_RATE,
-        max_updates=max_updates or int(np.clip(3 * np.sqrt(len(start.y)), 150, 1000)),
+        batch_size=int(np.clip(len(start.y) / 14, 256, 1024)),
+        max_updates=max_updates or int(np.clip(2 * np.sqrt(len(start.y)), 150, 1000)),
         **options,
     )
     saved = {"columns": columns, "curve": curve, "weights": saved_weights(gate)}

@@ -87,10 +87,11 @@ def screen(X: Any, start: Start, sample: Sample, max_columns: int) -> Screened:
     chance = np.sqrt(2 * np.log(len(columns) + 1))  # about the largest of so many normal draws
     paired = pairs[:, ~suspect].max(axis=1, initial=0)
     evidence = np.maximum(alone - chance, paired - np.sqrt(2) * chance)
-    chosen = np.flatnonzero(active | ((evidence > 0) & ~suspect))
     # The lasso's coefficients in standard errors, which its own residual no longer shows.
     information = len(start.y) * sample.weight @ (risk * (1 - risk))
-    evidence = evidence.clip(0) + importance[columns] * np.sqrt(information)
+    weighed = importance[columns] * np.sqrt(information)
+    chosen = np.flatnonzero((weighed > 1) | ((evidence > 0) & (active | ~suspect)))
+    evidence = evidence.clip(0) + weighed
     chosen = chosen[np.argsort(-evidence[chosen], kind="stable")[:max_columns]]
     return Screened(
         columns[chosen], block[:, chosen], weights[chosen], suspect[chosen], len(columns)

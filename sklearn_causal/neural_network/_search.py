@@ -41,7 +41,7 @@ class _Search:
         self.half, self.n_sharp = len(above), len(sharp)
         self.met = activations(block, [(c,) for c in above]).astype(np.float32)
         self.column = np.array([c.column for c in self.conditions])
-        self.plain = [(above.index(c),) for c in plain]
+        self.plain: list[Term] = [(above.index(c),) for c in plain]
         self.chosen: list[Term] = []
         self.logits = np.full(len(y), logit(y.mean()))
 

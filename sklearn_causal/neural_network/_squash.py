@@ -1,10 +1,13 @@
 """A bounded, unit-free reading of each column, which is zero where the column is zero."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from ._rows import Floats
 
-Squash = dict[str, Floats]
+Squash = dict[str, NDArray[Any]]
 
 
 def fit_squash(block: Floats) -> Squash:

@@ -54,7 +54,8 @@ def select_terms(
 ) -> tuple[list[int], float]:
     """Add, drop and exchange terms while the fall in deviance exceeds the rise in cost.
 
-    Starts from ``chosen``. Returns the terms that no such step improves, and their fall in deviance less their cost.
+    Starts from ``chosen``. Returns terms that no such step improves, and their
+    fall in deviance less their cost.
     """
     chosen = list(chosen)
     while True:

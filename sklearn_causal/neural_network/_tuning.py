@@ -15,7 +15,7 @@ from ._screen import Start
 from ._units import Condition, Unit, activate
 
 _LEARNING_RATE = 0.06
-_UPDATES = 120
+_BATCH, _UPDATES = 256, 120
 _SATURATED = 7.0  # a step with no row nearer than this lies in a gap, and stays there
 
 
@@ -121,6 +121,7 @@ def tune_units(
         _OutputPenalty(start.alpha * weights, logits[rng.permutation(len(logits))[:1000]]),
         rng=rng,
         learning_rate=_LEARNING_RATE,
+        batch_size=_BATCH,
         max_updates=max_updates or _UPDATES,
         **options,
     )

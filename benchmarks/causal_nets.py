@@ -1,0 +1,212 @@
+"""Accuracy, causality, time and memory of the two networks.
+
+    python benchmarks/causal_nets.py [simulated] [uncertainty] [speed] [large] [--data FOLDER]
+
+FOLDER holds diabetic_data.csv.zip (Strack et al. 2014, UCI Machine Learning Repository), and adds
+the real codes. "Penalty off" is causal_strength=0, where every column pays the same.
+"""
+
+import argparse
+import multiprocessing
+import resource
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import pandas as pd
+from joblib import hash as content_hash
+from real_data import diabetes
+from scipy import sparse
+from scipy.special import expit
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GroupKFold
+from sklearn.neural_network import MLPClassifier
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import Bunch
+
+from sklearn_causal import (
+    CausalHypothesisNet,
+    CausalLassoClassifier,
+    NonlinearCausalNet,
+    causal_scores,
+)
+from sklearn_causal.datasets import make_health_records
+from sklearn_causal.metrics import causality_score
+
+SEEDS = range(5)
+N_TRAIN, N_TEST = 10_000, 20_000
+NETS = NonlinearCausalNet, CausalHypothesisNet
+SCORES = {}
+
+
+def detector(X, y):
+    """The default detector, run once for all the models of a table."""
+    key = content_hash((X, y))
+    if key not in SCORES:
+        SCORES[key] = causal_scores(X, y)
+    return SCORES[key]
+
+
+def measurements(n, interactions, seed):
+    """Forty continuous columns in assorted units: two pairs of thresholds, and a product."""
+    graph, rng = np.random.default_rng(seed).spawn(2)
+    C = rng.normal(size=(n, 10))
+    C[:, [1, 7]] += 0.5 * C[:, [0, 6]]
+    corners = (C[:, 0] > 0.3) * (C[:, 1] > 0) * 2.5 + (C[:, 2] > 0) * (C[:, 3] < -0.2) * 2.5
+    joint = corners + C[:, 4] * C[:, 5] if interactions else 0.5 * C[:, :6].sum(axis=1)
+    risk = expit(joint + C[:, 6:] @ [0.6, -0.5, 0.5, 0.4] - 2)
+    y = rng.random(n) < risk
+    others = rng.normal(size=(n, 30))
+    others[:, :6] += y[:, None] * graph.uniform(0.7, 1.5, 6)
+    others[:, 6:10] += C[:, [0, 2, 6, 8]]
+    X = (np.hstack([C, others]) + graph.choice([0, 5], 40)) * graph.uniform(0.1, 30, 40)
+    role = np.repeat(["cause", "effect", "confounded", "background"], [10, 6, 4, 20])
+    planted = [(0, 1), (2, 3), (4, 5)] if interactions else []
+    return Bunch(
+        X=X, y=y, probability=risk, role=role, is_cause=role == "cause", conjunctions=planted
+    )
+
+
+def codes(n, n_conjunctions, size, seed):
+    return make_health_records(
+        n, n_conjunctions=n_conjunctions, conjunction_size=size, random_state=seed
+    )
+
+
+PROBLEMS = {
+    "codes, 4 pairs": lambda n, seed: codes(n, 4, 2, seed),
+    "codes, 3 triples": lambda n, seed: codes(n, 3, 3, seed),
+    "codes, additive": lambda n, seed: codes(n, 0, 2, seed),
+    "continuous, 3 pairs": lambda n, seed: measurements(n, True, seed),
+    "continuous, additive": lambda n, seed: measurements(n, False, seed),
+}
+
+
+def judge(model, data, seed):
+    """Fit on the first rows, and measure on the rest."""
+    model.fit(data.X[:N_TRAIN], data.y[:N_TRAIN])
+    X, y, effect = data.X[N_TRAIN:], data.y[N_TRAIN:], data.role == "effect"
+    X = X.toarray() if sparse.issparse(X) else X.copy()
+    found = {"AUC": roc_auc_score(y, model.decision_function(X))}
+    if isinstance(model, CausalHypothesisNet):
+        joint = {columns for columns in model.hypotheses_ if len(columns) > 1}
+        causal = [data.is_cause[list(columns)].all() for columns in model.hypotheses_]
+        importance = model.summary()["importance"]
+        found["planted found"] = len(joint & set(data.conjunctions))
+        found["others found"] = len(joint - set(data.conjunctions))
+        found["causality"] = causality_score(causal, importance, k=min(10, len(causal)))
+    else:
+        coef = model.coef_ if hasattr(model, "coef_") else model.local_coefficients(X)
+        mass = np.abs(coef).mean(axis=0) * X.std(axis=0)
+        found["mass on causes"] = mass[data.is_cause].sum() / mass.sum()
+    X[:, effect] = np.random.default_rng(seed).permutation(X[:, effect])
+    return found | {"shuffle cost": found["AUC"] - roc_auc_score(y, model.decision_function(X))}
+
+
+def simulated():
+    for name, draw in PROBLEMS.items():
+        rows = []
+        for seed in SEEDS:
+            data = draw(N_TRAIN + N_TEST, seed)
+            truth = roc_auc_score(data.y[N_TRAIN:], data.probability[N_TRAIN:])
+            models = {"lasso": CausalLassoClassifier(detector=detector)}
+            for label, net in zip(("nonlinear", "hypotheses"), NETS, strict=True):
+                models[label] = net(detector=detector, random_state=seed)
+                models[f"{label}, penalty off"] = net(
+                    causal_strength=0, detector=detector, random_state=seed
+                )
+            # What the network can do when the detector is right.
+            known = np.where(data.role == "effect", np.inf, 1)
+            models["lasso, effects forbidden"] = CausalLassoClassifier(penalty_weights=known)
+            models["nonlinear, effects forbidden"] = NonlinearCausalNet(
+                penalty_weights=known, random_state=seed
+            )
+            rows.append({"model": "true causes", "AUC": truth})
+            rows += [{"model": key} | judge(model, data, seed) for key, model in models.items()]
+        table = pd.DataFrame(rows).groupby("model", sort=False).mean()
+        auc = table["AUC"]
+        for kind in ("", ", effects forbidden") if data.conjunctions else ():
+            gain = auc[f"nonlinear{kind}"] - auc[f"lasso{kind}"]
+            gap = auc["true causes"] - auc[f"lasso{kind}"]
+            table.loc[f"nonlinear{kind}", "gap closed"] = gain / gap
+        print(f"\n{name}\n{table.round(3).to_string(na_rep='')}", flush=True)
+
+
+def uncertainty():
+    """Compare the claimed deviation with that between fits to five samples of one population."""
+    print("\nMean predict_uncertainty / mean spread of the risk between samples of 5,000 rows")
+    for name in "codes, 4 pairs", "continuous, 3 pairs":
+        data = PROBLEMS[name](27_000, 0)
+        samples, new = np.arange(25_000).reshape(5, -1), data.X[25_000:]
+        fixed = {"penalty_weights": np.where(data.role == "effect", np.inf, 1)}
+        for net in NETS:
+            for label, options in ("effects forbidden", fixed), ("default", {"detector": detector}):
+                fits = [net(random_state=0, **options).fit(data.X[s], data.y[s]) for s in samples]
+                spread = np.std([fit.predict_proba(new)[:, 1] for fit in fits], axis=0, ddof=1)
+                ratio = np.mean([fit.predict_uncertainty(new) for fit in fits]) / spread.mean()
+                print(f"{name:22}{net.__name__:22}{label:20}{ratio:.2f}", flush=True)
+
+
+def seconds(function, *args):
+    start = time.process_time()
+    function(*args)
+    return time.process_time() - start
+
+
+def speed():
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    print(f"\nCPU seconds for a default fit\n{'':32}{'MLP':>8}{'nonlinear':>11}{'hypotheses':>12}")
+    sizes = [("codes, 4 pairs", 10_000), *(("continuous, 3 pairs", n) for n in (10_000, 2000, 300))]
+    for name, n in sizes:
+        times = []
+        for seed in range(3):
+            data = PROBLEMS[name](n, seed)
+            X = data.X if sparse.issparse(data.X) else StandardScaler().fit_transform(data.X)
+            models = [model(random_state=seed) for model in (MLPClassifier, *NETS)]
+            times.append([seconds(model.fit, X, data.y) for model in models])
+        label = f"{name}, {n:,} rows"
+        print("{:32}{:8.2f}{:11.2f}{:12.2f}".format(label, *np.median(times, axis=0)), flush=True)
+
+
+def large_fit(model):
+    roles = {"n_causes": 100, "n_effects": 100, "n_confounded": 100, "n_conjunctions": 4}
+    data = make_health_records(46_520, 14_587, **roles, random_state=0)
+    elapsed = seconds(model.fit, data.X, data.y)
+    return elapsed, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def large():
+    print("\n46,520 x 14,587 codes, each in a new process")
+    for model in *(net(random_state=0) for net in NETS), MLPClassifier(max_iter=1):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+            elapsed, peak = pool.submit(large_fit, model).result()
+        print(f"{model!r:40}{elapsed:6.1f} CPU s, peak {peak:.2f} GB", flush=True)
+
+
+def real(folder):
+    data, rows = diabetes(folder), []
+    X, y = data.X.astype(float), data.y
+    for seed, (train, test) in enumerate(GroupKFold(5).split(X, y, data.groups)):
+        for label, strength in ("default", 1), ("penalty off", 0):
+            options = {"causal_strength": strength, "detector": detector}
+            row = {"penalty": label}
+            for model in CausalLassoClassifier(), *(net(random_state=seed) for net in NETS):
+                model.set_params(**options).fit(X[train], y[train])
+                row[type(model).__name__] = roc_auc_score(y[test], model.decision_function(X[test]))
+            rows.append(row)
+    table = pd.DataFrame(rows).groupby("penalty").mean().round(4)
+    print(f"\nAUC for death on the diabetes codes, five folds by patient\n{table.to_string()}")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (simulated, uncertainty, speed, large)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*")
+    parser.add_argument("--data", metavar="FOLDER")
+    arguments = parser.parse_args()
+    for part in arguments.parts or ([] if arguments.data else parts):
+        parts[part]()
+    if arguments.data:
+        real(arguments.data)
