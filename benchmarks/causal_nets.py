@@ -42,7 +42,7 @@ SCORES = {}
 
 
 def detector(X, y):
-    """The default detector, run once for all the models of a table."""
+    """The default detector, run once for the models that only need it to score the columns."""
     key = content_hash((X, y))
     if key not in SCORES:
         SCORES[key] = causal_scores(X, y)
@@ -113,7 +113,7 @@ def simulated():
             truth = roc_auc_score(data.y[N_TRAIN:], data.probability[N_TRAIN:])
             models = {"lasso": CausalLassoClassifier(detector=detector)}
             for label, net in zip(("nonlinear", "hypotheses"), NETS, strict=True):
-                models[label] = net(detector=detector, random_state=seed)
+                models[label] = net(random_state=seed)
                 models[f"{label}, penalty off"] = net(
                     causal_strength=0, detector=detector, random_state=seed
                 )
@@ -142,7 +142,7 @@ def uncertainty():
         samples, new = np.arange(25_000).reshape(5, -1), data.X[25_000:]
         fixed = {"penalty_weights": np.where(data.role == "effect", np.inf, 1)}
         for net in NETS:
-            for label, options in ("effects forbidden", fixed), ("default", {"detector": detector}):
+            for label, options in ("effects forbidden", fixed), ("default", {}):
                 fits = [net(random_state=0, **options).fit(data.X[s], data.y[s]) for s in samples]
                 spread = np.std([fit.predict_proba(new)[:, 1] for fit in fits], axis=0, ddof=1)
                 ratio = np.mean([fit.predict_uncertainty(new) for fit in fits]) / spread.mean()
@@ -190,7 +190,7 @@ def real(folder):
     X, y = data.X.astype(float), data.y
     for seed, (train, test) in enumerate(GroupKFold(5).split(X, y, data.groups)):
         for label, strength in ("default", 1), ("penalty off", 0):
-            options = {"causal_strength": strength, "detector": detector}
+            options = {"causal_strength": strength} | ({} if strength else {"detector": detector})
             row = {"penalty": label}
             for model in CausalLassoClassifier(), *(net(random_state=seed) for net in NETS):
                 model.set_params(**options).fit(X[train], y[train])

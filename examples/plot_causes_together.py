@@ -19,18 +19,17 @@ names = [f"{role}_{j}" for j, role in enumerate(data.role)]
 print("Planted:", [tuple(names[j] for j in pair) for pair in data.conjunctions])
 
 # %%
-# Hypotheses as features
-# ----------------------
-# The network is a classifier and also a transformer. Here it feeds a logistic regression, and a
-# search asks whether pairs predict better than single codes.
-from sklearn.linear_model import LogisticRegression
+# The hypotheses
+# --------------
+# We read each code as present or absent, and ask whether pairs predict better than single codes.
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import Binarizer
 
 from sklearn_causal import CausalHypothesisNet
 
 net = CausalHypothesisNet(feature_names=names, random_state=0)
-pipeline = Pipeline([("net", net), ("model", LogisticRegression())])
+pipeline = Pipeline([("present", Binarizer()), ("net", net)])
 search = GridSearchCV(pipeline, {"net__max_conditions": [1, 2]}, scoring="neg_log_loss", cv=2)
 search.fit(data.X, data.y)
 print(search.best_params_)
@@ -45,7 +44,7 @@ print(table[["weight", "support", "causal_score", "verdict"]].head(8).round(2).t
 import matplotlib.pyplot as plt
 from matplotlib.patches import Patch
 
-plain = net.set_params(causal_strength=0).fit(data.X, data.y).summary()
+plain = pipeline.set_params(net__causal_strength=0).fit(data.X, data.y)["net"].summary()
 figure, panels = plt.subplots(2, sharex=True, figsize=(7.5, 6), layout="constrained")
 for axes, title, shown in zip(panels, ("With", "Without"), (table, plain), strict=True):
     shown = shown.head(8)[::-1]

@@ -14,6 +14,7 @@ from ..linear_model._linear import LinearPredictionsMixin, linear_logits
 from ..linear_model._weights import resolve_penalty
 from ._rows import Floats
 from ._screen import MAX_COLUMNS, Start
+from ._verdicts import Judge
 
 
 class CausalNet(LinearPredictionsMixin, CausalEstimator):
@@ -88,6 +89,9 @@ class CausalNet(LinearPredictionsMixin, CausalEstimator):
             Standard deviations, on the scale of probability.
         """
         return super().predict_uncertainty(X)
+
+    def _judge(self) -> Judge:
+        return Judge(self.detector, self.causal_strength, self.n_jobs)
 
     def _training_options(self) -> dict[str, Any]:
         return {"max_updates": self.max_updates, "device": self.device, "verbose": self.verbose}

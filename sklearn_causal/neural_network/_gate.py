@@ -55,7 +55,7 @@ class Gate(nn.Module):
 
 def gate_inputs(block: Floats, curve: Squash) -> Floats:
     """Put a block's standardised columns beside its squashed ones."""
-    return np.hstack([(block - curve["centre"]) / curve["step"], squash(block, curve)])
+    return np.hstack([(block - curve["centre"]) / curve["scale"], squash(block, curve)])
 
 
 def _read(X: Any, saved: dict[str, Any]) -> Iterator[tuple[Gate, Floats, Tensor]]:
@@ -79,7 +79,7 @@ def _mean_skip(saved: dict[str, Any]) -> list[Floats]:
 def added_intercept(saved: dict[str, Any]) -> float:
     """Return the mean addition to the log odds where every column is zero."""
     linear, _, bias = _mean_skip(saved)
-    return float(bias[0] - linear @ (saved["curve"]["centre"] / saved["curve"]["step"]))
+    return float(bias[0] - linear @ (saved["curve"]["centre"] / saved["curve"]["scale"]))
 
 
 def added_coefficients(X: Any, saved: dict[str, Any]) -> Iterator[Floats]:
@@ -89,4 +89,4 @@ def added_coefficients(X: Any, saved: dict[str, Any]) -> Iterator[Floats]:
         # Any coefficient fits a zero. That of a typical value is the useful one.
         values = np.where(block == 0, curve["step"], block)
         slope = squash(values, curve) / values
-        yield linear / curve["step"] + (bent + gate.coefficients(inputs).numpy()) * slope
+        yield linear / curve["scale"] + (bent + gate.coefficients(inputs).numpy()) * slope

@@ -119,7 +119,7 @@ def fit_gate(
         vectors = embedding[columns]
         vectors = vectors * np.sqrt(min(vectors.shape)) / (np.linalg.norm(vectors) or 1)
     gate = Gate(vectors, squashed.mean(axis=0), rng)
-    coef = start.coef[columns] * curve["step"]
+    coef = start.coef[columns] * curve["scale"]
     n_updates, improved = train_members(
         gate,
         inputs,

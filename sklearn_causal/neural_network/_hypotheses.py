@@ -20,7 +20,6 @@ from ._proposals import fit_hypotheses
 from ._rows import Floats
 from ._tuning import member_spread
 from ._units import activate, columns_of, describe
-from ._verdicts import Judge
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,7 +61,8 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
     max_conditions : int, default=3
         The most columns in one hypothesis, up to 4.
     max_columns : int, default=64
-        The most columns in all hypotheses together, for each class, up to 256.
+        The most columns to search among for each class, up to 256, besides a few likely
+        non-causes that show in a pair.
     max_updates : int, default=None
         The most training steps; by default 120.
     class_weight : "balanced" or mapping, default=None
@@ -169,7 +169,7 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         """
         check_number("max_conditions", self.max_conditions, 1, MAX_CONDITIONS, integer=True)
         rng, data = seeded_generator(self.random_state), self._check_fit(X, y)
-        lasso, starts = self._fit_lasso(data)
+        _, starts = self._fit_lasso(data)
         columns = zip(
             self.penalty_weights_, self.causal_scores_, self.causal_scores_std_, strict=True
         )
@@ -178,7 +178,7 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
                 data,
                 start,
                 Penalty(*verdicts),
-                Judge(self.detector, self.causal_strength, self.n_jobs),
+                self._judge(),
                 max_columns=self.max_columns,
                 max_conditions=self.max_conditions,
                 rng=rng,
@@ -186,7 +186,6 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
             )
             for start, verdicts in zip(starts, columns, strict=True)
         ]
-        self._std_ = lasso.std
         self.hypotheses_ = [columns_of(unit) for unit in self._units()]
         self.weights_ = block_diag(*(model["coef"][None] for model in self._models_))
         self.intercept_ = np.array([model["intercept"] for model in self._models_])
@@ -217,6 +216,9 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
 
     def transform(self, X: Any) -> Floats:
         """Say how far each row meets each hypothesis.
+
+        The causal penalty does not travel with the result. A hypothesis that is no cause may have
+        a tiny weight here and a large one in the next model: see `summary`, and forbid its columns.
 
         Parameters
         ----------
@@ -260,7 +262,11 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
                 "input_features should have length equal to the number of features, "
                 f"{len(self._names_)}, got {names.size}."
             )
-        words = [describe(unit, names, self._std_) for unit in self._units()]
+        words = [
+            describe(unit, names, model["spreads"])
+            for model in self._models_
+            for unit in model["units"]
+        ]
         if len(self._models_) > 1:
             words = [f"{label}: {text}" for label, text in zip(self._owners(), words, strict=True)]
         return np.array(words, dtype=object)

@@ -16,6 +16,7 @@ from ._gate import added_coefficients, added_intercept, member_logits
 from ._gate_training import fit_gate
 from ._rows import Floats, sample_rows
 from ._screen import screen
+from ._verdicts import appeal
 
 MAX_COMPONENTS = 1024
 MAX_DENSE_CELLS = 2**30
@@ -43,7 +44,8 @@ class NonlinearCausalNet(CausalNet):
         non-causes out harder. ``"paper"`` takes ``1 - score`` for a column's weight.
     detector : {"multivariate", "pairwise"} or callable, default="multivariate"
         A method of :func:`~sklearn_causal.detection.causal_scores`, or a function
-        ``(X, y) -> scores`` of the validated X and a boolean y.
+        ``(X, y) -> scores`` of the validated X and a boolean y. A method also scores the pairs in
+        which a doubted column acts, and a pair that is a likely cause clears both its columns.
     penalty_weights : array-like of shape (n_features,) or mapping, default=None
         An array is the weights themselves, and no detector runs. A mapping or Series, from column
         name or index to weight, overrides the detector for those columns: 0 for a known cause,
@@ -55,8 +57,8 @@ class NonlinearCausalNet(CausalNet):
         A vector for each column to start from, such as pretrained embeddings of codes. By default,
         the leading singular vectors of the columns' co-occurrence.
     max_columns : int, default=64
-        The most columns that the networks read, up to 256. The others keep the lasso's
-        coefficients.
+        The most columns that the networks read, up to 256, besides those cleared in a pair. The
+        others keep the lasso's coefficients.
     max_updates : int, default=None
         The most training steps. By default from 150 to 1000, growing with the rows.
     class_weight : "balanced" or mapping, default=None
@@ -176,6 +178,9 @@ class NonlinearCausalNet(CausalNet):
         for k, start in enumerate(starts):
             sample = sample_rows(start.y, data.weight, rng)
             screened = screen(data.X, start, sample, self.max_columns)
+            if not callable(self.detector):  # which is promised the columns of X
+                screened = appeal(data, start, sample, screened, self._judge())
+            screened = screened.only(~screened.suspect | (start.coef[screened.columns] != 0))
             if screened.suspect.all() or not can_hold_out(sample):
                 continue
             gate, self.n_updates_[k] = fit_gate(

@@ -8,10 +8,11 @@ from .._validation import TrainingData
 from ..linear_model._weights import Penalty
 from ._rows import Sample, sample_rows
 from ._screen import Screened, Start, screen
-from ._search import find_units
+from ._search import conjunctions_with, find_units
+from ._squash import spread
 from ._tuning import fit_output, tune_units
 from ._units import Unit, activate, plain_condition, renumbered, used_columns
-from ._verdicts import Judge, judge_units
+from ._verdicts import Judge, is_likely_cause, judge_units
 
 
 def _propose(start: Start, sample: Sample, screened: Screened, max_conditions: int) -> list[Unit]:
@@ -39,8 +40,19 @@ def fit_hypotheses(
 ) -> dict[str, Any]:
     """Return one label's hypotheses, strongest first, and their model, as plain data."""
     sample = sample_rows(start.y, data.weight, rng)
-    units = _propose(start, sample, screen(data.X, start, sample, max_columns), max_conditions)
+    screened = screen(data.X, start, sample, max_columns)
+    proposed = _propose(start, sample, screened, max_conditions)
+    # Effects would blunt that search by explaining the label, so suspects get one of their own.
+    doubted = screened.suspect & start.from_detector[screened.columns]
+    appeals = conjunctions_with(screened, doubted, sample.y, max_conditions)
+    units = proposed + renumbered(appeals, screened.columns)
+    excused = start.weights.copy()
+    excused[screened.columns] = screened.weights
+    start = start._replace(weights=excused)
     weights, scores, scores_std = judge_units(data, start, units, columns, judge)
+    for k in range(len(proposed), len(units)):
+        if not is_likely_cause(scores[k], scores_std[k]):
+            weights[k] = np.inf
     kept, lasso = fit_output(data, start, activate(data.X, units), weights)
     units, members, n_updates = tune_units(
         data.X, start, sample, [units[k] for k in kept], weights[kept], lasso, rng=rng, **options
@@ -57,6 +69,9 @@ def fit_hypotheses(
     return {
         "units": plain(units),
         "members": list(map(plain, members)),
+        "spreads": {
+            int(j): spread(v) for j, v in zip(screened.columns, screened.block.T, strict=True)
+        },
         "coef": lasso.coef[0],
         "intercept": lasso.intercept[0],
         "curvature": lasso.curvature[0],

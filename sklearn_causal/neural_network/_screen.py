@@ -12,6 +12,7 @@ from ._squash import fit_squash, squash
 MAX_COLUMNS = 256  # every pair of so many is tried
 # A column that needs this correlation with the label to pay its penalty is a suspect.
 _SUSPECT_CORRELATION = 0.2
+_APPEALS = 16  # suspects that are kept because they show in a pair
 _ASSOCIATED = 3.0  # standard errors
 
 
@@ -29,13 +30,22 @@ class Start(NamedTuple):
 
 
 class Screened(NamedTuple):
-    """The columns chosen, strongest first, with their sampled values and penalty weights."""
+    """The columns chosen, with their sampled values and penalty weights.
+
+    A suspect may act by itself if the lasso lets it, but is combined with no other column unless
+    the detector clears the combination. ``n_tried`` columns were looked at.
+    """
 
     columns: Indices
     block: Floats
     weights: Floats
     suspect: NDArray[np.bool_]
     n_tried: int
+
+    def only(self, kept: Any) -> "Screened":
+        """Keep some of the columns."""
+        arrays = self.columns[kept], self.block[:, kept], self.weights[kept], self.suspect[kept]
+        return Screened(*arrays, self.n_tried)
 
 
 def score_statistics(left: Any, right: Any, residual: Floats, variance: Floats) -> Floats:
@@ -85,14 +95,14 @@ def screen(X: Any, start: Start, sample: Sample, max_columns: int) -> Screened:
     alone, pairs = against(risk, read, ones)[:, 0], against(risk, read, read)
     alone[excused] = pairs[excused, excused] = 0
     chance = np.sqrt(2 * np.log(len(columns) + 1))  # about the largest of so many normal draws
-    paired = pairs[:, ~suspect].max(axis=1, initial=0)
-    evidence = np.maximum(alone - chance, paired - np.sqrt(2) * chance)
+    paired = pairs[:, ~suspect].max(axis=1, initial=0) - np.sqrt(2) * chance
+    evidence = np.maximum(alone - chance, paired)
     # The lasso's coefficients in standard errors, which its own residual no longer shows.
     information = len(start.y) * sample.weight @ (risk * (1 - risk))
     weighed = importance[columns] * np.sqrt(information)
     chosen = np.flatnonzero((weighed > 1) | ((evidence > 0) & (active | ~suspect)))
     evidence = evidence.clip(0) + weighed
     chosen = chosen[np.argsort(-evidence[chosen], kind="stable")[:max_columns]]
-    return Screened(
-        columns[chosen], block[:, chosen], weights[chosen], suspect[chosen], len(columns)
-    )
+    appeals = np.flatnonzero(suspect & ~active & start.from_detector[columns] & (paired > 0))
+    appeals = appeals[np.argsort(-paired[appeals], kind="stable")[:_APPEALS]]
+    return Screened(columns, block, weights, suspect, len(columns)).only(np.append(chosen, appeals))

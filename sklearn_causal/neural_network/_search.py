@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy.special import chdtri, expit, logit
 
 from ._rows import Floats
-from ._screen import score_statistics
+from ._screen import Screened, score_statistics
 from ._stepwise import deviance, fit_logits, quadratic_model, select_terms
 from ._units import Condition, Unit, activations, columns_of, plain_condition, sharp_conditions
 
@@ -117,7 +117,12 @@ class _Search:
     def confirm(self) -> None:
         """Replace by its columns each conjunction that fails an exact test against them."""
         for term in [term for term in self.chosen if len(term) > 1]:
-            parts = [(i % self.half,) for i in term] + [self.plain[self.column[i]] for i in term]
+            parts = [self.plain[self.column[i]] for i in term]
+            parts += [(i % self.half,) for i in term]
+            # A third condition can merely patch a pair's poor fit, so that pair is a part too.
+            known = {frozenset(self.column[list(other)]) for other in self.chosen}
+            shorter = itertools.combinations(term, len(term) - 1)
+            parts += [part for part in shorter if frozenset(self.column[list(part)]) in known]
             rest = list(dict.fromkeys(t for t in self.chosen + parts if t != term))
             without, including = (
                 deviance(self.y, fit_logits(self.values(terms), self.y, self.logits))
@@ -125,7 +130,7 @@ class _Search:
             )
             if without - including < self.bars[2]:
                 self.chosen.remove(term)
-                self.choose(rest)
+                self.choose([other for other in rest if len(other) == 1 or other in self.chosen])
                 return self.confirm()
 
 
@@ -149,3 +154,11 @@ def find_units(block: Floats, y: NDArray[np.bool_], longest: int, n_tried: int) 
         unit = tuple(search.conditions[i] for i in search.chosen[k])
         units.setdefault(columns_of(unit), unit)
     return list(units.values())
+
+
+def conjunctions_with(
+    screened: Screened, wanted: NDArray[np.bool_], y: NDArray[np.bool_], longest: int
+) -> list[Unit]:
+    """Search all the screened columns, and return the conjunctions that hold a wanted one."""
+    units = find_units(screened.block, y, longest, screened.n_tried) if wanted.any() else []
+    return [unit for unit in units if len(unit) > 1 and wanted[list(columns_of(unit))].any()]

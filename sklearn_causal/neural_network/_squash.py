@@ -10,6 +10,13 @@ from ._rows import Floats
 Squash = dict[str, NDArray[Any]]
 
 
+def spread(values: Floats) -> float:
+    """Return a deviation that ignores values at the median, and a few wild ones such as 9999."""
+    distance = np.abs(values - np.median(values))
+    distance = distance[distance > 0]
+    return 1.3 * float(distance.clip(max=np.quantile(distance, 0.9, method="lower")).mean())
+
+
 def fit_squash(block: Floats) -> Squash:
     """Choose a curve for each column of a block; none may be constant.
 
@@ -22,11 +29,18 @@ def fit_squash(block: Floats) -> Squash:
         if is_code[j]:
             step[j] = np.median(np.abs(values[values != 0]))
         else:
-            centre[j] = np.median(values)
-            step[j] = 1.25 * np.abs(values - centre[j]).mean()  # a normal's standard deviation
+            centre[j], step[j] = np.median(values), spread(values)
     width, height = step * np.where(is_code, 0.6, 3), np.where(is_code, 2.0, 3.0)
     far = (block.min(axis=0) > step / 2) | (block.max(axis=0) < -step / 2)
-    return {"centre": centre, "step": step, "width": width, "height": height, "far": far}
+    scale = np.maximum(step, block.std(axis=0))  # for a linear reading, which wild values reach
+    return {
+        "centre": centre,
+        "scale": scale,
+        "step": step,
+        "width": width,
+        "height": height,
+        "far": far,
+    }
 
 
 def squash(block: Floats, curve: Squash) -> Floats:

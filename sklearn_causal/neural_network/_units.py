@@ -7,12 +7,13 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from ._rows import Floats, Indices, dense_chunks
+from ._squash import spread
 
 _QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 _MIN_ROWS = 5  # on each side of a threshold
 _FEW_VALUES = 12
-# A condition that takes more standard deviations than this to switch on reads as a trend.
-_GRADED = 0.5
+# A condition wider than this share of its column's spread reads as a trend.
+_GRADED = 0.3
 
 
 class Condition(NamedTuple):
@@ -72,7 +73,7 @@ def sharp_conditions(column: int, values: Floats) -> list[Condition]:
         if min(below[cut], len(values) - below[cut]) >= _MIN_ROWS:
             low, high = levels[cut : cut + 2]
             discrete = len(levels) <= _FEW_VALUES or counts[cut : cut + 2].max() > len(values) / 5
-            width = (high - low) / 16 if discrete else 0.1 * _spread(values)
+            width = (high - low) / 16 if discrete else 0.1 * spread(values)
             found.append(Condition(column, float(low + high) / 2, float(width)))
     return found
 
@@ -84,21 +85,15 @@ def plain_condition(column: int, values: Floats) -> Condition:
         return Condition(column, float(low + high) / 2, float(high - low) / 16)
     unusual = values[values != np.median(values)]
     if len(unusual) < len(values) / 2:  # a count: the sigmoid spans its few values
-        return Condition(column, float(unusual.mean()), _spread(values) / 3)
-    return Condition(column, float(values.mean()), 1.5 * _spread(values))
+        return Condition(column, float(np.median(unusual)), spread(values) / 3)
+    return Condition(column, float(np.median(values)), 1.5 * spread(values))
 
 
-def _spread(values: Floats) -> float:
-    """Return a typical distance from the median, among the values that differ from it."""
-    distance = np.abs(values - np.median(values))
-    return 1.25 * float(distance[distance > 0].mean())
-
-
-def describe(unit: Unit, names: NDArray[np.object_], std: Floats) -> str:
+def describe(unit: Unit, names: NDArray[np.object_], spreads: dict[int, float]) -> str:
     """Put a unit into words."""
     words = []
     for column, threshold, width in unit:
-        if abs(width) > _GRADED * std[column]:
+        if abs(width) > _GRADED * spreads[column]:
             words.append(f"{'higher' if width > 0 else 'lower'} {names[column]}")
         else:
             # As many digits as the sigmoid's width can tell apart.

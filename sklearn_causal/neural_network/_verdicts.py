@@ -6,12 +6,15 @@ import numpy as np
 
 from .._validation import BEFORE, UNKNOWN, TrainingData
 from ..linear_model._penalty import weights_from_scores
+from ..linear_model._summary import score_table
 from ..linear_model._weights import Penalty, detect
-from ._rows import Indices, dense_block
-from ._screen import Start, by_association
-from ._units import Unit, activate, columns_of, used_columns
+from ._rows import Floats, Indices, Sample, dense_block
+from ._screen import Screened, Start, by_association
+from ._search import conjunctions_with
+from ._units import Unit, activate, columns_of, renumbered, used_columns
 
 _CONTEXT = 24  # columns shown to the detector beside the conjunctions and their own
+_DOUBTED = 2.0  # a penalty weight that is worth an appeal
 
 
 class Judge(NamedTuple):
@@ -37,13 +40,25 @@ def _score_conjunctions(data: TrainingData, start: Start, units: list[Unit], jud
     return [found[0, : len(units)] for found in detect(shown, judge.detector, judge.n_jobs)]
 
 
+def _weight(data: TrainingData, score: float, judge: Judge) -> Floats:
+    """Return a score's weight, once for each column: the rule depends on how many there are."""
+    alike = np.full(len(data.names), score)
+    return weights_from_scores(alike, data.counts.sum(), judge.causal_strength)
+
+
+def is_likely_cause(score: Any, std: Any) -> bool:
+    """Whether a summary would call this a likely cause."""
+    return bool(score_table(score, std)["verdict"] == "likely cause")
+
+
 def judge_units(
     data: TrainingData, start: Start, units: list[Unit], columns: Penalty, judge: Judge
 ) -> Penalty:
     """Return a weight, a score and its deviation for each unit, given those of each column.
 
-    A unit of one column takes that column's. A conjunction gets a verdict of its own, which
-    stands for those of its columns that the user gave no weight; it pays the largest weight.
+    A unit of one column takes that column's. A conjunction gets a score of its own. It pays the
+    largest of that score's weight and its columns' weights, but a likely cause is let off the
+    weights that the detector gave its columns. Those that the user gave always stand.
     """
     first = [unit[0].column for unit in units]
     weights, scores, std = (values[first] for values in columns)
@@ -54,8 +69,29 @@ def judge_units(
         )
     for k in joint:
         members = list(columns_of(units[k]))
-        # The rule depends on how many columns there are, so it is given as many scores.
-        alike = np.full(len(start.weights), scores[k])
-        earned = weights_from_scores(alike, data.counts.sum(), judge.causal_strength)
+        earned = _weight(data, scores[k], judge)
+        if not is_likely_cause(scores[k], std[k]):
+            earned = np.maximum(earned, start.weights)
         weights[k] = np.where(start.from_detector, earned, start.weights)[members].max()
     return Penalty(weights, scores, std)
+
+
+def appeal(
+    data: TrainingData, start: Start, sample: Sample, screened: Screened, judge: Judge
+) -> Screened:
+    """Lighten the penalty on doubted columns that form a pair which is a likely cause.
+
+    Causes that act only together are strongly dependent among the cases, as effects are, and the
+    detector often takes one of them for an effect. It reads their conjunction far better.
+    """
+    judged = start.from_detector[screened.columns]
+    weights, suspect = screened.weights.copy(), screened.suspect.copy()
+    pairs = conjunctions_with(screened, judged & (weights > _DOUBTED), sample.y, 2)
+    if pairs:
+        verdicts = _score_conjunctions(data, start, renumbered(pairs, screened.columns), judge)
+        for pair, score, std in zip(pairs, *verdicts, strict=True):
+            if is_likely_cause(score, std):
+                cleared = [j for j in columns_of(pair) if judged[j]]
+                weights[cleared] = weights[cleared].clip(max=_weight(data, score, judge)[0])
+                suspect[cleared] = False
+    return screened._replace(weights=weights, suspect=suspect)

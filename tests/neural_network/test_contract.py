@@ -159,6 +159,13 @@ def test_weights_by_name_after_encoding_and_one_row_with_an_unseen_code(net):
     assert_array_equal(model.predict_proba(row.assign(ward="new")), model.predict_proba(row))
 
 
+def test_a_few_wild_values_do_not_hide_a_column(fitted):
+    X, y = table()
+    wild = X.copy()
+    wild[:5, :3] = 99_999
+    assert clone(fitted).fit(wild, y).score(X[5:], y[5:]) > fitted.score(X[5:], y[5:]) - 0.02
+
+
 def test_boolean_columns_are_numbers(fitted):
     X, y = table()
     assert clone(fitted).fit(X > 0, y).score(X > 0, y) > 0.72

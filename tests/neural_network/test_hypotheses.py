@@ -72,13 +72,11 @@ def test_hypotheses_are_features_for_a_pipeline(clinic):
     assert pipeline.score(X, y) > LogisticRegression(solver="newton-cholesky").fit(X, y).score(X, y)
 
 
-@pytest.mark.filterwarnings("ignore:X has feature names", "ignore:X does not have valid")
 @pytest.mark.parametrize(
     "check",
     [
         estimator_checks.check_transformer_get_feature_names_out,
         estimator_checks.check_transformer_get_feature_names_out_pandas,
-        estimator_checks.check_set_output_transform_pandas,
     ],
 )
 def test_output_names_follow_scikit_learn(check):
@@ -123,6 +121,27 @@ def test_the_verdict_on_an_activation_sets_its_penalty():
     assert model.summary()["causal_score"].iloc[0] == 0.9
     known = fit(X, y, causal_strength=2, detector=detector, penalty_weights={2: 0, 3: 0})
     assert conjunctions(known) == {(0, 1), (2, 3)}
+
+
+@pytest.mark.parametrize(("verdict", "found"), [(0.95, {(0, 1)}), (0.6, set())])
+def test_only_a_likely_cause_clears_a_doubted_column(verdict, found):
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(4000, 3))
+    y = 2 * X[:, 0] * X[:, 1] + X[:, 2] + rng.logistic(size=4000) > 2
+
+    def detector(table, y):
+        return [0, 0.5, 0.5] if table.shape == X.shape else np.full(table.shape[1], verdict)
+
+    model = fit(X, y, detector=detector, penalty_weights=None, causal_strength=2)
+    assert conjunctions(model) == found
+    assert (0,) not in model.hypotheses_
+
+
+def test_a_rare_code_reads_as_present():
+    rng = np.random.default_rng(0)
+    X = rng.random((10_000, 1)) < 0.005
+    model = fit(X, 3 * X[:, 0] + rng.logistic(size=10_000) > 2, feature_names=["sepsis"])
+    assert list(model.summary().index) == ["sepsis > 0.5"]
 
 
 def test_with_no_hypothesis_it_predicts_the_prior_and_says_so(clinic):

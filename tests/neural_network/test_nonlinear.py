@@ -121,6 +121,22 @@ def test_finds_a_product_that_the_detector_cannot_see_but_not_a_spread_out_effec
     assert model.score(X, y) > 0.68
 
 
+@pytest.mark.parametrize(("verdict", "cleared"), [(0.95, True), (0.6, False)])
+def test_only_a_pair_that_is_a_likely_cause_clears_a_doubted_column(verdict, cleared, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(4000, 3))
+    y = 2 * X[:, 0] * X[:, 1] + X[:, 2] + rng.logistic(size=4000) > 2
+
+    def score_columns(table, y, **options):
+        scores = [0, 0.5, 0.5] if table.shape == X.shape else np.full(table.shape[1], verdict)
+        return np.array(scores), np.zeros(len(scores))
+
+    monkeypatch.setattr("sklearn_causal.detection.score_columns", score_columns)
+    model = fit(X, y, penalty_weights=None, causal_strength=2, max_updates=40)
+    assert model.local_coefficients(X)[:, 0].any() == cleared
+    assert (model.penalty_weights_[0, 0] < 1) == cleared
+
+
 def test_linear_data_keep_the_lasso():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1000, 20))
