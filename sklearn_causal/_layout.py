@@ -12,6 +12,7 @@ TIME = "time"
 # Limits, far above a clinical record, on what the sequence model unrolls.
 MAX_VISITS = 2_000
 MAX_VARIABLES = 1_000
+MAX_GRID = 40_000  # visits times variables, whether or not each pair has a column
 
 
 def column_name(variable: str, visit: float) -> str:
@@ -114,7 +115,8 @@ def find_treatment(names: list[str], treatment_column: str | int | None) -> int:
     """Return the treatment's index, or -1. Only the default name may be absent."""
     if treatment_column is None:
         return -1
-    if isinstance(treatment_column, int | np.integer) and 0 <= treatment_column < len(names):
+    is_index = isinstance(treatment_column, int | np.integer) and type(treatment_column) is not bool
+    if is_index and 0 <= int(treatment_column) < len(names):
         return int(treatment_column)
     if treatment_column in names:
         return names.index(str(treatment_column))
@@ -148,11 +150,14 @@ def parse_layout(
     variables = sorted({name for name, _ in measured})
     visits = sorted({visit for _, visit in measured})
     outcomes = list(dict.fromkeys(name for name, _ in y_cells))
+    n_later = len({visit for _, visit in y_cells})
     for what, count, limit in [
         ("visits in X", len(visits), MAX_VISITS),
-        ("visits in y", len({visit for _, visit in y_cells}), MAX_VISITS),
+        ("visits in y", n_later, MAX_VISITS),
         ("variables with visits in X", len(variables), MAX_VARIABLES),
         ("variables in y", len(outcomes), MAX_VARIABLES),
+        ("pairs of a visit and a variable in X", len(visits) * len(variables), MAX_GRID),
+        ("pairs of a visit and a variable in y", n_later * len(outcomes), MAX_GRID),
     ]:
         if count > limit:
             raise ValueError(

@@ -61,6 +61,12 @@ def fill_contrast(arms: list[Any], ordered: bool, treatment: Any, baseline: Any)
     return treatment, baseline
 
 
+def check_different(treatment: Any, baseline: Any) -> None:
+    """Refuse to compare a treatment with itself, which would look like a sure lack of effect."""
+    if not np.ndim(treatment) and not np.ndim(baseline) and _key(treatment) == _key(baseline):
+        raise ValueError(f"treatment and baseline are both {treatment!r}. Name two that differ.")
+
+
 def choose_contrast(
     arms: list[Any], ordered: bool, treatment: Any, baseline: Any
 ) -> tuple[Any, Any]:
@@ -69,6 +75,5 @@ def choose_contrast(
     if treatment is None or baseline is None:
         seen = f" The treatments are {list_arms(arms)}." if arms else ""
         raise ValueError(f"Say what to compare, with treatment= and baseline=.{seen}")
-    if not np.ndim(treatment) and not np.ndim(baseline) and _key(treatment) == _key(baseline):
-        raise ValueError(f"treatment and baseline are both {treatment!r}. Name two that differ.")
+    check_different(treatment, baseline)
     return treatment, baseline

@@ -76,6 +76,22 @@ def check_same_subjects(X: Any, y: Any) -> None:
     check_row_order(X, y, "X", "y")
 
 
+def check_one_or_each(X: Any, n_rows: int, values: Any, name: str) -> None:
+    """Refuse anything but one value for all rows of X, or one for each in their order."""
+    if np.shape(values) not in ((), (n_rows,)):
+        raise ValueError(
+            f"Give one {name}, or one for each of the {n_rows} rows of X; got the shape "
+            f"{np.shape(values)}."
+        )
+    check_row_order(X, values, "X", name)
+
+
+def check_times_order(X: Any, times: Any) -> None:
+    """Refuse a table of times, a row for each subject, that is in another order than X."""
+    if np.ndim(times) == 2:
+        check_row_order(X, times, "X", "times")
+
+
 def check_row_order(first: Any, second: Any, first_name: str, second_name: str) -> None:
     """Refuse two pandas objects whose indices hold the same subjects in different orders."""
     indexed = all(isinstance(table, pd.DataFrame | pd.Series) for table in (first, second))

@@ -9,6 +9,7 @@ from scipy.special import ndtr, ndtri
 from sklearn.utils import Bunch
 
 from .._tabular.arms import is_arm
+from .._tabular.frames import check_one_or_each, check_times_order
 from .._validation import check_number
 from ._frames import Floats
 from ._wrapped import Subjects, transform, unwrap_fitted
@@ -124,6 +125,7 @@ def treatment_effects(
     check_number("confidence_level", confidence_level, 0, 1, strict=True)
     subjects = Subjects(estimator, X, treatment_column)
     model, n = subjects.model, len(subjects.frame)
+    check_times_order(X, times)
     treatment, baseline = subjects.contrast(treatment, baseline)
     one, other, contrast = subjects.compared(treatment, baseline)
     effect, std = map(np.ravel, model.predict_effect(one, times=times, return_std=True, **contrast))
@@ -234,8 +236,7 @@ def recommend_treatment(
     check_number("confidence_level", confidence_level, 0.5, 1, strict=True)
     subjects = Subjects(estimator, X, treatment_column)
     index, outcome = subjects.frame.index, subjects.outcome(outcome)
-    if np.shape(time) not in ((), (len(index),)):
-        raise ValueError(f"Give one time, or one for each of the {len(index)} rows; got {time!r}.")
+    check_one_or_each(X, len(index), time, "time")
     table = treatment_effects(
         estimator,
         X,

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._layout import TIME, find_treatment, is_time_column, outcome_cells, split_name
 from .._tabular.arms import choose_contrast, read_arms, spelled_as
-from .._tabular.frames import as_frame, check_same_subjects, text_labels
+from .._tabular.frames import as_frame, check_one_or_each, check_same_subjects, text_labels
 from .._validation import column_names, table_columns
 from ._frames import Floats, numbers, with_column
 
@@ -113,11 +113,7 @@ class Subjects:
         """Return the final model's input, with everyone given a treatment, or their own."""
         X = self.X
         if treatment is not None:
-            if np.shape(treatment) not in ((), (len(X),)):
-                raise ValueError(
-                    f"Give one treatment, or one for each of the {len(X)} rows of X; got the "
-                    f"shape {np.shape(treatment)}."
-                )
+            check_one_or_each(X, len(self.frame), treatment, "treatment")
             spelled = treatment if np.ndim(treatment) else spelled_as(self.given, treatment)
             X = with_column(X, self.place, spelled)
         X = transform(self.steps, X)

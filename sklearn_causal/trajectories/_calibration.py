@@ -1,6 +1,6 @@
 """From held-out errors to the blend of the two models, and to uncertainty that can be trusted."""
 
-from typing import Any, NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from scipy import stats
@@ -113,6 +113,16 @@ def _error_quantiles(z: Floats, n_subjects: int) -> Floats:
     return np.interp(ndtr(SCORES), below, points[order]) + 1e-6 * SCORES
 
 
+def _correlation_shares(decay: Floats, product: Floats) -> tuple[float, float, float]:
+    """Fit ``lasting + fading * decay``, at most 1 at no lag; return the misfit and the two."""
+    lasting, fading = nnls(np.column_stack([np.ones_like(decay), decay]), product)[0]
+    if lasting + fading > 1:
+        # Scaling both down instead would lose the correlation at the lags that were seen.
+        fading = np.clip((1 - product) @ (1 - decay) / (np.sum((1 - decay) ** 2) + 1e-12), 0, 1)
+        lasting = 1 - fading
+    return float(np.sum((lasting + fading * decay - product) ** 2)), lasting, fading
+
+
 def _autocorrelation(z: Floats, positions: Floats) -> tuple[float, float, float, float]:
     """Fit ``lasting + fading * exp(-lag / memory)``; also return that of neighbouring visits."""
     order = np.argsort(np.where(np.isnan(z), 2, positions), axis=1)
@@ -123,12 +133,12 @@ def _autocorrelation(z: Floats, positions: Floats) -> tuple[float, float, float,
     if seen.sum() < 10:
         return 0.25, 0.25, 1.0, 0.5
     lag = (positions[:, second] - positions[:, first])[seen]
-    fits: list[tuple[Any, ...]] = [
-        (*nnls(np.column_stack([np.ones_like(lag), np.exp(-lag / memory)]), product[seen]), memory)
+    fits = [
+        (*_correlation_shares(np.exp(-lag / memory), product[seen]), memory)
         for memory in (0.1, 0.2, 0.4, 0.8)
     ]
-    shares, _, memory = min(fits, key=lambda fit: fit[1])
-    lasting, fading = shares / max(shares.sum(), 1)
+    # Few distinct lags fit several memories equally well; take the one that assumes least.
+    _, lasting, fading, memory = min(fits, key=lambda fit: fit[0] + 1e-6 * fit[2])
     return lasting, fading, memory, min(abs(np.nanmean(product[:, second - first == 1])), 1)
 
 
@@ -181,8 +191,8 @@ def effect_variance(
     show how alike, since no subject has both. It is taken to act somewhat less alike than what is
     known does (``likeness``), and fully alike as the ``contrast`` between them falls from 1 to 0.
     """
-    one, other = (np.maximum(arm.unexplained - noise, 0) for arm in (treated, baseline))
+    one, other = (np.sqrt(np.maximum(arm.unexplained - noise, 0)) for arm in (treated, baseline))
     correlation = 1 - contrast * (1 - _SHARED * max(likeness, 0))
-    unknown = np.maximum(one + other - 2 * correlation * np.sqrt(one * other), 0)
+    unknown = (one - other) ** 2 + 2 * (1 - correlation) * one * other
     spread = np.sum((treated.departures - baseline.departures) ** 2, axis=0)
     return spread + contrast * (treated.novel + baseline.novel) + unknown

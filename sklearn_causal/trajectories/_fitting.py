@@ -17,6 +17,7 @@ from ._network import Architecture, Network
 from ._outcomes import at_knots, cohort_mean, fit_outcome_scale
 from ._overlap import balancing_score, fit_assignment, propensity
 from ._splines import Floats, basis
+from ._support import fit_support
 from ._treatments import Treatments, encode
 
 _CLOSED_FORM_SUBJECTS = 3_000  # for the last layers; with more, the networks need no help
@@ -126,6 +127,7 @@ def fit_model(
         linear=[],
         usual_gaps=np.stack([unknown.mean(0), unknown.std(0)]),
         assignment=assignment,
+        support=fit_support(cohort, scaling, treatments, given, y, positions, sizes["n_knots"]),
         usual_error=np.empty(0),
         calibration=[],
         outcome_correlation=np.empty(0),
@@ -221,7 +223,7 @@ def _add_calibration(model: Model, held_out: AtKnots, y: Floats, positions: Floa
         worth = (parts.variance + np.sum(parts.departures**2, axis=0)) ** -0.25
         weight = blend_weight(worth * parts.network, worth * parts.linear, worth * outcome)
         error = outcome - blend(parts, weight, np.ones(6)).mean
-        # Half from this time and half from all times, since each knot has few subjects.
+        # The error at all times counts as 20 measurements at each knot, where they may be few.
         at_each = cohort_mean(error[..., None] ** 2, positions, n_knots)[0][:, 0]
         share = 20 * n_knots / (20 * n_knots + np.sum(~np.isnan(error)))
         model["usual_error"][:, k] = (1 - share) * at_each + share * np.nanmean(error**2) + 1e-12

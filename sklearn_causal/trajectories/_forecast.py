@@ -17,6 +17,7 @@ from ._network import Architecture, Network
 from ._outcomes import OutcomeScale
 from ._overlap import Assignment, balancing_score, propensity
 from ._splines import Floats, basis, nearness, position
+from ._support import Support, guessed
 from ._treatments import Treatments, encode
 
 
@@ -33,6 +34,7 @@ class Model(TypedDict):
     linear: list[Linear]
     usual_gaps: Floats  # the mean and spread of Features.unknown
     assignment: Assignment | None
+    support: Support
     usual_error: Floats  # (knots, outcomes)
     calibration: list[Calibration]
     outcome_correlation: Floats  # a square root of it
@@ -97,7 +99,12 @@ def between_knots(model: Model, forecast: AtKnots, positions: Floats, outcome: i
 
 
 def _in_user_units(
-    model: Model, forecast: AtKnots, times: Floats, outcome: int, last_value: Floats | None
+    model: Model,
+    forecast: AtKnots,
+    guess: Floats,
+    times: Floats,
+    outcome: int,
+    last_value: Floats | None,
 ) -> Blend:
     scale, calibration = model["outcomes"], model["calibration"][outcome]
     (first, last), spread = scale["span"][:, outcome], scale["spread"][outcome]
@@ -105,8 +112,10 @@ def _in_user_units(
     parts = between_knots(model, forecast, positions, outcome)
     result = blend(parts, calibration["weight"], calibration["multipliers"])
     mean = spread * result.mean + basis(positions, len(scale["knots"])) @ scale["mean"][:, outcome]
+    # Where there were no data, the outcome may be off by as much as it varies between subjects.
+    novel = result.novel + np.einsum("ntk,nk->nt", nearness(positions, guess.shape[1]), guess)
     # Past the last time seen the forecast is held, and may drift off like a random walk.
-    novel = result.novel + np.maximum(times / last - 1, 0)
+    novel = novel + np.maximum(times / last - 1, 0)
     if last_value is not None:
         # Before the first it is a straight line from the subject's own value at time zero.
         early = np.maximum(1 - times / first, 0)
@@ -143,7 +152,8 @@ def forecasts(
     in_solver = len(model["brownian"]) * sizes["members"] * network.steps * sizes["latent"]
     in_results = (times.shape[1] + sizes["n_knots"]) * sizes["n_outcomes"] * 2 * DRAWS
     for rows in chunks(len(times), cells_a_row(cohort, model["scaling"]) + in_solver + in_results):
-        features = featurise(cohort.take(rows), model["scaling"])
+        subjects = cohort.take(rows)
+        features = featurise(subjects, model["scaling"])
         summary, score = features.summary, balancing_score(model["assignment"], features.summary)
         start = network.encode(as_record(features, score, network.like))[0]
         inputs = np.hstack([summary, features.unknown - model["usual_gaps"][0], score])
@@ -163,8 +173,9 @@ def forecasts(
                 gap_variance=gap_variance(model, features.unknown),
                 odds=odds,
             )
+            guess = guessed(model["support"], subjects, treatments, given[rows])
             outcomes = [
-                _in_user_units(model, at_knots, times[rows], k, last_value)
+                _in_user_units(model, at_knots, guess[..., k], times[rows], k, last_value)
                 for k, last_value in enumerate(_last_values(model, features))
             ]
             results.append(Forecast(outcomes, odds, code))

@@ -38,7 +38,9 @@ def fit_assignment(summary: Floats, treatment: Floats, n_arms: int) -> Assignmen
     centre = features.mean(0)
     targets = np.eye(n_arms)[treatment.astype(int)] if n_arms else treatment[:, None]
     mean = targets.mean(0)
-    coefs, left_out = ridge_path(features - centre, targets - mean, np.ones(n), _PENALTIES)
+    # Centred rows sum to zero, so with about as many columns the others give a left-out one away.
+    wide = 2 * features.shape[1] > n
+    coefs, left_out = ridge_path(features - centre, targets - mean, np.ones(n), _PENALTIES, wide)
     gains = np.sum((targets - mean) ** 2 - (targets - mean - left_out) ** 2, axis=2)
     best = np.argmax(gains.mean(1))
     predictable = gains[best].mean() > 2 * gains[best].std() / np.sqrt(n)

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from .._tabular.arms import MIN_ODDS, fill_contrast
+from .._tabular.arms import MIN_ODDS, check_different, fill_contrast
 from ..exceptions import OverlapWarning
 from ._forecast import Forecast, Model, forecasts
 from ._splines import Floats
-from ._tables import Schema, read_cohort
+from ._support import new_values, unprecedented
+from ._tables import Schema, covariate_names, read_cohort
 from ._treatments import Treatments, read_treatment
 
 MAX_RESULT = 1_000_000_000  # numbers, or 8 GB
@@ -33,19 +34,21 @@ def default_contrast(
     arms = treatments["arms"]
     if len(arms) == 1:
         raise ValueError(f"fit saw only the arm {arms[0]!r}, so there is nothing to compare it to.")
-    treatment, baseline = fill_contrast(arms, treatments["ordered"], treatment, baseline)
-    if baseline is None:
+    contrast = fill_contrast(arms, treatments["ordered"], treatment, baseline)
+    if contrast[1] is None:
         seen = f"the arms are {arms}" if arms else f"doses span {treatments['doses'].tolist()}"
         raise ValueError(f"Say which treatment is the baseline=; {seen}.")
-    return treatment, baseline
+    if baseline is None:
+        check_different(*contrast)
+    return contrast
 
 
-def warn_of_no_overlap(odds: Floats) -> None:
+def warn_of_no_overlap(supported: NDArray[np.bool_]) -> None:
     """Warn if many subjects, of (treatments, n), lack support for one of the treatments."""
-    unsupported = odds.min(0) < MIN_ODDS
+    unsupported = ~supported.all(0)
     if unsupported.mean() > _UNSUPPORTED_SHARE:
         warnings.warn(
-            f"For {unsupported.sum()} of {len(unsupported)} subjects, similar ones were hardly "
+            f"For {unsupported.sum()} of {unsupported.size} subjects, similar ones were hardly "
             "ever given one of the treatments compared, so their effects are extrapolations. "
             "predict_propensity shows which they are.",
             OverlapWarning,
@@ -84,6 +87,13 @@ class Query:
         for k, (first, last) in enumerate(model["outcomes"]["span"].T):
             asked = schema["y_visit"][schema["y_outcome"] == k] if self.like_y else slice(None)
             _warn_outside("time", self.times[:, asked], first, last, self.like_y)
+        if (new := new_values(model["support"], self.cohort)).any():
+            warnings.warn(
+                f"{covariate_names(schema, X)[new.any(0).argmax()]!r} had one value throughout "
+                "fit, so the model cannot know what another does. The uncertainty is raised for "
+                f"the {new.any(1).sum()} subject(s) with such a value.",
+                stacklevel=4,
+            )
 
     @staticmethod
     def _read_times(times: ArrayLike, n: int) -> Floats:
@@ -101,20 +111,19 @@ class Query:
             if option is not None:
                 raise ValueError("treatment= was given, but this model was fitted without one.")
             return np.zeros(len(X))
-        if option is None:
-            column = X.iloc[:, self.schema["layout"]["treatment"]]
-        elif np.shape(option) in ((), (len(X),)):
-            column = pd.Series(np.ravel(np.array(option, dtype=object)))
-        else:
-            raise ValueError(
-                f"Give one treatment, or one for each of the {len(X)} rows of X; got the shape "
-                f"{np.shape(option)}."
-            )
+        own = X.iloc[:, self.schema["layout"]["treatment"]]
+        column = own if option is None else pd.Series(np.ravel(np.array(option, dtype=object)))
         given = np.broadcast_to(read_treatment(self.treatments, column), len(X))
         if self.treatments["doses"].size:
             low, high = self.treatments["doses"]
             _warn_outside("dose", given, low, high, option is None)
         return given
+
+    def supported(self, odds: ArrayLike) -> NDArray[np.bool_]:
+        """Tell, as (treatments, n), whether similar subjects were given each treatment."""
+        support = self.model["support"]
+        new = [unprecedented(support, self.cohort, self.treatments, one) for one in self.options]
+        return (np.asarray(odds) >= MIN_ODDS) & ~np.array(new)
 
     def answers(self) -> Iterator[tuple[slice, list[Forecast]]]:
         """Yield rows, with their forecast under each treatment."""

@@ -11,8 +11,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base import CausalEstimator, atomic, public
 from .._layout import Layout
-from .._tabular.arms import MIN_ODDS
-from .._tabular.frames import as_frame, check_same_subjects, text_labels
+from .._tabular.frames import (
+    as_frame,
+    check_one_or_each,
+    check_row_order,
+    check_same_subjects,
+    check_times_order,
+    text_labels,
+)
 from .._training import check_device, seeded_generator
 from .._validation import check_number
 from ..metrics import masked_r2_score
@@ -23,7 +29,7 @@ from ._overlap import propensity
 from ._query import Query, default_contrast, warn_of_no_overlap
 from ._sampling import draw_courses
 from ._splines import Floats
-from ._tables import fit_schema, read_cohort, read_outcomes
+from ._tables import fit_schema, read_cohort, read_outcomes, warn_of_guessed_times
 from ._treatments import check_arms_measured, describe_treatments, read_treatment
 
 MAX_STEPS = 200
@@ -222,6 +228,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
                 f"y has a measured outcome for {len(rows)} sample(s), and at least 4 are needed."
             )
         cohort, times = read_cohort(schema, table)
+        warn_of_guessed_times(schema, table, cohort, outcomes)
         treatments, given = None, np.zeros(len(rows))
         if layout.treatment >= 0:
             column = table.iloc[:, layout.treatment]
@@ -238,10 +245,11 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         )
 
         self.treatment_column_ = treatments["name"] if treatments else None
-        self.arms_ = (treatments["arms"] or None) if treatments else None
-        self.dose_range_ = treatments["doses"] if treatments and not self.arms_ else None
-        self.history_variables_ = layout.variables
-        self.outcome_names_ = layout.outcomes
+        # Copies, since a user who sorts one of these must not relabel the model's own.
+        self.arms_ = (treatments["arms"].copy() or None) if treatments else None
+        self.dose_range_ = treatments["doses"].copy() if treatments and not self.arms_ else None
+        self.history_variables_ = layout.variables.copy()
+        self.outcome_names_ = layout.outcomes.copy()
         self.outcome_columns_ = text_labels(y)
         self.outcome_times_ = schema["outcome_times"][schema["y_visit"]]
         self.time_range_ = self._model_["outcomes"]["knots"][[0, -1]]
@@ -254,6 +262,9 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         table = as_frame(X, "X", float)
         named = hasattr(X, "columns")
         validate_data(self, X if named else table.to_numpy(), reset=False, skip_check_array=True)
+        for treatment in treatments:
+            check_one_or_each(X, len(table), treatment, "treatment")
+        check_times_order(X, times)
         return Query(self._model_, self._schema_, self._treatments_, table, times, treatments)
 
     def predict(self, X: Any, *, treatment: Any = None, times: ArrayLike | None = None) -> Floats:
@@ -390,7 +401,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             return [arms[0].mean - arms[1].mean, np.sqrt(variance)]
 
         effect, std = query.collect(effect_and_std)
-        warn_of_no_overlap(query.odds)
+        warn_of_no_overlap(query.supported(query.odds))
         return (effect, std) if return_std else effect
 
     def predict_propensity(self, X: Any, *, treatment: Any = None) -> tuple[Floats, Any]:
@@ -406,15 +417,15 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         propensity : ndarray of shape (n_samples,)
             The probability of the arm, or the density of the dose.
         supported : ndarray of shape (n_samples,)
-            False where that is under 3% of the average subject's, so that the outcome under this
-            treatment is an extrapolation.
+            False where the outcome under this treatment is an extrapolation: the propensity is
+            under 3% of the average subject's, or nobody with such a static value was given it.
         """
         query = self._query(X, None, treatment)
         if (assignment := self._model_["assignment"]) is None:
             raise ValueError("This model saw fewer than two treatments, so it has no propensity.")
         summary = summaries(query.cohort, self._model_["scaling"])[0]
         own, odds = propensity(assignment, summary, query.options[0])
-        return own, odds >= MIN_ODDS
+        return own, query.supported([odds])[0]
 
     def sample_y(
         self,
@@ -467,6 +478,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         """
         predicted = self.predict(X)
         check_same_subjects(X, y)
+        check_row_order(X, sample_weight, "X", "sample_weight")
         names, table = text_labels(y), as_frame(y, "y", float)
         if names and self.outcome_columns_:
             if sorted(names) != sorted(self.outcome_columns_):

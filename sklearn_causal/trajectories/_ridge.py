@@ -6,9 +6,11 @@ from ._splines import Floats
 
 
 def ridge_path(
-    features: Floats, targets: Floats, weight: Floats, penalties: Floats
+    features: Floats, targets: Floats, weight: Floats, penalties: Floats, centred: bool = False
 ) -> tuple[Floats, Floats]:
     """Fit (n, d) features to (n, t) targets without an intercept.
+
+    If both were ``centred``, with even weights, a row is left out of those means too.
 
     Returns
     -------
@@ -20,6 +22,6 @@ def ridge_path(
     rotated = features @ axes
     shrink = 1 / (np.abs(variance) + penalties[:, None])
     coefs = shrink[..., None] * (rotated.T @ (targets * weight[:, None]))
-    leverage = (shrink @ (rotated**2).T * weight)[..., None]
+    leverage = (shrink @ (rotated**2).T * weight)[..., None] + centred / len(features)
     left_out = (rotated @ coefs - leverage * targets) / np.maximum(1 - leverage, 1e-9)
     return axes @ coefs, left_out

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._layout import Layout, outcome_cells, parse_layout, split_name
+from .._layout import TIME, Layout, column_name, outcome_cells, parse_layout, split_name
 from .._tabular.arms import UNSEEN, places_among
 from .._tabular.cells import levels_of, read_labels, read_numbers
 from .._tabular.frames import text_labels
@@ -111,13 +111,23 @@ def fit_schema(
 
 def _one_hot(column: pd.Series, levels: list[Any]) -> Floats:
     index = places_among(column, levels)
-    if (unseen := index == UNSEEN).any():
+    unseen = index == UNSEEN
+    if len(levels) == 1:  # another label is then a new value of a constant column
+        index = np.where(unseen, 1, index)
+    elif unseen.any():
         warnings.warn(
             f"The column {column.name!r} has labels that fit did not see, such as "
             f"{column[unseen].tolist()[0]!r}; they count as missing ({unseen.sum()} rows).",
             stacklevel=2,
         )
     return np.where(index[:, None] < 0, np.nan, index[:, None] == np.arange(len(levels)))
+
+
+def covariate_names(schema: Schema, X: pd.DataFrame) -> list[str]:
+    """Name a cohort's static columns, once for each label, and then its variables."""
+    static = zip(X.columns[schema["layout"]["static"]], schema["levels"], strict=True)
+    names = [name for name, levels in static for _ in ([None] if levels is None else levels)]
+    return [*names, *schema["layout"]["variables"]]
 
 
 def read_cohort(schema: Schema, X: pd.DataFrame) -> tuple[Cohort, Floats]:
@@ -138,6 +148,24 @@ def read_cohort(schema: Schema, X: pd.DataFrame) -> tuple[Cohort, Floats]:
         times=np.where(np.isnan(before), schema["history_times"], before),
     )
     return cohort, np.where(np.isnan(after), schema["outcome_times"], after)
+
+
+def warn_of_guessed_times(schema: Schema, X: pd.DataFrame, cohort: Cohort, y: Floats) -> None:
+    """Warn of a measured visit whose time nobody has, if the guess breaks the visits' order."""
+    layout = Layout(**schema["layout"])
+    for visits, columns, times, values in [
+        (layout.visits, layout.history_time, schema["history_times"], cohort.values),
+        (*_outcome_visits(layout)[:2], schema["outcome_times"], y),
+    ]:
+        undated = np.isnan(_gather(X, columns)).all(0)
+        for k in np.flatnonzero(undated & ~np.isnan(values).all((0, 2))):
+            if np.any(((times - times[k]) * (visits - visits[k]) <= 0) & ~undated):
+                warnings.warn(
+                    f"X has no time in {column_name(TIME, visits[k])!r}, so that visit is put at "
+                    f"time {times[k]:g}, out of order with the others. Give its time.",
+                    stacklevel=4,
+                )
+                break
 
 
 def read_outcomes(schema: Schema, y: pd.DataFrame) -> Floats:

@@ -15,6 +15,7 @@ from ._tables import as_numbers
 
 MAX_ARMS = 50
 _DOSE_DEGREE = 3
+_CROWDED = 0.06  # doses are skewed if half of them lie within this share of their range
 
 
 class Treatments(TypedDict):
@@ -25,6 +26,15 @@ class Treatments(TypedDict):
     ordered: bool
     doses: Floats  # the lowest and the highest
     degree: int
+    crowd: Floats  # of skewed doses: the middle and the width of their densest quarter
+
+
+def _crowd(doses: list[float]) -> Floats:
+    quartiles = np.quantile(doses, np.linspace(0, 1, 5))
+    if np.min(quartiles[2:] - quartiles[:-2]) > _CROWDED * np.ptp(quartiles):
+        return np.empty(0)
+    densest = quartiles[np.diff(quartiles).argmin() :][:2]
+    return np.array([densest.mean(), np.ptp(densest)])
 
 
 def describe_treatments(column: pd.Series) -> Treatments:
@@ -42,6 +52,7 @@ def describe_treatments(column: pd.Series) -> Treatments:
         ordered=ordered,
         doses=np.array([arms[0], arms[-1]] if is_dose else [], dtype=float),
         degree=min(len(arms) - 1, _DOSE_DEGREE),
+        crowd=_crowd(arms) if is_dose else np.empty(0),
     )
 
 
@@ -83,9 +94,18 @@ def encode(treatments: Treatments | None, given: Floats) -> Floats:
         return np.empty((len(given), 0))
     if n_arms := len(treatments["arms"]):
         return helmert(n_arms).T[given.astype(int)] / np.sqrt(2)
-    low, high = treatments["doses"]
-    dose = 2 * (given - low) / (high - low) - 1
+    code = _polynomials(given, treatments["doses"], treatments["degree"])
+    if not treatments["crowd"].size:
+        return code
+    # On a linear scale, crowded doses would look alike, and surely so, whatever they do.
+    middle, width = treatments["crowd"]
+    dose, ends = (np.arcsinh((part - middle) / width) for part in (given, treatments["doses"]))
+    return np.hstack([code[:, :1], _polynomials(dose, ends, treatments["degree"])])
+
+
+def _polynomials(given: Floats, ends: Floats, degree: int) -> Floats:
+    dose = 2 * (given - ends[0]) / (ends[1] - ends[0]) - 1
     # Past the doses seen, only the linear term carries on.
-    code = legvander(np.clip(dose, -1, 1), treatments["degree"])[:, 1:]
+    code = legvander(np.clip(dose, -1, 1), degree)[:, 1:]
     code[:, 0] = np.clip(dose, -10, 10)
     return code / np.arange(1, code.shape[1] + 1) ** 2

@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.preprocessing import StandardScaler
 
+from sklearn_causal import inspection
 from sklearn_causal.trajectories import _ensemble
 
 
@@ -29,6 +30,12 @@ BAD_TABLES = {
     "same index in different orders": lambda X, y: (X, y[::-1]),
     "250 rows, but y has 249": lambda X, y: (X, y[1:]),
     "'id' has 250 different labels": lambda X, y: (X.assign(id=[f"p{i}" for i in X.index]), y),
+    "41,006 pairs of a visit and a variable in X": lambda X, y: (
+        X.join(pd.DataFrame(1.0, X.index, [f"lab{k}@-{k}" for k in range(2, 202)])).assign(
+            **{"a@0": 1.0, "bp@-300": 1.0}
+        ),
+        y,
+    ),
     "2,002 visits in X": lambda X, y: (
         X.join(pd.DataFrame(1.0, X.index, [f"bp@-{k}" for k in range(2, 2002)])),
         y,
@@ -51,6 +58,7 @@ def test_bad_tables_are_refused_by_name(make_trial, quick, message):
         {"output_scale": "fixed"},
         {"max_iter": 0},
         {"treatment_column": "arm"},
+        {"treatment_column": True},
         {"device": "abacus"},
     ],
     ids=str,
@@ -76,6 +84,40 @@ def test_bad_parameters_are_refused_by_name(make_trial, quick, parameter):
 def test_bad_questions_are_refused(make_trial, model, method, arguments, message):
     with pytest.raises(ValueError, match=message):
         getattr(model, method)(make_trial(5)[0], **arguments)
+
+
+def test_values_for_each_row_in_another_order_are_refused(make_trial, model):
+    X, y, _ = make_trial(20)
+    arms, times = X["treatment"][::-1], pd.Series(np.linspace(1, 3, 20))[::-1]
+    contrast = {"treatment": "drug", "baseline": "placebo"}
+    for ask in (
+        lambda: model.predict(X, treatment=arms),
+        lambda: model.predict_effect(X, treatment="drug", baseline=arms),
+        lambda: model.predict(X, times=times.to_frame()),
+        lambda: model.score(X, y, sample_weight=times),
+        lambda: inspection.predict_uncertainty(model, X, treatment=arms),
+        lambda: inspection.treatment_effects(model, X, times=times.to_frame(), **contrast),
+        lambda: inspection.recommend_treatment(
+            model, X, time=times, greater_is_better=False, **contrast
+        ),
+    ):
+        with pytest.raises(ValueError, match="same index in different orders"):
+            ask()
+    assert_array_equal(model.predict(X[::-1], treatment=arms), model.predict(X[::-1]))
+
+
+def test_the_default_baseline_is_not_compared_with_itself(make_trial, quick):
+    X, y, _ = make_trial(40)
+    X["treatment"] = X["treatment"] == "drug"
+    with pytest.raises(ValueError, match="both False"):
+        quick.fit(X, y).predict_effect(X, treatment=False)
+
+
+@pytest.mark.parametrize("third", [{}, {"time@3": np.nan}])
+def test_a_visit_without_a_time_that_falls_out_of_order_warns(make_trial, quick, third):
+    X, y, _ = make_trial(40)
+    with pytest.warns(UserWarning, match="no time in 'time@3'"):
+        quick.fit(X.assign(**{"time@1": 30, "time@2": 60}, **third), y)
 
 
 def test_extrapolation_warns(make_trial, model, quick):

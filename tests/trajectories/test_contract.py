@@ -151,6 +151,13 @@ def test_shapes_follow_y_and_the_times_asked(make_trial, quick):
     assert quick.score(X, y[y.columns[::-1]]) == quick.score(X, y) > 0.9
 
 
+def test_reordering_a_fitted_list_does_not_relabel_the_arms(make_trial, quick):
+    X, y, _ = make_trial(40)
+    expected = quick.fit(X, y).predict(X)
+    quick.arms_.reverse()
+    assert_array_equal(quick.predict(X), expected)
+
+
 def test_a_model_holds_no_training_value(make_trial, quick):
     X, y, _ = make_trial(60)
     saved = pickle.dumps(quick.fit(X, y))

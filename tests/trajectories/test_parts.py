@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import cross_val_predict
 
 from sklearn_causal.trajectories._calibration import blend_weight
 from sklearn_causal.trajectories._curves import evidence, fit_curves, posterior_mean
@@ -33,6 +34,13 @@ def test_curves_recover_lines_and_their_noise_from_irregular_visits():
     assert curves["noise"][0] == pytest.approx(0.04, rel=0.15)
     fitted = posterior_mean(curves, *evidence(values, basis(at, 5)))[:, 0]
     assert np.std(fitted - line[0] - line[1] * np.linspace(0, 1, 5)) < 0.14
+
+
+def test_ridge_path_on_centred_data_matches_refits_with_an_intercept():
+    X, y = np.split(np.random.default_rng(0).normal(size=(12, 31)), [30], axis=1)
+    _, left_out = ridge_path(X - X.mean(0), y - y.mean(), np.ones(12), np.array([0.5]), True)
+    expected = cross_val_predict(Ridge(0.5), X, y[:, 0], cv=12)
+    assert_allclose(left_out.ravel() + y.mean(), expected)
 
 
 def test_ridge_path_matches_refits_without_each_row():

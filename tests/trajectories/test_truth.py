@@ -81,6 +81,27 @@ def test_draws_match_the_intervals_and_the_correlation_of_errors(quick):
     assert abs(correlation[0, 4]) < 0.06  # another subject
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_draws_cover_whole_curves_whose_errors_fade_over_few_visits(quick, seed):
+    rng = np.random.default_rng(seed)
+    correlation = [[1, 0.8, 0.65], [0.8, 1, 0.8], [0.65, 0.8, 1]]
+    X, y = rng.normal(size=(600, 2)), rng.multivariate_normal(np.zeros(3), correlation, 600)
+    draws = quick.fit(X, y).sample_y(X[:1], 4000)[0]
+    assert_allclose(np.corrcoef(draws), correlation, atol=0.12)
+    assert np.mean(draws.max(0) < 0.5) == pytest.approx(np.mean(y.max(1) < 0.5), abs=0.08)
+
+
+@pytest.mark.parametrize("outlier", [False, True])
+def test_skewed_doses_are_told_apart(quick, outlier):
+    rng = np.random.default_rng(0)
+    dose = np.append(rng.random(299), 100) if outlier else rng.choice([0, 1, 10, 100, 1000], 300)
+    X = pd.DataFrame({"treatment": dose, "age": rng.normal(size=300)})
+    y = X["age"] + 2 * np.minimum(dose, 1) + rng.normal(0, 0.3, 300)
+    low, high = (0.2, 0.8) if outlier else (0, 10)
+    effect = quick.fit(X, y).predict_effect(X, treatment=high, baseline=low)
+    assert effect.mean() == pytest.approx(1.2 if outlier else 2, abs=0.3)
+
+
 def test_a_dose_at_exact_irregular_times():
     rng = np.random.default_rng(0)
     level, times = rng.normal(size=400), np.sort(rng.uniform(0.1, 5, (400, 4)), axis=1)
