@@ -26,6 +26,7 @@ def to_series(values: Any, name: Any) -> pd.Series:
         codes = text.replace_strict(spellings, list(range(len(spellings))), return_dtype=nw.Int32)
         return pd.Series(spellings, name=name).take(codes.to_numpy()).reset_index(drop=True)
     series = pd.Series(column.to_numpy(), name=name)
+    # An Enum is not taken as ordered: its labels are as often listed by alphabet as by rank.
     return series.astype("category") if column.dtype in (nw.Categorical, nw.Enum) else series
 
 
@@ -40,7 +41,7 @@ def as_frame(table: Any, name: str = "X", dtype: Any = None) -> pd.DataFrame:
         table = to_series(table, table.name).to_frame()
     elif is_into_dataframe(table) and not isinstance(table, pd.DataFrame):
         columns = nw.from_native(table, eager_only=True).iter_columns()
-        table = pd.DataFrame({column.name: _to_pandas(column) for column in columns})
+        table = pd.DataFrame({c.name: to_series(c.to_native(), c.name) for c in columns})
     elif not isinstance(table, pd.DataFrame):
         options = {"dtype": dtype, "ensure_all_finite": False, "ensure_2d": name == "X"}
         table = pd.DataFrame(check_array(table, input_name=name, **options))
@@ -52,12 +53,6 @@ def as_frame(table: Any, name: str = "X", dtype: Any = None) -> pd.DataFrame:
     if (repeated := pd.Index(names).duplicated()).any():
         raise ValueError(f"{name} has the column {names[repeated.argmax()]!r} twice.")
     return table.set_axis(names, axis=1)
-
-
-def _to_pandas(column: nw.Series[Any]) -> Any:
-    if isinstance(column.dtype, nw.Enum):
-        return pd.Categorical(column.to_list(), list(column.dtype.categories), ordered=True)
-    return to_series(column.to_native(), column.name)
 
 
 def text_labels(y: Any) -> list[str] | None:

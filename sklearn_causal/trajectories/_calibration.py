@@ -16,7 +16,7 @@ _TAIL = 5  # degrees of freedom
 _PSEUDO_SUBJECTS = 10  # the weight of a Student's t beside the held-out errors
 # Held-out subjects rarely have a treatment that is rare for them, so they cannot calibrate it.
 # Below these odds the epistemic variance is raised by this power of the shortfall.
-_COMMON, _RARITY = 0.45, 0.9
+_COMMON, _RARITY = 0.3, 0.9
 _SHARED = 0.75  # see effect_variance
 _LEAN = 2.5  # the prior's preference for the linear model
 SCORES = np.linspace(-6, 6, 241)

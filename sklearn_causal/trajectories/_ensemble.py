@@ -83,9 +83,7 @@ def train_ensemble(
     size = min(n, _BATCH if n < 2000 else 2 * _BATCH)
     if max_updates is None:
         measurements = np.sum(~np.isnan(trial.y)) + np.sum(~np.isnan(trial.cohort.values))
-        max_updates = int(np.clip(measurements / 6, 200, np.clip(55 * np.sqrt(n), 1000, 4000)))
-        if max_updates >= 1000 and not sizes["refinements"]:
-            max_updates += max_updates // 3  # these updates are cheaper
+        max_updates = int(np.clip(measurements / 4.5, 200, np.clip(75 * np.sqrt(n), 1000, 5000)))
     return train(
         network,
         draw_batch=batches(network, trial, scaling, held, gappiness, size, rng).__next__,

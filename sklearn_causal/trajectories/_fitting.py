@@ -16,6 +16,7 @@ from ._linear import column_kinds, fit_linear
 from ._network import Architecture, Network
 from ._outcomes import at_knots, cohort_mean, fit_outcome_scale
 from ._overlap import balancing_score, fit_assignment, propensity
+from ._recentring import apply_shift, fit_shift
 from ._splines import Floats, basis
 from ._support import fit_support
 from ._treatments import Treatments, encode
@@ -123,6 +124,7 @@ def fit_model(
         architecture=sizes,
         weights=saved_weights(network),
         brownian=_brownian_paths(network, rng),
+        shift=np.empty(0),
         last_layers=[],
         linear=[],
         usual_gaps=np.stack([unknown.mean(0), unknown.std(0)]),
@@ -187,10 +189,14 @@ def _add_last_layers(
     starts, mean, variance = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
     error = trial.y - basis(trial.positions, n_knots) @ mean
     residual, weight = at_knots(error, trial.positions, n_knots)
+    held, precision = held[:, : len(trial.y)], weight / variance
+    model["shift"] = fit_shift(trial.code, residual, precision)
+    residual_left = residual - apply_shift(model["shift"], trial.code)
     model["last_layers"], correction, novelty = fit_last_layers(
-        starts, trial.code, residual, weight[0], held[:, : len(trial.y)]
+        starts, trial.code, residual_left, weight[0], held
     )
-    return mean + correction, variance, novelty
+    unseen = fit_shift(trial.code, residual, precision * ~held[..., None, None])
+    return mean + apply_shift(unseen, trial.code) + correction, variance, novelty
 
 
 def _add_linear(

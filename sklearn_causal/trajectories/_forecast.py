@@ -16,6 +16,7 @@ from ._linear import DRAWS, Linear, apply_linear, variance_of_gaps
 from ._network import Architecture, Network
 from ._outcomes import OutcomeScale
 from ._overlap import Assignment, balancing_score, propensity
+from ._recentring import apply_shift
 from ._splines import Floats, basis, nearness, position
 from ._support import Support, guessed
 from ._treatments import Treatments, encode
@@ -30,6 +31,7 @@ class Model(TypedDict):
     architecture: Architecture
     weights: dict[str, NDArray[np.float32]]
     brownian: Floats
+    shift: Floats
     last_layers: list[LastLayer]
     linear: list[Linear]
     usual_gaps: Floats  # the mean and spread of Features.unknown
@@ -165,7 +167,7 @@ def forecasts(
             mean, variance = follow(network, start, code, model["brownian"])
             correction, novelty = apply_last_layers(model["last_layers"], start.numpy(), code)
             at_knots = AtKnots(
-                members=mean + correction,
+                members=mean + apply_shift(model["shift"], code) + correction,
                 counted=np.ones(novelty.shape, dtype=bool),
                 variance=variance,
                 novelty=novelty,

@@ -15,6 +15,7 @@ from .._tabular.frames import text_labels
 from ._features import Cohort
 from ._splines import Floats
 
+_CODE_GAP = 30
 MAX_STATIC = 2_000  # columns, counting each level of a category
 
 
@@ -168,6 +169,19 @@ def warn_of_guessed_times(schema: Schema, X: pd.DataFrame, cohort: Cohort, y: Fl
                 break
 
 
+def _check_for_codes(values: Floats, names: NDArray[Any]) -> None:
+    """Refuse a few values, of (n, columns), that lie so far out that they would be the mean."""
+    distance = np.nan_to_num(np.abs(values - np.nanmedian(values)))
+    largest = np.sort(distance, axis=None)[::-1][: 2 + np.count_nonzero(distance) // 20]
+    if np.count_nonzero(distance) >= 20 and np.any(largest[:-1] > _CODE_GAP * largest[1:]):
+        row, column = np.unravel_index(distance.argmax(), distance.shape)
+        raise ValueError(
+            f"The column {names[column]!r} of y has {values[row, column]:g} in row {row}, over "
+            f"{_CODE_GAP} times as far out as the ordinary values. If it means missing, make it "
+            "NaN; if it is real, model the outcome's logarithm."
+        )
+
+
 def read_outcomes(schema: Schema, y: pd.DataFrame) -> Floats:
     """Return y as (n, visits, outcomes)."""
     columns = np.full((schema["y_visit"].max() + 1, schema["y_outcome"].max() + 1), -1)
@@ -179,4 +193,6 @@ def read_outcomes(schema: Schema, y: pd.DataFrame) -> Floats:
             f"Input y contains NaN throughout {name!r} and any other column of the outcome "
             f"{split_name(name)[0]!r}: there is no measured outcome to learn from."
         )
+    for values, places in zip(np.moveaxis(outcomes, 2, 0), columns.T, strict=True):
+        _check_for_codes(values, y.columns.to_numpy()[places])
     return outcomes

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.preprocessing import StandardScaler
@@ -15,6 +16,7 @@ def with_cell(table, column, value):
 BAD_TABLES = {
     "'age' has an infinite": lambda X, y: (with_cell(X, "age", np.inf), y),
     "'bp@2' has an infinite": lambda X, y: (X, with_cell(y, "bp@2", -np.inf)),
+    "'bp@2' of y has 9999 in row 3": lambda X, y: (X, with_cell(y, "bp@2", 9999)),
     "'bp@0' should hold numbers.*'<5'": lambda X, y: (with_cell(X, "bp@0", "<5"), y),
     "'age' should hold numbers.*'old'": lambda X, y: (with_cell(X, "age", "old"), y),
     "'hr@1'.*no measured outcome": lambda X, y: (X, y.assign(**{"hr@1": np.nan})),
@@ -141,6 +143,18 @@ def test_a_model_without_a_treatment_or_a_second_arm_has_no_effects(make_trial, 
         quick.fit(X, y).predict(X, treatment=1)
     with pytest.raises(ValueError, match="fitted without"):
         quick.predict_effect(X)
+
+
+def test_a_polars_enum_does_not_choose_the_baseline(make_trial, quick):
+    X, y, _ = make_trial(40)
+    X = pl.from_pandas(X).cast({"treatment": pl.Enum(["drug", "placebo"])})
+    with pytest.raises(ValueError, match="baseline="):
+        quick.fit(X, y).predict_effect(X)
+
+
+def test_a_heavy_tailed_outcome_is_not_taken_for_a_code(quick):
+    X = np.random.default_rng(0).normal(size=(300, 1))
+    assert quick.fit(X, np.exp(3 * X[:, 0])).n_iter_ == 3
 
 
 def test_scaled_time_columns_are_refused(make_trial, quick):

@@ -9,6 +9,7 @@ from sklearn.model_selection import cross_val_predict
 from sklearn_causal.trajectories._calibration import blend_weight
 from sklearn_causal.trajectories._curves import evidence, fit_curves, posterior_mean
 from sklearn_causal.trajectories._kernel import apply_last_layers, fit_last_layers
+from sklearn_causal.trajectories._recentring import apply_shift, fit_shift
 from sklearn_causal.trajectories._ridge import ridge_path
 from sklearn_causal.trajectories._splines import basis, choose_knots, position
 
@@ -65,6 +66,15 @@ def test_last_layer_removes_smooth_error_and_leaves_noise(smooth):
     correction, novelty = apply_last_layers(layers, start[:, 300:], code[300:])
     assert np.mean(np.abs(correction - smooth * error[:, 300:])) < 0.01
     assert apply_last_layers(layers, start[:, 300:] + 20, code[300:])[1].min() > 5 * novelty.max()
+
+
+def test_the_shift_restores_an_effect_that_the_residuals_hold():
+    rng = np.random.default_rng(0)
+    code = rng.choice([-0.5, 0.5], (2000, 1))
+    lost = (code * np.linspace(0, 1, 6) ** 2)[None, ..., None]
+    weight = 1.0 * (rng.random(lost.shape) < 0.7)
+    shift = fit_shift(code, lost + 0.2 * rng.normal(size=lost.shape), weight)
+    assert_allclose(apply_shift(shift, code), lost, atol=0.02)
 
 
 def test_blend_weight_finds_the_true_share():
