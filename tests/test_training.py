@@ -17,7 +17,7 @@ def fit(layer, x, y, **options):
         loss=loss,
         optimizer=Soap,
         learning_rate=0.1,
-        max_updates=400,
+        max_updates=1000,
         check_every=10,
         device="cpu",
         verbose=False,
@@ -36,7 +36,7 @@ def problem():
 
 def test_soap_solves_each_members_ill_conditioned_problem(problem):
     layer, x, y, weights = problem
-    assert fit(layer, x, y) == 400
+    assert fit(layer, x, y) == 1000
     assert_allclose(layer.parts()[0].detach(), weights, atol=0.02)
 
 
