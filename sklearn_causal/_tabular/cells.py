@@ -15,12 +15,13 @@ Codes = NDArray[np.intp]  # places in a list of distinct values; -1 for a blank 
 
 MAX_LEVELS = 200  # of a category that gets a column for each
 
+_FLOATS = (float, np.floating)
 _TRUTH = {"false": 0.0, "true": 1.0}
 
 
 def as_text(value: Any) -> str:
     """Spell a cell without its padding. A gap turns integers into floats, so 7.0 is '7'."""
-    if isinstance(value, float | np.floating):
+    if isinstance(value, _FLOATS):
         return "" if np.isnan(value) else str(int(value) if value.is_integer() else value)
     text = value.decode() if isinstance(value, bytes) else str(value)
     return unicodedata.normalize("NFC", text).strip()

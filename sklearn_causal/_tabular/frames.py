@@ -49,9 +49,10 @@ def as_frame(table: Any, name: str = "X", dtype: Any = None) -> pd.DataFrame:
         raise ValueError(f"{name} has nested column names. Flatten them, as in 'bp@-3'.")
     if not table.size:
         raise ValueError(f"{name} is empty: its shape is {table.shape}.")
-    names = [c if isinstance(c, str) and c else f"{name.lower()}{j}" for j, c in enumerate(table)]
-    if (repeated := pd.Index(names).duplicated()).any():
-        raise ValueError(f"{name} has the column {names[repeated.argmax()]!r} twice.")
+    labels = enumerate(table.columns.tolist())
+    names = pd.Index([c if isinstance(c, str) and c else f"{name.lower()}{j}" for j, c in labels])
+    if not names.is_unique:
+        raise ValueError(f"{name} has the column {names[names.duplicated()][0]!r} twice.")
     return table.set_axis(names, axis=1)
 
 

@@ -26,9 +26,9 @@ def log_bins(X: Any, n_bins: int = 16) -> Any:
     if (counts < 0).any():
         raise ValueError(f"Negative values in data are not counts, got {counts.min():g}.")
     # The binary exponent is exact at the edges of the bins, where a logarithm may round.
-    _, exponent = np.frexp(np.ceil(counts, dtype=np.float64))
-    dtype = np.float32 if counts.dtype == np.float32 else np.float64
-    return np.minimum(exponent, n_bins - 1).astype(dtype)
+    bins = np.ceil(counts, dtype=np.float32 if counts.dtype == np.float32 else np.float64)
+    _, exponent = np.frexp(bins, out=(bins, None))
+    return np.minimum(exponent, n_bins - 1, out=bins)
 
 
 @public("sklearn_causal.preprocessing")

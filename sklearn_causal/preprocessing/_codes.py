@@ -116,9 +116,8 @@ def count_codes(
         )
 
     kept, index = np.ones(len(ids), dtype=bool), None
-    when: Floats
     if time is None:
-        when, undated = np.arange(len(row), dtype=np.float64), np.zeros(len(row), dtype=bool)
+        moment, undated = np.arange(len(row)), np.zeros(len(row), dtype=bool)
         counted = (row >= 0) & ~table.repeated()
         if n_repeats := (row >= 0).sum() - counted.sum():
             table.notes.append(
@@ -136,7 +135,7 @@ def count_codes(
             end = end // DAY * DAY
         gap = clock.since(when, decode(end, row, np.nan))
         counted = (gap < 0) & (gap >= -round(clock.span(lookback, "lookback"), 9))
-        undated = np.isnan(when) & decode(kept, row, False)
+        moment, undated = pd.factorize(when)[0], np.isnan(when) & decode(kept, row, False)
 
     names = list(code) if isinstance(code, list | tuple | pd.Index) else [code]
     known = None if vocabulary is None else _read_vocabulary(vocabulary)
@@ -148,7 +147,7 @@ def count_codes(
             f"{table.example(undated.argmax())}."
         )
     which, event = np.nonzero(counted & (place >= 0))
-    X = _tally(row[event], place[which, event], when[event], (len(ids), len(labels)))[kept]
+    X = _tally(row[event], place[which, event], moment[event], (len(ids), len(labels)))[kept]
 
     n_subjects = np.bincount(X.indices, minlength=len(labels))
     if known is None:
@@ -288,11 +287,13 @@ def _read_codes(
     return decode(np.array([places[t] for t in text], dtype=np.intp), codes, -1), known + new
 
 
-def _tally(row: Codes, column: Codes, when: Floats, shape: tuple[int, int]) -> sparse.csr_array:
-    """Count the distinct times in each cell."""
-    cell, cells = pd.factorize(row * shape[1] + column)
-    time, times = pd.factorize(when)
-    counts = np.bincount(pd.unique(cell * len(times) + time) // max(len(times), 1))
+def _tally(row: Codes, column: Codes, moment: Codes, shape: tuple[int, int]) -> sparse.csr_array:
+    """Count the distinct moments in each cell."""
+    # By sorting: a hash table of mostly distinct keys outgrows the processor's cache.
+    cells, cell = np.unique(row * shape[1] + column, return_inverse=True)
+    n_moments = moment.max(initial=0) + 1
+    keys = np.sort(cell * n_moments + moment)
+    counts = np.bincount(keys[np.diff(keys, prepend=-1) > 0] // n_moments)
     rows, columns = np.divmod(cells, max(shape[1], 1))
     coordinates = rows.astype(np.int32), columns.astype(np.int32)
     return sparse.csr_array((counts.astype(np.float64), coordinates), shape=shape)

@@ -32,9 +32,10 @@ def _rounded(time: Floats, resolution: float) -> Floats:
 
 def _ranks(subject: Codes, time_code: Codes, n_times: int) -> Codes:
     """Number each subject's distinct times from 0, in the order of the codes."""
-    visit, keys = pd.factorize(subject * n_times + time_code, sort=True)
+    keys, visit = np.unique(subject * n_times + time_code, return_inverse=True)
     owner = keys // max(n_times, 1)
-    return (np.arange(len(keys)) - np.searchsorted(owner, owner))[visit]
+    counts = np.bincount(owner)
+    return (np.arange(len(keys)) - (counts.cumsum() - counts)[owner])[visit]
 
 
 def plan_grid(

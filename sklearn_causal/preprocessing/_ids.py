@@ -29,6 +29,8 @@ def read_ids(column: pd.Series) -> tuple[Codes, pd.Index]:
 
 def match_ids(ids: pd.Index, subjects: pd.Index, what: str) -> Codes:
     """Find each id among the subjects, as text or as a number; -1 if it is not there."""
+    if ids.identical(subjects):
+        return np.arange(len(ids))
     wanted = {as_text(subject): j for j, subject in enumerate(subjects.tolist())}
     text = [as_text(one) for one in ids.tolist()]
     places = np.array([wanted.get(spelling, -1) for spelling in text], dtype=np.intp)

@@ -87,8 +87,18 @@ class Records(Table):
 
     def repeated(self) -> NDArray[np.bool_]:
         """Mark the rows that repeat an earlier row in every column."""
-        cells = [distinct_text(Table.__getitem__(self, name))[0] for name in self.names]
-        return pd.DataFrame(np.transpose(cells)).duplicated().to_numpy()[self._has_id]
+        rows, group = np.flatnonzero(self._has_id), self.subject
+        for name in (name for name in self.names if name != self.ids.name):
+            column = Table.__getitem__(self, name).take(rows)
+            # Only text has several spellings of one value, and spelling a number is slow.
+            read = pd.factorize if column.dtype.kind in "biufmM" else distinct_text
+            codes, values = read(column)
+            group = pd.factorize(group * (len(values) + 1) + codes + 1)[0]
+            tied = np.bincount(group)[group] > 1  # the other rows need no further look
+            rows, group = rows[tied], group[tied]
+        repeats = np.zeros(len(self._has_id), dtype=bool)
+        repeats[rows] = pd.Index(group).duplicated()
+        return repeats[self._has_id]
 
     def row_of_each(self, values: pd.Series, advice: str, shown: pd.Series) -> Codes:
         """Find a row with each subject's one value, or -1. `shown` is the column as typed."""

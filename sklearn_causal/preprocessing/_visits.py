@@ -174,7 +174,8 @@ def pivot_visits(
     before = (entries.time <= 0) & (entries.time >= -round(clock.span(lookback, "lookback"), 9))
     after = (entries.time > 0) & (entries.time <= round(clock.span(horizon, "horizon"), 9))
     after &= entries.variable < len(outcomes)
-    if like is None and len(unseen := np.setdiff1d(range(len(outcomes)), entries.variable[after])):
+    n_after = np.bincount(entries.variable[after], minlength=len(outcomes))
+    if like is None and len(unseen := np.flatnonzero(n_after == 0)):
         raise ValueError(
             f"No subject has {names[unseen[0]]!r} measured after time zero and within the "
             "horizon. Check start and horizon; for new subjects, pass like=X."
