@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import expit, log_expit, logsumexp
+from scipy.special import log_expit, logsumexp
 from sklearn.base import ClassifierMixin
 
 from .._validation import check_new_rows
@@ -85,7 +85,14 @@ class LinearPredictionsMixin(ClassifierMixin):
         """
         z = self.decision_function(X)
         if z.ndim == 1:
-            return expit(np.column_stack([-z, z]))
+            # In place, and each column on its own: 1 - p would round a small probability to 0.
+            against = np.empty((len(z), 2))
+            against[:, 0] = z
+            np.negative(z, out=against[:, 1])
+            with np.errstate(over="ignore", under="ignore"):
+                np.exp(against, out=against)
+                against += 1
+                return np.reciprocal(against, out=against)
         logs = log_expit(z)
         return np.exp(logs - logsumexp(logs, axis=1, keepdims=True))
 

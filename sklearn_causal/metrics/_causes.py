@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import rankdata
 
 from .._validation import check_number
 from ._cells import matched_cells
@@ -46,6 +45,8 @@ def causality_score(is_cause: ArrayLike, importance: ArrayLike, *, k: int | None
     if k is None:
         k = max(int(np.ceil(label.sum())), 1)
     check_number("k", k, 1, len(label), integer=True)
-    first, last = (rankdata(-np.abs(size), method=method) for method in ("min", "max"))
-    share = np.clip((k - first + 1) / (last - first + 1), 0, 1) * (size != 0)
+    size = np.abs(size)
+    least = np.partition(size, len(size) - k)[len(size) - k]
+    above, tied = size > least, size == least
+    share = (above + tied * ((k - above.sum()) / tied.sum())) * (size != 0)
     return float(np.average(label, weights=share)) if share.any() else 0.0

@@ -35,7 +35,7 @@ def matched_cells(**arrays: ArrayLike) -> list[NDArray[np.float64]]:
         if names and expected and names != expected and set(names) == set(expected):
             raise ValueError(f"{name} has the columns of {first} in another order.")
         check_row_order(given, values, first, name)
-        if np.isnan(array[measured]).any():
+        if (np.isnan(array) & measured).any():
             raise ValueError(f"{name} is NaN where {first} was measured.")
         matched.append(array.reshape(len(array), -1))
     matched[0] = truth.reshape(len(truth), -1)

@@ -10,21 +10,24 @@ from .._validation import check_sample_weight
 from ._cells import matched_cells
 
 
-def _cell_weights(
+def _used_cells(
     truth: NDArray[np.float64], sample_weight: ArrayLike | None
-) -> NDArray[np.float64]:
-    """Give each measured cell its subject's weight, and the others zero."""
-    weight = check_sample_weight(sample_weight, len(truth))[:, None] * ~np.isnan(truth)
-    if not weight.any():
+) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
+    """Return which cells are measured and have weight, and each subject's weight."""
+    weight, used = check_sample_weight(sample_weight, len(truth)), ~np.isnan(truth)
+    used[weight == 0] = False
+    if not used.any():
         raise ValueError("sample_weight is zero for every subject with a measured value.")
-    return weight
+    return used, weight
 
 
 def _rmse(sample_weight: ArrayLike | None, **arrays: ArrayLike) -> float:
     truth, predicted = matched_cells(**arrays)
-    weight = _cell_weights(truth, sample_weight)
-    used = weight > 0
-    return float(np.sqrt(np.average((truth[used] - predicted[used]) ** 2, weights=weight[used])))
+    used, weight = _used_cells(truth, sample_weight)
+    cells = used.astype(np.float64)
+    total = np.sum(weight @ cells)
+    np.subtract(truth, predicted, out=cells, where=used)
+    return float(np.sqrt(np.sum(weight @ np.square(cells, out=cells)) / total))
 
 
 def masked_rmse(
@@ -89,13 +92,16 @@ def masked_r2_score(
     0.75
     """
     truth, predicted = matched_cells(y_true=y_true, y_pred=y_pred)
-    weight = _cell_weights(truth, sample_weight)
+    used, weight = _used_cells(truth, sample_weight)
     variable = np.array([name for name, _ in outcome_cells(text_labels(y_true), truth.shape[1])])
-    parts = [(weight > 0) & (variable == name) for name in np.unique(variable)]
-    parts = [used for used in parts if used.sum() > 1] or [next(filter(np.any, parts))]
-    return float(
-        np.mean([r2_score(truth[u], predicted[u], sample_weight=weight[u]) for u in parts])
-    )
+    parts = [used & (variable == name) for name in np.unique(variable)]
+    parts = [part for part in parts if np.count_nonzero(part) > 1] or [next(filter(np.any, parts))]
+
+    def r2(part: NDArray[np.bool_]) -> float:
+        weights = None if sample_weight is None else weight.repeat(part.sum(axis=1))
+        return r2_score(truth[part], predicted[part], sample_weight=weights)
+
+    return float(np.mean([r2(part) for part in parts]))
 
 
 def pehe(
