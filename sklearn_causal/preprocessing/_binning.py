@@ -27,7 +27,7 @@ def log_bins(X: Any, n_bins: int = 16) -> Any:
         raise ValueError(f"Negative values in data are not counts, got {counts.min():g}.")
     # The binary exponent is exact at the edges of the bins, where a logarithm may round.
     bins = np.ceil(counts, dtype=np.float32 if counts.dtype == np.float32 else np.float64)
-    _, exponent = np.frexp(bins, out=(bins, None))
+    _, exponent = np.frexp(bins, out=(bins, np.empty_like(bins, np.intc)))
     return np.minimum(exponent, n_bins - 1, out=bins)
 
 
