@@ -1,6 +1,6 @@
 """Time and peak memory of the lasso: each container, ten times the rows, and a first call.
 
-    python benchmarks/lasso_scale.py [containers] [predictions] [tenfold] [first-call]
+    python benchmarks/lasso_scale.py [containers] [tenfold] [first-call]
 
 Peak memory is what NumPy and Python allocate during the call, as a multiple of the size of X.
 """
@@ -17,7 +17,6 @@ import polars as pl
 from lasso_speed import measurements
 from lasso_timing import seconds
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 from sklearn_causal import CausalLassoClassifier
@@ -78,23 +77,6 @@ def containers():
         print(f"fit, {name:18}{1e3 * time:6.0f} ms{peak / size(data):6.1f} x")
 
 
-def predictions():
-    S, labels = codes(50_000)
-    for name, X, y in (
-        ("codes", S, labels),
-        ("dense", *measurements(np.random.default_rng(0), 50_000, 40)),
-    ):
-        model, peer = plain(X).fit(X, y), LogisticRegression().fit(X[:500], y[:500])
-        many = (sparse.vstack if sparse.issparse(X) else np.vstack)([X] * 20)
-        for rows in X[:1], many:
-            methods = model.predict_proba, peer.predict_proba, model.predict_uncertainty
-            ours, theirs, std = (1e3 * seconds(method, rows, repeats=2) for method in methods)
-            print(
-                f"{name}, {rows.shape[0]:,} rows: predict_proba {ours:.2f} ms (scikit-learn "
-                f"{theirs:.2f}), predict_uncertainty {std:.1f} ms"
-            )
-
-
 def tenfold():
     X, y = codes(465_000)
     for name, model in ("given weights", plain(X)), ("default", CausalLassoClassifier()):
@@ -118,9 +100,7 @@ def first_call():
 
 
 if __name__ == "__main__":
-    parts = {
-        f.__name__.replace("_", "-"): f for f in (containers, predictions, tenfold, first_call)
-    }
+    parts = {f.__name__.replace("_", "-"): f for f in (containers, tenfold, first_call)}
     with threadpool_limits(1):
         for part in sys.argv[1:] or parts:
             parts[part]()

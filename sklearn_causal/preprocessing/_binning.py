@@ -48,7 +48,7 @@ class LogBinner(OneToOneFeatureMixin, TransformerMixin, CausalEstimator):
     ----------
     n_features_in_ : int
         The number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X was a table with string column names.
 
     Examples

@@ -108,7 +108,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         The gradient updates made.
     n_features_in_ : int
         The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The names of those columns, if X had any.
 
     References
