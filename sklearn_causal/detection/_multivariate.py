@@ -1,7 +1,5 @@
 """The multivariate detector: screen the columns, read them in windows, and average the views."""
 
-from typing import NamedTuple
-
 import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
@@ -9,7 +7,7 @@ from scipy.special import expit
 
 from .._validation import AFTER, BEFORE
 from ._columns import Table
-from ._counts import MAX_ROWS, thin_rows
+from ._counts import thin_rows
 from ._features import window_features
 from ._layers import NUMPY, load_weights
 from ._network import forward
@@ -18,20 +16,14 @@ from ._screen import blindness, dependence_evidence, dependence_probability, lab
 from ._windows import WINDOW, affinities, covering_windows
 
 _VIEWS = 12
+# The priors seldom have more rows than this. Each view of a larger table draws its own.
+_ROWS_A_VIEW = 25_000
 # Less likely than this to depend on the label, a column needs no window of its own.
 _NEGLIGIBLE = 0.05
 
 
-class View(NamedTuple):
-    """Some columns of the pool, about so many rows, and a seed for what is random in reading."""
-
-    window: NDArray[np.intp]
-    n_rows: int
-    seed: int
-
-
-def plan_views(pool: Pool, targets: NDArray[np.intp]) -> list[View]:
-    """Choose views of the data, so that no one column or chance independence decides a score."""
+def plan_views(pool: Pool, targets: NDArray[np.intp]) -> list[NDArray[np.intp]]:
+    """Choose many windows, so that no one column or chance independence decides a score."""
     rng = np.random.default_rng(0)
     p = len(pool.codes)
     windows: list[NDArray[np.intp]] = []
@@ -48,15 +40,17 @@ def plan_views(pool: Pool, targets: NDArray[np.intp]) -> list[View]:
                 np.delete(np.arange(p), out)
                 for out in np.array_split(1 + rng.permutation(p - 1), 4)
             ]
-    return [View(window, MAX_ROWS, seed) for seed, window in enumerate(windows) if len(window) > 1]
+    return [window for window in windows if len(window) > 1]
 
 
-def _read(pool: Pool, timing: NDArray[np.int8], view: View) -> NDArray[np.float64]:
+def _read(
+    pool: Pool, timing: NDArray[np.int8], window: NDArray[np.intp], seed: int
+) -> NDArray[np.float64]:
     """Return the network's probability that each column of a view is an ancestor of the label."""
-    rng = np.random.default_rng(view.seed)
-    copies = thin_rows(pool.codes[0], pool.weight, view.n_rows, rng)
-    pairs, columns = window_features(pool, view.window, copies, rng)
-    known = timing[view.window, None] == [BEFORE, AFTER]
+    rng = np.random.default_rng(seed)
+    copies = thin_rows(pool.codes[0], pool.weight, _ROWS_A_VIEW, rng)
+    pairs, columns = window_features(pool, window, copies, rng)
+    known = timing[window, None] == [BEFORE, AFTER]
     answers, _ = forward(
         NUMPY, load_weights("multivariate"), pairs[None], columns[None], known[None]
     )
@@ -78,14 +72,14 @@ def _score_rare_class(
         pool_timing[pool.place[pooled]] = timing[pooled]
         views = plan_views(pool, np.unique(pool.place[pooled & (dependence > _NEGLIGIBLE)]))
         answers = Parallel(n_jobs, prefer="threads")(
-            delayed(_read)(pool, pool_timing, view) for view in views
+            delayed(_read)(pool, pool_timing, window, k) for k, window in enumerate(views)
         )
-        table_of_answers = np.full((len(pool.codes), len(views)), np.nan)
-        for k, (view, answer) in enumerate(zip(views, answers, strict=True)):
-            table_of_answers[view.window, k] = answer
-        read = pooled & np.isfinite(table_of_answers).any(axis=1)[pool.place]
-        mean[read] = np.nanmean(table_of_answers[pool.place[read]], axis=1)
-        std[read] = np.nanstd(table_of_answers[pool.place[read]], axis=1)
+        by_view = np.full((len(pool.codes), len(views)), np.nan)
+        for k, (window, answer) in enumerate(zip(views, answers, strict=True)):
+            by_view[window, k] = answer
+        read = pooled & np.isfinite(by_view).any(axis=1)[pool.place]
+        mean[read] = np.nanmean(by_view[pool.place[read]], axis=1)
+        std[read] = np.nanstd(by_view[pool.place[read]], axis=1)
     # Finding no dependence says little where there were too few rows to find it.
     return dependence * mean, dependence * std + (1 - dependence) * blindness(tables) / 2
 

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 # At strength 1, a sure non-cause needs this correlation with the label to enter the model.
-NON_CAUSE_CORRELATION = 0.4
-# At strength 1 and above, a sure cause pays this share of the plain penalty.
-CAUSE_SHARE = 0.25
+NON_CAUSE_CORRELATION = 0.55
+# At strength 1 and above, a sure cause pays this share of the plain penalty: next to nothing, so
+# that remote causes stay in, yet enough to keep a separating one finite.
+CAUSE_SHARE = 0.005
 
 
 def _noise_multiple(n_features: int) -> float:
@@ -37,6 +38,7 @@ def weights_from_scores(scores: Floats, n_samples: float, strength: float | str)
     if isinstance(strength, str):  # "paper"
         return 1 - scores
     belief, doubt = np.maximum(2 * scores - 1, 0), np.maximum(1 - 2 * scores, 0)
-    relief = min(strength, 1) * (1 - CAUSE_SHARE) * belief
+    # Scores from about 0.3 to 0.6 say too little to act on, and both curves are flat there.
+    relief = min(strength, 1) * (1 - CAUSE_SHARE) * (1 - np.exp(-((belief / 0.3) ** 4)))
     full_charge = NON_CAUSE_CORRELATION * np.sqrt(n_samples) / _noise_multiple(len(scores))
-    return 1 - relief + strength * full_charge * doubt**4
+    return 1 - relief + strength * full_charge * doubt**8

@@ -18,7 +18,7 @@ from ._optimise import TORCH, optimise
 _SHARD_SIZE = 1000
 # For each prior: its number of shards, and its weight in the loss.
 _RECIPE = {"graphs": (12, 0.38), "cohorts": (50, 0.52), "codes": (4, 0.1)}
-_STEPS, _PAIRS_A_BATCH = 10_000, 8000
+_STEPS, _PAIRS_A_BATCH = 8000, 8000
 
 _logger = logging.getLogger(__name__)
 
