@@ -14,12 +14,10 @@ MODELS = {
     "ridge": make_pipeline(StandardScaler(), RidgeCV(np.logspace(-6, 4, 21))),
     "boosted trees": HistGradientBoostingRegressor(random_state=0),
     "extra trees": ExtraTreesRegressor(100, min_samples_leaf=2, random_state=0),
+    # Set by hand for data without noise, on which the marginal likelihood's optimiser stalls.
     "Gaussian process": make_pipeline(
         StandardScaler(),
-        GaussianProcessRegressor(
-            1.0 * kernels.Matern(5.0, nu=2.5) + kernels.WhiteKernel(0.01, (1e-8, 1)),
-            normalize_y=True,
-        ),
+        GaussianProcessRegressor(kernels.Matern(30.0, nu=2.5), optimizer=None, normalize_y=True),
     ),
 }
 

@@ -1,26 +1,22 @@
 """The compiled loops of the multivariate detector. They allocate nothing, so they compile fast."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, void
+from numba import void
 from numba.extending import intrinsic
 from numpy import uint64
 from numpy.typing import NDArray
+
+from .._numba import compiler
 
 Array = NDArray[Any]
 
 LANES = 32
 
 
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    options: dict[str, Any] = {"fastmath": {"reassoc"}, "error_model": "numpy", "nogil": True}
-    try:
-        return njit(cache=True, **options)(function)
-    except RuntimeError:  # no folder for the cache can be written to
-        return njit(**options)(function)
+_compiled = compiler("reassoc")
 
 
 @intrinsic

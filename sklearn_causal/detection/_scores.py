@@ -15,6 +15,7 @@ from .._validation import (
     column_names,
     one_against_rest,
     resolve_timing,
+    table_columns,
 )
 from ._columns import Table
 from ._multivariate import multivariate_scores
@@ -78,16 +79,16 @@ def causal_scores(
     """
     if y is None:
         raise ValueError("causal_scores needs the label whose causes are sought, but y is None.")
-    record = BaseEstimator()  # only there to receive the column names
+    found = table_columns(X)
     X, y = validate_data(
-        record,
+        BaseEstimator(),
         X,
         y,
         accept_sparse=("csr", "csc"),
         dtype=(np.float64, np.float32),
         ensure_all_finite="allow-nan",
     )
-    names = column_names(X.shape[1], getattr(record, "feature_names_in_", None), feature_names)
+    names = column_names(X.shape[1], found, feature_names)
     when = resolve_timing(timing, names)
     weight = check_sample_weight(sample_weight, X.shape[0])
     _, labels = one_against_rest(np.asarray(y), weight)

@@ -4,24 +4,19 @@ Columns arrive standardised: sparse ones as the CSC arrays ``(data, rows, starts
 the rows of an array. Indices are unsigned, which spares every access numba's test for a negative.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 from numpy.typing import NDArray
+
+from .._numba import compiler
 
 Array = NDArray[Any]
 Csc = tuple[Array, Array, Array]
 
 
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    # Not all of fastmath, which would assume that no value is infinite.
-    options: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
-    try:
-        return njit(cache=True, nogil=True, **options)(function)
-    except RuntimeError:  # numba can write neither beside the package nor in the user's home
-        return njit(nogil=True, **options)(function)
+_compiled = compiler("reassoc", "contract", "nsz")
 
 
 @_compiled

@@ -116,6 +116,13 @@ def test_a_later_column_scores_zero(method):
     assert_array_equal(named, scores)
 
 
+def test_timing_reads_a_numeric_column_label_as_a_label():
+    X, y = mixed_table(30, 2)
+    frame = pd.DataFrame(X, columns=[1, 0])
+    scores = causal_scores(frame, y, method=lambda X, y: [0.2, 0.9], timing={0: "after"})
+    assert_array_equal(scores, [0.2, 0])
+
+
 def test_select_k_best_keeps_the_causes():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3000, 7))
