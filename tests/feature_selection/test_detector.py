@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,13 @@ def knows_the_graph(X, y):
     return np.array([0.9, 0.1, 0.6, 0.5])
 
 
-def keeps_odd_columns(X, y):
-    return np.arange(1, X.shape[1] + 1) % 2
+@dataclass(frozen=True)  # unlike a function's, its repr is the same in every test process
+class KeepsOddColumns:
+    def __call__(self, X, y):
+        return np.arange(1, X.shape[1] + 1) % 2
+
+
+keeps_odd_columns = KeepsOddColumns()
 
 
 @pytest.fixture
