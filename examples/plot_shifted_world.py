@@ -31,16 +31,38 @@ search = GridSearchCV(pipeline, grid, scoring="roc_auc", cv=3).fit(
 print(search.best_params_, search.cv_results_["mean_test_score"].round(3))
 
 # %%
-# The same graph and the same causes, with the effects' mechanisms shifted further and further.
+# Two changes, each in steps, with the same causes throughout. In the first, the illness prompts
+# the same codes at other rates, as in another hospital. In the second, the codes stop following
+# it, as when we predict before it has been noticed.
 import matplotlib.pyplot as plt
+import numpy as np
 from sklearn.metrics import roc_auc_score
 
-shifts = [0, 0.25, 0.5, 0.75, 1]
-worlds = [make_health_records(**settings, shift=shift) for shift in shifts]
-figure, ax = plt.subplots(figsize=(6, 3.5), layout="constrained")
+steps, effects = [0, 0.25, 0.5, 0.75, 1], records.role == "effect"
+
+
+def other_hospital(shift):
+    return make_health_records(**settings, shift=shift).X[test]
+
+
+def not_yet_noticed(share):
+    X = records.X[test].toarray()
+    rows = slice(int(share * len(X)))
+    X[rows, effects] = np.random.default_rng(0).permutation(X[rows, effects])
+    return X
+
+
+figure, axes = plt.subplots(1, 2, figsize=(8, 3.5), sharey=True, layout="constrained")
 for name, strength, style in ("Plain lasso", 0, "s--"), ("Causal lasso", 1, "o-"):
     model = CausalLassoClassifier(causal_strength=strength).fit(records.X[train], records.y[train])
-    aucs = [roc_auc_score(w.y[test], model.decision_function(w.X[test])) for w in worlds]
-    ax.plot(shifts, aucs, style, label=name)
-ax.set(xlabel="Shift in the effects' mechanisms", ylabel="AUC on new patients")
-_ = ax.legend()
+    for ax, world in zip(axes, (other_hospital, not_yet_noticed), strict=True):
+        aucs = [roc_auc_score(records.y[test], model.decision_function(world(s))) for s in steps]
+        ax.plot(steps, aucs, style, label=name)
+        print(name, world.__name__, np.round(aucs, 3))
+axes[0].set(title="Another hospital", xlabel="Shift in the effects' rates", ylabel="AUC")
+axes[1].set(title="Not yet noticed", xlabel="Share of patients whose effects say nothing")
+_ = axes[0].legend()
+
+# %%
+# The causal lasso hardly moves, but its steadiness has a price: as long as the effects say
+# something, the plain lasso stays ahead. It pays when the model will be used where they do not.

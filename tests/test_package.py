@@ -1,6 +1,7 @@
 """The package as a whole: what importing costs, which way imports point, and its examples."""
 
 import ast
+import configparser
 import doctest
 import importlib
 import inspect
@@ -43,6 +44,15 @@ def test_heavy_libraries_load_only_when_needed():
         "assert not {'torch', 'matplotlib'} & set(sys.modules)\n"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_every_data_file_is_packaged():
+    settings = configparser.ConfigParser()
+    settings.read(REPOSITORY / "setup.cfg")
+    patterns = settings["options.package_data"]["sklearn_causal"].split()
+    packaged = {path for pattern in patterns for path in SOURCE.glob(pattern)}
+    files = {path for path in SOURCE.rglob("[!.]*.*") if "__pycache__" not in path.parts}
+    assert packaged == {path for path in files if path.suffix != ".py"}
 
 
 def test_imports_point_down():
