@@ -179,7 +179,7 @@ def detector():
         yield Case(
             function.__name__, sized(X, f"float32, {method}"), scores, "mutual_info_classif", theirs
         )
-    ours.fit(X, y)
+    ours.set_params(threshold=np.median(sc.causal_scores(X, y))).fit(X, y)  # keeps half
     peer = SelectKBest(k=ours.get_support().sum()).fit(X, y)
     classifier = LogisticRegression().fit(X, y)
     for n in 1, MILLION:

@@ -33,6 +33,15 @@ def test_intervals_nest_and_cover(make_trial, model):
         narrower = lower, upper
 
 
+def test_a_band_from_the_draws_covers_whole_curves(make_trial, model):
+    X, y, _ = make_trial(1000, seed=1)
+    X, y = X.loc[y.dropna().index], y.dropna().to_numpy()
+    mean, std = model.predict(X), model.predict_uncertainty(X)
+    widest = np.abs((model.sample_y(X, 200) - mean[..., None]) / std[..., None]).max(axis=1)
+    inside = np.abs((y - mean) / std).max(axis=1) < np.quantile(widest, 0.9, axis=1)
+    assert inside.mean() == pytest.approx(0.9, abs=0.06)
+
+
 def test_ten_patients_do_not_under_cover(make_trial, quick):
     X, y, _ = make_trial(500, seed=99)
     shares = []
