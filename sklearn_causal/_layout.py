@@ -77,6 +77,11 @@ class Layout:
     outcome_visit: NDArray[np.float64]
     outcome_time: NDArray[np.intp]
 
+    @property
+    def outcome_rank(self) -> NDArray[np.intp]:
+        """The place of each of ``outcomes`` when they are sorted by name, as models hold them."""
+        return np.argsort(np.argsort(self.outcomes))
+
 
 def _cells(names: Iterable[str], table: str) -> dict[tuple[str, float | None], int]:
     cells: dict[tuple[str, float | None], int] = {}

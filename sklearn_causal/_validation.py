@@ -39,6 +39,13 @@ def check_number(
     raise ValueError(f"{name} must be {kind} in {bounds}, got {value!r}.")
 
 
+def check_benefit(greater_is_better: Any, min_effect: Any) -> None:
+    """Refuse a benefit whose direction is not stated, or whose least size is negative."""
+    if not isinstance(greater_is_better, bool | np.bool_):
+        raise ValueError(f"greater_is_better must be True or False, got {greater_is_better!r}.")
+    check_number("min_effect", min_effect, 0)
+
+
 def check_sample_weight(sample_weight: ArrayLike | None, n_samples: int) -> NDArray[np.float64]:
     """Return one finite, non-negative weight a row, in a new array; ones for None."""
     if sample_weight is None:

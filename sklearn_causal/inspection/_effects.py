@@ -10,7 +10,7 @@ from sklearn.utils import Bunch
 
 from .._tabular.arms import is_arm
 from .._tabular.frames import check_one_or_each, check_times_order
-from .._validation import check_number
+from .._validation import check_benefit, check_number
 from ._frames import Floats
 from ._wrapped import Subjects, transform, unwrap_fitted
 
@@ -230,9 +230,7 @@ def recommend_treatment(
     >>> advice["decision"].tolist()
     ['do not treat', 'do not treat']
     """
-    if not isinstance(greater_is_better, bool | np.bool_):
-        raise ValueError(f"greater_is_better must be True or False, got {greater_is_better!r}.")
-    check_number("min_effect", min_effect, 0)
+    check_benefit(greater_is_better, min_effect)
     check_number("confidence_level", confidence_level, 0.5, 1, strict=True)
     subjects = Subjects(estimator, X, treatment_column)
     index, outcome = subjects.frame.index, subjects.outcome(outcome)

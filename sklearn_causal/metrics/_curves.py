@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._validation import check_number
+from .._validation import check_benefit
 from ._cells import matched_cells
 
 Array = NDArray[np.float64]
@@ -119,9 +119,7 @@ def false_discovery_curve(
     >>> share_kept, rate
     (array([0.5, 1. ]), array([0. , 0.5]))
     """
-    if not isinstance(greater_is_better, bool | np.bool_):
-        raise ValueError(f"greater_is_better must be True or False, got {greater_is_better!r}.")
-    check_number("min_effect", min_effect, 0)
+    check_benefit(greater_is_better, min_effect)
     truth, predicted = matched_cells(effect_true=effect_true, effect_pred=effect_pred)
     if truth.shape[1] > 1:
         raise ValueError(

@@ -159,6 +159,7 @@ def forecasts(
         summary, score = features.summary, balancing_score(model["assignment"], features.summary)
         start = network.encode(as_record(features, score, network.like))[0]
         inputs = np.hstack([summary, features.unknown - model["usual_gaps"][0], score])
+        of_gaps, last_values = gap_variance(model, features.unknown), _last_values(model, features)
         results = []
         for given in options:
             code, odds = encode(treatments, given[rows]), np.ones(len(summary))
@@ -172,13 +173,13 @@ def forecasts(
                 variance=variance,
                 novelty=novelty,
                 linear=np.stack([apply_linear(m, inputs, code) for m in model["linear"]], -1),
-                gap_variance=gap_variance(model, features.unknown),
+                gap_variance=of_gaps,
                 odds=odds,
             )
             guess = guessed(model["support"], subjects, treatments, given[rows])
             outcomes = [
                 _in_user_units(model, at_knots, guess[..., k], times[rows], k, last_value)
-                for k, last_value in enumerate(_last_values(model, features))
+                for k, last_value in enumerate(last_values)
             ]
             results.append(Forecast(outcomes, odds, code))
         yield rows, results

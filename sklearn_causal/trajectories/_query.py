@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from .._layout import Layout
 from .._tabular.arms import MIN_ODDS, check_different, fill_contrast
 from ..exceptions import OverlapWarning
 from ._forecast import Forecast, Model, forecasts
@@ -138,7 +139,7 @@ class Query:
         if self.like_y:
             values = values[:, self.schema["y_visit"], self.schema["y_outcome"]]
             return values[:, 0] if self.schema["y_is_vector"] else values
-        order = np.argsort(np.argsort(self.schema["layout"]["outcomes"]))
+        order = Layout(**self.schema["layout"]).outcome_rank
         return values[:, :, order if len(order) > 1 else 0]
 
     def empty(self, *extra: int) -> Floats:

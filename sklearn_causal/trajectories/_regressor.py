@@ -254,7 +254,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         self.outcome_times_ = schema["outcome_times"][schema["y_visit"]]
         self.time_range_ = self._model_["outcomes"]["knots"][[0, -1]]
         weights = np.array([calibration["weight"] for calibration in self._model_["calibration"]])
-        self.network_weight_ = weights[np.argsort(np.argsort(layout.outcomes))]
+        self.network_weight_ = weights[layout.outcome_rank]
         return self
 
     def _query(self, X: Any, times: ArrayLike | None, *treatments: Any) -> Query:

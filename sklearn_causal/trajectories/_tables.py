@@ -105,7 +105,7 @@ def fit_schema(
         history_times=_median_times(before, layout.history_time, layout.visits),
         outcome_times=_median_times(after, time_columns, visits),
         y_visit=place,
-        y_outcome=np.argsort(np.argsort(layout.outcomes))[layout.outcome_variable],
+        y_outcome=layout.outcome_rank[layout.outcome_variable],
         y_is_vector=np.asarray(y).ndim == 1,
     )
 
