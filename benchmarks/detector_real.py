@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import real_tasks
+from real_tasks_development import development
+from real_tasks_set_aside import set_aside
 from scipy.sparse.csgraph import shortest_path
 from scipy.stats import spearmanr
 from sklearn.ensemble import ExtraTreesClassifier
@@ -20,7 +21,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, cross_val_predict
 from threadpoolctl import threadpool_limits
 
-from sklearn_causal import causal_scores
+from sklearn_causal import CausalityDetector, causal_scores
 from sklearn_causal.detection._columns import Table
 from sklearn_causal.detection._features import window_features
 from sklearn_causal.detection._pool import build_pool
@@ -41,6 +42,7 @@ def labelled_columns(tasks):
     for task in tasks:
         scores = {name: np.asarray(method(task.X, task.y)) for name, method in METHODS.items()}
         part = pd.DataFrame(scores, task.X.columns).assign(task=task.name)
+        part["verdict"] = CausalityDetector().fit(task.X, task.y).summary()["verdict"]
         part["cause"] = part.index.isin(task.causes)
         known = task.causes + task.later
         parts.append(part.loc[[c for c in known if spearmanr(task.X[c], task.y).pvalue < 0.01]])
@@ -59,9 +61,9 @@ def report(tasks):
         if not name.startswith("minus"):
             error = (table[name] - table.cause).abs()
             line += f"  Brier {(error**2).mean():.3f}  confidently wrong {(error > 0.8).mean():.1%}"
-            line += f"  beyond 0.3 or 0.7: {(error < 0.3).sum()} right, {(error > 0.7).sum()} wrong"
         print(line)
-    worst = table[(table.multivariate - table.cause).abs() > 0.7]
+    print(pd.crosstab(table.verdict, table.cause))
+    worst = table[(table.multivariate - table.cause).abs() > 0.8]
     print(worst[["task", "cause", "multivariate"]].round(2).to_string(), end="\n\n")
 
 
@@ -72,7 +74,7 @@ def realism():
         return np.hstack([columns, pairs[:, 0], pairs[0]])[1:]
 
     rng, real = np.random.default_rng(0), []
-    for task in real_tasks.development():
+    for task in development():
         table = Table(task.X.to_numpy(), task.y ^ (task.y.mean() > 0.5), np.ones(len(task.y)))
         timing = np.zeros(table.n_columns, dtype=np.int8)
         pool = build_pool(table, dependence_evidence(label_tables(table)), timing)
@@ -110,8 +112,8 @@ def sachs(folder):
 
 if __name__ == "__main__":
     parts = {
-        "development": lambda: report(real_tasks.development()),
-        "set-aside": lambda: report(real_tasks.set_aside()),
+        "development": lambda: report(development()),
+        "set-aside": lambda: report(set_aside()),
         "realism": realism,
     }
     parser = argparse.ArgumentParser(description=__doc__)
