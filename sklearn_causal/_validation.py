@@ -64,6 +64,25 @@ def check_sample_weight(sample_weight: ArrayLike | None, n_samples: int) -> NDAr
     return weight
 
 
+def warn_if_relative(counts: NDArray[np.float64], stacklevel: int) -> None:
+    """Warn of weights that look like shares, since evidence is measured by their sum."""
+    if counts.max() < 0.5:
+        warnings.warn(
+            f"Sample weights are counts of rows, so these {len(counts):,} rows are taken for "
+            f"{counts.sum():.3g}. If the weights are only relative, scale them to a mean of 1.",
+            UserWarning,
+            stacklevel=stacklevel,
+        )
+
+
+def refuse_times(X: Any) -> None:
+    """Refuse a table with columns of dates or durations, whose unit would be a guess."""
+    columns = zip(X.columns, X.dtypes, strict=True) if hasattr(X, "columns") else ()
+    dated = [name for name, dtype in columns if getattr(dtype, "kind", "") in ("m", "M")]
+    if dated:
+        raise ValueError(f"The columns {dated[:5]} hold times. Turn them into numbers.")
+
+
 def _distinct(y: NDArray[Any]) -> NDArray[Any]:
     if y.dtype != object:
         return np.unique(y)
@@ -220,10 +239,7 @@ def check_training_data(
 ) -> TrainingData:
     """Check the input of a classifier's ``fit``, and note its columns on the estimator."""
     found = table_columns(X)
-    if found is not None:
-        dated = found[[getattr(dtype, "kind", "") in ("m", "M") for dtype in X.dtypes]]
-        if len(dated):
-            raise ValueError(f"The columns {list(dated[:5])} hold times. Turn them into numbers.")
+    refuse_times(X)
     X, labels = validate_data(estimator, X, y, **_matrix_rules(estimator))
     counts = check_sample_weight(sample_weight, X.shape[0])
     classes, indicators = one_against_rest(labels, counts)
@@ -231,13 +247,7 @@ def check_training_data(
     totals = np.array([counts @ member for member in members])
     by_class = _class_weights(class_weight, classes, totals)
     weight = counts if class_weight is None else counts * by_class[members.argmax(axis=0)]
-    if counts.max() < 0.5:
-        warnings.warn(
-            f"Sample weights are counts of rows, so these {len(counts):,} rows are taken for "
-            f"{counts.sum():.3g}. If the weights are only relative, scale them to a mean of 1.",
-            UserWarning,
-            stacklevel=4,
-        )
+    warn_if_relative(counts, stacklevel=5)
     names = column_names(X.shape[1], found, feature_names)
     when = resolve_timing(timing, names)
     return TrainingData(X, classes, indicators, counts, weight, by_class, names, when)

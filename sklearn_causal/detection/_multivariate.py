@@ -3,58 +3,62 @@
 import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from .._validation import AFTER, BEFORE
 from ._columns import Table
 from ._counts import thin_rows
 from ._features import window_features
 from ._layers import NUMPY, load_weights
-from ._network import forward
+from ._network import N_MEMBERS, forward
 from ._pool import Pool, build_pool
 from ._screen import blindness, dependence_evidence, dependence_probability, label_tables
-from ._windows import WINDOW, affinities, covering_windows
+from ._twins import merge_twins
+from ._views import combine_views, plan_views
 
-_VIEWS = 12
+_MOST_LATER = 48
 # The priors seldom have more rows than this. Each view of a larger table draws its own.
 _ROWS_A_VIEW = 25_000
 # Less likely than this to depend on the label, a column needs no window of its own.
 _NEGLIGIBLE = 0.05
 
 
-def plan_views(pool: Pool, targets: NDArray[np.intp]) -> list[NDArray[np.intp]]:
-    """Choose many windows, so that no one column or chance independence decides a score."""
-    rng = np.random.default_rng(0)
-    p = len(pool.codes)
-    windows: list[NDArray[np.intp]] = []
-    if p > WINDOW:
-        affinity = affinities(pool, rng)
-        passes = 0
-        while passes < 2 or len(windows) < _VIEWS:
-            windows += covering_windows(affinity, targets, rng)
-            passes += 1
-    else:
-        windows += [np.arange(p)] * (_VIEWS // 3)
-        for _ in range(2):
-            windows += [
-                np.delete(np.arange(p), out)
-                for out in np.array_split(1 + rng.permutation(p - 1), 4)
-            ]
-    return [window for window in windows if len(window) > 1]
-
-
 def _read(
-    pool: Pool, timing: NDArray[np.int8], window: NDArray[np.intp], seed: int
+    pool: Pool, timing: NDArray[np.int8], window: NDArray[np.intp], number: int
 ) -> NDArray[np.float64]:
-    """Return the network's probability that each column of a view is an ancestor of the label."""
-    rng = np.random.default_rng(seed)
+    """Return the log odds that i is an ancestor of j in a view, whose column 0 is the label.
+
+    The members take the views in turn, so the ensemble costs no more than one network.
+    """
+    rng = np.random.default_rng(number)
     copies = thin_rows(pool.codes[0], pool.weight, _ROWS_A_VIEW, rng)
     pairs, columns = window_features(pool, window, copies, rng)
     known = timing[window, None] == [BEFORE, AFTER]
-    answers, _ = forward(
-        NUMPY, load_weights("multivariate"), pairs[None], columns[None], known[None]
+    weights = {name: w[number % N_MEMBERS] for name, w in load_weights("multivariate").items()}
+    of_label, of_pairs = forward(NUMPY, weights, pairs[None], columns[None], known[None])
+    return np.column_stack([of_label[0, :, 0], of_pairs[0, :, 1:, 0]])
+
+
+def _few_later(evidence: NDArray[np.float64], timing: NDArray[np.int8]) -> NDArray[np.float64]:
+    """Keep later columns, which only give context, from crowding the others out of the pool."""
+    later = np.sort(evidence[timing == AFTER].round(6))
+    bar = later[-_MOST_LATER - 1] if len(later) > _MOST_LATER else -np.inf
+    return np.where((timing == AFTER) & (evidence.round(6) <= bar), -np.inf, evidence)
+
+
+def _read_pool(
+    pool: Pool, timing: NDArray[np.int8], trust: NDArray[np.float64], n_jobs: int | None
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Return a score and its spread for each column of the table; NaN for one that is not read."""
+    pool, correlation = merge_twins(pool, timing)
+    timing, trust = pool.gather(timing), pool.gather(trust * (timing != AFTER))
+    views = plan_views(pool, correlation, np.flatnonzero(trust > _NEGLIGIBLE))
+    answers = Parallel(n_jobs, prefer="threads")(
+        delayed(_read)(pool, timing, window, k) for k, window in enumerate(views)
     )
-    return expit(answers[0, :, 0])
+    score, spread = np.where(
+        pool.place > 0, np.array(combine_views(views, answers, trust))[:, pool.place], np.nan
+    )
+    return score, spread
 
 
 def _score_rare_class(
@@ -64,24 +68,16 @@ def _score_rare_class(
     evidence = dependence_evidence(tables)
     dependence = dependence_probability(evidence)
     # Until a view says more, a column that depends on the label is as likely a cause as not.
-    mean, std = np.full((2, table.n_columns), 0.5)
-    if dependence.max() > _NEGLIGIBLE:
-        pool = build_pool(table, evidence, timing)
-        pooled = pool.place > 0
-        pool_timing = np.zeros(len(pool.codes), dtype=np.int8)
-        pool_timing[pool.place[pooled]] = timing[pooled]
-        views = plan_views(pool, np.unique(pool.place[pooled & (dependence > _NEGLIGIBLE)]))
-        answers = Parallel(n_jobs, prefer="threads")(
-            delayed(_read)(pool, pool_timing, window, k) for k, window in enumerate(views)
-        )
-        by_view = np.full((len(pool.codes), len(views)), np.nan)
-        for k, (window, answer) in enumerate(zip(views, answers, strict=True)):
-            by_view[window, k] = answer
-        read = pooled & np.isfinite(by_view).any(axis=1)[pool.place]
-        mean[read] = np.nanmean(by_view[pool.place[read]], axis=1)
-        std[read] = np.nanstd(by_view[pool.place[read]], axis=1)
+    mean, std = dependence / 2, dependence / 2
+    if dependence.max() > _NEGLIGIBLE and table.class_weights.min() >= 1:
+        # The network cannot know how many columns were tried, so chance may mislead it. But where
+        # many columns matter, one that shows no association may only have had it cancelled.
+        trust = dependence + (1 - dependence) * dependence[np.isfinite(evidence)].mean()
+        pool = build_pool(table, _few_later(evidence, timing), timing)
+        score, spread = _read_pool(pool, timing, trust, n_jobs)
+        mean, std = np.where(np.isnan(score), [mean, std], [score, spread])
     # Finding no dependence says little where there were too few rows to find it.
-    return dependence * mean, dependence * std + (1 - dependence) * blindness(tables) / 2
+    return mean, np.minimum(std + (1 - dependence) * blindness(tables) / 2, 0.5)
 
 
 def multivariate_scores(

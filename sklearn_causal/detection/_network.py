@@ -6,6 +6,8 @@ from ._features import N_COLUMN_FEATURES, N_PAIR_FEATURES
 from ._layers import Backend, Weights, dense
 
 _PAIR, _COLUMN, _MESSAGE, _PATHS, _DEPTH = 32, 64, 48, 8, 5
+# Networks from different seeds agree on simulations, and differ where real data leaves them.
+N_MEMBERS = 4
 
 _BLOCK = {
     "source": (_COLUMN, _MESSAGE),
@@ -35,8 +37,7 @@ def forward(
 
     The first result (windows, p, 3) is for each column being an ancestor, a parent and a
     descendant of the label. The second (windows, p, p, 2) is for i being an ancestor and a parent
-    of j; it serves pretraining only, as p times more to learn from. ``timing`` (windows, p, 2)
-    marks the columns known to come before and after the label.
+    of j. ``timing`` (windows, p, 2) marks the columns known to come before and after the label.
     """
 
     def layer(name: str, *parts: Any) -> Any:

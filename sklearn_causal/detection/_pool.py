@@ -34,6 +34,16 @@ class Pool(NamedTuple):
     shapes: NDArray[np.float64]
     place: NDArray[np.intp]
 
+    def gather(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Carry a value for each column of the table to its place; the label's is 0.
+
+        Columns that share a place give it their largest.
+        """
+        gathered, pooled = np.zeros(len(self.codes), values.dtype), self.place > 0
+        gathered[self.place[pooled]] = values[pooled]
+        np.maximum.at(gathered, self.place[pooled], values[pooled])
+        return gathered
+
 
 def _standardised(tally: Tally) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     share = tally.counts[:, 0] + tally.counts[:, 1]

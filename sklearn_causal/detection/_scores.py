@@ -8,14 +8,17 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from .._missing import absent_flags, fill_missing
 from .._validation import (
     AFTER,
     UNKNOWN,
     check_sample_weight,
     column_names,
     one_against_rest,
+    refuse_times,
     resolve_timing,
     table_columns,
+    warn_if_relative,
 )
 from ._columns import Table
 from ._multivariate import multivariate_scores
@@ -43,7 +46,8 @@ def causal_scores(
     Parameters
     ----------
     X : {array-like, sparse matrix} of shape (n_samples, n_features)
-        Binary, ordinal, count or continuous columns, in any units. NaN marks a missing value.
+        Binary, ordinal, count or continuous columns, in any units. NaN marks a missing value,
+        or absence in a column that has only one other value.
     y : array-like of shape (n_samples,)
         Class labels.
     method : {"multivariate", "pairwise"} or callable, default="multivariate"
@@ -80,6 +84,7 @@ def causal_scores(
     if y is None:
         raise ValueError("causal_scores needs the label whose causes are sought, but y is None.")
     found = table_columns(X)
+    refuse_times(X)
     X, y = validate_data(
         BaseEstimator(),
         X,
@@ -91,6 +96,7 @@ def causal_scores(
     names = column_names(X.shape[1], found, feature_names)
     when = resolve_timing(timing, names)
     weight = check_sample_weight(sample_weight, X.shape[0])
+    warn_if_relative(weight, stacklevel=3)
     _, labels = one_against_rest(np.asarray(y), weight)
     by_class = [
         score_columns(X, label, method=method, timing=when, sample_weight=weight, n_jobs=n_jobs)[0]
@@ -132,8 +138,8 @@ def score_columns(
     scores : ndarray of shape (n_features,)
         The probability that each column is a cause of `y`.
     std : ndarray of shape (n_features,)
-        How far a score moves between views of the same data, and up to 0.5 where too few rows
-        speak for a column; 0 for a callable.
+        How far a score moves between networks and views of the same data, and up to 0.5 where
+        too few rows speak for a column; 0 for a callable.
 
     Examples
     --------
@@ -156,10 +162,12 @@ def score_columns(
         )
     elif not (weight[y].any() and weight[~y].any()):
         scores, std = np.zeros(n_features), np.zeros(n_features)
-    elif method == "pairwise":
-        scores, std = pairwise_scores(Table(X, y, weight))
     else:
-        scores, std = multivariate_scores(Table(X, y, weight), when, n_jobs)
+        table = Table(fill_missing(X, absent_flags(X, weight)), y, weight)
+        multivariate = method == "multivariate"
+        scores, std = (
+            multivariate_scores(table, when, n_jobs) if multivariate else pairwise_scores(table)
+        )
     return np.where(when == AFTER, 0.0, scores), np.where(when == AFTER, 0.0, std)
 
 

@@ -7,7 +7,7 @@ from scipy.special import expit, logsumexp, softmax, xlogy
 from ._columns import Table, merge_levels
 
 _LEVELS = 7
-_MODEST_LOG_ODDS = 0.25
+_MODEST_LOG_ODDS = 0.15
 
 
 def _g_statistic(tables: NDArray[np.float64]) -> NDArray[np.float64]:

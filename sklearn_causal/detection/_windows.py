@@ -1,6 +1,6 @@
 """Which columns the network reads together. A window lists places in the pool, the label first."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from ._counts import MAX_ROWS, Counts, thin_rows
 from ._pool import Pool
 
 WINDOW = 32
+_RIVALS = 6
 
 
 def affinities(pool: Pool, rng: np.random.Generator) -> NDArray[np.float64]:
@@ -21,14 +22,30 @@ def affinities(pool: Pool, rng: np.random.Generator) -> NDArray[np.float64]:
     return np.maximum(statistic - df, 0) + 1
 
 
+def rival_causes(correlation: NDArray[np.float64], n: float) -> list[int]:
+    """Return the few columns that most clearly explain each other away, given the label.
+
+    Joint causes do that. Among many effects nothing else would bring them into one window, and
+    apart each looks like one more effect.
+    """
+    with_label = correlation[0, 1:]
+    turn = np.sign(with_label) / np.sqrt(1.001 - with_label**2)
+    z = np.sqrt(n) * (correlation[1:, 1:] - np.outer(with_label, with_label)) * np.outer(turn, turn)
+    rivalry = z.min(axis=1).round(6)
+    return [1 + j for j in np.argsort(rivalry, kind="stable")[:_RIVALS] if rivalry[j] < -4]
+
+
 def covering_windows(
-    affinity: NDArray[np.float64], targets: NDArray[np.intp], rng: np.random.Generator
+    affinity: NDArray[np.float64],
+    targets: NDArray[np.intp],
+    rng: np.random.Generator,
+    always: Sequence[int] = (),
 ) -> Iterator[NDArray[np.intp]]:
     """Yield windows until every target has been in one, with the columns that best explain it.
 
-    Each holds the label's closest columns and theirs, which orient the label's own edges. A
-    target brings its closest column and its path to the label in the strongest spanning tree,
-    where its mediators and confounders lie.
+    Each holds ``always``, and the label's closest columns and theirs, which orient the label's own
+    edges. A target brings its closest column and its path to the label in the strongest spanning
+    tree, where its mediators and confounders lie.
     """
     jitter = rng.normal(scale=0.25, size=affinity.shape)
     affinity = affinity * np.exp(jitter + jitter.T)
@@ -37,7 +54,7 @@ def covering_windows(
     _, towards_label = breadth_first_order(minimum_spanning_tree(-affinity), 0, directed=False)
     around = np.flatnonzero(towards_label == 0)
     around = around[np.argsort(-affinity[0, around], kind="stable")[:3]]
-    core = [0, *closest[0, :7], *around, *closest[around, :2].ravel()]
+    core = [0, *always, *closest[0, :7], *around, *closest[around, :2].ravel()]
     waiting = list(rng.permutation(targets))
     while True:
         window = dict.fromkeys(core)

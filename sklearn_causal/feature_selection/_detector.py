@@ -10,12 +10,12 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import CausalEstimator, atomic, public
+from .._missing import absent_flags, fill_missing, observed_means
 from .._validation import check_number, check_training_data
 from ..linear_model._fit import fit_lasso
 from ..linear_model._linear import LinearPredictionsMixin
 from ..linear_model._summary import as_frame, score_table
 from ..linear_model._weights import detect
-from ._missing import fill_missing, observed_means
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,7 +53,7 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         The probability that each column is a cause; past two classes, the largest over each class
         against the rest.
     scores_std_ : ndarray of shape (n_features,)
-        How far each score moves between views of the same data.
+        How far each score moves between networks and views of the same data.
     support_ : ndarray of shape (n_features,)
         Whether each column is kept.
     classes_ : ndarray of shape (n_classes,)
@@ -75,7 +75,8 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
     -----
     X may hold NaN. The detector reads it as missing and `transform` passes it on. The two-step
     model puts the column's training mean in its place, and `predict_uncertainty` does not count
-    what that leaves unknown.
+    what that leaves unknown. A column that holds one value or NaN is read as a flag, present or
+    absent.
 
     Examples
     --------
@@ -132,7 +133,11 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         self.scores_std_ = np.take_along_axis(std, scores.argmax(axis=0)[None], axis=0)[0]
         self.support_ = self.scores_ > self.threshold
         self._means_ = np.zeros(len(data.names))
-        self._means_[self.support_] = observed_means(data.X[:, self.support_], data.counts)
+        kept = data.X[:, self.support_]
+        absent = absent_flags(kept, data.counts)
+        self._means_[self.support_] = np.where(
+            np.isnan(absent), observed_means(kept, data.counts), absent
+        )
         lasso = fit_lasso(
             data._replace(X=fill_missing(data.X, self._means_)),
             np.broadcast_to(np.where(self.support_, 1.0, np.inf), scores.shape),
@@ -149,8 +154,8 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         -------
         table : DataFrame
             Indexed by column name, with ``causal_score``, ``causal_score_std``, ``verdict`` and
-            ``selected``. The verdict is "likely cause" or "likely not a cause" if the score is
-            more than 0.2 and more than two standard deviations from 0.5, and else "undetermined".
+            ``selected``. The verdict is "likely cause" above 0.7 and "likely not a cause" below
+            0.2, if that is more than two standard deviations from 0.5, and else "undetermined".
         """
         check_is_fitted(self)
         columns = {**score_table(self.scores_, self.scores_std_), "selected": self.support_}

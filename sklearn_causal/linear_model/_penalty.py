@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 # At strength 1, a sure non-cause needs this correlation with the label to enter the model.
-NON_CAUSE_CORRELATION = 0.55
+NON_CAUSE_CORRELATION = 0.57
 # At strength 1 and above, a sure cause pays this share of the plain penalty: next to nothing, so
 # that remote causes stay in, yet enough to keep a separating one finite.
 CAUSE_SHARE = 0.005
@@ -33,12 +33,15 @@ def automatic_alpha(y: NDArray[np.bool_], counts: Floats, weight: Floats, n_feat
     return _noise_multiple(n_features) * float(np.sqrt(variance) / total)
 
 
-def weights_from_scores(scores: Floats, n_samples: float, strength: float | str) -> Floats:
+def weights_from_scores(
+    scores: Floats, std: Floats, n_samples: float, strength: float | str
+) -> Floats:
     """Turn one label's probabilities of being a cause into penalty weights, which are 1 at 0.5."""
     if isinstance(strength, str):  # "paper"
         return 1 - scores
-    belief, doubt = np.maximum(2 * scores - 1, 0), np.maximum(1 - 2 * scores, 0)
+    # A low score that is unsure counts for little: at a deviation of 0.35, for nothing.
+    belief, doubt = np.maximum(2 * scores - 1, 0), np.maximum(1 - 2 * scores - 8 * std**2, 0)
     # Scores from about 0.3 to 0.6 say too little to act on, and both curves are flat there.
     relief = min(strength, 1) * (1 - CAUSE_SHARE) * (1 - np.exp(-((belief / 0.3) ** 4)))
     full_charge = NON_CAUSE_CORRELATION * np.sqrt(n_samples) / _noise_multiple(len(scores))
-    return 1 - relief + strength * full_charge * doubt**8
+    return 1 - relief + strength * full_charge * doubt**6

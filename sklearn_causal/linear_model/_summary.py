@@ -10,15 +10,16 @@ if TYPE_CHECKING:
 
 Floats = NDArray[np.float64]
 
-# A verdict needs a score this far from 0.5, and two of its standard deviations too.
-MARGIN = 0.2
+# A verdict needs a score past one of these, and two of its standard deviations from 0.5. On real
+# records low scores are the less reliable, so they must go further.
+LIKELY, UNLIKELY = 0.7, 0.2
 
 
 def score_table(scores: Floats, std: Floats) -> dict[str, NDArray[Any]]:
     """Return the table columns that report causal scores, with each one's verdict in words."""
-    lean, needed = scores - 0.5, np.maximum(MARGIN, 2 * std)
+    clear = abs(scores - 0.5) > 2 * std
     verdict = np.select(
-        [np.isnan(scores), lean > needed, lean < -needed],
+        [np.isnan(scores), clear & (scores > LIKELY), clear & (scores < UNLIKELY)],
         ["not scored", "likely cause", "likely not a cause"],
         "undetermined",
     )

@@ -50,7 +50,12 @@ def resolve_penalty(
     if penalty_weights is None or is_mapping(penalty_weights):
         scores, std = detect(data, detector, n_jobs)
         n_samples = data.counts.sum()
-        weights = np.array([weights_from_scores(row, n_samples, causal_strength) for row in scores])
+        weights = np.array(
+            [
+                weights_from_scores(*row, n_samples, causal_strength)
+                for row in zip(scores, std, strict=True)
+            ]
+        )
     else:
         scores, std = np.full(shape, np.nan), np.full(shape, np.nan)
         weights = _given_weights(penalty_weights, shape)

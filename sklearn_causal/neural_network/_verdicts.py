@@ -40,10 +40,10 @@ def _score_conjunctions(data: TrainingData, start: Start, units: list[Unit], jud
     return [found[0, : len(units)] for found in detect(shown, judge.detector, judge.n_jobs)]
 
 
-def _weight(data: TrainingData, score: float, judge: Judge) -> Floats:
+def _weight(data: TrainingData, score: float, std: float, judge: Judge) -> Floats:
     """Return a score's weight, once for each column: the rule depends on how many there are."""
-    alike = np.full(len(data.names), score)
-    return weights_from_scores(alike, data.counts.sum(), judge.causal_strength)
+    ones = np.ones(len(data.names))
+    return weights_from_scores(score * ones, std * ones, data.counts.sum(), judge.causal_strength)
 
 
 def is_likely_cause(score: Any, std: Any) -> bool:
@@ -69,7 +69,7 @@ def judge_units(
         )
     for k in joint:
         members = list(columns_of(units[k]))
-        earned = _weight(data, scores[k], judge)
+        earned = _weight(data, scores[k], std[k], judge)
         if not is_likely_cause(scores[k], std[k]):
             earned = np.maximum(earned, start.weights)
         weights[k] = np.where(start.from_detector, earned, start.weights)[members].max()
@@ -92,6 +92,6 @@ def appeal(
         for pair, score, std in zip(pairs, *verdicts, strict=True):
             if is_likely_cause(score, std):
                 cleared = [j for j in columns_of(pair) if judged[j]]
-                weights[cleared] = weights[cleared].clip(max=_weight(data, score, judge)[0])
+                weights[cleared] = weights[cleared].clip(max=_weight(data, score, std, judge)[0])
                 suspect[cleared] = False
     return screened._replace(weights=weights, suspect=suspect)

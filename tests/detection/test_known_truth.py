@@ -1,10 +1,11 @@
 """The shipped networks, on data whose graph is known and that their priors did not draw."""
 
 import numpy as np
+import pytest
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
-from sklearn_causal import causal_scores
+from sklearn_causal import CausalityDetector, causal_scores
 from sklearn_causal.detection import score_columns
 from sklearn_causal.detection._pairwise import EXACT, cause_probability
 from sklearn_causal.detection._pool import MAX_COLUMNS
@@ -69,6 +70,91 @@ def test_among_earlier_columns_a_cause_is_told_from_a_sibling():
     scores = causal_scores(X[:, [0, 1, 2, 3, 6]], y, timing="before")
     assert scores[:4].min() > 0.7
     assert scores[4] < 0.5
+
+
+def panel(rng, n=2000, p=20):
+    """Measurements that share a factor, and correlate less the further apart they lie."""
+    correlation = 0.25 + 0.75 * 0.6 ** abs(np.subtract.outer(range(p), range(p)))
+    return rng.multivariate_normal(np.zeros(p), correlation, n, method="cholesky")
+
+
+@pytest.mark.parametrize("timing", [None, "before"])
+@pytest.mark.parametrize("mean_effect", [0, 0.3])
+def test_correlated_causes_are_not_rejected(timing, mean_effect):
+    rng = np.random.default_rng(0)
+    X = panel(rng)
+    y = X @ rng.normal(mean_effect, 0.4, 20) + rng.logistic(size=2000) > 1.5
+    verdicts = CausalityDetector(timing=timing).fit(X, y).summary()["verdict"]
+    assert (verdicts == "likely not a cause").mean() <= 0.05
+
+
+def test_correlated_effects_are_not_accepted():
+    rng = np.random.default_rng(0)
+    y = rng.random(2000) < 0.25
+    X = panel(rng) + np.outer(y, rng.normal(1, 0.6, 20))
+    assert causal_scores(X, y).max() < 0.5
+
+
+def three_causes(n=2000):
+    rng = np.random.default_rng(0)
+    causes = rng.normal(size=(n, 3))
+    return rng, causes, causes.sum(axis=1) + rng.logistic(size=n) > 0.7
+
+
+def test_causes_are_found_among_more_effects_than_a_window_holds():
+    rng, causes, y = three_causes()
+    effects = np.outer(y, rng.uniform(0.5, 1, 100)) + rng.normal(size=(2000, 100))
+    verdicts = CausalityDetector().fit(np.hstack([causes, effects]), y).summary()["verdict"]
+    assert set(verdicts.index[verdicts == "likely cause"]) == {"x0", "x1", "x2"}
+
+
+def test_later_columns_do_not_crowd_out_the_causes():
+    rng, causes, y = three_causes(1000)
+    later = 2 * y[:, None] + rng.normal(size=(1000, MAX_COLUMNS + 10))
+    timing = dict.fromkeys(range(3, 3 + later.shape[1]), "after")
+    assert causal_scores(np.hstack([causes, later]), y, timing=timing)[:3].min() > 0.8
+
+
+@pytest.mark.parametrize("again", [np.exp, lambda x: (1.8 * x + 32).round(1), np.negative])
+def test_an_effect_written_down_twice_is_still_an_effect(again):
+    rng, causes, y = three_causes()
+    effect = y + rng.normal(size=2000)
+    scores = causal_scores(np.column_stack([causes, effect, again(effect)]), y)
+    assert scores[3] == scores[4] < 0.3
+
+
+def test_a_twin_keeps_its_own_timing():
+    _, causes, y = three_causes()
+    X = np.column_stack([causes, np.exp(causes[:, 0])])
+    scores = causal_scores(X, y, timing={0: "before", 3: "after"})
+    assert scores[0] > 0.5
+    assert scores[3] == 0
+
+
+@pytest.mark.parametrize("coding", [(0, 1), (7, 2)])
+def test_a_copy_of_the_label_is_undetermined_and_hides_nothing(coding):
+    _, causes, y = three_causes()
+    detector = CausalityDetector().fit(np.column_stack([causes, np.take(coding, y)]), y)
+    assert detector.summary().loc["x3", "verdict"] == "undetermined"
+    assert detector.get_support().tolist() == [True, True, True, False]
+
+
+def test_many_causes_too_weak_to_show_are_undetermined():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 100))
+    y = 0.15 * X.sum(axis=1) + rng.logistic(size=400) > 0
+    assert "likely not a cause" not in set(CausalityDetector().fit(X, y).summary()["verdict"])
+
+
+def test_a_remote_cause_is_found_through_the_cause_that_it_acts_on():
+    rng = np.random.default_rng(0)
+    rare, *others = rng.random((4, 3000)) < np.array([[0.01], [0.2], [0.2], [0.2]])
+    exposure = noisy_or(rng, 3000, 0.05, rare, *others[:2])
+    y = rng.random(3000) < 0.2 + 0.15 * exposure + 0.3 * others[2]
+    X = np.column_stack([rare, *others, exposure, rng.random((3000, 20)) < 0.2])
+    assert abs(np.corrcoef(rare, y)[0, 1]) < 0.03
+    scores = causal_scores(X, y)
+    assert scores[0] > 0.5 > scores[5:].max()
 
 
 def test_nothing_causes_a_shuffled_label():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import pdist
 
 from sklearn_causal.detection import _network, _pairwise
 from sklearn_causal.detection._features import N_COLUMN_FEATURES, N_PAIR_FEATURES
@@ -28,8 +29,12 @@ def window(p=6):
     return *features, rng.integers(2, size=(2, p, 2)).astype(float)
 
 
+def member(k):
+    return {name: stacked[k] for name, stacked in load_weights("multivariate").items()}
+
+
 def test_numpy_runs_the_network_that_torch_trained():
-    weights = load_weights("multivariate")
+    weights = member(0)
     tensors = {name: torch.tensor(value) for name, value in weights.items()}
     expected = _network.forward(TORCH, tensors, *map(torch.tensor, window()))[0]
     assert_allclose(_network.forward(NUMPY, weights, *window())[0], expected, atol=1e-9)
@@ -37,10 +42,15 @@ def test_numpy_runs_the_network_that_torch_trained():
 
 def test_the_network_itself_ignores_column_order():
     pairs, columns, timing = window()
-    order, weights = [0, 3, 1, 5, 2, 4], load_weights("multivariate")
+    order, weights = [0, 3, 1, 5, 2, 4], member(1)
     moved = pairs[:, order][:, :, order], columns[:, order], timing[:, order]
     expected = _network.forward(NUMPY, weights, pairs, columns, timing)[0][:, order]
     assert_allclose(_network.forward(NUMPY, weights, *moved)[0], expected, atol=1e-9)
+
+
+def test_the_members_are_different_networks():
+    answers = [_network.forward(NUMPY, member(k), *window())[0] for k in range(_network.N_MEMBERS)]
+    assert pdist(np.reshape(answers, (len(answers), -1))).min() > 1
 
 
 def test_the_weights_are_small():

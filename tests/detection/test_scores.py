@@ -90,6 +90,12 @@ def test_constant_empty_and_duplicate_columns(method):
     assert scores[1] > 0
 
 
+def test_weights_that_are_only_shares_are_pointed_out():
+    with pytest.warns(UserWarning, match="30 rows are taken for 1"):
+        causal_scores(*mixed_table(30, 2), sample_weight=np.full(30, 1 / 30))
+
+
+@pytest.mark.filterwarnings("ignore:Sample weights are counts")
 @both_methods
 @pytest.mark.parametrize("weight", [1e-9, 0.3, 1e12])
 @pytest.mark.parametrize("scale", [1e-300, 1e300])
@@ -147,6 +153,7 @@ def test_a_callable_supplies_the_scores():
         ({"timing": {"age": "before"}}, "'age', which X does not have"),
         ({"n_jobs": 0}, "n_jobs"),
         ({"X": np.full((30, 2), np.inf)}, "infinity"),
+        ({"X": pd.DataFrame({"seen": pd.date_range("2020", periods=30)})}, "'seen'.* hold times"),
         ({"y": np.ones(30)}, "at least 2 classes"),
         ({"y": None}, "y is None"),
         ({"y": np.linspace(0, 1, 30)}, "continuous"),

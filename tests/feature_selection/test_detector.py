@@ -111,6 +111,19 @@ def test_scores_are_those_of_causal_scores(cohort, method, n_classes):
     assert detector.scores_std_.shape == (4,) and detector.scores_std_.min() >= 0
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("present", [1, 0])
+def test_a_flag_with_blanks_for_absence_is_read_as_the_flag(form, present):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=(1000, 2)), rng.random(1000) < 0.3])
+    y = X @ [1, 1, 2.5] + rng.logistic(size=1000) > 1
+    blanks = form(np.column_stack([X[:, :2], np.where(X[:, 2], present, np.nan)]))
+    clean, ours = CausalityDetector().fit(X, y), CausalityDetector().fit(blanks, y)
+    assert ours.support_[2]
+    assert_allclose(ours.scores_, clean.scores_, atol=1e-9)
+    assert_allclose(ours.predict_proba(blanks), clean.predict_proba(X), atol=1e-5)
+
+
 def test_summary_ranks_the_columns_and_says_which_are_undetermined(cohort):
     table = CausalityDetector(knows_the_graph, feature_names=NAMES).fit(*cohort).summary()
     assert list(table.index) == ["smoking", "age", "noise", "cough"]

@@ -24,7 +24,7 @@ def with_scores(scores, **options):
 
 @pytest.mark.parametrize("strength", [0.3, 1, 5, "paper"])
 def test_a_likelier_cause_pays_less(strength):
-    weights = weights_from_scores(SCORES, 1000, strength)
+    weights = weights_from_scores(SCORES, np.full(21, 0.05), 1000, strength)
     assert np.all(np.diff(weights) <= 0) and weights[0] > weights[-1] >= 0
 
 
@@ -39,6 +39,19 @@ def test_no_strength_or_no_knowledge_gives_the_plain_lasso(n):
     plain = CausalLassoClassifier(penalty_weights=np.ones(21)).fit(X, y).coef_
     assert_allclose(with_scores(SCORES, causal_strength=0).fit(X, y).coef_, plain)
     assert_allclose(with_scores(np.linspace(0.42, 0.58, 21)).fit(X, y).coef_, plain, atol=0.05)
+
+
+@pytest.mark.parametrize(("n", "intercept"), [(100, 0), (1000, -5)])
+def test_too_few_rows_or_events_for_the_detector_give_the_plain_lasso(n, intercept):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n + 5000, 30))
+    y = 0.4 * X[:, :10].sum(axis=1) + intercept + rng.logistic(size=len(X)) > 0
+    causal, plain = (
+        roc_auc_score(y[n:], model.fit(X[:n], y[:n]).decision_function(X[n:]))
+        for model in (CausalLassoClassifier(), CausalLassoClassifier(causal_strength=0))
+    )
+    assert plain > 0.55
+    assert causal > plain - 0.02
 
 
 @pytest.mark.parametrize("n", [1000, 50_000])

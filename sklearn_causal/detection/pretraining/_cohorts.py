@@ -5,161 +5,42 @@ repeatedly and with error, nearly everything is a little dependent on everything
 kind of a column (an age, an arm, a follow-up time) shows in its distribution.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import numpy as np
-from scipy.special import expit
 
+from ._quantities import Cohort, Effects, Scale, scaled
 from ._study import Array, Study, cut, standardise
 
-Effects = dict[int, float]
 
-
-class _Scale(NamedTuple):
-    """How a level is written down, and whether it is the written value that acts on others.
-
-    With a ``sign`` of -1 the rare values lie at the low end of the level.
-    """
-
-    write: Callable[[Array], Array]
-    acts: bool
-    binary: bool
-    sign: int
-
-
-def _scaled(inputs: Effects, factor: float) -> Effects:
-    return {i: factor * weight for i, weight in inputs.items()}
-
-
-class _Cohort(Study):
-    def __init__(self, rng: np.random.Generator, n: int) -> None:
-        super().__init__(rng, n)
-        # Bad things go together, so few effects run against the rest.
-        self.upward, self.bent = 1 - self.between(0.03, 0.45), rng.uniform(0, 0.4)
-        self.strength, self.confounding = self.between(0.65, 1.8), self.between(0.2, 1.3)
-        self.density, self.blur = rng.uniform(0.45, 1.2), rng.uniform(0, 0.5)
-        self.kinds = self.simplex([2.0, 1.7, 0.7, 0.6])[0]
-        self.commonest = self.pick([0.15, 0.5, 0.6], [1, 2, 2])
-        self.fixed: dict[int, tuple[float, float]] = {}  # how often and how strongly each acts
-        self.arms: list[int] = []
-        self.traits: list[int] = []
-        self.past: list[int] = []
-        self.potency: dict[int, float] = {}
-        self.at_entry = True
-
-    def effect(self, typical: float) -> float:
-        """Most effects are near the typical size, and a few are several times larger."""
-        size = min(typical * np.exp(0.75 * self.rng.normal()), 2.5)
-        return size if self.chance(self.upward) else -size
-
-    def effects(self, nodes: list[int], share: float, typical: float) -> Effects:
-        return {i: self.effect(typical) for i in nodes if self.chance(share)}
-
-    def background(self, reach: float = 1.0) -> Effects:
-        """Draw the effects of what was fixed before the study, recorded or not."""
-        inputs = self.effects(self.traits, 0.6, 0.35 * self.confounding)
-        for i, (share, typical) in self.fixed.items():
-            inputs |= self.effects([i], share * reach, typical)
-        return inputs
-
-    def history(self, expected: float) -> Effects:
-        """Draw the effects of about so many earlier measurements."""
-        share = min(expected * self.density / max(len(self.past), 1), 0.85)
-        inputs: Effects = {}
-        for i in self.past:
-            potency = self.potency.get(i, 1.0)
-            inputs |= self.effects(
-                [i], min(share * potency, 0.95), 0.19 * self.strength * potency**0.5
-            )
-        return inputs
-
-    def signal(self, inputs: Effects) -> Array:
-        total = np.zeros(self.n)
-        for i, weight in inputs.items():
-            x = self.values[i]
-            if abs(weight) < 1 and self.chance(self.bent):
-                partner = self.pick([x, self.values[self.pick(list(inputs))]])
-                x = standardise(x * (1 + 0.35 * self.rng.normal() * partner))
-            total += weight * x
-        return total
-
-    def scale(self, kind: str | None = None) -> _Scale:
-        rng, sign = self.rng, self.pick([1, -1], [4, 1])
-        # Covariates at entry are more often grades; outcomes are more often counts and costs.
-        usual = [1, 1, 1.7, 0.5] if self.at_entry else [1.15, 1, 0.55, 1.5]
-        kind = kind or self.pick(["real", "binary", "ordinal", "count"], self.kinds * usual)
-        if kind == "binary":
-            share = 1 - self.between(self.commonest / 12, self.commonest)
-            share = rng.uniform(0.4, 0.8) if self.chance(self.commonest / 2) else share
-            return _Scale(lambda z: cut(z, [share]), self.chance(0.7), True, sign)
-        if kind == "ordinal":
-            shares = self.simplex(np.full(self.pick([3, 3, 4, 4, 5, 5, 7, 11, 17]), 2.0))[
-                0
-            ].cumsum()
-            return _Scale(lambda z: cut(z, shares[:-1]), self.chance(0.4), False, sign)
-        if kind == "count":
-            mean, spread = self.between(0.1, 8), rng.uniform(0.6, 1.5)
-            return _Scale(
-                lambda z: rng.poisson(mean * np.exp(spread * z.clip(max=4))), False, False, sign
-            )
-        usual = [4.5, 4.5, 1, 0.4] if self.at_entry else [3, 4.8, 1.4, 1.2]
-        form = self.pick(["symmetric", "skewed", "bounded", "cost"], usual)
-        skew = self.between(0.1, 1) if form == "skewed" else 0.02
-        shift, step = rng.normal(), self.between(0.02, 0.5) if self.chance(0.4) else 1e-5
-
-        def write(z: Array) -> Array:
-            if form == "bounded":
-                return np.rint(4 * expit(1.5 * z + 1.5 * shift) / step)
-            if form == "cost":
-                return np.exp(z) * (z > 0.7 * shift - 0.3)
-            return np.rint(np.expm1(skew * z) / skew / step)
-
-        return _Scale(write, self.chance(0.25), False, sign)
-
-    def measure(self, inputs: Effects, scale: _Scale, appeal: float, noise: float = 1.0) -> int:
-        """Add a quantity that has these causes, and its column."""
-        level = standardise(self.signal(inputs) + noise * self.noise())
-        error = self.blur * self.rng.random() * (not scale.acts)
-        blurred = (level + error * self.normal()) / np.hypot(1, error)
-        column = scale.sign * scale.write(scale.sign * blurred)
-        node = self.node(standardise(column) if scale.acts else level, inputs)
-        # A table is gathered around a quantity that its other columns explain, or that matters.
-        self.potency[node] = potency = self.between(0.5, 2.5)
-        explained = sum(w * w for i, w in inputs.items() if i in self.recorded)
-        return self.record(node, column, appeal * potency * (0.15 + min(explained, 0.6)))
-
-
-def _add_fixed(c: _Cohort, size: int) -> None:
+def _add_fixed(c: Cohort, size: int) -> None:
     """Add age, sex, origins, exposures and arms, none of which the study can change."""
     rng = c.rng
     # Who enters a study links even age and sex a little.
     entry, origin = c.node(c.normal()), c.node(c.normal())
-    selection = c.between(0.08, 0.6)
+    selection, strength = c.between(0.08, 0.85), c.strength * c.between(0.75, 1.7)
 
     def add(column: Array, share: float, typical: float, acts: Array | None = None) -> int:
         node = c.node(standardise(column if acts is None else acts), [entry, origin])
-        c.fixed[c.record(node, column, 0.01)] = share, typical * c.strength
+        c.fixed[c.record(node, column, 0.01)] = share, typical * strength
         return node
 
     def drawn() -> Array:
         return standardise(c.normal() + selection * rng.normal() * c.values[entry])
 
     if c.chance(0.85):
-        ages = np.sort(rng.beta(c.between(1, 6), c.between(1.2, 6), c.n))
+        ages = np.sort(rng.beta(c.between(1.2, 14), c.between(1.5, 7), c.n))
         age = np.empty(c.n)
-        age[drawn().argsort()] = np.rint(ages * c.pick([6, 15, 45, 70, 1e4], [1, 1.5, 4, 4, 1.5]))
+        age[drawn().argsort()] = np.rint(ages * c.pick([6, 15, 50, 85, 1e4], [1, 1.5, 4, 4, 1.5]))
         add(age, 0.9, c.between(0.1, 0.45))
     if c.chance(0.75):
         share = c.pick([rng.normal(0.5, 0.05), rng.uniform(0.55, 0.9)], [2, 1])
         add(cut(drawn(), [share]), 0.8, c.between(0.09, 0.3))
     family = c.pick([0.15, 0.7, 1.4])  # parents' schooling, income and place go together
-    for _ in range(rng.poisson((0.4 + size / 9) * c.pick([0.6, 2.2], [3, 2]))):
+    for _ in range(rng.poisson((0.4 + size / 9) * c.pick([0.65, 2.4], [3, 2]))):
         loading = family * c.between(0.45, 1.6) * (1 if c.chance(c.upward) else -1)
         level = standardise(drawn() + loading * c.values[origin])
         kind = c.pick(["trait", "site", "dummies"], [8, 1.5, 1])
         if kind == "trait":
-            scale = c.scale(c.pick(["binary", "ordinal", "real"], [4, 3.5, 2]))
+            scale = c.scale(c.pick(["binary", "ordinal", "real"], [4, 3, 2.5]))
             sign = c.pick([1, -1])
             add(sign * scale.write(sign * level), 0.8, c.between(0.08, 0.35))
             continue
@@ -170,6 +51,18 @@ def _add_fixed(c: _Cohort, size: int) -> None:
         else:
             for k in range(1, n_groups):
                 add((group == k).astype(int), 0.6, 0.1)
+    if c.chance(0.3):  # a minority
+        level = drawn() + c.between(0.2, 1.2) * c.pick([1, -1]) * c.values[origin]
+        add(cut(level, [1 - c.between(0.06, 0.4)]), 0.85, c.between(0.1, 0.35))
+    if c.chance(0.17):  # the same thing about both parents
+        scale, sign = c.scale(c.pick(["binary", "ordinal", "real"], [1, 3, 1])), c.pick([1, -1])
+        loading, typical = c.between(0.8, 1.8), c.between(0.1, 0.3)
+        for _ in range(2):
+            level = standardise(drawn() + loading * c.values[origin])
+            add(sign * scale.write(sign * level), 0.9, typical)
+    if c.chance(0.2):
+        date = rng.beta(c.between(1, 3), c.between(1, 3), c.n)
+        c.calendar = add(np.rint(date * c.pick([4, 10, 25])), 0.5, 0.08), date
     c.traits.append(origin)
     if c.chance(0.38):
         for _ in range(1 + c.chance(0.15)):
@@ -184,7 +77,7 @@ def _add_fixed(c: _Cohort, size: int) -> None:
         c.traits.append(c.node(standardise(c.signal(inputs) + c.noise()), inputs))
 
 
-def _add_panel(c: _Cohort, inputs: Effects, appeal: float) -> None:
+def _add_panel(c: Cohort, inputs: Effects, appeal: float) -> None:
     """Add several measures of one hidden state; they resemble, but do not cause, each other."""
     state = c.node(standardise(c.signal(inputs) + c.noise()), inputs)
     shared, loading = c.scale(), c.between(0.6, 2.5)
@@ -195,9 +88,10 @@ def _add_panel(c: _Cohort, inputs: Effects, appeal: float) -> None:
     c.past += [state] * c.chance(0.4)
 
 
-def _add_single(c: _Cohort, inputs: Effects, appeal: float) -> None:
+def _add_single(c: Cohort, inputs: Effects, appeal: float) -> None:
     """Add a measurement or event, a decision that follows a few columns, or a close consequence."""
-    kind = c.pick(["plain", "decision", "consequence", "derived"], [7, 1, 1.2, 0.3])
+    usual = [7, 1.3, 0.7 if c.at_entry else 2.6, 0.3]
+    kind = c.pick(["plain", "decision", "consequence", "derived"], usual)
     sources = c.past[-6:] + list(c.fixed)[:2] * (kind != "consequence")
     if kind == "plain" or not sources:
         node = c.measure(inputs, c.scale(), appeal)
@@ -207,8 +101,9 @@ def _add_single(c: _Cohort, inputs: Effects, appeal: float) -> None:
     elif kind == "consequence":
         node = c.measure(inputs | {c.pick(sources): c.effect(1.0)}, c.scale(), appeal)
     else:
-        inputs = {i: c.effect(1.0) for i in c.some(sources, 2)}
-        node = c.measure(inputs, c.scale("real"), 0.5 * appeal, noise=0.1)
+        inputs = {i: c.effect(1.0) for i in c.some(sources, c.pick([2, 2, 3, 4]))}
+        scale = c.scale(c.pick(["real", "ordinal"]))
+        node = c.measure(inputs, scale, 0.5 * appeal, noise=c.between(0.1, 0.7))
     c.past.append(node)
 
 
@@ -219,10 +114,10 @@ class _Series:
     Series of one study also follow the same hidden course, and share the state of the day.
     """
 
-    def __init__(self, c: _Cohort, sibling: "_Series | None") -> None:
-        self.scale: _Scale = sibling.scale if sibling and c.chance(0.35) else c.scale()
+    def __init__(self, c: Cohort, sibling: "_Series | None") -> None:
+        self.scale: Scale = sibling.scale if sibling and c.chance(0.35) else c.scale()
         self.inputs = c.background() | c.history(2)
-        self.inputs[c.node(c.noise())] = c.between(0.25, 1.6)
+        self.inputs[c.node(c.noise())] = c.between(0.25, 2)
         self.treatment = c.effects(c.arms, 0.9, 0.27)
         # Whatever sets the level tends to set the trend too, so gaps between people widen.
         widening = c.pick([0, 1, 2.5])
@@ -230,26 +125,26 @@ class _Series:
             i: widening * w for i, w in (self.inputs | self.treatment).items() if i in c.recorded
         }
         self.trend = c.node(standardise(c.signal(slopes) + c.normal()), slopes if widening else ())
-        self.fanning = c.between(0.1, 0.7) * c.chance(0.65)
-        self.carry = c.between(0.2, 3) * c.chance(0.9)
+        self.fanning = c.between(0.13, 1.2) * c.chance(0.65)
+        self.carry = c.between(0.15, 2.6) * c.chance(0.9)
         self.course = c.between(0.1, 2)
         # A first event cannot happen again.
         self.once = self.scale.binary and c.chance(0.15)
         self.last: int | None = None
 
-    def visit(self, c: _Cohort, number: int, course: int, treated: bool) -> int:
+    def visit(self, c: Cohort, number: int, course: int, treated: bool) -> int:
         inputs = c.history(0.7) | self.inputs | {course: self.course}
         inputs |= self.treatment if treated else {}
         inputs |= {self.trend: self.fanning * number} if self.fanning * number else {}
         if self.last is not None and (self.carry or self.once):
-            inputs = _scaled(inputs, 1 / (1 + 0.7 * self.carry))
+            inputs = scaled(inputs, 1 / (1 + 0.7 * self.carry))
             inputs[self.last] = -2.5 if self.once else self.carry * (0.75 + 0.15 * number)
         scale = self.scale._replace(acts=True, sign=1) if self.once else self.scale
         self.last = c.measure(inputs, scale, 1.3 if number else 1.0)
         return self.last
 
 
-def _add_survival(c: _Cohort) -> None:
+def _add_survival(c: Cohort) -> None:
     """Add one or two endpoints, each a status and a follow-up time; neither causes the other."""
     rng = c.rng
     inputs = c.background() | c.history(7) | c.effects(c.arms, 0.6, 0.12)
@@ -257,14 +152,16 @@ def _add_survival(c: _Cohort) -> None:
     inputs |= c.effects(c.past, 0.5, 0.15) | inputs
     risk = c.signal(inputs)
     risk *= min(1.3, 1.4 / (risk.std() + 1e-9))
-    end = rng.uniform(c.pick([0.02, 0.3, 0.6, 0.9, 1]), 1, c.n)
+    # The study closes on one day, so those who entered late are followed for less time.
+    end = 1 - c.pick([0.98, 0.7, 0.4, 0.1, 0]) * (c.calendar[1] if c.calendar else rng.random(c.n))
     end = np.where(rng.random(c.n) < rng.uniform(0, 0.3), end * rng.random(c.n), end)
     time = (rng.exponential(size=c.n) * np.exp(-risk)) ** rng.uniform(0.6, 1.1)
-    time *= end.mean() / np.quantile(time, rng.uniform(0.08, 0.7))
+    time *= end.mean() / np.quantile(time, rng.uniform(0.08, 0.85))
     if c.chance(0.2):  # only those who were still followed when the label was settled
         followed = np.minimum(time, end)
         c.included &= followed >= np.quantile(followed, rng.uniform(0.05, 0.3))
     parents, shown = list(inputs), c.pick([(0, 1), (0,)], [3, 1])
+    parents += [c.calendar[0]] if c.calendar else []
     for _ in range(1 + c.chance(0.3)):
         columns = (time < end).astype(int), np.minimum(time, end)
         nodes = [c.record(c.node(columns[k], parents), columns[k], (0.4, 0.03)[k]) for k in shown]
@@ -274,21 +171,24 @@ def _add_survival(c: _Cohort) -> None:
 
 def simulate_cohort(rng: np.random.Generator, n: int, size: int) -> Study:
     """Simulate ``n`` people and at least ``size`` columns."""
-    c = _Cohort(rng, n)
+    c = Cohort(rng, n)
     _add_fixed(c, size)
     n_visits = int(rng.integers(2, 6))
-    n_series = (1 + rng.poisson(size / 14)) * c.chance(0.5)
-    survival = c.chance(0.25 if n_series else 0.5)
+    n_series = (1 + rng.poisson(size / 14)) * c.chance(0.62)
+    survival = c.chance(0.3 if n_series else 0.6)
     spare = max(size - len(c.columns) - 2 * survival - n_series * n_visits * 0.7, 2)
     at_entry = rng.uniform(0.3, 0.8)
+    # What is recorded at entry is a broad description; what is recorded later follows from it.
+    explained = c.between(0.35, 0.8), c.between(1.2, 2.3)
 
     def add_others(number: float, treated: bool) -> None:
         goal = len(c.columns) + number
         while len(c.columns) < goal:
             # A quantity may follow from who one is, from what went before, or from neither.
-            inputs = _scaled(c.background(), c.between(0.35, 2))
-            inputs |= _scaled(c.history(5 if treated else 2.5), c.between(0.45, 1.7))
+            inputs = scaled(c.background(), c.between(0.35, 2))
+            inputs |= scaled(c.history(5 if treated else 2.5), c.between(0.45, 1.7))
             inputs |= c.effects(c.arms, 0.7 * treated, 0.18)
+            inputs = scaled(inputs, explained[treated])
             (_add_panel if c.chance(0.12) else _add_single)(c, inputs, 1.0 if treated else 0.6)
 
     add_others(rng.poisson(spare * at_entry), False)
@@ -309,7 +209,7 @@ def simulate_cohort(rng: np.random.Generator, n: int, size: int) -> Study:
     add_others(size - 2 * survival - len(c.columns), True)
     if survival:
         _add_survival(c)
-    if c.chance(0.15):  # entry criteria, or only those who stayed
+    if c.chance(0.29):  # entry criteria, or only those who stayed
         level = standardise(c.pick(c.columns)) + c.between(0.1, 1.5) * c.normal()
         c.included &= cut(level * c.pick([1, -1]), [rng.uniform(0.05, 0.45)]) > 0
     return c

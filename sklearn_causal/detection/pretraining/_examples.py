@@ -15,6 +15,7 @@ from .._windows import WINDOW, affinities, covering_windows
 from ._codes import simulate_codes
 from ._cohorts import simulate_cohort
 from ._graphs import simulate_graph
+from ._panels import simulate_panel
 from ._study import Array, Study, cut, standardise
 
 # Features are stored in a byte each, in steps of this size.
@@ -37,6 +38,11 @@ PRIORS = {
         {(40, 800): 0.15, (800, 4000): 0.37, (4000, 15_000): 0.42, (15_000, 45_000): 0.06},
         {(2, 10): 0.22, (10, 33): 0.45, (33, 130): 0.33},
     ),
+    "panels": (
+        simulate_panel,
+        {(60, 500): 0.25, (500, 3000): 0.45, (3000, 20_000): 0.3},
+        {(3, 10): 0.3, (10, 33): 0.55, (33, 100): 0.15},
+    ),
 }
 
 
@@ -54,11 +60,13 @@ class Example(NamedTuple):
     dependence: Array
 
 
-def _choose_columns(s: Study, X: Array, y: Array, allowed: Array, size: int) -> Array:
+def _choose_columns(s: Study, X: Array, y: Array, when: Array, allowed: Array, size: int) -> Array:
     """An analyst keeps some of the columns, and more readily those that go with the label."""
     association = abs(standardise(y[:2000]) @ (X[:2000, allowed] - X[:2000, allowed].mean(axis=0)))
     association /= X[:2000, allowed].std(axis=0) * min(len(y), 2000) + 1e-9
-    interest = s.pick([0, 1.5]) * np.log(association + 0.05) + s.rng.gumbel(size=len(allowed))
+    lean = s.hindsight * when[allowed]
+    interest = s.pick([0, 1.5]) * (1 + lean) * np.log(5 * association + 0.25) + lean / 4
+    interest += s.rng.gumbel(size=len(allowed))
     return allowed[np.argsort(-interest)[:size]]
 
 
@@ -91,7 +99,7 @@ def _examples_of(s: Study, size: int) -> Iterator[Example]:
             allowed = allowed[:target]
         if len(allowed) == 0:
             continue
-        kept = _choose_columns(s, everything, y, allowed, size - 1)
+        kept = _choose_columns(s, everything, y, when, allowed, size - 1)
         X = everything.T[kept].T
         if s.chance(0.1):
             _lose_values(s, X, y)
@@ -130,6 +138,6 @@ def simulate_examples(prior: str, rng: np.random.Generator, count: int) -> list[
     examples: list[Example] = []
     while len(examples) < count:
         n, size = (int(draw.between(*draw.pick(list(r), list(r.values())))) for r in ranges)
-        spare = int(rng.integers(1 + size // 3)) * (prior == "cohorts")
+        spare = int(rng.integers(1 + size // 2)) * (prior == "cohorts")
         examples += _examples_of(simulate(rng, n, size + spare), size)
     return examples[:count]

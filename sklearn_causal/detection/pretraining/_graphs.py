@@ -156,16 +156,16 @@ def _base_rates(s: Study, size: int, rarity: float) -> Array:
 
 def _discrete_nodes(s: Study, size: int) -> None:
     rng, width = s.rng, size
-    layout = s.pick(["random", "diagnostic", "temporal"], [6, 3, 1])
+    layout = s.pick(["random", "diagnostic", "temporal"], [6, 2.7, 1.3])
     if layout == "temporal":
-        width = max(2, size // int(rng.integers(2, 6)))
+        width = max(2, size // int(s.between(2, 12)))
         graph = _temporal_graph(s, width, size)
     else:
         graph = (_random_graph if layout == "random" else _diagnostic_graph)(s, size)
     mechanisms = [_graded, _noisy_max, _gate, _exceptions, _additive, _arbitrary]
     mix = s.simplex([1.0, 0.8, 0.6 + 3 * (layout == "temporal"), 0.6, 0.35, 0.7])[0]
     rarity, noise, shuffled = rng.random(), s.between(0.12, 1.5), s.pick([0, 0.15, 0.5])
-    sizes = 2 + rng.poisson(s.pick([0, 0.3, 0.8, 1.5, 2.5, 5], [3, 4, 5, 5, 2, 1]), width)
+    sizes = 2 + rng.poisson(s.pick([0, 0.3, 0.8, 1.5, 2.5, 5, 9], [3, 4, 5, 5, 2, 1, 0.7]), width)
     n_children = np.bincount([i for parents in graph for i in parents], minlength=size)
     if layout != "temporal" and s.chance(0.6) and n_children.max() > 5:
         sizes[n_children.argmax()] = s.between(4, 60)  # a diagnosis with many alternatives
@@ -191,10 +191,15 @@ def _discrete_nodes(s: Study, size: int) -> None:
 
 
 def _continuous_nodes(s: Study, size: int) -> None:
-    noise, bent, coarse = s.between(0.3, 2), s.pick([0, 0.3, 0.7]), s.pick([0, 0.3, 0.6])
+    noise, bent, coarse = s.between(0.3, 2), s.pick([0, 0.3, 0.7]), s.pick([0, 0.3, 0.6], [2, 1, 1])
+    skew = s.between(0.3, 1.3) * s.chance(0.3)  # concentrations act on a logarithmic scale
     gaussian, blur = s.chance(0.5), s.pick([0, 0.5], [3, 1])
+    # Pooled sites, batches or experiments shift many quantities at once, some of them far.
+    n_batches, pooled = int(s.rng.integers(2, 12)), s.between(0.2, 1.5) * s.chance(0.4)
+    batch = s.rng.integers(n_batches, size=s.n)
     for parents in _random_graph(s, size):
         level = noise * s.between(0.5, 2) * (s.normal() if gaussian else s.noise())
+        level += pooled * noise * s.rng.standard_t(3, n_batches)[batch]
         for i in parents:
             x = s.values[i]
             if s.chance(bent):
@@ -204,14 +209,15 @@ def _continuous_nodes(s: Study, size: int) -> None:
             level = cut(level, np.sort(s.rng.uniform(0.1, 0.9, s.pick([1, 1, 1, 2, 4]))))
         node = s.node(standardise(level), parents)
         error = blur * s.rng.random() * s.normal() if level.dtype.kind == "f" else 0
-        s.record(node, s.values[node] + error, 1 if parents else 0.3)
+        column = s.values[node] + error
+        s.record(node, np.exp(skew * column) if skew else column, 1 if parents else 0.3)
 
 
 def simulate_graph(rng: np.random.Generator, n: int, size: int) -> Study:
     """Simulate ``n`` rows of a graph with about ``size`` recorded nodes."""
     s = Study(rng, n)
     hidden = rng.binomial(size, rng.uniform(0, 0.35)) * s.chance(0.4)
-    (_discrete_nodes if s.chance(0.87) else _continuous_nodes)(s, size + hidden)
+    (_discrete_nodes if s.chance(0.85) else _continuous_nodes)(s, size + hidden)
     for j in sorted(s.some(range(size + hidden), hidden), reverse=True):
         del s.columns[j], s.recorded[j], s.appeal[j]
     return s

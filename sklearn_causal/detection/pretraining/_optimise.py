@@ -74,7 +74,7 @@ def optimise(
             optimiser.zero_grad()
         losses.append(loss.item())
         if step % _CHECKPOINT_EVERY == 0:
-            _logger.info("step %d of %d: loss %.4f", step, steps, np.mean(losses))
+            _logger.info("seed %d, step %d of %d: loss %.4f", seed, step, steps, np.mean(losses))
             losses.clear()
             partial = checkpoint.with_suffix(".partial")
             torch.save((step, weights, [each.state_dict() for each in optimisers]), partial)

@@ -15,7 +15,8 @@ class Study:
     """A causal graph, grown in time order, and the columns that record some of its nodes.
 
     A column may record its node with error, and still takes the node's place in the graph.
-    ``appeal`` is how likely a column is to be chosen as the label.
+    ``appeal`` is how likely a column is to be chosen as the label. With a ``hindsight`` of 1, an
+    analyst keeps earlier columns at random, and later ones because they go with the label.
     """
 
     def __init__(self, rng: np.random.Generator, n: int) -> None:
@@ -25,6 +26,7 @@ class Study:
         self.columns: list[Array] = []
         self.recorded: list[int] = []
         self.appeal: list[float] = []
+        self.hindsight = 0.0
         self.included = np.ones(n, dtype=bool)
 
     def node(self, values: Array, parents: Iterable[int] = ()) -> int:

@@ -6,25 +6,26 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ..._validation import AFTER, BEFORE
 from .._layers import Weights
-from .._network import LAYERS, forward
+from .._network import LAYERS, N_MEMBERS, forward
 from ._examples import PRIORS, STEP, Example, simulate_examples
 from ._optimise import TORCH, optimise
 
 _SHARD_SIZE = 1000
 # For each prior: its number of shards, and its weight in the loss.
-_RECIPE = {"graphs": (12, 0.38), "cohorts": (50, 0.52), "codes": (4, 0.1)}
-_STEPS, _PAIRS_A_BATCH = 8000, 8000
+_RECIPE = {"graphs": (36, 0.38), "cohorts": (70, 0.44), "codes": (5, 0.08), "panels": (7, 0.1)}
+_STEPS, _PAIRS_A_BATCH = 12_000, 8000
 
 _logger = logging.getLogger(__name__)
 
 
-def _shard(folder: Path, prior: str, seed: int, number: int) -> Example:
-    """Return the fields of a shard's windows, flat and end to end; simulate it if it is new."""
+def _shard(folder: Path, prior: str, seed: int, number: int) -> Path:
+    """Return the file of a shard's windows, flat and end to end; simulate it if it is new."""
     path = folder / f"{prior}-{seed}-{number}.npz"
     if not path.exists():
         _logger.info("simulating %s", path.name)
@@ -36,15 +37,15 @@ def _shard(folder: Path, prior: str, seed: int, number: int) -> Example:
         partial = folder / f"partial-{path.name}"
         np.savez(partial, *flat)
         partial.replace(path)
-    with np.load(path) as saved:
-        return Example(*saved.values())
+    return path
 
 
-def load_examples(folder: Path, prior: str, seed: int, numbers: range) -> list[list[Example]]:
+def load_examples(paths: list[Path]) -> list[list[Example]]:
     """Return a prior's windows, grouped by their number of columns."""
     by_size = defaultdict(list)
-    for number in numbers:
-        shard = _shard(folder, prior, seed, number)
+    for path in paths:
+        with np.load(path) as saved:
+            shard = Example(*saved.values())
         # Only the label, which opens each window, has no timing.
         sizes = np.diff(np.flatnonzero(shard.timing == 0), append=len(shard.timing))
         columns, pairs = np.append(0, sizes.cumsum()), np.append(0, (sizes**2).cumsum())
@@ -96,9 +97,10 @@ def window_loss(
 
 
 def fit(
-    examples: dict[str, list[list[Example]]], steps: int, seed: int, checkpoint: Path
+    shards: dict[str, list[Path]], steps: int, seed: int, checkpoint: Path
 ) -> dict[str, NDArray[np.float16]]:
-    """Fit the network; every step sees a batch from each prior."""
+    """Fit one member; every step sees a batch from each prior."""
+    examples = {prior: load_examples(paths) for prior, paths in shards.items()}
 
     def batch_loss(weights: Weights, rng: np.random.Generator) -> torch.Tensor:
         total = torch.zeros(())
@@ -117,10 +119,16 @@ def fit(
 
 
 def train_multivariate(folder: Path, seed: int, scale: float) -> dict[str, NDArray[np.float16]]:
-    """Simulate windows and fit the network, keeping shards and checkpoints in ``folder``."""
-    examples = {
-        prior: load_examples(folder, prior, seed, range(max(1, round(n_shards * scale))))
+    """Simulate windows and fit the members, keeping shards and checkpoints in ``folder``."""
+    shards = {
+        prior: Parallel()(
+            delayed(_shard)(folder, prior, seed, k) for k in range(max(1, round(n_shards * scale)))
+        )
         for prior, (n_shards, _) in _RECIPE.items()
     }
     steps = max(1, round(_STEPS * scale))
-    return fit(examples, steps, seed, folder / f"multivariate-{seed}-{steps}.pt")
+    members = Parallel()(
+        delayed(fit)(shards, steps, own, folder / f"multivariate-{own}-{steps}.pt")
+        for own in range(seed * N_MEMBERS, (seed + 1) * N_MEMBERS)
+    )
+    return {name: np.stack([member[name] for member in members]) for name in members[0]}

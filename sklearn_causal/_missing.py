@@ -1,10 +1,11 @@
-"""Filling of missing values with weighted means, in dense or sparse matrices."""
+"""Filling of missing values in dense or sparse matrices."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.utils.sparsefuncs import min_max_axis
 
 
 def observed_means(X: Any, weight: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -17,10 +18,28 @@ def observed_means(X: Any, weight: NDArray[np.float64]) -> NDArray[np.float64]:
     return means
 
 
+def _has_missing(X: Any) -> bool:
+    return bool(np.isnan((X.data if sparse.issparse(X) else X).min(initial=0)))
+
+
+def absent_flags(X: Any, weight: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return what NaN stands for in each column that holds one value or NaN; else NaN.
+
+    Pivoting a list of codes gives such columns, and all that they say is in their blanks.
+    """
+    if not _has_missing(X):
+        return np.full(X.shape[1], np.nan)
+    X = X[weight > 0]  # a copy, since scikit-learn tidies a sparse matrix in place
+    if sparse.issparse(X):
+        low, high = min_max_axis(X, axis=0, ignore_nan=True)
+    else:
+        low, high = np.fmin.reduce(X), np.fmax.reduce(X)
+    return np.where(low == high, low == 0, np.nan)
+
+
 def fill_missing(X: Any, values: NDArray[np.float64]) -> Any:
     """Return X with each NaN replaced by its column's value; a copy only if there is any."""
-    stored = X.data if sparse.issparse(X) else X
-    if not np.isnan(stored.min(initial=0)):
+    if np.isnan(values).all() or not _has_missing(X):
         return X
     if not sparse.issparse(X):
         return np.where(np.isnan(X), values.astype(X.dtype), X)

@@ -1,0 +1,61 @@
+"""The views in which a pool is read, and how their answers become one score a column."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from ._counts import MAX_ROWS
+from ._network import N_MEMBERS
+from ._pool import Pool
+from ._windows import WINDOW, affinities, covering_windows, rival_causes
+
+_VIEWS = 12
+
+
+def plan_views(
+    pool: Pool, correlation: NDArray[np.float64], targets: NDArray[np.intp]
+) -> list[NDArray[np.intp]]:
+    """Choose many windows, so that no one column or chance independence decides a score."""
+    rng = np.random.default_rng(0)
+    p = len(pool.codes)
+    windows: list[NDArray[np.intp]] = []
+    if p > WINDOW:
+        affinity = affinities(pool, rng)
+        rivals = rival_causes(correlation, min(pool.weight.sum(), MAX_ROWS // 2))
+        passes = 0
+        while passes < 2 or len(windows) < _VIEWS:
+            windows += covering_windows(affinity, targets, rng, rivals)
+            passes += 1
+    else:
+        windows += [np.arange(p)] * N_MEMBERS
+        for _ in range(2):
+            windows += [
+                np.delete(np.arange(p), out)
+                for out in np.array_split(1 + rng.permutation(p - 1), N_MEMBERS)
+            ]
+    return [window for window in windows if len(window) > 1]
+
+
+def combine_views(
+    views: list[NDArray[np.intp]], answers: list[NDArray[np.float64]], trust: NDArray[np.float64]
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Return each pooled column's score and its spread; both are NaN if no view holds it.
+
+    An answer about the label counts as far as its column is trusted. A cause of a cause needs no
+    trust of its own, so a column takes the best of its routes to the label.
+    """
+    p = len(trust)
+    total, times = np.zeros((2, p, p))
+    by_view = np.ma.masked_all((p, len(views)))
+    for k, (window, log_odds) in enumerate(zip(views, answers, strict=True)):
+        total[np.ix_(window, window)] += log_odds
+        times[np.ix_(window, window)] += 1
+        by_view[window, k] = log_odds[:, 0]
+    ancestry = expit(total / times.clip(1)) * (times > 0)
+    centre, deviation = by_view.mean(axis=1).filled(0), by_view.std(axis=1).filled(0)
+    direct = trust * ancestry[:, 0]
+    spread = trust * (expit(centre + deviation) - expit(centre - deviation)) / 2
+    np.fill_diagonal(ancestry, 1)
+    via = (ancestry * direct).argmax(axis=1)
+    link = np.where(times[:, 0] > 0, ancestry[np.arange(p), via], np.nan)
+    return link * direct[via], link * spread[via]
