@@ -23,7 +23,7 @@ FLOORS = [
     {"detection"},
     {"preprocessing", "metrics", "datasets"},
     {"_training"},
-    {"_tabular", "_layout", "_validation", "_base", "_numba", "exceptions"},
+    {"_tabular", "_layout", "_missing", "_validation", "_base", "_numba", "exceptions"},
 ]
 PUBLIC = {
     name: getattr(module, name)

@@ -10,11 +10,14 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-# At strength 1, a sure non-cause needs this correlation with the label to enter the model.
-NON_CAUSE_CORRELATION = 0.57
+# At full charge, a sure non-cause would need this correlation with the label to enter the model:
+# more than any can have.
+FULL_CHARGE = 2.0
 # At strength 1 and above, a sure cause pays this share of the plain penalty: next to nothing, so
 # that remote causes stay in, yet enough to keep a separating one finite.
 CAUSE_SHARE = 0.005
+# With no more events than this for each likely cause, they would overfit unless they paid in full.
+EVENTS_A_CAUSE = 4
 
 
 def _noise_multiple(n_features: int) -> float:
@@ -33,15 +36,34 @@ def automatic_alpha(y: NDArray[np.bool_], counts: Floats, weight: Floats, n_feat
     return _noise_multiple(n_features) * float(np.sqrt(variance) / total)
 
 
+def relief(scores: Floats) -> Floats:
+    """Return the share of the plain penalty that each column is let off: 0 up to 0.5, 1 by 0.6."""
+    return -np.expm1(-((np.maximum(scores - 0.5, 0) / 0.06) ** 4))
+
+
+def cause_share(scores: Floats, n_events: float) -> float:
+    """Return the share of the plain penalty that likely causes still pay, if events are few."""
+    return float(np.clip((EVENTS_A_CAUSE * relief(scores).sum() / n_events) ** 2, CAUSE_SHARE, 1))
+
+
 def weights_from_scores(
-    scores: Floats, std: Floats, n_samples: float, strength: float | str
+    scores: Floats,
+    std: Floats,
+    n_samples: float,
+    strength: float | str,
+    *,
+    least: float = CAUSE_SHARE,
+    share: float = 1.0,
 ) -> Floats:
-    """Turn one label's probabilities of being a cause into penalty weights, which are 1 at 0.5."""
+    """Turn one label's probabilities of being a cause into penalty weights, which are 1 at 0.5.
+
+    Likely causes pay ``least``, and doubted columns ``share`` of the full charge. A score within
+    two deviations of 0.5 is no ground for doubt.
+    """
     if isinstance(strength, str):  # "paper"
         return 1 - scores
-    # A low score that is unsure counts for little: at a deviation of 0.35, for nothing.
-    belief, doubt = np.maximum(2 * scores - 1, 0), np.maximum(1 - 2 * scores - 8 * std**2, 0)
-    # Scores from about 0.3 to 0.6 say too little to act on, and both curves are flat there.
-    relief = min(strength, 1) * (1 - CAUSE_SHARE) * (1 - np.exp(-((belief / 0.3) ** 4)))
-    full_charge = NON_CAUSE_CORRELATION * np.sqrt(n_samples) / _noise_multiple(len(scores))
-    return 1 - relief + strength * full_charge * doubt**6
+    doubt = (1 - 2 * scores) * (scores + 2 * std < 0.5)
+    charge = strength * share * FULL_CHARGE * np.sqrt(n_samples) / _noise_multiple(len(scores))
+    # However small the charge, an unlikely cause must stand further out of the noise.
+    lean = 3 * doubt**2 * (share > 0) - (1 - least) * relief(scores)
+    return 1 + min(strength, 1) * lean + charge * doubt**4
