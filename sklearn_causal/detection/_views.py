@@ -41,8 +41,8 @@ def combine_views(
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Return each pooled column's score and its spread; both are NaN if no view holds it.
 
-    An answer about the label counts as far as its column is trusted. A cause of a cause needs no
-    trust of its own, so a column takes the best of its routes to the label.
+    An answer about the label counts as far as its column is trusted. The rest goes to its best
+    route through another column, since a cause of a cause needs no association of its own.
     """
     p = len(trust)
     total, times = np.zeros((2, p, p))
@@ -57,5 +57,5 @@ def combine_views(
     spread = trust * (expit(centre + deviation) - expit(centre - deviation)) / 2
     np.fill_diagonal(ancestry, 1)
     via = (ancestry * direct).argmax(axis=1)
-    link = np.where(times[:, 0] > 0, ancestry[np.arange(p), via], np.nan)
-    return link * direct[via], link * spread[via]
+    rest = np.where(times[:, 0] > 0, (1 - trust) * ancestry[np.arange(p), via], np.nan)
+    return trust * direct + rest * direct[via], trust * spread + rest * spread[via]

@@ -16,7 +16,7 @@ from ._fit import column_penalties, for_each_label, noise_alpha
 from ._solver import Solver
 
 # The most AUC, on the training rows, that the charge may cost at strength 1.
-AUC_BUDGET = 0.12
+AUC_BUDGET = 0.1
 _SHARES = np.append(2 ** (-np.arange(12) / 2), 0)
 _TOL, _MAX_ITER = 1e-4, 100
 
