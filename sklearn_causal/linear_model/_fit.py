@@ -59,7 +59,7 @@ def fit_lasso(
 
     def fit_one(k: int) -> tuple[Solution, float, Floats, dict[str, Any]]:
         level = (
-            noise_alpha(data, design, k, weights[k], standardize)
+            _automatic_alpha(data, design, k, weights[k], standardize)
             if isinstance(alpha, str)
             else float(alpha)
         )
@@ -98,7 +98,7 @@ def column_penalties(design: Design, alpha: float, weights: Floats, standardize:
     return penalty
 
 
-def noise_alpha(
+def _automatic_alpha(
     data: TrainingData, design: Design, k: int, weights: Floats, standardize: bool
 ) -> float:
     """Choose alpha from the usable columns alone, so that forbidding one equals removing it."""

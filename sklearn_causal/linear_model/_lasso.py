@@ -35,10 +35,9 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalEstimator):
         The overall size of the penalty. ``"auto"`` sets it at the level of sampling noise. Tuning
         it for prediction undoes the causal penalty; change `causal_strength` instead.
     causal_strength : float or "paper", default=1.0
-        Trades prediction for causality. Likely non-causes are pushed out as far as a budget of
-        ``0.1 * causal_strength`` in training AUC allows; at 0 the model is a plain lasso. A column
-        with a score of 0.5 has a weight of 1 at any strength. ``"paper"`` takes ``c = 1 - score``,
-        as Bahadori et al. do.
+        Trades prediction for causality. At 0 the model is a plain lasso; higher values push likely
+        non-causes out harder. A column with a score of 0.5 has a weight of 1 at any strength.
+        ``"paper"`` takes ``c = 1 - score``, as Bahadori et al. do.
     detector : {"multivariate", "pairwise"} or callable, default="multivariate"
         A method of :func:`~sklearn_causal.detection.causal_scores`, or a function
         ``(X, y) -> scores`` of the validated X and a boolean y.

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-# At full charge, a sure non-cause would need this correlation with the label to enter the model:
-# more than any can have.
-FULL_CHARGE = 2.0
+# At strength 1, a sure non-cause needs about this correlation with the label to enter the model.
+NON_CAUSE_CORRELATION = 0.55
 # At strength 1 and above, a sure cause pays this share of the plain penalty: next to nothing, so
 # that remote causes stay in, yet enough to keep a separating one finite.
 CAUSE_SHARE = 0.005
@@ -47,23 +46,17 @@ def cause_share(scores: Floats, n_events: float) -> float:
 
 
 def weights_from_scores(
-    scores: Floats,
-    std: Floats,
-    n_samples: float,
-    strength: float | str,
-    *,
-    least: float = CAUSE_SHARE,
-    share: float = 1.0,
+    scores: Floats, std: Floats, n_samples: float, strength: float | str, least: float = CAUSE_SHARE
 ) -> Floats:
     """Turn one label's probabilities of being a cause into penalty weights, which are 1 at 0.5.
 
-    Likely causes pay ``least``, and doubted columns ``share`` of the full charge. A score within
-    two deviations of 0.5 is no ground for doubt.
+    Likely causes pay ``least``. A low score that is unsure counts for little: at a deviation of
+    0.35, for nothing.
     """
     if isinstance(strength, str):  # "paper"
         return 1 - scores
-    doubt = (1 - 2 * scores) * (scores + 2 * std < 0.5)
-    charge = strength * share * FULL_CHARGE * np.sqrt(n_samples) / _noise_multiple(len(scores))
-    # However small the charge, an unlikely cause must stand further out of the noise.
-    lean = 3 * doubt**2 * (share > 0) - (1 - least) * relief(scores)
-    return 1 + min(strength, 1) * lean + charge * doubt**4
+    doubt = np.maximum(1 - 2 * scores - 8 * std**2, 0)
+    # An unlikely cause must stand further out of the noise; only a very unlikely one is charged.
+    lean = 3 * doubt**2 - (1 - least) * relief(scores)
+    full_charge = NON_CAUSE_CORRELATION * np.sqrt(n_samples) / _noise_multiple(len(scores))
+    return 1 + min(strength, 1) * lean + strength * full_charge * doubt**8

@@ -8,7 +8,6 @@ from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
 from .._validation import AFTER, TrainingData, by_column, check_number, is_mapping
-from ._budget import AUC_BUDGET, affordable_weights
 from ._penalty import cause_share, weights_from_scores
 
 Floats = NDArray[np.float64]
@@ -48,31 +47,18 @@ def resolve_penalty(
         check_number("causal_strength, unless 'paper',", causal_strength, 0)
     shape = (len(data.labels), len(data.names))
     overrides = _overrides(penalty_weights, data.names) if is_mapping(penalty_weights) else {}
-
-    def overruled(weights: Floats) -> Floats:
-        weights[..., data.timing == AFTER] = np.inf
-        weights[..., list(overrides)] = list(overrides.values())
-        return weights
-
     if penalty_weights is None or is_mapping(penalty_weights):
         scores, std = detect(data, detector, n_jobs)
-
-        def weigh(k: int, share: float) -> Floats:
-            totals = np.bincount(data.labels[k], data.counts)
-            least = cause_share(scores[k], totals.min())
-            return overruled(
-                weights_from_scores(
-                    scores[k], std[k], totals.sum(), causal_strength, least=least, share=share
-                )
-            )
-
-        if isinstance(causal_strength, str) or causal_strength == 0:
-            weights = np.array([weigh(k, 0) for k in range(len(scores))])
-        else:
-            weights = affordable_weights(data, weigh, AUC_BUDGET * causal_strength, n_jobs)
-        return Penalty(weights, scores, std)
-    weights = overruled(_given_weights(penalty_weights, shape))
-    return Penalty(weights, np.full(shape, np.nan), np.full(shape, np.nan))
+        weights, n_samples = np.empty(shape), data.counts.sum()
+        for k, y in enumerate(data.labels):
+            least = cause_share(scores[k], np.bincount(y, data.counts).min())
+            weights[k] = weights_from_scores(scores[k], std[k], n_samples, causal_strength, least)
+    else:
+        scores, std = np.full(shape, np.nan), np.full(shape, np.nan)
+        weights = _given_weights(penalty_weights, shape)
+    weights[:, data.timing == AFTER] = np.inf
+    weights[:, list(overrides)] = list(overrides.values())
+    return Penalty(weights, scores, std)
 
 
 def _overrides(mapping: Any, names: NDArray[np.object_]) -> dict[int, float]:

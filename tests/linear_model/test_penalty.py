@@ -7,7 +7,6 @@ from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
 from sklearn_causal import CausalLassoClassifier, causal_lasso_path
-from sklearn_causal.linear_model._budget import AUC_BUDGET, weighted_auc
 from sklearn_causal.linear_model._penalty import automatic_alpha, weights_from_scores
 
 SCORES = np.linspace(0, 1, 21)
@@ -40,24 +39,6 @@ def test_no_strength_or_no_knowledge_gives_the_plain_lasso(n):
     plain = CausalLassoClassifier(penalty_weights=np.ones(21)).fit(X, y).coef_
     assert_allclose(with_scores(SCORES, causal_strength=0).fit(X, y).coef_, plain)
     assert_allclose(with_scores(np.linspace(0.45, 0.53, 21)).fit(X, y).coef_, plain, atol=0.05)
-
-
-def test_the_weighted_auc_is_scikit_learns():
-    rng = np.random.default_rng(0)
-    z, y, counts = rng.integers(5, size=200) / 2, rng.random(200) < 0.3, rng.integers(4, size=200)
-    assert weighted_auc(y, z, counts) == pytest.approx(roc_auc_score(y, z, sample_weight=counts))
-
-
-@pytest.mark.parametrize("strength", [0.5, 1, 2])
-def test_a_strong_effect_comes_back_only_as_far_as_the_budget_needs(strength):
-    rng = np.random.default_rng(0)
-    cause = rng.normal(size=4000)
-    y = rng.random(4000) < expit(0.6 * cause)
-    X = np.column_stack([cause, 2.5 * y + rng.normal(size=4000)])
-    plain, causal = (with_scores([0.9, 0.02], causal_strength=s).fit(X, y) for s in (0, strength))
-    lost = np.diff([roc_auc_score(y, model.decision_function(X)) for model in (causal, plain)])
-    assert 0 < lost <= strength * AUC_BUDGET
-    assert 0 < causal.coef_[0, 1] < plain.coef_[0, 1] / 3
 
 
 def test_many_likely_causes_on_few_events_do_not_overfit():
