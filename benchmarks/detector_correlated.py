@@ -28,6 +28,12 @@ def simulated_effects(rng):
     return X + np.outer(y, rng.normal(size=30)), y
 
 
+def simulated_markers(rng):
+    hidden = rng.normal(size=2000)
+    X = np.outer(hidden, rng.uniform(0.4, 1, 30)) + rng.normal(size=(2000, 30))
+    return X, 1.5 * hidden + rng.logistic(size=2000) > 1.5
+
+
 if __name__ == "__main__":
     cases = [
         (simulated_causes, None),
@@ -35,6 +41,8 @@ if __name__ == "__main__":
         (real_causes, None),
         (real_causes, "before"),
         (simulated_effects, None),
+        (simulated_markers, None),
+        (simulated_markers, "before"),
     ]
     for draw, timing in cases:
         studies = [draw(np.random.default_rng(seed)) for seed in range(5)]

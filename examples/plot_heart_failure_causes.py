@@ -80,7 +80,7 @@ import matplotlib.pyplot as plt
 shown = table[::-1]
 figure, (left, right) = plt.subplots(1, 2, sharey=True, figsize=(8, 4), layout="constrained")
 left.errorbar(shown["causal_score"], shown.index, xerr=2 * shown["causal_score_std"], fmt="o")
-left.axvspan(0.3, 0.7, color="0.92", zorder=0)
+left.axvspan(0.2, 0.7, color="0.92", zorder=0)
 left.set(xlim=(0, 1), xlabel="Causal score ± 2 SD (grey: undetermined)")
 right.plot(shown["odds_ratio"], shown.index, "o")
 right.axvline(1, color="0.6", zorder=0)

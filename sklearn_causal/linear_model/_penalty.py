@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 # At strength 1, a sure non-cause needs about this correlation with the label to enter the model.
-NON_CAUSE_CORRELATION = 0.55
+NON_CAUSE_CORRELATION = 0.5
 # At strength 1 and above, a sure cause pays this share of the plain penalty: next to nothing, so
 # that remote causes stay in, yet enough to keep a separating one finite.
 CAUSE_SHARE = 0.005

@@ -88,6 +88,16 @@ def test_correlated_causes_are_not_rejected(timing, mean_effect):
     assert (verdicts == "likely not a cause").mean() <= 0.05
 
 
+@pytest.mark.parametrize("timing", [None, "before"])
+def test_markers_of_a_hidden_cause_are_not_accepted(timing):
+    rng = np.random.default_rng(0)
+    hidden = rng.normal(size=3000)
+    X = np.outer(hidden, rng.uniform(0.5, 1.2, 20)) + rng.normal(size=(3000, 20))
+    y = 1.5 * hidden + rng.logistic(size=3000) > 1
+    verdicts = CausalityDetector(timing=timing).fit(X, y).summary()["verdict"]
+    assert "likely cause" not in set(verdicts)
+
+
 def test_correlated_effects_are_not_accepted():
     rng = np.random.default_rng(0)
     y = rng.random(2000) < 0.25

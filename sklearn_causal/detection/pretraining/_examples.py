@@ -1,6 +1,7 @@
 """From a simulated study to training examples, by the same steps that a user's table takes."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +43,11 @@ PRIORS = {
         simulate_panel,
         {(60, 500): 0.25, (500, 3000): 0.45, (3000, 20_000): 0.3},
         {(3, 10): 0.3, (10, 33): 0.55, (33, 100): 0.15},
+    ),
+    "markers": (
+        partial(simulate_panel, markers=True),
+        {(60, 500): 0.25, (500, 3000): 0.5, (3000, 20_000): 0.25},
+        {(6, 14): 0.3, (14, 33): 0.6, (33, 100): 0.1},
     ),
 }
 

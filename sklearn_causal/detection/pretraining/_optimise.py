@@ -43,12 +43,16 @@ def optimise(
     rate: float,
     seed: int,
     checkpoint: Path,
+    start: Mapping[str, NDArray[np.float16]] | None = None,
 ) -> dict[str, NDArray[np.float16]]:
     """Minimise the loss of random batches, going on from ``checkpoint`` if it exists.
 
-    Each step has a generator of its own, so a resumed run ends with the same weights.
+    Each step has a generator of its own, so a resumed run ends with the same weights. ``start``
+    replaces the random initial weights.
     """
     weights = initial_weights(layers, seed)
+    for name, initial in (start or {}).items():
+        weights[name].data.copy_(torch.from_numpy(initial))
     # Orthogonalised updates learn several times faster here, but suit only full matrices.
     matrices = {k: w for k, w in weights.items() if w.ndim == 2 and min(w.shape) >= 8}
     others = [w for k, w in weights.items() if k not in matrices]

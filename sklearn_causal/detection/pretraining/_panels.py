@@ -17,8 +17,11 @@ def _written(s: Study, form: str, level: Array) -> Array:
     return level
 
 
-def simulate_panel(rng: np.random.Generator, n: int, size: int) -> Study:
-    """Simulate ``n`` patients and ``size`` columns, of which one is the outcome."""
+def simulate_panel(rng: np.random.Generator, n: int, size: int, markers: bool = False) -> Study:
+    """Simulate ``n`` patients and ``size`` columns, of which one is the outcome.
+
+    With ``markers``, the factor behind the whole panel causes the outcome, and few columns do.
+    """
     s = Study(rng, n)
     forms, exact = ["normal", "skewed", "graded"], s.chance(0.6)
     mix = s.pick([*np.eye(3), s.simplex([2, 2, 1])[0]], [4, 1.5, 1, 3.5])
@@ -30,6 +33,7 @@ def simulate_panel(rng: np.random.Generator, n: int, size: int) -> Study:
     )
     # Columns go together through the whole panel, through a group, and through their neighbours.
     whole, grouped, near = (s.between(0.25, 1.6) * s.chance(often) for often in (0.7, 0.5, 0.5))
+    whole = s.between(0.4, 1.6) if markers else whole
     chained, even = s.chance(0.4), s.pick([0.05, 0.3, 0.6])
 
     def signed(weight: float) -> float:
@@ -56,9 +60,11 @@ def simulate_panel(rng: np.random.Generator, n: int, size: int) -> Study:
     n_later = round((size - 1) * s.pick([0, rng.random(), 1], [4.5, 4.5, 1]))
     earlier = add_panel([{}] * (size - 1 - n_later))
     causes = s.some(earlier, round(len(earlier) * s.pick([1, rng.random(), 0.15], [4, 4, 1.5])))
+    causes = causes[: s.pick([0, 1, 3], [5, 2, 1])] if markers else causes
     spread = s.pick([0.2, 0.8])
     risks = {i: signed(np.exp(spread * rng.normal())) for i in causes}
     hidden = s.some([general, *groups], s.pick([0, 1, 2], [5, 3, 1]) or not causes)
+    hidden = [general, *hidden[1:]] if markers else hidden
     risks |= {i: signed(s.between(0.5, 2) * np.sqrt(1 + len(causes) / 3)) for i in hidden}
     risk = s.between(0.6, 3) * standardise(combined(risks)) + rng.logistic(size=n)
     label = cut(risk, [1 - s.between(min(max(0.03, 40 / n), 0.4), 0.55)])

@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,14 @@ from ._examples import PRIORS, STEP, Example, simulate_examples
 from ._optimise import TORCH, optimise
 
 _SHARD_SIZE = 1000
-# For each prior: its number of shards, and its weight in the loss.
-_RECIPE = {"graphs": (36, 0.38), "cohorts": (70, 0.44), "codes": (5, 0.08), "panels": (7, 0.1)}
-_STEPS, _PAIRS_A_BATCH = 12_000, 8000
+_SHARDS = {"graphs": 36, "cohorts": 70, "codes": 5, "panels": 7, "markers": 2}
+# For each stage: its steps, its learning rate, and each prior's weight in the loss. Markers look
+# just like a panel of causes, and the second stage teaches the network to doubt both.
+_STAGES = (
+    (12_000, 3e-3, {"graphs": 0.38, "cohorts": 0.44, "codes": 0.08, "panels": 0.1}),
+    (1000, 4e-4, {"graphs": 0.36, "cohorts": 0.4, "codes": 0.08, "panels": 0.1, "markers": 0.08}),
+)
+_PAIRS_A_BATCH = 8000
 
 _logger = logging.getLogger(__name__)
 
@@ -34,9 +40,9 @@ def _shard(folder: Path, prior: str, seed: int, number: int) -> Path:
         flat = [
             np.concat([field.ravel() for field in fields]) for fields in zip(*examples, strict=True)
         ]
-        partial = folder / f"partial-{path.name}"
-        np.savez(partial, *flat)
-        partial.replace(path)
+        unfinished = folder / f"partial-{path.name}"
+        np.savez(unfinished, *flat)
+        unfinished.replace(path)
     return path
 
 
@@ -96,26 +102,42 @@ def window_loss(
     return (about_label + about_pairs).mean()
 
 
-def fit(
-    shards: dict[str, list[Path]], steps: int, seed: int, checkpoint: Path
+def _batch_loss(
+    examples: dict[str, list[list[Example]]],
+    shares: dict[str, float],
+    weights: Weights,
+    rng: np.random.Generator,
+) -> torch.Tensor:
+    """Draw a batch from each prior, and sum their losses."""
+    total = torch.zeros(())
+    for prior, share in shares.items():
+        groups = examples[prior]
+        sizes = np.array([len(group) for group in groups])
+        group = groups[rng.choice(len(groups), p=sizes / sizes.sum())]
+        count = round(2 * share * _PAIRS_A_BATCH / (len(group[0].timing) ** 2 + 60))
+        chosen = [group[k] for k in rng.integers(len(group), size=max(count, 2))]
+        batch = Example(*(np.stack(field) for field in zip(*chosen, strict=True)))
+        batch = batch._replace(timing=_declared_timing(batch.timing, rng))
+        total = total + share * window_loss(weights, *map(torch.from_numpy, batch))
+    return total
+
+
+def _fit_member(
+    shards: dict[str, list[Path]], folder: Path, seed: int, scale: float
 ) -> dict[str, NDArray[np.float16]]:
-    """Fit one member; every step sees a batch from each prior."""
     examples = {prior: load_examples(paths) for prior, paths in shards.items()}
-
-    def batch_loss(weights: Weights, rng: np.random.Generator) -> torch.Tensor:
-        total = torch.zeros(())
-        for prior, groups in examples.items():
-            sizes = np.array([len(group) for group in groups])
-            group = groups[rng.choice(len(groups), p=sizes / sizes.sum())]
-            share = _RECIPE[prior][1]
-            count = round(2 * share * _PAIRS_A_BATCH / (len(group[0].timing) ** 2 + 60))
-            chosen = [group[k] for k in rng.integers(len(group), size=max(count, 2))]
-            batch = Example(*(np.stack(field) for field in zip(*chosen, strict=True)))
-            batch = batch._replace(timing=_declared_timing(batch.timing, rng))
-            total = total + share * window_loss(weights, *map(torch.from_numpy, batch))
-        return total
-
-    return optimise(LAYERS, batch_loss, steps=steps, rate=3e-3, seed=seed, checkpoint=checkpoint)
+    weights: dict[str, NDArray[np.float16]] = {}
+    for steps, rate, shares in _STAGES:
+        weights = optimise(
+            LAYERS,
+            partial(_batch_loss, examples, shares),
+            steps=max(1, round(steps * scale)),
+            rate=rate,
+            seed=seed,
+            checkpoint=folder / f"multivariate-{seed}-{steps * scale:g}.pt",
+            start=weights,
+        )
+    return weights
 
 
 def train_multivariate(folder: Path, seed: int, scale: float) -> dict[str, NDArray[np.float16]]:
@@ -124,11 +146,10 @@ def train_multivariate(folder: Path, seed: int, scale: float) -> dict[str, NDArr
         prior: Parallel()(
             delayed(_shard)(folder, prior, seed, k) for k in range(max(1, round(n_shards * scale)))
         )
-        for prior, (n_shards, _) in _RECIPE.items()
+        for prior, n_shards in _SHARDS.items()
     }
-    steps = max(1, round(_STEPS * scale))
     members = Parallel()(
-        delayed(fit)(shards, steps, own, folder / f"multivariate-{own}-{steps}.pt")
+        delayed(_fit_member)(shards, folder, own, scale)
         for own in range(seed * N_MEMBERS, (seed + 1) * N_MEMBERS)
     )
     return {name: np.stack([member[name] for member in members]) for name in members[0]}
