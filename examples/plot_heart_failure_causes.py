@@ -61,8 +61,8 @@ for name, strength in ("Plain lasso", 0), ("Causal lasso", 1):
 # It is a ranking of hypotheses, not a proof. The odds ratios are penalised associations, and
 # smoking, drugs and much else that could explain them is not in the table. "Undetermined" means
 # that these data cannot tell, not that a diagnosis is harmless. An odds ratio below 1 for a likely
-# cause, as for dyslipidemia, may reflect the drugs that the diagnosis brings. Be wary of fatty liver disease
-# itself: the study matched on it, which makes it look more like a randomised arm than it is.
+# cause, as for dyslipidemia, may reflect the drugs that the diagnosis brings. Be wary of fatty
+# liver disease itself: the study matched on it, which makes it look like a randomised arm.
 table = CausalLassoClassifier(**known).fit(X, y).summary()
 print(table[["odds_ratio", "causal_score", "causal_score_std", "verdict"]].round(2).to_string())
 
