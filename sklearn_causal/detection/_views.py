@@ -46,7 +46,7 @@ def combine_views(
     """
     p = len(trust)
     total, times = np.zeros((2, p, p))
-    by_view = np.ma.masked_all((p, len(views)))
+    by_view = np.ma.array(np.zeros((p, len(views))), mask=True)
     for k, (window, log_odds) in enumerate(zip(views, answers, strict=True)):
         total[np.ix_(window, window)] += log_odds
         times[np.ix_(window, window)] += 1

@@ -149,6 +149,12 @@ def test_a_copy_of_the_label_is_undetermined_and_hides_nothing(coding):
     assert detector.get_support().tolist() == [True, True, True, False]
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_table_of_nothing_but_the_label_is_undetermined():
+    y = np.arange(100) < 30
+    assert np.allclose(score_columns(y[:, None].astype(float), y, method="multivariate"), 0.5)
+
+
 def test_many_causes_too_weak_to_show_are_undetermined():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 100))

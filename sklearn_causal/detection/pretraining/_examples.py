@@ -1,6 +1,6 @@
 """From a simulated study to training examples, by the same steps that a user's table takes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -22,8 +22,9 @@ from ._study import Array, Study, cut, standardise
 # Features are stored in a byte each, in steps of this size.
 STEP = LIMIT / 127
 
+_Bounds = dict[tuple[int, int], float]
 # For each prior: its simulator, then bounds on rows and on columns, each with its probability.
-PRIORS = {
+PRIORS: dict[str, tuple[Callable[..., Study], _Bounds, _Bounds]] = {
     "graphs": (
         simulate_graph,
         {(40, 600): 0.08, (600, 2500): 0.22, (2500, 9000): 0.62, (9000, 30_000): 0.08},
