@@ -59,10 +59,11 @@ def test_timing_settles_what_the_data_cannot():
     rng = np.random.default_rng(0)
     y = rng.random(3000) < 0.4
     X = y[:, None] ^ (rng.random((3000, 2)) < 0.25)
-    assert causal_scores(X, y).max() < 0.8
+    untimed = causal_scores(X, y)
+    assert untimed.max() < 0.8
     scores = causal_scores(X, y, timing={0: "before"})
     assert scores[0] > 0.6
-    assert scores[1] < 0.4
+    assert scores[1] < min(untimed[1], 0.5)
 
 
 def test_among_earlier_columns_a_cause_is_told_from_a_sibling():
