@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from ._columns import Table, Tally, merge_levels
-from ._counts import merge_rows
+from ._counts import MAX_ROWS, merge_rows, thin_rows
 
 FINE_LEVELS = 63
 MAX_COLUMNS = 192
+SAMPLE_ROWS = MAX_ROWS // 2
 _QUANTILES = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])
 
 
@@ -33,6 +34,15 @@ class Pool(NamedTuple):
     normal: NDArray[np.float64]
     shapes: NDArray[np.float64]
     place: NDArray[np.intp]
+
+    def sample(
+        self, tables: NDArray[Any], rng: np.random.Generator
+    ) -> tuple[NDArray[Any], NDArray[np.int64]]:
+        """Look up about ``SAMPLE_ROWS`` rows at most in each column's table; return copies too."""
+        copies = thin_rows(self.codes[0], self.weight, SAMPLE_ROWS, rng)
+        codes = self.codes.compress(copies > 0, axis=1)
+        values = np.array([table.take(row) for table, row in zip(tables, codes, strict=True)])
+        return values, copies[copies > 0]
 
     def gather(self, values: NDArray[Any]) -> NDArray[Any]:
         """Carry a value for each column of the table to its place; the label's is 0.

@@ -6,7 +6,6 @@ No prior has such pairs, and the network takes them for causes.
 import numpy as np
 from numpy.typing import NDArray
 
-from ._counts import MAX_ROWS, thin_rows
 from ._pool import Pool
 
 _LEAST_CORRELATION = 0.99
@@ -14,9 +13,8 @@ _LEAST_CORRELATION = 0.99
 
 def correlations(pool: Pool) -> NDArray[np.float64]:
     """Return the correlations of the columns' normal scores."""
-    copies = thin_rows(pool.codes[0], pool.weight, MAX_ROWS // 2, np.random.default_rng(0))
-    codes, share = pool.codes.compress(copies > 0, axis=1), copies[copies > 0] / copies.sum()
-    scores = np.array([table.take(row) for table, row in zip(pool.normal, codes, strict=True)])
+    scores, copies = pool.sample(pool.normal, np.random.default_rng(0))
+    share = copies / copies.sum()
     scores -= (scores @ share)[:, None]
     scores *= np.sqrt(share)
     covariance = scores @ scores.T

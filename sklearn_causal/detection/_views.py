@@ -4,9 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from ._counts import MAX_ROWS
 from ._network import N_MEMBERS
-from ._pool import Pool
+from ._pool import SAMPLE_ROWS, Pool
 from ._windows import WINDOW, affinities, covering_windows, rival_causes
 
 _VIEWS = 12
@@ -21,7 +20,7 @@ def plan_views(
     windows: list[NDArray[np.intp]] = []
     if p > WINDOW:
         affinity = affinities(pool, rng)
-        rivals = rival_causes(correlation, min(pool.weight.sum(), MAX_ROWS // 2))
+        rivals = rival_causes(correlation, min(pool.weight.sum(), SAMPLE_ROWS))
         passes = 0
         while passes < 2 or len(windows) < _VIEWS:
             windows += covering_windows(affinity, targets, rng, rivals)
@@ -51,8 +50,9 @@ def combine_views(
         total[np.ix_(window, window)] += log_odds
         times[np.ix_(window, window)] += 1
         by_view[window, k] = log_odds[:, 0]
-    ancestry = expit(total / times.clip(1)) * (times > 0)
-    centre, deviation = by_view.mean(axis=1).filled(0), by_view.std(axis=1).filled(0)
+    mean = total / times.clip(1)
+    ancestry = expit(mean) * (times > 0)
+    centre, deviation = mean[:, 0], by_view.std(axis=1).filled(0)
     direct = trust * ancestry[:, 0]
     spread = trust * (expit(centre + deviation) - expit(centre - deviation)) / 2
     np.fill_diagonal(ancestry, 1)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 
-from ._counts import MAX_ROWS, Counts, thin_rows
+from ._counts import Counts
 from ._pool import Pool
 
 WINDOW = 32
@@ -15,10 +15,8 @@ _RIVALS = 6
 
 def affinities(pool: Pool, rng: np.random.Generator) -> NDArray[np.float64]:
     """Return the dependence of every pair of columns, beyond what chance gives."""
-    copies = thin_rows(pool.codes[0], pool.weight, MAX_ROWS // 2, rng)
-    codes = pool.codes.compress(copies > 0, axis=1)
-    coarse = np.array([table.take(row) for table, row in zip(pool.coarse, codes, strict=True)])
-    statistic, df = Counts(coarse, copies[copies > 0], len(codes)).dependence(np.arange(len(codes)))
+    coarse, copies = pool.sample(pool.coarse, rng)
+    statistic, df = Counts(coarse, copies, len(coarse)).dependence(np.arange(len(coarse)))
     return np.maximum(statistic - df, 0) + 1
 
 

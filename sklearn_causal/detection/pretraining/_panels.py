@@ -27,10 +27,8 @@ def simulate_panel(rng: np.random.Generator, n: int, size: int, markers: bool = 
     mix = s.pick([*np.eye(3), s.simplex([2, 2, 1])[0]], [4, 1.5, 1, 3.5])
     noise = s.normal if s.chance(0.5) else s.noise
     upward = s.pick([1, 0.85, 0.5])
-    general, groups = (
-        s.node(s.normal()),
-        [s.node(noise()) for _ in range(1 + rng.poisson(size / 8))],
-    )
+    general = s.node(s.normal())
+    groups = [s.node(noise()) for _ in range(1 + rng.poisson(size / 8))]
     # Columns go together through the whole panel, through a group, and through their neighbours.
     whole, grouped, near = (s.between(0.25, 1.6) * s.chance(often) for often in (0.7, 0.5, 0.5))
     whole = s.between(0.4, 1.6) if markers else whole

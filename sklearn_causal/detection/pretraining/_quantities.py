@@ -46,9 +46,7 @@ class Cohort(Study):
         self.past: list[int] = []
         self.potency: dict[int, float] = {}
         self.at_entry = True
-        self.calendar: tuple[int, Array] | None = (
-            None  # the node of the date of entry, and the date
-        )
+        self.calendar: tuple[int, Array] | None = None  # the date of entry: its node and values
 
     def effect(self, typical: float) -> float:
         """Most effects are near the typical size, and a few are several times larger."""
