@@ -1,7 +1,4 @@
-"""A model saved by any release opens in this one, and predicts as it did.
-
-``python tests/test_saved_models.py`` adds the models of a new format. It never replaces a file.
-"""
+"""A model saved by any release opens in this one, and predicts as it did."""
 
 import gzip
 import io
@@ -20,6 +17,7 @@ import sklearn_causal
 from sklearn_causal._base import FORMAT_VERSION
 
 FOLDER = Path(__file__).with_name("saved_models")
+FROZEN = sorted(FOLDER.glob("format*/*.json"))
 SETTINGS = {
     "CFODERegressor": {"n_estimators": 2, "latent_size": 4, "hidden_size": 8, "max_iter": 120},
     "CausalHypothesisNet": {"timing": "before"},
@@ -47,27 +45,33 @@ def fitted(name):
     return model.fit(*example(name))
 
 
-def answers(model, X):
-    methods = ["predict_uncertainty", "predict_proba", "predict_interval", "local_coefficients"]
-    found = {name: getattr(model, name)(X) for name in methods if hasattr(model, name)}
-    if hasattr(model, "predict_effect"):
-        found["predict"] = model.predict(X)
-        found["predict_effect"] = model.predict_effect(X, baseline="none", return_std=True)
-    if hasattr(model, "transform"):
-        found["transform"] = model.transform(X)
-    return {name: np.asarray(value).tolist() for name, value in found.items()}
+def frozen_calls(record):
+    """List each method with its arguments and answer. The first records name methods alone."""
+    asked = {"predict_effect": {"baseline": "none", "return_std": True}}
+    by_name = [
+        (name, asked.get(name, {}), found) for name, found in record.get("answers", {}).items()
+    ]
+    return record.get("calls", by_name)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn_causal.exceptions.OverlapWarning")
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("name", SETTINGS)
-def test_a_released_model_predicts_as_it_did(name, version):
-    stem = FOLDER / f"format{version}" / name
-    model = pickle.loads(gzip.decompress(stem.with_suffix(".pickle.gz").read_bytes()))
-    expected = json.loads(stem.with_suffix(".json").read_text())
-    found = answers(model, pd.DataFrame(expected["X"]))
-    for method, values in expected["answers"].items():
-        assert_allclose(found[method], values, rtol=1e-6, atol=1e-8, err_msg=method)
+def load(path):
+    return pickle.loads(gzip.decompress(path.with_suffix(".pickle.gz").read_bytes()))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # the frozen calls extrapolate on purpose
+@pytest.mark.parametrize("resaved", [False, True])
+@pytest.mark.parametrize("path", FROZEN, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_released_model_predicts_as_it_did(path, resaved):
+    model, record = load(path), json.loads(path.read_text())
+    if resaved:
+        model = pickle.loads(pickle.dumps(model))
+    for method, asked, expected in frozen_calls(record):
+        found = np.asarray(getattr(model, method)(pd.DataFrame(record["X"]), **asked))
+        if found.dtype.kind in "OU":
+            assert_array_equal(found, expected)
+        else:
+            assert_allclose(found, expected, rtol=1e-6, atol=1e-8, err_msg=f"{method} {asked}")
+    assert clone(model).get_params() == model.get_params()
 
 
 @pytest.fixture(scope="module", params=SETTINGS)
@@ -116,12 +120,3 @@ def test_a_failed_fit_leaves_the_model_as_it_was(model):
     assert_array_equal(model.predict_uncertainty(X), before)
     with pytest.raises(NotFittedError):
         blank.predict(X)
-
-
-if __name__ == "__main__":
-    (folder := FOLDER / f"format{FORMAT_VERSION}").mkdir(parents=True)
-    for name in SETTINGS:
-        saved, rows = fitted(name), example(name)[0][:8]
-        (folder / f"{name}.pickle.gz").write_bytes(gzip.compress(pickle.dumps(saved, protocol=5)))
-        record = {"X": rows.to_dict("list"), "answers": answers(saved, rows)}
-        (folder / f"{name}.json").write_text(json.dumps(record) + "\n")

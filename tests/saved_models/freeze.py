@@ -1,0 +1,173 @@
+"""Add the present format's models to this folder, each with its answers. No file is replaced.
+
+Run it as ``python tests/saved_models/freeze.py``. Between them the cases use every part of the
+saved format, and the assertions check that the part which a case stands for is active in it.
+"""
+
+import gzip
+import json
+import pickle
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+import sklearn_causal
+from sklearn_causal._base import FORMAT_VERSION
+from sklearn_causal.preprocessing import LogBinner
+
+SMALL = {"n_estimators": 2, "latent_size": 4, "hidden_size": 8, "max_iter": 120, "random_state": 0}
+TIMES = [0, 0.4, 1, 1.5, 2.7, 4, 11]  # before, among and after the visits at 1, 2 and 4
+
+
+def cohort(n=60, gaps=0.25):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(n, 4)), columns=["age", "bp@-2", "bp@-1", "bp@0"])
+    course = X[["bp@0"]].to_numpy() + X[["age"]].to_numpy() ** 2 * [0.2, 0.4, 0.8]
+    y = pd.DataFrame(course + 0.2 * rng.normal(size=(n, 3)), columns=["bp@1", "bp@2", "bp@4"])
+    X = X.mask(rng.random(X.shape) < gaps).assign(sex=rng.choice(["f", "m"], n))
+    return rng, X, y
+
+
+def trajectories(X, y, treatment=None, baseline=None, **settings):
+    model = sklearn_causal.CFODERegressor(**SMALL | settings).fit(X, y)
+    calls = []
+    for when in ({}, {"times": TIMES}):
+        for given in [{}] if treatment is None else [{}, {"treatment": treatment}]:
+            calls += [(name, when | given) for name in ("predict", "predict_uncertainty")]
+        calls += [("predict_uncertainty", when | {"kind": "epistemic"})]
+        calls += [("predict_interval", when | {"confidence_level": 0.8})]
+        calls += [("sample_y", when | {"n_samples": 2, "random_state": 3})]
+        if treatment is not None:
+            contrast = {"treatment": treatment, "baseline": baseline, "return_std": True}
+            calls += [("predict_effect", when | contrast)]
+    if treatment is not None:
+        calls += [("predict_propensity", {"treatment": one}) for one in (None, treatment, baseline)]
+    return model, X, calls
+
+
+def dose():
+    rng, X, y = cohort(120, gaps=0.1)
+    X["treatment"] = np.clip(5 + 2 * X["age"].fillna(0) + rng.normal(size=120), 0, 10)
+    model, X, calls = trajectories(X, y.sub(np.sqrt(X["treatment"]), axis=0), 6.5, 2)
+    return model, X, [*calls, ("predict_uncertainty", {"treatment": 14})]
+
+
+def skewed_doses():
+    rng, X, y = cohort()
+    X["treatment"] = rng.choice([0, 1, 2, 3, 5, 200], 60)
+    model, X, calls = trajectories(X, y.sub(np.log1p(X["treatment"]), axis=0), 40, 0)
+    assert model._treatments_["crowd"].size
+    return model, X, calls
+
+
+def three_arms():
+    rng, X, y = cohort(150, gaps=0)
+    arm = np.digitize(X["age"] + rng.normal(size=150), [-0.5, 0.5])
+    X["treatment"] = np.array(["none", "low", "high"])[arm]
+    model, X, calls = trajectories(X, y.sub(arm, axis=0), "high", "none")
+    assert model._model_["architecture"]["n_code"] == 2
+    return model, X, calls
+
+
+def no_treatment():
+    _, X, y = cohort()
+    return trajectories(X, y, diffusion=0.05)
+
+
+def several_outcomes():
+    rng, X, y = cohort()
+    X["treatment"] = rng.random(60) < 0.5
+    y = y.assign(**{"albumin@2": X["treatment"] - y["bp@1"], "albumin@4": y["bp@4"] ** 2})
+    return trajectories(X, y.mask(rng.random(y.shape) < 0.2), True, False, output_scale=0.5)
+
+
+def exact_times():
+    rng, X, y = cohort()
+    for visit in (-2, -1, 1, 2, 4):
+        X[f"time@{visit}"] = visit + rng.uniform(-0.4, 0.4, 60)
+    X["treatment"] = rng.integers(2, size=60)
+    return trajectories(X, y.sub(X["treatment"], axis=0), 1, 0)
+
+
+def active_kernel():
+    rng, X, _ = cohort(160, gaps=0)
+    X = X[["age", "bp@0"]].assign(treatment=rng.integers(2, size=160))
+    y = pd.DataFrame({f"bp@{t}": np.sin(t * X["age"] / 2) + X["treatment"] for t in (1, 2, 4)})
+    model, X, calls = trajectories(X, y, 1, 0, max_iter=40)
+    assert np.abs(model._model_["last_layers"][0]["coef"]).max() > 0.01
+    return model, X, calls
+
+
+def active_balancing_score():
+    rng, X, y = cohort(150, gaps=0)
+    treated = (rng.random(150) < expit(2 * X["age"] + 1)) & (X["sex"] == "f")
+    X["treatment"] = np.where(treated, "drug", "none")
+    model, X, calls = trajectories(X, y.sub(1.0 * treated, axis=0), "drug", "none")
+    assert np.ptp(model.predict_propensity(X, treatment="drug")[0]) > 0.5
+    return model, X, calls
+
+
+def classifier(name, n_classes, **settings):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(1500, 4)), columns=list("abcd"))
+    both = (X["a"] > 0.33) & (X["b"] < 0.41)
+    y = np.where(rng.random(1500) < 0.1 + 0.8 * both, "ill", "well")
+    if n_classes == 3:
+        y = np.where(rng.random(1500) < expit(2 * X["c"] - 2), "dead", y)
+    model = getattr(sklearn_causal, name)(timing="before", **settings).fit(X, y)
+    assert np.any(getattr(model, "n_updates_", 1))
+    methods = "predict predict_proba decision_function predict_uncertainty local_coefficients"
+    methods += " transform"
+    return model, X, [(method, {}) for method in methods.split() if hasattr(model, method)]
+
+
+def binner():
+    X = pd.DataFrame(np.random.default_rng(0).poisson([1, 30], size=(20, 2)), columns=["a", "b"])
+    return LogBinner(4).fit(X), X, [("transform", {})]
+
+
+CASES = {
+    **{
+        f"CFODERegressor-{case.__name__}": case
+        for case in (
+            dose,
+            skewed_doses,
+            three_arms,
+            no_treatment,
+            several_outcomes,
+            exact_times,
+            active_kernel,
+            active_balancing_score,
+        )
+    },
+    "CausalHypothesisNet-tuned_thresholds": lambda: classifier(
+        "CausalHypothesisNet", 2, random_state=0
+    ),
+    "CausalHypothesisNet-three_classes": lambda: classifier(
+        "CausalHypothesisNet", 3, random_state=0
+    ),
+    "NonlinearCausalNet-three_classes": lambda: classifier("NonlinearCausalNet", 3, random_state=0),
+    "CausalLassoClassifier-three_classes": lambda: classifier("CausalLassoClassifier", 3),
+    "CausalityDetector-three_classes": lambda: classifier("CausalityDetector", 3),
+    "LogBinner-counts": binner,
+}
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")  # the calls extrapolate on purpose
+    folder = Path(__file__).with_name(f"format{FORMAT_VERSION}")
+    folder.mkdir(exist_ok=True)
+    for name, case in CASES.items():
+        if (folder / f"{name}.json").exists():
+            continue
+        model, X, calls = case()
+        rows = X[:6]
+        answers = [np.asarray(getattr(model, method)(rows, **asked)) for method, asked in calls]
+        record = {
+            "X": rows.to_dict("list"),
+            "calls": [[*call, found.tolist()] for call, found in zip(calls, answers, strict=True)],
+        }
+        (folder / f"{name}.pickle.gz").write_bytes(gzip.compress(pickle.dumps(model, protocol=5)))
+        (folder / f"{name}.json").write_text(json.dumps(record) + "\n")
