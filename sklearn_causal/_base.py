@@ -1,14 +1,15 @@
 """What every estimator shares: a versioned saved form, and a fit that is all or nothing."""
 
 import functools
+import inspect
 import zlib
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, SupportsIndex, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-FORMAT_VERSION = 1
+from ._migrations import FORMAT_VERSION, migrate
 
 _Fit = TypeVar("_Fit", bound=Callable[..., Any])
 
@@ -45,8 +46,14 @@ class CausalEstimator(BaseEstimator):
 
     Fitted attributes end in an underscore, private ones too, and hold only arrays, numbers,
     strings, and lists, tuples or dicts of them. They are the saved format: a change to their
-    names or meaning raises ``FORMAT_VERSION`` and needs a migration in ``__setstate__``.
+    names or meaning needs a new step in ``_migrations.py``.
     """
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        # A user's own subclass inherits this method, but must be saved under its own name.
+        if blank := vars(type(self)).get("_blank"):
+            return blank.__func__, (), self.__getstate__()
+        return super().__reduce_ex__(protocol)
 
     def __getstate__(self) -> dict[str, Any]:
         attributes = dict(vars(self))
@@ -65,7 +72,7 @@ class CausalEstimator(BaseEstimator):
             )
         attributes = state.get("attributes")
         if (
-            version != FORMAT_VERSION
+            version not in range(1, FORMAT_VERSION + 1)
             or not isinstance(attributes, dict)
             or state.get("checksum") != _fitted_checksum(attributes)
         ):
@@ -73,17 +80,30 @@ class CausalEstimator(BaseEstimator):
                 f"This saved {name} is damaged: its contents do not match their checksum and "
                 "format. Restore the file from a copy, or fit the model again."
             )
-        self.__dict__ = dict(attributes)
+        attributes = dict(attributes)
+        migrate(attributes, state["format_version"])
+        # A parameter that is newer than the file takes its default, unless a migration set it.
+        parameters = inspect.signature(type(self)).parameters.values()
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        self.__dict__ = defaults | attributes
 
 
 def public(home: str) -> Callable[[type[Any]], Any]:
-    """Name a class by its public package, so that a pickle survives the moving of modules."""
+    """Have pickles find a class through its public package, so that its module is free to move.
 
-    def rename(cls: type[Any]) -> type[Any]:
-        cls.__module__ = home
+    A pickle names the function that makes the empty instance. Changing the ``__module__`` of the
+    class itself would also do, but would hide its source from :func:`inspect.getsource`.
+    """
+
+    def register(cls: type[Any]) -> type[Any]:
+        def blank() -> Any:
+            return object.__new__(cls)
+
+        blank.__module__, blank.__qualname__ = home, f"{cls.__name__}._blank"
+        cls._blank = staticmethod(blank)
         return cls
 
-    return rename
+    return register
 
 
 def atomic(fit: _Fit) -> _Fit:

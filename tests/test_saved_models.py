@@ -1,6 +1,8 @@
 """A model saved by any release opens in this one, and predicts as it did."""
 
+import copy
 import gzip
+import inspect
 import io
 import json
 import pickle
@@ -96,6 +98,28 @@ def test_a_newer_format_is_refused(model):
     state = model.__getstate__() | {"format_version": FORMAT_VERSION + 1}
     with pytest.raises(ValueError, match="Upgrade sklearn_causal"):
         clone(model).__setstate__(state)
+
+
+def test_a_parameter_newer_than_the_file_takes_its_default():
+    class Later(sklearn_causal.CausalLassoClassifier):
+        def __init__(self, alpha="auto", *, novelty=3):
+            self.alpha, self.novelty = alpha, novelty
+
+    later = object.__new__(Later)
+    later.__setstate__(sklearn_causal.CausalLassoClassifier(alpha=0.5).__getstate__())
+    assert later.get_params() == {"alpha": 0.5, "novelty": 3}
+
+
+class Subclass(sklearn_causal.CausalLassoClassifier):
+    pass
+
+
+def test_a_subclass_is_saved_as_itself():
+    assert type(copy.deepcopy(Subclass())) is Subclass
+
+
+def test_an_estimators_source_can_be_found(model):
+    assert "def fit" in inspect.getsource(type(model))
 
 
 def test_a_damaged_file_is_refused(model):
