@@ -1,47 +1,86 @@
-"""Any pandas, polars or NumPy table, read as pandas and never changed."""
+"""Any pandas, polars, Arrow or NumPy table, read as pandas and never changed."""
 
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
-from narwhals.dependencies import is_into_dataframe, is_into_series
+from narwhals.dependencies import get_pyarrow, is_into_dataframe, is_polars_lazyframe
 from sklearn.utils import check_array
+
+from .dtypes import is_arrow_backed, is_column, plain_column
 
 
 def to_series(values: Any, name: Any) -> pd.Series:
-    """Turn a pandas or polars column, or a list, into a Series without row labels."""
-    if isinstance(values, pd.Series | pd.Index) or not nw.dependencies.is_into_series(values):
-        return pd.Series(values).reset_index(drop=True).rename(name)
-    # By way of NumPy, since polars' own conversion needs pyarrow.
-    column = nw.from_native(values, series_only=True)
-    if column.dtype.is_integer() and column.null_count():
-        return pd.Series(column.to_list(), dtype="Int64", name=name)
-    if getattr(column.dtype, "time_zone", None):
-        utc = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        return pd.Series(utc.to_numpy(), name=name).dt.tz_localize("UTC")
-    if column.dtype == nw.String and len(column):  # one Python string a spelling, not a row
-        text = column.fill_null("")
-        spellings = text.unique().to_list()
-        codes = text.replace_strict(spellings, list(range(len(spellings))), return_dtype=nw.Int32)
-        return pd.Series(spellings, name=name).take(codes.to_numpy()).reset_index(drop=True)
-    series = pd.Series(column.to_numpy(), name=name)
-    # An Enum is not taken as ordered: its labels are as often listed by alphabet as by rank.
-    return series.astype("category") if column.dtype in (nw.Categorical, nw.Enum) else series
+    """Turn any column, or a list, into a Series of a plain pandas dtype, without row labels."""
+    return plain_column(values, name).rename(name)
+
+
+def _is_arrow_table(table: Any) -> bool:
+    pa = get_pyarrow()
+    return pa is not None and isinstance(table, pa.Table | pa.RecordBatch)
+
+
+def is_table(table: Any) -> bool:
+    """Tell whether this is a table of pandas, polars or Arrow."""
+    return is_into_dataframe(table) or _is_arrow_table(table)
+
+
+def _stored_index(table: Any) -> list[str]:
+    """Name the columns of an Arrow table in which pandas has stored its index."""
+    stored = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    return [name for name in stored if name in table.column_names]
+
+
+def column_labels(table: Any) -> list[Any]:
+    """Return the labels of a table's columns, as they are in :func:`to_pandas`."""
+    if _is_arrow_table(table):
+        index = _stored_index(table)
+        return [name for name in table.column_names if name not in index]
+    return list(table.columns)
+
+
+def _from_columns(labels: list[Any], columns: Any) -> pd.DataFrame:
+    plain = map(plain_column, columns, labels)
+    return pd.DataFrame(dict(enumerate(plain)), copy=False).set_axis(labels, axis=1)
+
+
+def to_pandas(table: Any) -> Any:
+    """Return a table or a column as pandas with plain dtypes, and anything else as it is.
+
+    The labels of rows and columns are kept.
+    """
+    if isinstance(table, pd.DataFrame):
+        if not any(map(is_arrow_backed, set(table.dtypes))):
+            return table
+        plain = _from_columns(list(table.columns), (column for _, column in table.items()))
+        return plain.set_axis(table.index).set_axis(table.columns, axis=1)
+    if isinstance(table, pd.Series):
+        if not is_arrow_backed(table.dtype):
+            return table
+        return to_series(table, table.name).set_axis(table.index)
+    if is_column(table):
+        return to_series(table, getattr(table, "name", None))
+    if _is_arrow_table(table):
+        frame, index = _from_columns(table.column_names, table.columns), _stored_index(table)
+        names = [None if name.startswith("__index_level_") else name for name in index]
+        return frame.set_index(index).rename_axis(names) if index else frame
+    if is_into_dataframe(table):
+        frame = nw.from_native(table, eager_only=True)
+        return _from_columns(frame.columns, (c.to_native() for c in frame.iter_columns()))
+    if is_polars_lazyframe(table):
+        raise TypeError("A polars LazyFrame has no rows yet. Call its collect() first.")
+    return table
 
 
 def as_frame(table: Any, name: str = "X", dtype: Any = None) -> pd.DataFrame:
-    """Return a table as pandas. Columns without a name in text are x0, x1, ...
+    """Return a table as pandas with plain dtypes. Columns without a name in text are x0, x1, ...
 
     An array is converted to ``dtype``.
     """
+    table = to_pandas(table)
     if isinstance(table, pd.Series):
         table = table.to_frame()
-    elif is_into_series(table):
-        table = to_series(table, table.name).to_frame()
-    elif is_into_dataframe(table) and not isinstance(table, pd.DataFrame):
-        columns = nw.from_native(table, eager_only=True).iter_columns()
-        table = pd.DataFrame({c.name: to_series(c.to_native(), c.name) for c in columns})
     elif not isinstance(table, pd.DataFrame):
         options = {"dtype": dtype, "ensure_all_finite": False, "ensure_2d": name == "X"}
         table = pd.DataFrame(check_array(table, input_name=name, **options))
@@ -58,7 +97,7 @@ def as_frame(table: Any, name: str = "X", dtype: Any = None) -> pd.DataFrame:
 
 def text_labels(y: Any) -> list[str] | None:
     """Return the names of y's columns, if all are text."""
-    names: list[Any] = list(y.columns) if is_into_dataframe(y) else [getattr(y, "name", None)]
+    names = column_labels(y) if is_table(y) else [getattr(y, "name", None)]
     return names if all(isinstance(name, str) and name for name in names) else None
 
 
