@@ -7,10 +7,57 @@ other code asks which format a model came from.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 Attributes = dict[str, Any]
 
+
+def _propensity_from_format_1(old: Attributes, limits: Any) -> Attributes:
+    """Write a ridge regression on the summary and its components as a regression with no terms."""
+    n_summary, n_components = old["axes"].shape
+    return {
+        "axes": old["axes"],
+        "score": {
+            "columns": np.r_[:n_summary, -n_components:0],
+            "terms": [],
+            "coef": old["coef"],
+            "intercept": -old["centre"] @ old["coef"],
+        },
+        "intercept": old["intercept"],
+        "one_against_rest": False,
+        "levels": np.arange(len(old["shares"]), dtype=float),
+        "shares": old["shares"],
+        "spread": old["spread"],
+        "limits": limits,
+        "follow_up": None,
+        "measured_share": 1.0,
+    }
+
+
+def _to_format_2(attributes: Attributes) -> None:
+    """Give a CFODERegressor the parts that format 1 lacked, each set to change nothing."""
+    if "_model_" not in attributes:
+        return
+    model = attributes["_model_"] = dict(attributes["_model_"])
+    support, assignment = dict(model["support"]), model.pop("assignment")
+    limits, (n_arms, _, n_outcomes) = support.pop("limits"), support["guessed"].shape
+    no_gaps = {"edges": np.empty((0, 4)), "reach": np.array([-np.inf, np.inf]), "scale": 1.0}
+    model |= {
+        "codes": [np.empty(0)] * len(support["constant"]),
+        "chosen": [{"terms": [], "centre": np.empty(0)}] * n_outcomes,
+        "dropout": [None] * n_outcomes,
+        "propensity": assignment and _propensity_from_format_1(assignment, limits),
+        "support": support
+        | {
+            "doses": no_gaps,
+            "times": [no_gaps] * n_outcomes,
+            "times_by_arm": [[no_gaps] * n_arms] * n_outcomes,
+        },
+    }
+
+
 # The step at index k turns format k + 1 into format k + 2, in place.
-STEPS: list[Callable[[Attributes], None]] = []
+STEPS: list[Callable[[Attributes], None]] = [_to_format_2]
 
 FORMAT_VERSION = len(STEPS) + 1
 

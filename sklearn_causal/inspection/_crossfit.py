@@ -8,13 +8,26 @@ from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
-from ._chances import MAX_COLUMNS, left_out_chance, standardise
+from .._cohort.order import Indices, sum_by_group
 from ._frames import Floats, Mask, take
 from ._parallel import run
 from ._targets import Targets
 from ._wrapped import Subjects, unwrap
 
 Folds = list[tuple[Any, Any]]
+
+
+def deal_folds(
+    members: Mask, measured: Mask, groups: Indices | None, cv: int, rng: np.random.RandomState
+) -> Folds:
+    """Deal patients out like cards, sorted so that each fold gets its share of the scarce ones."""
+    if cv > len(measured):
+        raise ValueError(f"cv={cv} is more than the {len(measured)} subjects.")
+    in_arm, measured = sum_by_group(members.T, groups) > 0, sum_by_group(measured, groups) > 0
+    scarcest_last = np.argsort(-measured.sum(axis=0), kind="stable")
+    order = np.lexsort([rng.permutation(len(measured)), *measured.T[scarcest_last], *in_arm.T])
+    fold = np.argsort(order)[slice(None) if groups is None else groups] % cv
+    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
 
 
 def encodes_for_itself(estimator: Any) -> bool:
@@ -101,29 +114,10 @@ def _classify(classifier: Any, X: pd.DataFrame, arm: Any, train: Any, test: Any)
 def propensity_by_classifier(
     classifier: Any, X: pd.DataFrame, members: Mask, folds: Folds, n_jobs: int | None
 ) -> Floats:
-    """Return the (2, n) chances of the two arms. All other arms form a third class."""
+    """Return the (2, n) propensities of the two arms. All other arms form a third class."""
     arm = np.where(members.any(axis=0), members.argmax(axis=0), 2)
     found = run(_classify, [(classifier, X, arm, *fold) for fold in folds], n_jobs)
-    chance = np.empty(members.shape)
+    propensity = np.empty(members.shape)
     for (_, test), part in zip(folds, found, strict=True):
-        chance[:, test] = part.T
-    return chance
-
-
-def baseline_features(encoded: pd.DataFrame) -> Floats:
-    """Return the columns that the built-in models of treatment and dropout read."""
-    features = standardise(encoded.to_numpy())
-    if features.shape[1] > MAX_COLUMNS:
-        raise ValueError(
-            f"X has {features.shape[1]:,} columns once labels and gaps are encoded, and the limit "
-            f"is {MAX_COLUMNS:,}. Select or compress them first."
-        )
-    return features
-
-
-def default_propensity(features: Floats, members: Mask) -> Floats:
-    """Return the (2, n) chances of the two arms, each against all the rest."""
-    first = left_out_chance(features, members[0], curved=True)
-    if members.any(axis=0).all():
-        return np.stack([first, 1 - first])
-    return np.stack([first, left_out_chance(features, members[1], curved=True)])
+        propensity[:, test] = part.T
+    return propensity

@@ -1,21 +1,33 @@
-"""Let the subjects who stayed speak for those who left, given what was seen before they left.
+"""Sequential augmented inverse probability weighting for dropout.
 
 Going back from a visit, each stage replaces a residual ``z`` that only those who stayed have by
-``q + stayed / p * (z - q)``, which all who were present before have. Here ``p`` is the chance of
-staying and ``q`` the regression of ``z`` on the past. The mean is right if either is.
+``q + stayed / p * (z - q)``, which all who were present before have. Here ``p`` is the propensity
+to stay and ``q`` the regression of ``z`` on the past. The mean is right if either is.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 from sklearn.linear_model import RidgeCV
+from sklearn.preprocessing import scale
 
-from .._tabular.arms import MIN_ODDS
-from ._chances import left_out_chance, standardise
+from .._cohort.order import Indices, renumbered
+from .._propensity import MIN_RATIO
+from .._regression import fit_regression
 from ._frames import Floats, Mask
 
-# Earlier outcomes are the likeliest reasons to leave, so the ridge penalty falls less on them.
-_PAST_SCALE = 3.0
+_MIN_EVENTS = 5
 _MIN_TO_REGRESS = 10
+
+
+class Arm(NamedTuple):
+    """One arm's subjects at time zero, as :func:`fit_regression` takes them."""
+
+    inputs: Floats
+    categories: Indices
+    groups: Indices | None
 
 
 def _past(values: Floats, residuals: Floats, stage: int) -> Floats:
@@ -27,54 +39,82 @@ def _past(values: Floats, residuals: Floats, stage: int) -> Floats:
     value, residual = (np.take_along_axis(a, last, axis=1)[:, 0] for a in (values, residuals))
     mean = np.nansum(residuals[:, :stage], axis=1) / np.maximum(seen.sum(axis=1), 1)
     table = pd.DataFrame(np.hstack([value, residual, mean, ~seen[:, -1]]))
-    return standardise(table.fillna(table.mean().fillna(0)).to_numpy())
+    return np.clip(scale(table.fillna(table.mean().fillna(0)).to_numpy()), -6, 6)
 
 
-def _fill(z: Floats, stayed: Mask, baseline: Floats, past: Floats) -> tuple[Floats, Mask]:
-    """Extend the columns of z from those who stayed to all, and flag whom none resembles."""
+def _staying(stayed: Mask, arm: Arm, past: Floats) -> Floats:
+    """Return each subject's propensity to stay, from a fit to the others."""
+    if min(stayed.sum(), np.sum(~stayed)) < _MIN_EVENTS:
+        return np.full(len(stayed), stayed.mean())
+    fit = fit_regression(
+        np.hstack([arm.inputs, past]),
+        1.0 * stayed,
+        binary=True,
+        categories=arm.categories,
+        groups=arm.groups,
+    )
+    return expit(fit.held_out)
+
+
+def _fill(
+    z: Floats, expected: Floats, stayed: Mask, propensity: Floats, past: Floats
+) -> tuple[Floats, Mask]:
+    """Extend the columns of z from those who stayed to all, and flag whom none resembles.
+
+    ``expected`` holds the predictions of which z are the residuals.
+    """
     if stayed.all():
         return z, ~stayed
-    chance = left_out_chance(np.hstack([baseline, _PAST_SCALE * past]), stayed)
-    floor = MIN_ODDS * stayed.mean()
-    weight = stayed / np.maximum(chance, floor)
+    floor = MIN_RATIO * stayed.mean()
+    weight = stayed / np.maximum(propensity, floor)
     weight /= weight.mean()
-    expected = np.tile(weight[stayed] @ z[stayed] / len(z), (len(z), 1))
+    fitted = np.tile(weight[stayed] @ z[stayed] / len(z), (len(z), 1))
     if past.shape[1] and stayed.sum() >= _MIN_TO_REGRESS:
-        ridge = RidgeCV(np.logspace(-1, 5, 13), alpha_per_target=True)
-        expected = ridge.fit(past[stayed], z[stayed]).predict(past).reshape(z.shape)
-    filled = expected + weight[:, None] * np.where(stayed[:, None], z - expected, 0)
-    return filled, chance < floor
+        # The prediction is a predictor too, since it was fitted to those who stayed.
+        ridge = RidgeCV(np.logspace(-1, 5, 13))
+        for j, column in enumerate(z.T):
+            table = np.column_stack([past, scale(expected[:, j])])
+            fitted[:, j] = ridge.fit(table[stayed], column[stayed]).predict(table)
+    return fitted + weight[:, None] * np.where(stayed[:, None], z - fitted, 0), propensity < floor
 
 
-def complete(baseline: Floats, values: Floats, residuals: Floats) -> tuple[Floats, Mask]:
+def complete(arm: Arm, values: Floats, predicted: Floats) -> tuple[Floats, Mask]:
     """Return residuals without gaps, whose mean is what it would be had nobody missed a visit.
 
     Parameters
     ----------
-    baseline : ndarray of shape (n, n_features)
-        One arm's subjects at time zero, standardised.
-    values, residuals : ndarray of shape (n, n_stages, n_outcomes)
-        The outcomes, and the outcome model's errors; NaN where not measured.
+    arm : Arm
+    values, predicted : ndarray of shape (n, n_stages, n_outcomes)
+        The outcomes, NaN where not measured, and the outcome model's predictions of them.
 
     Returns
     -------
-    filled : ndarray shaped like `residuals`
+    filled : ndarray shaped like `values`
         NaN only where nobody was measured.
-    lost : ndarray shaped like `residuals`
+    lost : ndarray shaped like `values`
         True where subjects like this one were hardly ever measured.
     """
+    residuals = values - predicted
     measured = ~np.isnan(residuals)
     staying = measured.sum(axis=2)[:, ::-1].cumsum(axis=1)[:, ::-1] > 0
     filled, lost = np.full(residuals.shape, np.nan), np.zeros(residuals.shape, dtype=bool)
     later = np.zeros(residuals.shape[1:], dtype=bool)
     for stage in np.flatnonzero(staying.any(axis=0))[::-1]:
         rows = np.flatnonzero(staying[:, stage - 1]) if stage else np.arange(len(values))
-        known = baseline[rows], _past(values[rows], residuals[rows], stage)
-        if later.any():
-            cells = (rows[:, None], *np.nonzero(later))
-            filled[cells], unlike = _fill(filled[cells], staying[rows, stage], *known)
-            lost[cells] |= unlike[:, None]
-        for k in np.flatnonzero(measured[:, stage].any(axis=0)):
-            own, unlike = _fill(residuals[rows, stage, k, None], measured[rows, stage, k], *known)
-            filled[rows, stage, k], lost[rows, stage, k], later[stage, k] = own[:, 0], unlike, True
+        present = Arm(arm.inputs[rows], arm.categories, renumbered(arm.groups, rows))
+        past = _past(values[rows], residuals[rows], stage)
+        # Later residuals are known for all who stay, and this stage's for all who are measured.
+        patterns = np.column_stack([staying[rows, stage], measured[rows, stage]])
+        distinct, pattern = np.unique(patterns, axis=1, return_inverse=True)
+        propensities = [_staying(stayed, present, past) for stayed in distinct.T]
+        filled[:, stage] = residuals[:, stage]
+        steps = [np.nonzero(later)] + [([stage], [k]) for k in range(later.shape[1])]
+        for places, stayed, k in zip(steps, patterns.T, pattern.ravel(), strict=True):
+            if len(places[0]) and stayed.any():
+                cells = (rows[:, None], *places)
+                filled[cells], unlike = _fill(
+                    filled[cells], predicted[cells], stayed, propensities[k], past
+                )
+                lost[cells] |= unlike[:, None]
+                later[places] = True
     return filled, lost

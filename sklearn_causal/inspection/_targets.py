@@ -1,7 +1,6 @@
 """The quantities to average: each outcome at a shared visit, or its mean over a time window."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,8 +12,7 @@ from ._frames import Floats
 _N_TIMES = 5
 
 
-@dataclass(frozen=True)
-class Targets:
+class Targets(NamedTuple):
     """One number a subject for each row of the result, and for the stages that lead up to it.
 
     Attributes

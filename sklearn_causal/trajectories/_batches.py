@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from .._cohort.features import Cohort, Scaling, featurise, standardise
+from .._cohort.splines import Floats, basis, position
 from ._encoder import as_record
-from ._features import Cohort, Scaling, featurise, standardise
 from ._loss import Batch
 from ._network import Network
-from ._splines import Floats, basis, position
 
 _ROUND = 32  # updates between recollections
 _RESCHEDULED = 0.7  # the share of gappy histories, once the network can recall them

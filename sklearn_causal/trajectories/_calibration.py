@@ -7,7 +7,8 @@ from scipy import stats
 from scipy.optimize import minimize, nnls
 from scipy.special import ndtr, softmax
 
-from ._splines import Floats
+from .._cohort.order import Indices, sum_by_group
+from .._cohort.splines import Floats
 
 # The log of each variance term's multiplier before any data, and how far the data may move it.
 _PRIOR = np.log([0.2, 0.7, 1.5, 1.5, 1.0])
@@ -50,17 +51,18 @@ class Calibration(TypedDict):
 
 
 class Blend(NamedTuple):
-    """A calibrated forecast. Its variance is the sum of the other three, the first squared."""
+    """A calibrated forecast. Its variance is the sum of the other fields, the first squared."""
 
     mean: Floats
     departures: Floats  # epistemic, and comparable between treatments
     novel: Floats  # epistemic
     unexplained: Floats
+    between_doses: Floats  # epistemic, and independent even for two doses that are close
 
     @property
     def epistemic(self) -> Floats:
         """The variance that more subjects would remove."""
-        return np.sum(self.departures**2, axis=0) + self.novel
+        return np.sum(self.departures**2, axis=0) + self.novel + self.between_doses
 
     @property
     def total(self) -> Floats:
@@ -98,6 +100,7 @@ def blend(parts: Parts, weight: float, multipliers: Floats) -> Blend:
         novel=rarity
         * (novel * parts.novelty * unexplained + scatter * weight**2 * parts.scatter * parts.usual),
         unexplained=unexplained + (1 - weight) * linear * parts.gap_variance,
+        between_doses=np.zeros(parts.network.shape),
     )
 
 
@@ -142,10 +145,12 @@ def _autocorrelation(z: Floats, positions: Floats) -> tuple[float, float, float,
     return lasting, fading, memory, min(abs(np.nanmean(product[:, second - first == 1])), 1)
 
 
-def calibrate(parts: Parts, weight: float, y: Floats, positions: Floats) -> Calibration:
+def calibrate(
+    parts: Parts, weight: float, y: Floats, positions: Floats, groups: Indices | None
+) -> Calibration:
     """Scale the variance terms to fit the errors on ``y``, of subjects that no model saw."""
     seen = ~np.isnan(y)
-    n_subjects = int(seen.any(1).sum())
+    n_subjects = np.count_nonzero(sum_by_group(seen.sum(1), groups))
     cells = Parts(*(np.broadcast_to(p, (*p.shape[:-2], *y.shape))[..., seen] for p in parts))
     cells = cells._replace(linear_departures=np.linalg.norm(cells.linear_departures, axis=0)[None])
     error = y[seen] - blend(cells, weight, np.ones(6)).mean
@@ -195,4 +200,5 @@ def effect_variance(
     correlation = 1 - contrast * (1 - _SHARED * max(likeness, 0))
     unknown = (one - other) ** 2 + 2 * (1 - correlation) * one * other
     spread = np.sum((treated.departures - baseline.departures) ** 2, axis=0)
+    spread += (contrast > 0) * (treated.between_doses + baseline.between_doses)
     return spread + contrast * (treated.novel + baseline.novel) + unknown

@@ -8,30 +8,36 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from .._cohort.features import Scaling, featurise
+from .._cohort.order import Indices, sum_by_group
+from .._cohort.splines import Floats, basis
 from .._training import Soap, train
 from ._batches import Trial, batches
 from ._encoder import as_record
-from ._features import Scaling, featurise
 from ._loss import batch_loss
 from ._network import Network
-from ._splines import Floats, basis
 
 _BATCH = 64
 _DECAY = 0.03
 
 
-def hold_out(y: Floats, members: int, rng: np.random.Generator) -> NDArray[np.bool_]:
+def hold_out(
+    y: Floats, groups: Indices | None, members: int, rng: np.random.Generator
+) -> NDArray[np.bool_]:
     """Choose, as (members, n), the subjects that each member does not train on.
 
     Each of the first subjects is held out by half of the members. That half is an ensemble which
     never saw the subject, to stop and calibrate on, while the other half still learns from them.
+    All rows of a patient go together.
     """
-    n = len(y)
+    counts = sum_by_group(np.sum(~np.isnan(y), axis=1), groups)
+    n = len(counts)
     chosen = np.arange(n) < max(1, min(0.6 * n, np.clip(0.1 * n, 200, 1000)))
-    for measured in np.sum(~np.isnan(y), axis=1).T > 0:  # a rare outcome needs its own subjects
+    for measured in counts.T > 0:  # a rare outcome needs its own subjects
         chosen[np.flatnonzero(measured)[: min(-(-measured.sum() // 2), 50)]] = True
     halves = np.tile(np.arange(members)[:, None] < members // 2, n)
-    return rng.permuted(halves, axis=0) & chosen
+    held = rng.permuted(halves, axis=0) & chosen
+    return held if groups is None else held[:, groups]
 
 
 def follow(network: Network, start: Tensor, code: Floats, noise: Floats) -> tuple[Floats, Floats]:

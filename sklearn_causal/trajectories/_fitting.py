@@ -1,24 +1,38 @@
 """The whole fit, on arrays: scales, networks, last layers, the linear model and calibration."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._baseline import Baseline
+from .._cohort.covariates import Covariates
+from .._cohort.features import Cohort, cells_a_row, chunks, featurise
+from .._cohort.order import Indices, renumbered
+from .._cohort.splines import Floats, basis
+from .._propensity import balancing_score, propensity
+from .._regression import Term, evaluate, fit_regression
 from .._training import load_weights, saved_weights
 from ._batches import Trial
 from ._calibration import blend, blend_weight, calibrate
+from ._dropout import at_nearest_knot, impute, informative
 from ._encoder import as_record
 from ._ensemble import follow, hold_out, train_ensemble
-from ._features import Cohort, cells_a_row, chunks, featurise, fit_scaling, summaries
-from ._forecast import AtKnots, Model, between_knots, forecasts, gap_variance
+from ._forecast import (
+    AtKnots,
+    ChosenTerms,
+    Model,
+    between_knots,
+    forecasts,
+    gap_variance,
+    linear_inputs,
+    term_inputs,
+)
 from ._kernel import fit_last_layers
 from ._linear import column_kinds, fit_linear
 from ._network import Architecture, Network
 from ._outcomes import at_knots, cohort_mean, fit_outcome_scale
-from ._overlap import balancing_score, fit_assignment, propensity
 from ._recentring import apply_shift, fit_shift
-from ._splines import Floats, basis
-from ._support import fit_support
+from ._support import arm_of, fit_support
 from ._treatments import Treatments, encode
 
 _CLOSED_FORM_SUBJECTS = 3_000  # for the last layers; with more, the networks need no help
@@ -28,10 +42,11 @@ _GAPPY = 0.05  # the unmeasured share of a history from which the encoder refine
 _REFINEMENTS = 2
 
 
-def _canonical_order(cohort: Cohort, given: Floats, y: Floats) -> np.ndarray[Any, Any]:
-    """Sort subjects by their values, so that the order of the user's rows changes nothing."""
-    parts = [part.reshape(len(y), -1) for part in (*cohort, given, y)]
-    return np.lexsort([column for part in parts for column in part.T[-64:]])
+def _training_rows(measured: Indices, groups: Indices | None, rng: np.random.Generator) -> Indices:
+    """Shuffle the rows that have an outcome, and keep each patient's together."""
+    rows = rng.permutation(measured)
+    patients = renumbered(groups, rows)
+    return rows if patients is None else rows[np.argsort(patients, kind="stable")]
 
 
 def _guides(latest: Floats, y: Floats, own: list[int]) -> list[tuple[int, float]]:
@@ -56,7 +71,7 @@ def _brownian_paths(network: Network, rng: np.random.Generator) -> Floats:
 
 
 def fit_model(
-    cohort: Cohort,
+    baseline: Baseline,
     treatments: Treatments | None,
     given: Floats,
     y: Floats,
@@ -72,8 +87,8 @@ def fit_model(
 
     Parameters
     ----------
-    cohort : Cohort
-        Subjects with at least one measured outcome each.
+    baseline : Baseline
+        The subjects. The arrays below are in its order.
     treatments : Treatments or None
     given : ndarray of shape (n,)
         Doses, or indices of arms.
@@ -88,18 +103,15 @@ def fit_model(
     **training
         Passed to :func:`train_ensemble`.
     """
-    order = _canonical_order(cohort, given, y)[rng.permutation(len(y))]
-    cohort, given = cohort.take(order), given[order]
-    outcomes, y, positions = fit_outcome_scale(y[order], times[order], n_knots)
-    scaling = fit_scaling(cohort)
-    summary, unknown = summaries(cohort, scaling)
-    assignment = None
-    if treatments is not None and len(treatments["arms"]) != 1:
-        some = slice(_LINEAR_SUBJECTS)
-        assignment = fit_assignment(summary[some], given[some], len(treatments["arms"]))
-    trial = Trial(
-        cohort, balancing_score(assignment, summary), encode(treatments, given), y, positions
-    )
+    # A subject with no outcome adds nothing to the likelihood.
+    order = _training_rows(np.flatnonzero(~np.isnan(y).all((1, 2))), baseline.groups, rng)
+    cohort, covariates = baseline.cohort.take(order), baseline.covariates.take(order)
+    given, times, groups = given[order], times[order], renumbered(baseline.groups, order)
+    outcomes, y, positions = fit_outcome_scale(y[order], times, n_knots)
+    scaling, summary, unknown = baseline.scaling, covariates.summary, covariates.unknown
+    assignment = baseline.propensity and baseline.propensity.model
+    score = balancing_score(assignment, covariates)
+    trial = Trial(cohort, score, encode(treatments, given), y, positions)
     n_static, curves = cohort.static.shape[1], scaling["curves"]["mean"].shape
     gappiness = float(unknown[:, n_static:].mean()) if curves[0] and curves[1] > 1 else 0.0
     sizes: Architecture = {
@@ -114,10 +126,11 @@ def fit_model(
         "n_outcomes": y.shape[2],
     }
     network = Network(sizes, rng)
-    held = hold_out(y, sizes["members"], rng)
+    held = hold_out(y, groups, sizes["members"], rng)
     updates = train_ensemble(network, trial, scaling, held, gappiness, rng=rng, **training)
 
     model = Model(
+        codes=baseline.codes,
         scaling=scaling,
         outcomes=outcomes,
         own=own,
@@ -126,10 +139,14 @@ def fit_model(
         brownian=_brownian_paths(network, rng),
         shift=np.empty(0),
         last_layers=[],
+        chosen=[],
         linear=[],
+        dropout=[None] * y.shape[2],
         usual_gaps=np.stack([unknown.mean(0), unknown.std(0)]),
-        assignment=assignment,
-        support=fit_support(cohort, scaling, treatments, given, y, positions, sizes["n_knots"]),
+        propensity=assignment,
+        support=fit_support(
+            cohort, scaling, treatments, given, y, times, positions, sizes["n_knots"]
+        ),
         usual_error=np.empty(0),
         calibration=[],
         outcome_correlation=np.empty(0),
@@ -137,12 +154,14 @@ def fit_model(
         seed=int(rng.integers(2**63)),
     )
     rows = np.flatnonzero(held[:, :_CLOSED_FORM_SUBJECTS].any(0))
-    networks = _add_last_layers(model, trial.take(slice(_CLOSED_FORM_SUBJECTS)), held)
-    gaps = unknown - model["usual_gaps"][0]
-    linear = _add_linear(model, trial.take(slice(_LINEAR_SUBJECTS)), summary, gaps, rows, rng)
+    few, many = slice(_CLOSED_FORM_SUBJECTS), slice(_LINEAR_SUBJECTS)
+    networks = _add_last_layers(model, trial.take(few), held, renumbered(groups, few))
+    sample = _Sample(trial.take(many), covariates.take(many), given[many], renumbered(groups, many))
+    _add_terms(model, sample, baseline.propensity.terms if baseline.propensity else [])
+    linear = _add_linear(model, sample, rows, rng)
     odds = np.ones(len(rows))
     if assignment is not None:
-        odds = propensity(assignment, summary[rows], given[rows])[1]
+        odds = propensity(assignment, covariates.take(rows), given[rows])[1]
     members, variance, novelty = (part[:, rows] for part in networks)
     held_out = AtKnots(
         members=members,
@@ -153,7 +172,9 @@ def fit_model(
         gap_variance=gap_variance(model, unknown[rows]),
         odds=odds,
     )
-    _add_calibration(model, held_out, y[rows], positions[rows])
+    _add_calibration(model, held_out, y[rows], positions[rows], renumbered(groups, rows))
+    if completed := _add_dropout(model, sample, treatments, rows, rng):
+        _add_calibration(model, held_out, *completed, renumbered(groups, rows))
     if treatments is not None and assignment is not None:
         model["likeness"] = _likeness(model, cohort.take(slice(200)), treatments, given)
     return model, updates
@@ -177,7 +198,7 @@ def _likeness(model: Model, cohort: Cohort, treatments: Treatments, given: Float
 
 
 def _add_last_layers(
-    model: Model, trial: Trial, held: np.ndarray[Any, Any]
+    model: Model, trial: Trial, held: np.ndarray[Any, Any], groups: Indices | None
 ) -> tuple[Floats, Floats, Floats]:
     """Fit the last layers; return each member's corrected mean, its variance and the novelty."""
     network = load_weights(Network(model["architecture"]), model["weights"])
@@ -193,48 +214,126 @@ def _add_last_layers(
     model["shift"] = fit_shift(trial.code, residual, precision)
     residual_left = residual - apply_shift(model["shift"], trial.code)
     model["last_layers"], correction, novelty = fit_last_layers(
-        starts, trial.code, residual_left, weight[0], held
+        starts, trial.code, residual_left, weight[0], held, groups
     )
     unseen = fit_shift(trial.code, residual, precision * ~held[..., None, None])
     return mean + apply_shift(unseen, trial.code) + correction, variance, novelty
 
 
-def _add_linear(
-    model: Model,
-    trial: Trial,
-    summary: Floats,
-    gaps: Floats,
-    rows: np.ndarray[Any, Any],
-    rng: np.random.Generator,
-) -> Floats:
+class _Sample(NamedTuple):
+    """The subjects that the linear models learn from."""
+
+    trial: Trial
+    covariates: Covariates
+    given: Floats
+    groups: Indices | None
+
+
+def _add_terms(model: Model, sample: _Sample, of_treatment: list[Term]) -> None:
+    """Choose the terms that predict each outcome's mean, beside those that predict the treatment.
+
+    One prior variance for all static columns would shrink a confounder as hard as the idle columns
+    around it. A confounder predicts both, so it has two chances of being chosen.
+    """
+    inputs, code = term_inputs(model, sample.covariates), sample.trial.code
+    table, width = np.hstack([inputs, code]), inputs.shape[1]
+    for y in np.moveaxis(sample.trial.y, 2, 0):
+        count = np.sum(~np.isnan(y), axis=1)
+        mean = np.nansum(y, axis=1) / np.where(count > 0, count, np.nan)
+        forced = [*range(width, table.shape[1]), *of_treatment]
+        chosen = fit_regression(table, mean, groups=sample.groups, forced=forced).chosen
+        # The linear model multiplies its inputs by the treatment itself.
+        terms = [own for term in chosen if (own := [f for f in term if f[0] < width])]
+        model["chosen"].append(ChosenTerms(terms=terms, centre=evaluate(terms, inputs).mean(0)))
+
+
+def _kinds(model: Model, trial: Trial, outcome: int) -> np.ndarray[Any, Any]:
+    return column_kinds(
+        trial.cohort.static.shape[1],
+        *model["scaling"]["curves"]["mean"].shape,
+        own=model["architecture"]["guides"][outcome][0],
+        n_scores=trial.score.shape[1],
+        n_terms=len(model["chosen"][outcome]["terms"]),
+    )
+
+
+def _add_linear(model: Model, sample: _Sample, rows: Indices, rng: np.random.Generator) -> Floats:
     """Fit a linear model to each outcome; return their forecasts for ``rows`` when left out."""
-    sizes, held_out = model["architecture"], []
-    weights = basis(trial.positions, sizes["n_knots"])
-    n_static, curves = trial.cohort.static.shape[1], model["scaling"]["curves"]["mean"].shape
-    inputs = np.hstack([summary[: len(weights)], gaps[: len(weights)], trial.score])
-    for y, (guide, _) in zip(np.moveaxis(trial.y, 2, 0), sizes["guides"], strict=True):
-        kinds = column_kinds(n_static, curves[0], curves[1], guide, trial.score.shape[1])
-        linear, forecast = fit_linear(inputs, trial.code, kinds, y, weights, rows, rng)
+    trial, held_out = sample.trial, []
+    weights = basis(trial.positions, model["architecture"]["n_knots"])
+    for k, inputs in enumerate(linear_inputs(model, sample.covariates, trial.score)):
+        kinds, y = _kinds(model, trial, k), trial.y[..., k]
+        linear, forecast = fit_linear(
+            inputs, trial.code, kinds, y, weights, rows, sample.groups, rng
+        )
         model["linear"].append(linear)
         held_out.append(forecast)
     return np.stack(held_out, axis=-1)
 
 
-def _add_calibration(model: Model, held_out: AtKnots, y: Floats, positions: Floats) -> None:
+def _add_dropout(
+    model: Model,
+    sample: _Sample,
+    treatments: Treatments | None,
+    rows: Indices,
+    rng: np.random.Generator,
+) -> tuple[Floats, Floats] | None:
+    """Correct the outcomes whose missed visits follow earlier ones, if there are any.
+
+    Returns the outcomes of ``rows`` to calibrate on then, and their positions: with the missed
+    visits imputed, and less the correction.
+    """
+    trial, scale = sample.trial, model["outcomes"]
+    n, n_knots = len(trial.y), len(scale["knots"])
+    if not np.isnan(at_nearest_knot(trial.y, trial.positions, n_knots)[:, 1:]).any():
+        return None
+    times = np.tile(scale["knots"], (n, 1))
+    parts = [
+        [(outcome.mean, np.sqrt(outcome.total)) for outcome in own.outcomes]
+        for _, (own,) in forecasts(model, trial.cohort, treatments, [sample.given], times)
+    ]
+    mean, std = np.concatenate(parts, axis=2).transpose(1, 2, 3, 0)
+    mean, std = (mean - scale["mean"]) / scale["spread"], std / scale["spread"]
+    residual = trial.y - basis(trial.positions, n_knots) @ mean
+    residual = at_nearest_knot(residual, trial.positions, n_knots)
+    biased = informative(residual, arm_of(treatments, sample.given), sample.groups)
+    if not biased.any():
+        return None
+    filled = impute(residual, mean, std, sample.covariates.table, trial.code, sample.groups, rng)
+    imputed = np.where(np.isnan(residual) & biased, mean + filled.drawn, np.nan)
+    y = np.hstack([trial.y[rows], imputed[rows]])
+    knots = np.broadcast_to(np.linspace(0, 1, n_knots), (n, n_knots))
+    positions = np.hstack([trial.positions[rows], knots[rows]])
+    for k, inputs in enumerate(linear_inputs(model, sample.covariates, trial.score)):
+        if biased[k]:
+            kinds, target = _kinds(model, trial, k), filled.expected[..., k]
+            model["dropout"][k], held_out = fit_linear(
+                inputs, trial.code, kinds, target, basis(knots, n_knots), rows, sample.groups, rng
+            )
+            y[..., k] -= np.einsum("nvk,nk->nv", basis(positions, n_knots), held_out[0])
+    return y, positions
+
+
+def _add_calibration(
+    model: Model, held_out: AtKnots, y: Floats, positions: Floats, groups: Indices | None
+) -> None:
     n_knots, n_outcomes = model["outcomes"]["mean"].shape
     model["usual_error"], standardised = np.ones((n_knots, n_outcomes)), []
+    earlier, model["calibration"] = model["calibration"], []
     for k, outcome in enumerate(np.moveaxis(y, 2, 0)):
         parts = between_knots(model, held_out, positions, k)
         # As in training, squared errors count by the inverse of their scale.
         worth = (parts.variance + np.sum(parts.departures**2, axis=0)) ** -0.25
         weight = blend_weight(worth * parts.network, worth * parts.linear, worth * outcome)
+        if earlier:  # the correction for dropout was fitted to that blend's residuals
+            weight = earlier[k]["weight"]
         error = outcome - blend(parts, weight, np.ones(6)).mean
         # The error at all times counts as 20 measurements at each knot, where they may be few.
         at_each = cohort_mean(error[..., None] ** 2, positions, n_knots)[0][:, 0]
         share = 20 * n_knots / (20 * n_knots + np.sum(~np.isnan(error)))
         model["usual_error"][:, k] = (1 - share) * at_each + share * np.nanmean(error**2) + 1e-12
         parts = between_knots(model, held_out, positions, k)
-        calibration = calibrate(parts, weight, outcome, positions)
+        calibration = calibrate(parts, weight, outcome, positions, groups)
         model["calibration"].append(calibration)
         total = blend(parts, weight, calibration["multipliers"]).total
         standardised.append(np.clip(error / np.sqrt(total + 1e-12), -3, 3).ravel())

@@ -6,25 +6,37 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
+from .._cohort.covariates import Covariates, as_covariates
+from .._cohort.features import Cohort, Features, Scaling, cells_a_row, chunks, featurise
+from .._cohort.order import Indices
+from .._cohort.splines import Floats, basis, nearness, position
+from .._propensity import Propensity, balancing_score, propensity, regression_inputs
+from .._regression import Term, evaluate
 from .._training import load_weights
 from ._calibration import Blend, Calibration, Parts, blend
 from ._encoder import as_record
 from ._ensemble import follow
-from ._features import Cohort, Features, Scaling, cells_a_row, chunks, featurise
+from ._gaps import Bridge, bridge, unseen_variance
 from ._kernel import LastLayer, apply_last_layers
 from ._linear import DRAWS, Linear, apply_linear, variance_of_gaps
 from ._network import Architecture, Network
 from ._outcomes import OutcomeScale
-from ._overlap import Assignment, balancing_score, propensity
 from ._recentring import apply_shift
-from ._splines import Floats, basis, nearness, position
-from ._support import Support, guessed
+from ._support import Support, arm_of, unprecedented
 from ._treatments import Treatments, encode
+
+
+class ChosenTerms(TypedDict):
+    """The curves, thresholds and products that predict an outcome or the treatment."""
+
+    terms: list[Term]
+    centre: Floats
 
 
 class Model(TypedDict):
     """Everything that fit learns, as plain data. Lists have an entry an outcome, or a member."""
 
+    codes: list[Floats]
     scaling: Scaling
     outcomes: OutcomeScale
     own: list[int]  # each outcome's place among the history's variables, or -1
@@ -33,9 +45,11 @@ class Model(TypedDict):
     brownian: Floats
     shift: Floats
     last_layers: list[LastLayer]
+    chosen: list[ChosenTerms]  # further inputs of the linear model
     linear: list[Linear]
+    dropout: list[Linear | None]  # what the subjects who left add to the course of those who stayed
     usual_gaps: Floats  # the mean and spread of Features.unknown
-    assignment: Assignment | None
+    propensity: Propensity | None
     support: Support
     usual_error: Floats  # (knots, outcomes)
     calibration: list[Calibration]
@@ -71,6 +85,20 @@ def gap_variance(model: Model, unknown: Floats) -> Floats:
     return np.stack([variance_of_gaps(linear, unusual) for linear in model["linear"]], axis=-1)
 
 
+def term_inputs(model: Model, covariates: Covariates) -> Floats:
+    """Return the columns that the chosen terms refer to."""
+    fitted = model["propensity"]
+    return covariates.table if fitted is None else regression_inputs(covariates, fitted["axes"])
+
+
+def linear_inputs(model: Model, covariates: Covariates, score: Floats) -> Iterator[Floats]:
+    """Yield the inputs of each outcome's linear model."""
+    shared = [covariates.summary, covariates.unknown - model["usual_gaps"][0], score]
+    inputs = term_inputs(model, covariates)
+    for chosen in model["chosen"]:
+        yield np.hstack([*shared, evaluate(chosen["terms"], inputs) - chosen["centre"]])
+
+
 def between_knots(model: Model, forecast: AtKnots, positions: Floats, outcome: int) -> Parts:
     """Interpolate one outcome's forecasts to (n, times) positions."""
     fill = model["outcomes"]["fill"][outcome]
@@ -100,24 +128,62 @@ def between_knots(model: Model, forecast: AtKnots, positions: Floats, outcome: i
     )
 
 
+def _course(model: Model, forecast: AtKnots, dropout: Floats, outcome: int) -> Floats:
+    """Return one outcome's mean at the knots, (n, knots), in the user's units."""
+    scale, weight = model["outcomes"], model["calibration"][outcome]["weight"]
+    mean = weight * forecast.members[..., outcome].mean(0)
+    mean += (1 - weight) * forecast.linear[0, ..., outcome] + dropout[0]
+    return scale["spread"][outcome] * mean @ scale["fill"][outcome].T + scale["mean"][:, outcome]
+
+
+def _across_time_gaps(
+    model: Model, course: Floats, arm: Indices, times: Floats, outcome: int
+) -> tuple[Floats, Floats, Floats]:
+    """Return the mean at (n, times), its three errors between visits, and the unseen variance."""
+    knots, support = model["outcomes"]["knots"], model["support"]
+
+    def values(rows: slice | NDArray[np.bool_], at: Floats) -> Floats:
+        return np.einsum("n...k,nk->n...", basis(position(at, knots), len(knots)), course[rows])
+
+    smooth = mean = values(slice(None), times)
+    if (over := bridge(support["times"][outcome], times)).inside.any():
+        # Between evenly spaced visits a spline is the better guess, and over a long gap a line.
+        straight = np.sum(over.straight * values(slice(None), over.at), axis=-1)
+        mean = smooth + over.excess.max(0) * (straight - smooth)
+    errors, unseen = np.zeros((3, *times.shape)), np.zeros(times.shape)
+    for one in np.unique(arm):
+        rows, gaps = arm == one, support["times_by_arm"][outcome][one]
+        if (over := bridge(gaps, times[rows])).inside.any():
+            around = values(rows, over.at)
+            errors[0, rows] = np.sum(over.straight * around, axis=-1) - smooth[rows]
+            errors[1:, rows] = over.excess * np.sum(over.bends * around, axis=-1) / 2
+            unseen[rows] = unseen_variance(gaps, times[rows])
+    return mean, errors, unseen
+
+
 def _in_user_units(
     model: Model,
     forecast: AtKnots,
+    dropout: Floats,
     guess: Floats,
+    arm: Indices,
     times: Floats,
     outcome: int,
     last_value: Floats | None,
 ) -> Blend:
     scale, calibration = model["outcomes"], model["calibration"][outcome]
     (first, last), spread = scale["span"][:, outcome], scale["spread"][outcome]
-    positions = position(np.clip(times, first, last), scale["knots"])
+    within = np.clip(times, first, last)
+    positions = position(within, scale["knots"])
     parts = between_knots(model, forecast, positions, outcome)
     result = blend(parts, calibration["weight"], calibration["multipliers"])
-    mean = spread * result.mean + basis(positions, len(scale["knots"])) @ scale["mean"][:, outcome]
+    course = _course(model, forecast, dropout, outcome)
+    mean, errors, unseen = _across_time_gaps(model, course, arm, within, outcome)
     # Where there were no data, the outcome may be off by as much as it varies between subjects.
-    novel = result.novel + np.einsum("ntk,nk->nt", nearness(positions, guess.shape[1]), guess)
+    at_knots = guess + np.sum(dropout[1:] ** 2, axis=0)
+    novel = result.novel + np.einsum("ntk,nk->nt", nearness(positions, guess.shape[1]), at_knots)
     # Past the last time seen the forecast is held, and may drift off like a random walk.
-    novel = novel + np.maximum(times / last - 1, 0)
+    novel = novel + unseen + np.maximum(times / last - 1, 0)
     if last_value is not None:
         # Before the first it is a straight line from the subject's own value at time zero.
         early = np.maximum(1 - times / first, 0)
@@ -125,9 +191,18 @@ def _in_user_units(
         mean, novel = mean + early * change, novel + early * (1 - early) * (change / spread) ** 2
     else:
         novel = novel + np.maximum(1 - times / first, 0)
+    departures = np.concatenate([spread * result.departures, errors])
     return Blend(
-        mean, spread * result.departures, spread**2 * novel, spread**2 * result.unexplained
+        mean, departures, spread**2 * novel, spread**2 * result.unexplained, result.between_doses
     )
+
+
+def _across_dose_gaps(over: Bridge, around: tuple[Blend, ...]) -> Blend:
+    """Join the forecasts at the four doses ``over.at`` into one for the dose between them."""
+    fields = [np.stack(field, axis=-1) for field in zip(*around, strict=True)]
+    straight = Blend(*(np.sum(field * over.straight[:, None], axis=-1) for field in fields))
+    bends = np.sum(Blend(*fields).mean * over.bends[:, :, None], axis=-1)
+    return straight._replace(between_doses=np.sum(bends**2, axis=0))
 
 
 def _last_values(model: Model, features: Features) -> list[Floats | None]:
@@ -139,6 +214,73 @@ def _last_values(model: Model, features: Features) -> list[Floats | None]:
         None if own < 0 else centre[own] + spread[own] * features.curves[:, own, -1]
         for own in model["own"]
     ]
+
+
+class _Chunk:
+    """Some subjects, encoded once, to be forecast under any treatment."""
+
+    def __init__(
+        self,
+        model: Model,
+        network: Network,
+        treatments: Treatments | None,
+        subjects: Cohort,
+        times: Floats,
+    ) -> None:
+        self.model, self.network, self.treatments = model, network, treatments
+        self.subjects, self.times = subjects, times
+        features = featurise(subjects, model["scaling"])
+        self.covariates, self.last_values = as_covariates(features), _last_values(model, features)
+        self.score = balancing_score(model["propensity"], self.covariates)
+        self.start = network.encode(as_record(features, self.score, network.like))[0]
+        self.gap_variance = gap_variance(model, features.unknown)
+
+    def _ratio(self, given: Floats) -> Floats:
+        fitted = self.model["propensity"]
+        return (
+            np.ones(len(given)) if fitted is None else propensity(fitted, self.covariates, given)[1]
+        )
+
+    def _outcomes(self, given: Floats, ratio: Floats) -> list[Blend]:
+        model, code = self.model, encode(self.treatments, given)
+        mean, variance = follow(self.network, self.start, code, model["brownian"])
+        correction, novelty = apply_last_layers(model["last_layers"], self.start.numpy(), code)
+        linear, dropout = [], []
+        for k, inputs in enumerate(linear_inputs(model, self.covariates, self.score)):
+            linear.append(apply_linear(model["linear"][k], inputs, code))
+            left = model["dropout"][k]
+            dropout.append(0 * linear[k][:1] if left is None else apply_linear(left, inputs, code))
+        at_knots = AtKnots(
+            members=mean + apply_shift(model["shift"], code) + correction,
+            counted=np.ones(novelty.shape, dtype=bool),
+            variance=variance,
+            novelty=novelty,
+            linear=np.stack(linear, axis=-1),
+            gap_variance=self.gap_variance,
+            odds=ratio,
+        )
+        arm = arm_of(self.treatments, given)
+        new = unprecedented(model["support"], model["propensity"], self.subjects, given)
+        guess = np.maximum(model["support"]["guessed"][arm], new[:, None, None])
+        return [
+            _in_user_units(model, at_knots, dropout[k], guess[..., k], arm, self.times, k, value)
+            for k, value in enumerate(self.last_values)
+        ]
+
+    def forecast(self, given: Floats) -> Forecast:
+        """Forecast every outcome under the treatments ``given``."""
+        ratio, doses = self._ratio(given), self.model["support"]["doses"]
+        if (over := bridge(doses, given)).inside.any():
+            around = [self._outcomes(dose, ratio) for dose in over.at.T]
+            outcomes = [_across_dose_gaps(over, blends) for blends in zip(*around, strict=True)]
+        else:
+            outcomes = self._outcomes(given, ratio)
+        unseen = unseen_variance(doses, given)[:, None]
+        outcomes = [
+            one._replace(between_doses=one.between_doses + spread**2 * unseen)
+            for one, spread in zip(outcomes, self.model["outcomes"]["spread"], strict=True)
+        ]
+        return Forecast(outcomes, ratio, encode(self.treatments, given))
 
 
 def forecasts(
@@ -154,32 +296,5 @@ def forecasts(
     in_solver = len(model["brownian"]) * sizes["members"] * network.steps * sizes["latent"]
     in_results = (times.shape[1] + sizes["n_knots"]) * sizes["n_outcomes"] * 2 * DRAWS
     for rows in chunks(len(times), cells_a_row(cohort, model["scaling"]) + in_solver + in_results):
-        subjects = cohort.take(rows)
-        features = featurise(subjects, model["scaling"])
-        summary, score = features.summary, balancing_score(model["assignment"], features.summary)
-        start = network.encode(as_record(features, score, network.like))[0]
-        inputs = np.hstack([summary, features.unknown - model["usual_gaps"][0], score])
-        of_gaps, last_values = gap_variance(model, features.unknown), _last_values(model, features)
-        results = []
-        for given in options:
-            code, odds = encode(treatments, given[rows]), np.ones(len(summary))
-            if model["assignment"] is not None:
-                odds = propensity(model["assignment"], summary, given[rows])[1]
-            mean, variance = follow(network, start, code, model["brownian"])
-            correction, novelty = apply_last_layers(model["last_layers"], start.numpy(), code)
-            at_knots = AtKnots(
-                members=mean + apply_shift(model["shift"], code) + correction,
-                counted=np.ones(novelty.shape, dtype=bool),
-                variance=variance,
-                novelty=novelty,
-                linear=np.stack([apply_linear(m, inputs, code) for m in model["linear"]], -1),
-                gap_variance=of_gaps,
-                odds=odds,
-            )
-            guess = guessed(model["support"], subjects, treatments, given[rows])
-            outcomes = [
-                _in_user_units(model, at_knots, guess[..., k], times[rows], k, last_value)
-                for k, last_value in enumerate(last_values)
-            ]
-            results.append(Forecast(outcomes, odds, code))
-        yield rows, results
+        chunk = _Chunk(model, network, treatments, cohort.take(rows), times[rows])
+        yield rows, [chunk.forecast(given[rows]) for given in options]

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
+from .._cohort.order import Indices
+from .._cohort.splines import Floats
 from ._ridge import ridge_path
-from ._splines import Floats
 
 _CENTRES = 250
 _REACH = 2.0  # the length scale, in typical distances between subjects
@@ -50,7 +51,12 @@ def _centres(points: Floats) -> Floats:
 
 
 def fit_last_layers(
-    start: Floats, code: Floats, residual: Floats, weight: Floats, held: NDArray[np.bool_]
+    start: Floats,
+    code: Floats,
+    residual: Floats,
+    weight: Floats,
+    held: NDArray[np.bool_],
+    groups: Indices | None = None,
 ) -> tuple[list[LastLayer], Floats, Floats]:
     """Fit each member's residuals, with the penalty that does best on held-out subjects.
 
@@ -62,6 +68,8 @@ def fit_last_layers(
     weight : ndarray of shape (n, knots, outcomes)
         How much of a measurement each residual stands for.
     held : ndarray of shape (members, n)
+    groups : ndarray of shape (n,), default=None
+        Each row's patient.
 
     Returns
     -------
@@ -86,7 +94,7 @@ def fit_last_layers(
             cells = pattern_of == k
             targets = residual[m].reshape(n, -1)[:, cells]
             coefs[..., cells], left_out[:, m][..., cells] = ridge_path(
-                features, targets, pattern, _PENALTIES
+                features, targets, pattern, _PENALTIES, groups
             )
         gram = features.T @ features
         explained = np.linalg.solve(gram + _NOISE * np.eye(len(gram)), gram)

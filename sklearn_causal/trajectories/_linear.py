@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
-from ._splines import Floats
+from .._cohort.order import Indices, sum_by_group
+from .._cohort.splines import Floats
 
 DRAWS = 40
 _MAX_COEFFICIENTS = 1200
@@ -23,6 +24,7 @@ _MAIN = {
     "intercept": (99, 1.0),
     "treatment": (99, 0.5),
     "own last": (99, 0.5),
+    "term": (4, 0.5),
     "score": (3, 0.3),
     "own": (3, 0.05),
     "static": (3, 0.05),
@@ -59,9 +61,9 @@ def design(inputs: Floats, code: Floats, columns: NDArray[np.intp]) -> Floats:
 
 
 def column_kinds(
-    n_static: int, n_variables: int, n_knots: int, own: int, n_scores: int
+    n_static: int, n_variables: int, n_knots: int, own: int, n_scores: int, n_terms: int
 ) -> NDArray[np.str_]:
-    """Label the inputs: the summary, its gaps, then the balancing scores.
+    """Label the inputs: the summary, its gaps, the balancing scores, then the chosen terms.
 
     ``own`` is the outcome's place among the history's variables, or -1.
     """
@@ -70,7 +72,7 @@ def column_kinds(
     if own >= 0:
         curves[own], curves[own, -1] = "own", "own last"
     summary = ["static"] * n_static + curves.ravel().tolist()
-    return np.array(summary + ["gap"] * len(summary) + ["score"] * n_scores)
+    return np.array(summary + ["gap"] * len(summary) + ["score"] * n_scores + ["term"] * n_terms)
 
 
 def _choose_terms(kinds: NDArray[np.str_], n_code: int, n_knots: int) -> _Terms:
@@ -115,6 +117,7 @@ def fit_linear(
     y: Floats,
     weights: Floats,
     held: NDArray[np.intp],
+    groups: Indices | None,
     rng: np.random.Generator,
 ) -> tuple[Linear, Floats]:
     """Fit the model to ``y``, (n, visits) with gaps, which ``weights`` interpolate from knots.
@@ -143,13 +146,14 @@ def fit_linear(
         return table
 
     # MacKay's updates. Visits of one subject are not independent, so each cosine has its own
-    # noise: the variance, across subjects, of their residuals' projection on it.
+    # noise: the variance, across patients, of their residuals' projection on it.
     variance, noise = terms.expected, np.full(n_knots, 0.5)
     for _ in range(_STEPS):
         penalty = noise[terms.degree] / variance[terms.group]
         inverse = cho_solve(cho_factor(matrix + np.diag(penalty)), np.eye(len(matrix)))
         coef, used = inverse @ target, 1 - penalty * np.diag(inverse)
         score = moment - np.einsum("njk,nk->nj", gram, x @ by_degree(coef))
+        score = sum_by_group(score, groups)
         free = np.maximum(1 - np.bincount(terms.degree, used) / len(y), 0.1)
         noise = (np.sum(score**2, axis=0) + 1e-5 * len(y)) / (np.einsum("nkk->k", gram) + 1e-9)
         noise = noise / free
@@ -164,10 +168,14 @@ def fit_linear(
         return by_degree(np.vstack([cho_solve(factor, target), departures])) @ cosines.T
 
     held_out = np.empty((1 + DRAWS, len(held), n_knots))
-    for fold in range(min(_FOLDS, len(held))):
-        rows = held[fold::_FOLDS]
+    folds = (np.arange(len(y)) if groups is None else groups) % _FOLDS
+    for fold in np.unique(folds[held]):
+        asked = folds[held] == fold
+        rows = (
+            held[asked] if groups is None else np.flatnonzero(np.isin(groups, groups[held[asked]]))
+        )
         less, fewer = _normal_equations(x[rows], place, terms.degree, gram[rows], moment[rows])
-        held_out[:, fold::_FOLDS] = x[rows] @ posterior(matrix - less, target - fewer)
+        held_out[:, asked] = x[held[asked]] @ posterior(matrix - less, target - fewer)
     return Linear(columns=columns, coef=posterior(matrix, target)), held_out
 
 

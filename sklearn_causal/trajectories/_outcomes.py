@@ -4,7 +4,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from ._splines import Floats, basis, choose_knots, nearness, position
+from .._cohort.splines import Floats, basis, choose_knots, nearness, position
 
 _MAX_AUTO_KNOTS = 16
 

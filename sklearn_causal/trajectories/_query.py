@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from .._cohort.codes import without_codes
+from .._cohort.splines import Floats, nearness, position
 from .._layout import Layout
-from .._tabular.arms import MIN_ODDS, check_different, fill_contrast
+from .._propensity import MIN_RATIO
+from .._tabular.arms import check_different, fill_contrast
 from ..exceptions import OverlapWarning
 from ._forecast import Forecast, Model, forecasts
-from ._splines import Floats
-from ._support import new_values, unprecedented
+from ._gaps import MAX_DISTANCE, distance
+from ._support import arm_of, new_values, unprecedented, unseen_times
 from ._tables import Schema, covariate_names, read_cohort
 from ._treatments import Treatments, read_treatment
 
@@ -80,7 +83,8 @@ class Query:
         options: tuple[Any, ...],
     ) -> None:
         self.model, self.schema, self.treatments = model, schema, treatments
-        self.cohort, own_times = read_cohort(schema, X)
+        cohort, own_times = read_cohort(schema, X)
+        self.cohort = without_codes(cohort, model["codes"])
         self.like_y = times is None
         self.times = own_times if times is None else self._read_times(times, len(X))
         self.options = [self._read_option(X, option) for option in options]
@@ -123,8 +127,21 @@ class Query:
     def supported(self, odds: ArrayLike) -> NDArray[np.bool_]:
         """Tell, as (treatments, n), whether similar subjects were given each treatment."""
         support = self.model["support"]
-        new = [unprecedented(support, self.cohort, self.treatments, one) for one in self.options]
-        return (np.asarray(odds) >= MIN_ODDS) & ~np.array(new)
+        new = [
+            unprecedented(support, self.model["propensity"], self.cohort, given)
+            | (distance(support["doses"], given) > MAX_DISTANCE)
+            for given in self.options
+        ]
+        return (np.asarray(odds) >= MIN_RATIO) & ~np.array(new)
+
+    def seen_times(self) -> NDArray[np.bool_]:
+        """Tell, as (n, times, outcomes), which times have data near under the first treatment."""
+        arm, scale = arm_of(self.treatments, self.options[0]), self.model["outcomes"]
+        near = nearness(position(self.times, scale["knots"]), len(scale["knots"]))
+        reached = near @ self.model["support"]["guessed"][arm] < 0.5
+        times, (first, last) = self.times[..., None], scale["span"]
+        within = (times >= first * (1 - 1e-9)) & (times <= last * (1 + 1e-9))
+        return within & reached & ~unseen_times(self.model["support"], arm, self.times)
 
     def answers(self) -> Iterator[tuple[slice, list[Forecast]]]:
         """Yield rows, with their forecast under each treatment."""

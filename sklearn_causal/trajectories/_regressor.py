@@ -10,7 +10,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base import CausalEstimator, atomic, public
+from .._baseline import fit_baseline
+from .._cohort.covariates import covariates_of
+from .._cohort.order import read_groups, renumbered, sum_by_group
+from .._cohort.splines import Floats
 from .._layout import Layout
+from .._propensity import propensity
+from .._tabular.cells import distinct_text
 from .._tabular.frames import (
     as_frame,
     check_one_or_each,
@@ -23,13 +29,10 @@ from .._training import check_device, seeded_generator
 from .._validation import check_number
 from ..metrics import masked_r2_score
 from ._calibration import SCORES, effect_variance
-from ._features import summaries
 from ._fitting import fit_model
-from ._overlap import propensity
 from ._query import Query, default_contrast, warn_of_no_overlap
 from ._sampling import draw_courses
-from ._splines import Floats
-from ._tables import fit_schema, read_cohort, read_outcomes, warn_of_guessed_times
+from ._tables import fit_schema, large_categories, read_cohort, read_outcomes, warn_of_guessed_times
 from ._treatments import check_arms_measured, describe_treatments, read_treatment
 
 MAX_STEPS = 200
@@ -198,7 +201,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         }
 
     @atomic
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, groups: ArrayLike | None = None) -> Self:
         """Fit the model.
 
         Parameters
@@ -207,6 +210,9 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             One row a subject: what was known at time zero, and the treatment given.
         y : DataFrame or array-like of shape (n_samples,) or (n_samples, n_columns)
             The outcomes, with NaN where not measured. Unnamed columns are visits 1, 2, ...
+        groups : array-like of shape (n_samples,), default=None
+            The patient of each row, where a patient can have several, such as admissions. They are
+            held out together. By default, X's index if it has a name.
 
         Returns
         -------
@@ -221,18 +227,19 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         self._schema_ = schema = fit_schema(table, y, y_table, self.treatment_column)
         layout = Layout(**schema["layout"])
         outcomes = read_outcomes(schema, y_table)
-        # A subject with no outcome adds nothing to the likelihood.
-        rows = np.flatnonzero(~np.isnan(outcomes).all((1, 2)))
-        if len(rows) < 4:
-            raise ValueError(
-                f"y has a measured outcome for {len(rows)} sample(s), and at least 4 are needed."
-            )
+        measured, patients = ~np.isnan(outcomes).all((1, 2)), read_groups(X, groups, len(table))
+        if (count := np.count_nonzero(sum_by_group(measured, patients))) < 4:
+            what = "sample(s)" if patients is None else "patient(s), by groups or X's named index"
+            raise ValueError(f"y has a measured outcome for {count} {what}; at least 4 are needed.")
         cohort, times = read_cohort(schema, table)
         warn_of_guessed_times(schema, table, cohort, outcomes)
+        rows = np.flatnonzero(measured)
         treatments, given = None, np.zeros(len(rows))
         if layout.treatment >= 0:
             column = table.iloc[:, layout.treatment]
             treatments = describe_treatments(column)
+            # Subjects without an outcome still show who is given what.
+            rows = np.flatnonzero(measured | (distinct_text(column)[0] >= 0))
             given = read_treatment(treatments, column.iloc[rows])
             check_arms_measured(treatments, given, outcomes[rows], sorted(layout.outcomes))
         own = [
@@ -240,8 +247,17 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             for name in sorted(layout.outcomes)
         ]
         self._treatments_ = treatments
+        baseline = fit_baseline(
+            cohort.take(rows),
+            given,
+            np.dstack([outcomes, np.where(np.isnan(outcomes).all(2), np.nan, times)])[rows],
+            is_dose=treatments is not None and not treatments["arms"],
+            categories=large_categories(schema),
+            groups=renumbered(patients, rows, sort=True),
+        )
+        rows, given = rows[baseline.order], given[baseline.order]
         self._model_, self.n_iter_ = fit_model(
-            cohort.take(rows), treatments, given, outcomes[rows], times[rows], own, **settings
+            baseline, treatments, given, outcomes[rows], times[rows], own, **settings
         )
 
         self.treatment_column_ = treatments["name"] if treatments else None
@@ -404,28 +420,37 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         warn_of_no_overlap(query.supported(query.odds))
         return (effect, std) if return_std else effect
 
-    def predict_propensity(self, X: Any, *, treatment: Any = None) -> tuple[Floats, Any]:
+    def predict_propensity(
+        self, X: Any, *, treatment: Any = None, times: ArrayLike | None = None
+    ) -> tuple[Floats, Any]:
         """Predict how likely subjects like these were to be given a treatment.
 
         Parameters
         ----------
         X, treatment : array-like
             As in :meth:`predict`.
+        times : array-like of shape (n_times,) or (n_samples, n_times), default=None
+            Times at which to judge the support too.
 
         Returns
         -------
         propensity : ndarray of shape (n_samples,)
-            The probability of the arm, or the density of the dose.
-        supported : ndarray of shape (n_samples,)
+            The probability of the arm. For a dose with up to 10 values, that of the nearest; for
+            one with more, its density.
+        supported : ndarray of shape (n_samples,), or like a prediction at ``times``
             False where the outcome under this treatment is an extrapolation: the propensity is
-            under 3% of the average subject's, or nobody with such a static value was given it.
+            under 3% of the average subject's, nobody with such a static value was given it, or
+            the dose or the time is far from all those seen.
         """
-        query = self._query(X, None, treatment)
-        if (assignment := self._model_["assignment"]) is None:
+        query = self._query(X, times, treatment)
+        if (fitted := self._model_["propensity"]) is None:
             raise ValueError("This model saw fewer than two treatments, so it has no propensity.")
-        summary = summaries(query.cohort, self._model_["scaling"])[0]
-        own, odds = propensity(assignment, summary, query.options[0])
-        return own, query.supported([odds])[0]
+        covariates = covariates_of(query.cohort, self._model_["scaling"])
+        own, ratio = propensity(fitted, covariates, query.options[0])
+        supported = query.supported([ratio])[0]
+        if times is not None:
+            supported = query.shaped(supported[:, None, None] & query.seen_times())
+        return own, supported
 
     def sample_y(
         self,

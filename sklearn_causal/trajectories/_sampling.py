@@ -1,12 +1,13 @@
 """Whole trajectories drawn from the calibrated forecast, through a Gaussian copula."""
 
 import zlib
+from collections import Counter
 
 import numpy as np
 
+from .._cohort.splines import Floats, position
 from ._calibration import SCORES, Calibration
 from ._query import Query
-from ._splines import Floats, position
 
 
 def _correlate_in_time(calibration: Calibration, positions: Floats, normal: Floats) -> Floats:
@@ -23,6 +24,7 @@ def _correlate_in_time(calibration: Calibration, positions: Floats, normal: Floa
 def draw_courses(query: Query, n_draws: int, seed: int) -> Floats:
     """Return draws shaped like a prediction, with a last axis of ``n_draws``."""
     model, result = query.model, query.empty(n_draws)
+    repeats: Counter[int] = Counter()
     for rows, (forecast,) in query.answers():
         positions = position(query.times[rows], model["outcomes"]["knots"])
         mean = np.stack([outcome.mean for outcome in forecast.outcomes], axis=-1)
@@ -31,7 +33,9 @@ def draw_courses(query: Query, n_draws: int, seed: int) -> Floats:
             # Seeded by the subject's own values: independent of the others, and of the batch.
             own = np.concatenate([part[row].ravel() for part in (*query.cohort, *query.options)])
             key = zlib.crc32(np.nan_to_num(own, nan=np.pi).tobytes())
-            rng = np.random.default_rng([model["seed"], seed, key])
+            # Equal rows are different subjects, so each repeat takes the next stream.
+            rng = np.random.default_rng([model["seed"], seed, key + (repeats[key] << 32)])
+            repeats[key] += 1
             normal = model["outcome_correlation"] @ rng.standard_normal(
                 (3, *mean[i].shape, n_draws)
             )

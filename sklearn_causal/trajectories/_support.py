@@ -5,12 +5,14 @@ from typing import TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from ._features import Cohort, Scaling
+from .._cohort.features import Cohort, Scaling
+from .._cohort.order import Indices
+from .._cohort.splines import Floats
+from .._propensity import Propensity, excluded
+from ._gaps import MAX_DISTANCE, Gaps, distance, find_gaps, no_gaps
 from ._outcomes import at_knots
-from ._splines import Floats
 from ._treatments import Treatments
 
-_CHANCE = 0.001  # that a randomised trial shows any subgroup as kept from an arm
 _FEW = 3  # subjects, below which an arm's course is partly a guess
 
 
@@ -18,27 +20,20 @@ class Support(TypedDict):
     """Where the training data end. A dose, or no treatment, counts as one arm."""
 
     constant: Floats  # (static columns + variables,): the only value seen, or else NaN
-    limits: Floats  # (arms, 2, static columns): nobody below the first or above the second had it
     guessed: Floats  # (arms, knots, outcomes): from 0 to 1
+    doses: Gaps
+    times: list[Gaps]  # for each outcome
+    times_by_arm: list[list[Gaps]]  # for each outcome and arm
 
 
-def _arm_of(treatments: Treatments | None, given: Floats) -> NDArray[np.intp]:
+def arm_of(treatments: Treatments | None, given: Floats) -> Indices:
+    """Return each subject's arm."""
     return (given if treatments and treatments["arms"] else 0 * given).astype(np.intp)
 
 
-def _covariates(cohort: Cohort) -> Floats:
-    """Return the static columns without the counts of measurements."""
-    return cohort.static[:, : cohort.static.shape[1] - cohort.values.shape[2]]
-
-
-def _upper_limit(column: Floats, in_arm: NDArray[np.bool_], chance: float) -> float:
-    """Return the value above which too many subjects lack the arm for chance to explain it."""
-    in_arm, column = in_arm[~np.isnan(column)], column[~np.isnan(column)]
-    highest = column[in_arm].max(initial=-np.inf)
-    above = column[column > highest]
-    if not above.size or (1 - in_arm.mean()) ** len(above) > chance:
-        return np.inf
-    return float(highest + above.min()) / 2
+def _gaps_in_time(times: Floats, last: float) -> Gaps:
+    # Times before the first visit and after the last have rules of their own.
+    return Gaps(**find_gaps(times, last) | {"reach": no_gaps()["reach"]})
 
 
 def fit_support(
@@ -47,33 +42,35 @@ def fit_support(
     treatments: Treatments | None,
     given: Floats,
     y: Floats,
+    times: Floats,
     positions: Floats,
     n_knots: int,
 ) -> Support:
-    """Find the columns that never varied, and the subgroups and times that an arm never reached."""
-    static, arm = _covariates(cohort), _arm_of(treatments, given)
+    """Find the columns that never varied, and the doses and times that were never seen."""
+    static, arm = cohort.covariates, arm_of(treatments, given)
     members = arm == np.arange(arm.max() + 1)[:, None]
     centre, spread = np.hstack([scaling["static"][:, : static.shape[1]], scaling["values"]])
     blank = np.append(np.isnan(static).all(0), np.isnan(cohort.values).all((0, 1)))
-    chance = _CHANCE / max(2 * len(members) * static.shape[1], 1)
-    limits = [
-        [[side * _upper_limit(side * x, rows, chance) for x in static.T] for side in (-1, 1)]
-        for rows in members
-    ]
-    # A course is interpolated safely between an arm's visits, but not before or after them.
     measured = at_knots(y, positions, n_knots)[1] > 0
     before, after = (np.maximum.accumulate(measured[:, ::way], axis=1)[:, ::way] for way in (1, -1))
     count = np.array([np.minimum(before[rows].sum(0), after[rows].sum(0)) for rows in members])
+    seen = np.moveaxis(~np.isnan(y), 2, 0)
+    is_dose = treatments is not None and not treatments["arms"]
     return Support(
         constant=np.where(np.isinf(spread) & ~blank, centre, np.nan),
-        limits=np.array(limits),
         guessed=np.maximum(1 - count / _FEW, 0),
+        doses=find_gaps(given, float(np.ptp(treatments["doses"]))) if is_dose else no_gaps(),
+        times=[_gaps_in_time(times[cells], times[cells].max()) for cells in seen],
+        times_by_arm=[
+            [_gaps_in_time(times[cells & rows[:, None]], times[cells].max()) for rows in members]
+            for cells in seen
+        ],
     )
 
 
 def new_values(support: Support, cohort: Cohort) -> NDArray[np.bool_]:
     """Tell, as (n, static columns + variables), what differs from the only value seen in fit."""
-    static = _covariates(cohort)[:, None]
+    static = cohort.covariates[:, None]
     constants = np.split(support["constant"], [static.shape[2]])
     return np.hstack(
         [
@@ -84,17 +81,17 @@ def new_values(support: Support, cohort: Cohort) -> NDArray[np.bool_]:
 
 
 def unprecedented(
-    support: Support, cohort: Cohort, treatments: Treatments | None, given: Floats
+    support: Support, propensity: Propensity | None, cohort: Cohort, given: Floats
 ) -> NDArray[np.bool_]:
     """Tell which subjects belong to a group in which nobody had this treatment."""
-    static, limits = _covariates(cohort), support["limits"][_arm_of(treatments, given)]
-    outside = (static < limits[:, 0]) | (static > limits[:, 1])
-    return np.asarray(outside.any(1) | new_values(support, cohort).any(1))
+    new = np.any(new_values(support, cohort), axis=1)
+    return new if propensity is None else new | excluded(propensity, cohort, given)
 
 
-def guessed(
-    support: Support, cohort: Cohort, treatments: Treatments | None, given: Floats
-) -> Floats:
-    """Return, as (n, knots, outcomes) from 0 to 1, how far a forecast rests on no data."""
-    whole = unprecedented(support, cohort, treatments, given)[:, None, None]
-    return np.maximum(support["guessed"][_arm_of(treatments, given)], whole)
+def unseen_times(support: Support, arm: Indices, times: Floats) -> NDArray[np.bool_]:
+    """Tell, as (n, times, outcomes), which times are far from any visit under a subject's arm."""
+    unseen = np.zeros((*times.shape, len(support["times"])), dtype=bool)
+    for k, by_arm in enumerate(support["times_by_arm"]):
+        for one in np.unique(arm):
+            unseen[arm == one, :, k] = distance(by_arm[one], times[arm == one]) > MAX_DISTANCE
+    return unseen

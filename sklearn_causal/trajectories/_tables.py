@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from .._cohort.features import Cohort
+from .._cohort.splines import Floats
 from .._layout import TIME, Layout, column_name, outcome_cells, parse_layout, split_name
 from .._tabular.arms import UNSEEN, places_among
 from .._tabular.cells import levels_of, read_labels, read_numbers
 from .._tabular.frames import text_labels
-from ._features import Cohort
-from ._splines import Floats
 
 _CODE_GAP = 30
+_MANY_LEVELS = 8
 MAX_STATIC = 2_000  # columns, counting each level of a category
 
 
@@ -196,3 +197,9 @@ def read_outcomes(schema: Schema, y: pd.DataFrame) -> Floats:
     for values, places in zip(np.moveaxis(outcomes, 2, 0), columns.T, strict=True):
         _check_for_codes(values, y.columns.to_numpy()[places])
     return outcomes
+
+
+def large_categories(schema: Schema) -> NDArray[np.intp]:
+    """Number the categories with many levels from 1, with an entry for each static column."""
+    sizes = np.array([1 if levels is None else len(levels) for levels in schema["levels"]], np.intp)
+    return np.repeat(np.cumsum(sizes > _MANY_LEVELS) * (sizes > _MANY_LEVELS), sizes)

@@ -8,9 +8,9 @@ from numpy.polynomial.legendre import legvander
 from pandas.api.types import is_numeric_dtype
 from scipy.linalg import helmert
 
+from .._cohort.splines import Floats
 from .._tabular.arms import BLANK, UNSEEN, places_among, read_arms
 from .._tabular.cells import read_labels
-from ._splines import Floats
 from ._tables import as_numbers
 
 MAX_ARMS = 50

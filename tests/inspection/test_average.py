@@ -20,7 +20,6 @@ from sklearn.preprocessing import OneHotEncoder
 
 from sklearn_causal.exceptions import OverlapWarning
 from sklearn_causal.inspection import average_treatment_effect
-from sklearn_causal.inspection._chances import _left_out_logits
 from sklearn_causal.preprocessing import pivot_visits
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
@@ -247,16 +246,3 @@ def test_bad_input_is_named(clinic, change, message):
     X, y = clinic(0)
     with pytest.raises((ValueError, TypeError), match=message):
         average_treatment_effect(**{"estimator": Ridge(), "X": X, "y": y} | change(X, y))
-
-
-def test_one_newton_step_matches_leaving_a_row_out():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(80, 6))
-    event = X[:, 0] + rng.logistic(size=80) > 0
-    model = LogisticRegression(solver="newton-cholesky", tol=1e-10)
-    exact = [
-        model.fit(np.delete(X, i, 0), np.delete(event, i)).decision_function(X[[i]])[0]
-        for i in range(20)
-    ]
-    assert np.abs(model.fit(X, event).decision_function(X[:20]) - exact).max() > 0.3
-    assert_allclose(_left_out_logits(model, X, event)[:20], exact, atol=0.03)

@@ -7,11 +7,11 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_predict
 
 from sklearn_causal.trajectories._calibration import blend_weight
-from sklearn_causal.trajectories._curves import evidence, fit_curves, posterior_mean
+from sklearn_causal._cohort.curves import evidence, fit_curves, posterior_mean
 from sklearn_causal.trajectories._kernel import apply_last_layers, fit_last_layers
 from sklearn_causal.trajectories._recentring import apply_shift, fit_shift
 from sklearn_causal.trajectories._ridge import ridge_path
-from sklearn_causal.trajectories._splines import basis, choose_knots, position
+from sklearn_causal._cohort.splines import basis, choose_knots, position
 
 
 def test_splines_pass_through_uneven_knots_and_follow_a_smooth_curve():

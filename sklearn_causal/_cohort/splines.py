@@ -13,7 +13,7 @@ def choose_knots(times: Floats, most: int) -> Floats:
     """Return the distinct times if they are few, and otherwise their quantiles."""
     knots = np.unique(times)
     if len(knots) > most:
-        knots = np.quantile(times, np.linspace(0, 1, most))
+        knots = np.quantile(times, np.linspace(0, 1, most), method="nearest")  # never in a gap
     # Times that differ by rounding alone are one time, in any unit.
     return knots[np.diff(knots, prepend=-np.inf) > 1e-9 * np.abs(knots).max()]
 

@@ -6,8 +6,8 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from ._curves import Curves, evidence, fit_curves, posterior_mean
-from ._splines import Floats, basis, choose_knots, position
+from .curves import Curves, evidence, fit_curves, posterior_mean
+from .splines import Floats, basis, choose_knots, position
 
 _CURVE_SUBJECTS = 1000  # enough for a covariance between two dozen knots
 _LINEAR_RANGE = 8  # standard deviations; beyond them a value counts by its logarithm
@@ -21,6 +21,11 @@ class Cohort(NamedTuple):
     static: Floats  # (n, static columns), categories one-hot, then counts of measurements
     values: Floats  # (n, visits, variables)
     times: Floats  # (n, visits)
+
+    @property
+    def covariates(self) -> Floats:
+        """The static columns, without the counts of measurements."""
+        return self.static[:, : self.static.shape[1] - self.values.shape[2]]
 
     def take(self, rows: slice | NDArray[np.intp]) -> "Cohort":
         """Select subjects."""
@@ -148,11 +153,3 @@ def cells_a_row(cohort: Cohort, scaling: Scaling) -> int:
     """Count the floats in the largest work array of one subject."""
     _, n_visits, n_variables = cohort.values.shape
     return cohort.static.shape[1] + (n_visits + 24) * (n_variables * len(scaling["knots"]) + 100)
-
-
-def summaries(cohort: Cohort, scaling: Scaling) -> tuple[Floats, Floats]:
-    """Return ``summary`` and ``unknown`` for a cohort of any size."""
-    rows = chunks(len(cohort.static), cells_a_row(cohort, scaling))
-    parts = (featurise(cohort.take(part), scaling) for part in rows)
-    summary, unknown = zip(*((part.summary, part.unknown) for part in parts), strict=True)
-    return np.vstack(summary), np.vstack(unknown)

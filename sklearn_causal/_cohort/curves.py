@@ -8,7 +8,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from ._splines import Floats
+from .splines import Floats
 
 _EM_STEPS = 10
 _PRIOR_SUBJECTS = 2  # the weight of the smooth starting covariance, which keeps it invertible

@@ -1,0 +1,1 @@
+"""What is known of subjects at time zero, as arrays that every model of treatment reads alike."""

@@ -1,0 +1,70 @@
+"""Which rows belong to one patient, and an order of rows that the user's order does not affect."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .._tabular.cells import distinct_text
+from .._tabular.frames import check_row_order, to_series
+from .splines import Floats
+
+Indices = NDArray[np.intp]
+
+
+def read_groups(X: Any, groups: Any, n_rows: int) -> Indices | None:
+    """Number each row's patient: by ``groups``, or else by X's index if it has a name.
+
+    Returns None if no patient has two rows. A row whose index is blank is a patient of its own.
+    """
+    if groups is None:
+        if not isinstance(X, pd.DataFrame | pd.Series) or X.index.names[0] is None:
+            return None
+        codes = distinct_text(to_series(X.index.get_level_values(0), "groups"))[0]
+        codes = np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
+    else:
+        if np.shape(groups) != (n_rows,):
+            raise ValueError(
+                f"groups must name the patient or cluster of each of the {n_rows:,} rows of X, as "
+                f"in groups=table['patient']; got the shape {np.shape(groups)}."
+            )
+        check_row_order(X, groups, "X", "groups")
+        codes = distinct_text(to_series(groups, "groups"))[0]
+        if (codes < 0).any():
+            raise ValueError(f"groups is blank for {np.sum(codes < 0):,} of {n_rows:,} rows.")
+    return codes if np.bincount(codes).max() > 1 else None
+
+
+def canonical_order(
+    known: list[Floats], later: list[Floats], groups: Indices | None
+) -> tuple[Indices, Indices | None]:
+    """Shuffle rows in a way that their values alone decide, and renumber groups to match.
+
+    Rows are sorted by what is ``known`` at time zero, then by group and by what comes ``later``.
+    Each part has the shape (n, ...). Only equal rows can change places.
+    """
+    n = len(known[0])
+    # The first key is the same in any order of the columns, and in any units.
+    ranks = np.zeros(n)
+    for column in (column for part in known for column in part.reshape(n, -1).T):
+        ranks += np.unique(column, return_inverse=True)[1] ** 2
+    keys = [ranks, *known, np.zeros(n) if groups is None else groups, *later]
+    table = np.nan_to_num(np.hstack([key.reshape(n, -1) for key in keys]), nan=np.inf)
+    records = np.ascontiguousarray(table).view([("", float)] * table.shape[1])[:, 0]
+    order = np.argsort(records)[np.random.default_rng(0).permutation(n)]
+    return order, renumbered(groups, order)
+
+
+def renumbered(groups: Indices | None, rows: Indices | slice, sort: bool = False) -> Indices | None:
+    """Return the groups of some rows, numbered in order of appearance or else as they sort."""
+    return None if groups is None else pd.factorize(groups[rows], sort=sort)[0]
+
+
+def sum_by_group(values: Floats, groups: Indices | None) -> Floats:
+    """Add up the rows of each group; without groups, each row is its own."""
+    if groups is None:
+        return values
+    totals = np.zeros((groups.max() + 1, *values.shape[1:]))
+    np.add.at(totals, groups, values)
+    return totals

@@ -1,0 +1,198 @@
+"""Who was given what: the library's one propensity model, and where a treatment has no support.
+
+``CFODERegressor`` and ``average_treatment_effect`` both fit it, to the same columns of the same
+rows, so they agree on which subjects lack overlap.
+"""
+
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, log_expit, softmax
+from scipy.stats import norm
+
+from ._cohort.covariates import Covariates
+from ._cohort.features import Cohort
+from ._cohort.order import Indices
+from ._cohort.splines import Floats
+from ._regression import Regression, Term, fit_regression, predict, side_by_side
+
+# A treatment has no support where it is this much less likely than for the average subject.
+MIN_RATIO = 0.03
+MAX_LEVELS = 10  # a dose with no more values than this is modelled as so many arms
+
+_COMPONENTS = 6  # principal components whose size is a column too, such as a rhythm's amplitude
+_FALSE_ALARM = 0.001  # the rate at which a randomised trial shows any subgroup as kept from an arm
+_MIN_UNMEASURED = 5
+
+
+class Propensity(TypedDict):
+    """A model of the treatment given. A continuous dose has no ``levels`` or ``shares``."""
+
+    axes: Floats  # (columns of the summary, components)
+    score: Regression  # one for each level, or one for the dose; 0 for the average subject
+    intercept: Floats
+    one_against_rest: bool  # whether each level's score is its own log odds
+    levels: Floats  # the arms' numbers, or a few doses
+    shares: Floats
+    spread: Floats  # of a continuous dose: around this model, and around the mean
+    limits: Floats  # (levels, 2, static columns): nobody below the first or above the second had it
+    follow_up: Regression | None  # the log odds of having any outcome, given the treatment too
+    measured_share: float
+
+
+class PropensityFit(NamedTuple):
+    """The model, with what only fitting can tell."""
+
+    model: Propensity
+    held_out: Floats  # (n, levels): each subject's propensities, from a fit without them
+    terms: list[Term]  # those found to predict the treatment
+
+
+def regression_inputs(covariates: Covariates, axes: Floats) -> Floats:
+    """Return the columns that the propensity's terms refer to."""
+    return np.hstack([covariates.table, np.log1p((covariates.summary @ axes) ** 2)])
+
+
+def _nearest_level(levels: Floats, given: Floats) -> Indices:
+    return np.searchsorted((levels[1:] + levels[:-1]) / 2, given)
+
+
+def _with_treatment(model: Propensity, inputs: Floats, given: Floats) -> Floats:
+    if levels := len(model["levels"]):
+        return np.hstack([inputs, np.eye(levels)[_nearest_level(model["levels"], given)]])
+    return np.column_stack([inputs, (given - model["intercept"]) / model["spread"][1]])
+
+
+def _probabilities(logits: Floats, one_against_rest: bool) -> Floats:
+    return softmax(log_expit(logits) if one_against_rest else logits, axis=1)
+
+
+def _upper_limit(column: Floats, in_arm: NDArray[np.bool_], rate: float) -> float:
+    """Return the value above which too many subjects lack the arm for chance to explain it."""
+    in_arm, column = in_arm[~np.isnan(column)], column[~np.isnan(column)]
+    highest = column[in_arm].max(initial=-np.inf)
+    above = column[column > highest]
+    if not above.size or (1 - in_arm.mean()) ** len(above) > rate:
+        return np.inf
+    return float(highest + above.min()) / 2
+
+
+def _fit_limits(static: Floats, level: Indices, n_levels: int, groups: Indices | None) -> Floats:
+    """Find the subgroups, at either end of a static column, in which nobody had a level."""
+    if groups is not None:  # a patient's rows under one treatment are one piece of evidence
+        rows = np.unique(np.column_stack([groups, level]), axis=0, return_index=True)[1]
+    rate = _FALSE_ALARM / max(2 * n_levels * static.shape[1], 1)
+    rate **= 1 if groups is None else len(level) / len(rows)
+    return np.array(
+        [
+            [
+                [side * _upper_limit(side * x, level == k, rate) for x in static.T]
+                for side in (-1, 1)
+            ]
+            for k in range(n_levels)
+        ]
+    )
+
+
+def fit_propensity(
+    cohort: Cohort,
+    covariates: Covariates,
+    given: Floats,
+    *,
+    is_dose: bool,
+    measured: NDArray[np.bool_],
+    categories: Indices,
+    groups: Indices | None,
+) -> PropensityFit:
+    """Model the treatment ``given``: arms' numbers, or doses.
+
+    ``measured`` tells who has any outcome. ``categories`` and ``groups`` are as in
+    :func:`fit_regression`, and the rows are in canonical order.
+    """
+    sample = covariates.summary[:10_000]
+    variance, axes = np.linalg.eigh(sample.T @ sample / len(sample))
+    axes = (axes / np.sqrt(np.abs(variance) + 0.01))[:, -_COMPONENTS:]
+    inputs = regression_inputs(covariates, axes)
+    levels, level, counts = np.unique(given, return_inverse=True, return_counts=True)
+    if continuous := is_dose and len(levels) > MAX_LEVELS:
+        levels, level, counts = levels[:0], 0 * level, counts[:0]
+    # The first of two levels needs no model: its score is zero.
+    targets = [given] if continuous else 1.0 * (level == np.arange(len(levels))[:, None])
+    fits = [
+        fit_regression(inputs, y, binary=not continuous, categories=categories, groups=groups)
+        for y in targets[len(levels) == 2 :]
+    ]
+    score = side_by_side([None] * (len(levels) == 2) + [fit.model for fit in fits])
+    intercept = predict(score, inputs).mean(0)
+    score["intercept"] = score["intercept"] - intercept
+    held_out = np.column_stack([0 * given] * (len(levels) == 2) + [fit.held_out for fit in fits])
+    model = Propensity(
+        axes=axes,
+        score=score,
+        intercept=intercept,
+        one_against_rest=len(levels) > 2,
+        levels=levels,
+        shares=counts / len(given),
+        spread=np.array([np.std(given - held_out[:, 0]), given.std()]) + 1e-3 * given.std(),
+        limits=_fit_limits(
+            cohort.covariates[measured],
+            level[measured],
+            max(len(levels), 1),
+            None if groups is None else groups[measured],
+        ),
+        follow_up=None,
+        measured_share=float(measured.mean()),
+    )
+    if np.sum(~measured) >= _MIN_UNMEASURED:
+        model["follow_up"] = fit_regression(
+            _with_treatment(model, inputs, given),
+            1.0 * measured,
+            binary=True,
+            categories=categories,
+            groups=groups,
+        ).model
+    terms = [term for fit in fits for term in fit.chosen]
+    return PropensityFit(model, _probabilities(held_out, model["one_against_rest"]), terms)
+
+
+def balancing_score(model: Propensity | None, covariates: Covariates) -> Floats:
+    """Return what the record says of the treatment, on a scale of about 1.
+
+    The outcome models take it as an input. Otherwise whatever blurs a confounder, such as
+    shrinkage or hidden history, would be made up for by the treatment, and bias its effect.
+    """
+    if model is None or not model["score"]["coef"].any():
+        return np.empty((len(covariates.summary), 0))
+    score = predict(model["score"], regression_inputs(covariates, model["axes"]))
+    if model["levels"].size:
+        return np.arcsinh(score[:, 1:] - score[:, :1])
+    return np.arcsinh(score / model["spread"][1])
+
+
+def propensity(model: Propensity, covariates: Covariates, given: Floats) -> tuple[Floats, Floats]:
+    """Return each treatment's probability (a continuous dose's density), and its propensity ratio.
+
+    The ratio is to the average subject's propensity. It is lower still for subjects of a kind who
+    hardly ever had an outcome measured, since they teach no more than those never treated.
+    """
+    inputs = regression_inputs(covariates, model["axes"])
+    score = predict(model["score"], inputs) + model["intercept"]
+    if model["levels"].size:
+        level = _nearest_level(model["levels"], given)
+        own = _probabilities(score, model["one_against_rest"])[np.arange(len(level)), level]
+        ratio = own / model["shares"][level]
+    else:
+        log_own = norm.logpdf(given, score[:, 0], model["spread"][0])
+        log_cohort = norm.logpdf(given, model["intercept"], model["spread"][1])
+        own, ratio = np.exp(log_own), np.exp(np.minimum(log_own - log_cohort, 10))
+    if (follow_up := model["follow_up"]) is not None:
+        measured = expit(predict(follow_up, _with_treatment(model, inputs, given)))
+        ratio = np.minimum(ratio, measured / model["measured_share"])
+    return own, ratio
+
+
+def excluded(model: Propensity, cohort: Cohort, given: Floats) -> NDArray[np.bool_]:
+    """Tell which subjects belong to a subgroup in which nobody had this treatment."""
+    limits = model["limits"][_nearest_level(model["levels"], given)]
+    return np.any((cohort.covariates < limits[:, 0]) | (cohort.covariates > limits[:, 1]), axis=1)

@@ -1,0 +1,230 @@
+"""The whole regression: chosen terms, nearly unshrunk, beside ridge penalties on all columns.
+
+The ridge part follows many weak columns, none of which would be chosen alone. A category with
+many levels has a prior variance of its own there, which makes it a random effect.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+
+from .glm import Indices, Solution, Target, held_out, solve
+from .search import TERM_VARIANCE, Columns, select_terms
+from .terms import Floats, Term, evaluate, line
+
+_VARIANCE_STEPS = 6
+_SKEWED = 0.9  # below this correlation with its normal score, the score joins the ridge part
+_MIN_GAIN = 2.0  # in held-out deviance, for the ridge part to be kept
+_WIDE = 300  # columns, from which the ridge part is slow enough to test for before fitting it
+_FEW_TERMS = 4
+_MAX_CELLS = 2e7
+_ROW_LIMITS = 10_000, 200_000
+_SEARCH_ROWS = 8_000
+
+
+class Regression(TypedDict):
+    """A linear predictor, or several: each last axis may have one entry for each."""
+
+    columns: Indices  # of the inputs, which enter as they are
+    terms: list[Term]
+    coef: Floats  # of the columns, then of the terms
+    intercept: Floats
+
+
+class Fit(NamedTuple):
+    """A fitted regression, with what only fitting can tell."""
+
+    model: Regression
+    chosen: list[Term]  # the terms outside the ridge part
+    held_out: Floats  # the linear predictor for each row, from a fit without it or its group
+
+
+def _design(model: Regression, inputs: Floats) -> Floats:
+    return np.hstack([inputs[:, model["columns"]], evaluate(model["terms"], inputs)])
+
+
+def predict(model: Regression, inputs: Floats) -> Floats:
+    """Return the linear predictor: a mean, or log odds."""
+    return _design(model, inputs) @ model["coef"] + model["intercept"]
+
+
+def side_by_side(models: Sequence[Regression | None]) -> Regression:
+    """Join regressions into one with a prediction for each; None stands for a constant 0."""
+    real = [model for model in models if model is not None]
+    columns = np.unique(np.concatenate([model["columns"] for model in real]))
+    terms = [term for model in real for term in model["terms"]]
+    coef, intercept = np.zeros((len(columns) + len(terms), len(models))), np.zeros(len(models))
+    start = len(columns)
+    for k, model in enumerate(models):
+        if model is not None:
+            own = np.arange(start, start := start + len(model["terms"]))
+            coef[np.append(np.searchsorted(columns, model["columns"]), own), k] = model["coef"]
+            intercept[k] = model["intercept"]
+    return Regression(columns=columns, terms=terms, coef=coef, intercept=intercept)
+
+
+class _Candidate(NamedTuple):
+    model: Regression
+    solution: Solution
+    predictor: Floats  # held out
+
+
+def _fit_design(
+    model: Regression, inputs: Floats, target: Target, blocks: Indices, scale: Floats
+) -> _Candidate:
+    """Fit coefficients whose prior variance is ``scale`` times their block's.
+
+    MacKay's updates find the blocks' variances. Block 0 holds the chosen terms and the
+    intercept, and its variance is fixed.
+    """
+    n = len(inputs)
+    design = np.column_stack([_design(model, inputs), np.ones(n)])
+    sizes = np.maximum(np.bincount(blocks, design.var(0) * scale), 1e-9)
+    variance, noise, coef = 0.3 / sizes, 1.0, np.zeros(design.shape[1])
+    for _ in range(_VARIANCE_STEPS if blocks.any() else 1):
+        variance[0] = TERM_VARIANCE if target.binary else 1e4 * noise
+        penalty = noise / (variance[blocks] * scale)
+        solution = solve(design, target, penalty, coef)
+        coef = solution.coef
+        used = 1 - penalty * np.diag(np.linalg.inv(solution.hessian))
+        before = variance
+        variance = np.bincount(blocks, coef**2 / scale) / (np.bincount(blocks, used) + 1e-9)
+        variance = np.clip(variance, 1e-6 / sizes, 1e3 / sizes)
+        if not target.binary:
+            noise = np.sum(solution.residual**2) / max(n - used.sum(), 1) + 1e-6
+        if np.all(np.abs(np.log(variance / before))[1:] < 0.2):
+            break
+    fitted = Regression(**model | {"coef": coef[:-1], "intercept": coef[-1]})
+    return _Candidate(fitted, solution, held_out(design, solution, target.groups, design))
+
+
+def _look_idle(values: Floats, residual: Floats) -> bool:
+    """Tell whether the columns together explain no more of the residual than noise would."""
+    centred = values - values.mean(0)
+    statistics = (residual @ centred) ** 2 / (residual**2 @ centred**2 + 1e-300)
+    return bool(statistics.mean() < 1 + np.sqrt(2 / len(statistics)))
+
+
+def _fit_terms(
+    inputs: Floats, target: Target, columns: Columns, categories: Indices, chosen: list[Term]
+) -> _Candidate:
+    """Fit the chosen terms, with the ridge part if held-out rows gain by it."""
+    varied, fixed = columns.varied, np.zeros(len(chosen) + 1, np.intp)
+    bare = Regression(columns=varied[:0], terms=chosen, coef=np.empty(0), intercept=np.zeros(()))
+    sparse = _fit_design(bare, inputs, target, fixed, np.ones(len(fixed)))
+    if not varied.size:
+        return sparse
+    values, level = inputs[:, varied], categories[varied] > 0
+    if len(varied) > _WIDE and not level.any() and _look_idle(values, sparse.solution.residual):
+        return sparse
+    sample = columns.inputs[:, varied]
+    agreement = np.mean(sample * columns.scores, 0) / sample.std(0) / columns.scores.std(0)
+    skewed = [[columns.plain[k]] for k in np.flatnonzero(agreement < _SKEWED)]
+    blocks = np.concatenate([categories[varied] + 1, np.ones(len(skewed), np.intp), fixed])
+    # The levels of a category are alike in their jumps, however rare each is.
+    units = np.where(level, np.ptp(values, axis=0), values.std(0))
+    scale = np.append(units**-2.0, np.ones(len(skewed) + len(fixed)))
+    whole = Regression(**bare | {"columns": varied, "terms": skewed + chosen})
+    dense = _fit_design(whole, inputs, target, blocks, scale)
+    without, with_ridge = (target.losses(fit.predictor).sum() for fit in (sparse, dense))
+    unit = 1 if target.binary else without / len(inputs)
+    return dense if without - with_ridge > _MIN_GAIN * unit else sparse
+
+
+def _search_sample(target: Target) -> Indices:
+    """Return the rows to choose terms on. Thinning a common class only moves the intercept."""
+    if not target.binary or len(target.y) <= _SEARCH_ROWS:
+        return np.arange(min(len(target.y), _SEARCH_ROWS))
+    rank = np.where(target.y > 0, target.y.cumsum(), (1 - target.y).cumsum())
+    return np.sort(np.argsort(rank, kind="stable")[:_SEARCH_ROWS])
+
+
+def _select_and_fit(
+    inputs: Floats, target: Target, forced: Sequence[Term | int], categories: Indices
+) -> tuple[list[Term], _Candidate]:
+    """Choose terms without the ridge part and, if there is one, again beside it."""
+    n, sample = len(inputs), _search_sample(target)
+    columns = Columns(inputs[sample])
+    select = partial(select_terms, columns, target.take(sample))
+    fit_terms = partial(_fit_terms, inputs, target, columns, categories)
+    given = [
+        term if isinstance(term, list) else [line(term, columns.ordered[term])]
+        for term in forced
+        if isinstance(term, list) or term in columns.varied
+    ][: n // 5 + 1]
+    everything, no_offset = np.arange(len(columns.varied)), np.empty((len(sample), 0))
+    # Levels are left to their random effect at first, or they would use up all the terms.
+    plain = everything[categories[columns.varied] == 0]
+    chosen = select(given, no_offset, plain)
+    fit = fit_terms(chosen)
+    if not fit.model["columns"].size and len(plain) == len(everything):
+        return chosen, fit
+    fits = [(chosen, fit)]
+    if len(chosen) > len(given) + _FEW_TERMS:  # they may be the luckiest of many equal columns
+        fits.append((given, fit_terms(given)))
+    for k, (terms, fit) in enumerate(fits):
+        # The ridge part as held out, since what it fitted in sample would hide other terms.
+        offset = fit.predictor[sample, None] if fit.model["columns"].size else no_offset
+        if len(more := select(terms, offset, everything)) > len(terms):
+            fits[k] = more, fit_terms(more)
+
+    def criterion(terms: list[Term], fit: _Candidate) -> float:
+        loss = target.losses(fit.predictor).sum()
+        # Leaving a row out does not undo its part in choosing the terms.
+        return (loss if target.binary else n * np.log(loss + 1e-300)) + 4 * len(terms)
+
+    return min(fits, key=lambda pair: criterion(*pair))
+
+
+def fit_regression(
+    inputs: Floats,
+    y: Floats,
+    *,
+    binary: bool = False,
+    categories: Indices | None = None,
+    groups: Indices | None = None,
+    forced: Sequence[Term | int] = (),
+    asked: Floats | None = None,
+) -> Fit:
+    """Regress y on the inputs, finding curves, thresholds and products among many idle columns.
+
+    Parameters
+    ----------
+    inputs : ndarray of shape (n, d)
+        Without gaps, and in random order, since the first 10,000 to 200,000 rows are used.
+    y : ndarray of shape (n,)
+        Rows with NaN are only predicted.
+    binary : bool, default=False
+        Whether y is 0 or 1, and the regression logistic.
+    categories : ndarray, default=None
+        For each of the first columns: 0 or, for a level of a category with many, that category's
+        number, from 1.
+    groups : ndarray of shape (n,), default=None
+        The patient of each row, numbered from 0.
+    forced : sequence of terms or column numbers, default=()
+        What to include without a test.
+    asked : ndarray of shape (k, n, d), default=None
+        Other inputs for each row, such as under another treatment, to give ``held_out`` for.
+    """
+    most = int(np.clip(_MAX_CELLS / max(inputs.shape[1], 1), *_ROW_LIMITS))
+    rows = np.flatnonzero(~np.isnan(y))[:most]
+    centre, spread = (0.0, 1.0) if binary else (y[rows].mean(), y[rows].std() or 1.0)
+    target = Target((y[rows] - centre) / spread, binary, None if groups is None else groups[rows])
+    categories = np.zeros(0, np.intp) if categories is None else categories
+    categories = np.pad(categories, (0, inputs.shape[1] - len(categories)))
+    chosen, fit = _select_and_fit(inputs[rows], target, forced, categories)
+
+    model, views = fit.model, inputs[None] if asked is None else asked
+    predictor = np.stack([predict(model, view) for view in views])
+    if asked is None:
+        predictor[0, rows] = fit.predictor
+    else:
+        own, *others = (
+            np.column_stack([_design(model, view[rows]), np.ones(len(rows))])
+            for view in (inputs, *asked)
+        )
+        predictor[:, rows] = held_out(own, fit.solution, target.groups, np.stack(others))
+    model["coef"], model["intercept"] = spread * model["coef"], centre + spread * model["intercept"]
+    return Fit(model, chosen, centre + spread * (predictor[0] if asked is None else predictor))

@@ -1,0 +1,90 @@
+"""Linear or logistic regression with a normal prior on each coefficient, by Newton's method."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import cho_factor, cho_solve
+from scipy.special import expit
+
+from .terms import Floats
+
+Indices = NDArray[np.intp]
+
+_MAX_STEPS = 30
+_FOLDS = 10
+
+
+class Target(NamedTuple):
+    """What is predicted: 0 or 1 if ``binary``, and else numbers with a variance of 1."""
+
+    y: Floats
+    binary: bool
+    groups: Indices | None  # numbered from 0; rows of one group are not independent
+
+    def take(self, rows: Indices) -> "Target":
+        """Select rows."""
+        return Target(self.y[rows], self.binary, None if self.groups is None else self.groups[rows])
+
+    def losses(self, predictor: Floats) -> Floats:
+        """Return each row's deviance."""
+        if self.binary:
+            return 2 * (np.logaddexp(0, predictor) - self.y * predictor)
+        return (self.y - predictor) ** 2
+
+    def working(self, predictor: Floats) -> tuple[Floats, Floats]:
+        """Return each row's residual, and its weight in the Hessian."""
+        if not self.binary:
+            return self.y - predictor, np.ones(len(predictor))
+        mean = expit(predictor)
+        return self.y - mean, mean * (1 - mean)
+
+
+class Solution(NamedTuple):
+    """The posterior mode, with what is needed to leave rows out of it."""
+
+    coef: Floats
+    hessian: Floats
+    residual: Floats
+    weight: Floats
+
+
+def solve(design: Floats, target: Target, penalty: Floats, start: Floats) -> Solution:
+    """Minimise the deviance plus ``sum(penalty * coef**2)``, from the coefficients ``start``."""
+
+    def objective(coef: Floats) -> float:
+        return target.losses(design @ coef).sum() + penalty @ coef**2
+
+    coef = start
+    for _ in range(_MAX_STEPS):
+        residual, weight = target.working(design @ coef)
+        rooted = design * np.sqrt(weight)[:, None]
+        hessian = rooted.T @ rooted + np.diag(penalty)
+        gradient = design.T @ residual - penalty * coef
+        move, before = cho_solve(cho_factor(hessian), gradient), objective(coef)
+        while objective(coef + move) > before + 1e-9 * abs(before):
+            move /= 2
+        coef = coef + move
+        if not target.binary or gradient @ move < 0.01:
+            break
+    return Solution(coef, hessian, target.working(design @ coef)[0], weight)
+
+
+def held_out(design: Floats, solution: Solution, groups: Indices | None, asked: Floats) -> Floats:
+    """Predict at ``asked``, of shape (..., n, d), leaving each row or its group out of the fit.
+
+    One Newton step from the full fit stands in for a refit. For least squares it is exact.
+    """
+    coef, hessian, residual, weight = solution
+    if groups is None:
+        pull = design @ np.linalg.inv(hessian)
+        leverage = weight * np.einsum("nd,nd->n", pull, design)
+        own = np.einsum("nd,...nd->...n", pull, asked)
+        return asked @ coef - own * residual / np.maximum(1 - leverage, 1e-6)
+    predictor = np.empty(asked.shape[:-1])
+    for fold in np.unique(groups % _FOLDS):
+        rows = groups % _FOLDS == fold
+        rest = hessian - (design[rows].T * weight[rows]) @ design[rows]
+        move = np.linalg.solve(rest, design[rows].T @ residual[rows])
+        predictor[..., rows] = asked[..., rows, :] @ (coef - move)
+    return predictor

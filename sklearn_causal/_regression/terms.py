@@ -1,0 +1,81 @@
+"""The terms of a regression: products of piecewise linear functions of single columns."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr
+
+Floats = NDArray[np.float64]
+
+# A column, and the corners (x, f(x)) of a function of it that is level beyond them.
+Factor = tuple[int, Floats, Floats]
+Term = list[Factor]
+
+_NORMAL_SCORES = np.linspace(-3, 3, 25)
+_CUTS = np.array([0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98])
+_FINE_CUTS = 40
+
+
+def evaluate(terms: list[Term], inputs: Floats) -> Floats:
+    """Return the (n, n_terms) values of the terms."""
+    values = np.ones((len(terms), len(inputs)))
+    for row, term in zip(values, terms, strict=True):
+        for column, x, f in term:
+            row *= np.interp(inputs[:, column], x, f)
+    return values.T
+
+
+def line(column: int, ordered: Floats) -> Factor:
+    """Return a column, given as its sorted values, centred and scaled."""
+    ends = ordered[[0, -1]]
+    # A flag keeps its jump of 1, or a rare one would seem a huge change.
+    two_valued = np.all((ordered == ends[0]) | (ordered == ends[1]))
+    return column, ends, (ends - ordered.mean()) / (np.ptp(ends) if two_valued else ordered.std())
+
+
+def normal_score(column: int, ordered: Floats) -> Factor:
+    """Return the map from a column to normal scores, which undoes skew and tames wild values."""
+    places = np.rint(ndtr(_NORMAL_SCORES) * (len(ordered) - 1)).astype(int)
+    x, tie = np.unique(ordered[places], return_inverse=True)
+    density = np.exp(-(_NORMAL_SCORES**2) / 2)
+    return column, x, np.bincount(tie, density * _NORMAL_SCORES) / np.bincount(tie, density)
+
+
+def cut_points(ordered: Floats, shares: Floats = _CUTS) -> Floats:
+    """Return points between neighbouring values, with about these shares of rows below them."""
+    at = ordered[(shares * (len(ordered) - 1)).astype(int)]
+    # A run of equal values is cut at both of its ends.
+    first, last = np.searchsorted(ordered, at), np.searchsorted(ordered, at, "right")
+    above = np.unique(np.append(last, first[last - first > 1]))
+    above = above[(above > 0) & (above < len(ordered))]
+    return (ordered[above - 1] + ordered[above]) / 2
+
+
+def step(column: int, cut: float, levels: tuple[float, float] = (0, 1)) -> Factor:
+    """Return a function of a column that jumps from one level to the other at ``cut``."""
+    return column, np.array([cut, np.nextafter(cut + 1e-12, np.inf)]), np.array(levels, float)
+
+
+def shapes(column: int, ordered: Floats, in_product: bool) -> list[Factor]:
+    """List the functions of a column to try: first its line and normal score, then bent ones."""
+    straight, score = line(column, ordered), normal_score(column, ordered)
+    cuts, (low, high), spread = cut_points(ordered), straight[1], ordered.std()
+    # Alone, these steps differ by a constant. In a product they mean above, below and reversal.
+    kinds = [(0, 1), (1, 0), (-1, 1)] if in_product else [(0, 1)]
+    bent = [step(column, cut, levels) for levels in kinds for cut in cuts]
+    if len(cuts) < 2:
+        return [straight, *(bent if in_product else [])]
+    bent.append((column, score[1], (score[2] ** 2 - 1) / 2))
+    for cut in cuts[1:-1]:
+        bent.append((column, np.array([cut, high]), np.array([0, (high - cut) / spread])))
+        bent.append((column, np.array([low, cut]), np.array([(cut - low) / spread, 0])))
+    return [straight, score, *bent]
+
+
+def finer_steps(factor: Factor, ordered: Floats) -> list[Factor]:
+    """List steps around a step, since a threshold is seldom at one of the first cuts tried."""
+    column, x, f = factor
+    if np.ptp(x) > 1e-9 * max(1, abs(x[0])) or len(x) != 2:
+        return []
+    share = np.searchsorted(ordered, x[0]) / len(ordered)
+    around = np.clip(share + np.linspace(-0.06, 0.06, _FINE_CUTS), _CUTS[0] / 2, 1 - _CUTS[0] / 2)
+    return [step(column, cut, (f[0], f[1])) for cut in cut_points(ordered, around)]

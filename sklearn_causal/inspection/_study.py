@@ -1,0 +1,149 @@
+"""A user's X and y, read for a comparison of two arms, with the rows in canonical order."""
+
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from .._baseline import Baseline, fit_baseline
+from .._cohort.order import Indices, read_groups, renumbered, sum_by_group
+from .._layout import Layout, outcome_cells, parse_layout, split_name
+from .._propensity import PropensityFit
+from .._tabular.arms import choose_contrast, is_arm, list_arms, places_among, read_arms
+from .._tabular.cells import distinct_text, read_labels
+from .._tabular.frames import as_frame, check_same_subjects, text_labels
+from ..trajectories._tables import fit_schema, large_categories, read_cohort
+from ._frames import Floats, Mask, numbers
+from ._targets import Targets, at_visits, over_windows
+from ._wrapped import visit_times
+
+MIN_MEASURED = 10  # in each arm; with fewer, a standard error is itself a guess
+MIN_GROUPS = 3  # likewise
+_MAX_ARMS = 50  # with more, all but the two compared are modelled as one
+
+
+class Study(NamedTuple):
+    """The subjects, the two arms and what to average."""
+
+    rows: Indices  # each subject's row in the user's tables
+    known: pd.DataFrame  # the columns from time zero or before, the treatment among them
+    place: int  # the treatment's column in X
+    treatment_name: str
+    arms: tuple[Any, Any]
+    levels: Indices  # the arms' numbers in the propensity model
+    members: Mask  # (2, n)
+    targets: Targets
+    categories: Indices
+    baseline: Baseline
+    propensity: PropensityFit
+
+
+def _read_targets(
+    frame: pd.DataFrame, layout: Layout, y: Floats, names: Any, windows: Any
+) -> Targets:
+    if windows is not None:
+        times = visit_times(frame, layout.outcome_visit, layout.outcome_visit)
+        return over_windows(layout, y, times, windows)
+    if (layout.outcome_time >= 0).any():
+        raise ValueError(
+            f"X has outcome times, such as {frame.columns[layout.outcome_time.max()]!r}, so a "
+            "column of y is no fixed time. Say which times to average over, in their unit, as in "
+            "windows=[(0, 400)]."
+        )
+    return at_visits(layout, y, names)
+
+
+def _read_arms(
+    given: pd.Series, treatment: Any, baseline: Any
+) -> tuple[tuple[Any, Any], Mask, Floats]:
+    """Return the two arms, a row for each that marks its subjects, and every subject's arm."""
+    if (missing := distinct_text(given)[0] < 0).any():
+        raise ValueError(
+            f"The treatment {given.name!r} is missing for {missing.sum()} of {len(given)} "
+            f"subjects, first at index {given.index[missing][0]}. Fill it in, or drop them."
+        )
+    if np.ndim(treatment) or np.ndim(baseline):
+        raise ValueError("An average effect compares one treatment with one baseline for all.")
+    found, ordered = read_arms(given)
+    if len(found) < 2:
+        raise ValueError(f"Every subject was given {found[0]!r}, so there is nothing to compare.")
+    arms = choose_contrast(found, ordered, treatment, baseline)
+    members = np.stack([is_arm(given, arm) for arm in arms])
+    for arm, count in zip(arms, members.sum(axis=1), strict=True):
+        if count < MIN_MEASURED:
+            advice = " Group doses or rare arms into a few larger ones." * (len(found) > 2)
+            raise ValueError(
+                f"{count} of {len(given)} subjects were given {arm!r}, and an average effect "
+                f"needs {MIN_MEASURED} in each arm. The treatments are {list_arms(found)}.{advice}"
+            )
+    places = places_among(given, found if len(found) <= _MAX_ARMS else list(arms))
+    return arms, members, 1.0 * np.unique(places, return_inverse=True)[1]
+
+
+def _check_groups(groups: Indices | None, members: Mask, arms: tuple[Any, Any]) -> None:
+    counts = np.count_nonzero(sum_by_group(members.T, groups), axis=0)
+    if counts.min() < MIN_GROUPS:
+        raise ValueError(
+            f"{arms[counts.argmin()]!r} was given in {counts.min()} group(s), and a standard error "
+            f"needs {MIN_GROUPS} in each arm. Rows are grouped by groups=, or else by X's named "
+            "index; if that is not the patient or the cluster, reset it."
+        )
+
+
+def _labels_as_static(known: pd.DataFrame) -> pd.DataFrame:
+    """Rename history that holds labels, such as 'stage@0', since it has no curve."""
+    dated = [name for name in known if split_name(name)[1] is not None]
+    text = [name for name in dated if not is_numeric_dtype(read_labels(known[name], None, []))]
+    return known.rename(columns={name: name.replace("@", " at visit ") for name in text})
+
+
+def read_study(
+    X: Any, y: Any, column: Any, contrast: tuple[Any, Any], windows: Any, groups: Any
+) -> Study:
+    """Check the tables, and fit the propensity."""
+    frame, outcomes = as_frame(X), as_frame(y, "y")
+    check_same_subjects(X, y)
+    cells = outcome_cells(text_labels(y), outcomes.shape[1])
+    layout = parse_layout(list(frame), cells, "treatment" if column is None else column)
+    if layout.treatment < 0:
+        raise ValueError("X has no column 'treatment'. Name the right one with treatment_column=.")
+    values, name = numbers(outcomes), frame.columns[layout.treatment]
+    names = text_labels(y) or [f"{outcome}@{visit:g}" for outcome, visit in cells]
+    targets = _read_targets(frame, layout, values, names, windows)
+
+    empty = np.isnan(values).all(axis=1) & (distinct_text(frame[name])[0] < 0)
+    empty[empty] = np.all([distinct_text(frame.loc[empty, c])[0] < 0 for c in frame], axis=0)
+    rows = np.flatnonzero(~empty)
+    groups = renumbered(read_groups(X, groups, len(frame)), rows, sort=True)
+    arms, members, given = _read_arms(frame[name].iloc[rows], *contrast)
+    _check_groups(groups, members, arms)
+
+    # The times of outcome visits, and whether there are any, come after the treatment.
+    known = frame[[c for c in frame if c == name or (split_name(c)[1] or 0) <= 0]].iloc[rows]
+    table = _labels_as_static(known.drop(columns=name))
+    schema = fit_schema(table, y, outcomes, None)
+    categories = large_categories(schema)
+    by_name = np.lexsort([layout.outcome_visit, layout.outcome_rank[layout.outcome_variable]])
+    baseline = fit_baseline(
+        read_cohort(schema, table)[0],
+        given,
+        np.hstack([values[:, by_name], targets.values])[rows],
+        is_dose=False,
+        categories=categories,
+        groups=groups,
+    )
+    order = baseline.order
+    return Study(
+        rows=rows[order],
+        known=known.iloc[order],
+        place=layout.treatment,
+        treatment_name=name,
+        arms=arms,
+        levels=given[members.argmax(axis=1)].astype(np.intp),
+        members=members[:, order],
+        targets=targets._replace(values=targets.values[rows[order]]),
+        categories=categories,
+        baseline=baseline,
+        propensity=cast(PropensityFit, baseline.propensity),  # there are two arms
+    )

@@ -1,0 +1,110 @@
+"""Stretches of dose or time in which training had no data, and how to cross them.
+
+A flexible model is free to do anything there, and held-out subjects cannot show it, since none
+of them is there either. So the forecast runs straight from one side to the other, and is
+uncertain by as much as the curve bends at the two sides.
+"""
+
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+
+from .._cohort.splines import Floats
+
+# All distances are shares of the range of the data.
+MAX_DISTANCE = 0.25  # farther than this from any data, a forecast is unsupported
+_NEAR = 0.05
+_FEW = 3  # measurements within _NEAR of each other, for a place to count as seen
+_NEIGHBOURS, _SPACINGS = 10, 5  # a gap is also so many times the span of the neighbours beside it
+_OUTSIDE = 2.5  # a distance counts this much more with data on one side only
+
+
+class Gaps(TypedDict):
+    """Where the data on one axis are."""
+
+    edges: Floats  # (gaps, 4): a point before the gap, its start, its end, and a point after it
+    reach: Floats  # the lowest and the highest place seen
+    scale: float
+
+
+class Bridge(NamedTuple):
+    """How to get a curve's value at some points from its values ``at`` four others each."""
+
+    inside: Floats  # 1 in a gap, else 0
+    at: Floats  # (..., 4)
+    straight: Floats  # (..., 4): the weights of the straight line
+    bends: Floats  # (2, ..., 4): the weights of two independent errors of that line
+    excess: Floats  # (2, ...): from 0 to 1, how much wider the gap is than the step beside it
+
+
+def no_gaps() -> Gaps:
+    """Return an axis on which every point counts as seen."""
+    return Gaps(edges=np.empty((0, 4)), reach=np.array([-np.inf, np.inf]), scale=1.0)
+
+
+def find_gaps(values: Floats, scale: float) -> Gaps:
+    """Find the gaps among measured doses or times, whose range is ``scale``."""
+    x = np.sort(values)
+    company = np.searchsorted(x, x + _NEAR * scale, "right") - np.searchsorted(x, x - _NEAR * scale)
+    seen = company >= min(_FEW, company.max())
+    reach = x[seen][[0, -1]]
+    seen[[0, -1]] = True  # stray values at the ends still close the outermost gaps
+    x = x[seen]
+    width, k = np.diff(x), np.arange(len(x) - 1)
+    beside = x[np.minimum(k + 1 + _NEIGHBOURS, len(x) - 1)] - x[np.maximum(k - _NEIGHBOURS, 0)]
+    wide = width > np.clip(_SPACINGS * (beside - width), 1e-6 * scale, _NEAR * scale)
+    start, end, width = x[:-1][wide], x[1:][wide], width[wide]
+    # The slope beside a gap is taken over about the gap's own width, and at least one step.
+    before = np.minimum(np.searchsorted(x, start - width), np.searchsorted(x, start) - 1)
+    after = np.maximum(
+        np.searchsorted(x, end + width, "right") - 1, np.searchsorted(x, end, "right")
+    )
+    edges = np.column_stack(
+        [x[np.maximum(before, 0)], start, end, x[np.minimum(after, len(x) - 1)]]
+    )
+    return Gaps(edges=edges, reach=reach, scale=float(scale))
+
+
+def _edges_around(gaps: Gaps, points: Floats) -> Floats:
+    """Return the edges of each point's gap; for a point in none, the point four times."""
+    edges = np.vstack([gaps["edges"], np.full(4, np.inf)])[
+        np.searchsorted(gaps["edges"][:, 2], points)
+    ]
+    inside = (edges[..., 1] < points) & (points < edges[..., 2])
+    return np.where(inside[..., None], edges, points[..., None])
+
+
+def distance(gaps: Gaps, points: Floats) -> Floats:
+    """Return how far each point is from the data."""
+    _, start, end, _ = np.moveaxis(_edges_around(gaps, points), -1, 0)
+    outside = np.maximum(gaps["reach"][0] - points, points - gaps["reach"][1])
+    return np.maximum(np.minimum(points - start, end - points), _OUTSIDE * outside) / gaps["scale"]
+
+
+def unseen_variance(gaps: Gaps, points: Floats) -> Floats:
+    """Return the variance, in the outcome's own, of a turn that leaves no trace where data are.
+
+    It grows as the cube of the distance, as for a curve whose slope is a random walk.
+    """
+    return np.minimum(2 * distance(gaps, points), 1) ** 3
+
+
+def bridge(gaps: Gaps, points: Floats) -> Bridge:
+    """Lay a straight line over the gap that each point is in."""
+    at = _edges_around(gaps, points)
+    left, width, right = np.moveaxis(np.diff(at), -1, 0)
+    inside, zero = width > 0, np.zeros(points.shape)
+    width = np.where(inside, width, 1)
+    along = (points - at[..., 1]) / width
+    slope = np.stack([zero, zero - 1, zero + 1, zero], -1) / width[..., None]
+    bends, excess = [], []
+    for step, rise, other in ((left, [-1, 1, 0, 0], right), (right, [0, 0, -1, 1], left)):
+        # With nothing on either side, the whole change may come at once: compare with no slope.
+        length = np.where((step == 0) & (other == 0), width / 2, np.minimum(step, width))
+        outer = np.multiply.outer(np.divide(1, step, out=zero.copy(), where=step > 0), rise)
+        # A Brownian bridge, whose rate the change of slope at this edge sets.
+        size = np.sqrt(along * (1 - along) * width * length)
+        bends.append(size[..., None] * (slope - outer))
+        excess.append(inside * (length > 0) * (1 - length / width))
+    straight = np.stack([zero, 1 - along, along, zero], -1)
+    return Bridge(1.0 * inside, at, straight, np.array(bends), np.array(excess))
