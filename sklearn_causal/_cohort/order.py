@@ -45,11 +45,13 @@ def canonical_order(
     Each part has the shape (n, ...). Only equal rows can change places.
     """
     n = len(known[0])
-    # The first key is the same in any order of the columns, and in any units.
-    ranks = np.zeros(n)
+    # The first two keys are the same in any order of the columns, and in any units.
+    ranks, shares = np.zeros((2, n))
     for column in (column for part in known for column in part.reshape(n, -1).T):
-        ranks += np.unique(column, return_inverse=True)[1] ** 2
-    keys = [ranks, *known, np.zeros(n) if groups is None else groups, *later]
+        values, rank = np.unique(column, return_inverse=True)
+        height = np.nan_to_num(values - values[0])
+        ranks, shares = ranks + rank**2, shares + height[rank] / (height.max() or 1)
+    keys = [ranks, shares.round(6), *known, np.zeros(n) if groups is None else groups, *later]
     table = np.nan_to_num(np.hstack([key.reshape(n, -1) for key in keys]), nan=np.inf)
     records = np.ascontiguousarray(table).view([("", float)] * table.shape[1])[:, 0]
     order = np.argsort(records)[np.random.default_rng(0).permutation(n)]
