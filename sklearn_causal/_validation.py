@@ -10,9 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, get_tags
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ._tabular.classes import class_key, read_classes
+from ._tabular.frames import column_labels, is_table, to_pandas
+from ._tabular.matching import match_columns, match_rows
+from ._tabular.numeric import as_numeric
 
 # Every class costs a detector run and a fit; more than this is an id or a measurement.
 MAX_CLASSES = 100
@@ -53,7 +57,11 @@ def check_sample_weight(sample_weight: ArrayLike | None, n_samples: int) -> NDAr
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_samples, sample_weight)
     weight = check_array(
-        sample_weight, dtype=np.float64, ensure_2d=False, copy=True, input_name="sample_weight"
+        as_numeric(sample_weight, "sample_weight"),
+        dtype=np.float64,
+        ensure_2d=False,
+        copy=True,
+        input_name="sample_weight",
     )
     if weight.shape != (n_samples,):
         raise ValueError(f"sample_weight has shape {weight.shape}, expected ({n_samples},).")
@@ -73,14 +81,6 @@ def warn_if_relative(counts: NDArray[np.float64], stacklevel: int) -> None:
             UserWarning,
             stacklevel=stacklevel,
         )
-
-
-def refuse_times(X: Any) -> None:
-    """Refuse a table with columns of dates or durations, whose unit would be a guess."""
-    columns = zip(X.columns, X.dtypes, strict=True) if hasattr(X, "columns") else ()
-    dated = [name for name, dtype in columns if getattr(dtype, "kind", "") in ("m", "M")]
-    if dated:
-        raise ValueError(f"The columns {dated[:5]} hold times. Turn them into numbers.")
 
 
 def _distinct(y: NDArray[Any]) -> NDArray[Any]:
@@ -119,7 +119,7 @@ def table_columns(X: Any) -> NDArray[np.object_] | None:
     ``feature_names_in_`` leaves out labels that are numbers, as codes often are, and a key that
     names such a column would then be taken for a position.
     """
-    labels = list(getattr(X, "columns", []))
+    labels = column_labels(X) if is_table(X) else []
     return None if labels == list(range(len(labels))) else np.fromiter(labels, dtype=object)
 
 
@@ -227,6 +227,16 @@ def _matrix_rules(estimator: BaseEstimator) -> dict[str, Any]:
     }
 
 
+def check_labelled_rows(
+    estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any, **rules: Any
+) -> tuple[Any, NDArray[Any], NDArray[np.float64]]:
+    """Return X as a matrix, and the labels and weights in the order of its rows."""
+    X, y, sample_weight = match_rows(X=X, y=y, sample_weight=sample_weight)
+    labels = None if y is None else read_classes(y)
+    X, labels = validate_data(estimator, as_numeric(X), labels, **_matrix_rules(estimator) | rules)
+    return X, labels, check_sample_weight(sample_weight, X.shape[0])
+
+
 def check_training_data(
     estimator: BaseEstimator,
     X: Any,
@@ -239,9 +249,7 @@ def check_training_data(
 ) -> TrainingData:
     """Check the input of a classifier's ``fit``, and note its columns on the estimator."""
     found = table_columns(X)
-    refuse_times(X)
-    X, labels = validate_data(estimator, X, y, **_matrix_rules(estimator))
-    counts = check_sample_weight(sample_weight, X.shape[0])
+    X, labels, counts = check_labelled_rows(estimator, X, y, sample_weight)
     classes, indicators = one_against_rest(labels, counts)
     members = np.vstack([~indicators, indicators]) if len(classes) == 2 else indicators
     totals = np.array([counts @ member for member in members])
@@ -253,10 +261,26 @@ def check_training_data(
     return TrainingData(X, classes, indicators, counts, weight, by_class, names, when)
 
 
-def check_new_rows(estimator: BaseEstimator, X: Any) -> Any:
-    """Check the input of a fitted classifier's prediction methods."""
+def as_seen_in_fit(estimator: Any, X: Any) -> Any:
+    """Return a table's columns as numbers, in the order in which a classifier was fitted."""
     check_is_fitted(estimator)
-    return validate_data(estimator, X, reset=False, **_matrix_rules(estimator))
+    if not is_table(X):
+        return as_numeric(X)
+    names, has_text = estimator._names_, hasattr(estimator, "feature_names_in_")
+    if has_text and all(isinstance(label, str) for label in column_labels(X)):
+        return as_numeric(X)  # scikit-learn compares these names itself
+    unnamed = not has_text and np.array_equal(names, _numbered(len(names)))
+    X = as_numeric(match_columns(X, None if unnamed else names))
+    if not has_text and not unnamed and isinstance(names[0], str):
+        # The names came from feature_names, and scikit-learn would warn that it knows none.
+        return to_pandas(X).set_axis(range(X.shape[1]), axis=1)
+    return X
+
+
+def check_new_rows(estimator: BaseEstimator, X: Any, **rules: Any) -> Any:
+    """Check the input of a fitted classifier's prediction methods."""
+    X = as_seen_in_fit(estimator, X)
+    return validate_data(estimator, X, reset=False, **_matrix_rules(estimator) | rules)
 
 
 def _class_weights(
@@ -276,6 +300,17 @@ def _class_weights(
             "class_weight must be None, 'balanced' or a mapping from class to weight, "
             f"got {class_weight!r}."
         )
+    given: dict[Any, float] = {}
     for label, value in class_weight.items():
         check_number(f"class_weight[{label!r}]", value, 0, strict=True)
-    return compute_class_weight(dict(class_weight.items()), classes=classes, y=classes)
+        if given.setdefault(class_key(label), value) != value:
+            raise ValueError(f"class_weight gives the class {label!r} two different weights.")
+    keys = [class_key(label) for label in classes]
+    unknown = [label for label, _ in class_weight.items() if class_key(label) not in keys]
+    # A spare key is a class that this part of the data lacks, unless a class goes without.
+    if unknown and not given.keys() >= set(keys):
+        raise ValueError(
+            f"class_weight names {unknown[0]!r}, which is not a class of y. The classes are "
+            f"{classes.tolist()}."
+        )
+    return np.array([given.get(key, 1.0) for key in keys], dtype=np.float64)

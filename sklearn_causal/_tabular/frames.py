@@ -9,6 +9,7 @@ from narwhals.dependencies import get_pyarrow, is_into_dataframe, is_polars_lazy
 from sklearn.utils import check_array
 
 from .dtypes import is_arrow_backed, is_column, plain_column
+from .indices import different_orders, order_by_label
 
 
 def to_series(values: Any, name: Any) -> pd.Series:
@@ -19,6 +20,14 @@ def to_series(values: Any, name: Any) -> pd.Series:
 def _is_arrow_table(table: Any) -> bool:
     pa = get_pyarrow()
     return pa is not None and isinstance(table, pa.Table | pa.RecordBatch)
+
+
+def is_arrow(values: Any) -> bool:
+    """Tell whether this is a table or a column of pyarrow."""
+    pa = get_pyarrow()
+    return _is_arrow_table(values) or (
+        pa is not None and isinstance(values, pa.Array | pa.ChunkedArray)
+    )
 
 
 def is_table(table: Any) -> bool:
@@ -38,6 +47,15 @@ def column_labels(table: Any) -> list[Any]:
         index = _stored_index(table)
         return [name for name in table.column_names if name not in index]
     return list(table.columns)
+
+
+def row_labels(table: Any) -> pd.Index | None:
+    """Return a table's or a column's index, or None if it is of a kind that has none."""
+    if isinstance(table, pd.DataFrame | pd.Series):
+        return table.index
+    if _is_arrow_table(table) and (stored := _stored_index(table)):
+        return to_pandas(table.select(stored)).index
+    return None
 
 
 def _from_columns(labels: list[Any], columns: Any) -> pd.DataFrame:
@@ -97,17 +115,33 @@ def as_frame(table: Any, name: str = "X", dtype: Any = None) -> pd.DataFrame:
 
 def text_labels(y: Any) -> list[str] | None:
     """Return the names of y's columns, if all are text."""
-    names = column_labels(y) if is_table(y) else [getattr(y, "name", None)]
+    names: list[Any] = column_labels(y) if is_table(y) else [getattr(y, "name", None)]
     return names if all(isinstance(name, str) and name for name in names) else None
 
 
-def check_same_subjects(X: Any, y: Any) -> None:
-    """Refuse an X and a y whose lengths or indices show that their rows do not match."""
+def refuse_times(values: Any, name: str) -> None:
+    """Refuse dates or durations, whose unit would be a guess, in a pandas table or an array."""
+    if isinstance(values, pd.DataFrame):
+        if dated := [label for label, dtype in values.dtypes.items() if dtype.kind in "mM"]:
+            raise ValueError(
+                f"The columns {dated[:5]} hold times. Turn them into numbers, such as days."
+            )
+    elif getattr(getattr(values, "dtype", None), "kind", None) in ("m", "M"):
+        raise ValueError(f"{name} holds dates or durations. Turn them into numbers, such as days.")
+
+
+def check_same_length(X: Any, y: Any, name: str = "y") -> None:
+    """Refuse a table that has not a row for each of X."""
     n_x, n_y = (
         (table.shape if hasattr(table, "shape") else np.asarray(table).shape)[0] for table in (X, y)
     )
     if n_x != n_y:
-        raise ValueError(f"X has {n_x:,} rows, but y has {n_y:,}.")
+        raise ValueError(f"X has {n_x:,} rows, but {name} has {n_y:,}.")
+
+
+def check_same_subjects(X: Any, y: Any) -> None:
+    """Refuse an X and a y whose lengths or indices show that their rows do not match."""
+    check_same_length(X, y)
     check_row_order(X, y, "X", "y")
 
 
@@ -122,17 +156,17 @@ def check_one_or_each(X: Any, n_rows: int, values: Any, name: str) -> None:
 
 
 def check_times_order(X: Any, times: Any) -> None:
-    """Refuse a table of times, a row for each subject, that is in another order than X."""
+    """Refuse times that are no plain numbers, or a table of them in another order than X."""
+    table = to_pandas(times)
+    refuse_times(table if isinstance(table, pd.DataFrame) else np.asarray(table), "times")
     if np.ndim(times) == 2:
         check_row_order(X, times, "X", "times")
 
 
 def check_row_order(first: Any, second: Any, first_name: str, second_name: str) -> None:
-    """Refuse two pandas objects whose indices hold the same subjects in different orders."""
-    indexed = all(isinstance(table, pd.DataFrame | pd.Series) for table in (first, second))
-    if indexed and not first.index.equals(second.index) and first.index.isin(second.index).all():
-        raise ValueError(
-            f"{first_name} and {second_name} have the same index in different orders. Pass "
-            f"{second_name}.loc[{first_name}.index] to match rows by index, or reset both indices "
-            "to match them by position."
-        )
+    """Refuse two tables of one length whose indices show that their rows do not match."""
+    one, other = row_labels(first), row_labels(second)
+    if one is None or other is None or len(one) != len(other):
+        return
+    if order_by_label(one, other, (first_name, second_name)) is not None:
+        raise different_orders(first_name, second_name)

@@ -6,16 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
 
 from .._missing import absent_flags, fill_missing
 from .._validation import (
     AFTER,
     UNKNOWN,
-    check_sample_weight,
+    check_labelled_rows,
     column_names,
     one_against_rest,
-    refuse_times,
     resolve_timing,
     table_columns,
     warn_if_relative,
@@ -84,20 +82,13 @@ def causal_scores(
     if y is None:
         raise ValueError("causal_scores needs the label whose causes are sought, but y is None.")
     found = table_columns(X)
-    refuse_times(X)
-    X, y = validate_data(
-        BaseEstimator(),
-        X,
-        y,
-        accept_sparse=("csr", "csc"),
-        dtype=(np.float64, np.float32),
-        ensure_all_finite="allow-nan",
+    X, y, weight = check_labelled_rows(
+        BaseEstimator(), X, y, sample_weight, ensure_all_finite="allow-nan"
     )
     names = column_names(X.shape[1], found, feature_names)
     when = resolve_timing(timing, names)
-    weight = check_sample_weight(sample_weight, X.shape[0])
     warn_if_relative(weight, stacklevel=3)
-    _, labels = one_against_rest(np.asarray(y), weight)
+    _, labels = one_against_rest(y, weight)
     by_class = [
         score_columns(X, label, method=method, timing=when, sample_weight=weight, n_jobs=n_jobs)[0]
         for label in labels

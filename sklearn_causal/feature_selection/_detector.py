@@ -11,10 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import CausalEstimator, atomic, public
 from .._missing import absent_flags, fill_missing, observed_means
-from .._validation import check_number, check_training_data
+from .._tabular.frames import column_labels, is_table
+from .._tabular.indices import spell
+from .._tabular.matching import match_columns
+from .._tabular.numeric import as_numeric
+from .._validation import as_seen_in_fit, check_number, check_training_data
 from ..linear_model._fit import fit_lasso
 from ..linear_model._linear import LinearPredictionsMixin
-from ..linear_model._summary import as_frame, score_table
+from ..linear_model._summary import score_table, summary_table
 from ..linear_model._weights import detect
 
 if TYPE_CHECKING:
@@ -115,7 +119,7 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Binary, ordinal, count or continuous columns, in any units. NaN marks a missing value.
         y : array-like of shape (n_samples,)
-            Class labels.
+            Class labels. Like the weights, they are matched to X by index if both have one.
         sample_weight : array-like of shape (n_samples,), default=None
             How many times each row counts: the sum is taken for the sample size.
 
@@ -131,6 +135,7 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         scores, std = detect(data, self.method, self.n_jobs)
         self.scores_ = scores.max(axis=0)
         self.scores_std_ = np.take_along_axis(std, scores.argmax(axis=0)[None], axis=0)[0]
+        self._score_class_ = data.classes[-len(scores) :][scores.argmax(axis=0)]
         self.support_ = self.scores_ > self.threshold
         self._means_ = np.zeros(len(data.names))
         kept = data.X[:, self.support_]
@@ -153,13 +158,33 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         Returns
         -------
         table : DataFrame
-            Indexed by column name, with ``causal_score``, ``causal_score_std``, ``verdict`` and
-            ``selected``. The verdict is "likely cause" above 0.7 and "likely not a cause" below
+            Indexed by column name, with ``causal_score``, ``causal_score_std``, ``verdict``,
+            ``selected`` and the ``class`` that the score is for: past two classes, the one with
+            the highest. The verdict is "likely cause" above 0.7 and "likely not a cause" below
             0.2, if that is more than two standard deviations from 0.5, and else "undetermined".
         """
         check_is_fitted(self)
-        columns = {**score_table(self.scores_, self.scores_std_), "selected": self.support_}
-        return as_frame(columns, self._names_, self.classes_, ["causal_score"])
+        columns = {
+            **score_table(self.scores_, self.scores_std_),
+            "selected": self.support_,
+            "class": self._score_class_,
+        }
+        return summary_table(columns, self._names_, ["causal_score"])
+
+    def transform(self, X: Any) -> Any:
+        """Keep the likely causes.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows with the columns seen in `fit`.
+
+        Returns
+        -------
+        X_selected : {ndarray, sparse matrix} of shape (n_samples, n_selected_features)
+            The kept columns, in the order of `get_feature_names_out`.
+        """
+        return super().transform(as_seen_in_fit(self, X))
 
     def inverse_transform(self, X: Any) -> Any:
         """Put zeros in place of the columns that `transform` removed.
@@ -175,7 +200,9 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
             Sparse if X is.
         """
         kept = self.get_support(indices=True)
-        X = X.tocsr() if sparse.issparse(X) else np.asarray(X)
+        if is_table(X) and set(spell(column_labels(X))) == set(spell(self._names_[kept])):
+            X = match_columns(X, self._names_[kept])
+        X = X.tocsr() if sparse.issparse(X) else np.asarray(as_numeric(X))
         if X.ndim != 2 or X.shape[1] != len(kept):
             raise ValueError(f"X has shape {X.shape}, but {len(kept)} columns were selected.")
         shape = (X.shape[0], self.n_features_in_)

@@ -87,8 +87,9 @@ def treatment_effects(
     X : DataFrame or array-like of shape (n_samples, n_features)
         The subjects. Their recorded treatment is not used, and may be missing.
     treatment, baseline : scalar or array-like of shape (n_samples,), default=None
-        The treatments to compare, as X spells them. Two bool, numeric or ordered arms default to
-        the higher against the lower. With any two arms, `baseline` is enough.
+        The treatments to compare, as X spells them. Two arms default to the higher against the
+        lower if they are bool or numeric, or reached the model as ordered categories in `fit`.
+        With any two arms, `baseline` is enough.
     times : array-like of shape (n_times,) or (n_samples, n_times), default=None
         Times since the treatment decision; by default, those of the columns of y.
     confidence_level : float, default=0.95
@@ -214,8 +215,9 @@ def recommend_treatment(
     -------
     table : DataFrame
         Indexed like X, with ``decision`` ("treat", "do not treat" or "defer"),
-        ``probability_of_benefit``, ``effect`` (treatment minus baseline), ``std`` and
-        ``supported``. However sure the model is, it defers a subject who is not supported, and a
+        ``probability_of_benefit``, ``effect`` (treatment minus baseline), ``std``,
+        ``supported``, and the arms ``treatment`` and ``baseline`` that "treat" and "do not treat"
+        stand for. However sure the model is, it defers a subject who is not supported, and a
         time outside those at which it saw outcomes.
 
     Examples
@@ -243,7 +245,8 @@ def recommend_treatment(
         times=np.asarray(time)[..., None],
         treatment_column=treatment_column,
     )
-    table = table.loc[table["outcome"] == outcome, ["effect", "std", "supported"]].set_axis(index)
+    kept = ["effect", "std", "supported", "treatment", "baseline"]
+    table = table.loc[table["outcome"] == outcome, kept].set_axis(index)
     benefit = table["effect"].to_numpy() * (1 if greater_is_better else -1)
     chance = _probability_above(benefit, table["std"].to_numpy(), min_effect)
     sure = np.array([chance, 1 - chance]) >= confidence_level

@@ -5,10 +5,11 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
-from narwhals.dependencies import is_into_dataframe
+from narwhals.dependencies import get_pyarrow, is_into_dataframe
 from numpy.typing import NDArray
 
 from .._tabular.cells import levels_of, read_labels, read_numbers
+from .._tabular.frames import column_labels, is_arrow
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -24,6 +25,8 @@ def take(table: Any, rows: Any) -> Any:
     """Return rows by position, in the table's own kind."""
     if isinstance(table, pd.DataFrame | pd.Series):
         return table.iloc[rows]
+    if is_arrow(table):
+        return table.take(np.arange(len(table))[rows])
     return table[rows] if hasattr(table, "shape") else np.asarray(table)[rows]
 
 
@@ -35,6 +38,9 @@ def with_column(X: Any, j: int, values: Any) -> Any:
         fits = isinstance(dtype, pd.CategoricalDtype) and column.isin(dtype.categories).all()
         edited.isetitem(j, (column.astype(dtype) if fits else column).array)
         return edited
+    if is_arrow(X):
+        name = column_labels(X)[j]
+        return X.set_column(X.column_names.index(name), name, get_pyarrow().array(column.tolist()))
     if is_into_dataframe(X):
         frame = nw.from_native(X, eager_only=True)
         name = frame.columns[j]

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from .._tabular.frames import check_same_subjects
-from .._validation import check_number
+from .._tabular.classes import class_key, read_classes
+from .._tabular.frames import check_same_length
+from .._tabular.matching import match_rows
+from .._validation import check_new_rows, check_number
 from ._canvas import BESIDE, BLUE, GREY, LITERAL, PALE, VERMILION, Display, line_style
 from ._frames import Floats
 from ._wrapped import final_names, transform, unwrap_fitted
@@ -27,24 +28,22 @@ def _moments(X: Any) -> tuple[Floats, Floats]:
 
 
 def _one_class(steps: list[Any], model: Any, X: Any, y: Any, label: Any) -> tuple[Any, Any, Any]:
-    """Return the final model's input, the class to show, and which rows have it."""
-    check_same_subjects(X, y)
+    """Return the final model's input, the labels as it spells them, and the class to show."""
+    check_same_length(X, y)
     classes = model.classes_.tolist()
     if label is None and len(classes) == 2:
         label = classes[1]
-    if label not in classes:
+    if not (meant := [one for one in classes if class_key(one) == class_key(label)]):
         raise ValueError(f"Say which class to show: label must be one of {classes}.")
-    seen = check_array(
-        transform(steps, X), accept_sparse="csr", dtype=np.float64, ensure_all_finite="allow-nan"
-    )
-    if seen.shape[1] != model.n_features_in_:
-        raise ValueError(f"X has {seen.shape[1]} columns, but fit saw {model.n_features_in_}.")
-    names = getattr(model, "feature_names_in_", None)
-    if not steps and names is not None and list(getattr(X, "columns", names)) != list(names):
-        raise ValueError("X must have the columns seen in fit, in the same order.")
-    if (positive := column_or_1d(y) == label).all() or not positive.any():
+    label, labels = label if label in classes else meant[0], read_classes(y, classes)
+    if (positive := labels == label).all() or not positive.any():
         raise ValueError(f"y must have rows both with and without the class {label!r}.")
-    return seen, label, positive
+    rules = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
+    return check_new_rows(model, transform(steps, X), **rules), labels, label
+
+
+def _target(y: Any, label: Any) -> str:
+    return f"{getattr(y, 'name', None) or 'label'} = {label}"
 
 
 class CausalScoreDisplay(Display):
@@ -114,8 +113,10 @@ class CausalScoreDisplay(Display):
         """
         from ..linear_model._summary import score_table
 
-        steps, model = unwrap_fitted(estimator, "causal_scores_", "scores_")
-        seen, label, positive = _one_class(steps, model, X, y, label)
+        steps, model = unwrap_fitted(estimator, "causal_scores_", "scores_std_")
+        X, y = match_rows(X=X, y=y)
+        seen, labels, label = _one_class(steps, model, X, y, label)
+        positive = labels == label
         kind = "causal_scores" if hasattr(model, "causal_scores_") else "scores"
         scores, std = (np.atleast_2d(getattr(model, kind + end)) for end in ("_", "_std_"))
         k = model.classes_.tolist().index(label) if len(scores) > 1 else 0
@@ -128,8 +129,7 @@ class CausalScoreDisplay(Display):
             score_table(scores[k], std[k]) | {"correlation": correlation},
             pd.Index(final_names(steps, model, X), name="feature"),
         )
-        target = f"{getattr(y, 'name', None) or 'label'} = {label}"
-        return cls(table, target=target).plot(ax, n_labels=n_labels)
+        return cls(table, target=_target(y, label)).plot(ax, n_labels=n_labels)
 
     def plot(self, ax: Any = None, *, n_labels: int = 12) -> Self:
         """Draw the picture.
@@ -210,6 +210,8 @@ class CoefficientPathDisplay(Display):
         standard deviation.
     alpha : float, default=None
         The value to mark as the model's.
+    target : str
+        The class whose log odds these are, for the axis.
 
     Attributes
     ----------
@@ -229,9 +231,12 @@ class CoefficientPathDisplay(Display):
     (50, 4)
     """
 
-    def __init__(self, path: pd.DataFrame, *, alpha: float | None = None) -> None:
+    def __init__(
+        self, path: pd.DataFrame, *, alpha: float | None = None, target: str = "the label"
+    ) -> None:
         self.path = path
         self.alpha = alpha
+        self.target = target
 
     @classmethod
     def from_estimator(
@@ -268,13 +273,17 @@ class CoefficientPathDisplay(Display):
         """
         from ..linear_model import causal_lasso_path
 
+        check_number("n_labels", n_labels, 0, integer=True)
         steps, model = unwrap_fitted(estimator, "alpha_")
         unwrap_fitted(model, "penalty_weights_")
-        seen, label, _ = _one_class(steps, model, X, y, label)
+        X, y, sample_weight = match_rows(X=X, y=y, sample_weight=sample_weight)
+        seen, labels, label = _one_class(steps, model, X, y, label)
+        if set(labels) != set(model.classes_):
+            raise ValueError(f"y must have the classes seen in fit, {model.classes_.tolist()}.")
         shared = ("standardize", "class_weight", "tol", "max_iter", "n_jobs")
         grid, coefs, _ = causal_lasso_path(
             seen,
-            y,
+            labels,
             alphas=alphas,
             penalty_weights=model.penalty_weights_,
             sample_weight=sample_weight,
@@ -286,7 +295,7 @@ class CoefficientPathDisplay(Display):
             own.T * _moments(seen)[1], pd.Index(grid, name="alpha"), final_names(steps, model, X)
         )
         alpha = np.broadcast_to(model.alpha_, len(model.classes_))[k]
-        return cls(path, alpha=float(alpha)).plot(ax, n_labels=n_labels)
+        return cls(path, alpha=float(alpha), target=_target(y, label)).plot(ax, n_labels=n_labels)
 
     def plot(self, ax: Any = None, *, n_labels: int = 7) -> Self:
         """Draw the picture.
@@ -304,7 +313,9 @@ class CoefficientPathDisplay(Display):
             This object.
         """
         check_number("n_labels", n_labels, 0, integer=True)
-        ax = self._axes(ax, "Penalty (alpha)", "Log odds for one standard deviation")
+        ax = self._axes(
+            ax, "Penalty (alpha)", f"Log odds of {self.target}\nfor one standard deviation"
+        )
         alphas, coefs = self.path.index.to_numpy(), self.path.to_numpy()
         size = np.abs(coefs[np.argmin(np.abs(alphas - (self.alpha or 0)))])
         active = np.count_nonzero(coefs, axis=0)

@@ -5,12 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from pandas.api.types import is_numeric_dtype
 from scipy import sparse
 from sklearn.base import clone, is_regressor
 from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit, StratifiedShuffleSplit
-from sklearn.utils import check_random_state
+from sklearn.utils import check_random_state, column_or_1d
 
-from .._tabular.frames import check_same_subjects
+from .._tabular.cells import distinct_text
+from .._tabular.classes import read_classes
+from .._tabular.frames import check_same_length, to_pandas, to_series
+from .._tabular.matching import match_rows
 from .._validation import check_number
 from ._frames import take
 from ._parallel import run, seeded_clone
@@ -50,7 +54,8 @@ def selection_stability(
         The share of the rows, or groups, in each fit. A weak column that all the data selects
         can have a low frequency in halves.
     groups : array-like of shape (n_samples,), default=None
-        The patient of each row, if some have several. They are drawn together.
+        The patient of each row, if some have several. They are drawn together. Like `y`, they are
+        matched to X by index if both have one.
     n_jobs : int, default=None
         The number of fits to run at once. See :ref:`scaling_out`.
     random_state : int, RandomState instance or None, default=0
@@ -61,7 +66,8 @@ def selection_stability(
     table : DataFrame
         Indexed by the columns that reach the final model, the most stable first. ``frequency`` is
         the share of fits that select the column, for any class. With one coefficient a column,
-        ``positive`` and ``negative`` are the shares that give it each sign.
+        ``positive`` and ``negative`` are the shares that give it each sign, and
+        ``table.columns.name`` says which class a positive one favours.
 
     Examples
     --------
@@ -76,19 +82,40 @@ def selection_stability(
     """
     check_number("n_resamples", n_resamples, 2, integer=True)
     check_number("sample_fraction", sample_fraction, 0, 1, strict=True)
-    check_same_subjects(X, y)
+    check_same_length(X, y)
+    X, y, groups = match_rows(X=X, y=y, groups=groups)
+    groups = None if groups is None else _read_groups(X, groups)
     rng = check_random_state(random_state)
     model = seeded_clone(estimator, rng)
+    y = np.asarray(to_pandas(y)) if is_regressor(model) else read_classes(y)
     by_row = ShuffleSplit if is_regressor(model) else StratifiedShuffleSplit
     splitter = (by_row if groups is None else GroupShuffleSplit)(
         n_resamples, train_size=sample_fraction, random_state=rng
     )
     X = X.tocsr() if sparse.issparse(X) else X
-    tasks = [(model, X, y, np.sort(rows)) for rows, _ in splitter.split(X, y, groups)]
-    fits = pd.concat(run(_selection, tasks, n_jobs))
+    tasks = [(model, X, y, np.sort(rows)) for rows, _ in splitter.split(y, y, groups)]
+    parts = run(_selection, tasks, n_jobs)
+    # A part that lacks one of three classes has signs, but they are those of another question.
+    if len({part.columns.name for part in parts}) > 1:
+        parts = [part[["frequency"]].rename_axis(columns=None) for part in parts]
+    fits = pd.concat(parts)
     # An encoder or a filter may withhold a column from some fits, which then do not select it.
     table = fits.groupby(level=0, sort=False).sum() / n_resamples
     return table.sort_values("frequency", ascending=False, kind="stable")
+
+
+def _read_groups(X: Any, groups: Any) -> Any:
+    check_same_length(X, groups, "groups")
+    column = to_series(groups if np.ndim(groups) == 1 else column_or_1d(groups), "groups")
+    codes = (
+        pd.factorize(column, sort=True) if is_numeric_dtype(column) else distinct_text(column)
+    )[0]
+    if (codes < 0).any():
+        raise ValueError(
+            f"groups is missing for {(codes < 0).sum():,} of {len(codes):,} rows. Give each row "
+            "its patient, or drop it."
+        )
+    return codes
 
 
 def _selection(estimator: Any, X: Any, y: Any, rows: Any) -> pd.DataFrame:
@@ -102,4 +129,6 @@ def _selection(estimator: Any, X: Any, y: Any, rows: Any) -> pd.DataFrame:
     table = pd.DataFrame({"frequency": chosen}, names)
     if coef.shape == (1, len(names)):
         table["positive"], table["negative"] = coef[0] > 0, coef[0] < 0
+        if hasattr(model, "classes_"):
+            table.columns.name = f"class = {model.classes_[-1]}"
     return table

@@ -4,30 +4,47 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._layout import TIME, find_treatment, is_time_column, outcome_cells, split_name
-from .._tabular.arms import choose_contrast, read_arms, spelled_as
-from .._tabular.frames import as_frame, check_one_or_each, check_same_subjects, text_labels
+from .._tabular.arms import choose_contrast, places_among, read_arms, spelled_as
+from .._tabular.frames import as_frame, check_one_or_each, check_same_length, text_labels, to_pandas
+from .._tabular.matching import match_columns, match_rows
 from .._validation import column_names, table_columns
 from ._frames import Floats, numbers, with_column
 
 
+def _is_fitted(estimator: Any) -> bool:
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        return False
+    return True
+
+
 def unwrap(estimator: Any) -> tuple[list[Any], Any]:
-    """Return the transformers in order, and the final model. A fitted search gives its best."""
+    """Return the transformers in order, and the final model.
+
+    A fitted wrapper gives the model that it predicts with, never the one that it cloned that from.
+    """
     if isinstance(estimator, FrozenEstimator):
         return unwrap(estimator.estimator)
     if isinstance(estimator, Pipeline):
         *early, last = [step for _, step in estimator.steps if step not in (None, "passthrough")]
         steps, final = unwrap(last)
         return early + steps, final
+    if isinstance(estimator, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        return unwrap(getattr(estimator, "estimator_", estimator.estimator))
+    is_search = hasattr(estimator, "refit") and hasattr(estimator, "estimator")
+    if is_search and not estimator.refit:
+        raise ValueError("This search has refit=False, so it keeps no model. Set refit=True.")
     if hasattr(estimator, "best_estimator_"):
         return unwrap(estimator.best_estimator_)
-    if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
-        if not estimator.refit:
-            raise ValueError("This search has refit=False, so it keeps no model. Set refit=True.")
+    if is_search and not _is_fitted(estimator):
         return unwrap(estimator.estimator)
     return [], estimator
 
@@ -55,7 +72,10 @@ def final_names(steps: list[Any], final: Any, X: Any) -> list[Any]:
     for known in ("feature_names", "feature_names_in_"):
         if (names := getattr(final, known, None)) is not None:
             return list(names)
-    names = column_names(np.shape(X)[1], table_columns(X))
+    if not steps and hasattr(final, "_names_"):
+        return list(final._names_)
+    labels = table_columns(X)
+    names = column_names(np.shape(X)[1], None) if labels is None else labels
     for step in steps:
         if not hasattr(step, "get_feature_names_out"):
             raise ValueError(
@@ -71,6 +91,8 @@ class Subjects:
 
     def __init__(self, estimator: Any, X: Any, treatment_column: str | int | None = None) -> None:
         self.steps, self.model = unwrap_fitted(estimator, "predict_effect")
+        if not self.steps and not hasattr(self.model, "feature_names_in_"):
+            X = match_columns(X, getattr(self.model, "_column_labels_", None))
         self.X, self.frame, self._named = X, as_frame(X), treatment_column
 
     @property
@@ -99,11 +121,23 @@ class Subjects:
         return self.frame.iloc[:, self.place]
 
     def arms(self) -> tuple[list[Any], bool]:
-        """Return the model's arms in raw units, as far as known, and whether they are ordered."""
-        (in_x, ordered), arms = read_arms(self.given), self.model.arms_ or []
-        if self.steps:
-            return (in_x if len(in_x) == len(arms) else []), ordered
-        return arms, (ordered and bool(in_x)) or not any(isinstance(arm, str) for arm in arms)
+        """Return the model's arms in raw units, as far as known, and whether they are ordered.
+
+        An order comes from the fit or from the numbers themselves, never from the dtype of X: the
+        same question must not have opposite answers for two ways of storing a table.
+        """
+        (in_x, ranked), arms = read_arms(self.given), self.model.arms_ or []
+        are_numbers = not any(isinstance(arm, str) for arm in arms)
+        kept = (places_among(pd.Series(in_x), arms) >= 0).all()
+        # Numbers in ascending order may be an encoder's, even where they match the raw ones.
+        if not self.steps or (kept and (not are_numbers or arms != sorted(arms))):
+            return arms, are_numbers or self.model._treatments_["ordered"]
+        if len(in_x) != len(arms):
+            return [], False
+        # A step that recodes the arms does not pass on any order that their labels had in fit.
+        if any(isinstance(arm, str) for arm in in_x):
+            return in_x, False
+        return sorted(in_x), not ranked or in_x == sorted(in_x)
 
     def contrast(self, treatment: Any, baseline: Any) -> tuple[Any, Any]:
         """Fill in the two treatments to compare."""
@@ -111,9 +145,9 @@ class Subjects:
 
     def under(self, treatment: Any = None) -> Any:
         """Return the final model's input, with everyone given a treatment, or their own."""
-        X = self.X
+        X = self.X if self.steps else to_pandas(self.X)
         if treatment is not None:
-            check_one_or_each(X, len(self.frame), treatment, "treatment")
+            check_one_or_each(self.X, len(self.frame), treatment, "treatment")
             spelled = treatment if np.ndim(treatment) else spelled_as(self.given, treatment)
             X = with_column(X, self.place, spelled)
         X = transform(self.steps, X)
@@ -146,7 +180,10 @@ class Subjects:
 
     def outcomes(self, y: Any) -> Floats:
         """Return the subjects' y, with its columns in the order seen in fit."""
-        check_same_subjects(self.X, y)
+        check_same_length(self.X, y)
+        y = match_rows(X=self.X, y=y)[1]
+        if not self.model.outcome_columns_:
+            y = match_columns(y, getattr(self.model, "_outcome_labels_", None), "y")
         table, expected = as_frame(y, "y"), self.model.outcome_columns_
         named = expected and text_labels(y)
         if table.shape[1] != len(self.model.outcome_times_) or (

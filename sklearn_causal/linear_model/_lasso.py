@@ -11,7 +11,7 @@ from .._base import CausalEstimator, atomic, public
 from .._validation import check_training_data
 from ._fit import check_alpha, check_solver_options, fit_lasso
 from ._linear import LinearPredictionsMixin
-from ._summary import as_frame, score_table
+from ._summary import score_table, summary_table
 from ._weights import resolve_penalty
 
 if TYPE_CHECKING:
@@ -145,7 +145,7 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalEstimator):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Numbers in any units, with none missing. A sparse matrix stays sparse.
         y : array-like of shape (n_samples,)
-            Class labels.
+            Class labels. Like the weights, they are matched to X by index if both have one.
         sample_weight : array-like of shape (n_samples,), default=None
             How many times each row counts: the sum is taken for the sample size. Scale survey or
             propensity weights to a mean of 1.
@@ -200,7 +200,8 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalEstimator):
             ``causal_score_std``, ``verdict`` and ``penalty_weight``. The verdict is "likely
             cause" above 0.7 and "likely not a cause" below 0.2, if that is more than two standard
             deviations from 0.5; "undetermined" if not; and "not scored" if no detector
-            ran. Past two classes there is a row for each ``class`` and column.
+            ran. Last comes the ``class`` whose odds these are: the second of two in sorted order.
+            Past two classes there is a row for each class and column.
         """
         check_is_fitted(self)
         with np.errstate(over="ignore"):  # a column in tiny units
@@ -211,8 +212,9 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalEstimator):
             "importance": np.abs(self.coef_) * self._std_,
             **score_table(self.causal_scores_, self.causal_scores_std_),
             "penalty_weight": self.penalty_weights_,
+            "class": np.repeat(self.classes_[-len(self.coef_) :], len(self._names_)),
         }
-        return as_frame(columns, self._names_, self.classes_, ["importance", "causal_score"])
+        return summary_table(columns, self._names_, ["importance", "causal_score"])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

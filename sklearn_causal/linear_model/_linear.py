@@ -3,11 +3,15 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.special import log_expit, logsumexp
 from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
 
+from .._tabular.classes import read_classes
+from .._tabular.matching import match_rows
+from .._tabular.numeric import as_numeric
 from .._validation import check_new_rows
 from ._design import Floats
 from ._uncertainty import leading_logit, logit_std, probability_std
@@ -95,6 +99,27 @@ class LinearPredictionsMixin(ClassifierMixin):
                 return np.reciprocal(against, out=against)
         logs = log_expit(z)
         return np.exp(logs - logsumexp(logs, axis=1, keepdims=True))
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of rows whose class is predicted correctly.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to predict for.
+        y : array-like of shape (n_samples,)
+            Their labels, matched to X by index if both have one.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts, matched likewise.
+
+        Returns
+        -------
+        accuracy : float
+            From 0 to 1.
+        """
+        check_is_fitted(self)
+        X, y, weight = match_rows(X=X, y=y, sample_weight=sample_weight)
+        return super().score(X, read_classes(y, self.classes_), as_numeric(weight, "sample_weight"))
 
     def predict_uncertainty(self, X: Any) -> Floats:
         """Estimate how far the predicted class's probability would move in another sample.

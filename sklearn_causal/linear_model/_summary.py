@@ -1,12 +1,10 @@
 """Tables that join the columns' names to what was found about them."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Floats = NDArray[np.float64]
 
@@ -26,19 +24,13 @@ def score_table(scores: Floats, std: Floats) -> dict[str, NDArray[Any]]:
     return {"causal_score": scores, "causal_score_std": std, "verdict": verdict}
 
 
-def as_frame(
-    columns: dict[str, NDArray[Any]],
-    names: NDArray[np.object_],
-    classes: NDArray[Any],
-    sort_by: list[str],
-) -> "pd.DataFrame":
+def summary_table(
+    columns: dict[str, NDArray[Any]], names: NDArray[np.object_], sort_by: list[str]
+) -> pd.DataFrame:
     """Lay out arrays of shape (n_features,) or (n_models, n_features), largest first."""
-    import pandas as pd
-
     n_models = columns[sort_by[0]].size // len(names)
-    labelled = {"class": np.repeat(classes, len(names))} if n_models > 1 else {}
     frame = pd.DataFrame(
-        labelled | {name: values.ravel() for name, values in columns.items()},
+        {name: values.ravel() for name, values in columns.items()},
         index=pd.Index(np.tile(names, n_models), name="feature"),
     )
     return frame.sort_values(sort_by, ascending=False, kind="stable")

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._tabular.frames import is_table, to_pandas
 from .._validation import check_number
 from ._cells import matched_cells
 
@@ -37,7 +38,7 @@ def causality_score(is_cause: ArrayLike, importance: ArrayLike, *, k: int | None
     if np.ndim(is_cause) != 1:
         raise ValueError(f"is_cause must have one value a column, got shape {np.shape(is_cause)}.")
     if np.ndim(importance) == 2 and np.shape(importance)[0] == 1:
-        importance = np.ravel(importance)
+        importance = to_pandas(importance).iloc[0] if is_table(importance) else np.ravel(importance)
     label, size = (a[:, 0] for a in matched_cells(is_cause=is_cause, importance=importance))
     valid = (label >= 0) & (label <= 1)
     if not valid.all():

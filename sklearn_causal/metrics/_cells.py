@@ -1,15 +1,19 @@
 """Line up true and predicted values, cell by cell."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array
 
-from .._tabular.frames import check_row_order, text_labels
+from .._tabular.frames import column_labels, is_table
+from .._tabular.indices import order_by_label
+from .._tabular.matching import match_rows
+from .._tabular.numeric import as_numeric
 
 
 def _as_rows(values: ArrayLike, name: str) -> NDArray[np.float64]:
     array = check_array(
-        values,
+        as_numeric(values, name),
         dtype=np.float64,
         ensure_2d=False,
         allow_nd=True,
@@ -21,7 +25,7 @@ def _as_rows(values: ArrayLike, name: str) -> NDArray[np.float64]:
 
 def matched_cells(**arrays: ArrayLike) -> list[NDArray[np.float64]]:
     """Return the arrays with a row a subject. The first is the truth, and only it may have gaps."""
-    (first, given), *others = arrays.items()
+    (first, given), *others = zip(arrays, match_rows(**arrays), strict=True)
     truth = _as_rows(given, first)
     measured = ~np.isnan(truth)
     if not measured.any():
@@ -31,10 +35,10 @@ def matched_cells(**arrays: ArrayLike) -> list[NDArray[np.float64]]:
         array = _as_rows(values, name)
         if array.shape != truth.shape:
             raise ValueError(f"{name} has shape {array.shape}, but {first} has {truth.shape}.")
-        names, expected = text_labels(values), text_labels(given)
-        if names and expected and names != expected and set(names) == set(expected):
-            raise ValueError(f"{name} has the columns of {first} in another order.")
-        check_row_order(given, values, first, name)
+        if is_table(given) and is_table(values):
+            expected, found = (pd.Index(column_labels(table)) for table in (given, values))
+            order = order_by_label(expected, found, (first, name), "columns")
+            array = array if order is None else array[:, order]
         if (np.isnan(array) & measured).any():
             raise ValueError(f"{name} is NaN where {first} was measured.")
         matched.append(array.reshape(len(array), -1))

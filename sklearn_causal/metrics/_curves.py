@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .._tabular.matching import match_rows
 from .._validation import check_benefit
 from ._cells import matched_cells
 
@@ -66,6 +67,7 @@ def retention_curve(
     >>> share_kept, rmse
     (array([0.5, 1. ]), array([1., 5.]))
     """
+    y_true, y_pred, uncertainty = match_rows(y_true=y_true, y_pred=y_pred, uncertainty=uncertainty)
     truth, predicted = matched_cells(y_true=y_true, y_pred=y_pred)
     n_cells = (~np.isnan(truth)).sum(axis=1)
     squares = np.nansum((truth - predicted) ** 2, axis=1)
@@ -120,6 +122,9 @@ def false_discovery_curve(
     (array([0.5, 1. ]), array([0. , 0.5]))
     """
     check_benefit(greater_is_better, min_effect)
+    effect_true, effect_pred, uncertainty = match_rows(
+        effect_true=effect_true, effect_pred=effect_pred, uncertainty=uncertainty
+    )
     truth, predicted = matched_cells(effect_true=effect_true, effect_pred=effect_pred)
     if truth.shape[1] > 1:
         raise ValueError(

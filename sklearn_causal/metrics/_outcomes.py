@@ -2,28 +2,32 @@
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.metrics import make_scorer, r2_score
+from sklearn.metrics import r2_score
 
 from .._layout import outcome_cells
 from .._tabular.frames import text_labels
+from .._tabular.matching import match_rows
 from .._validation import check_sample_weight
 from ._cells import matched_cells
 
+Array = NDArray[np.float64]
+
 
 def _used_cells(
-    truth: NDArray[np.float64], sample_weight: ArrayLike | None
-) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
-    """Return which cells are measured and have weight, and each subject's weight."""
+    sample_weight: ArrayLike | None, **arrays: ArrayLike
+) -> tuple[Array, Array, NDArray[np.bool_], Array]:
+    """Return truth, prediction, which cells are measured and have weight, and subjects' weights."""
+    *tables, sample_weight = match_rows(**arrays, sample_weight=sample_weight)
+    truth, predicted = matched_cells(**dict(zip(arrays, tables, strict=True)))
     weight, used = check_sample_weight(sample_weight, len(truth)), ~np.isnan(truth)
     used[weight == 0] = False
     if not used.any():
         raise ValueError("sample_weight is zero for every subject with a measured value.")
-    return used, weight
+    return truth, predicted, used, weight
 
 
 def _rmse(sample_weight: ArrayLike | None, **arrays: ArrayLike) -> float:
-    truth, predicted = matched_cells(**arrays)
-    used, weight = _used_cells(truth, sample_weight)
+    truth, predicted, used, weight = _used_cells(sample_weight, **arrays)
     cells = used.astype(np.float64)
     total = np.sum(weight @ cells)
     np.subtract(truth, predicted, out=cells, where=used)
@@ -91,8 +95,7 @@ def masked_r2_score(
     >>> masked_r2_score([[0.0, float("nan")], [2.0, 4.0]], [[1.0, 99.0], [2.0, 3.0]])
     0.75
     """
-    truth, predicted = matched_cells(y_true=y_true, y_pred=y_pred)
-    used, weight = _used_cells(truth, sample_weight)
+    truth, predicted, used, weight = _used_cells(sample_weight, y_true=y_true, y_pred=y_pred)
     variable = np.array([name for name, _ in outcome_cells(text_labels(y_true), truth.shape[1])])
     parts = [used & (variable == name) for name in np.unique(variable)]
     parts = [part for part in parts if np.count_nonzero(part) > 1] or [next(filter(np.any, parts))]
@@ -133,7 +136,3 @@ def pehe(
     5.0
     """
     return _rmse(sample_weight, effect_true=effect_true, effect_pred=effect_pred)
-
-
-masked_r2_scorer = make_scorer(masked_r2_score)
-neg_masked_rmse_scorer = make_scorer(masked_rmse, greater_is_better=False)

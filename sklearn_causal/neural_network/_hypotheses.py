@@ -160,7 +160,7 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Numbers in any units, with none missing. A sparse matrix stays sparse.
         y : array-like of shape (n_samples,)
-            Class labels.
+            Class labels, matched to X by index if both have one.
 
         Returns
         -------
@@ -283,8 +283,8 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
             Indexed by `get_feature_names_out`, with ``columns`` (a tuple of names), ``weight``
             (log odds, from not holding at all to holding fully), ``support`` (the share of
             training rows where it holds), ``importance`` (``|weight|`` times the activation's
-            standard deviation), ``causal_score``, ``causal_score_std``, ``verdict`` and
-            ``penalty_weight``, as in the lasso's summary. Past two classes, also ``class``.
+            standard deviation), ``causal_score``, ``causal_score_std``, ``verdict``,
+            ``penalty_weight`` and the ``class`` whose odds these are, as in the lasso's summary.
         """
         import pandas as pd
 
@@ -294,12 +294,12 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
             for name in ("coef", "std", "support", "score", "score_std", "penalty_weight")
         )
         table = {
-            **({"class": self._owners()} if len(self._models_) > 1 else {}),
             "columns": [tuple(self._names_[list(columns)]) for columns in self.hypotheses_],
             "weight": weight,
             "support": support,
             "importance": np.abs(weight) * std,
             **score_table(score, score_std),
             "penalty_weight": penalty,
+            "class": self._owners(),
         }
         return pd.DataFrame(table, index).sort_values("importance", ascending=False, kind="stable")

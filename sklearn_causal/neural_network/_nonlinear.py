@@ -3,11 +3,15 @@
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
 from .._base import atomic, public
+from .._tabular.frames import row_labels
+from .._tabular.indices import is_default, order_by_label
+from .._tabular.numeric import as_numeric
 from .._training import seeded_generator
 from ..linear_model._linear import linear_logits
 from ._base import CausalNet
@@ -55,7 +59,8 @@ class NonlinearCausalNet(CausalNet):
         one is forbidden, unless a mapping in `penalty_weights` names it.
     embedding : array-like of shape (n_features, n_components), default=None
         A vector for each column to start from, such as pretrained embeddings of codes. By default,
-        the leading singular vectors of the columns' co-occurrence.
+        the leading singular vectors of the columns' co-occurrence. A DataFrame whose index holds
+        the columns' names is matched by them.
     max_columns : int, default=64
         The most columns that the networks read, up to 256, besides those cleared in a pair. The
         others keep the lasso's coefficients.
@@ -160,7 +165,7 @@ class NonlinearCausalNet(CausalNet):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Numbers in any units, with none missing. A sparse matrix stays sparse.
         y : array-like of shape (n_samples,)
-            Class labels.
+            Class labels, matched to X by index if both have one.
 
         Returns
         -------
@@ -168,7 +173,7 @@ class NonlinearCausalNet(CausalNet):
             The fitted model.
         """
         rng, data = seeded_generator(self.random_state), self._check_fit(X, y)
-        embedding = _check_embedding(self.embedding, len(data.names))
+        embedding = _check_embedding(self.embedding, data.names)
         lasso, starts = self._fit_lasso(data)
         self._coef_, self._intercept_ = lasso.coef, lasso.intercept
         self._curvature_, self.intercept_ = lasso.curvature, lasso.intercept.copy()
@@ -262,13 +267,19 @@ def _stored_coefficients(X: Any, coef: Floats, gate: dict[str, Any] | None) -> A
     return sparse.csr_array((local, X.indices.copy(), X.indptr.copy()), shape=X.shape)
 
 
-def _check_embedding(embedding: ArrayLike | None, n_features: int) -> Floats | None:
+def _check_embedding(embedding: ArrayLike | None, names: NDArray[np.object_]) -> Floats | None:
     if embedding is None:
         return None
-    vectors = check_array(embedding, dtype=np.float64, input_name="embedding")
+    n_features, index = len(names), row_labels(embedding)
+    vectors = check_array(
+        as_numeric(embedding, "embedding"), dtype=np.float64, input_name="embedding"
+    )
     if len(vectors) != n_features or vectors.shape[1] > MAX_COMPONENTS:
         raise ValueError(
             f"embedding has shape {vectors.shape}, but needs a row for each of the {n_features} "
             f"features of X, and at most {MAX_COMPONENTS:,} components."
         )
-    return vectors
+    if index is None or is_default(index):
+        return vectors
+    order = order_by_label(pd.Index(names), index, ("X", "embedding"), "columns")
+    return vectors if order is None else vectors[order]

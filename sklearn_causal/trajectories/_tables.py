@@ -7,15 +7,17 @@ from typing import Any, TypedDict
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
 
 from .._layout import TIME, Layout, column_name, outcome_cells, parse_layout, split_name
 from .._tabular.arms import UNSEEN, places_among
 from .._tabular.cells import levels_of, read_labels, read_numbers
-from .._tabular.frames import text_labels
+from .._tabular.frames import is_table, text_labels
 from ._features import Cohort
 from ._splines import Floats
 
 _CODE_GAP = 30
+_TIMES = ("date", "datetime", "time", "timedelta", "period")  # as infer_dtype names them
 MAX_STATIC = 2_000  # columns, counting each level of a category
 
 
@@ -45,6 +47,11 @@ def as_numbers(column: pd.Series) -> Floats:
 
 
 def _levels(column: pd.Series) -> list[Any] | None:
+    if infer_dtype(column) in _TIMES:  # held as objects, each would become a category
+        raise ValueError(
+            f"The column {column.name!r} holds dates or durations. Turn them into numbers, such "
+            "as an age in years."
+        )
     labels = read_labels(column, None, [])
     return levels_of(labels) if isinstance(labels.dtype, pd.CategoricalDtype) else None
 
@@ -106,7 +113,7 @@ def fit_schema(
         outcome_times=_median_times(after, time_columns, visits),
         y_visit=place,
         y_outcome=layout.outcome_rank[layout.outcome_variable],
-        y_is_vector=np.asarray(y).ndim == 1,
+        y_is_vector=not is_table(y) and np.asarray(y).ndim == 1,
     )
 
 

@@ -61,7 +61,7 @@ AB = pd.DataFrame({"a@1": [1.0, 2], "b@1": [3.0, 4]})
         ([np.nan, np.nan], [1, 2], "no measured value"),
         ([1, 2], [1, np.nan], "y_pred is NaN"),
         ([1, np.inf], [1, 2], "infinity"),
-        (AB, AB[["b@1", "a@1"]], "columns of y_true in another order"),
+        (AB, AB.set_axis(["b@1", "b@2"], axis=1), "differ in their columns"),
         (AB, AB[::-1], "same index in different orders"),
     ],
 )
