@@ -194,6 +194,7 @@ def test_times_are_refused_in_arrays_weights_and_objects():
     days = WEIGHT.to_numpy().astype("m8[D]")
     for call in (
         lambda: lasso().fit(days[:, None], ILL),
+        lambda: lasso().fit([[day, 0.5] for day in days], ILL),
         lambda: lasso().fit(X, ILL, pl.Series(days.astype("m8[ms]"))),
         lambda: CFODERegressor().fit(X.assign(born=date(1950, 1, 1)), X["a"]),
     ):

@@ -126,7 +126,11 @@ def refuse_times(values: Any, name: str) -> None:
             raise ValueError(
                 f"The columns {dated[:5]} hold times. Turn them into numbers, such as days."
             )
-    elif getattr(getattr(values, "dtype", None), "kind", None) in ("m", "M"):
+        return
+    values = np.asarray(values) if isinstance(values, list | tuple) else values
+    kind = getattr(getattr(values, "dtype", None), "kind", None)
+    cells = set(map(type, np.ravel(values))) if kind == "O" else set()
+    if kind in ("m", "M") or cells & {np.datetime64, np.timedelta64}:
         raise ValueError(f"{name} holds dates or durations. Turn them into numbers, such as days.")
 
 

@@ -32,16 +32,19 @@ def order_by_label(
 
     ``names`` and ``axis`` are for the messages.
     """
-    if first.equals(second):
-        return None
     if first.nlevels > 1 and None not in first.names and set(first.names) == set(second.names):
         second = second.reorder_levels(first.names)
+    if first.equals(second):
+        return None
+    unlabelled = is_default(first) or is_default(second)
+    if unlabelled and not all(as_text(index[0]).isdecimal() for index in (first, second)):
+        return None  # names beside row numbers: spelling a million of each would take seconds
     one, other = first, second
     if first.dtype != second.dtype or first.dtype.kind == "O":
         one, other = spell(first), spell(second)
     if one.equals(other):
         return None
-    shared, unlabelled = one.isin(other), is_default(first) or is_default(second)
+    shared = one.isin(other)
     # Row numbers beside ids say nothing, and a split of the rows leaves gaps in the numbers.
     unrelated = unlabelled or _is_row_numbers(first) != _is_row_numbers(second)
     if not shared.any() and (unrelated or axis == "columns"):
