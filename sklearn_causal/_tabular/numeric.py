@@ -23,11 +23,10 @@ def as_numeric(values: Any, name: str = "X") -> Any:
     Left to itself it reads dates and durations as ticks, in whatever unit they are stored.
     """
     # Converting column by column would take longer than a prediction.
-    if is_polars_dataframe(values) and all(
-        dtype.is_float() or dtype.is_integer() or dtype.to_python() is bool
-        for dtype in set(values.dtypes)
-    ):
-        return values
+    if is_polars_dataframe(values):
+        kinds: set[Any] = set(map(type, values.dtypes))
+        if all(kind.is_float() or kind.is_integer() or str(kind) == "Boolean" for kind in kinds):
+            return values
     values = to_pandas(values)
     if not isinstance(values, pd.DataFrame):
         refuse_times(values, name)
