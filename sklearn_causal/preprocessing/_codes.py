@@ -1,5 +1,6 @@
 """From a table of coded events to sparse counts."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -7,14 +8,16 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import Bunch
 
-from .._tabular.cells import Codes, Floats, as_text, decode, distinct_text, respell
+from .._tabular.cells import Codes, Floats, as_text, decode, respell
 from .._tabular.frames import to_series
 from .._validation import check_number, is_mapping
-from ._ids import match_ids, read_ids
-from ._subjects import one_time
+from ._calendar import Calendar
+from ._durations import Span
+from ._ids import check_digits, distinct_codes, match_ids, read_ids
 from ._table import Records, name_subject
+from ._time_arguments import TimeArguments
 from ._time_zero import match_controls
-from ._times import DAY, Clock
+from ._times import DURATIONS, Clock, Mask, Times, day_of
 
 
 def count_codes(
@@ -38,12 +41,13 @@ def count_codes(
     """Count each subject's codes in a window that ends just before their index time.
 
     An event counts if ``index_time - lookback <= time < index_time``: the outcome's own code
-    falls on the index day. If events have dates without a time of day, that whole day is left
-    out. A code counts once for each distinct time. See :ref:`data_in`.
+    falls on the index day. An event on that day counts only if both it and the index time have
+    a time of day, and 00:00 is taken for none. A code counts once for each distinct time.
+    See :ref:`data_in`.
 
     Parameters
     ----------
-    events : pandas or polars DataFrame
+    events : pandas, polars or pyarrow table
         A row an event.
     id : str
         The column, or index level, that identifies the subject.
@@ -56,7 +60,8 @@ def count_codes(
         The end of the window, required with `time`: one for all, a column of `events`, or a
         Series or dict by subject id. Subjects without one are controls.
     lookback : number or duration, default=None
-        The length of the window. By default, all earlier events count.
+        The length of the window. A duration, such as ``"540D"``, is in weeks or smaller units.
+        Days are calendar days. By default, all earlier events count.
     subjects : array-like, default=None
         The ids of the rows, in order, including subjects without events. By default, all
         whom `events`, `index_time` or `observed_until` names, sorted.
@@ -106,7 +111,14 @@ def count_codes(
             "A window needs both time and index_time. Codes dated at or after the outcome would "
             "leak it; to count them all even so, give neither."
         )
-    table, clock = Records(events, id, "events"), Clock(time_unit, date_format)
+    clock = Clock(time_unit, date_format)
+    back, rng = clock.span(lookback, "lookback"), np.random.default_rng(random_state)
+    known = None if vocabulary is None else _read_vocabulary(vocabulary)
+    names = list(code) if pd.api.types.is_list_like(code) else [code]
+    if not names:
+        raise ValueError("code must name at least one column.")
+    table = Records(events, id, "events")
+    place, labels = _read_codes(table, names, known, case_sensitive)
     ids = _choose_subjects(table, subjects, observed_until, index_time)
     row = match_ids(table.ids, ids, "events")[table.subject]
     if len(row) and (row < 0).all():
@@ -126,21 +138,13 @@ def count_codes(
             )
     else:
         when = clock.read(table[time])
-        end = _index_times(
-            table, clock, ids, index_time, observed_from, observed_until, random_state
-        )
-        kept = table.leave_out(ids, {"not matched to a case's index time": np.isnan(end)})
+        arguments = TimeArguments(table, clock, [id, time, *names])
+        end = _index_times(arguments, ids, index_time, observed_from, observed_until, rng)
+        kept = table.leave_out(ids, {"not matched to a case's index time": end.blank})
         index = pd.Series(clock.restore(end[kept]), index=ids[kept], name="index_time")
-        if clock.has_days_only(when):
-            end = end // DAY * DAY
-        gap = clock.since(when, decode(end, row, np.nan))
-        counted = (gap < 0) & (gap >= -round(clock.span(lookback, "lookback"), 9))
-        moment, undated = pd.factorize(when)[0], np.isnan(when) & decode(kept, row, False)
+        counted = _in_window(table, clock, when, end, row, back)
+        moment, undated = pd.factorize(when.instant)[0], when.blank & decode(kept, row, False)
 
-    names = list(code) if isinstance(code, list | tuple | pd.Index) else [code]
-    known = None if vocabulary is None else _read_vocabulary(vocabulary)
-    place, labels = _read_codes(table, names, known, case_sensitive)
-    place = place.reshape(len(names), -1)
     if (undated := undated & (place >= 0).any(axis=0)).any():
         table.notes.append(
             f"Left out {undated.sum():,} event(s) without a time, such as one of "
@@ -195,36 +199,64 @@ def _choose_subjects(
     return ids.rename(table.ids.name)
 
 
-def _by_subject(table: Records, clock: Clock, ids: pd.Index, given: Any, name: str) -> Floats:
-    """Return a time for each of `ids`, NaN for those who have none."""
+def _in_window(
+    table: Records, clock: Clock, when: Times, end: Times, row: Codes, lookback: Span
+) -> Mask:
+    """Mark the events that are within `lookback` of their index time, and surely before it."""
+    calendar = Calendar(clock)
+    end = calendar.settle(end, np.arange(len(end.instant))).take(row)
+    settled = calendar.settle(when, table.subject)
+    gaps = calendar.since(settled, end)
+    inside = (gaps.elapsed < 0) & gaps.within(lookback)
+    # Even among hourly records, the outcome's own code may be the one that has only a date.
+    midnight = calendar.local(when)
+    rows = np.flatnonzero(np.logical_and(inside, midnight.dated != settled.dated))
+    doubtful = gaps.unclear & settled.moved & calendar.guessed & (when.instant < end.instant)
+    doubtful[rows] = calendar.since(midnight[rows], end[rows]).unclear
+    if clock.kind == DURATIONS:
+        whole = when.instant == day_of(when.instant)
+        if 2 * whole.sum() > (~when.blank).sum():  # differences of plain dates
+            doubtful = inside & (when.instant == day_of(end.instant))
+    if doubtful.any():
+        table.notes.append(
+            f"Left out {doubtful.sum():,} event(s) at the very start of the index day"
+            f"{' in another time zone' if calendar.guessed else ''}, such as one of "
+            f"{table.example(doubtful.argmax())}. They may have only a date, and so be the "
+            "outcome itself. If their times are exact, give all times as numbers."
+        )
+    return inside & ~gaps.unclear & ~doubtful
+
+
+def _by_subject(arguments: TimeArguments, ids: pd.Index, given: Any, name: str) -> Times:
+    """Return a time for each of `ids`, blank for those who have none."""
+    table, clock = arguments.table, arguments.clock
     if is_mapping(given):
         series = pd.Series(given)
-        owners, values = _unique_ids(series.index, name), clock.read(to_series(series, name))
-    elif isinstance(given, str) and (given in table or not given[:1].isdigit()):
-        owners, values = table.ids, one_time(table, clock, given, name)
-    elif np.ndim(given):
+        owners, times = _unique_ids(series.index, name), clock.read(to_series(series, name))
+    elif np.ndim(given) and not isinstance(given, tuple):
         raise ValueError(f"{name} must say whose each time is: give a Series or dict by subject.")
+    elif arguments.names_column(given, name):
+        owners, times = table.ids, arguments.by_subject(given, name)
     else:
-        return np.full(len(ids), clock.read_one(given, name))
-    places, times = match_ids(owners, ids, name), np.full(len(ids), np.nan)
-    times[places[places >= 0]] = values[places >= 0]
-    return times
+        return clock.read_one(given, name).repeat(len(ids))
+    places, rows = match_ids(owners, ids, name), np.full(len(ids), -1)
+    rows[places[places >= 0]] = np.flatnonzero(places >= 0)
+    return times.take(rows)
 
 
 def _index_times(
-    table: Records,
-    clock: Clock,
+    arguments: TimeArguments,
     ids: pd.Index,
     index_time: Any,
     observed_from: Any,
     observed_until: Any,
-    random_state: Any,
-) -> Floats:
+    rng: np.random.Generator,
+) -> Times:
     """Return the cases' index times, and those matched to the controls."""
-    index = _by_subject(table, clock, ids, index_time, "index_time")
+    index = _by_subject(arguments, ids, index_time, "index_time")
     # In the order of their ids, so that the order of `subjects` does not change the draw.
     order = np.argsort(read_ids(pd.Series(ids))[0])
-    controls = order[np.isnan(index[order])]
+    controls, cases = order[index.blank[order]], index[order[~index.blank[order]]]
     if not len(controls):
         return index
     if len(controls) == len(ids):
@@ -237,7 +269,7 @@ def _index_times(
         )
 
     def bound(given: Any, name: str) -> Floats:
-        times = _by_subject(table, clock, ids, given, name)[controls]
+        times = _by_subject(arguments, ids, given, name).instant[controls]
         if np.isnan(times).any():
             lacking = name_subject(ids, controls[np.isnan(times)][0])
             raise ValueError(f"{name} has no time for {lacking}, who is a control.")
@@ -245,38 +277,51 @@ def _index_times(
 
     last = bound(observed_until, "observed_until")
     first = last - np.inf if observed_from is None else bound(observed_from, "observed_from")
-    rng = np.random.default_rng(random_state)
-    index[controls] = match_controls(index[~np.isnan(index)], first, last, rng)
-    return index
+    matched = np.full(len(ids), np.nan)
+    matched[controls] = match_controls(cases.instant, first, last, rng)
+    return index.filled(matched, cases)
 
 
 def _read_vocabulary(vocabulary: Any) -> list[str]:
-    known = [as_text(label) for label in vocabulary]
     if isinstance(vocabulary, str | set | dict):
         raise ValueError("vocabulary must list the codes in order, as feature_names does.")
+    vocabulary = to_series(vocabulary, "vocabulary")
+    check_digits(vocabulary, "vocabulary")
+    known = [as_text(label) for label in vocabulary]
     if len(set(known)) < len(known) or not known:
         raise ValueError("vocabulary must have at least one code, and no code twice.")
     return known
 
 
+def _is_numbers(column: pd.Series) -> bool:
+    values = column.cat.categories if column.dtype == "category" else column
+    kind = pd.api.types.infer_dtype(values)
+    return kind in ("integer", "floating", "mixed-integer-float")
+
+
 def _read_codes(
     table: Records, names: list[Any], known: list[str] | None, case_sensitive: bool
 ) -> tuple[Codes, list[str]]:
-    """Return codes, for the columns end to end, into the vocabulary and then the other labels."""
+    """Return a row of codes for each column, into the vocabulary and then the other labels."""
     columns = [table[name] for name in names]
-    for column in columns:
-        if column.dtype.kind == "f" and len(inexact := column[column.fillna(0).mod(1) != 0]):
+    # Each column is spelled by itself, since joining integers to floats would round them.
+    parts = [distinct_codes(column) for column in columns]
+    numeric = [_is_numbers(column) for column in columns]
+    for column, (_, spellings) in compress(zip(columns, parts, strict=True), numeric):
+        if inexact := [spelling for spelling in spellings if "." in spelling]:
             raise ValueError(
-                f"The column {column.name!r} was read as numbers, such as {inexact.iloc[0]}, so "
+                f"The column {column.name!r} was read as numbers, such as {inexact[0]}, so "
                 "codes like '250.1' and '250.10' are no longer told apart. Read it as text."
             )
-    codes, text = distinct_text(pd.concat(columns, ignore_index=True))
+    text = sorted({spelling for _, spellings in parts for spelling in spellings})
+    shared = pd.Index(text, dtype=object)
+    codes = np.stack([decode(shared.get_indexer(own), part, -1) for part, own in parts])
     known = known or []
     if not case_sensitive:
         text = respell(names[0], codes, text, known, table.notes)
     new = sorted(set(text).difference(known))
     # Numbers have lost their leading zeros. As text, '0389' and '389' are different diagnoses.
-    if any(column.dtype.kind in "iuf" for column in columns):
+    if any(numeric):
         padded = {label.lstrip("0"): label for label in known if label.startswith("0")}
         if lost := [label for label in new if label in padded]:
             raise ValueError(

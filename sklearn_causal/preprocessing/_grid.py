@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from .._layout import MAX_VISITS, TIME, column_name, split_name
 from .._tabular.cells import Codes, Floats
@@ -14,11 +15,27 @@ MAX_CELLS = 250_000_000  # 2 GB of floats
 _SMALLER = "Keep fewer variables, shorten lookback or horizon, or merge visits with resolution."
 
 
+class Plan(NamedTuple):
+    """The visit of each measurement, and enough to tell the size of the result."""
+
+    entries: Measurements[Floats]
+    time: Floats  # as reported: rounded, if there is a resolution
+    visit: Codes
+    visits: list[float]
+    used: NDArray[np.bool_] | None  # for each variable, and then the time, at each visit
+    like: list[str] | None
+
+    @property
+    def n_columns(self) -> int:
+        """The number of columns that the plan leads to."""
+        return len(self.like or []) if self.used is None else int(self.used.sum())
+
+
 class Grid(NamedTuple):
     """The columns for some measurements, and the place of each measurement in them."""
 
-    entries: Measurements
-    time: Floats  # as reported: rounded, if there is a resolution
+    entries: Measurements[Floats]
+    time: Floats
     names: list[str]
     column: Codes  # -1 for a measurement that has none
     time_column: Codes
@@ -38,49 +55,62 @@ def _ranks(subject: Codes, time_code: Codes, n_times: int) -> Codes:
     return (np.arange(len(keys)) - (counts.cumsum() - counts)[owner])[visit]
 
 
+def check_visits(n_visits: int, history: bool) -> None:
+    """Refuse more visits than a model can take."""
+    if n_visits > MAX_VISITS:
+        raise ValueError(
+            f"There would be {n_visits:,} visits {'up to' if history else 'after'} time zero, and "
+            f"the limit is {MAX_VISITS:,}. {_SMALLER}"
+        )
+
+
 def plan_grid(
-    entries: Measurements,
-    variables: list[str],
+    entries: Measurements[Floats],
+    n_variables: int,
     *,
     history: bool,
     resolution: float,
     pack: bool | None,
     like: list[str] | None,
-) -> Grid:
-    """Choose the columns, or take those of `like`, without yet making the table."""
+) -> Plan:
+    """Choose the visits, or take those of `like`, without yet making any column."""
     time = _rounded(entries.time, resolution) if resolution else entries.time
     # Visits are counted outwards from time zero.
     sign = -1 if history else 1
     visit, distances = pd.factorize(sign * time + 0.0, sort=True)
-    rank = _ranks(entries.subject, visit, len(distances))
-    longest = rank.max(initial=-1) + 1
     cells = [split_name(name) for name in like or []]
     if like is not None:
         pack = any(name == TIME for name, _ in cells)
-    elif pack is None:
-        pack = len(distances) > min(2 * longest, MAX_VISITS)
-    if pack:
-        visit, distances = rank, np.arange(longest) + (0.0 if history else 1.0)
-    visits = (sign * distances).tolist()
+    if pack is None or pack:
+        rank = _ranks(entries.subject, visit, len(distances))
+        longest = rank.max(initial=-1) + 1
+        if pack := bool(pack or len(distances) > min(2 * longest, MAX_VISITS)):
+            visit, distances = rank, np.arange(longest) + (0.0 if history else 1.0)
     if like is None:
-        if len(visits) > MAX_VISITS:
-            side = "up to" if history else "after"
-            raise ValueError(
-                f"There would be {len(visits):,} visits {side} time zero, and the limit is "
-                f"{MAX_VISITS:,}. {_SMALLER}"
-            )
+        check_visits(len(distances), history)
+    visits, used = (sign * distances).tolist(), None
+    if like is None:
         # A packed history keeps its empty columns, which a new subject may well fill.
-        used = np.full((len(variables) + 1, len(visits)), bool(pack and history))
+        used = np.full((n_variables + 1, len(visits)), bool(pack and history))
         used[entries.variable, visit], used[-1] = True, pack
+    elif not pack:
+        _check_on_grid(visits, {when for _, when in cells if when is not None})
+    return Plan(entries, time, visit, visits, used, like)
+
+
+def name_grid(plan: Plan, variables: list[str]) -> Grid:
+    """Name the columns, and find each measurement's."""
+    entries, time, visit, visits, used, like = plan
+    if used is None:
+        like = like or []
+        cells = [split_name(name) for name in like]
+    else:
         cells = [
             (name, when)
             for name, row in zip([*variables, TIME], used, strict=True)
             for when in sorted(np.compress(row, visits).tolist())
         ]
         like = [column_name(name, when) for name, when in cells if when is not None]
-    elif not pack:
-        _check_on_grid(visits, {when for _, when in cells if when is not None})
-
     rows = {name: j for j, name in enumerate([*variables, TIME])}
     places = {when: k for k, when in enumerate(visits)}
     lookup = np.full((len(rows), len(visits)), -1, dtype=np.intp)

@@ -1,4 +1,7 @@
-"""Subject ids, as numbers or as text."""
+"""Subject ids and codes, as numbers or as text."""
+
+import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -6,17 +9,41 @@ import pandas as pd
 from .._tabular.cells import Codes, as_text, decode, distinct_text
 
 
+def check_digits(values: Any, name: Any) -> None:
+    """Refuse distinct ids or codes that may have lost their last digits, and so have merged."""
+    values = np.asarray(values)
+    if values.dtype.kind == "f":
+        rounded = values[np.abs(values) >= 2.0 ** (np.finfo(values.dtype).nmant + 1)].tolist()
+    else:
+        rounded = [value for value in values if _rounded(value)] if values.dtype == object else []
+    if rounded:
+        raise ValueError(
+            f"The column {name!r} holds ids or codes as floats too large to tell apart, such as "
+            f"{rounded[0]}. Read it as text or as nullable integers."
+        )
+
+
+def _rounded(value: Any) -> bool:
+    if isinstance(value, str):  # as a spreadsheet saves a long number
+        return "+" in value and bool(re.fullmatch(r"\d(\.\d+)?[eE]\+\d\d", value.strip()))
+    return isinstance(value, float | np.floating) and bool(np.spacing(np.abs(value)) > 1)
+
+
+def distinct_codes(column: pd.Series) -> tuple[Codes, list[str]]:
+    """Return codes into the sorted spellings of a column in which every digit matters."""
+    codes, values = pd.factorize(column)
+    check_digits(values, column.name)
+    merged, text = distinct_text(pd.Series(values))
+    return decode(merged, codes, -1), text
+
+
 def read_ids(column: pd.Series) -> tuple[Codes, pd.Index]:
     """Return codes into the sorted subject ids. Text stays text, so '007' keeps its zeros."""
     codes, values = pd.factorize(column)
+    check_digits(values, column.name)
     ids = pd.Index(values.tolist())
     if ids.dtype.kind == "f" and (ids == np.round(ids)).all():
-        if np.abs(ids.to_numpy()).max() >= 2 ** (24 if "32" in str(column.dtype) else 53):
-            raise ValueError(
-                f"The column {column.name!r} holds ids as floats too large to tell apart, such "
-                f"as {ids.max():g}. Read it as text or as nullable integers."
-            )
-        ids = ids.astype(np.int64)
+        ids = pd.Index([int(one) for one in values.tolist()], dtype=None if len(ids) else np.int64)
     if ids.dtype.kind in "iuf":
         order = ids.argsort()
     else:

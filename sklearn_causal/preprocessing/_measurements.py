@@ -1,39 +1,54 @@
 """Bring the three shapes of a visits table to one list of measurements."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from datetime import timedelta
+from numbers import Real
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._tabular.cells import Codes, Floats, decode, distinct_text, fold, read_numbers
+from .._tabular.cells import Codes, Floats, decode, fold, read_numbers
+from ._ids import distinct_codes
 from ._table import Records
-from ._times import Clock
+from ._time_arguments import TimeArguments
+from ._times import Clock, Times
+
+# Times as read, or numbers once time zero has been subtracted.
+When = TypeVar("When", bound=Times | Floats)
 
 
-class Measurements(NamedTuple):
+class Measurements(NamedTuple, Generic[When]):
     """One entry for each value measured."""
 
     subject: Codes
     variable: Codes
-    time: Floats
+    time: When
     value: Floats
 
-    def where(self, keep: NDArray[np.bool_]) -> "Measurements":
+    def where(self, keep: NDArray[np.bool_]) -> "Measurements[When]":
         """Select entries."""
-        return self if keep.all() else Measurements._make(part[keep] for part in self)
+        if keep.all():
+            return self
+        rows = np.flatnonzero(keep)
+        time: Any = self.time[rows]
+        return Measurements(self.subject[rows], self.variable[rows], time, self.value[rows])
 
 
-def measured(subject: Codes, variable: int, time: Floats, value: Floats) -> Measurements:
+def measured(subject: Codes, variable: int, time: When, value: Floats) -> Measurements[When]:
     """List one variable's values, without the gaps."""
     entries = Measurements(subject, np.full(len(subject), variable), time, value)
     return entries.where(~np.isnan(value))
 
 
-def joined(parts: Iterable[Measurements]) -> Measurements:
+def joined(parts: Iterable[Measurements[When]]) -> Measurements[When]:
     """Put lists of measurements end to end."""
-    return Measurements._make(np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    subject, variable, time, value = zip(*parts, strict=True)
+    join: Any = Times.joined if isinstance(time[0], Times) else np.concatenate
+    return Measurements(
+        np.concatenate(subject), np.concatenate(variable), join(time), np.concatenate(value)
+    )
 
 
 class RowPerVisit:
@@ -42,7 +57,7 @@ class RowPerVisit:
     def __init__(self, table: Records, clock: Clock, time: Any) -> None:
         self.table, self.time = table, clock.read(table[time])
 
-    def measurements(self, names: list[Any]) -> Measurements:
+    def measurements(self, names: list[Any]) -> Measurements[Times]:
         """Read the variables, numbered by their place in `names`."""
         return joined(
             measured(self.table.subject, j, self.time, read_numbers(self.table[name]))
@@ -57,7 +72,7 @@ class RowPerMeasurement:
         self, table: Records, clock: Clock, time: Any, variable: Any, value: Any, partial: bool
     ) -> None:
         self.table, self.time, self.values = table, clock.read(table[time]), table[value]
-        self.codes, self.labels = distinct_text(table[variable])
+        self.codes, self.labels = distinct_codes(table[variable])
         self.variable, self.partial = variable, partial
 
     def _places(self, names: list[Any]) -> Codes:
@@ -77,7 +92,7 @@ class RowPerMeasurement:
             places[np.array(same, dtype=bool)] = j
         return decode(places, self.codes, -1)
 
-    def measurements(self, names: list[Any]) -> Measurements:
+    def measurements(self, names: list[Any]) -> Measurements[Times]:
         """Read the variables, numbered by their place in `names`. Others may hold text."""
         variable = self._places(names)
         rows = variable >= 0
@@ -85,24 +100,30 @@ class RowPerMeasurement:
         entries = Measurements(self.table.subject[rows], variable[rows], self.time[rows], value)
         return entries.where(~np.isnan(value))
 
+    def rows(self, name: Any) -> NDArray[np.bool_]:
+        """Mark one variable's rows."""
+        return self._places([name]) == 0
+
     def column(self, name: Any) -> pd.Series:
         """Return one variable as a column, blank in the rows of the others."""
-        return self.values.where(self._places([name]) == 0).rename(name)
+        # Gaps would turn plain integers into floats, which cannot hold a long code.
+        values = self.values.convert_dtypes() if self.values.dtype.kind in "iu" else self.values
+        return values.where(self.rows(name)).rename(name)
 
 
 class RowPerSubject:
     """A column for each variable at each visit."""
 
-    time = np.nan  # a row as a whole has none
-
     def __init__(
-        self, table: Records, clock: Clock, columns: Mapping[Any, Any], partial: bool
+        self, table: Records, arguments: TimeArguments, columns: Mapping[Any, Any], partial: bool
     ) -> None:
-        self.table, self.clock, self.columns, self.partial = table, clock, columns, partial
+        self.table, self.arguments, self.columns, self.partial = table, arguments, columns, partial
+        self.time = Times(np.full(len(table.subject), np.nan))  # a row as a whole has none
 
-    def measurements(self, names: list[Any]) -> Measurements:
+    def measurements(self, names: list[Any]) -> Measurements[Times]:
         """Read the variables, numbered by their place in `names`."""
-        table, parts = self.table, []
+        table, clock = self.table, self.arguments.clock
+        parts = [measured(table.subject[:0], 0, self.time[:0], np.empty(0))]
         for j, name in enumerate(names):
             visits = self.columns[name]
             if not isinstance(visits, Mapping) or not visits:
@@ -112,10 +133,15 @@ class RowPerSubject:
                 )
             for when, column in visits.items():
                 if self.partial and column not in table:
-                    if isinstance(when, str) or when <= 0:
+                    if isinstance(when, timedelta | np.timedelta64):
+                        when = pd.Timedelta(when).total_seconds()
+                    if not isinstance(when, Real) or float(when) <= 0:
                         table.notes.append(f"The column {column!r} is absent, so taken as blank.")
                     continue
-                times = table[when] if isinstance(when, str) else pd.Series([when], name=column)
-                time = np.broadcast_to(self.clock.read(times), table.subject.shape)
+                role = f"The time of {column!r}"
+                if self.arguments.names_column(when, role):
+                    time = clock.read(table[when])
+                else:
+                    time = clock.read_one(when, role).repeat(len(table.subject))
                 parts.append(measured(table.subject, j, time, read_numbers(table[column])))
-        return joined(parts or [measured(table.subject[:0], 0, np.empty(0), np.empty(0))])
+        return joined(parts)

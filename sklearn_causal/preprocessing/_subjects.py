@@ -6,18 +6,29 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._tabular.cells import Floats, decode, read_labels
-from ._measurements import Measurements
+from .._tabular.cells import decode, distinct_text, read_labels
+from ._ids import distinct_codes
+from ._measurements import Measurements, RowPerMeasurement
 from ._table import Records, name_subject
 from ._time_zero import draw_starts
-from ._times import DAY, Clock
+from ._times import Clock, Times
 
 TREATMENT = "treatment"
 
 
+def _labels(table: Records, column: pd.Series, like: pd.Series | None) -> pd.Series:
+    values = read_labels(column, like, table.notes)
+    if values.dtype.kind == "f" and values.abs().max() >= 2**53:
+        # No dose or amount is a whole number this long. It is a code, which floats would merge.
+        codes, text = distinct_codes(column)
+        labels = pd.Series(decode(np.array(text, dtype=object), codes, None), name=column.name)
+        return read_labels(labels.astype("category"), None, table.notes)
+    return values
+
+
 def read_arm(table: Records, column: pd.Series, like: pd.Series | None) -> pd.Series:
     """Return each subject's one treatment."""
-    values = read_labels(column, like, table.notes)
+    values = _labels(table, column, like)
     advice = "A subject has one treatment: keep the visits before the change."
     return pd.Series(values.array.take(table.row_of_each(values, advice, column), allow_fill=True))
 
@@ -34,7 +45,7 @@ def static_label(
     A value that first appears in the `later` rows shows that the subject came back, which would
     leak dropout into X. It is blanked for the subjects who could have had it in an earlier row.
     """
-    values = read_labels(column, like, table.notes)
+    values = _labels(table, column, like)
     advice = "List it in covariates, or keep only its value at time zero."
     rows = table.row_of_each(values, advice, column)
     late = must_be_early & (rows >= 0)
@@ -48,14 +59,34 @@ def static_label(
     return pd.Series(values.array.take(np.where(late, -1, rows), allow_fill=True))
 
 
-def one_time(table: Records, clock: Clock, time: Any, name: str) -> Floats:
-    """Return each subject's time from a column, or one time for all."""
-    if not isinstance(time, str) or (time not in table and time[:1].isdigit()):
-        return np.full(len(table.ids), clock.read_one(time, name))
-    column = table[time]
-    times = clock.read(column)
-    rows = table.row_of_each(pd.Series(times), "A subject has one time zero.", column)
-    return decode(times, rows, np.nan)
+def static_variable(
+    source: RowPerMeasurement,
+    name: Any,
+    like: pd.Series | None,
+    later: NDArray[np.bool_],
+    kept: NDArray[np.bool_],
+) -> pd.Series:
+    """Return each subject's one value of a variable that has rows and no column.
+
+    A code without any value, such as ``SEX//F``, is 1 for those who have it by time zero and 0
+    for the others. These are the only static integers, by which `like` shows such a code.
+    """
+    table, rows, column = source.table, source.rows(name), source.column(name)
+    ever, early = (np.isin(np.arange(len(kept)), table.subject[r]) for r in (rows, rows & ~later))
+    if like is None:
+        # A blank row for everybody is a variable that was not measured, and no fact.
+        is_fact = rows.any() and not early.all()
+    else:
+        is_fact = like.dtype.kind in "iu" and like.isin([0, 1]).all()
+    if not is_fact or distinct_text(column[rows])[1]:
+        return static_label(table, column, like, later, kept)
+    if (late := kept & ever & ~early).any():
+        table.notes.append(
+            f"Set {name!r} to 0 for {late.sum():,} subject(s) who have it only after time zero, "
+            f"such as {name_subject(table.ids, late.argmax())}. If it was known before, leave "
+            "its time blank."
+        )
+    return pd.Series(early.astype(np.int64))
 
 
 def plain(values: pd.Series, whole: bool) -> pd.Series:
@@ -70,14 +101,14 @@ def plain(values: pd.Series, whole: bool) -> pd.Series:
 def start_untreated(
     table: Records,
     clock: Clock,
-    start: Floats,
+    start: Times,
     arm: pd.Series | None,
-    entries: Measurements,
+    entries: Measurements[Times],
     rule: Any,
     random_state: Any,
-) -> Floats:
+) -> Times:
     """Fill the gaps in `start` by the user's rule. NaN remains where it gives no time."""
-    lacking = np.isnan(start)
+    lacking = start.blank
     if not lacking.any() or rule == "drop":
         return start
     example = name_subject(table.ids, lacking.argmax())
@@ -88,7 +119,7 @@ def start_untreated(
         )
     if rule is None:
         raise ValueError(
-            f"{lacking.sum():,} of {len(start):,} subjects have no start, such as {example}. "
+            f"{lacking.sum():,} of {len(lacking):,} subjects have no start, such as {example}. "
             "Their time zero can change the sign of the effect, so choose it with "
             "untreated_start: 'sample' draws from the other subjects' starts, a time is used for "
             "all of them, and 'drop' leaves them out. If the sick are the ones who get treated, "
@@ -100,26 +131,33 @@ def start_untreated(
             f"arm {arm[mixed].tolist()[0]!r} have one, so it is missing rather than untreated. "
             "Fill it in, or drop the subject."
         )
-    first, last = np.full(len(start), np.inf), np.full(len(start), -np.inf)
-    np.minimum.at(first, entries.subject, entries.time)
-    np.maximum.at(last, entries.subject, entries.time)
+    first, last = np.full(len(lacking), np.inf), np.full(len(lacking), -np.inf)
+    np.minimum.at(first, entries.subject, entries.time.instant)
+    np.maximum.at(last, entries.subject, entries.time.instant)
     if rule == "sample":
-        rng = np.random.default_rng(random_state)
-        chosen = draw_starts(start[~lacking], first, last, rng)
-    else:
-        fixed = clock.read_one(rule, "untreated_start")
-        chosen = np.where(last >= fixed, fixed, np.nan)
-    return np.where(lacking, chosen, start)
+        rng, starts = np.random.default_rng(random_state), start[~lacking]
+        return start.filled(draw_starts(starts.instant, first, last, rng), starts)
+    fixed = clock.read_one(rule, "untreated_start")
+    return start.filled(np.where(last >= fixed.instant, fixed.instant, np.nan), fixed)
 
 
-def check_day_of_start(table: Records, clock: Clock, entries: Measurements, start: Floats) -> None:
-    """Refuse to call a measurement history when its date cannot tell."""
-    if clock.has_days_only(entries.time):
-        gap = start[entries.subject] - entries.time
-        if (unclear := (gap > 0) & (gap < DAY)).any():
-            raise ValueError(
-                f"The starts have a time of day but the visits do not, so a measurement of "
-                f"{name_subject(table.ids, entries.subject[unclear][0])} on the day of the start "
-                "may be before or after it. If such measurements come first, give the starts as "
-                "plain dates; otherwise give the visits their times of day."
-            )
+def check_day_of_start(
+    table: Records, entries: Measurements[Times], unclear: NDArray[np.bool_], guessed: bool
+) -> None:
+    """Refuse to call a measurement history or outcome when a plain date cannot tell."""
+    if not unclear.any():
+        return
+    first = np.flatnonzero(unclear)[entries.subject[unclear].argmin()]
+    pair = ["start", "measurement"]
+    dated, timed = pair[::-1] if entries.time[first].dated else pair
+    other_zone = (
+        " These times were taken for converted dates, as they fall at midnight in another zone. "
+        "If they are not, drop their zone with tz_localize(None)."
+    )
+    raise ValueError(
+        f"A measurement of {name_subject(table.ids, entries.subject[first])} on the day of the "
+        f"start may be before or after it: the {timed} has a time of day, but the {dated} is a "
+        "plain date, or 00:00, which may stand for one. If such measurements come first, give "
+        f"both as plain dates; otherwise give the {dated} its time of day. If 00:00 is the true "
+        f"time, give the times as durations since the start.{other_zone if guessed else ''}"
+    )

@@ -1,4 +1,4 @@
-"""A user's pandas or polars table, read one column at a time and never changed."""
+"""A user's pandas, polars or Arrow table, read one column at a time and never changed."""
 
 import warnings
 from typing import Any
@@ -24,7 +24,7 @@ class Table:
             frame = nw.from_native(frame, eager_only=True)
         else:
             raise TypeError(
-                f"{what} must be a pandas or polars DataFrame, got {type(frame).__name__}."
+                f"{what} must be a pandas, polars or pyarrow table, got {type(frame).__name__}."
             )
         self.frame, self.what, self.names = frame, what, list(frame.columns)
 
@@ -35,7 +35,8 @@ class Table:
     def __contains__(self, name: Any) -> bool:
         return bool(self._matches(name))
 
-    def __getitem__(self, name: Any) -> pd.Series:
+    def label(self, name: Any) -> Any:
+        """Return the header that `name` stands for."""
         matches = self._matches(name)
         if len(matches) > 1:
             raise ValueError(f"{self.what} has the column {name!r} more than once: {matches}.")
@@ -43,7 +44,10 @@ class Table:
             raise ValueError(
                 f"{self.what} has no column {name!r}. Its columns begin {self.names[:12]}."
             )
-        column = self.frame[matches[0]]
+        return matches[0]
+
+    def __getitem__(self, name: Any) -> pd.Series:
+        column = self.frame[self.label(name)]
         return to_series(column if isinstance(column, pd.Series) else column.to_native(), name)
 
 

@@ -1,85 +1,144 @@
 """Read numbers, dates and durations as points on one time axis."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 
-from .._tabular.cells import Floats, as_number, decode, distinct_text, read_numbers
+from .._tabular.cells import Codes, Floats, as_number, decode, distinct_text, read_numbers
 from .._tabular.frames import to_series
-from .._validation import check_number
+from ._dates import MONTH_NAMED, TIME_OF_DAY, parse_dates
+from ._durations import DAY, DURATION, TICK, Span, read_duration, read_span, read_unit
+from ._zones import Zoned, sample_zoned
 
 NUMBERS, DURATIONS = "numbers", "durations"
 DATES, ZONED = "dates without a time zone", "dates with a time zone"
 
-# Dates and durations are counted in microseconds, which floats hold exactly until the year 2255.
-_TICK = pd.Timedelta(1, "us")
-DAY = pd.Timedelta(1, "D") / _TICK
-
-_YEAR_FIRST = r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}(?!\d)"
-_YEAR_LAST = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4})(?!\d)"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_MONTH_NAMED = rf"(?i)(?:\w+, )?(?:\d\d?\W*{_MONTH}|{_MONTH}\W*\d\d?\W)\W*\d{{4}}"
-_ZONE = r":\d\d(?:\.\d+)? ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)$"
+Mask = NDArray[np.bool_]
 
 
-def _year_first(text: pd.Series, name: Any) -> pd.Series:
-    """Rewrite 25/12/2024 or 12/25/2024 with the year first, if the column shows which it uses."""
-    parts = text.str.extract(_YEAR_LAST).dropna().astype(int)
-    day_first, month_first = (parts[0] > 12).any(), (parts[1] > 12).any()
-    unclear = parts.index[parts[0] != parts[1]]
-    if day_first == month_first and len(unclear):
-        raise ValueError(
-            f"The column {name!r} has the ambiguous date {text[unclear[0]]!r}: its dates do not "
-            "agree on whether the day or the month comes first, or do not show it. Pass "
-            "date_format, such as '%d/%m/%Y' or '%m/%d/%Y'."
-        )
-    return text.str.replace(_YEAR_LAST, r"\3-\2-\1" if day_first else r"\3-\1-\2", regex=True)
+@dataclass(frozen=True)
+class Times:
+    """Points in time. Each field but the first may be one value for all.
+
+    Attributes
+    ----------
+    instant : ndarray
+        Numbers as given; otherwise ticks, in UTC if there is a zone. NaN where blank.
+    offset : ndarray
+        The ticks by which the local clock is ahead of `instant`.
+    dated : ndarray of bool
+        Whether this is a plain date, whose time of day is unknown.
+    sure : ndarray of bool
+        Whether the spelling settles `dated`. A time of 00:00 alone does not.
+    moved : ndarray of bool
+        Whether it is at midnight only since it was moved to another zone.
+    """
+
+    instant: Floats
+    offset: Any = 0.0
+    dated: Any = False
+    sure: Any = False
+    moved: Any = False
+
+    def _parts(self) -> list[Any]:
+        return [self.instant, self.offset, self.dated, self.sure, self.moved]
+
+    def __getitem__(self, rows: Any) -> "Times":
+        return Times(*(part[rows] if np.ndim(part) else part for part in self._parts()))
+
+    def take(self, rows: Codes) -> "Times":
+        """Select times; -1 gives a blank."""
+        parts = zip(self._parts(), [np.nan, 0.0, False, False, False], strict=True)
+        return Times(*(decode(p, rows, blank) if np.ndim(p) else p for p, blank in parts))
+
+    def repeat(self, n: int) -> "Times":
+        """Give one time to `n` rows."""
+        return self[np.zeros(n, dtype=np.intp)]
+
+    def filled(self, instant: Floats, among: "Times") -> "Times":
+        """Fill the blanks with these instants, each of which is NaN or one of `among`."""
+        order = np.argsort(among.instant, kind="stable")
+        found = order[np.searchsorted(among.instant[order], instant).clip(max=len(order) - 1)]
+        borrowed = np.where(np.isnan(instant), -1, len(instant) + found)
+        rows = np.where(self.blank, borrowed, np.arange(len(instant)))
+        return Times.joined([self, among]).take(rows)
+
+    @staticmethod
+    def joined(several: Sequence["Times"]) -> "Times":
+        """Put times end to end."""
+
+        def join(parts: Sequence[Any]) -> Any:
+            if not any(np.ndim(part) or part for part in parts):
+                return parts[0]
+            pairs = zip(parts, several, strict=True)
+            return np.concatenate([np.broadcast_to(p, times.instant.shape) for p, times in pairs])
+
+        return Times(*map(join, zip(*(times._parts() for times in several), strict=True)))
+
+    @property
+    def blank(self) -> Mask:
+        """Where there is no time."""
+        return np.isnan(self.instant)
+
+    @property
+    def wall(self) -> Floats:
+        """What the local clock and calendar show."""
+        return self.instant + self.offset
 
 
-def _parse_dates(spellings: list[str], name: Any, date_format: str | None) -> pd.Series:
-    text = pd.Series(spellings, dtype=object)
-    zoned = text.str.contains(_ZONE)
-    if zoned.any() and not zoned.all():
-        raise ValueError(
-            f"The column {name!r} mixes dates with a time zone, such as {text[zoned].iloc[0]!r}, "
-            f"and without, such as {text[~zoned].iloc[0]!r}."
-        )
-    # Only full dates reach pandas, which would guess a missing century, year or day.
-    plain = text if date_format else _year_first(text, name)
-    full = plain.str.match(_YEAR_FIRST) | plain.str.match(_MONTH_NAMED)
-    dates = pd.to_datetime(plain.where(full), format="mixed", errors="coerce", utc=True)
-    if date_format:
-        stated = pd.to_datetime(text, format=date_format, errors="coerce", utc=True)
-        dates = stated.dt.as_unit("us").fillna(dates.dt.as_unit("us"))
-    if dates.isna().any():
-        raise ValueError(
-            f"The column {name!r} has {text[dates.isna()].iloc[0]!r}, which is not a number or "
-            "an unambiguous date. Correct it, or pass a date_format that fits it, such as "
-            "'%m/%d/%y %H:%M'."
-        )
-    return dates if zoned.any() else dates.dt.tz_localize(None)
+def day_of(ticks: Floats) -> Floats:
+    """Round down to midnight."""
+    return np.floor(ticks / DAY) * DAY
 
 
-def _read(column: pd.Series, date_format: str | None) -> tuple[Floats, str]:
+def spells_a_time(text: str) -> bool:
+    """Tell a time from a column's name."""
+    patterns = (r"[-+]?\.?\d", DURATION, MONTH_NAMED)
+    return any(re.match(pattern, text.strip()) for pattern in patterns)
+
+
+def _ticks(dates: pd.Series) -> Floats:
+    return (dates.to_numpy("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "us")
+
+
+def _read_text(text: list[str], name: Any, date_format: str | None) -> tuple[Times, str] | None:
+    """Read distinct spellings, unless they are numbers."""
+    if not text or (not date_format and 2 * sum(as_number(s) is None for s in text) <= len(text)):
+        return None
+    if any(map(DURATION.match, text)):
+        return Times(np.array([read_duration(s, repr(name))[0] for s in text], float)), DURATIONS
+    local, offset = parse_dates(text, name, date_format)
+    wall = _ticks(local)
+    dated = wall == day_of(wall)
+    # Exports write plain dates with 00:00:00, so only the lack of a time of day is sure.
+    sure = dated & ~pd.Series(text, dtype=object).str.contains(TIME_OF_DAY).to_numpy(bool)
+    if offset is None:
+        return Times(wall, 0.0, dated, sure), DATES
+    return Times(wall - offset, offset, dated, sure), ZONED
+
+
+def _read(column: pd.Series, date_format: str | None) -> tuple[Times, str]:
+    if column.dtype == "category" and column.cat.categories.dtype.kind in "Mm":
+        column = column.astype(column.cat.categories.dtype)
     if column.dtype.kind == "m":
-        return (column.astype("m8[us]") / _TICK).to_numpy(np.float64), DURATIONS
-    if column.dtype.kind == "M" and not isinstance(column.dtype, pd.ArrowDtype):
-        zoned = column.dt.tz is not None
-        naive = column.dt.tz_convert(None) if zoned else column
-        ticks = naive.to_numpy("M8[us]") - np.datetime64(0, "us")
-        return ticks / np.timedelta64(1, "us"), ZONED if zoned else DATES
+        return Times((column.astype("m8[us]") / TICK).to_numpy(np.float64)), DURATIONS
+    if column.dtype.kind == "M":
+        wall = _ticks(column.dt.tz_localize(None))
+        if column.dt.tz is None:
+            return Times(wall, 0.0, wall == day_of(wall)), DATES
+        instant = _ticks(column.dt.tz_convert(None))
+        return Times(instant, wall - instant, wall == day_of(wall)), ZONED
     if date_format or not is_numeric_dtype(column):
         codes, text = distinct_text(column)
-        if text and all(re.match(r"-?\d+ days?\b", spelling) for spelling in text):
-            values, kind = _read(pd.Series(pd.to_timedelta(text)), None)
-            return decode(values, codes, np.nan), kind
-        if text and (date_format or 2 * sum(as_number(s) is None for s in text) > len(text)):
-            values, kind = _read(_parse_dates(text, column.name, date_format), None)
-            return decode(values, codes, np.nan), kind
+        if found := _read_text(text, column.name, date_format):
+            return found[0].take(codes), found[1]
     numbers = read_numbers(column)
     known = numbers[~np.isnan(numbers)]
     if len(known) and known.min() > 19e6 and known.max() < 23e6:
@@ -90,72 +149,80 @@ def _read(column: pd.Series, date_format: str | None) -> tuple[Floats, str]:
                 f"{known[0]:.0f}. Pass date_format='%Y%m%d' if they are; if not, subtract a "
                 "constant from all times."
             )
-    return numbers, NUMBERS
+    return Times(numbers), NUMBERS
 
 
 class Clock:
-    """The time axis of one call: every time read through it must be of the same kind."""
+    """The time axis of one call: every time read through it must be of the same kind.
+
+    Attributes
+    ----------
+    kind : str or None
+        What the times are, once some have been read.
+    unit : float
+        The ticks in the unit of the result.
+    zoned : list of Zoned
+        A sample of each column that has a time zone.
+    """
 
     def __init__(self, time_unit: str, date_format: str | None) -> None:
-        try:
-            self._unit = pd.Timedelta(1, time_unit) / _TICK
-        except ValueError as error:
-            raise ValueError(
-                f"time_unit must be 'W', 'D', 'h', 'min' or 's', got {time_unit!r}."
-            ) from error
-        self._date_format = date_format
+        self.unit, self._date_format = read_unit(time_unit), date_format
         self.kind: str | None = None
+        self.zoned: list[Zoned] = []
         self._source: Any = None
+        self._durations: dict[str, Any] = {}
 
-    def read(self, column: pd.Series) -> Floats:
-        """Return a column's times, NaN where blank."""
-        values, kind = _read(column, self._date_format)
-        if np.isnan(values).all():
-            return values
+    def span(self, value: Any, name: str, default: float = np.inf) -> Span:
+        """Read a length of time. Call this before any time is read, to refuse it early."""
+        span = read_span(value, name, self.unit, default)
+        if span.has_unit:
+            self._durations[name] = value
+        return span
+
+    def read(self, column: pd.Series) -> Times:
+        """Return a column's times."""
+        times, kind = _read(column, self._date_format)
+        if times.blank.all():
+            return times
         if self.kind is None:
             self.kind, self._source = kind, column.name
+        if self.kind == NUMBERS and self._durations:
+            name, value = self._durations.popitem()
+            raise ValueError(
+                f"{name}={value!r} needs times that are dates or durations. Give it as a number, "
+                "in the unit of the times."
+            )
         if self.kind == DURATIONS and kind == NUMBERS:
-            return values * self._unit
+            return Times(times.instant * self.unit)
         if kind != self.kind:
             raise ValueError(
                 f"{self._source!r} holds {self.kind}, but {column.name!r} holds {kind}, such as "
-                f"{column[~np.isnan(values)].iloc[0]}. Give both in the same way; a time that "
+                f"{column[~times.blank].iloc[0]}. Give both in the same way; a time that "
                 "differs by subject can be a column."
             )
-        return values
+        if kind == ZONED:
+            zone = getattr(column.dtype, "tz", None)
+            self.zoned.append(sample_zoned(times.instant, times.offset, zone))
+        return times
 
-    def read_one(self, value: Any, name: str) -> float:
+    def read_one(self, value: Any, name: str) -> Times:
         """Return a single time."""
-        if np.ndim(value) != 0 or np.isnan(time := self.read(to_series([value], name))[0]):
+        if isinstance(value, np.timedelta64 | pd.offsets.BaseOffset):
+            value = timedelta(microseconds=read_duration(value, name)[0])
+        if np.ndim(value) != 0 or (time := self.read(to_series([value], name))).blank[0]:
             raise ValueError(f"{name} must be a column's name or one time, got {value!r}.")
-        return float(time)
+        if isinstance(value, str) and re.search(TIME_OF_DAY, value):
+            return replace(time, dated=False, sure=True)  # whoever types 00:00 means midnight
+        return time
 
-    def span(self, value: Any, name: str, default: float = np.inf) -> float:
-        """Return a length of time in the unit of the result."""
-        if value is None:
-            return default
-        if isinstance(value, str | timedelta | np.timedelta64):
-            if self.kind == NUMBERS or as_number(str(value)) is not None:
-                raise ValueError(
-                    f"{name}={value!r} needs a unit, and times that are dates or durations. "
-                    "Otherwise give it as a number, in the unit of the times."
-                )
-            value = pd.Timedelta(value) / _TICK / self._unit
-        check_number(name, value, 0)
-        return float(value)
+    def in_unit(self, ticks: Floats) -> Floats:
+        """Convert differences of times. Rounding makes 0.3 - 0.1 the same visit as 0.2."""
+        return np.round(ticks if self.kind == NUMBERS else ticks / self.unit, 9)
 
-    def since(self, times: Floats, origin: Floats) -> Floats:
-        """Subtract times. Rounding makes 0.3 - 0.1 the same visit as 0.2."""
-        return np.round((times - origin) / (1 if self.kind == NUMBERS else self._unit), 9)
-
-    def has_days_only(self, times: Floats) -> bool:
-        """Tell whether these are dates without a time of day."""
-        return self.kind == DATES and not (times % DAY > 0).any()
-
-    def restore(self, times: Floats) -> Any:
+    def restore(self, times: Times) -> Any:
         """Turn times back into numbers, durations or dates, zoned ones in UTC."""
         if self.kind in (NUMBERS, None):
-            return times
+            return times.instant
         if self.kind == DURATIONS:
-            return pd.to_timedelta(times, unit="us")
-        return pd.to_datetime(times, unit="us", utc=self.kind == ZONED)
+            return pd.to_timedelta(times.instant, unit="us")
+        return pd.to_datetime(times.instant, unit="us", utc=self.kind == ZONED)

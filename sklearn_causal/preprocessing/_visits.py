@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._layout import TIME, is_time_column
-from .._tabular.cells import decode, fold, read_numbers
-from ._grid import Grid, check_size, fill_grid, plan_grid
+from .._layout import TIME, is_time_column, split_name
+from .._tabular.cells import Floats, decode, fold, read_numbers
+from ._calendar import Calendar
+from ._grid import Grid, check_size, check_visits, fill_grid, name_grid, plan_grid
 from ._like import arranged_like, like_columns, read_like
 from ._measurements import (
     Measurements,
@@ -21,14 +22,15 @@ from ._measurements import (
 from ._subjects import (
     TREATMENT,
     check_day_of_start,
-    one_time,
     plain,
     read_arm,
     start_untreated,
     static_label,
+    static_variable,
 )
 from ._table import Records, name_subject
-from ._times import DURATIONS, NUMBERS, Clock
+from ._time_arguments import TimeArguments
+from ._times import DURATIONS, NUMBERS, Clock, Times, spells_a_time
 
 
 def pivot_visits(
@@ -38,7 +40,7 @@ def pivot_visits(
     outcome: Any,
     time: Any = None,
     treatment: Any = None,
-    start: Any = 0,
+    start: Any = None,
     covariates: Any = (),
     static: Any = (),
     variable: Any = None,
@@ -63,7 +65,7 @@ def pivot_visits(
 
     Parameters
     ----------
-    visits : pandas or polars DataFrame
+    visits : pandas, polars or pyarrow table
         A row a visit; or a row a measurement, with `variable` and `value`; or, without
         `time`, a row a subject.
     id : str
@@ -75,13 +77,15 @@ def pivot_visits(
         The column with each row's time: numbers, dates or durations.
     treatment : str, default=None
         The column with each subject's one arm or dose. It becomes X's ``treatment``.
-    start : str or a time, default=0
-        Time zero, when treatment is decided: a column, or one time for all.
+    start : str or a time, default=None
+        Time zero, when treatment is decided: a column, or one time for all. By default, 0.
+        If only one of a start and a measurement on that day has a time of day, it is an error.
     covariates : list of str, or dict, default=()
         Other numeric variables, given like `outcome`. Only their history is used.
     static : list of str, default=()
         Columns, or values of `variable`, that have one value a subject and are known at time
         zero: numbers, booleans or categories. Naming `start` gives each subject's time zero.
+        A value of `variable` that never has a `value`, such as ``"SEX//F"``, gives 1 or 0.
     variable, value : str, default=None
         With a row a measurement, the columns that say what was measured and hold the result.
     baseline : str or dict, default=None
@@ -92,7 +96,8 @@ def pivot_visits(
         for all who were still measured then. With either, and no `treatment`, the treatment is
         whether a subject has a start. Both can bias an effect: see :ref:`untreated_start`.
     lookback, horizon : number or duration, default=None
-        Keep only times from ``-lookback`` to ``horizon``, both included.
+        Keep only times from ``-lookback`` to ``horizon``, both included. A duration, such as
+        ``"90D"``, is in weeks or smaller units. Days are calendar days.
     resolution : number or duration, default=None
         Round times to the nearest multiple, never moving an outcome into the history.
     pack : bool, default=None
@@ -126,53 +131,59 @@ def pivot_visits(
     >>> list(X.columns), y["bp@7"].tolist()
     (['treatment', 'bp@0'], [130.0, 142.0])
     """
-    table, clock = Records(visits, id, "visits"), Clock(time_unit, date_format)
+    clock = Clock(time_unit, date_format)
+    back, ahead = clock.span(lookback, "lookback"), clock.span(horizon, "horizon")
+    step = clock.span(resolution, "resolution", 0)
     outcomes, static = _named(outcome), list(_named(static))
     columns = _named(covariates) | outcomes
     names = list(dict.fromkeys([*outcomes, *columns]))
-    _check_arguments(table, list(outcomes), names, static, pack, untreated_start)
+    variables = [str(name).strip() for name in names]
+    _check_arguments(list(outcomes), names, static, pack, untreated_start)
+    baselines = _baseline_columns(baseline, list(outcomes), names)
     like_x, like_y = read_like(like)
-    source = _source(table, clock, columns, time, variable, value, partial=like is not None)
+    like_past, like_future = like_columns(like_x, like_y, variables[: len(outcomes)])
+    for history, wanted in [(True, like_past), (False, like_future)]:
+        check_visits(len({split_name(name)[1] for name in wanted or []}), history)
+
+    table = Records(visits, id, "visits")
+    if not len(table.ids):
+        raise ValueError("visits has no row with a subject.")
+    if untreated_start is None:  # with like, every subject then gets a row of known width
+        check_size(len(table.ids), len(like_past or []) + len(like_future or []))
+    by_time = [c for v in columns.values() if isinstance(v, Mapping) for c in v.values()]
+    measures = by_time if time is None else names if variable is None else [variable, value]
+    arguments = TimeArguments(table, clock, [id, time, treatment, *measures, *baselines.values()])
+    source = _source(arguments, columns, time, variable, value, partial=like is not None)
     entries = _dated(table, source.measurements(names))
 
     def like_column(name: str) -> pd.Series | None:
         return like_x[name] if like_x is not None and name in like_x else None
 
-    given_start = one_time(table, clock, start, "start")
-    arm = None
+    start = 0.0 if start is None else start
+    zero = arguments.by_subject(start, "start")
+    arm, has_start = None, ~zero.blank
     if treatment is not None and (like is None or treatment in table):
         arm = read_arm(table, table[treatment], like_column(TREATMENT))
-    zero = start_untreated(table, clock, given_start, arm, entries, untreated_start, random_state)
-    check_day_of_start(table, clock, entries, zero)
+    zero = start_untreated(table, clock, zero, arm, entries, untreated_start, random_state)
+    calendar = Calendar(clock)
+    zero = calendar.settle(zero, np.arange(len(has_start)))
     if treatment is None and untreated_start not in (None, "drop"):
-        arm = pd.Series(~np.isnan(given_start))
+        arm = pd.Series(has_start)
     reasons = {}
     if arm is not None and like is None:
         reasons["without a treatment"] = arm.isna().to_numpy()
     why = "without a start" if untreated_start == "drop" else "not observed at any possible start"
-    kept = table.leave_out(table.ids, reasons | {why: np.isnan(zero)})
+    kept = table.leave_out(table.ids, reasons | {why: zero.blank})
     ids = table.ids[kept]
 
-    fixed = {} if arm is None else {TREATMENT: arm}
-    later = source.time > zero[table.subject]
-    has_history = np.zeros(len(zero), dtype=bool)
-    has_history[entries.subject[entries.time <= zero[entries.subject]]] = True
-    for name in static:
-        if name == start and clock.kind in (NUMBERS, DURATIONS):
-            label = pd.Series(clock.since(zero, np.zeros(1)))
-        elif variable is not None and name not in table:
-            label = static_label(table, source.column(name), like_column(name), later, kept)
-        else:
-            label = static_label(table, table[name], like_column(name), later, kept & has_history)
-        fixed[str(name)] = label
-
-    entries = entries._replace(time=clock.since(entries.time, zero[entries.subject]))
-    if baseline is not None:
-        entries = joined([entries, *_baselines(table, baseline, list(outcomes), names)])
     entries = entries.where(kept[entries.subject])
-    entries = entries._replace(subject=(np.cumsum(kept) - 1)[entries.subject])
-    before = (entries.time <= 0) & (entries.time >= -round(clock.span(lookback, "lookback"), 9))
-    after = (entries.time > 0) & (entries.time <= round(clock.span(horizon, "horizon"), 9))
+    entries = entries._replace(
+        time=calendar.settle(entries.time, entries.subject, entries.variable)
+    )
+    gaps = calendar.since(entries.time, zero[entries.subject])
+    check_day_of_start(table, entries, gaps.unclear, calendar.guessed)
+    early = gaps.elapsed <= 0
+    after = ~early & (gaps.against(ahead) <= round(ahead.length, 9))
     after &= entries.variable < len(outcomes)
     n_after = np.bincount(entries.variable[after], minlength=len(outcomes))
     if like is None and len(unseen := np.flatnonzero(n_after == 0)):
@@ -181,16 +192,47 @@ def pivot_visits(
             "horizon. Check start and horizon; for new subjects, pass like=X."
         )
 
-    step, variables = clock.span(resolution, "resolution", 0), [str(n).strip() for n in names]
-    like_past, like_future = like_columns(like_x, like_y, variables[: len(outcomes)])
-    past = plan_grid(
-        entries.where(before), variables, history=True, resolution=step, pack=pack, like=like_past
-    )
-    pack = pack if like is None else False
-    future = plan_grid(
-        entries.where(after), variables, history=False, resolution=step, pack=pack, like=like_future
-    )
-    check_size(len(ids), len(fixed) + len(past.names) + len(future.names))
+    since_zero = calendar.reported(gaps, entries.subject, step)
+    timed = Measurements(entries.subject, entries.variable, since_zero, entries.value)
+    before = timed.where(early & gaps.within(back))
+    if baselines:
+        before = joined([before, *_baselines(table, baselines, names)])
+        before = before.where(kept[before.subject])
+    row = np.cumsum(kept) - 1
+    plans = [
+        plan_grid(
+            side._replace(subject=row[side.subject]),
+            len(variables),
+            history=history,
+            resolution=step.length,
+            pack=pack if like is None else False,
+            like=wanted,
+        )
+        for side, history, wanted in [
+            (before, True, like_past),
+            (timed.where(after), False, like_future),
+        ]
+    ]
+    fixed = {} if arm is None else {TREATMENT: arm}
+    check_size(len(ids), len(fixed) + len(static) + sum(plan.n_columns for plan in plans))
+    past, future = (name_grid(plan, variables) for plan in plans)
+
+    if static:
+        of_rows = calendar.since(calendar.settle(source.time, table.subject), zero[table.subject])
+        later = (of_rows.elapsed > 0) & ~of_rows.unclear
+        has_history = np.zeros(len(kept), dtype=bool)
+        has_history[entries.subject[early]] = True
+    for name in static:
+        is_start = fold(name) == fold(start) and arguments.names_column(start, "start")
+        if is_start and clock.kind in (NUMBERS, DURATIONS):
+            label = pd.Series(clock.in_unit(zero.instant))
+        elif variable is not None and name not in table:
+            label = static_variable(source, name, like_column(name), later, kept)
+        else:
+            label = static_label(table, table[name], like_column(name), later, kept & has_history)
+        fixed[str(name)] = label
+    if like is None and (empty := [name for name, v in fixed.items() if v[kept].isna().all()]):
+        table.notes.append(f"The static columns {empty} have no value for any subject.")
     _note_unused(table, variables, past, future, fitting=like is None)
 
     y = fill_grid(future, ids)
@@ -214,15 +256,13 @@ def _named(names: Any) -> dict[Any, Any]:
 
 
 def _check_arguments(
-    table: Records, outcomes: list[Any], names: list[Any], static: list[Any], pack: Any, rule: Any
+    outcomes: list[Any], names: list[Any], static: list[Any], pack: Any, rule: Any
 ) -> None:
-    if not len(table.ids):
-        raise ValueError("visits has no row with a subject.")
     if not outcomes:
         raise ValueError("outcome must name at least one variable.")
     if pack not in (None, True, False):
         raise ValueError(f"pack must be None, True or False, got {pack!r}.")
-    if isinstance(rule, str) and rule not in ("sample", "drop") and not rule[:1].isdigit():
+    if isinstance(rule, str) and rule not in ("sample", "drop") and not spells_a_time(rule):
         raise ValueError(f"untreated_start must be 'sample', 'drop' or a time, got {rule!r}.")
     for group, reserved in [(names, TIME), (static, TREATMENT)]:
         for name in group:
@@ -236,8 +276,7 @@ def _check_arguments(
 
 
 def _source(
-    table: Records,
-    clock: Clock,
+    arguments: TimeArguments,
     columns: dict[Any, Any],
     time: Any,
     variable: Any,
@@ -245,10 +284,11 @@ def _source(
     partial: bool,
 ) -> Any:
     """Tell the table's shape from the arguments. A `partial` table may lack some variables."""
+    table, clock = arguments.table, arguments.clock
     if (variable is None) != (value is None) or (time is None and variable is not None):
         raise ValueError("A table with a row a measurement needs all of time, variable and value.")
     if time is None:
-        return RowPerSubject(table, clock, columns, partial)
+        return RowPerSubject(table, arguments, columns, partial)
     if any(columns.values()):
         raise ValueError("With time=, outcome and covariates are names, not columns by time.")
     if variable is None:
@@ -256,8 +296,8 @@ def _source(
     return RowPerMeasurement(table, clock, time, variable, value, partial)
 
 
-def _dated(table: Records, entries: Measurements) -> Measurements:
-    if (undated := np.isnan(entries.time)).any():
+def _dated(table: Records, entries: Measurements[Times]) -> Measurements[Times]:
+    if (undated := entries.time.blank).any():
         table.notes.append(
             f"Left out {undated.sum():,} measurement(s) without a time, such as one of "
             f"{name_subject(table.ids, entries.subject[undated].min())}."
@@ -265,17 +305,24 @@ def _dated(table: Records, entries: Measurements) -> Measurements:
     return entries.where(~undated)
 
 
-def _baselines(
-    table: Records, baseline: Any, outcomes: list[Any], names: list[Any]
-) -> Iterable[Measurements]:
-    """List the baseline columns as measurements at time zero."""
+def _baseline_columns(baseline: Any, outcomes: list[Any], names: list[Any]) -> dict[Any, Any]:
+    """Return the baseline column of each variable that has one."""
+    if baseline is None:
+        return {}
     if not isinstance(baseline, Mapping):
         if len(outcomes) > 1:
             raise ValueError("With several outcomes, baseline is a dict from variable to column.")
-        baseline = {outcomes[0]: baseline}
-    for name, label in baseline.items():
-        if name not in names:
-            raise ValueError(f"baseline names {name!r}, which is not an outcome or a covariate.")
+        return {outcomes[0]: baseline}
+    if unknown := [name for name in baseline if name not in names]:
+        raise ValueError(f"baseline names {unknown[0]!r}, which is not an outcome or a covariate.")
+    return dict(baseline)
+
+
+def _baselines(
+    table: Records, baselines: dict[Any, Any], names: list[Any]
+) -> Iterable[Measurements[Floats]]:
+    """List the baseline columns as measurements at time zero."""
+    for name, label in baselines.items():
         column = table[label]
         values = read_numbers(column)
         rows = table.row_of_each(pd.Series(values), "A subject has one baseline.", column)

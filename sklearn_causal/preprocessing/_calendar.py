@@ -1,0 +1,144 @@
+"""Subtract times as a calendar does: value by value, across zones and clock changes."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._tabular.cells import Codes, Floats
+from ._durations import DAY, HOUR, Span
+from ._times import DATES, ZONED, Clock, Mask, Times, day_of
+from ._zones import home_zone, is_utc, offsets_in
+
+
+class Gaps(NamedTuple):
+    """Times since their origins, in the unit of the result. The three agree in sign.
+
+    Attributes
+    ----------
+    elapsed : ndarray
+        As a stopwatch counts. From or to a plain date, it is the same as `calendar`.
+    calendar : ndarray
+        As the local clock counts, on which every day has 24 hours.
+    days : ndarray
+        The same, but in whole days if the origin is a plain date.
+    unclear : ndarray of bool
+        Where one is a plain date and the other a time on that day, so that either may be first.
+    """
+
+    elapsed: Floats
+    calendar: Floats
+    days: Floats
+    unclear: Mask
+
+    def against(self, span: Span) -> Floats:
+        """Return the gaps as counted for comparison with `span`."""
+        return self.days if span.whole_days else self.calendar if span.calendar else self.elapsed
+
+    def within(self, lookback: Span) -> Mask:
+        """Mark the times that are no further back than `lookback`."""
+        return self.against(lookback) >= -round(lookback.length, 9)
+
+
+def _real_midnights(times: Times, subject: Codes, variable: Codes | None) -> Times:
+    """Take 00:00 for a time of day where the records run through the night.
+
+    Midnight must then be an hour like any other. Plain dates would make it far the commonest.
+    """
+    doubtful = np.logical_and(times.dated, np.logical_not(times.sure))
+    if not doubtful.any() or np.all(times.dated):
+        return times
+    hours = times.wall / HOUR
+    rows = np.flatnonzero((hours == np.floor(hours)) & np.logical_not(times.sure))
+    hour = hours[rows].astype(np.int64)
+    first = hour.min() // 24 * 24
+    width = (hour.max() - first) // 24 * 24 + 24
+    keys = np.sort(subject[rows] * width + hour - first)
+    counts = np.bincount(keys[np.diff(keys, prepend=-1) > 0] % 24, minlength=24)
+    as_common = 2 * counts[1:] >= counts[0]
+    if as_common.sum() < 3 or not as_common[:6].any():
+        return times
+    if variable is not None:  # laboratory results may have only dates, beside hourly vital signs
+        doubtful &= (2 * np.bincount(variable, doubtful) <= np.bincount(variable))[variable]
+    return replace(times, dated=times.dated & ~doubtful)
+
+
+class Calendar:
+    """The calendar of one call. Make it once the clock has read every time.
+
+    Attributes
+    ----------
+    guessed : bool
+        Whether the times were taken for dates that had been converted from another zone.
+    """
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._zone, self.guessed = home_zone(clock.zoned) if clock.zoned else (None, False)
+
+    def local(self, times: Times) -> Times:
+        """Move times to the calendar's zone. A plain date stays the date that it was."""
+        if self._zone is None:
+            return times
+        offset = offsets_in(self._zone, times.instant)
+        wall = times.instant + offset
+        midnight = (wall == day_of(wall)) & np.logical_not(times.sure)
+        # UTC says nothing of where the subjects live, so it takes only its own dates.
+        moves = np.logical_not(times.dated) & (midnight | (not is_utc(self._zone)))
+        offset = np.where(moves, offset, times.offset)
+        new = midnight & np.logical_not(times.dated)
+        return replace(times, offset=offset, dated=times.dated | new, moved=new)
+
+    def settle(self, times: Times, subject: Codes, variable: Codes | None = None) -> Times:
+        """Make times local, and decide for each at midnight whether it is a plain date."""
+        times = _real_midnights(times, subject, variable)
+        if self._zone is None:
+            return times
+        return _real_midnights(self.local(times), subject, variable)
+
+    def since(self, times: Times, origin: Times) -> Gaps:
+        """Subtract local times."""
+        elapsed: Floats = times.instant - origin.instant
+        if self._clock.kind not in (DATES, ZONED):
+            gap = self._clock.in_unit(elapsed)
+            return Gaps(gap, gap, gap, np.zeros(len(gap), dtype=bool))
+        dated, from_date = np.asarray(times.dated), np.asarray(origin.dated)
+        end, begin, as_written = times.wall, origin.wall, False
+        if self._clock.kind == ZONED:
+            shift = times.offset - origin.offset
+            near = np.abs(shift) <= HOUR
+            # A date stamped as UTC may be a local one, so its day is unclear in both readings.
+            stamped = np.where(dated, times.offset, origin.offset) == 0
+            as_written = (day_of(end) == day_of(begin)) & (near | stamped)
+            one_zone = self._zone is not None and not is_utc(self._zone)
+            clock_change = near & (one_zone | (end - begin == day_of(end - begin)))
+            # Between two zones, a time of day is read on the other value's clock.
+            end = end - np.where(clock_change | dated, 0, shift)
+            begin = begin + np.where(clock_change | ~dated | from_date, 0, shift)
+        calendar = end - np.where(dated, day_of(begin), begin)
+        days = np.where(from_date, day_of(calendar), calendar)
+        unclear = (dated != from_date) & ((days == 0) | as_written) & (elapsed != 0)
+        # A time that is midnight in one zone may just be an afternoon of a date in another.
+        overlap = dated & from_date & (elapsed != 0) & (np.abs(elapsed) < DAY - HOUR)
+        unclear |= overlap & (times.moved | origin.moved)
+        elapsed = np.where(dated | from_date, calendar, elapsed)
+        # In the hour that autumn repeats, the clock may show the later time as the earlier.
+        turned = np.sign(calendar) != np.sign(elapsed)
+        calendar, days = np.where(turned, elapsed, calendar), np.where(turned, elapsed, days)
+        elapsed, calendar, days = map(self._clock.in_unit, (elapsed, calendar, days))
+        return Gaps(elapsed, calendar, days, unclear)
+
+    def reported(self, gaps: Gaps, subject: Codes, resolution: Span) -> Floats:
+        """Return the times for X and y: days by the calendar, and hours by the stopwatch."""
+        if resolution.length:
+            return gaps.against(resolution)
+        if self._clock.unit < DAY or self._clock.kind != ZONED:
+            return gaps.elapsed
+        shift = np.round((gaps.calendar - gaps.elapsed) * self._clock.unit / HOUR, 3)
+        if not shift.any():
+            return gaps.elapsed
+        # For a subject who was measured through a clock change, the clock would merge readings.
+        order = np.lexsort((gaps.elapsed, subject))
+        close = np.diff(gaps.elapsed[order]) * self._clock.unit < 4 * HOUR
+        through = close & (np.diff(shift[order]) != 0) & (np.diff(subject[order]) == 0)
+        return np.where(np.isin(subject, subject[order][1:][through]), gaps.elapsed, gaps.calendar)

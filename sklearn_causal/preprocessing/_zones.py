@@ -1,0 +1,142 @@
+"""Choose the time zone whose calendar a table keeps.
+
+Databases and Parquet files convert times to UTC, which turns a summer date in London into 23:00
+of the day before. The zone of a column is therefore not always the zone of its dates.
+"""
+
+import functools
+import zoneinfo
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._tabular.cells import Floats
+from ._durations import DAY, SECOND
+
+_SAMPLE = 400  # distinct times of a column that are looked at
+_LATEST = 80_000 * DAY  # a date such as 9999-12-31 stands for "never", and has no summer time
+_ENOUGH = 10  # values that cannot all fall at another zone's midnight by chance
+
+
+class Zoned(NamedTuple):
+    """Some distinct times of a column, and its zone if it has only one."""
+
+    instant: Floats
+    offset: Floats
+    zone: tzinfo | None
+
+
+def sample_zoned(instant: Floats, offset: Floats, zone: tzinfo | None) -> Zoned:
+    """Take times from all over a column, whatever the order of its rows."""
+    rows = np.flatnonzero(~pd.Index(instant).duplicated() & (np.abs(instant) < _LATEST))
+    rows = rows[np.argsort(instant[rows])][:: len(rows) // _SAMPLE + 1]
+    return Zoned(instant[rows], offset[rows], zone)
+
+
+def offsets_in(zone: tzinfo, instant: Floats) -> Floats:
+    """Return how far the zone's clocks are ahead of UTC at each instant."""
+    ticks = np.nan_to_num(instant).clip(-_LATEST, _LATEST).astype(np.int64)
+    local = pd.DatetimeIndex(ticks.view("M8[us]"), tz=UTC).tz_convert(zone).tz_localize(None)
+    return (local.to_numpy("M8[us]").view(np.int64) - ticks).astype(np.float64)
+
+
+def is_utc(zone: tzinfo | None) -> bool:
+    """Tell UTC, by any of its names, from a local zone."""
+    return zone is not None and zone.utcoffset(None) == timedelta(0)
+
+
+@functools.cache
+def _all_zones() -> list[tzinfo]:
+    names = sorted(name for name in zoneinfo.available_timezones() if "/" in name)
+    return [zoneinfo.ZoneInfo(name) for name in names]
+
+
+def _share(zone: tzinfo, instant: Floats, time_of_day: Floats | float = 0.0) -> float:
+    """Return the share of instants at which the zone's clocks show that time of day."""
+    return float(np.mean((instant + offsets_in(zone, instant)) % DAY == time_of_day))
+
+
+def _best_zone(instant: Floats, time_of_day: Floats) -> tuple[tzinfo, float]:
+    """Find the zone whose clocks most often show these times of day, and how often."""
+    # One typical instant rules out most zones, at little cost.
+    needed = (time_of_day - instant) % DAY
+    values, counts = np.unique(needed, return_counts=True)
+    typical = np.argmax(needed == values[counts.argmax()])
+    moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=instant[typical])
+    offsets = [moment.astimezone(zone).utcoffset() or timedelta(0) for zone in _all_zones()]
+    zones = [UTC] + [
+        zone
+        for zone, offset in zip(_all_zones(), offsets, strict=True)
+        if offset.total_seconds() * SECOND % DAY == needed[typical]
+    ]
+    shares = [_share(zone, instant, time_of_day) for zone in zones]
+    return zones[np.argmax(shares)], max(shares)
+
+
+def _named(column: Zoned) -> tzinfo | None:
+    """Return a column's zone, which for text is one that has all its offsets."""
+    if column.zone is not None or not column.offset.any():
+        return column.zone or UTC
+    zone, share = _best_zone(column.instant, (column.instant + column.offset) % DAY)
+    return zone if share == 1 else None
+
+
+def _converted_from(column: Zoned) -> list[tzinfo]:
+    """Return the zone, if any, in which most of a column's times were plain dates."""
+    instant, written = column.instant, (column.instant + column.offset) % DAY
+    commonest = np.sort(np.unique(instant % DAY, return_counts=True)[1])[-2:]
+    if len(instant) < 2 or not written.any() or 2 * commonest.sum() <= len(instant):
+        return []
+    zone, share = _best_zone(instant, 0 * instant)
+    # Appointments at 08:00 local time are at midnight somewhere too. A column in a local zone
+    # was converted only if it came from UTC, or if it follows another zone's clock changes.
+    if _is_local(column) and not (share == 1 and len(instant) >= _ENOUGH and np.ptp(written)):
+        zone, share = UTC, _share(UTC, instant)
+    return [zone] if share > 0.5 else []
+
+
+def _is_local(column: Zoned) -> bool:
+    return column.zone is not None and not is_utc(column.zone)
+
+
+def _dates(zone: tzinfo, columns: list[Zoned]) -> Floats:
+    """Return each column's share of plain dates in a zone, or 0 unless they are the most."""
+    shares = np.array([_share(zone, column.instant) for column in columns])
+    return np.where(shares > 0.5, shares, 0)
+
+
+def _unnamed_zones(columns: list[Zoned]) -> list[tzinfo]:
+    """Return the zones from which the times may have been converted."""
+    suspects = list(filter(_is_local, columns))
+    if not suspects:
+        together = np.unique(np.concatenate([column.instant for column in columns]))
+        suspects = [*columns, Zoned(together, 0 * together, UTC)]
+    written = np.array([np.mean((c.instant + c.offset) % DAY == 0) for c in columns])
+    many = np.array([len(column.instant) >= _ENOUGH for column in columns])
+    zones = []
+    for zone in (zone for column in suspects for zone in _converted_from(column)):
+        shares = _dates(zone, columns)
+        spoils_dates = (shares < written)[written > 0.5].any()
+        # A few starts may well be at one hour, which the rows of a whole table seldom are.
+        if not spoils_dates and (shares[0] or (shares[many] > 0.9).any()):
+            zones.append(zone)
+    return zones
+
+
+def home_zone(columns: list[Zoned]) -> tuple[tzinfo | None, bool]:
+    """Return the zone in which most times are plain dates, and whether no column is in it.
+
+    The first column has the times of the rows, and counts most. Without such dates, the zone is
+    the first that is not UTC. It is None for text whose offsets come from several zones.
+    """
+    columns = [column._replace(zone=_named(column)) for column in columns if len(column.instant)]
+    if not columns:
+        return None, False
+    given = sorted((c.zone for c in columns if c.zone is not None), key=is_utc)
+    zones = given + _unnamed_zones(columns)
+    best = max(zones, key=lambda zone: _dates(zone, columns).tolist(), default=None)
+    if best is None or (len(given) < len(columns) and not _dates(best, columns).any()):
+        return None, False
+    return best, best not in given
