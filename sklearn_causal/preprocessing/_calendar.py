@@ -75,10 +75,11 @@ class Calendar:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._zone, self.guessed = home_zone(clock.zoned) if clock.zoned else (None, False)
+        self._converts = self._zone is not None and any(c.zone != self._zone for c in clock.zoned)
 
     def local(self, times: Times) -> Times:
         """Move times to the calendar's zone. A plain date stays the date that it was."""
-        if self._zone is None:
+        if self._zone is None or not self._converts:
             return times
         offset = offsets_in(self._zone, times.instant)
         wall = times.instant + offset
@@ -92,7 +93,7 @@ class Calendar:
     def settle(self, times: Times, subject: Codes, variable: Codes | None = None) -> Times:
         """Make times local, and decide for each at midnight whether it is a plain date."""
         times = _real_midnights(times, subject, variable)
-        if self._zone is None:
+        if not self._converts:
             return times
         return _real_midnights(self.local(times), subject, variable)
 

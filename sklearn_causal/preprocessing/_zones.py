@@ -128,13 +128,15 @@ def _unnamed_zones(columns: list[Zoned]) -> list[tzinfo]:
 def home_zone(columns: list[Zoned]) -> tuple[tzinfo | None, bool]:
     """Return the zone in which most times are plain dates, and whether no column is in it.
 
-    The first column has the times of the rows, and counts most. Without such dates, the zone is
-    the first that is not UTC. It is None for text whose offsets come from several zones.
+    The first column has the times of the rows, and counts most. Failing that, a local zone comes
+    before UTC. The zone is None for text whose offsets come from several zones.
     """
     columns = [column._replace(zone=_named(column)) for column in columns if len(column.instant)]
     if not columns:
         return None, False
-    given = sorted((c.zone for c in columns if c.zone is not None), key=is_utc)
+    given = [column.zone for column in columns if column.zone is not None]
+    if len(set(given)) > 1:
+        given.sort(key=lambda zone: (is_utc(zone), -sum(_share(zone, c.instant) for c in columns)))
     zones = given + _unnamed_zones(columns)
     best = max(zones, key=lambda zone: _dates(zone, columns).tolist(), default=None)
     if best is None or (len(given) < len(columns) and not _dates(best, columns).any()):

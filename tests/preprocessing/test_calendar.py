@@ -117,6 +117,11 @@ def test_admissions_at_one_hour_are_not_taken_for_the_next_day_of_another_zone()
     assert list(count_codes(table, **EVENTS).feature_names) == ["-9"]
 
 
+def test_a_few_dates_show_which_of_two_zones_is_the_local_one():
+    table = zoned(year([-9, 0], time=[0, 15.2, 16.1, 17.3], zero=CLINIC[:3]), TOKYO, time=LONDON)
+    assert list(count_codes(table, **EVENTS).feature_names) == ["-9"]
+
+
 def test_each_site_keeps_its_own_calendar_in_one_column_of_text():
     sites = [
         as_text(zoned(year([-30, 0, 90]), zone)).assign(id=lambda t, k=k: t["id"] + 100 * k)
@@ -129,7 +134,9 @@ def test_each_site_keeps_its_own_calendar_in_one_column_of_text():
 def test_controls_take_a_case_date_as_a_date():
     table = zoned(year([-1, 0], time=CLINIC), LONDON).query("id == 30")
     events = pd.concat([table, table.assign(id=31, zero=table["zero"].mask([True, True]))])
-    codes = count_codes(events, **EVENTS, observed_until="9999-12-31 00:00+00:00", lookback=1)
+    codes = count_codes(
+        events, **EVENTS, observed_until=pd.Timestamp(9999, 12, 31, tz="UTC"), lookback=1
+    )
     assert codes.X.toarray().tolist() == [[1], [1]]
     assert (codes.index_time == table["zero"].iloc[0]).all()
 
