@@ -134,9 +134,7 @@ def test_each_site_keeps_its_own_calendar_in_one_column_of_text():
 def test_controls_take_a_case_date_as_a_date():
     table = zoned(year([-1, 0], time=CLINIC), LONDON).query("id == 30")
     events = pd.concat([table, table.assign(id=31, zero=table["zero"].mask([True, True]))])
-    codes = count_codes(
-        events, **EVENTS, observed_until=pd.Timestamp(9999, 12, 31, tz="UTC"), lookback=1
-    )
+    codes = count_codes(events, **EVENTS, observed_until="2099-12-31 00:00Z", lookback=1)
     assert codes.X.toarray().tolist() == [[1], [1]]
     assert (codes.index_time == table["zero"].iloc[0]).all()
 
