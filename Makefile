@@ -7,7 +7,12 @@ TORCH ?= torch==2.13.0
 # These models are small: a second thread costs more than it gains.
 export OMP_NUM_THREADS ?= 1
 
-.PHONY: demo test lint doc clean
+# Keep this in step with python_requires in setup.cfg.
+CHECK_PYTHON := import sys; sys.exit(sys.version_info < (3, 11))
+# An environment that is missing, half built or of too old a Python is built anew.
+REBUILD := $(shell $(BIN)/python -c 'import pip; $(CHECK_PYTHON)' 2>/dev/null || echo new-venv)
+
+.PHONY: demo test lint doc clean new-venv
 
 demo: $(VENV)/.examples
 	$(BIN)/python examples/plot_two_futures.py
@@ -27,10 +32,14 @@ doc: $(VENV)/.doc
 clean:
 	rm -rf build dist doc/_build doc/auto_examples doc/generated doc/sg_execution_times.rst
 
-$(BIN)/python:
-	$(PYTHON) -m venv $(VENV)
+# --clear empties the folder, so it is given only for one that venv made.
+new-venv:
+	@$(PYTHON) -c '$(CHECK_PYTHON)' || { \
+	  echo "$(PYTHON) is not Python 3.11 or later. Name one that is: make PYTHON=python3.12" >&2; \
+	  exit 1; }
+	$(PYTHON) -m venv $(if $(wildcard $(VENV)/pyvenv.cfg),--clear) $(VENV)
 
 # Each target installs the extra that it needs.
-$(VENV)/.%: setup.cfg | $(BIN)/python
+$(VENV)/.%: setup.cfg $(REBUILD)
 	$(BIN)/python -m pip install --quiet "$(TORCH)" --editable ".[$*]"
 	touch $@
