@@ -10,7 +10,7 @@ from sklearn_causal.detection import _network, _pairwise
 from sklearn_causal.detection._features import N_COLUMN_FEATURES, N_PAIR_FEATURES
 from sklearn_causal.detection._layers import NUMPY, dense, load_weights
 from sklearn_causal.detection.pretraining import _optimise, _train_multivariate
-from sklearn_causal.detection.pretraining.__main__ import main
+from sklearn_causal.detection.pretraining.__main__ import _TRAINERS, main
 from sklearn_causal.detection.pretraining._examples import PRIORS, simulate_examples
 from sklearn_causal.detection.pretraining._optimise import TORCH, optimise
 from sklearn_causal.detection.pretraining._tables import simulate_tables
@@ -116,6 +116,15 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     assert calls.count("broken") == 7 + 6
     for name, value in whole.items():
         assert_array_equal(resumed[name], value)
+
+
+def test_the_command_saves_nothing_but_weights_under_numpy_2_0(tmp_path, monkeypatch):
+    saved = {}
+    # Before NumPy 2.2, every keyword names an array to save.
+    monkeypatch.setattr(np, "savez_compressed", lambda file, **arrays: saved.update(arrays))
+    monkeypatch.setitem(_TRAINERS, "pairwise", lambda *options: {"only.bias": np.ones(2)})
+    main(["pairwise", str(tmp_path)])
+    assert list(saved) == ["only.bias"]
 
 
 @needs_muon

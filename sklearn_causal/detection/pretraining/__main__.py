@@ -3,6 +3,7 @@
 import argparse
 import logging
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from joblib import parallel_config
@@ -32,8 +33,10 @@ def main(arguments: list[str] | None = None) -> None:
     with parallel_config(
         "loky", n_jobs=options.jobs, inner_max_num_threads=1, initializer=_log_progress
     ):
-        weights = _TRAINERS[options.method](options.folder, options.seed, options.scale)
-    np.savez_compressed(options.folder / f"{options.method}.npz", allow_pickle=False, **weights)
+        weights: dict[str, Any] = _TRAINERS[options.method](
+            options.folder, options.seed, options.scale
+        )
+    np.savez_compressed(options.folder / f"{options.method}.npz", **weights)
 
 
 if __name__ == "__main__":
