@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import void
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 from numpy import uint64
 from numpy.typing import NDArray
 
@@ -19,9 +19,17 @@ LANES = 32
 _compiled = compiler("reassoc")
 
 
-@intrinsic
-def _add_lanes(typing: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
+def _add_lanes(target: Array, at: Any, source: Array, start: Any) -> None:
     """Add ``LANES`` 16-bit counts between flat offsets of two contiguous arrays.
+
+    This body runs only where compiling is switched off, as by ``NUMBA_DISABLE_JIT``.
+    """
+    target.ravel()[at : at + LANES] += source.ravel()[start : start + LANES]
+
+
+@intrinsic
+def _add_vectors(typing: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
+    """Do the work of :func:`_add_lanes` in one vector instruction.
 
     On rows this short, the checks of a loop that numba vectorises cost more than the additions.
     """
@@ -36,6 +44,11 @@ def _add_lanes(typing: Any, target: Any, at: Any, source: Any, start: Any) -> An
         builder.store(builder.add(old, new), address(0), align=2)
 
     return void(target, at, source, start), generate
+
+
+@overload(_add_lanes, inline="always", strict=False)
+def _compile_add_lanes(target: Any, at: Any, source: Any, start: Any) -> Any:
+    return lambda target, at, source, start: _add_vectors(target, at, source, start)  # type: ignore[call-arg]
 
 
 @_compiled
@@ -98,7 +111,7 @@ def cross_tabulate(
         for u in range(n_unusual):
             start, at = rows[u] * width, state[rows[u]] * width
             for k in range(uint64(0), width, uint64(LANES)):
-                _add_lanes(table, at + k, indicators, start + k)  # type: ignore[call-arg]
+                _add_lanes(table, at + k, indicators, start + k)
         rest = table[n_states]
         for k in range(width):
             rest[k] = totals[k]
