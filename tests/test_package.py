@@ -23,7 +23,8 @@ FLOORS = [
     {"detection"},
     {"preprocessing", "metrics", "datasets"},
     {"_training"},
-    {"_tabular", "_layout", "_missing", "_validation", "_base", "_numba", "exceptions"},
+    {"_tabular", "_layout", "_missing", "_validation", "_base", "_migrations", "exceptions"},
+    {"_jobs", "_numba", "_underflow"},
 ]
 PUBLIC = {
     name: getattr(module, name)

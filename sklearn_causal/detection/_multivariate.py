@@ -1,9 +1,10 @@
 """The multivariate detector: screen the columns, read them in windows, and average the views."""
 
 import numpy as np
-from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
+from .._jobs import map_in_threads
+from .._underflow import allow_underflow
 from .._validation import AFTER, BEFORE
 from ._columns import Table
 from ._counts import thin_rows
@@ -52,9 +53,7 @@ def _read_pool(
     pool, correlation = merge_twins(pool, timing)
     timing, trust = pool.gather(timing), pool.gather(trust * (timing != AFTER))
     views = plan_views(pool, correlation, np.flatnonzero(trust > _NEGLIGIBLE))
-    answers = Parallel(n_jobs, prefer="threads")(
-        delayed(_read)(pool, timing, window, k) for k, window in enumerate(views)
-    )
+    answers = map_in_threads(lambda k: _read(pool, timing, views[k], k), range(len(views)), n_jobs)
     score, spread = np.where(
         pool.place > 0, np.array(combine_views(views, answers, trust))[:, pool.place], np.nan
     )
@@ -80,6 +79,7 @@ def _score_rare_class(
     return mean, np.minimum(std + (1 - dependence) * blindness(tables) / 2, 0.5)
 
 
+@allow_underflow
 def multivariate_scores(
     table: Table, timing: NDArray[np.int8], n_jobs: int | None
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

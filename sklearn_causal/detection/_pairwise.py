@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from .._underflow import allow_underflow
 from ..preprocessing._binning import log_bins
 from ._columns import Table, Tally
 from ._layers import NUMPY, Backend, Weights, dense, load_weights
@@ -71,6 +72,7 @@ def _score_counts(counts: NDArray[np.float64]) -> NDArray[np.float64]:
     return cause_probability(counts / n[:, None, None], n.clip(1, EXACT))
 
 
+@allow_underflow
 def pairwise_scores(table: Table) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Return each column's score, and its spread under the sampling noise of the counts."""
     counts = np.array([_binned(table.tally(j)) for j in range(table.n_columns)])

@@ -9,6 +9,8 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.parallel import Parallel, delayed
 
+from .._jobs import one_job
+
 
 def seeded_clone(estimator: Any, rng: np.random.RandomState) -> Any:
     """Clone an estimator for refitting, and seed whatever in it has no seed."""
@@ -23,14 +25,16 @@ def seeded_clone(estimator: Any, rng: np.random.RandomState) -> Any:
     return clone(estimator).set_params(**dict.fromkeys(unset, seed))
 
 
-def _on_one_core(function: Callable[..., Any], *args: Any) -> Any:
+def _run_task(function: Callable[..., Any], task: tuple[Any, ...], in_parallel: bool) -> Any:
     # The workers fill the cores already, so an n_jobs within the task must start no more.
-    with parallel_config(backend="sequential"):
-        return function(*args)
+    # Either way the caller's hints stop here: one can conflict with an estimator's own, and raise.
+    with one_job() if in_parallel else parallel_config(prefer=None, require=None):
+        return function(*task)
 
 
 def run(function: Callable[..., Any], tasks: list[tuple[Any, ...]], n_jobs: int | None) -> Any:
     """Return ``function(*task)`` for each task, in order."""
-    if effective_n_jobs(n_jobs) == 1:
-        return Parallel(n_jobs)(delayed(function)(*task) for task in tasks)
-    return Parallel(n_jobs)(delayed(_on_one_core)(function, *task) for task in tasks)
+    in_parallel = effective_n_jobs(n_jobs) > 1
+    # Left to itself, the dask backend spreads even one job over its cluster.
+    workers = Parallel(n_jobs, backend="sequential" if n_jobs == 1 else None)
+    return workers(delayed(_run_task)(function, task, in_parallel) for task in tasks)

@@ -4,11 +4,11 @@ import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
-from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
+from .._jobs import map_in_threads
 from .._validation import TrainingData, check_number
 from ._design import Design, Floats, make_design
 from ._penalty import automatic_alpha
@@ -81,7 +81,7 @@ def fit_lasso(
 def for_each_label(function: Any, data: TrainingData, n_jobs: int | None) -> list[Any]:
     """Call ``function(k)`` for each row of the labels. Threads share the design without a copy."""
     n_jobs = n_jobs if len(data.labels) > 1 else 1
-    return Parallel(n_jobs, require="sharedmem")(map(delayed(function), range(len(data.labels))))
+    return map_in_threads(function, range(len(data.labels)), n_jobs)
 
 
 def column_penalties(design: Design, alpha: float, weights: Floats, standardize: bool) -> Floats:

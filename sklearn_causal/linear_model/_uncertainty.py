@@ -11,6 +11,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.special import expit, log_expit, logsumexp, softmax
 
+from .._underflow import allow_underflow
 from . import _kernels as kernels
 from ._design import Floats, SparseDesign
 from ._solver import Solver
@@ -86,6 +87,7 @@ def logit_std(X: Any, curvature: dict[str, Any]) -> Floats:
     return np.sqrt(curvature["dispersion"] * (np.maximum(variance, 0) + 1 / curvature["total"]))
 
 
+@allow_underflow
 def leading_logit(z: Floats, std: Floats) -> tuple[Floats, Floats]:
     """Return the log odds of the likeliest of several classes, and their standard deviation.
 
@@ -101,6 +103,7 @@ def leading_logit(z: Floats, std: Floats) -> tuple[Floats, Floats]:
     return own - logsumexp(logs, axis=1), np.sqrt(np.maximum(variance, 0))
 
 
+@allow_underflow
 def probability_std(z: Floats, std: Floats) -> Floats:
     """Return the standard deviation of ``expit`` of normal logits, by quadrature.
 

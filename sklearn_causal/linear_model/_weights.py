@@ -4,9 +4,9 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
+from .._jobs import map_in_threads
 from .._validation import AFTER, TrainingData, by_column, check_number, is_mapping
 from ._penalty import cause_share, weights_from_scores
 
@@ -27,8 +27,8 @@ def detect(data: TrainingData, method: Any, n_jobs: int | None) -> tuple[Floats,
 
     options = {"method": method, "timing": data.timing, "sample_weight": data.counts}
     inner_jobs, outer_jobs = (n_jobs, 1) if len(data.labels) == 1 else (1, n_jobs)
-    found = Parallel(outer_jobs, prefer="threads")(
-        delayed(score_columns)(data.X, y, n_jobs=inner_jobs, **options) for y in data.labels
+    found = map_in_threads(
+        lambda y: score_columns(data.X, y, n_jobs=inner_jobs, **options), data.labels, outer_jobs
     )
     scores, std = zip(*found, strict=True)
     return np.array(scores), np.array(std)

@@ -66,6 +66,31 @@ def here_and_on(cluster, job):
     return serial, remote
 
 
+@pytest.mark.parametrize("n_jobs", [None, 1, 2])
+def test_a_single_fit_stays_off_the_cluster(cluster, clinic, n_jobs):
+    X, y = clinic(0, 100)
+    with get_task_stream(cluster) as stream, joblib.parallel_config("dask"):
+        for labels in y["bp@1"] > 0, np.digitize(y["bp@1"], [-1, 1]):
+            CausalLassoClassifier(n_jobs=n_jobs).fit(X, labels)
+        CFODERegressor(max_iter=2, n_estimators=2).fit(X, y)
+    assert not stream.data
+
+
+def test_one_job_stays_off_the_cluster(cluster):
+    with joblib.parallel_config("dask"):
+        assert run(os.getpid, [()] * 2, 1) == [os.getpid()] * 2
+
+
+@pytest.mark.parametrize("n_jobs", [None, 1])
+def test_joblibs_hints_do_not_reach_the_estimator_inside(clinic, n_jobs):
+    X, y = clinic(0)
+    expected = average_treatment_effect(FOREST, X, y, cv=2)
+    # A forest predicts in shared memory, which joblib refuses to combine with this hint.
+    with joblib.parallel_config(prefer="processes"):
+        found = average_treatment_effect(FOREST, X, y, cv=2, n_jobs=n_jobs)
+    assert_frame_equal(found, expected, rtol=1e-12)
+
+
 def test_a_search_runs_on_a_dask_cluster(cluster, clinic):
     X, y = clinic(0, 100)
     regressor = CFODERegressor(max_iter=5, n_estimators=2, random_state=0)
