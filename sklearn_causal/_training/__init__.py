@@ -1,15 +1,19 @@
-"""What the torch estimators share: ensemble layers, the optimiser and the skorch loop."""
+"""What the torch estimators share: tensor placement, ensemble layers, optimiser and loop."""
 
 from ._layers import EnsembleLinear, load_weights, saved_weights
-from ._loop import check_device, seeded_generator, train
+from ._loop import seeded_generator, train
+from ._placement import as_array, as_float32, check_device, training_mode
 from ._soap import Soap
 
 __all__ = [
     "EnsembleLinear",
     "Soap",
+    "as_array",
+    "as_float32",
     "check_device",
     "load_weights",
     "saved_weights",
     "seeded_generator",
     "train",
+    "training_mode",
 ]

@@ -13,6 +13,8 @@ from skorch.callbacks import Callback
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
+from ._placement import as_float32
+
 _Module = TypeVar("_Module", bound=nn.Module)
 
 _WARM_UP = 20  # updates
@@ -27,12 +29,9 @@ def seeded_generator(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(random_state)
 
 
-def check_device(device: Any) -> None:
-    """Refuse a device that torch cannot use, before any work is done."""
-    try:
-        torch.zeros(1, device=device)
-    except (AssertionError, RuntimeError, TypeError) as error:
-        raise ValueError(f"device={device!r} cannot be used on this machine: {error}") from error
+class _Bar(tqdm):
+    # tqdm's monitor thread starts even for a hidden bar, never ends, and makes a later fork unsafe.
+    monitor_interval = 0
 
 
 class _NoProgress(Exception):
@@ -49,7 +48,7 @@ class _Batches(torch.utils.data.Dataset[Any]):
         for _ in range(min(self.per_epoch, self.left)):
             self.left -= 1
             # skorch reads a length off the first item, and passes the second on untouched.
-            yield torch.empty(1), self.draw()
+            yield as_float32([0]), self.draw()
 
 
 class _Net(NeuralNet):
@@ -64,7 +63,7 @@ class _Net(NeuralNet):
         loss = self.criterion_(self.module_, batch[1])
         _check_finite(loss.item())
         loss.backward()
-        size = torch.nn.utils.clip_grad_norm_(self.module_.parameters(), 1.0, foreach=True)
+        size = torch.nn.utils.clip_grad_norm_(self.module_.parameters(), 1.0)
         _check_finite(size.item())
         self.optimizer_.step()
         return {"loss": loss}
@@ -108,7 +107,7 @@ class _Supervisor(Callback):
         self.bar.set_postfix(held_out_error=f"{error:.4g}", refresh=False)
         if error <= self.best_error:
             self.best_error, self.best_update = error, self.updates
-            self.best = copy.deepcopy(self.average.state_dict())
+            self.best = [average.clone() for average, _ in self.pairs]
         elif self.updates - self.best_update >= max(self.patience, self.best_update):
             raise _NoProgress
 
@@ -128,6 +127,8 @@ def train(
     verbose: bool | int,
 ) -> int:
     """Train ``module`` in place, leave it with its best weights, and return the updates made.
+
+    Make the module, and call this, under :func:`training_mode`.
 
     Parameters
     ----------
@@ -158,7 +159,7 @@ def train(
         If training diverges.
     """
     module.to(device).train()
-    with tqdm(total=max_updates, unit="update", disable=not verbose) as bar:
+    with _Bar(total=max_updates, unit="update", disable=not verbose) as bar:
         supervisor = _Supervisor(module, held_out_error, max_updates, patience, bar)
         net = _Net(
             module,
@@ -173,8 +174,9 @@ def train(
         ).initialize()
         net.callbacks_ = [("supervisor", supervisor)]
         # fit_loop, unlike fit, lets a Ctrl-C through.
-        with contextlib.suppress(_NoProgress), torch.enable_grad():
+        with contextlib.suppress(_NoProgress):
             net.fit_loop(_Batches(draw_batch, max_updates, check_every))
-    module.load_state_dict(supervisor.best)
+    for weight, best in zip(module.parameters(), supervisor.best, strict=True):
+        weight.detach().copy_(best)
     module.eval()
     return supervisor.updates

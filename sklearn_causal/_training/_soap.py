@@ -43,8 +43,9 @@ class _Layer:
                 continue
             size = factor.diagonal(dim1=1, dim2=2).amax(1)[:, None, None] + 1e-30
             # An uneven ridge, since LAPACK can fail on many equal eigenvalues.
-            ridge = torch.linspace(1e-6, 2e-6, factor.shape[1], device=factor.device).diag()
-            new = torch.linalg.eigh(factor / size + ridge).eigenvectors
+            ridge = torch.linspace(1e-6, 2e-6, factor.shape[1], dtype=factor.dtype, device="cpu")
+            # On the CPU, because Apple's GPUs have no eigendecomposition.
+            new = torch.linalg.eigh((factor / size).cpu() + ridge.diag()).eigenvectors.to(factor)
             turn = new if old is None else old.mT @ new
             if axis == 0:
                 self.mean, self.square = turn.mT @ self.mean, turn.mT.square() @ self.square

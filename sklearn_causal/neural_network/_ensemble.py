@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as log_loss
 
-from .._training import Soap, train
+from .._training import Soap, as_array, as_float32, train
 from ._rows import Floats, Indices, Sample
 
 MEMBERS = 5
@@ -56,7 +56,7 @@ def train_members(
     The result is the number of updates, and whether the held-out loss fell. That test is
     strict: the starting point was fitted to those rows too, and each member is judged alone.
     """
-    tensor = partial(torch.tensor, dtype=torch.float32, device=device)
+    tensor = partial(as_float32, device=device)
     held, held_weight = _hold_out(sample, rng)
     # Rows of the rarer class tell most, so they are drawn more often and weigh less.
     chance = np.where(sample.y, sample.y.mean(), 1 - sample.y.mean()) ** -0.5
@@ -77,7 +77,7 @@ def train_members(
 
     def held_out_loss(module: nn.Module) -> float:
         each = log_loss(module(held_X) + held_start, held_y, reduction="none")
-        return float(np.sum(each.detach().cpu().numpy() * held_weight))
+        return float(np.sum(as_array(each) * held_weight))
 
     before = held_out_loss(module.to(device))
     n_updates = train(

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._training import EnsembleLinear, load_weights
+from .._training import EnsembleLinear, as_float32, load_weights
 from ._ensemble import MEMBERS
 from ._rows import Floats, dense_chunks
 from ._squash import Squash, squash
@@ -23,9 +23,8 @@ class Gate(nn.Module):
     def __init__(self, embedding: Floats, mean: Floats, rng: np.random.Generator | None) -> None:
         super().__init__()
         k, q = embedding.shape
-        self.register_buffer("mean", torch.tensor(mean[None], dtype=torch.float32))
-        start = torch.tensor(embedding, dtype=torch.float32)
-        self.embedding = nn.Parameter(start.repeat(MEMBERS, 1, 1))
+        self.register_buffer("mean", as_float32(mean[None]))
+        self.embedding = nn.Parameter(as_float32(embedding).repeat(MEMBERS, 1, 1))
         n_hidden = max(16, k // 2)
         self.hidden = EnsembleLinear(MEMBERS, q, n_hidden, rng)
         # These start at zero, so that the model starts as the lasso.

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._training import saved_weights
+from .._training import as_float32, saved_weights, training_mode
 from ._ensemble import train_members
 from ._gate import Gate, gate_inputs
 from ._rows import Floats, Sample
@@ -51,8 +51,8 @@ class InfluencePenalty:
         self.share = self.present @ row_weight
         self.edges = (mass[self.places] / self.share[self.places // len(inputs)]).cumsum()
         self.row_edges = row_weight.cumsum()[:-1]
-        self.price = torch.tensor(alpha * weights, dtype=torch.float32)
-        self.square = torch.tensor(coef**2 * inputs[:, :k].var(axis=0), dtype=torch.float32)
+        self.price = as_float32(alpha * weights)
+        self.square = as_float32(coef**2 * inputs[:, :k].var(axis=0))
         self.fixed_swaps = self._swaps(_FIXED_SWAPS)
 
     def _swaps(self, count: int) -> tuple[Any, Any, Any]:
@@ -97,6 +97,7 @@ def _co_occurrence_embedding(squashed: Floats) -> Floats:
     return vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])
 
 
+@training_mode()
 def fit_gate(
     start: Start,
     sample: Sample,

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from .._underflow import allow_underflow
 from ._rows import Floats, Indices, Sample, dense_block
 from ._squash import fit_squash, squash
 
@@ -48,6 +49,7 @@ class Screened(NamedTuple):
         return Screened(*arrays, self.n_tried)
 
 
+@allow_underflow
 def score_statistics(left: Any, right: Any, residual: Floats, variance: Floats) -> Floats:
     """Return, in standard errors, how far each product of two columns goes with the residual.
 

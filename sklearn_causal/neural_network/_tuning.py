@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from .._training import as_array, as_float32, training_mode
 from .._validation import TrainingData
 from ..linear_model._fit import LassoFit, fit_lasso
 from ._ensemble import MEMBERS, can_hold_out, train_members
@@ -49,12 +50,12 @@ class _Units(nn.Module):
 
     def __init__(self, units: list[Unit], lasso: LassoFit, free: NDArray[np.bool_]) -> None:
         super().__init__()
-        owner = torch.eye(len(units)).repeat_interleave(torch.tensor(list(map(len, units))), dim=0)
+        owner = as_float32(np.eye(len(units)).repeat(list(map(len, units)), axis=0))
         self.register_buffer("owner", owner)
-        self.register_buffer("free", torch.tensor(free, dtype=torch.float32))
-        self.shift = nn.Parameter(torch.zeros(MEMBERS, 1, len(owner)))
-        self.stretch = nn.Parameter(torch.zeros(MEMBERS, 1, len(owner)))
-        output = torch.tensor(np.append(lasso.coef, lasso.intercept), dtype=torch.float32)
+        self.register_buffer("free", as_float32(free))
+        self.shift = nn.Parameter(owner.new_zeros(MEMBERS, 1, len(owner)))
+        self.stretch = nn.Parameter(owner.new_zeros(MEMBERS, 1, len(owner)))
+        output = as_float32(np.append(lasso.coef, lasso.intercept))
         self.output = nn.Parameter(output[:, None].repeat(MEMBERS, 1, 1))
 
     def moves(self) -> tuple[Tensor, Tensor]:
@@ -77,8 +78,8 @@ class _OutputPenalty:
     """``alpha * c * |weight|`` on units of unit variance, as in the lasso."""
 
     def __init__(self, price: Floats, typical: Floats) -> None:
-        self.price = torch.tensor(price, dtype=torch.float32)
-        self.typical = torch.tensor(typical, dtype=torch.float32)
+        self.price = as_float32(price)
+        self.typical = as_float32(typical)
 
     def _charge(self, units: _Units, active: Tensor) -> Tensor:
         std = (active.var(dim=1) + 1e-6).sqrt()
@@ -92,6 +93,7 @@ class _OutputPenalty:
         return float(self._charge(units, units.activate(self.typical.to(units.owner)))) / MEMBERS
 
 
+@training_mode()
 def tune_units(
     X: Any,
     start: Start,
@@ -131,7 +133,7 @@ def tune_units(
         conditions = map(Condition, *(part.tolist() for part in values))
         return [tuple(next(conditions) for _ in unit) for unit in units]
 
-    shift, stretch = (p.detach().cpu().double().numpy()[:, 0] for p in module.moves())
+    shift, stretch = (as_array(move)[:, 0] for move in module.moves())
     tuned = moved(shift.mean(axis=0), stretch.mean(axis=0)) if improved else units
     return tuned, list(map(moved, shift, stretch)), n_updates
 

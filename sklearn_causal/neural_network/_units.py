@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from .._underflow import allow_underflow
 from ._rows import Floats, Indices, dense_chunks
 from ._squash import spread
 
@@ -35,6 +36,7 @@ def columns_of(unit: Unit) -> tuple[int, ...]:
     return tuple(sorted(condition[0] for condition in unit))
 
 
+@allow_underflow
 def activations(block: Floats, units: list[Unit]) -> Floats:
     """Return, as (rows, units), how far each row meets all the conditions of each unit."""
     active = np.ones((len(block), len(units)), order="F")

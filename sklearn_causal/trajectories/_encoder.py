@@ -56,7 +56,8 @@ class VisitGRU(nn.Module):
         super().__init__()
         self.layer = EnsembleLinear(members, 2 * n_variables + _CLOCK, 2 * _MEMORY, rng)
         with torch.no_grad():  # memories from one visit to fifty
-            self.layer.weight[:, -1, :_MEMORY] += torch.linspace(-4, 0, _MEMORY)
+            bias = self.layer.weight[:, -1, :_MEMORY]
+            bias += torch.linspace(-4, 0, _MEMORY, dtype=bias.dtype, device=bias.device)
 
     def forward(self, visits: Tensor, present: Tensor) -> Tensor:
         """Return the state after the latest visit, (members, n, memory)."""

@@ -81,7 +81,7 @@ def solve(drift: Drift, start: Tensor, noise: Tensor, diffusion: float) -> Tenso
     path = torchsde.sdeint(
         _Equation(drift, start, steps, diffusion),
         start.flatten(0, 1),
-        torch.arange(steps + 1).to(start),
+        torch.arange(steps + 1, dtype=start.dtype, device=start.device),
         bm=_DrawnBrownian(noise.flatten(1, 2)),
         method="euler",
         dt=1,
@@ -115,7 +115,8 @@ class Dynamics(nn.Module):
 
     def forward(self, code: Tensor, steps: int) -> Drift:
         """Return the drift under the treatments ``code``, (n, n_code)."""
-        middles = (torch.arange(steps).to(code)[:, None] + 0.5) * (4 / steps) - 2
+        starts = torch.arange(steps, dtype=code.dtype, device=code.device)
+        middles = (starts[:, None] + 0.5) * (4 / steps) - 2
         first, bias = self.first.parts()
         members, _, width = first.shape
         pushes = self.push(torch.tanh(self.clock(middles))).view(members, steps, -1, width)

@@ -1,0 +1,49 @@
+"""Where and how tensors are computed, whatever torch's global settings say.
+
+The default dtype belongs to the whole process, so no fit may switch it. Instead, each tensor is
+made from an array or from another tensor, and never takes the default dtype or device.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+
+def as_float32(values: ArrayLike, device: Any = "cpu") -> Tensor:
+    """Copy values into a tensor of the precision that training uses."""
+    return torch.tensor(values, dtype=torch.float32, device=device)
+
+
+def as_array(tensor: Tensor) -> NDArray[np.float64]:
+    """Return a tensor as float64, widened on the CPU because Apple's GPUs have no such type."""
+    return tensor.detach().cpu().double().numpy()
+
+
+def check_device(device: Any) -> None:
+    """Refuse a device that torch cannot compute on and read from, before any work is done."""
+    try:
+        as_array(as_float32([1], torch.device(device)) + 1)
+    except (AssertionError, ImportError, RuntimeError, TypeError) as error:
+        raise ValueError(
+            f"device={device!r} cannot be used on this machine. Pass device='cpu', or install a "
+            f"build of torch for that device. torch said: {str(error).splitlines()[0]}"
+        ) from error
+
+
+@contextlib.contextmanager
+def training_mode() -> Iterator[None]:
+    """Undo the caller's ``no_grad``, ``inference_mode`` and ``autocast``, in this thread only.
+
+    It must enclose the making of the module and its inputs too, since a tensor made in inference
+    mode can never be trained on. Prediction does without it: it takes no gradient, and autocast
+    leaves float64 alone.
+    """
+    with torch.inference_mode(False), torch.enable_grad(), contextlib.ExitStack() as stack:
+        for device_type in ("cpu", "cuda", "mps", "xpu"):
+            stack.enter_context(torch.autocast(device_type, enabled=False))
+        yield
