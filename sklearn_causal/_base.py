@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, SupportsIndex, TypeVar, cast
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator
 
 from ._migrations import FORMAT_VERSION, migrate
@@ -116,7 +117,9 @@ def atomic(fit: _Fit) -> _Fit:
     def fit_or_keep(self: Any, *args: Any, **kwargs: Any) -> Any:
         draft = object.__new__(type(self))
         draft.__dict__ = {k: v for k, v in vars(self).items() if not _is_fitted_name(k)}
-        fit(draft, *args, **kwargs)
+        # A caller's settings must neither make an underflow an error nor let a NaN in unchecked.
+        with np.errstate(under="ignore"), config_context(assume_finite=False):
+            fit(draft, *args, **kwargs)
         self.__dict__ = vars(draft)
         return self
 

@@ -49,7 +49,7 @@ def fit_baseline(
             covariates,
             given[order],
             is_dose=is_dose,
-            measured=~np.isnan(y.reshape(len(y), -1)).all(1)[order],
+            measured=np.any(~np.isnan(y[order].reshape(len(y), -1)), axis=1),
             categories=categories,
             groups=groups,
         )

@@ -35,9 +35,15 @@ def _propensity_from_format_1(old: Attributes, limits: Any) -> Attributes:
 
 
 def _to_format_2(attributes: Attributes) -> None:
-    """Give a CFODERegressor the parts that format 1 lacked, each set to change nothing."""
-    if "_model_" not in attributes:
+    """Add the parts that format 1 lacked, each set so that it changes nothing."""
+    if "support_" in attributes:  # a CausalityDetector, which did not note each score's class
+        classes = attributes["classes_"]
+        known = classes[1:] if len(classes) == 2 else np.array([None])
+        attributes["_score_class_"] = known.repeat(len(attributes["support_"]))
+    if "_model_" not in attributes:  # which only a CFODERegressor has
         return
+    attributes["_column_labels_"] = attributes.get("feature_names_in_")
+    attributes["_outcome_labels_"] = None
     model = attributes["_model_"] = dict(attributes["_model_"])
     support, assignment = dict(model["support"]), model.pop("assignment")
     limits, (n_arms, _, n_outcomes) = support.pop("limits"), support["guessed"].shape

@@ -16,6 +16,7 @@ from ._cohort.features import Cohort
 from ._cohort.order import Indices
 from ._cohort.splines import Floats
 from ._regression import Regression, Term, fit_regression, predict, side_by_side
+from ._underflow import allow_underflow
 
 # A treatment has no support where it is this much less likely than for the average subject.
 MIN_RATIO = 0.03
@@ -147,7 +148,7 @@ def fit_propensity(
     if np.sum(~measured) >= _MIN_UNMEASURED:
         model["follow_up"] = fit_regression(
             _with_treatment(model, inputs, given),
-            1.0 * measured,
+            measured.astype(float),
             binary=True,
             categories=categories,
             groups=groups,
@@ -170,6 +171,7 @@ def balancing_score(model: Propensity | None, covariates: Covariates) -> Floats:
     return np.arcsinh(score / model["spread"][1])
 
 
+@allow_underflow
 def propensity(model: Propensity, covariates: Covariates, given: Floats) -> tuple[Floats, Floats]:
     """Return each treatment's probability (a continuous dose's density), and its propensity ratio.
 

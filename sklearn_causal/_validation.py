@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn import config_context
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, get_tags
 from sklearn.utils.multiclass import check_classification_targets
@@ -227,6 +228,7 @@ def _matrix_rules(estimator: BaseEstimator) -> dict[str, Any]:
     }
 
 
+@config_context(assume_finite=False)  # or a caller's setting would let a NaN in unchecked
 def check_labelled_rows(
     estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any, **rules: Any
 ) -> tuple[Any, NDArray[Any], NDArray[np.float64]]:
@@ -277,6 +279,7 @@ def as_seen_in_fit(estimator: Any, X: Any) -> Any:
     return X
 
 
+@config_context(assume_finite=False)
 def check_new_rows(estimator: BaseEstimator, X: Any, **rules: Any) -> Any:
     """Check the input of a fitted classifier's prediction methods."""
     X = as_seen_in_fit(estimator, X)

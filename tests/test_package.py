@@ -23,6 +23,9 @@ FLOORS = [
     {"detection"},
     {"preprocessing", "metrics", "datasets"},
     {"_training"},
+    {"_baseline"},
+    {"_propensity"},
+    {"_cohort", "_regression"},
     {"_tabular", "_layout", "_missing", "_validation", "_base", "_migrations", "exceptions"},
     {"_jobs", "_numba", "_underflow"},
 ]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .features import Cohort
+from .order import Indices
 from .splines import Floats
 
 _MOST_CODES = 3  # at either end of a column, as in 997, 998 and 999
@@ -10,7 +11,7 @@ _FAR = 4  # times the range of all other values
 _MIN_DISTINCT = 5
 
 
-def _high_codes(values: Floats, counts: Floats) -> Floats:
+def _high_codes(values: Floats, counts: Indices) -> Floats:
     """Return the top few of sorted distinct values, if they repeat and lie far above the rest."""
     for k in range(min(_MOST_CODES, len(values) - _MIN_DISTINCT), 0, -1):
         rest = values[:-k]

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .._tabular.cells import distinct_text
-from .._tabular.frames import check_row_order, to_series
+from .._tabular.frames import row_labels, to_series
 from .splines import Floats
 
 Indices = NDArray[np.intp]
@@ -19,9 +19,9 @@ def read_groups(X: Any, groups: Any, n_rows: int) -> Indices | None:
     Returns None if no patient has two rows. A row whose index is blank is a patient of its own.
     """
     if groups is None:
-        if not isinstance(X, pd.DataFrame | pd.Series) or X.index.names[0] is None:
+        if (index := row_labels(X)) is None or index.names[0] is None:
             return None
-        codes = distinct_text(to_series(X.index.get_level_values(0), "groups"))[0]
+        codes = distinct_text(to_series(index.get_level_values(0), "groups"))[0]
         codes = np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
     else:
         if np.shape(groups) != (n_rows,):
@@ -29,7 +29,6 @@ def read_groups(X: Any, groups: Any, n_rows: int) -> Indices | None:
                 f"groups must name the patient or cluster of each of the {n_rows:,} rows of X, as "
                 f"in groups=table['patient']; got the shape {np.shape(groups)}."
             )
-        check_row_order(X, groups, "X", "groups")
         codes = distinct_text(to_series(groups, "groups"))[0]
         if (codes < 0).any():
             raise ValueError(f"groups is blank for {np.sum(codes < 0):,} of {n_rows:,} rows.")
@@ -63,7 +62,7 @@ def renumbered(groups: Indices | None, rows: Indices | slice, sort: bool = False
     return None if groups is None else pd.factorize(groups[rows], sort=sort)[0]
 
 
-def sum_by_group(values: Floats, groups: Indices | None) -> Floats:
+def sum_by_group(values: Any, groups: Indices | None) -> NDArray[Any]:
     """Add up the rows of each group; without groups, each row is its own."""
     if groups is None:
         return values

@@ -96,7 +96,7 @@ def _fit_design(
             noise = np.sum(solution.residual**2) / max(n - used.sum(), 1) + 1e-6
         if np.all(np.abs(np.log(variance / before))[1:] < 0.2):
             break
-    fitted = Regression(**model | {"coef": coef[:-1], "intercept": coef[-1]})
+    fitted = model | {"coef": coef[:-1], "intercept": coef[-1]}
     return _Candidate(fitted, solution, held_out(design, solution, target.groups, design))
 
 

@@ -8,9 +8,6 @@ from numpy.typing import NDArray
 
 from .cells import Codes, as_number, decode, fold, read_labels
 
-# A treatment has no support where it is this much less likely than for the average subject.
-MIN_ODDS = 0.03
-
 BLANK, UNSEEN = -1, -2
 
 

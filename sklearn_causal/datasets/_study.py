@@ -11,6 +11,7 @@ from scipy.special import expit
 from sklearn.utils import Bunch
 
 from .._layout import TIME, column_name
+from .._underflow import allow_underflow
 from .._validation import check_number
 
 Array = NDArray[np.float64]
@@ -38,6 +39,7 @@ class System:
     outcome_times: Array
 
 
+@allow_underflow
 def _follow(subjects: Subjects, state: Array, start: float, times: Array, treated: bool) -> Array:
     """Return the states, (n_states, n, n_visits), at each subject's own times."""
 

@@ -10,6 +10,8 @@ from sklearn.utils import check_random_state
 
 from .._cohort.order import renumbered, sum_by_group
 from .._propensity import MIN_RATIO, excluded, propensity, regression_inputs
+from .._tabular.matching import match_rows
+from .._underflow import allow_underflow
 from .._validation import check_number
 from ..exceptions import OverlapWarning
 from . import _crossfit
@@ -25,6 +27,7 @@ from ._wrapped import unwrap
 _WARN_SHARE, _REFUSE_SHARE = 0.05, 0.25
 
 
+@allow_underflow
 def average_treatment_effect(
     estimator: Any,
     X: Any,
@@ -127,6 +130,7 @@ def average_treatment_effect(
     final = _check_models(estimator, propensity)
     if treatment_column is None:
         treatment_column = getattr(final, "treatment_column", None)
+    X, y, groups = match_rows(X=X, y=y, groups=groups)
     study = read_study(X, y, treatment_column, (treatment, baseline), windows, groups)
     targets, members, groups = study.targets, study.members, study.baseline.groups
     counts = members.astype(int) @ ~np.isnan(targets.values)
@@ -229,7 +233,7 @@ def _own_propensities(study: Study) -> tuple[Floats, Mask]:
 
 
 def _check_overlap(supported: Mask, arms: tuple[Any, Any]) -> None:
-    unsupported = ~supported.all(axis=0)
+    unsupported = np.any(~supported, axis=0)
     message = (
         f"The arms do not overlap: for {unsupported.sum()} of {len(unsupported)} subjects, similar "
         f"ones were hardly ever given one of {arms[0]!r} and {arms[1]!r} and then measured, so "

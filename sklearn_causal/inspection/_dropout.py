@@ -5,7 +5,7 @@ Going back from a visit, each stage replaces a residual ``z`` that only those wh
 to stay and ``q`` the regression of ``z`` on the past. The mean is right if either is.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -48,7 +48,7 @@ def _staying(stayed: Mask, arm: Arm, past: Floats) -> Floats:
         return np.full(len(stayed), stayed.mean())
     fit = fit_regression(
         np.hstack([arm.inputs, past]),
-        1.0 * stayed,
+        stayed.astype(float),
         binary=True,
         categories=arm.categories,
         groups=arm.groups,
@@ -108,7 +108,7 @@ def complete(arm: Arm, values: Floats, predicted: Floats) -> tuple[Floats, Mask]
         distinct, pattern = np.unique(patterns, axis=1, return_inverse=True)
         propensities = [_staying(stayed, present, past) for stayed in distinct.T]
         filled[:, stage] = residuals[:, stage]
-        steps = [np.nonzero(later)] + [([stage], [k]) for k in range(later.shape[1])]
+        steps: list[Any] = [np.nonzero(later)] + [([stage], [k]) for k in range(later.shape[1])]
         for places, stayed, k in zip(steps, patterns.T, pattern.ravel(), strict=True):
             if len(places[0]) and stayed.any():
                 cells = (rows[:, None], *places)

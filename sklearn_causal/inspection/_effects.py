@@ -103,7 +103,7 @@ def treatment_effects(
         A row for each ``subject`` (X's index), ``outcome`` and ``time``, with the two treatments'
         names, the outcomes ``mean_treatment`` and ``mean_baseline``, their difference ``effect``,
         its ``std``, ``lower``, ``upper`` and ``probability_positive``, and ``supported``: whether
-        similar subjects were given both treatments.
+        similar subjects were given both treatments, and measured near the time asked for.
 
     Warns
     -----
@@ -142,6 +142,7 @@ def treatment_effects(
         by_subject = np.broadcast_to(np.array(values, dtype=object), n)
         return pd.Series(by_subject).infer_objects().array.repeat(len(outcomes))
 
+    supported = np.all([model.predict_propensity(x, times=times)[1] for x in (one, other)], axis=0)
     margin = ndtri((1 + confidence_level) / 2) * std
     table = pd.DataFrame(
         {
@@ -157,9 +158,7 @@ def treatment_effects(
             "lower": effect - margin,
             "upper": effect + margin,
             "probability_positive": _probability_above(effect, std, 0),
-            "supported": each(
-                model.predict_propensity(one)[1] & model.predict_propensity(other)[1]
-            ),
+            "supported": np.broadcast_to(supported.reshape(n, -1), when.shape).ravel(),
         }
     )
     table.attrs["confidence_level"] = confidence_level
@@ -218,7 +217,7 @@ def recommend_treatment(
         ``probability_of_benefit``, ``effect`` (treatment minus baseline), ``std``,
         ``supported``, and the arms ``treatment`` and ``baseline`` that "treat" and "do not treat"
         stand for. However sure the model is, it defers a subject who is not supported, and a
-        time outside those at which it saw outcomes.
+        time outside or far from those at which it saw outcomes.
 
     Examples
     --------
@@ -248,12 +247,10 @@ def recommend_treatment(
     kept = ["effect", "std", "supported", "treatment", "baseline"]
     table = table.loc[table["outcome"] == outcome, kept].set_axis(index)
     benefit = table["effect"].to_numpy() * (1 if greater_is_better else -1)
-    chance = _probability_above(benefit, table["std"].to_numpy(), min_effect)
-    sure = np.array([chance, 1 - chance]) >= confidence_level
-    first, last = subjects.model.time_range_
-    sure &= (np.asarray(time) >= first) & (np.asarray(time) <= last)
+    probability = _probability_above(benefit, table["std"].to_numpy(), min_effect)
+    sure = np.array([probability, 1 - probability]) >= confidence_level
     decision = np.select(list(sure & table["supported"].to_numpy()), [0, 1], 2)
-    table.insert(0, "probability_of_benefit", chance)
+    table.insert(0, "probability_of_benefit", probability)
     table.insert(0, "decision", pd.Categorical.from_codes(decision, DECISIONS))
     table.attrs = {}
     return table

@@ -1,4 +1,4 @@
-"""Edit and encode a user's pandas, polars or NumPy table without changing it."""
+"""Read and edit a user's pandas, polars or NumPy table without changing it."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ import pandas as pd
 from narwhals.dependencies import get_pyarrow, is_into_dataframe
 from numpy.typing import NDArray
 
-from .._tabular.cells import levels_of, read_labels, read_numbers
+from .._tabular.cells import read_numbers
 from .._tabular.frames import column_labels, is_arrow
 
 Floats = NDArray[np.float64]
@@ -51,21 +51,3 @@ def with_column(X: Any, j: int, values: Any) -> Any:
     array = array.astype(float if array.dtype.kind in "biuf" else object)
     array[:, j] = column
     return array
-
-
-def encode(frame: pd.DataFrame) -> pd.DataFrame:
-    """Return numbers without gaps: a column for each label, and medians with a flag for blanks.
-
-    Numeric columns keep their names and units. No outcome is read, so this can precede the folds.
-    """
-    parts: dict[str, pd.Series] = {}
-    for name in frame:
-        column = read_labels(frame[name].reset_index(drop=True), None, [])
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            parts |= {f"{name}={level}": column == level for level in levels_of(column)}
-        else:
-            column = column.astype(float)
-            parts[name] = column.fillna(column.median() if column.notna().any() else 0.0)
-        if column.hasnans:
-            parts[f"{name} is missing"] = column.isna()
-    return pd.DataFrame(parts, index=range(len(frame))).astype(float)

@@ -8,12 +8,12 @@ from pandas.api.types import is_numeric_dtype
 
 from .._baseline import Baseline, fit_baseline
 from .._cohort.order import Indices, read_groups, renumbered, sum_by_group
+from .._cohort.schema import fit_schema, large_categories, read_cohort
 from .._layout import Layout, outcome_cells, parse_layout, split_name
 from .._propensity import PropensityFit
 from .._tabular.arms import choose_contrast, is_arm, list_arms, places_among, read_arms
 from .._tabular.cells import distinct_text, read_labels
 from .._tabular.frames import as_frame, check_same_subjects, text_labels
-from ..trajectories._tables import fit_schema, large_categories, read_cohort
 from ._frames import Floats, Mask, numbers
 from ._targets import Targets, at_visits, over_windows
 from ._wrapped import visit_times
@@ -78,7 +78,7 @@ def _read_arms(
                 f"needs {MIN_MEASURED} in each arm. The treatments are {list_arms(found)}.{advice}"
             )
     places = places_among(given, found if len(found) <= _MAX_ARMS else list(arms))
-    return arms, members, 1.0 * np.unique(places, return_inverse=True)[1]
+    return arms, members, np.unique(places, return_inverse=True)[1].astype(float)
 
 
 def _check_groups(groups: Indices | None, members: Mask, arms: tuple[Any, Any]) -> None:

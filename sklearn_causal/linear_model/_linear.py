@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._tabular.classes import read_classes
 from .._tabular.matching import match_rows
 from .._tabular.numeric import as_numeric
+from .._underflow import allow_underflow
 from .._validation import check_new_rows
 from ._design import Floats
 from ._uncertainty import leading_logit, logit_std, probability_std
@@ -74,6 +75,7 @@ class LinearPredictionsMixin(ClassifierMixin):
         z = self.decision_function(X)
         return self.classes_[(z > 0).astype(np.intp) if z.ndim == 1 else z.argmax(axis=1)]
 
+    @allow_underflow
     def predict_proba(self, X: Any) -> Floats:
         """Predict the probability of each class.
 
@@ -93,7 +95,7 @@ class LinearPredictionsMixin(ClassifierMixin):
             against = np.empty((len(z), 2))
             against[:, 0] = z
             np.negative(z, out=against[:, 1])
-            with np.errstate(over="ignore", under="ignore"):
+            with np.errstate(over="ignore"):
                 np.exp(against, out=against)
                 against += 1
                 return np.reciprocal(against, out=against)

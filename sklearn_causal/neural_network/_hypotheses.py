@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import atomic, public
 from .._training import seeded_generator
+from .._underflow import allow_underflow
 from .._validation import check_number
 from ..linear_model._summary import score_table
 from ..linear_model._uncertainty import logit_std
@@ -200,9 +201,11 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         sizes = [len(model["units"]) for model in self._models_]
         return np.repeat(self.classes_[-len(sizes) :], sizes)
 
+    @allow_underflow
     def _logits(self, X: Any) -> Floats:
         return activate(X, self._units()) @ self.weights_.T + self.intercept_
 
+    @allow_underflow
     def _logit_std(self, X: Any) -> Floats:
         return np.column_stack(
             [

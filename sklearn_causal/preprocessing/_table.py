@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .._tabular.cells import Codes, distinct_text, fold
+from .._tabular.dtypes import NestedColumnError
 from .._tabular.frames import to_series
 from ._ids import read_ids
 
@@ -93,7 +94,10 @@ class Records(Table):
         """Mark the rows that repeat an earlier row in every column."""
         rows, group = np.flatnonzero(self._has_id), self.subject
         for name in (name for name in self.names if name != self.ids.name):
-            column = Table.__getitem__(self, name).take(rows)
+            try:
+                column = Table.__getitem__(self, name).take(rows)
+            except NestedColumnError:  # lists and records can still be compared as they print
+                column = pd.Series(map(str, self.frame[name].to_list())).take(rows)
             # Only text has several spellings of one value, and spelling a number is slow.
             read = pd.factorize if column.dtype.kind in "biufmM" else distinct_text
             codes, values = read(column)

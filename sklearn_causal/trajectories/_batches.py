@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from .._cohort.features import Cohort, Scaling, featurise, standardise
 from .._cohort.splines import Floats, basis, position
+from .._training import as_array
 from ._encoder import as_record
 from ._loss import Batch
 from ._network import Network
@@ -59,7 +60,7 @@ def recollect(network: Network, trial: Trial, scaling: Scaling) -> tuple[Floats,
     features = featurise(trial.cohort, scaling)
     with torch.no_grad():
         recalled = network.encode(as_record(features, trial.score, network.like))[1][-1]
-    curves = recalled.mean(0).mT.double().cpu().numpy()
+    curves = as_array(recalled.mean(0).mT)
     miss = np.abs(features.weights @ curves - features.values)
     # A standard deviation is 1.25 mean errors, and the curves have seen these values.
     return curves, 1.4 * np.nansum(miss, (0, 1)) / np.maximum(np.sum(~np.isnan(miss), (0, 1)), 1)

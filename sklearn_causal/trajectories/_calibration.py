@@ -150,7 +150,7 @@ def calibrate(
 ) -> Calibration:
     """Scale the variance terms to fit the errors on ``y``, of subjects that no model saw."""
     seen = ~np.isnan(y)
-    n_subjects = np.count_nonzero(sum_by_group(seen.sum(1), groups))
+    n_subjects = int(np.count_nonzero(sum_by_group(seen.sum(1), groups)))
     cells = Parts(*(np.broadcast_to(p, (*p.shape[:-2], *y.shape))[..., seen] for p in parts))
     cells = cells._replace(linear_departures=np.linalg.norm(cells.linear_departures, axis=0)[None])
     error = y[seen] - blend(cells, weight, np.ones(6)).mean

@@ -4,14 +4,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from .._cohort.features import Scaling, featurise
 from .._cohort.order import Indices, sum_by_group
 from .._cohort.splines import Floats, basis
-from .._training import Soap, train
+from .._training import Soap, as_array, train
 from ._batches import Trial, batches
 from ._encoder import as_record
 from ._loss import batch_loss
@@ -47,11 +46,11 @@ def follow(network: Network, start: Tensor, code: Floats, noise: Floats) -> tupl
     so that a result depends neither on the batch nor on the call.
     """
     members, n, _ = start.shape
-    paths = torch.tensor(noise).to(start).permute(1, 2, 0, 3).repeat_interleave(n, dim=2)
-    codes = torch.tensor(code).to(start).repeat(len(noise), 1)
+    paths = start.new_tensor(noise).permute(1, 2, 0, 3).repeat_interleave(n, dim=2)
+    codes = start.new_tensor(code).repeat(len(noise), 1)
     course = network(start.repeat(1, len(noise), 1), codes, paths)
     mean, scale = (
-        part.double().cpu().numpy().reshape(members, len(noise), n, *part.shape[2:])
+        as_array(part).reshape(members, len(noise), n, *part.shape[2:])
         for part in (course.mean, course.scale)
     )
     return mean.mean(1), np.mean(scale**2, axis=1) + mean.var(1)

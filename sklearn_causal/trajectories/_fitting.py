@@ -249,8 +249,9 @@ def _add_terms(model: Model, sample: _Sample, of_treatment: list[Term]) -> None:
 
 def _kinds(model: Model, trial: Trial, outcome: int) -> np.ndarray[Any, Any]:
     return column_kinds(
-        trial.cohort.static.shape[1],
-        *model["scaling"]["curves"]["mean"].shape,
+        n_static=trial.cohort.static.shape[1],
+        n_variables=model["architecture"]["n_variables"],
+        n_knots=model["architecture"]["n_history_knots"],
         own=model["architecture"]["guides"][outcome][0],
         n_scores=trial.score.shape[1],
         n_terms=len(model["chosen"][outcome]["terms"]),

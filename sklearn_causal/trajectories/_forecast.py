@@ -13,6 +13,7 @@ from .._cohort.splines import Floats, basis, nearness, position
 from .._propensity import Propensity, balancing_score, propensity, regression_inputs
 from .._regression import Term, evaluate
 from .._training import load_weights
+from .._underflow import allow_underflow
 from ._calibration import Blend, Calibration, Parts, blend
 from ._encoder import as_record
 from ._ensemble import follow
@@ -267,6 +268,7 @@ class _Chunk:
             for k, value in enumerate(self.last_values)
         ]
 
+    @allow_underflow
     def forecast(self, given: Floats) -> Forecast:
         """Forecast every outcome under the treatments ``given``."""
         ratio, doses = self._ratio(given), self.model["support"]["doses"]

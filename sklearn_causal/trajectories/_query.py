@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from .._cohort.codes import without_codes
+from .._cohort.schema import Schema, covariate_names, read_cohort
 from .._cohort.splines import Floats, nearness, position
 from .._layout import Layout
 from .._propensity import MIN_RATIO
@@ -17,7 +18,6 @@ from ..exceptions import OverlapWarning
 from ._forecast import Forecast, Model, forecasts
 from ._gaps import MAX_DISTANCE, distance
 from ._support import arm_of, new_values, unprecedented, unseen_times
-from ._tables import Schema, covariate_names, read_cohort
 from ._treatments import Treatments, read_treatment
 
 MAX_RESULT = 1_000_000_000  # numbers, or 8 GB

@@ -13,6 +13,13 @@ from .._base import CausalEstimator, atomic, public
 from .._baseline import fit_baseline
 from .._cohort.covariates import covariates_of
 from .._cohort.order import read_groups, renumbered, sum_by_group
+from .._cohort.schema import (
+    fit_schema,
+    large_categories,
+    read_cohort,
+    read_outcomes,
+    warn_of_guessed_times,
+)
 from .._cohort.splines import Floats
 from .._layout import Layout
 from .._propensity import propensity
@@ -20,19 +27,19 @@ from .._tabular.cells import distinct_text
 from .._tabular.frames import (
     as_frame,
     check_one_or_each,
-    check_row_order,
     check_same_subjects,
     check_times_order,
     text_labels,
+    to_pandas,
 )
-from .._training import check_device, seeded_generator
-from .._validation import check_number
+from .._tabular.matching import match_columns, match_rows
+from .._training import check_device, seeded_generator, training_mode
+from .._validation import check_number, table_columns
 from ..metrics import masked_r2_score
 from ._calibration import SCORES, effect_variance
 from ._fitting import fit_model
 from ._query import Query, default_contrast, warn_of_no_overlap
 from ._sampling import draw_courses
-from ._tables import fit_schema, large_categories, read_cohort, read_outcomes, warn_of_guessed_times
 from ._treatments import check_arms_measured, describe_treatments, read_treatment
 
 MAX_STEPS = 200
@@ -221,7 +228,9 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         """
         settings = self._settings()
         table = as_frame(X, "X", float)
-        validate_data(self, X, y, skip_check_array=True)
+        validate_data(self, to_pandas(X), y, skip_check_array=True)
+        X, y, groups = match_rows(X=X, y=y, groups=groups)
+        self._column_labels_, self._outcome_labels_ = table_columns(X), table_columns(y)
         y_table = as_frame(y, "y", float)
         check_same_subjects(X, y)
         self._schema_ = schema = fit_schema(table, y, y_table, self.treatment_column)
@@ -256,9 +265,10 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             groups=renumbered(patients, rows, sort=True),
         )
         rows, given = rows[baseline.order], given[baseline.order]
-        self._model_, self.n_iter_ = fit_model(
-            baseline, treatments, given, outcomes[rows], times[rows], own, **settings
-        )
+        with training_mode():
+            self._model_, self.n_iter_ = fit_model(
+                baseline, treatments, given, outcomes[rows], times[rows], own, **settings
+            )
 
         self.treatment_column_ = treatments["name"] if treatments else None
         # Copies, since a user who sorts one of these must not relabel the model's own.
@@ -275,9 +285,12 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
 
     def _query(self, X: Any, times: ArrayLike | None, *treatments: Any) -> Query:
         check_is_fitted(self)
-        table = as_frame(X, "X", float)
-        named = hasattr(X, "columns")
-        validate_data(self, X if named else table.to_numpy(), reset=False, skip_check_array=True)
+        seen = to_pandas(X)
+        if not (hasattr(self, "feature_names_in_") and text_labels(seen)):
+            seen = match_columns(seen, self._column_labels_)
+        table = as_frame(seen, "X", float)
+        named = hasattr(seen, "columns")
+        validate_data(self, seen if named else table.to_numpy(), reset=False, skip_check_array=True)
         for treatment in treatments:
             check_one_or_each(X, len(table), treatment, "treatment")
         check_times_order(X, times)
@@ -502,8 +515,10 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             1 is best. It judges the outcomes observed, and says little about effects.
         """
         predicted = self.predict(X)
+        X, y, sample_weight = match_rows(X=X, y=y, sample_weight=sample_weight)
         check_same_subjects(X, y)
-        check_row_order(X, sample_weight, "X", "sample_weight")
+        if not self.outcome_columns_:
+            y = match_columns(y, self._outcome_labels_, "y")
         names, table = text_labels(y), as_frame(y, "y", float)
         if names and self.outcome_columns_:
             if sorted(names) != sorted(self.outcome_columns_):

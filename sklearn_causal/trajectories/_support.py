@@ -55,11 +55,11 @@ def fit_support(
     before, after = (np.maximum.accumulate(measured[:, ::way], axis=1)[:, ::way] for way in (1, -1))
     count = np.array([np.minimum(before[rows].sum(0), after[rows].sum(0)) for rows in members])
     seen = np.moveaxis(~np.isnan(y), 2, 0)
-    is_dose = treatments is not None and not treatments["arms"]
+    dose_range = np.ptp(treatments["doses"]) if treatments and not treatments["arms"] else 0
     return Support(
         constant=np.where(np.isinf(spread) & ~blank, centre, np.nan),
         guessed=np.maximum(1 - count / _FEW, 0),
-        doses=find_gaps(given, float(np.ptp(treatments["doses"]))) if is_dose else no_gaps(),
+        doses=find_gaps(given, float(dose_range)) if dose_range else no_gaps(),
         times=[_gaps_in_time(times[cells], times[cells].max()) for cells in seen],
         times_by_arm=[
             [_gaps_in_time(times[cells & rows[:, None]], times[cells].max()) for rows in members]

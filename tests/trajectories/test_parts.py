@@ -6,12 +6,12 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_predict
 
-from sklearn_causal.trajectories._calibration import blend_weight
 from sklearn_causal._cohort.curves import evidence, fit_curves, posterior_mean
+from sklearn_causal._cohort.splines import basis, choose_knots, position
+from sklearn_causal.trajectories._calibration import blend_weight
 from sklearn_causal.trajectories._kernel import apply_last_layers, fit_last_layers
 from sklearn_causal.trajectories._recentring import apply_shift, fit_shift
 from sklearn_causal.trajectories._ridge import ridge_path
-from sklearn_causal._cohort.splines import basis, choose_knots, position
 
 
 def test_splines_pass_through_uneven_knots_and_follow_a_smooth_curve():
@@ -37,11 +37,10 @@ def test_curves_recover_lines_and_their_noise_from_irregular_visits():
     assert np.std(fitted - line[0] - line[1] * np.linspace(0, 1, 5)) < 0.14
 
 
-def test_ridge_path_on_centred_data_matches_refits_with_an_intercept():
-    X, y = np.split(np.random.default_rng(0).normal(size=(12, 31)), [30], axis=1)
-    _, left_out = ridge_path(X - X.mean(0), y - y.mean(), np.ones(12), np.array([0.5]), True)
-    expected = cross_val_predict(Ridge(0.5), X, y[:, 0], cv=12)
-    assert_allclose(left_out.ravel() + y.mean(), expected)
+def test_ridge_path_leaves_whole_groups_out():
+    X, y = np.split(np.random.default_rng(0).normal(size=(15, 5)), [4], axis=1)
+    _, left_out = ridge_path(X, y, np.ones(15), np.array([0.5]), np.arange(15) // 3)
+    assert_allclose(left_out[0], cross_val_predict(Ridge(0.5, fit_intercept=False), X, y)[:, None])
 
 
 def test_ridge_path_matches_refits_without_each_row():

@@ -9,12 +9,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
-from .._cohort.features import Cohort
-from .._cohort.splines import Floats
 from .._layout import TIME, Layout, column_name, outcome_cells, parse_layout, split_name
 from .._tabular.arms import UNSEEN, places_among
 from .._tabular.cells import levels_of, read_labels, read_numbers
 from .._tabular.frames import is_table, text_labels
+from .features import Cohort
+from .splines import Floats
 
 _CODE_GAP = 30
 _MANY_LEVELS = 8
