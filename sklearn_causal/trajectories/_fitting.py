@@ -8,13 +8,13 @@ from .._baseline import Baseline
 from .._cohort.covariates import Covariates
 from .._cohort.features import Cohort, cells_a_row, chunks, featurise
 from .._cohort.order import Indices, renumbered
-from .._cohort.splines import Floats, basis
+from .._cohort.splines import Floats, basis, nearness
 from .._propensity import balancing_score, propensity
 from .._regression import Term, evaluate, fit_regression
 from .._training import load_weights, saved_weights
 from ._batches import Trial
 from ._calibration import blend, blend_weight, calibrate
-from ._dropout import at_nearest_knot, impute, informative
+from ._dropout import by_stage, impute, informative
 from ._encoder import as_record
 from ._ensemble import follow, hold_out, train_ensemble
 from ._forecast import (
@@ -30,7 +30,7 @@ from ._forecast import (
 from ._kernel import fit_last_layers
 from ._linear import column_kinds, fit_linear
 from ._network import Architecture, Network
-from ._outcomes import at_knots, cohort_mean, fit_outcome_scale
+from ._outcomes import at_knots, cohort_mean, fit_outcome_scale, subject_means
 from ._recentring import apply_shift, fit_shift
 from ._support import arm_of, fit_support
 from ._treatments import Treatments, encode
@@ -237,9 +237,7 @@ def _add_terms(model: Model, sample: _Sample, of_treatment: list[Term]) -> None:
     """
     inputs, code = term_inputs(model, sample.covariates), sample.trial.code
     table, width = np.hstack([inputs, code]), inputs.shape[1]
-    for y in np.moveaxis(sample.trial.y, 2, 0):
-        count = np.sum(~np.isnan(y), axis=1)
-        mean = np.nansum(y, axis=1) / np.where(count > 0, count, np.nan)
+    for mean in subject_means(sample.trial.y).T:
         forced = [*range(width, table.shape[1]), *of_treatment]
         chosen = fit_regression(table, mean, groups=sample.groups, forced=forced).chosen
         # The linear model multiplies its inputs by the treatment itself.
@@ -285,31 +283,30 @@ def _add_dropout(
     visits imputed, and less the correction.
     """
     trial, scale = sample.trial, model["outcomes"]
-    n, n_knots = len(trial.y), len(scale["knots"])
-    if not np.isnan(at_nearest_knot(trial.y, trial.positions, n_knots)[:, 1:]).any():
+    n_knots, stages = len(scale["knots"]), by_stage(trial.positions)
+    if not np.isnan(by_stage(trial.y)[:, 1:]).any():
         return None
-    times = np.tile(scale["knots"], (n, 1))
+    times = np.tile(scale["knots"], (len(stages), 1))
     parts = [
         [(outcome.mean, np.sqrt(outcome.total)) for outcome in own.outcomes]
         for _, (own,) in forecasts(model, trial.cohort, treatments, [sample.given], times)
     ]
     mean, std = np.concatenate(parts, axis=2).transpose(1, 2, 3, 0)
     mean, std = (mean - scale["mean"]) / scale["spread"], std / scale["spread"]
-    residual = trial.y - basis(trial.positions, n_knots) @ mean
-    residual = at_nearest_knot(residual, trial.positions, n_knots)
+    residual = by_stage(trial.y - basis(trial.positions, n_knots) @ mean)
     biased = informative(residual, arm_of(treatments, sample.given), sample.groups)
     if not biased.any():
         return None
+    weights = basis(stages, n_knots)
+    mean, std = weights @ mean, nearness(stages, n_knots) @ std
     filled = impute(residual, mean, std, sample.covariates.table, trial.code, sample.groups, rng)
     imputed = np.where(np.isnan(residual) & biased, mean + filled.drawn, np.nan)
-    y = np.hstack([trial.y[rows], imputed[rows]])
-    knots = np.broadcast_to(np.linspace(0, 1, n_knots), (n, n_knots))
-    positions = np.hstack([trial.positions[rows], knots[rows]])
+    y, positions = np.hstack([trial.y, imputed])[rows], np.hstack([trial.positions, stages])[rows]
     for k, inputs in enumerate(linear_inputs(model, sample.covariates, trial.score)):
         if biased[k]:
             kinds, target = _kinds(model, trial, k), filled.expected[..., k]
             model["dropout"][k], held_out = fit_linear(
-                inputs, trial.code, kinds, target, basis(knots, n_knots), rows, sample.groups, rng
+                inputs, trial.code, kinds, target, weights, rows, sample.groups, rng
             )
             y[..., k] -= np.einsum("nvk,nk->nv", basis(positions, n_knots), held_out[0])
     return y, positions

@@ -138,13 +138,17 @@ def _course(model: Model, forecast: AtKnots, dropout: Floats, outcome: int) -> F
 
 
 def _across_time_gaps(
-    model: Model, course: Floats, arm: Indices, times: Floats, outcome: int
+    model: Model, course: Floats, origin: Floats, arm: Indices, times: Floats, outcome: int
 ) -> tuple[Floats, Floats, Floats]:
-    """Return the mean at (n, times), its three errors between visits, and the unseen variance."""
+    """Return the mean at (n, times), its three errors between visits, and the unseen variance.
+
+    ``course`` is the mean at the knots, and ``origin`` the value at time zero.
+    """
     knots, support = model["outcomes"]["knots"], model["support"]
 
     def values(rows: slice | NDArray[np.bool_], at: Floats) -> Floats:
-        return np.einsum("n...k,nk->n...", basis(position(at, knots), len(knots)), course[rows])
+        later = np.einsum("n...k,nk->n...", basis(position(at, knots), len(knots)), course[rows])
+        return np.where(at.T > 0, later.T, origin[rows]).T
 
     smooth = mean = values(slice(None), times)
     if (over := bridge(support["times"][outcome], times)).inside.any():
@@ -157,7 +161,7 @@ def _across_time_gaps(
         if (over := bridge(gaps, times[rows])).inside.any():
             around = values(rows, over.at)
             errors[0, rows] = np.sum(over.straight * around, axis=-1) - smooth[rows]
-            errors[1:, rows] = over.excess * np.sum(over.bends * around, axis=-1) / 2
+            errors[1:, rows] = over.excess * np.sum(over.bends * around, axis=-1)
             unseen[rows] = unseen_variance(gaps, times[rows])
     return mean, errors, unseen
 
@@ -170,7 +174,7 @@ def _in_user_units(
     arm: Indices,
     times: Floats,
     outcome: int,
-    last_value: Floats | None,
+    origin: Floats,
 ) -> Blend:
     scale, calibration = model["outcomes"], model["calibration"][outcome]
     (first, last), spread = scale["span"][:, outcome], scale["spread"][outcome]
@@ -179,16 +183,16 @@ def _in_user_units(
     parts = between_knots(model, forecast, positions, outcome)
     result = blend(parts, calibration["weight"], calibration["multipliers"])
     course = _course(model, forecast, dropout, outcome)
-    mean, errors, unseen = _across_time_gaps(model, course, arm, within, outcome)
+    mean, errors, unseen = _across_time_gaps(model, course, origin, arm, within, outcome)
     # Where there were no data, the outcome may be off by as much as it varies between subjects.
     at_knots = guess + np.sum(dropout[1:] ** 2, axis=0)
     novel = result.novel + np.einsum("ntk,nk->nt", nearness(positions, guess.shape[1]), at_knots)
     # Past the last time seen the forecast is held, and may drift off like a random walk.
     novel = novel + unseen + np.maximum(times / last - 1, 0)
-    if last_value is not None:
+    if model["own"][outcome] >= 0:
         # Before the first it is a straight line from the subject's own value at time zero.
         early = np.maximum(1 - times / first, 0)
-        change = last_value[:, None] - mean
+        change = origin[:, None] - mean
         mean, novel = mean + early * change, novel + early * (1 - early) * (change / spread) ** 2
     else:
         novel = novel + np.maximum(1 - times / first, 0)
@@ -206,15 +210,19 @@ def _across_dose_gaps(over: Bridge, around: tuple[Blend, ...]) -> Blend:
     return straight._replace(between_doses=np.sum(bends**2, axis=0))
 
 
-def _last_values(model: Model, features: Features) -> list[Floats | None]:
-    """Return each outcome's own curve at the history's last knot, where it has a history."""
-    scaling = model["scaling"]
-    centre, spread = scaling["values"]
+def _origins(model: Model, features: Features, inputs: Iterator[Floats]) -> list[Floats]:
+    """Return each outcome at time zero: by its own history, or else as at the first visit."""
+    scale, (centre, spread) = model["outcomes"], model["scaling"]["values"]
     spread = np.where(np.isfinite(spread), spread, 0)
-    return [
-        None if own < 0 else centre[own] + spread[own] * features.curves[:, own, -1]
-        for own in model["own"]
-    ]
+    average_treatment = np.zeros((len(features.curves), model["architecture"]["n_code"]))
+    origins = []
+    for k, (own, table) in enumerate(zip(model["own"], inputs, strict=True)):
+        if own >= 0:
+            origins.append(centre[own] + spread[own] * features.curves[:, own, -1])
+        else:
+            first = apply_linear(model["linear"][k], table, average_treatment)[0, :, 0]
+            origins.append(scale["mean"][0, k] + scale["spread"][k] * first)
+    return origins
 
 
 class _Chunk:
@@ -231,9 +239,10 @@ class _Chunk:
         self.model, self.network, self.treatments = model, network, treatments
         self.subjects, self.times = subjects, times
         features = featurise(subjects, model["scaling"])
-        self.covariates, self.last_values = as_covariates(features), _last_values(model, features)
+        self.covariates = as_covariates(features)
         self.score = balancing_score(model["propensity"], self.covariates)
         self.start = network.encode(as_record(features, self.score, network.like))[0]
+        self.origins = _origins(model, features, linear_inputs(model, self.covariates, self.score))
         self.gap_variance = gap_variance(model, features.unknown)
 
     def _ratio(self, given: Floats) -> Floats:
@@ -265,7 +274,7 @@ class _Chunk:
         guess = np.maximum(model["support"]["guessed"][arm], new[:, None, None])
         return [
             _in_user_units(model, at_knots, dropout[k], guess[..., k], arm, self.times, k, value)
-            for k, value in enumerate(self.last_values)
+            for k, value in enumerate(self.origins)
         ]
 
     @allow_underflow

@@ -27,6 +27,12 @@ def at_knots(values: Floats, positions: Floats, n_knots: int) -> tuple[Floats, F
     return near @ np.nan_to_num(values) / np.maximum(weight, 1e-9), weight
 
 
+def subject_means(y: Floats) -> Floats:
+    """Average (n, visits, outcomes) over each subject's measured visits, less each visit's mean."""
+    cells = np.ma.masked_invalid(y)
+    return (cells - cells.mean(axis=0)).mean(axis=1).filled(np.nan)
+
+
 def cohort_mean(values: Floats, positions: Floats, n_knots: int) -> tuple[Floats, Floats]:
     """Return the mean of (n, visits, outcomes) at each knot, and the matrices that fill it."""
     each, weight = at_knots(values, positions, n_knots)

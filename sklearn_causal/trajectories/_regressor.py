@@ -37,6 +37,7 @@ from .._training import check_device, seeded_generator, training_mode
 from .._validation import check_number, table_columns
 from ..metrics import masked_r2_score
 from ._calibration import SCORES, effect_variance
+from ._dose_scale import with_best_scale
 from ._fitting import fit_model
 from ._query import Query, default_contrast, warn_of_no_overlap
 from ._sampling import draw_courses
@@ -255,7 +256,6 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             layout.variables.index(name) if name in layout.variables else -1
             for name in sorted(layout.outcomes)
         ]
-        self._treatments_ = treatments
         baseline = fit_baseline(
             cohort.take(rows),
             given,
@@ -265,6 +265,9 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             groups=renumbered(patients, rows, sort=True),
         )
         rows, given = rows[baseline.order], given[baseline.order]
+        if treatments is not None and baseline.propensity and not treatments["arms"]:
+            treatments = with_best_scale(treatments, baseline, given, outcomes[rows])
+        self._treatments_ = treatments
         with training_mode():
             self._model_, self.n_iter_ = fit_model(
                 baseline, treatments, given, outcomes[rows], times[rows], own, **settings

@@ -32,8 +32,12 @@ def arm_of(treatments: Treatments | None, given: Floats) -> Indices:
 
 
 def _gaps_in_time(times: Floats, last: float) -> Gaps:
+    gaps = find_gaps(times, last)
+    # The step before the first visit starts at time zero, where all treatments are alike.
+    before, start = gaps["edges"].T[:2]
+    before[before == start] = 0
     # Times before the first visit and after the last have rules of their own.
-    return Gaps(**find_gaps(times, last) | {"reach": no_gaps()["reach"]})
+    return gaps | {"reach": no_gaps()["reach"]}
 
 
 def fit_support(

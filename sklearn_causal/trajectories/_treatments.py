@@ -15,7 +15,7 @@ from .._tabular.cells import read_labels
 
 MAX_ARMS = 50
 _DOSE_DEGREE = 3
-_CROWDED = 0.06  # doses are skewed if half of them lie within this share of their range
+_CROWDED = 0.12  # doses are skewed if half of them lie within this share of their range
 
 
 class Treatments(TypedDict):
@@ -26,7 +26,7 @@ class Treatments(TypedDict):
     ordered: bool
     doses: Floats  # the lowest and the highest
     degree: int
-    crowd: Floats  # of skewed doses: the middle and the width of their densest quarter
+    crowd: Floats  # the middle and the width of a stretch of doses that is magnified, if any
 
 
 def _crowd(doses: list[float]) -> Floats:
