@@ -51,6 +51,9 @@ def _to_format_2(attributes: Attributes) -> None:
     model |= {
         "codes": [np.empty(0)] * len(support["constant"]),
         "chosen": [{"terms": [], "centre": np.empty(0)}] * n_outcomes,
+        "calibration": [
+            c | {"unlikely_arm": 0.0, "disagreement": 0.0} for c in model["calibration"]
+        ],
         "dropout": [None] * n_outcomes,
         "propensity": assignment and _propensity_from_format_1(assignment, limits),
         "support": support

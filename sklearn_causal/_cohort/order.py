@@ -13,26 +13,26 @@ from .splines import Floats
 Indices = NDArray[np.intp]
 
 
-def read_groups(X: Any, groups: Any, n_rows: int) -> Indices | None:
-    """Number each row's patient: by ``groups``, or else by X's index if it has a name.
+def read_groups(X: Any, groups: Any, used: NDArray[np.bool_]) -> Indices | None:
+    """Number the patient of each ``used`` row: by ``groups``, or else by X's index if it is named.
 
     Returns None if no patient has two rows. A row whose index is blank is a patient of its own.
     """
     if groups is None:
         if (index := row_labels(X)) is None or index.names[0] is None:
             return None
-        codes = distinct_text(to_series(index.get_level_values(0), "groups"))[0]
-        codes = np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
+        codes = distinct_text(to_series(index.get_level_values(0), "groups")[used])[0]
+        codes = np.where(codes < 0, codes.max(initial=0) + np.cumsum(codes < 0), codes)
     else:
-        if np.shape(groups) != (n_rows,):
+        if np.shape(groups) != used.shape:
             raise ValueError(
-                f"groups must name the patient or cluster of each of the {n_rows:,} rows of X, as "
-                f"in groups=table['patient']; got the shape {np.shape(groups)}."
+                f"groups must name the patient or cluster of each of the {len(used):,} rows of X, "
+                f"as in groups=table['patient']; got the shape {np.shape(groups)}."
             )
-        codes = distinct_text(to_series(groups, "groups"))[0]
+        codes = distinct_text(to_series(groups, "groups")[used])[0]
         if (codes < 0).any():
-            raise ValueError(f"groups is blank for {np.sum(codes < 0):,} of {n_rows:,} rows.")
-    return codes if np.bincount(codes).max() > 1 else None
+            raise ValueError(f"groups is blank for {np.sum(codes < 0):,} of {len(used):,} rows.")
+    return codes if len(np.unique(codes)) < len(codes) else None
 
 
 def canonical_order(
@@ -57,9 +57,9 @@ def canonical_order(
     return order, renumbered(groups, order)
 
 
-def renumbered(groups: Indices | None, rows: Indices | slice, sort: bool = False) -> Indices | None:
-    """Return the groups of some rows, numbered in order of appearance or else as they sort."""
-    return None if groups is None else pd.factorize(groups[rows], sort=sort)[0]
+def renumbered(groups: Indices | None, rows: Indices | slice) -> Indices | None:
+    """Return the groups of some rows, numbered in order of appearance."""
+    return None if groups is None else pd.factorize(groups[rows])[0]
 
 
 def sum_by_group(values: Any, groups: Indices | None) -> NDArray[Any]:

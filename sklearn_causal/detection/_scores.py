@@ -82,13 +82,13 @@ def causal_scores(
     if y is None:
         raise ValueError("causal_scores needs the label whose causes are sought, but y is None.")
     found = table_columns(X)
-    X, y, weight = check_labelled_rows(
+    X, classes, weight = check_labelled_rows(
         BaseEstimator(), X, y, sample_weight, ensure_all_finite="allow-nan"
     )
     names = column_names(X.shape[1], found, feature_names)
     when = resolve_timing(timing, names)
     warn_if_relative(weight, stacklevel=3)
-    _, labels = one_against_rest(y, weight)
+    _, labels = one_against_rest(classes, weight)
     by_class = [
         score_columns(X, label, method=method, timing=when, sample_weight=weight, n_jobs=n_jobs)[0]
         for label in labels

@@ -108,7 +108,7 @@ def complete(arm: Arm, values: Floats, predicted: Floats) -> tuple[Floats, Mask]
         distinct, pattern = np.unique(patterns, axis=1, return_inverse=True)
         propensities = [_staying(stayed, present, past) for stayed in distinct.T]
         filled[:, stage] = residuals[:, stage]
-        steps: list[Any] = [np.nonzero(later), *(([stage], [k]) for k in range(later.shape[1]))]
+        steps: list[Any] = [np.nonzero(later), *(([stage], [k]) for k in range(len(later.T)))]
         for places, stayed, k in zip(steps, patterns.T, pattern.ravel(), strict=True):
             if len(places[0]) and stayed.any():
                 cells = (rows[:, None], *places)

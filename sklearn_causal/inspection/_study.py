@@ -7,7 +7,7 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from .._baseline import Baseline, fit_baseline
-from .._cohort.order import Indices, read_groups, renumbered, sum_by_group
+from .._cohort.order import Indices, read_groups, sum_by_group
 from .._cohort.schema import fit_schema, large_categories, read_cohort
 from .._layout import Layout, outcome_cells, parse_layout, split_name
 from .._propensity import PropensityFit
@@ -115,7 +115,7 @@ def read_study(
     empty = np.isnan(values).all(axis=1) & (distinct_text(frame[name])[0] < 0)
     empty[empty] = np.all([distinct_text(frame.loc[empty, c])[0] < 0 for c in frame], axis=0)
     rows = np.flatnonzero(~empty)
-    groups = renumbered(read_groups(X, groups, len(frame)), rows, sort=True)
+    groups = read_groups(X, groups, ~empty)
     arms, members, given = _read_arms(frame[name].iloc[rows], *contrast)
     _check_groups(groups, members, arms)
 

@@ -19,6 +19,8 @@ _PSEUDO_SUBJECTS = 10  # the weight of a Student's t beside the held-out errors
 # Below these odds the epistemic variance is raised by this power of the shortfall.
 _COMMON, _RARITY = 0.3, 0.9
 _SHARED = 0.75  # see effect_variance
+_UNLIKELY_ARM = 2.0  # the best log score on the noisy systems of trajectories_simulated.py
+_FEW_MEMBERS = 1.4  # set by the coverage on the clean oscillator of trajectories_simulated.py
 _LEAN = 2.5  # the prior's preference for the linear model
 SCORES = np.linspace(-6, 6, 241)
 
@@ -48,16 +50,19 @@ class Calibration(TypedDict):
     lasting: float  # the errors' correlation at any lag ...
     fading: float  # ... and the part of it that fades ...
     memory: float  # ... over this share of the course
+    unlikely_arm: float  # what an effect's hidden variance gains as the propensity falls to zero
+    disagreement: float  # the multiplier, in an effect's variance, of that between the two models
 
 
 class Blend(NamedTuple):
-    """A calibrated forecast. Its variance is the sum of the other fields, the first squared."""
+    """A calibrated forecast. Its variance is the sum of the next four fields, the first squared."""
 
     mean: Floats
     departures: Floats  # epistemic, and comparable between treatments
     novel: Floats  # epistemic
     unexplained: Floats
     between_doses: Floats  # epistemic, and independent even for two doses that are close
+    disagreement: Floats  # between the networks and the linear model, as a signed deviation
 
     @property
     def epistemic(self) -> Floats:
@@ -101,6 +106,7 @@ def blend(parts: Parts, weight: float, multipliers: Floats) -> Blend:
         * (novel * parts.novelty * unexplained + scatter * weight**2 * parts.scatter * parts.usual),
         unexplained=unexplained + (1 - weight) * linear * parts.gap_variance,
         between_doses=np.zeros(parts.network.shape),
+        disagreement=np.sqrt(weight * (1 - weight)) * (parts.network - parts.linear),
     )
 
 
@@ -171,8 +177,12 @@ def calibrate(
     # Few subjects flatter a scale that was fitted to them. Novelty multiplies a scaled term.
     size *= 1 + 4 / n_subjects
     # These errors are those of half the members; all of them average out more of their spread.
-    spread = weight**2 * np.sum(cells.departures**2, axis=0) / len(cells.departures)
-    size *= 1 - min(np.mean(spread / (size * total)), 0.4)
+    members = len(cells.departures)
+    spread = weight**2 * np.sum(cells.departures**2, axis=0) / members
+    # Half the members also estimate that spread less well, which fattens the tails of z.
+    agreeing = cells._replace(departures=0 * cells.departures, scatter=0 * cells.scatter)
+    by_spread = 1 - np.mean(blend(agreeing, weight, multipliers).total / total)
+    size *= 1 - min(np.mean(spread / (size * total)) + _FEW_MEMBERS / members * by_spread, 0.4)
     multipliers *= [size, size, size, size, 1, size]
     lasting, fading, memory, neighbours = _autocorrelation(standardised, positions)
     floor = np.quantile(blend(cells, weight, multipliers).unexplained, 0.2)
@@ -184,21 +194,41 @@ def calibrate(
         lasting=float(lasting),
         fading=float(fading),
         memory=float(memory),
+        unlikely_arm=_UNLIKELY_ARM,
+        disagreement=1.0,
     )
 
 
+def _hidden_std(arm: Blend, ratio: Floats, calibration: Calibration, spread: float) -> Floats:
+    """Return the standard deviation of what the history leaves unknown, without the noise.
+
+    It was learned from those who had the treatment, and is less sure for those unlike them.
+    """
+    hidden = np.maximum(arm.unexplained - calibration["noise"] * spread**2, 0)
+    return np.sqrt(hidden * (1 + calibration["unlikely_arm"] * np.maximum(1 - ratio[:, None], 0)))
+
+
 def effect_variance(
-    treated: Blend, baseline: Blend, noise: float, likeness: float, contrast: Floats
+    arms: tuple[Blend, Blend],
+    ratios: tuple[Floats, Floats],
+    calibration: Calibration,
+    spread: float,
+    likeness: float,
+    contrast: Floats,
 ) -> Floats:
     """Return the variance of a subject's own noise-free effect.
 
     What the history leaves unknown about a subject acts under both treatments, but no data can
     show how alike, since no subject has both. It is taken to act somewhat less alike than what is
     known does (``likeness``), and fully alike as the ``contrast`` between them falls from 1 to 0.
+    ``ratios`` are the two propensity ratios, and ``spread`` is the outcome's scale.
     """
-    one, other = (np.sqrt(np.maximum(arm.unexplained - noise, 0)) for arm in (treated, baseline))
+    treated, baseline = arms
+    one, other = (_hidden_std(*arm, calibration, spread) for arm in zip(arms, ratios, strict=True))
     correlation = 1 - contrast * (1 - _SHARED * max(likeness, 0))
-    unknown = (one - other) ** 2 + 2 * (1 - correlation) * one * other
-    spread = np.sum((treated.departures - baseline.departures) ** 2, axis=0)
-    spread += (contrast > 0) * (treated.between_doses + baseline.between_doses)
-    return spread + contrast * (treated.novel + baseline.novel) + unknown
+    variance = (one - other) ** 2 + 2 * (1 - correlation) * one * other
+    variance += np.sum((treated.departures - baseline.departures) ** 2, axis=0)
+    # Measured outcomes chose the blend, and cannot tell which model has the effects right.
+    variance += calibration["disagreement"] * (treated.disagreement - baseline.disagreement) ** 2
+    variance += (contrast > 0) * (treated.between_doses + baseline.between_doses)
+    return variance + contrast * (treated.novel + baseline.novel)

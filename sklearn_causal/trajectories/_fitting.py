@@ -37,16 +37,22 @@ from ._treatments import Treatments, encode
 
 _CLOSED_FORM_SUBJECTS = 3_000  # for the last layers; with more, the networks need no help
 _LINEAR_SUBJECTS = 10_000
+_ENOUGH = 50  # subjects of each outcome and arm, among those of the last layers
 _CLOSE = 0.5  # the correlation that makes a variable an outcome's guide
 _GAPPY = 0.05  # the unmeasured share of a history from which the encoder refines
 _REFINEMENTS = 2
 
 
-def _training_rows(measured: Indices, groups: Indices | None, rng: np.random.Generator) -> Indices:
-    """Shuffle the rows that have an outcome, and keep each patient's together."""
-    rows = rng.permutation(measured)
-    patients = renumbered(groups, rows)
-    return rows if patients is None else rows[np.argsort(patients, kind="stable")]
+def _training_rows(y: Floats, arm: Indices, rng: np.random.Generator) -> Indices:
+    """Shuffle the rows that have an outcome; a subject with none adds nothing to the likelihood.
+
+    The closed-form stages read only the first rows, so rare outcomes and arms are moved there.
+    """
+    rows = rng.permutation(np.flatnonzero(~np.isnan(y).all((1, 2))))
+    strata = np.hstack([np.any(~np.isnan(y[rows]), axis=1), np.eye(arm.max() + 1)[arm[rows]] > 0])
+    scarce = strata[:_CLOSED_FORM_SUBJECTS].sum(0) < np.minimum(strata.sum(0), _ENOUGH)
+    rank = np.where(strata & scarce, strata.cumsum(0), _ENOUGH + 1).min(1)
+    return rows[np.argsort(np.minimum(rank, _ENOUGH + 1), kind="stable")]
 
 
 def _guides(latest: Floats, y: Floats, own: list[int]) -> list[tuple[int, float]]:
@@ -103,8 +109,7 @@ def fit_model(
     **training
         Passed to :func:`train_ensemble`.
     """
-    # A subject with no outcome adds nothing to the likelihood.
-    order = _training_rows(np.flatnonzero(~np.isnan(y).all((1, 2))), baseline.groups, rng)
+    order = _training_rows(y, arm_of(treatments, given), rng)
     cohort, covariates = baseline.cohort.take(order), baseline.covariates.take(order)
     given, times, groups = given[order], times[order], renumbered(baseline.groups, order)
     outcomes, y, positions = fit_outcome_scale(y[order], times, n_knots)

@@ -196,9 +196,12 @@ def _in_user_units(
         mean, novel = mean + early * change, novel + early * (1 - early) * (change / spread) ** 2
     else:
         novel = novel + np.maximum(1 - times / first, 0)
-    departures = np.concatenate([spread * result.departures, errors])
-    return Blend(
-        mean, departures, spread**2 * novel, spread**2 * result.unexplained, result.between_doses
+    return result._replace(
+        mean=mean,
+        departures=np.concatenate([spread * result.departures, errors]),
+        novel=spread**2 * novel,
+        unexplained=spread**2 * result.unexplained,
+        disagreement=spread * result.disagreement,
     )
 
 

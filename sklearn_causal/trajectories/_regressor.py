@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._base import CausalEstimator, atomic, public
 from .._baseline import fit_baseline
 from .._cohort.covariates import covariates_of
-from .._cohort.order import read_groups, renumbered, sum_by_group
+from .._cohort.order import read_groups, sum_by_group
 from .._cohort.schema import (
     fit_schema,
     large_categories,
@@ -237,19 +237,19 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         self._schema_ = schema = fit_schema(table, y, y_table, self.treatment_column)
         layout = Layout(**schema["layout"])
         outcomes = read_outcomes(schema, y_table)
-        measured, patients = ~np.isnan(outcomes).all((1, 2)), read_groups(X, groups, len(table))
-        if (count := np.count_nonzero(sum_by_group(measured, patients))) < 4:
+        used = measured = np.any(~np.isnan(outcomes), axis=(1, 2))
+        if layout.treatment >= 0:  # subjects without an outcome still show who is given what
+            used = measured | (distinct_text(table.iloc[:, layout.treatment])[0] >= 0)
+        rows, patients = np.flatnonzero(used), read_groups(X, groups, used)
+        if (count := np.count_nonzero(sum_by_group(measured[rows], patients))) < 4:
             what = "sample(s)" if patients is None else "patient(s), by groups or X's named index"
             raise ValueError(f"y has a measured outcome for {count} {what}; at least 4 are needed.")
         cohort, times = read_cohort(schema, table)
         warn_of_guessed_times(schema, table, cohort, outcomes)
-        rows = np.flatnonzero(measured)
         treatments, given = None, np.zeros(len(rows))
         if layout.treatment >= 0:
             column = table.iloc[:, layout.treatment]
             treatments = describe_treatments(column)
-            # Subjects without an outcome still show who is given what.
-            rows = np.flatnonzero(measured | (distinct_text(column)[0] >= 0))
             given = read_treatment(treatments, column.iloc[rows])
             check_arms_measured(treatments, given, outcomes[rows], sorted(layout.outcomes))
         own = [
@@ -262,7 +262,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             np.dstack([outcomes, np.where(np.isnan(outcomes).all(2), np.nan, times)])[rows],
             is_dose=treatments is not None and not treatments["arms"],
             categories=large_categories(schema),
-            groups=renumbered(patients, rows, sort=True),
+            groups=patients,
         )
         rows, given = rows[baseline.order], given[baseline.order]
         if treatments is not None and baseline.propensity and not treatments["arms"]:
@@ -426,9 +426,9 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
 
         def effect_and_std(k: int, one: Any, other: Any) -> list[Floats]:
             contrast = np.minimum(np.sum((one.code - other.code) ** 2, axis=1, keepdims=True), 1)
-            arms, noise = (one.outcomes[k], other.outcomes[k]), calibration[k]["noise"]
+            arms, ratios = (one.outcomes[k], other.outcomes[k]), (one.odds, other.odds)
             variance = effect_variance(
-                *arms, noise * spread[k] ** 2, self._model_["likeness"][k], contrast
+                arms, ratios, calibration[k], spread[k], self._model_["likeness"][k], contrast
             )
             return [arms[0].mean - arms[1].mean, np.sqrt(variance)]
 

@@ -1,0 +1,86 @@
+"""The regression behind the propensities, against known curves and against refits."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import cross_val_predict
+
+from sklearn_causal._regression import fit_regression, predict, side_by_side
+from sklearn_causal._regression.glm import Target, held_out, solve
+
+SIGNALS = {
+    "threshold": lambda x: 2.0 * (x[0] > 0.83) - 0.5,
+    "band": lambda x: 2.0 * (np.abs(x[0]) < 0.5) - 1,
+    "product": lambda x: x[0] * x[1],
+    "two thresholds": lambda x: 2.0 * (x[0] > 0.3) * (x[1] < 0.5) - 1,
+    "reversal": lambda x: np.sign(x[0] * x[1]),
+    "many weak columns": lambda x: x.sum(axis=0) / 4,
+}
+
+
+@pytest.mark.parametrize("binary", [False, True])
+@pytest.mark.parametrize("signal", SIGNALS)
+def test_a_signal_is_found_among_skewed_columns(signal, binary):
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=(20, 3000))
+    truth, inputs = SIGNALS[signal](z), np.exp(1.5 * z.T)
+    y = 1.0 * (rng.random(3000) < expit(truth)) if binary else truth + rng.normal(size=3000)
+    y[2000:] = np.nan
+    found = predict(fit_regression(inputs, y, binary=binary).model, inputs[2000:])
+    assert np.std(found - truth[2000:]) < 0.42 * truth.std()
+
+
+def test_noise_is_seldom_taken_for_a_signal():
+    rng = np.random.default_rng(0)
+    tables = [(rng.normal(size=(200, 30)), 1.0 * (rng.random(200) < 0.5)) for _ in range(20)]
+    assert sum(bool(fit_regression(*table, binary=True).chosen) for table in tables) <= 3
+
+
+def test_a_patients_repeated_rows_are_one_piece_of_evidence():
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(60), 8)
+    inputs, y = rng.normal(size=(60, 10))[groups], 1.0 * (rng.random(60) < 0.5)[groups]
+    assert np.std(fit_regression(inputs, y, binary=True).held_out) > 1
+    assert np.std(fit_regression(inputs, y, binary=True, groups=groups).held_out) < 0.3
+
+
+def test_small_sites_are_shrunk_as_theory_says():
+    rng = np.random.default_rng(0)
+    site, level = np.repeat(np.arange(150), 4), rng.normal(size=150)
+    y, idle = level[site] + rng.normal(size=600), rng.normal(size=(600, 100))
+    fit = fit_regression(np.hstack([np.eye(150)[site], idle]), y, categories=np.ones(150, int))
+    # Three other patients leave a site's level with a posterior variance of 1 / (1 + 3).
+    assert np.mean((fit.held_out - level[site]) ** 2) == pytest.approx(0.25, abs=0.06)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_held_out_least_squares_equal_refits(grouped):
+    X, y = np.split(np.random.default_rng(0).normal(size=(30, 5)), [4], axis=1)
+    solution = solve(X, Target(y[:, 0], False, None), np.full(4, 0.5), np.zeros(4))
+    expected = cross_val_predict(
+        Ridge(0.5, fit_intercept=False), X, y[:, 0], cv=10 if grouped else 30
+    )
+    assert_allclose(held_out(X, solution, np.arange(30) // 3 if grouped else None, X), expected)
+
+
+def test_one_newton_step_matches_leaving_a_row_out():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 6))
+    event = 1.0 * (X[:, 0] + rng.logistic(size=80) > 0)
+    peer = LogisticRegression(fit_intercept=False, tol=1e-10)
+    exact = [peer.fit(np.delete(X, i, 0), np.delete(event, i)).coef_[0] @ X[i] for i in range(20)]
+    solution = solve(X, Target(event, True, None), np.ones(6), np.zeros(6))
+    assert np.abs(X[:20] @ solution.coef - exact).max() > 0.3
+    assert_allclose(held_out(X, solution, None, X)[:20], exact, atol=0.03)
+
+
+def test_regressions_side_by_side_predict_as_they_do_alone():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 12))
+    models = [
+        fit_regression(X, y + rng.normal(size=500)).model for y in (X.sum(1) / 6, X[:, 0] ** 2)
+    ]
+    assert models[0]["columns"].size and models[1]["terms"]
+    expected = np.column_stack([np.zeros(500), *(predict(model, X) for model in models)])
+    assert_allclose(predict(side_by_side([None, *models]), X), expected)
