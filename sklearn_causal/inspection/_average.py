@@ -12,6 +12,7 @@ from .._cohort.order import renumbered, sum_by_group
 from .._propensity import MIN_RATIO, excluded, propensity, regression_inputs
 from .._tabular.matching import match_rows
 from .._underflow import allow_underflow
+from .._unwrap import unwrap
 from .._validation import check_number
 from ..exceptions import OverlapWarning
 from . import _crossfit
@@ -22,7 +23,6 @@ from ._intervals import Scores, estimates
 from ._outcome_model import own_predictions, stack
 from ._parallel import run, seeded_clone
 from ._study import MIN_GROUPS, MIN_MEASURED, Study, read_study
-from ._wrapped import unwrap
 
 _WARN_SHARE, _REFUSE_SHARE = 0.05, 0.25
 

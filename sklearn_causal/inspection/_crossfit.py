@@ -9,10 +9,11 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
 from .._cohort.order import Indices, sum_by_group
+from .._unwrap import unwrap
 from ._frames import Floats, Mask, take
 from ._parallel import run
 from ._targets import Targets
-from ._wrapped import Subjects, unwrap
+from ._wrapped import Subjects
 
 Folds = list[tuple[Any, Any]]
 

@@ -20,7 +20,7 @@ _PSEUDO_SUBJECTS = 10  # the weight of a Student's t beside the held-out errors
 _COMMON, _RARITY = 0.3, 0.9
 _SHARED = 0.75  # see effect_variance
 _UNLIKELY_ARM = 2.0  # the best log score on the noisy systems of trajectories_simulated.py
-_FEW_MEMBERS = 1.4  # set by the coverage on the clean oscillator of trajectories_simulated.py
+_FEW_MEMBERS = 0.8  # set by the coverage on both oscillators of trajectories_simulated.py
 _LEAN = 2.5  # the prior's preference for the linear model
 SCORES = np.linspace(-6, 6, 241)
 

@@ -5,7 +5,7 @@ left, it is too rosy. Given the earlier outcomes, though, leavers are like staye
 are missing at random), so each visit's residuals are regressed on the past, and filled in from it.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +14,19 @@ from scipy.special import ndtri
 from .._cohort.order import Indices, sum_by_group
 from .._cohort.splines import Floats
 from .._regression import fit_regression, predict
+from ._linear import Linear
 
 _FALSE_ALARM = 0.05  # imputing where there is no need only adds a little noise
 _MIN_MEASURED = 10
 _MAX_STAGES = 16
 _MAX_CONTROLS = 3  # with more, a treatment's own slopes must be found by the search for terms
+
+
+class Dropout(TypedDict):
+    """How one outcome differs between all subjects and those who were measured."""
+
+    linear: Linear  # the difference in the mean
+    widening: Floats  # (arms, knots): the ratio of the unexplained variances
 
 
 class Imputation(NamedTuple):
@@ -104,3 +112,18 @@ def impute(
         donors = rng.choice((errors / std[:, stage, k])[~missed], missed.sum())
         filled.drawn[missed, stage, k] += donors * std[missed, stage, k]
     return filled
+
+
+def variance_ratio(everyone: Floats, measured: Floats, near: Floats, arm: Indices) -> Floats:
+    """Return, as (arms, knots), how much more all subjects' errors vary than the measured ones.
+
+    The errors are standardised, of shape (n, stages), and ``near`` shares each among the knots.
+    """
+    in_arm, variances = np.eye(arm.max() + 1)[arm], []
+    for z in (everyone, measured):
+        total, count = (
+            np.einsum("na,ns,nsk->ak", in_arm, part, near, optimize=True)
+            for part in (np.nan_to_num(np.minimum(z**2, 16)), 1.0 * ~np.isnan(z))
+        )
+        variances.append((total + 1) / (count + 1))
+    return np.maximum(variances[0] / variances[1], 1)

@@ -1,36 +1,30 @@
 """The whole fit, on arrays: scales, networks, last layers, the linear model and calibration."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._baseline import Baseline
-from .._cohort.covariates import Covariates
 from .._cohort.features import Cohort, cells_a_row, chunks, featurise
 from .._cohort.order import Indices, renumbered
-from .._cohort.splines import Floats, basis, nearness
+from .._cohort.splines import Floats, basis
 from .._propensity import balancing_score, propensity
-from .._regression import Term, evaluate, fit_regression
 from .._training import load_weights, saved_weights
 from ._batches import Trial
 from ._calibration import blend, blend_weight, calibrate
-from ._dropout import by_stage, impute, informative
 from ._encoder import as_record
 from ._ensemble import follow, hold_out, train_ensemble
 from ._forecast import (
     AtKnots,
-    ChosenTerms,
     Model,
     between_knots,
     forecasts,
     gap_variance,
-    linear_inputs,
-    term_inputs,
 )
 from ._kernel import fit_last_layers
-from ._linear import column_kinds, fit_linear
+from ._linear_stages import Sample, add_dropout, add_linear, add_terms
 from ._network import Architecture, Network
-from ._outcomes import at_knots, cohort_mean, fit_outcome_scale, subject_means
+from ._outcomes import at_knots, cohort_mean, fit_outcome_scale
 from ._recentring import apply_shift, fit_shift
 from ._support import arm_of, fit_support
 from ._treatments import Treatments, encode
@@ -161,9 +155,9 @@ def fit_model(
     rows = np.flatnonzero(held[:, :_CLOSED_FORM_SUBJECTS].any(0))
     few, many = slice(_CLOSED_FORM_SUBJECTS), slice(_LINEAR_SUBJECTS)
     networks = _add_last_layers(model, trial.take(few), held, renumbered(groups, few))
-    sample = _Sample(trial.take(many), covariates.take(many), given[many], renumbered(groups, many))
-    _add_terms(model, sample, baseline.propensity.terms if baseline.propensity else [])
-    linear = _add_linear(model, sample, rows, rng)
+    sample = Sample(trial.take(many), covariates.take(many), given[many], renumbered(groups, many))
+    add_terms(model, sample, baseline.propensity.terms if baseline.propensity else [])
+    linear = add_linear(model, sample, rows, rng)
     odds = np.ones(len(rows))
     if assignment is not None:
         odds = propensity(assignment, covariates.take(rows), given[rows])[1]
@@ -178,8 +172,7 @@ def fit_model(
         odds=odds,
     )
     _add_calibration(model, held_out, y[rows], positions[rows], renumbered(groups, rows))
-    if completed := _add_dropout(model, sample, treatments, rows, rng):
-        _add_calibration(model, held_out, *completed, renumbered(groups, rows))
+    add_dropout(model, sample, treatments, rng)
     if treatments is not None and assignment is not None:
         model["likeness"] = _likeness(model, cohort.take(slice(200)), treatments, given)
     return model, updates
@@ -225,111 +218,16 @@ def _add_last_layers(
     return mean + apply_shift(unseen, trial.code) + correction, variance, novelty
 
 
-class _Sample(NamedTuple):
-    """The subjects that the linear models learn from."""
-
-    trial: Trial
-    covariates: Covariates
-    given: Floats
-    groups: Indices | None
-
-
-def _add_terms(model: Model, sample: _Sample, of_treatment: list[Term]) -> None:
-    """Choose the terms that predict each outcome's mean, beside those that predict the treatment.
-
-    One prior variance for all static columns would shrink a confounder as hard as the idle columns
-    around it. A confounder predicts both, so it has two chances of being chosen.
-    """
-    inputs, code = term_inputs(model, sample.covariates), sample.trial.code
-    table, width = np.hstack([inputs, code]), inputs.shape[1]
-    for mean in subject_means(sample.trial.y).T:
-        forced = [*range(width, table.shape[1]), *of_treatment]
-        chosen = fit_regression(table, mean, groups=sample.groups, forced=forced).chosen
-        # The linear model multiplies its inputs by the treatment itself.
-        terms = [own for term in chosen if (own := [f for f in term if f[0] < width])]
-        model["chosen"].append(ChosenTerms(terms=terms, centre=evaluate(terms, inputs).mean(0)))
-
-
-def _kinds(model: Model, trial: Trial, outcome: int) -> np.ndarray[Any, Any]:
-    return column_kinds(
-        n_static=trial.cohort.static.shape[1],
-        n_variables=model["architecture"]["n_variables"],
-        n_knots=model["architecture"]["n_history_knots"],
-        own=model["architecture"]["guides"][outcome][0],
-        n_scores=trial.score.shape[1],
-        n_terms=len(model["chosen"][outcome]["terms"]),
-    )
-
-
-def _add_linear(model: Model, sample: _Sample, rows: Indices, rng: np.random.Generator) -> Floats:
-    """Fit a linear model to each outcome; return their forecasts for ``rows`` when left out."""
-    trial, held_out = sample.trial, []
-    weights = basis(trial.positions, model["architecture"]["n_knots"])
-    for k, inputs in enumerate(linear_inputs(model, sample.covariates, trial.score)):
-        kinds, y = _kinds(model, trial, k), trial.y[..., k]
-        linear, forecast = fit_linear(
-            inputs, trial.code, kinds, y, weights, rows, sample.groups, rng
-        )
-        model["linear"].append(linear)
-        held_out.append(forecast)
-    return np.stack(held_out, axis=-1)
-
-
-def _add_dropout(
-    model: Model,
-    sample: _Sample,
-    treatments: Treatments | None,
-    rows: Indices,
-    rng: np.random.Generator,
-) -> tuple[Floats, Floats] | None:
-    """Correct the outcomes whose missed visits follow earlier ones, if there are any.
-
-    Returns the outcomes of ``rows`` to calibrate on then, and their positions: with the missed
-    visits imputed, and less the correction.
-    """
-    trial, scale = sample.trial, model["outcomes"]
-    n_knots, stages = len(scale["knots"]), by_stage(trial.positions)
-    if not np.isnan(by_stage(trial.y)[:, 1:]).any():
-        return None
-    times = np.tile(scale["knots"], (len(stages), 1))
-    parts = [
-        [(outcome.mean, np.sqrt(outcome.total)) for outcome in own.outcomes]
-        for _, (own,) in forecasts(model, trial.cohort, treatments, [sample.given], times)
-    ]
-    mean, std = np.concatenate(parts, axis=2).transpose(1, 2, 3, 0)
-    mean, std = (mean - scale["mean"]) / scale["spread"], std / scale["spread"]
-    residual = by_stage(trial.y - basis(trial.positions, n_knots) @ mean)
-    biased = informative(residual, arm_of(treatments, sample.given), sample.groups)
-    if not biased.any():
-        return None
-    weights = basis(stages, n_knots)
-    mean, std = weights @ mean, nearness(stages, n_knots) @ std
-    filled = impute(residual, mean, std, sample.covariates.table, trial.code, sample.groups, rng)
-    imputed = np.where(np.isnan(residual) & biased, mean + filled.drawn, np.nan)
-    y, positions = np.hstack([trial.y, imputed])[rows], np.hstack([trial.positions, stages])[rows]
-    for k, inputs in enumerate(linear_inputs(model, sample.covariates, trial.score)):
-        if biased[k]:
-            kinds, target = _kinds(model, trial, k), filled.expected[..., k]
-            model["dropout"][k], held_out = fit_linear(
-                inputs, trial.code, kinds, target, weights, rows, sample.groups, rng
-            )
-            y[..., k] -= np.einsum("nvk,nk->nv", basis(positions, n_knots), held_out[0])
-    return y, positions
-
-
 def _add_calibration(
     model: Model, held_out: AtKnots, y: Floats, positions: Floats, groups: Indices | None
 ) -> None:
     n_knots, n_outcomes = model["outcomes"]["mean"].shape
     model["usual_error"], standardised = np.ones((n_knots, n_outcomes)), []
-    earlier, model["calibration"] = model["calibration"], []
     for k, outcome in enumerate(np.moveaxis(y, 2, 0)):
         parts = between_knots(model, held_out, positions, k)
         # As in training, squared errors count by the inverse of their scale.
         worth = (parts.variance + np.sum(parts.departures**2, axis=0)) ** -0.25
         weight = blend_weight(worth * parts.network, worth * parts.linear, worth * outcome)
-        if earlier:  # the correction for dropout was fitted to that blend's residuals
-            weight = earlier[k]["weight"]
         error = outcome - blend(parts, weight, np.ones(6)).mean
         # The error at all times counts as 20 measurements at each knot, where they may be few.
         at_each = cohort_mean(error[..., None] ** 2, positions, n_knots)[0][:, 0]

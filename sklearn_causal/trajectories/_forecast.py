@@ -14,10 +14,12 @@ from .._propensity import Propensity, balancing_score, propensity, regression_in
 from .._regression import Term, evaluate
 from .._training import load_weights
 from .._underflow import allow_underflow
+from ._bridging import across_dose_gaps, across_time_gaps
 from ._calibration import Blend, Calibration, Parts, blend
+from ._dropout import Dropout
 from ._encoder import as_record
 from ._ensemble import follow
-from ._gaps import Bridge, bridge, unseen_variance
+from ._gaps import bridge, unseen_variance
 from ._kernel import LastLayer, apply_last_layers
 from ._linear import DRAWS, Linear, apply_linear, variance_of_gaps
 from ._network import Architecture, Network
@@ -48,7 +50,7 @@ class Model(TypedDict):
     last_layers: list[LastLayer]
     chosen: list[ChosenTerms]  # further inputs of the linear model
     linear: list[Linear]
-    dropout: list[Linear | None]  # what the subjects who left add to the course of those who stayed
+    dropout: list[Dropout | None]
     usual_gaps: Floats  # the mean and spread of Features.unknown
     propensity: Propensity | None
     support: Support
@@ -137,35 +139,6 @@ def _course(model: Model, forecast: AtKnots, dropout: Floats, outcome: int) -> F
     return scale["spread"][outcome] * mean @ scale["fill"][outcome].T + scale["mean"][:, outcome]
 
 
-def _across_time_gaps(
-    model: Model, course: Floats, origin: Floats, arm: Indices, times: Floats, outcome: int
-) -> tuple[Floats, Floats, Floats]:
-    """Return the mean at (n, times), its three errors between visits, and the unseen variance.
-
-    ``course`` is the mean at the knots, and ``origin`` the value at time zero.
-    """
-    knots, support = model["outcomes"]["knots"], model["support"]
-
-    def values(rows: slice | NDArray[np.bool_], at: Floats) -> Floats:
-        later = np.einsum("n...k,nk->n...", basis(position(at, knots), len(knots)), course[rows])
-        return np.where(at.T > 0, later.T, origin[rows]).T
-
-    smooth = mean = values(slice(None), times)
-    if (over := bridge(support["times"][outcome], times)).inside.any():
-        # Between evenly spaced visits a spline is the better guess, and over a long gap a line.
-        straight = np.sum(over.straight * values(slice(None), over.at), axis=-1)
-        mean = smooth + over.excess.max(0) * (straight - smooth)
-    errors, unseen = np.zeros((3, *times.shape)), np.zeros(times.shape)
-    for one in np.unique(arm):
-        rows, gaps = arm == one, support["times_by_arm"][outcome][one]
-        if (over := bridge(gaps, times[rows])).inside.any():
-            around = values(rows, over.at)
-            errors[0, rows] = np.sum(over.straight * around, axis=-1) - smooth[rows]
-            errors[1:, rows] = over.excess * np.sum(over.bends * around, axis=-1)
-            unseen[rows] = unseen_variance(gaps, times[rows])
-    return mean, errors, unseen
-
-
 def _in_user_units(
     model: Model,
     forecast: AtKnots,
@@ -183,10 +156,13 @@ def _in_user_units(
     parts = between_knots(model, forecast, positions, outcome)
     result = blend(parts, calibration["weight"], calibration["multipliers"])
     course = _course(model, forecast, dropout, outcome)
-    mean, errors, unseen = _across_time_gaps(model, course, origin, arm, within, outcome)
+    mean, errors, unseen = across_time_gaps(
+        model["support"], scale["knots"], course, origin, arm, within, outcome
+    )
     # Where there were no data, the outcome may be off by as much as it varies between subjects.
+    near = nearness(positions, guess.shape[1])
     at_knots = guess + np.sum(dropout[1:] ** 2, axis=0)
-    novel = result.novel + np.einsum("ntk,nk->nt", nearness(positions, guess.shape[1]), at_knots)
+    novel = result.novel + np.einsum("ntk,nk->nt", near, at_knots)
     # Past the last time seen the forecast is held, and may drift off like a random walk.
     novel = novel + unseen + np.maximum(times / last - 1, 0)
     if model["own"][outcome] >= 0:
@@ -196,21 +172,16 @@ def _in_user_units(
         mean, novel = mean + early * change, novel + early * (1 - early) * (change / spread) ** 2
     else:
         novel = novel + np.maximum(1 - times / first, 0)
+    unexplained = result.unexplained
+    if (left := model["dropout"][outcome]) is not None:
+        unexplained = unexplained * np.einsum("ntk,nk->nt", near, left["widening"][arm])
     return result._replace(
         mean=mean,
         departures=np.concatenate([spread * result.departures, errors]),
         novel=spread**2 * novel,
-        unexplained=spread**2 * result.unexplained,
+        unexplained=spread**2 * unexplained,
         disagreement=spread * result.disagreement,
     )
-
-
-def _across_dose_gaps(over: Bridge, around: tuple[Blend, ...]) -> Blend:
-    """Join the forecasts at the four doses ``over.at`` into one for the dose between them."""
-    fields = [np.stack(field, axis=-1) for field in zip(*around, strict=True)]
-    straight = Blend(*(np.sum(field * over.straight[:, None], axis=-1) for field in fields))
-    bends = np.sum(Blend(*fields).mean * over.bends[:, :, None], axis=-1)
-    return straight._replace(between_doses=np.sum(bends**2, axis=0))
 
 
 def _origins(model: Model, features: Features, inputs: Iterator[Floats]) -> list[Floats]:
@@ -262,7 +233,9 @@ class _Chunk:
         for k, inputs in enumerate(linear_inputs(model, self.covariates, self.score)):
             linear.append(apply_linear(model["linear"][k], inputs, code))
             left = model["dropout"][k]
-            dropout.append(0 * linear[k][:1] if left is None else apply_linear(left, inputs, code))
+            dropout.append(
+                0 * linear[k][:1] if left is None else apply_linear(left["linear"], inputs, code)
+            )
         at_knots = AtKnots(
             members=mean + apply_shift(model["shift"], code) + correction,
             counted=np.ones(novelty.shape, dtype=bool),
@@ -286,7 +259,7 @@ class _Chunk:
         ratio, doses = self._ratio(given), self.model["support"]["doses"]
         if (over := bridge(doses, given)).inside.any():
             around = [self._outcomes(dose, ratio) for dose in over.at.T]
-            outcomes = [_across_dose_gaps(over, blends) for blends in zip(*around, strict=True)]
+            outcomes = [across_dose_gaps(over, blends) for blends in zip(*around, strict=True)]
         else:
             outcomes = self._outcomes(given, ratio)
         unseen = unseen_variance(doses, given)[:, None]

@@ -1,0 +1,52 @@
+"""Forecasts at times and doses that lie in a gap, from the forecasts around it."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._cohort.order import Indices
+from .._cohort.splines import Floats, basis, position
+from ._calibration import Blend
+from ._gaps import Bridge, bridge, unseen_variance
+from ._support import Support
+
+
+def across_time_gaps(
+    support: Support,
+    knots: Floats,
+    course: Floats,
+    origin: Floats,
+    arm: Indices,
+    times: Floats,
+    outcome: int,
+) -> tuple[Floats, Floats, Floats]:
+    """Return the mean at (n, times), its three errors between visits, and the unseen variance.
+
+    ``course`` is the mean at the knots, and ``origin`` the value at time zero.
+    """
+
+    def values(rows: slice | NDArray[np.bool_], at: Floats) -> Floats:
+        later = np.einsum("n...k,nk->n...", basis(position(at, knots), len(knots)), course[rows])
+        return np.where(at.T > 0, later.T, origin[rows]).T
+
+    smooth = mean = values(slice(None), times)
+    if (over := bridge(support["times"][outcome], times)).inside.any():
+        # Between evenly spaced visits a spline is the better guess, and over a long gap a line.
+        straight = np.sum(over.straight * values(slice(None), over.at), axis=-1)
+        mean = smooth + over.excess.max(0) * (straight - smooth)
+    errors, unseen = np.zeros((3, *times.shape)), np.zeros(times.shape)
+    for one in np.unique(arm):
+        rows, gaps = arm == one, support["times_by_arm"][outcome][one]
+        if (over := bridge(gaps, times[rows])).inside.any():
+            around = values(rows, over.at)
+            errors[0, rows] = np.sum(over.straight * around, axis=-1) - smooth[rows]
+            errors[1:, rows] = over.excess * np.sum(over.bends * around, axis=-1)
+            unseen[rows] = unseen_variance(gaps, times[rows])
+    return mean, errors, unseen
+
+
+def across_dose_gaps(over: Bridge, around: tuple[Blend, ...]) -> Blend:
+    """Join the forecasts at the four doses ``over.at`` into one for the dose between them."""
+    fields = [np.stack(field, axis=-1) for field in zip(*around, strict=True)]
+    straight = Blend(*(np.sum(field * over.straight[:, None], axis=-1) for field in fields))
+    bends = np.sum(Blend(*fields).mean * over.bends[:, :, None], axis=-1)
+    return straight._replace(between_doses=np.sum(bends**2, axis=0))
