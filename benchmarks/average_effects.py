@@ -10,8 +10,8 @@ import warnings
 import numpy as np
 import pandas as pd
 import real_data
+from hard_cohorts import COHORTS
 from scipy.special import expit
-from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -44,42 +44,40 @@ def trials(folder, estimator, name):
             )
 
 
-def clinic(seed, n=500, curved=False, dropout=False, idle=0):
+def clinic(rng, n=500, curved=False):
     """The sick get treated, and gain more by it. The average effect at visit 2 is -2."""
-    rng = np.random.default_rng(seed)
     severity, age, frailty = rng.normal(size=(3, n))
     bend = curved * (severity**2 - 1)
     treated = rng.random(n) < expit(0.8 * severity - 0.4 * age + 0.4 * bend)
     level = 2 * severity + age + bend + 1.5 * frailty
     first = level + treated * (-1 - severity / 2) + rng.normal(size=n)
     second = level + treated * (-2 - severity) + rng.normal(size=n)
-    if dropout:  # the untreated who fare badly leave
-        second[rng.random(n) < expit(-1 + 0.5 * first * ~treated)] = np.nan
     X = pd.DataFrame({"treatment": treated, "severity": severity, "age": age})
-    X = X.join(pd.DataFrame(rng.normal(size=(n, idle))).add_prefix("idle"))
     return X, pd.DataFrame({"score@1": first, "score@2": second})
 
 
-def coverage(n_runs=100, truth=-2):
-    print(f"\n95% intervals in {n_runs} runs: covered, bias, spread, mean SE, unadjusted bias")
-    for name, draw, estimator in [
-        ("confounded", clinic, RIDGE),
-        ("confounded, 100 subjects", lambda s: clinic(s, 100), RIDGE),
-        ("no outcome model", clinic, DummyRegressor()),
-        ("curved confounding", lambda s: clinic(s, curved=True), RIDGE),
-        ("dropout after a bad visit", lambda s: clinic(s, dropout=True), RIDGE),
-        ("20 idle columns", lambda s: clinic(s, idle=20), RIDGE),
-    ]:
+def coverage(estimator, n_runs):
+    print(f"\n95% intervals in {n_runs} runs: share covered, bias, spread, mean SE, crude bias")
+    cohorts = [
+        ("confounded", lambda rng: (*clinic(rng), {}), -2),
+        ("confounded, 100 subjects", lambda rng: (*clinic(rng, 100), {}), -2),
+        ("curved confounding", lambda rng: (*clinic(rng, curved=True), {}), -2),
+        *((cohort.__name__.replace("_", " "), cohort, 0) for cohort in COHORTS),
+    ]
+    for name, draw, truth in cohorts:
         runs = []
         for seed in range(n_runs):
-            X, y = draw(seed)
-            row = inspection.average_treatment_effect(estimator, X, y).iloc[1]
-            crude = y.iloc[:, 1].groupby(X["treatment"]).mean().diff().iloc[1]
+            X, y, options = draw(np.random.default_rng(seed))
+            with warnings.catch_warnings(action="ignore", category=OverlapWarning):
+                row = inspection.average_treatment_effect(estimator, X, y, **options).iloc[-1]
+            last, treated = pd.DataFrame(y).iloc[:, -1], X["treatment"].to_numpy(bool)
+            crude = last[treated].mean() - last[~treated].mean()
             runs.append([row["lower"] <= truth <= row["upper"], *row.iloc[:2], crude])
         covered, effect, std_error, crude = np.array(runs, dtype=float).T
         print(
-            f"  {name:27}{covered.sum():4.0f}{effect.mean() - truth:+8.3f}{effect.std():7.3f}"
-            f"{std_error.mean():7.3f}{crude.mean() - truth:+8.3f}"
+            f"  {name:27}{covered.mean():5.0%}{effect.mean() - truth:+8.3f}{effect.std():7.3f}"
+            f"{std_error.mean():7.3f}{crude.mean() - truth:+7.2f}",
+            flush=True,
         )
 
 
@@ -93,7 +91,9 @@ def warfarin(folder):
     ]:
         try:
             with warnings.catch_warnings(action="error", category=OverlapWarning):
-                result = inspection.average_treatment_effect(RIDGE, table, y.iloc[:, :3], **options)
+                result = inspection.average_treatment_effect(
+                    "auto", table, y.iloc[:, :3], **options
+                )
         except (ValueError, OverlapWarning) as objection:
             result = repr(objection)
         print(f"  {name}: {result}")
@@ -103,9 +103,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", help="the folder with the real data")
     parser.add_argument("--networks", action="store_true", help="also use CFODERegressor")
+    parser.add_argument("--runs", type=int, default=100, help="simulated cohorts of each kind")
     arguments = parser.parse_args()
-    coverage()
+    coverage("auto", arguments.runs)
     if arguments.folder:
+        trials(arguments.folder, "auto", "auto")
         trials(arguments.folder, RIDGE, "Ridge")
         warfarin(arguments.folder)
         if arguments.networks:

@@ -16,13 +16,15 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 from outcome_peers import Peer
+from scipy.special import ndtr
 from simulators import SIMULATORS
 from sklearn.metrics import average_precision_score
 
 from sklearn_causal import CFODERegressor, datasets
+from sklearn_causal._cohort import features
 from sklearn_causal.exceptions import OverlapWarning
 from sklearn_causal.metrics import false_discovery_curve
-from sklearn_causal.trajectories import _batches, _encoder, _features, _fitting, _forecast, _kernel
+from sklearn_causal.trajectories import _batches, _encoder, _fitting, _forecast, _kernel
 
 TRAIN, TEST = slice(750), slice(750, 1750)
 CLINIC = {"noise": 0.05, "missing": 0.5}
@@ -73,6 +75,11 @@ def uncertainty(model, data, noise, seed):
     bar = np.median(true_effect[:, -1])
     gain, true_gain, last_std = effect[:, -1] - bar, true_effect[:, -1] - bar, std[:, -1]
     share, false, _ = false_discovery_curve(true_gain, gain, last_std, greater_is_better=True)
+    by_decision = false_discovery_curve(
+        true_gain, gain, last_std / np.abs(gain), greater_is_better=True
+    )
+    # What the half with the least deviation should show, were the model's probabilities exact.
+    narrow = (last_std <= np.median(last_std)) & (gain > 0)
     history = [name for name in X if "@" in name]
     strange = X.assign(**{name: X[name] + 3 * X[name].std() for name in history})
     usual, far = (model.predict_uncertainty(table, kind="epistemic") for table in (X, strange))
@@ -85,7 +92,9 @@ def uncertainty(model, data, noise, seed):
         "AP probability": average_precision_score(true_gain > 0, gain / last_std),
         "AP point": average_precision_score(true_gain > 0, gain),
         "FDR all": false[-1],
-        "FDR half": false[np.searchsorted(share, 0.5)],
+        "FDR surest half": by_decision[1][np.searchsorted(by_decision[0], 0.5)],
+        "FDR narrow half": false[np.searchsorted(share, 0.5)],
+        "as foreseen": ndtr(-gain / last_std)[narrow].mean(),
         "strange / usual": np.median(far / usual),
     }
 
@@ -143,8 +152,8 @@ def on_studies(seed):
         )
 
 
-def no_score(model, summary):
-    return np.empty((len(summary), 0))
+def no_score(model, covariates):
+    return np.empty((len(covariates.summary), 0))
 
 
 def no_memory(gru, visits, present):
@@ -156,7 +165,7 @@ ABLATIONS = {
     "diffusion": (["oscillator", "oscillator, clinic"], {"diffusion": 0}, []),
     "learned scale": (["oscillator", "oscillator, clinic"], {"output_scale": 0.1}, []),
     "last layer": (["oscillator"], {}, [(_kernel, "_PENALTIES", _kernel._PENALTIES[-1:])]),
-    "whitening": (["cardiovascular"], {}, [(_features, "_WHITE", 1e3)]),
+    "whitening": (["cardiovascular"], {}, [(features, "_WHITE", 1e3)]),
     "balancing score": (
         ["cardiovascular"],
         {},

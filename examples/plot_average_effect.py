@@ -23,13 +23,10 @@ X, y = pivot_visits(
 y.isna().mean().round(2)
 
 # %%
-# Any regressor can be the outcome model, and ridge is hard to beat on a trial. Labels and gaps in X
-# are encoded for it.
-from sklearn.linear_model import RidgeCV
-
+# "auto" lets the library choose the outcome model. Labels and gaps in X go in as they are.
 from sklearn_causal import inspection
 
-effects = inspection.average_treatment_effect(RidgeCV(), X, y, treatment="T", baseline="C")
+effects = inspection.average_treatment_effect("auto", X, y, treatment="T", baseline="C")
 effects[["effect", "std_error", "lower", "upper", "n_treatment", "n_baseline"]].round(3)
 
 # %%

@@ -3,25 +3,46 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from ._cohort.codes import find_codes, without_codes
+from ._cohort.codes import Codes, find_codes, site_categories, with_codes_as_flags
 from ._cohort.covariates import Covariates, covariates_of
 from ._cohort.features import Cohort, Scaling, fit_scaling
 from ._cohort.order import Indices, canonical_order
 from ._cohort.splines import Floats
 from ._propensity import PropensityFit, fit_propensity
 
+_MOST, _SOME = 0.5, 0.1  # shares of the rows
+
 
 class Baseline(NamedTuple):
     """A cohort at time zero. All its rows are in canonical order."""
 
     order: Indices  # each row's place in the user's table
-    groups: Indices | None
-    codes: list[Floats]
-    cohort: Cohort  # without those codes
+    clusters: Indices | None  # rows that are not independent
+    groups: Indices | None  # rows that a model must hold out together
+    codes: Codes
+    categories: Indices  # as fit_regression takes them
+    cohort: Cohort  # with those codes as flags
     scaling: Scaling
     covariates: Covariates
     propensity: PropensityFit | None  # None if all had one treatment
+
+
+def _adjusts_for(cohort: Cohort, given: Floats, clusters: Indices | None) -> bool:
+    """Tell whether X has a flag for most clusters, and the treatment varies within them.
+
+    The clusters are then sites to adjust for, and holding out a whole site would hide its level.
+    """
+    if clusters is None:
+        return False
+    flagged = np.zeros(len(given), dtype=bool)
+    for column in cohort.covariates.T:
+        rows = column == 1
+        if rows.any() and not np.ptp(clusters[rows]) and not np.nansum(np.abs(column[~rows])):
+            flagged |= rows
+    mixed = pd.Series(given).groupby(clusters).transform("nunique") > 1
+    return bool(flagged.mean() >= _MOST and (mixed.mean() > _SOME or not np.ptp(given)))
 
 
 def fit_baseline(
@@ -38,19 +59,24 @@ def fit_baseline(
     ``given`` holds doses or arms' numbers. ``y``, of shape (n, ...), only tells who was measured
     and orders rows that are otherwise equal.
     """
-    order, groups = canonical_order([*cohort], [given, y], groups)
-    codes = find_codes(cohort)
-    cohort = without_codes(cohort.take(order), codes)
+    order, clusters = canonical_order([*cohort], [given, y], groups)
+    cohort, given = cohort.take(order), given[order]
+    codes = find_codes(cohort, given, clusters)
+    categories = site_categories(categories, codes)
+    cohort = with_codes_as_flags(cohort, codes)
+    groups = None if _adjusts_for(cohort, given, clusters) else clusters
     scaling = fit_scaling(cohort)
     covariates, propensity = covariates_of(cohort, scaling), None
     if np.ptp(given) > 0:
         propensity = fit_propensity(
             cohort,
             covariates,
-            given[order],
+            given,
             is_dose=is_dose,
             measured=np.any(~np.isnan(y[order].reshape(len(y), -1)), axis=1),
             categories=categories,
             groups=groups,
         )
-    return Baseline(order, groups, codes, cohort, scaling, covariates, propensity)
+    return Baseline(
+        order, clusters, groups, codes, categories, cohort, scaling, covariates, propensity
+    )

@@ -16,7 +16,7 @@ def _propensity_from_format_1(old: Attributes, limits: Any) -> Attributes:
     """Write a ridge regression on the summary and its components as a regression with no terms."""
     n_summary, n_components = old["axes"].shape
     return {
-        "axes": old["axes"],
+        "axes": {"major": old["axes"], "minor": np.empty((n_summary, 0))},
         "score": {
             "columns": np.r_[:n_summary, -n_components:0],
             "terms": [],
@@ -47,9 +47,10 @@ def _to_format_2(attributes: Attributes) -> None:
     model = attributes["_model_"] = dict(attributes["_model_"])
     support, assignment = dict(model["support"]), model.pop("assignment")
     limits, (n_arms, _, n_outcomes) = support.pop("limits"), support["guessed"].shape
+    n_columns = len(support["constant"])
     no_gaps = {"edges": np.empty((0, 4)), "reach": np.array([-np.inf, np.inf]), "scale": 1.0}
     model |= {
-        "codes": [np.empty(0)] * len(support["constant"]),
+        "codes": {"far": [np.empty(0)] * n_columns, "sites": [np.empty(0)] * limits.shape[2]},
         "chosen": [{"terms": [], "centre": np.empty(0)}] * n_outcomes,
         "calibration": [
             c | {"unlikely_arm": 0.0, "disagreement": 0.0} for c in model["calibration"]

@@ -22,15 +22,23 @@ from ._underflow import allow_underflow
 MIN_RATIO = 0.03
 MAX_LEVELS = 10  # a dose with no more values than this is modelled as so many arms
 
-_COMPONENTS = 6  # principal components whose size is a column too, such as a rhythm's amplitude
+_COMPONENTS, _MINOR_COMPONENTS = 6, 20
+_MINOR = 0.05  # the variance below which no single column shows a component
 _FALSE_ALARM = 0.001  # the rate at which a randomised trial shows any subgroup as kept from an arm
 _MIN_UNMEASURED = 5
+
+
+class Axes(TypedDict):
+    """Principal components of the summary, (columns, components), which are inputs too."""
+
+    major: Floats  # by their size, such as a rhythm's amplitude
+    minor: Floats  # as they are, such as the small difference between two ages
 
 
 class Propensity(TypedDict):
     """A model of the treatment given. A continuous dose has no ``levels`` or ``shares``."""
 
-    axes: Floats  # (columns of the summary, components)
+    axes: Axes
     score: Regression  # one for each level, or one for the dose; 0 for the average subject
     intercept: Floats
     one_against_rest: bool  # whether each level's score is its own log odds
@@ -50,9 +58,10 @@ class PropensityFit(NamedTuple):
     terms: list[Term]  # those found to predict the treatment
 
 
-def regression_inputs(covariates: Covariates, axes: Floats) -> Floats:
+def regression_inputs(covariates: Covariates, axes: Axes) -> Floats:
     """Return the columns that the propensity's terms refer to."""
-    return np.hstack([covariates.table, np.log1p((covariates.summary @ axes) ** 2)])
+    major, minor = covariates.summary @ axes["major"], covariates.summary @ axes["minor"]
+    return np.hstack([covariates.table, np.clip(minor, -8, 8), np.log1p(major**2)])
 
 
 def _nearest_level(levels: Floats, given: Floats) -> Indices:
@@ -69,30 +78,37 @@ def _probabilities(logits: Floats, one_against_rest: bool) -> Floats:
     return softmax(log_expit(logits) if one_against_rest else logits, axis=1)
 
 
-def _upper_limit(column: Floats, in_arm: NDArray[np.bool_], rate: float) -> float:
-    """Return the value above which too many subjects lack the arm for chance to explain it."""
-    in_arm, column = in_arm[~np.isnan(column)], column[~np.isnan(column)]
+def _upper_limit(column: Floats, in_arm: NDArray[np.bool_], groups: Indices, rate: float) -> float:
+    """Return the value above which too many patients lack the arm for chance to explain it."""
+    seen = ~np.isnan(column)
+    in_arm, groups, column = in_arm[seen], groups[seen], column[seen]
     highest = column[in_arm].max(initial=-np.inf)
-    above = column[column > highest]
-    if not above.size or (1 - in_arm.mean()) ** len(above) > rate:
+    if not (above := column > highest).any():
         return np.inf
-    return float(highest + above.min()) / 2
+    share = np.average(in_arm, weights=1 / np.bincount(groups)[groups])
+    if (1 - share) ** len(np.unique(groups[above])) > rate:
+        return np.inf
+    return float(highest + column[above].min()) / 2
 
 
-def _fit_limits(static: Floats, level: Indices, n_levels: int, groups: Indices | None) -> Floats:
+def _fit_limits(static: Floats, level: Indices, n_levels: int, groups: Indices) -> Floats:
     """Find the subgroups, at either end of a static column, in which nobody had a level."""
-    if groups is not None:  # a patient's rows under one treatment are one piece of evidence
-        rows = np.unique(np.column_stack([groups, level]), axis=0, return_index=True)[1]
     rate = _FALSE_ALARM / max(2 * n_levels * static.shape[1], 1)
-    rate **= 1 if groups is None else len(level) / len(rows)
-    return np.array(
-        [
-            [
-                [side * _upper_limit(side * x, level == k, rate) for x in static.T]
-                for side in (-1, 1)
-            ]
-            for k in range(n_levels)
-        ]
+    limits = np.empty((n_levels, 2, static.shape[1]))
+    for k, end, j in np.ndindex(limits.shape):
+        sign = 2 * end - 1
+        limits[k, end, j] = sign * _upper_limit(sign * static[:, j], level == k, groups, rate)
+    return limits
+
+
+def _fit_axes(summary: Floats) -> Axes:
+    sample = summary[:10_000]
+    variance, axes = np.linalg.eigh(sample.T @ sample / len(sample))
+    # With about as many columns as rows, small components are an accident of the sample.
+    minor = (variance > 1e-6) & (variance < _MINOR) & (len(sample) > 2 * len(variance))
+    return Axes(
+        major=(axes / np.sqrt(np.abs(variance) + 0.01))[:, -_COMPONENTS:],
+        minor=(axes[:, minor] / np.sqrt(variance[minor]))[:, :_MINOR_COMPONENTS],
     )
 
 
@@ -111,9 +127,7 @@ def fit_propensity(
     ``measured`` tells who has any outcome. ``categories`` and ``groups`` are as in
     :func:`fit_regression`, and the rows are in canonical order.
     """
-    sample = covariates.summary[:10_000]
-    variance, axes = np.linalg.eigh(sample.T @ sample / len(sample))
-    axes = (axes / np.sqrt(np.abs(variance) + 0.01))[:, -_COMPONENTS:]
+    axes = _fit_axes(covariates.summary)
     inputs = regression_inputs(covariates, axes)
     levels, level, counts = np.unique(given, return_inverse=True, return_counts=True)
     if continuous := is_dose and len(levels) > MAX_LEVELS:
@@ -140,7 +154,7 @@ def fit_propensity(
             cohort.covariates[measured],
             level[measured],
             max(len(levels), 1),
-            None if groups is None else groups[measured],
+            np.flatnonzero(measured) if groups is None else groups[measured],
         ),
         follow_up=None,
         measured_share=float(measured.mean()),

@@ -13,6 +13,7 @@ from pandas.testing import assert_frame_equal
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
 
 from sklearn_causal import (
     CausalHypothesisNet,
@@ -271,4 +272,5 @@ def test_metrics_match_rows_columns_and_weights():
 def test_scorers_match_y_to_x():
     model = LinearRegression().fit(X, X)
     model.outcome_columns_ = list(X)
-    assert metrics.masked_r2_scorer(model, X, shuffled(X).iloc[:, ::-1]) == pytest.approx(1)
+    for scored in (model, make_pipeline(model)):
+        assert metrics.masked_r2_scorer(scored, X, shuffled(X).iloc[:, ::-1]) == pytest.approx(1)

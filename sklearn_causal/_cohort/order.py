@@ -1,5 +1,6 @@
 """Which rows belong to one patient, and an order of rows that the user's order does not affect."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from .splines import Floats
 
 Indices = NDArray[np.intp]
 
+_PATIENT = re.compile(r"pat(ient|_?id)|subj|participant|person|mrn|^p?id$", re.IGNORECASE)
+
 
 def read_groups(X: Any, groups: Any, used: NDArray[np.bool_]) -> Indices | None:
     """Number the patient of each ``used`` row: by ``groups``, or else by X's index if it is named.
@@ -19,9 +22,12 @@ def read_groups(X: Any, groups: Any, used: NDArray[np.bool_]) -> Indices | None:
     Returns None if no patient has two rows. A row whose index is blank is a patient of its own.
     """
     if groups is None:
-        if (index := row_labels(X)) is None or index.names[0] is None:
+        if (index := row_labels(X)) is None or not any(index.names):
             return None
-        codes = distinct_text(to_series(index.get_level_values(0), "groups")[used])[0]
+        # Levels such as (site, patient) and (patient, stay) differ only by their names.
+        named = [k for k, name in enumerate(index.names) if name]
+        level = next((k for k in named if _PATIENT.search(str(index.names[k]))), named[0])
+        codes = distinct_text(to_series(index.get_level_values(level), "groups")[used])[0]
         codes = np.where(codes < 0, codes.max(initial=0) + np.cumsum(codes < 0), codes)
     else:
         if np.shape(groups) != used.shape:
@@ -40,17 +46,18 @@ def canonical_order(
 ) -> tuple[Indices, Indices | None]:
     """Shuffle rows in a way that their values alone decide, and renumber groups to match.
 
-    Rows are sorted by what is ``known`` at time zero, then by group and by what comes ``later``.
+    Rows are sorted by what is ``known`` at time zero, then by what comes ``later``, then by group.
     Each part has the shape (n, ...). Only equal rows can change places.
     """
     n = len(known[0])
-    # The first two keys are the same in any order of the columns, and in any units.
+    # The first two keys are sums over the columns, of each cell's squared rank and of its share of
+    # the column's range. So they are the same in any order of the columns, and in any units.
     ranks, shares = np.zeros((2, n))
     for column in (column for part in known for column in part.reshape(n, -1).T):
         values, rank = np.unique(column, return_inverse=True)
         height = np.nan_to_num(values - values[0])
         ranks, shares = ranks + rank**2, shares + height[rank] / (height.max() or 1)
-    keys = [ranks, shares.round(6), *known, np.zeros(n) if groups is None else groups, *later]
+    keys = [ranks, shares.round(6), *known, *later, np.zeros(n) if groups is None else groups]
     table = np.nan_to_num(np.hstack([key.reshape(n, -1) for key in keys]), nan=np.inf)
     records = np.ascontiguousarray(table).view([("", float)] * table.shape[1])[:, 0]
     order = np.argsort(records)[np.random.default_rng(0).permutation(n)]

@@ -82,9 +82,9 @@ def _fit_design(
     n = len(inputs)
     design = np.column_stack([_design(model, inputs), np.ones(n)])
     sizes = np.maximum(np.bincount(blocks, design.var(0) * scale), 1e-9)
-    variance, noise, coef = 0.3 / sizes, 1.0, np.zeros(design.shape[1])
+    variance, noise, coef = 0.3 / sizes, target.copies, np.zeros(design.shape[1])
     for _ in range(_VARIANCE_STEPS if blocks.any() else 1):
-        variance[0] = TERM_VARIANCE if target.binary else 1e4 * noise
+        variance[0] = TERM_VARIANCE * noise if target.binary else 1e4 * noise
         penalty = noise / (variance[blocks] * scale)
         solution = solve(design, target, penalty, coef)
         coef = solution.coef
@@ -93,7 +93,7 @@ def _fit_design(
         variance = np.bincount(blocks, coef**2 / scale) / (np.bincount(blocks, used) + 1e-9)
         variance = np.clip(variance, 1e-6 / sizes, 1e3 / sizes)
         if not target.binary:
-            noise = np.sum(solution.residual**2) / max(n - used.sum(), 1) + 1e-6
+            noise = np.sum(solution.residual**2) / max(n / target.copies - used.sum(), 1) + 1e-6
         if np.all(np.abs(np.log(variance / before))[1:] < 0.2):
             break
     fitted = model | {"coef": coef[:-1], "intercept": coef[-1]}
@@ -130,7 +130,7 @@ def _fit_terms(
     dense = _fit_design(whole, inputs, target, blocks, scale)
     without, with_ridge = (target.losses(fit.predictor).sum() for fit in (sparse, dense))
     unit = 1 if target.binary else without / len(inputs)
-    return dense if without - with_ridge > _MIN_GAIN * unit else sparse
+    return dense if without - with_ridge > _MIN_GAIN * unit * target.copies else sparse
 
 
 def _search_sample(target: Target) -> Indices:

@@ -22,6 +22,15 @@ class Target(NamedTuple):
     binary: bool
     groups: Indices | None  # numbered from 0; rows of one group are not independent
 
+    @property
+    def copies(self) -> float:
+        """How many rows repeat one observation: a group's size if y is constant in it, else 1."""
+        if self.groups is None:
+            return 1.0
+        sizes, totals = np.bincount(self.groups), np.bincount(self.groups, self.y)
+        constant = np.isclose(self.y * sizes[self.groups], totals[self.groups])
+        return float(sizes[self.groups].mean()) if constant.all() else 1.0
+
     def take(self, rows: Indices) -> "Target":
         """Select rows."""
         return Target(self.y[rows], self.binary, None if self.groups is None else self.groups[rows])

@@ -89,6 +89,9 @@ class _Round:
         penalty = np.full(design.shape[1], 1 / TERM_VARIANCE if target.binary else 1e-6)
         self.coef, hessian, self.residual, self.weight = solve(design, target, penalty, start)
         self.design, self.inverse = design, np.linalg.inv(hessian)
+        # Uncentred, a statistic cannot exceed the number of groups. That suits a treatment given
+        # to whole groups, a few of which some column will separate by luck.
+        self.centred = target.copies == 1
         n, self.members = len(design), None
         self.noise = 1 if target.binary else np.sum(self.residual**2) / (n - len(start)) + 1e-9
         if target.groups is not None:
@@ -99,7 +102,8 @@ class _Round:
         new = values - self.design @ (self.inverse @ ((self.design.T * self.weight) @ values))
         scores = new * self.residual[:, None]
         total = scores.sum(0)
-        scores -= total / len(scores)
+        if self.centred:
+            scores -= total / len(scores)
         by_group = scores if self.members is None else self.members @ scores
         # The sandwich variance keeps an outlier, or one patient's many rows, from being evidence.
         variance = np.maximum(self.noise * (self.weight @ new**2), np.sum(by_group**2, axis=0))

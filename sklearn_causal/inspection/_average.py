@@ -20,7 +20,7 @@ from ._dropout import Arm, complete
 from ._encoding import encode
 from ._frames import Floats, Mask, take
 from ._intervals import Scores, estimates
-from ._outcome_model import own_predictions, stack
+from ._outcome_model import built_in_predictions, stack
 from ._parallel import run, seeded_clone
 from ._study import MIN_GROUPS, MIN_MEASURED, Study, read_study
 
@@ -75,9 +75,9 @@ def average_treatment_effect(
         Compare each subject's mean over ``start < time <= end``, in place of single visits.
         Required if X has outcome-time columns, since the k-th visit is then no fixed time.
     groups : array-like of shape (n_samples,), default=None
-        The patient or cluster of each row, if rows are not independent. A group's rows share a
-        fold, and count as one in the standard error. By default, X's index if it has a name (its
-        first level, if it has several).
+        The patient or cluster of each row, if rows are not independent. A group's rows count
+        as one in the standard error. By default, X's index if it has a name: of several levels,
+        the one named for the patient or subject, or else the first.
     confidence_level : float, default=0.95
         The level of each row's interval.
     propensity : classifier, default=None
@@ -140,7 +140,7 @@ def average_treatment_effect(
     estimator = None if final is None else seeded_clone(estimator, rng)
 
     if propensity is None:
-        propensities, supported = _own_propensities(study)
+        propensities, supported = _built_in_propensities(study)
     else:
         table = study.known.drop(columns=study.treatment_name)
         table = table if _crossfit.encodes_for_itself(propensity) else encode(table)
@@ -152,14 +152,16 @@ def average_treatment_effect(
     weights /= weights.mean(axis=1, keepdims=True)
 
     if estimator is None:
-        predicted = _own_predictions(study, usable, (folds, rng.randint(2**31 - 1)), n_jobs)
+        predicted = _built_in_predictions(study, usable, folds, rng.randint(2**31 - 1), n_jobs)
     else:
         predicted = _users_predictions(estimator, X, y, study, usable, folds, n_jobs)
     if estimator is not None and propensity is None:
         # The built-in weights cannot undo all that a poor model leaves, as with small sites.
-        own = _own_predictions(study, usable, None, n_jobs)
+        built_in = _built_in_predictions(study, usable, None, 0, n_jobs)
         for j in np.flatnonzero(usable):
-            predicted[..., j] = stack(predicted[..., j], own[..., j], targets.values[:, j], members)
+            predicted[..., j] = stack(
+                predicted[..., j], built_in[..., j], targets.values[:, j], members
+            )
 
     residuals, lost = _residuals(study, predicted, usable)
     values = np.where(members[..., None] & usable, targets.values, np.nan)
@@ -172,12 +174,12 @@ def average_treatment_effect(
         values[..., shown],
         unsupported[:, shown],
     )
-    result = pd.DataFrame(estimates(scores, groups, confidence_level), index)
+    result = pd.DataFrame(estimates(scores, study.baseline.clusters, confidence_level), index)
     if (constant := usable[shown] & result["std_error"].isna()).any():
         warnings.warn(
             f"Every subject has the same value of {index[constant][0]!r}, so nothing shows how far "
             "it can vary, and its effect has no interval. Code a yes/no outcome as 0 and 1.",
-            stacklevel=2,
+            stacklevel=3,
         )
     result["n_treatment"], result["n_baseline"] = counts[:, shown]
     labels = targets.rows.assign(treatment=study.arms[0], baseline=study.arms[1])
@@ -205,11 +207,11 @@ def _check_models(estimator: Any, classifier: Any) -> Any:
 def _enough_measured(study: Study, counts: Any) -> Mask:
     arms, index = study.arms, study.targets.rows.index
     measured = study.members.T[..., None] & ~np.isnan(study.targets.values[:, None])
-    n_groups = np.count_nonzero(sum_by_group(measured, study.baseline.groups), axis=0)
+    n_groups = np.count_nonzero(sum_by_group(measured, study.baseline.clusters), axis=0)
     usable = (counts.min(axis=0) >= MIN_MEASURED) & (n_groups.min(axis=0) >= MIN_GROUPS)
     if (short := ~usable[: len(index)]).any():
         first, second = counts[:, short.argmax()]
-        grouped = f", from {MIN_GROUPS} groups" * (study.baseline.groups is not None)
+        grouped = f", from {MIN_GROUPS} groups" * (study.baseline.clusters is not None)
         message = (
             f"No effect can be given for {short.sum()} of {len(index)} rows: each arm needs "
             f"{MIN_MEASURED} subjects with a measurement{grouped}, but {index[short][0]!r} has "
@@ -217,11 +219,11 @@ def _enough_measured(study: Study, counts: Any) -> Mask:
         )
         if short.all():
             raise ValueError(message)
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(message, stacklevel=4)
     return usable
 
 
-def _own_propensities(study: Study) -> tuple[Floats, Mask]:
+def _built_in_propensities(study: Study) -> tuple[Floats, Mask]:
     """Return the two arms' (2, n) held-out propensities, and where each arm is supported."""
     baseline, fit = study.baseline, study.propensity
     supported = [
@@ -246,19 +248,19 @@ def _check_overlap(supported: Mask, arms: tuple[Any, Any]) -> None:
             f"{message}their part of the average is an extrapolation, which widens the interval."
             f"{advice}",
             OverlapWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
 
 
-def _own_predictions(
-    study: Study, usable: Mask, boost: tuple[_crossfit.Folds, int] | None, n_jobs: int | None
+def _built_in_predictions(
+    study: Study, usable: Mask, folds: _crossfit.Folds | None, seed: int, n_jobs: int | None
 ) -> Floats:
     """Return the library's own (2, n, n_targets) held-out predictions."""
     inputs = regression_inputs(study.baseline.covariates, study.propensity.model["axes"])
-    shared = study.members, study.propensity.terms, study.categories, study.baseline.groups, boost
-    tasks = [(inputs, y, *shared) for y in study.targets.values.T[usable]]
+    shared = study.members, study.propensity.terms, study.baseline.categories, study.baseline.groups
+    tasks = [(inputs, y, *shared, folds, seed) for y in study.targets.values.T[usable]]
     predicted = np.full((2, *study.targets.values.shape), np.nan)
-    predicted[..., usable] = np.stack(run(own_predictions, tasks, n_jobs), axis=-1)
+    predicted[..., usable] = np.stack(run(built_in_predictions, tasks, n_jobs), axis=-1)
     return predicted
 
 
@@ -290,7 +292,7 @@ def _residuals(study: Study, predicted: Floats, usable: Mask) -> tuple[Floats, F
     targets, table = study.targets, study.baseline.covariates.table
     residuals, lost = np.zeros(predicted.shape), np.zeros((2, len(usable)))
     for a, rows in enumerate(map(np.flatnonzero, study.members)):
-        arm = Arm(table[rows], study.categories, renumbered(study.baseline.groups, rows))
+        arm = Arm(table[rows], study.baseline.categories, renumbered(study.baseline.groups, rows))
         both = np.stack([np.where(usable, targets.values[rows], np.nan), predicted[a, rows]])
         for chain in targets.chains:
             real = chain >= 0
@@ -304,6 +306,6 @@ def _residuals(study: Study, predicted: Floats, usable: Mask) -> tuple[Floats, F
             f"{targets.rows.index[share.argmax()]!r}, so their part of the average is an "
             "extrapolation, which widens the interval.",
             OverlapWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
     return residuals, lost

@@ -8,6 +8,9 @@ from scipy import stats
 from .._cohort.order import Indices, sum_by_group
 from ._frames import Floats
 
+_FEW_EVENTS = 5
+_COPIES = 5  # at most; a larger group is a site, whose patients are far less alike
+
 
 class Scores(NamedTuple):
     """What cross-fitting found. The axes are (2 arms, n, targets) unless said otherwise."""
@@ -24,12 +27,13 @@ def _kish(weights: Floats) -> Floats:
     return weights.sum(axis=0) ** 2 / (np.sum(weights**2, axis=0) + np.finfo(float).tiny)
 
 
-def _few_events(values: Floats, weights: Floats, sizes: Floats, z: float) -> Floats:
+def _few_events(values: Floats, weights: Floats, groups: Floats, z: float) -> Floats:
     """Return what a target's squared margins, below and above, gain where its events are few.
 
     The events are the departures from a value that most subjects have. Their standard deviation
     is zero if there is none, so each arm takes Wilson's interval for their rate where that is
-    wider, and the arms are joined as Newcombe (1998) does. ``values`` and ``weights`` are (2, n).
+    wider, and the arms are joined as Newcombe (1998) does. ``values`` and ``weights`` are (2, n),
+    and ``groups`` is each arm's effective number of them.
     """
     seen = ~np.isnan(values)
     found, counts = np.unique(values[seen], return_counts=True)
@@ -41,10 +45,14 @@ def _few_events(values: Floats, weights: Floats, sizes: Floats, z: float) -> Flo
         return np.full(2, np.nan)
     jumps = values[events] - usual if events.any() else np.array([1 - 2 * usual])
     rate = np.sum(weights * events, axis=1) / np.sum(weights * seen, axis=1)
-    plain, shift = z**2 * rate * (1 - rate) / sizes, z**2 / sizes * (0.5 - rate)
-    half = np.sqrt(plain + (z**2 / sizes / 2) ** 2)
-    fewer, more = np.maximum(
-        ((half + np.outer([-1, 1], shift)) / (1 + z**2 / sizes)) ** 2 - plain, 0
+    # With hardly any events, nothing shows how alike a group's rows are: take them for copies.
+    rows = _kish((weights * seen).T)
+    sizes = np.where(events.sum(axis=1) < _FEW_EVENTS, np.maximum(groups, rows / _COPIES), rows)
+    wald = z**2 * rate * (1 - rate) / sizes  # the plain interval's squared half-width
+    centre = (rate + z**2 / sizes / 2) / (1 + z**2 / sizes)
+    half = np.sqrt(wald + (z**2 / sizes / 2) ** 2) / (1 + z**2 / sizes)
+    fewer, more = (
+        np.maximum((end - rate) ** 2 - wald, 0) for end in (centre - half, centre + half)
     )
     gains = np.mean(jumps**2) * np.array([fewer[0] + more[1], more[0] + fewer[1]])
     return gains if jumps.mean() > 0 else gains[::-1]

@@ -13,7 +13,7 @@ _MIN_EVENTS = 10  # of a yes/no outcome, for a logistic regression
 _MIN_FOR_TREES = 200  # measured subjects
 
 
-def _boosted(views: Floats, own: Floats, residual: Floats, folds: Folds, seed: int) -> Floats:
+def _boosted(views: Floats, factual: Floats, residual: Floats, folds: Folds, seed: int) -> Floats:
     """Return cross-fitted trees' (2, n) predictions of what the regression left unexplained."""
     predicted = np.zeros(views.shape[:2])
     for train, test in folds:
@@ -25,7 +25,7 @@ def _boosted(views: Floats, own: Floats, residual: Floats, folds: Folds, seed: i
                 early_stopping=True,
                 validation_fraction=0.2,
                 random_state=seed,
-            ).fit(own[rows], residual[rows])
+            ).fit(factual[rows], residual[rows])
             predicted[:, test] = [trees.predict(view[test]) for view in views]
     return predicted
 
@@ -38,28 +38,29 @@ def stack(first: Floats, second: Floats, y: Floats, members: Mask) -> Floats:
     return first + np.clip(share, 0, 1)[:, None] * (second - first)
 
 
-def own_predictions(
+def built_in_predictions(
     inputs: Floats,
     y: Floats,
     members: Mask,
     of_treatment: list[Term],
     categories: Indices,
     groups: Indices | None,
-    boost: tuple[Folds, int] | None,
+    folds: Folds | None,
+    seed: int,
 ) -> Floats:
     """Predict, as (2, n), each subject's y under both arms from the other subjects.
 
     One regression serves both arms, so that a small site is compared with itself. It always holds
     the terms that predict the treatment, since a confounder may be too weak to be chosen for y.
-    With ``boost``, the folds and a seed, boosted trees are added as far as they help.
+    With ``folds``, boosted trees are added as far as they help.
     """
     y = np.where(members.any(axis=0), y, np.nan)
     views = np.stack([np.column_stack([inputs, np.full(len(y), arm)]) for arm in (1.0, 0.0)])
-    own = np.where(members[0, :, None], *views)
+    factual = np.where(members[0, :, None], *views)
     values, counts = np.unique(y[~np.isnan(y)], return_counts=True)
     binary = len(values) == 2 and counts.min() >= _MIN_EVENTS
     predicted = fit_regression(
-        own,
+        factual,
         (y - values[0]) / np.ptp(values) if binary else y,
         binary=binary,
         categories=categories,
@@ -69,7 +70,7 @@ def own_predictions(
     ).held_out
     if binary:
         predicted = values[0] + np.ptp(values) * expit(predicted)
-    if boost is None or counts.sum() < _MIN_FOR_TREES or len(values) == 1:
+    if folds is None or counts.sum() < _MIN_FOR_TREES or len(values) == 1:
         return predicted
     residual = y - np.where(members[0], *predicted)
-    return stack(predicted, predicted + _boosted(views, own, residual, *boost), y, members)
+    return stack(predicted, predicted + _boosted(views, factual, residual, folds, seed), y, members)

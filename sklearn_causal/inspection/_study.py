@@ -34,7 +34,6 @@ class Study(NamedTuple):
     levels: Indices  # the arms' numbers in the propensity model
     members: Mask  # (2, n)
     targets: Targets
-    categories: Indices
     baseline: Baseline
     propensity: PropensityFit
 
@@ -123,14 +122,13 @@ def read_study(
     known = frame[[c for c in frame if c == name or (split_name(c)[1] or 0) <= 0]].iloc[rows]
     table = _labels_as_static(known.drop(columns=name))
     schema = fit_schema(table, y, outcomes, None)
-    categories = large_categories(schema)
     by_name = np.lexsort([layout.outcome_visit, layout.outcome_rank[layout.outcome_variable]])
     baseline = fit_baseline(
         read_cohort(schema, table)[0],
         given,
         np.hstack([values[:, by_name], targets.values])[rows],
         is_dose=False,
-        categories=categories,
+        categories=large_categories(schema),
         groups=groups,
     )
     order = baseline.order
@@ -143,7 +141,6 @@ def read_study(
         levels=given[members.argmax(axis=1)].astype(np.intp),
         members=members[:, order],
         targets=targets._replace(values=targets.values[rows[order]]),
-        categories=categories,
         baseline=baseline,
         propensity=cast(PropensityFit, baseline.propensity),  # there are two arms
     )

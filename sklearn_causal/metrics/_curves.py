@@ -96,7 +96,10 @@ def false_discovery_curve(
         Each subject's true and predicted effect at one time: treated minus untreated.
         Subjects whose true effect is NaN are not counted.
     uncertainty : array-like of shape (n_samples,)
-        The standard deviation of each predicted effect.
+        What to rank the subjects by, least first. To keep the surest decisions, as
+        :func:`~sklearn_causal.inspection.recommend_treatment` does, pass each effect's standard
+        deviation divided by the distance of its benefit from `min_effect`. The deviation alone
+        keeps the small effects, which are often the closest calls.
     greater_is_better : bool
         Whether a rise in the outcome is a benefit.
     min_effect : float, default=0.0

@@ -16,7 +16,7 @@ _PRIOR_WIDTH = np.array([3.0, 1.0, 0.7, 0.7, 1.0])
 _TAIL = 5  # degrees of freedom
 _PSEUDO_SUBJECTS = 10  # the weight of a Student's t beside the held-out errors
 # Held-out subjects rarely have a treatment that is rare for them, so they cannot calibrate it.
-# Below these odds the epistemic variance is raised by this power of the shortfall.
+# Below this propensity ratio the epistemic variance is raised by this power of the shortfall.
 _COMMON, _RARITY = 0.3, 0.9
 _SHARED = 0.75  # see effect_variance
 _UNLIKELY_ARM = 2.0  # the best log score on the noisy systems of trajectories_simulated.py
@@ -36,7 +36,7 @@ class Parts(NamedTuple):
     linear: Floats
     linear_departures: Floats
     gap_variance: Floats
-    odds: Floats  # of this treatment for this subject, against the average subject
+    propensity_ratio: Floats  # of this treatment for this subject, against the average subject
     usual: Floats  # the mean squared held-out error at this time
 
 
@@ -93,7 +93,7 @@ def blend_weight(network: Floats, linear: Floats, y: Floats) -> float:
 def blend(parts: Parts, weight: float, multipliers: Floats) -> Blend:
     """Combine the forecasts and their variance terms."""
     usual, learned, spread, scatter, novel, linear = multipliers
-    rarity = np.clip(parts.odds / _COMMON, 1e-3, 1) ** -_RARITY
+    rarity = np.clip(parts.propensity_ratio / _COMMON, 1e-3, 1) ** -_RARITY
     unexplained = usual * parts.usual + learned * parts.variance
     departures = [
         parts.departures * (weight * np.sqrt(spread * rarity)),

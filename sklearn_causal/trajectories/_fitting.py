@@ -158,9 +158,9 @@ def fit_model(
     sample = Sample(trial.take(many), covariates.take(many), given[many], renumbered(groups, many))
     add_terms(model, sample, baseline.propensity.terms if baseline.propensity else [])
     linear = add_linear(model, sample, rows, rng)
-    odds = np.ones(len(rows))
+    propensity_ratio = np.ones(len(rows))
     if assignment is not None:
-        odds = propensity(assignment, covariates.take(rows), given[rows])[1]
+        propensity_ratio = propensity(assignment, covariates.take(rows), given[rows])[1]
     members, variance, novelty = (part[:, rows] for part in networks)
     held_out = AtKnots(
         members=members,
@@ -169,7 +169,7 @@ def fit_model(
         novelty=novelty,
         linear=linear,
         gap_variance=gap_variance(model, unknown[rows]),
-        odds=odds,
+        propensity_ratio=propensity_ratio,
     )
     _add_calibration(model, held_out, y[rows], positions[rows], renumbered(groups, rows))
     add_dropout(model, sample, treatments, rng)

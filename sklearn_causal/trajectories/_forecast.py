@@ -6,6 +6,7 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
+from .._cohort.codes import Codes
 from .._cohort.covariates import Covariates, as_covariates
 from .._cohort.features import Cohort, Features, Scaling, cells_a_row, chunks, featurise
 from .._cohort.order import Indices
@@ -39,7 +40,7 @@ class ChosenTerms(TypedDict):
 class Model(TypedDict):
     """Everything that fit learns, as plain data. Lists have an entry an outcome, or a member."""
 
-    codes: list[Floats]
+    codes: Codes
     scaling: Scaling
     outcomes: OutcomeScale
     own: list[int]  # each outcome's place among the history's variables, or -1
@@ -70,14 +71,14 @@ class AtKnots(NamedTuple):
     novelty: Floats  # (members, n)
     linear: Floats  # (1 + draws, n, knots, outcomes)
     gap_variance: Floats  # (n, knots, outcomes)
-    odds: Floats  # (n,)
+    propensity_ratio: Floats  # (n,)
 
 
 class Forecast(NamedTuple):
     """A chunk of subjects under one treatment."""
 
     outcomes: list[Blend]  # in the user's units
-    odds: Floats
+    propensity_ratio: Floats
     code: Floats
 
 
@@ -126,7 +127,7 @@ def between_knots(model: Model, forecast: AtKnots, positions: Floats, outcome: i
         linear=linear[0],
         linear_departures=linear[1:],
         gap_variance=along(forecast.gap_variance[None], straight)[0],
-        odds=forecast.odds[:, None],
+        propensity_ratio=forecast.propensity_ratio[:, None],
         usual=straight @ model["usual_error"][:, outcome],
     )
 
@@ -243,7 +244,7 @@ class _Chunk:
             novelty=novelty,
             linear=np.stack(linear, axis=-1),
             gap_variance=self.gap_variance,
-            odds=ratio,
+            propensity_ratio=ratio,
         )
         arm = arm_of(self.treatments, given)
         new = unprecedented(model["support"], model["propensity"], self.subjects, given)

@@ -98,6 +98,6 @@ def add_dropout(
                 inputs, trial.code, kinds, target, weights, nobody, sample.groups, rng
             )
             shift = np.einsum("nvk,nk->nv", weights, apply_linear(linear, inputs, trial.code)[0])
-            errors = np.stack([filled.drawn[..., k] - shift, residual[..., k]]) / std[..., k]
-            widening = variance_ratio(*errors, nearness(stages, n_knots), arm)
+            everyone, measured = [filled.drawn[..., k] - shift, residual[..., k]] / std[..., k]
+            widening = variance_ratio(everyone, measured, nearness(stages, n_knots), arm)
             model["dropout"][k] = Dropout(linear=linear, widening=widening)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from .._cohort.codes import without_codes
+from .._cohort.codes import with_codes_as_flags
 from .._cohort.schema import Schema, covariate_names, read_cohort
 from .._cohort.splines import Floats, nearness, position
 from .._layout import Layout
@@ -84,17 +84,20 @@ class Query:
     ) -> None:
         self.model, self.schema, self.treatments = model, schema, treatments
         cohort, own_times = read_cohort(schema, X)
-        self.cohort = without_codes(cohort, model["codes"])
+        self.cohort = with_codes_as_flags(cohort, model["codes"])
         self.like_y = times is None
         self.times = own_times if times is None else self._read_times(times, len(X))
         self.options = [self._read_option(X, option) for option in options]
-        self.odds = np.empty((len(options), len(X)))
+        self.propensity_ratio = np.empty((len(options), len(X)))
         for k, (first, last) in enumerate(model["outcomes"]["span"].T):
             asked = schema["y_visit"][schema["y_outcome"] == k] if self.like_y else slice(None)
             _warn_outside("time", self.times[:, asked], first, last, self.like_y)
         if (new := new_values(model["support"], self.cohort)).any():
+            # The flags of codes have no names. They stand between the columns and the variables.
+            names, place = covariate_names(schema, X), new.any(0).argmax()
+            is_variable = place >= self.cohort.covariates.shape[1]
             warnings.warn(
-                f"{covariate_names(schema, X)[new.any(0).argmax()]!r} had one value throughout "
+                f"{names[place - new.shape[1] * is_variable]!r} had one value throughout "
                 "fit, so the model cannot know what another does. The uncertainty is raised for "
                 f"the {new.any(1).sum()} subject(s) with such a value.",
                 stacklevel=4,
@@ -124,7 +127,7 @@ class Query:
             _warn_outside("dose", given, low, high, option is None)
         return given
 
-    def supported(self, odds: ArrayLike) -> NDArray[np.bool_]:
+    def supported(self, propensity_ratio: ArrayLike) -> NDArray[np.bool_]:
         """Tell, as (treatments, n), whether similar subjects were given each treatment."""
         support = self.model["support"]
         new = [
@@ -132,7 +135,7 @@ class Query:
             | (distance(support["doses"], given) > MAX_DISTANCE)
             for given in self.options
         ]
-        return (np.asarray(odds) >= MIN_RATIO) & ~np.array(new)
+        return (np.asarray(propensity_ratio) >= MIN_RATIO) & ~np.array(new)
 
     def seen_times(self) -> NDArray[np.bool_]:
         """Tell, as (n, times, outcomes), which times have data near under the first treatment."""
@@ -148,7 +151,7 @@ class Query:
         for rows, results in forecasts(
             self.model, self.cohort, self.treatments, self.options, self.times
         ):
-            self.odds[:, rows] = [result.odds for result in results]
+            self.propensity_ratio[:, rows] = [result.propensity_ratio for result in results]
             yield rows, results
 
     def shaped(self, values: Floats) -> Floats:

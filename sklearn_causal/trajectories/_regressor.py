@@ -426,14 +426,17 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
 
         def effect_and_std(k: int, one: Any, other: Any) -> list[Floats]:
             contrast = np.minimum(np.sum((one.code - other.code) ** 2, axis=1, keepdims=True), 1)
-            arms, ratios = (one.outcomes[k], other.outcomes[k]), (one.odds, other.odds)
+            arms, ratios = (
+                (one.outcomes[k], other.outcomes[k]),
+                (one.propensity_ratio, other.propensity_ratio),
+            )
             variance = effect_variance(
                 arms, ratios, calibration[k], spread[k], self._model_["likeness"][k], contrast
             )
             return [arms[0].mean - arms[1].mean, np.sqrt(variance)]
 
         effect, std = query.collect(effect_and_std)
-        warn_of_no_overlap(query.supported(query.odds))
+        warn_of_no_overlap(query.supported(query.propensity_ratio))
         return (effect, std) if return_std else effect
 
     def predict_propensity(

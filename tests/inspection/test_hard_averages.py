@@ -30,15 +30,26 @@ def confounded(kind, n=1500):
         X["x0"] = X["x0"].mask(X.index < n / 20, 999)
     if kind == "code in a history":
         X = X.rename(columns={"x0": "urea@0", "x1": "urea@-1"})
-    if kind == "sites":
-        X["site"] = pd.Categorical(rng.integers(150, size=n))
+    if kind.endswith("sites"):
+        X["site"] = pd.Series(
+            rng.integers(150, size=n), dtype="category" if kind == "sites" else int
+        )
         cause = rng.normal(size=150)[X["site"]]
     X["treatment"] = rng.random(n) < expit(0.8 * cause)
     y = pd.Series(2 * cause + rng.normal(size=n))
     return X, y, y.groupby(X["treatment"]).mean().diff().iloc[1]
 
 
-KINDS = ["skew", "threshold", "product", "idle", "code", "code in a history", "sites"]
+KINDS = [
+    "skew",
+    "threshold",
+    "product",
+    "idle",
+    "code",
+    "code in a history",
+    "sites",
+    "numbered sites",
+]
 
 
 @pytest.mark.parametrize("estimator", ["auto", DummyRegressor()], ids=["auto", "constant"])
@@ -90,10 +101,10 @@ def test_a_subgroup_without_overlap_widens_the_interval():
     rng = np.random.default_rng(0)
     frail = rng.random(4000) < 0.15
     X = pd.DataFrame({"frail": frail, "treatment": ~frail & (rng.random(4000) < 0.5)})
-    y = X["treatment"] + rng.normal(size=4000)  # the frail, never treated, would lose 1 by it
-    with pytest.warns(OverlapWarning):
+    y = X["treatment"] + rng.normal(size=4000)  # the frail, never treated, might gain nothing
+    with pytest.warns(OverlapWarning) as caught:
         row = average_treatment_effect("auto", X, y).iloc[0]
-    assert row["lower"] < 0.85 - 0.15 + 0.05
+    assert row["lower"] < 1 - frail.mean() and caught[0].filename == __file__
 
 
 def admissions(n=80, stays=5):
@@ -191,3 +202,59 @@ def test_too_many_labels_are_refused_before_they_are_encoded(monkeypatch):
     X = pd.DataFrame({f"c{j}": pd.Categorical(np.arange(400) % 200) for j in range(11)})
     with pytest.raises(ValueError, match="2,200 static columns"):
         average_treatment_effect("auto", X.assign(treatment=np.arange(400) % 2), np.arange(400.0))
+
+
+@pytest.mark.parametrize("encoded", [False, True])
+def test_a_site_that_is_both_cluster_and_confounder_is_adjusted_for(encoded):
+    rng = np.random.default_rng(0)
+    site = rng.integers(25, size=1000)
+    habit = rng.normal(size=25)[site]
+    X = pd.DataFrame({"site": pd.Categorical(site), "treatment": rng.random(1000) < expit(habit)})
+    X = pd.get_dummies(X, drop_first=True) if encoded else X
+    row = average_treatment_effect("auto", X, 2 * habit + rng.normal(size=1000), groups=site)
+    assert abs(row["effect"].item()) < 2.6 * row["std_error"].item() < 0.25
+
+
+def test_a_confounder_in_the_small_difference_of_two_columns_is_found():
+    rng = np.random.default_rng(0)
+    weight, loss = rng.normal(80, 20, 1000), rng.normal(size=1000)
+    X = pd.DataFrame({"now": weight - 0.5 * loss, "before": weight, "age": rng.normal(size=1000)})
+    X["treatment"] = rng.random(1000) < expit(loss)
+    row = average_treatment_effect("auto", X, 2 * loss + rng.normal(size=1000)).iloc[0]
+    assert abs(row["effect"]) < 2.6 * row["std_error"] < 0.22
+
+
+@pytest.mark.parametrize("name", ["urea", "urea@0"])
+def test_each_code_and_the_blank_keep_their_own_meaning(name):
+    rng = np.random.default_rng(0)
+    kind = rng.integers(4, size=1200)
+    value = np.choose(kind, [rng.normal(5, 1, 1200), 998, 999, np.nan])
+    cause = np.array([0, 1, -1, 0.5])[kind]
+    X = pd.DataFrame({name: value, "treatment": rng.random(1200) < expit(cause)})
+    row = average_treatment_effect("auto", X, 2 * cause + rng.normal(size=1200)).iloc[0]
+    assert abs(row["effect"]) < 2.6 * row["std_error"] < 0.2
+
+
+def test_common_events_in_a_few_centres_keep_a_narrow_interval():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"treatment": rng.random(2000) < 0.5})
+    y = rng.random(2000) < 0.3 - 0.1 * X["treatment"]
+    row = average_treatment_effect("auto", X, y, groups=np.arange(2000) % 8).iloc[0]
+    assert row["std_error"] < 0.03
+
+
+def test_the_level_of_an_index_that_names_the_patient_is_the_group():
+    X, y, _ = admissions()
+    index = pd.MultiIndex.from_arrays([np.arange(80) // 40, range(80)], names=["site", "Subject"])
+    found = average_treatment_effect("auto", X.set_axis(index), y.set_axis(index))
+    assert_frame_equal(found, average_treatment_effect("auto", X, y))
+
+
+@pytest.mark.filterwarnings("error::sklearn_causal.exceptions.OverlapWarning")
+def test_a_trial_of_uneven_clusters_raises_no_false_alarm():
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        site = rng.choice(14, 500, p=rng.dirichlet(np.full(14, 2.0)))
+        X = pd.DataFrame(rng.normal(size=(14, 3))[site]).add_prefix("x")
+        X = X.assign(site=pd.Categorical(site), treatment=site % 2)
+        average_treatment_effect("auto", X, rng.normal(size=500), groups=site)

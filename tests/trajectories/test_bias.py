@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy.special import expit
 
 from sklearn_causal import CFODERegressor
@@ -61,9 +61,22 @@ def test_idle_columns_do_not_dilute_a_confounder(quick, kind):
 def test_codes_are_told_from_skew_and_from_flags():
     rng = np.random.default_rng(0)
     coded = np.r_[rng.normal(70, 10, 190), [-999] * 4, [998] * 2, [999] * 4]
-    others = [rng.lognormal(0, 2, 200).round(), np.arange(200) < 3, rng.poisson(0.3, 200)]
+    others = [
+        rng.lognormal(0, 2, 200).round(),
+        np.arange(200) < 3,
+        rng.choice([*range(7), 100, 500, 1000], 200),
+    ]
     cohort = Cohort(np.column_stack([coded, *others]), np.empty((200, 0, 0)), np.empty((200, 0)))
-    assert [codes.tolist() for codes in find_codes(cohort)] == [[-999, 998, 999], [], [], []]
+    found = find_codes(cohort, np.zeros(200), None)["far"]
+    assert [codes.tolist() for codes in found] == [[-999, 998, 999], [], [], []]
+
+
+def test_a_sites_number_is_told_from_an_age():
+    rng = np.random.default_rng(0)
+    site, age = rng.integers(60, size=(2, 1500))
+    given = 1.0 * (rng.random(1500) < expit(rng.normal(size=60)[site] + (age - 30) / 15))
+    cohort = Cohort(1.0 * np.c_[site, age], np.empty((1500, 0, 0)), np.empty((1500, 0)))
+    assert [len(found) for found in find_codes(cohort, given, None)["sites"]] == [60, 0]
 
 
 @pytest.mark.parametrize("named_index", [False, True])
@@ -82,7 +95,7 @@ def test_equal_rows_get_independent_draws(quick):
     X = pd.DataFrame({"male": rng.random(100) < 0.5})
     draws = quick.fit(X, rng.normal(size=100)).sample_y(X.iloc[[0] * 600], 200)
     assert draws.mean(0).std() == pytest.approx(draws.std() / np.sqrt(600), rel=0.2)
-    assert_array_equal(draws[:1], quick.sample_y(X[:1], 200))
+    assert_allclose(draws[:1], quick.sample_y(X[:1], 200))
 
 
 @pytest.mark.parametrize("seed", range(3))
