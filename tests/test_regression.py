@@ -84,3 +84,20 @@ def test_regressions_side_by_side_predict_as_they_do_alone():
     assert models[0]["columns"].size and models[1]["terms"]
     expected = np.column_stack([np.zeros(500), *(predict(model, X) for model in models)])
     assert_allclose(predict(side_by_side([None, *models]), X), expected)
+
+
+def test_the_ridge_part_does_not_give_y_away_to_the_search():
+    counts = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X = np.column_stack([np.eye(4)[rng.integers(4, size=500)], rng.gamma(2, size=(500, 2))])
+        y = X @ [0.3, -0.3, 0.1, 0, 0.05, 1] + 0.7 * rng.normal(size=500)
+        counts.append(len(fit_regression(X, y).chosen))
+    assert max(counts) <= 4
+
+
+def test_a_strong_straight_line_is_taken_for_one():
+    rng = np.random.default_rng(0)
+    x = rng.standard_t(5, (300, 1))
+    (term,) = fit_regression(x, x[:, 0] + 0.3 * rng.normal(size=300)).chosen
+    assert_allclose(term[0][1], [x.min(), x.max()])

@@ -165,8 +165,9 @@ def _select_and_fit(
     if len(chosen) > len(given) + _FEW_TERMS:  # they may be the luckiest of many equal columns
         fits.append((given, fit_terms(given)))
     for k, (terms, fit) in enumerate(fits):
-        # The ridge part as held out, since what it fitted in sample would hide other terms.
-        offset = fit.predictor[sample, None] if fit.model["columns"].size else no_offset
+        # Not the held-out prediction: beside the columns themselves, it would give y away.
+        ridge = fit.model["columns"].size
+        offset = predict(fit.model, inputs[sample])[:, None] if ridge else no_offset
         if len(more := select(terms, offset, everything)) > len(terms):
             fits[k] = more, fit_terms(more)
 

@@ -18,6 +18,7 @@ from .terms import (
     cut_points,
     evaluate,
     finer_steps,
+    is_step,
     line,
     normal_score,
     shapes,
@@ -97,17 +98,18 @@ class _Round:
         if target.groups is not None:
             self.members = sparse.csr_array((np.ones(n), (target.groups, np.arange(n))))
 
-    def statistics(self, values: Floats) -> Floats:
-        """Return the chi-squared statistic of each of (n, candidates) values."""
+    def statistics(self, values: Floats) -> tuple[Floats, Floats]:
+        """Return the gain in deviance from each of (n, candidates) values, and its robust test."""
         new = values - self.design @ (self.inverse @ ((self.design.T * self.weight) @ values))
         scores = new * self.residual[:, None]
         total = scores.sum(0)
         if self.centred:
             scores -= total / len(scores)
         by_group = scores if self.members is None else self.members @ scores
+        information = self.noise * (self.weight @ new**2 + 1 / TERM_VARIANCE)
         # The sandwich variance keeps an outlier, or one patient's many rows, from being evidence.
-        variance = np.maximum(self.noise * (self.weight @ new**2), np.sum(by_group**2, axis=0))
-        return total**2 / (variance + self.noise / TERM_VARIANCE)
+        sandwich = np.sum(by_group**2, axis=0)
+        return total**2 / information, total**2 / np.maximum(information, sandwich)
 
 
 def _best(statistics: Floats, among: Indices) -> Indices:
@@ -158,29 +160,35 @@ def _further_products(
 
 
 def _choose(columns: Columns, fit: _Round, leads: list[_Lead]) -> Term | None:
-    """Return the best term that the leads give, if it passes its bar."""
+    """Return the term that gains most, among those of the leads whose test passes its bar."""
 
-    def best_of(parent: Term, factors: list[Factor], bent_costs: bool = True) -> tuple[float, Term]:
+    def best_of(parent: Term, factors: list[Factor], bars: Floats | float) -> tuple[float, Term]:
         values = evaluate([[factor] for factor in factors], columns.inputs)
-        statistics = fit.statistics(values * evaluate([parent], columns.inputs))
-        statistics[2:] -= 2 * np.log(_DISTINCT_SHAPES) * bent_costs
-        best = int(statistics.round(6).argmax())
-        return float(statistics[best]), [*parent, factors[best]]
+        gain, test = fit.statistics(values * evaluate([parent], columns.inputs))
+        margins = np.where(test > bars, gain - bars, 0)
+        best = int(margins.round(6).argmax())
+        return float(margins[best]), [*parent, factors[best]]
 
     margin, term = 0.0, None
     for parent, column, count in leads:
-        statistic, found = best_of(parent, columns.shapes(column, bool(parent)))
-        if (own := statistic - 2 * np.log(count) - _BAR) > margin + 1e-6:
-            margin, term = own, found
+        factors = columns.shapes(column, bool(parent))
+        if not parent and (steps := list(filter(is_step, factors))):
+            # A step that misses its threshold a little would lose to a smooth curve.
+            rough = best_of([], steps, 0)[1][0]
+            factors = factors + finer_steps(rough, columns.ordered[column])
+        tries = count * np.where(np.arange(len(factors)) < 2, 1, _DISTINCT_SHAPES)
+        found = best_of(parent, factors, 2 * np.log(tries) + _BAR)
+        if found[0] > margin + 1e-6:
+            margin, term = found
     if term is None:
         return None
     # Each factor was shaped without the later ones, so shape it again beside them.
     for _ in range(len(term)):
         factor, *others = term
         if others:
-            factor = best_of(others, [factor, *columns.shapes(factor[0], True)])[1][-1]
+            factor = best_of(others, [factor, *columns.shapes(factor[0], True)], _BAR)[1][-1]
         finer = finer_steps(factor, columns.ordered[factor[0]])
-        term = best_of(others, [factor, *finer], bent_costs=False)[1]
+        term = best_of(others, [factor, *finer], _BAR)[1]
     return term
 
 

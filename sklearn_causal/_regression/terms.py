@@ -55,6 +55,12 @@ def step(column: int, cut: float, levels: tuple[float, float] = (0, 1)) -> Facto
     return column, np.array([cut, np.nextafter(cut + 1e-12, np.inf)]), np.array(levels, float)
 
 
+def is_step(factor: Factor) -> bool:
+    """Tell a step from a slope."""
+    x = factor[1]
+    return len(x) == 2 and x[1] - x[0] < 1e-9 * max(1, abs(x[0]))
+
+
 def shapes(column: int, ordered: Floats, in_product: bool) -> list[Factor]:
     """List the functions of a column to try: first its line and normal score, then bent ones."""
     straight, score = line(column, ordered), normal_score(column, ordered)
@@ -68,13 +74,14 @@ def shapes(column: int, ordered: Floats, in_product: bool) -> list[Factor]:
     for cut in cuts[1:-1]:
         bent.append((column, np.array([cut, high]), np.array([0, (high - cut) / spread])))
         bent.append((column, np.array([low, cut]), np.array([(cut - low) / spread, 0])))
+    bent += [(column, cuts[[k, k + 2]], np.array([0.0, 1.0])) for k in range(len(cuts) - 2)]
     return [straight, score, *bent]
 
 
 def finer_steps(factor: Factor, ordered: Floats) -> list[Factor]:
     """List steps around a step, since a threshold is seldom at one of the first cuts tried."""
     column, x, f = factor
-    if np.ptp(x) > 1e-9 * max(1, abs(x[0])) or len(x) != 2:
+    if not is_step(factor):
         return []
     share = np.searchsorted(ordered, x[0]) / len(ordered)
     around = np.clip(share + np.linspace(-0.06, 0.06, _FINE_CUTS), _CUTS[0] / 2, 1 - _CUTS[0] / 2)
