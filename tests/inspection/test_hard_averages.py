@@ -114,13 +114,14 @@ def admissions(n=80, stays=5):
     return X, y, patient
 
 
-@pytest.mark.parametrize("how", ["groups", "index", "two levels"])
+@pytest.mark.parametrize("how", ["groups", "index", "unnamed index", "two levels"])
 def test_copies_of_a_patient_add_no_certainty(how):
     X, y, patient = admissions()
     once = average_treatment_effect("auto", X, y).iloc[0]
     index = {
         "groups": pd.RangeIndex(400),
         "index": pd.Index([f"p{k}" for k in patient], name="patient"),
+        "unnamed index": pd.Index(patient),
         "two levels": pd.MultiIndex.from_arrays([patient, range(400)], names=["patient", "stay"]),
     }[how]
     tables = (table.iloc[patient].set_axis(index) for table in (X, y))
@@ -130,9 +131,9 @@ def test_copies_of_a_patient_add_no_certainty(how):
     )
 
 
-def test_an_unnamed_index_that_repeats_is_not_a_patient():
+def test_an_unnamed_index_that_repeats_on_unlike_rows_is_not_a_patient():
     X, y, _ = admissions()
-    joined = (table.set_axis(np.arange(80) % 40) for table in (X, y))
+    joined = (table.set_axis(np.arange(80) % 41) for table in (X, y))
     assert_frame_equal(
         average_treatment_effect("auto", *joined), average_treatment_effect("auto", X, y)
     )
