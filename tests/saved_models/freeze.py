@@ -110,6 +110,21 @@ def active_balancing_score():
     return model, X, calls
 
 
+def dropout_codes_and_sites():
+    rng, X, y = cohort(300, gaps=0)
+    site, own = rng.integers(12, size=300), rng.normal(size=300)
+    X = X.assign(site=site, age=X["age"].mask(X.index % 50 == 1, 999))
+    X["treatment"] = rng.random(300) < expit(2 * (site % 2) - 1)
+    y = y.add(own, axis=0)
+    y.loc[rng.random(300) < expit(-2 * own - 1), ["bp@2", "bp@4"]] = np.nan
+    y[-30:] = np.nan
+    model, X, calls = trajectories(X, y, True, False, max_iter=40)
+    parts = model._model_
+    assert parts["dropout"][0] and parts["propensity"]["follow_up"] and parts["chosen"][0]["terms"]
+    assert all(any(map(len, codes)) for codes in parts["codes"].values())
+    return model, X, calls
+
+
 def classifier(name, n_classes, **settings):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(1500, 4)), columns=list("abcd"))
@@ -141,6 +156,7 @@ CASES = {
             exact_times,
             active_kernel,
             active_balancing_score,
+            dropout_codes_and_sites,
         )
     },
     "CausalHypothesisNet-tuned_thresholds": lambda: classifier(
