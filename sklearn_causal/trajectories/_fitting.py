@@ -108,8 +108,8 @@ def fit_model(
     given, times, groups = given[order], times[order], renumbered(baseline.groups, order)
     outcomes, y, positions = fit_outcome_scale(y[order], times, n_knots)
     scaling, summary, unknown = baseline.scaling, covariates.summary, covariates.unknown
-    assignment = baseline.propensity and baseline.propensity.model
-    score = balancing_score(assignment, covariates)
+    propensity_model = baseline.propensity and baseline.propensity.model
+    score = balancing_score(propensity_model, covariates)
     trial = Trial(cohort, score, encode(treatments, given), y, positions)
     n_static, curves = cohort.static.shape[1], scaling["curves"]["mean"].shape
     gappiness = float(unknown[:, n_static:].mean()) if curves[0] and curves[1] > 1 else 0.0
@@ -142,7 +142,7 @@ def fit_model(
         linear=[],
         dropout=[None] * y.shape[2],
         usual_gaps=np.stack([unknown.mean(0), unknown.std(0)]),
-        propensity=assignment,
+        propensity=propensity_model,
         support=fit_support(
             cohort, scaling, treatments, given, y, times, positions, sizes["n_knots"]
         ),
@@ -159,8 +159,8 @@ def fit_model(
     add_terms(model, sample, baseline.propensity.terms if baseline.propensity else [])
     linear = add_linear(model, sample, rows, rng)
     propensity_ratio = np.ones(len(rows))
-    if assignment is not None:
-        propensity_ratio = propensity(assignment, covariates.take(rows), given[rows])[1]
+    if propensity_model is not None:
+        propensity_ratio = propensity(propensity_model, covariates.take(rows), given[rows])[1]
     members, variance, novelty = (part[:, rows] for part in networks)
     held_out = AtKnots(
         members=members,
@@ -173,7 +173,7 @@ def fit_model(
     )
     _add_calibration(model, held_out, y[rows], positions[rows], renumbered(groups, rows))
     add_dropout(model, sample, treatments, rng)
-    if treatments is not None and assignment is not None:
+    if treatments is not None and propensity_model is not None:
         model["likeness"] = _likeness(model, cohort.take(slice(200)), treatments, given)
     return model, updates
 

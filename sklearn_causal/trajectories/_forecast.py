@@ -150,6 +150,11 @@ def _in_user_units(
     outcome: int,
     origin: Floats,
 ) -> Blend:
+    """Return one outcome's calibrated forecast at (n, times).
+
+    ``dropout`` is the correction for it at the knots, with its draws. ``guess`` is, from 0 to 1,
+    how far each knot rests on no data, and ``origin`` is the outcome at time zero.
+    """
     scale, calibration = model["outcomes"], model["calibration"][outcome]
     (first, last), spread = scale["span"][:, outcome], scale["spread"][outcome]
     within = np.clip(times, first, last)
@@ -185,7 +190,7 @@ def _in_user_units(
     )
 
 
-def _origins(model: Model, features: Features, inputs: Iterator[Floats]) -> list[Floats]:
+def _origins(model: Model, features: Features, inputs: list[Floats]) -> list[Floats]:
     """Return each outcome at time zero: by its own history, or else as at the first visit."""
     scale, (centre, spread) = model["outcomes"], model["scaling"]["values"]
     spread = np.where(np.isfinite(spread), spread, 0)
@@ -217,7 +222,8 @@ class _Chunk:
         self.covariates = as_covariates(features)
         self.score = balancing_score(model["propensity"], self.covariates)
         self.start = network.encode(as_record(features, self.score, network.like))[0]
-        self.origins = _origins(model, features, linear_inputs(model, self.covariates, self.score))
+        self.linear_inputs = list(linear_inputs(model, self.covariates, self.score))
+        self.origins = _origins(model, features, self.linear_inputs)
         self.gap_variance = gap_variance(model, features.unknown)
 
     def _ratio(self, given: Floats) -> Floats:
@@ -231,7 +237,7 @@ class _Chunk:
         mean, variance = follow(self.network, self.start, code, model["brownian"])
         correction, novelty = apply_last_layers(model["last_layers"], self.start.numpy(), code)
         linear, dropout = [], []
-        for k, inputs in enumerate(linear_inputs(model, self.covariates, self.score)):
+        for k, inputs in enumerate(self.linear_inputs):
             linear.append(apply_linear(model["linear"][k], inputs, code))
             left = model["dropout"][k]
             dropout.append(

@@ -220,7 +220,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             The outcomes, with NaN where not measured. Unnamed columns are visits 1, 2, ...
         groups : array-like of shape (n_samples,), default=None
             The patient of each row, where a patient can have several, such as admissions. They are
-            held out together. By default, X's index if it has a name.
+            held out together. By default, X's index if it has a name, or repeats on rows alike.
 
         Returns
         -------
@@ -256,10 +256,11 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             layout.variables.index(name) if name in layout.variables else -1
             for name in sorted(layout.outcomes)
         ]
+        measured_at = np.where(np.isnan(outcomes).all(2), np.nan, times)
         baseline = fit_baseline(
             cohort.take(rows),
             given,
-            np.dstack([outcomes, np.where(np.isnan(outcomes).all(2), np.nan, times)])[rows],
+            np.dstack([outcomes, measured_at])[rows],
             is_dose=treatments is not None and not treatments["arms"],
             categories=large_categories(schema),
             groups=patients,
