@@ -85,7 +85,11 @@ def _upper_limit(column: Floats, in_arm: NDArray[np.bool_], groups: Indices, rat
     highest = column[in_arm].max(initial=-np.inf)
     if not (above := column > highest).any():
         return np.inf
-    share = np.average(in_arm, weights=1 / np.bincount(groups)[groups])
+    # The arm may be getting rare just below already, and a steady trend is not a bar.
+    near = ~above & (column >= np.sort(column[~above])[-above.sum() :].min(initial=np.inf))
+    patients = 1 / np.bincount(groups)[groups]
+    just_below = patients @ (in_arm & near) / (patients @ near + 1e-300)
+    share = min(just_below, np.average(in_arm, weights=patients))
     if (1 - share) ** len(np.unique(groups[above])) > rate:
         return np.inf
     return float(highest + column[above].min()) / 2

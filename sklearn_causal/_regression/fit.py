@@ -19,6 +19,7 @@ _SKEWED = 0.9  # below this correlation with its normal score, the score joins t
 _MIN_GAIN = 2.0  # in held-out deviance, for the ridge part to be kept
 _WIDE = 300  # columns, from which the ridge part is slow enough to test for before fitting it
 _FEW_TERMS = 4
+_UNDERSMOOTH = 10
 _MAX_CELLS = 2e7
 _ROW_LIMITS = 10_000, 200_000
 _SEARCH_ROWS = 8_000
@@ -69,6 +70,7 @@ class _Candidate(NamedTuple):
     model: Regression
     solution: Solution
     predictor: Floats  # held out
+    penalty: Floats
 
 
 def _fit_design(
@@ -97,7 +99,27 @@ def _fit_design(
         if np.all(np.abs(np.log(variance / before))[1:] < 0.2):
             break
     fitted = model | {"coef": coef[:-1], "intercept": coef[-1]}
-    return _Candidate(fitted, solution, held_out(design, solution, target.groups, design))
+    return _Candidate(fitted, solution, held_out(design, solution, target.groups, design), penalty)
+
+
+def _undersmooth(
+    fit: _Candidate, inputs: Floats, target: Target, categories: Indices
+) -> _Candidate:
+    """Refit with the levels of large categories shrunk far less than prediction would have them.
+
+    What shrinkage leaves of a small site's level confounds still. Noise, in contrast, averages out.
+    """
+    levels = np.flatnonzero(categories[fit.model["columns"]])
+    if not levels.size:
+        return fit
+    design, penalty = (
+        np.column_stack([_design(fit.model, inputs), np.ones(len(inputs))]),
+        fit.penalty.copy(),
+    )
+    penalty[levels] /= _UNDERSMOOTH
+    solution = solve(design, target, penalty, fit.solution.coef)
+    model = fit.model | {"coef": solution.coef[:-1], "intercept": solution.coef[-1]}
+    return _Candidate(model, solution, held_out(design, solution, target.groups, design), penalty)
 
 
 def _look_idle(values: Floats, residual: Floats) -> bool:
@@ -188,6 +210,7 @@ def fit_regression(
     groups: Indices | None = None,
     forced: Sequence[Term | int] = (),
     asked: Floats | None = None,
+    undersmooth: bool = False,
 ) -> Fit:
     """Regress y on the inputs, finding curves, thresholds and products among many idle columns.
 
@@ -208,6 +231,8 @@ def fit_regression(
         What to include without a test.
     asked : ndarray of shape (k, n, d), default=None
         Other inputs for each row, such as under another treatment, to give ``held_out`` for.
+    undersmooth : bool, default=False
+        Whether to shrink the levels of categories less, as an adjustment for them needs.
     """
     most = int(np.clip(_MAX_CELLS / max(inputs.shape[1], 1), *_ROW_LIMITS))
     rows = np.flatnonzero(~np.isnan(y))[:most]
@@ -216,6 +241,8 @@ def fit_regression(
     categories = np.zeros(0, np.intp) if categories is None else categories
     categories = np.pad(categories, (0, inputs.shape[1] - len(categories)))
     chosen, fit = _select_and_fit(inputs[rows], target, forced, categories)
+    if undersmooth:
+        fit = _undersmooth(fit, inputs[rows], target, categories)
 
     model, views = fit.model, inputs[None] if asked is None else asked
     predictor = np.stack([predict(model, view) for view in views])

@@ -20,7 +20,7 @@ from ._dropout import Arm, complete
 from ._encoding import encode
 from ._frames import Floats, Mask, take
 from ._intervals import Scores, estimates
-from ._outcome_model import built_in_predictions, stack
+from ._outcome_model import built_in_predictions, prefer, stack
 from ._parallel import run, seeded_clone
 from ._study import MIN_GROUPS, MIN_MEASURED, Study, read_study
 
@@ -158,8 +158,11 @@ def average_treatment_effect(
     if estimator is not None and propensity is None:
         # The built-in weights cannot undo all that a poor model leaves, as with small sites.
         built_in = _built_in_predictions(study, usable, None, 0, n_jobs)
+        # A mix would shrink the levels of sites again, which predicts better but adjusts worse.
+        sites = np.flatnonzero(study.baseline.categories)
+        join = prefer if np.isin(sites, study.propensity.model["score"]["columns"]).any() else stack
         for j in np.flatnonzero(usable):
-            predicted[..., j] = stack(
+            predicted[..., j] = join(
                 predicted[..., j], built_in[..., j], targets.values[:, j], members
             )
 

@@ -10,6 +10,7 @@ from ._crossfit import Folds
 from ._frames import Floats, Mask
 
 _MIN_EVENTS = 10  # of a yes/no outcome, for a logistic regression
+_CLEARLY = 0.9
 _MIN_FOR_TREES = 200  # measured subjects
 
 
@@ -36,6 +37,12 @@ def stack(first: Floats, second: Floats, y: Floats, members: Mask) -> Floats:
     gap, miss = np.where(seen, second - first, 0), np.where(seen, y - first, 0)
     share = np.sum(gap * miss, axis=1) / (np.sum(gap**2, axis=1) + np.finfo(float).tiny)
     return first + np.clip(share, 0, 1)[:, None] * (second - first)
+
+
+def prefer(first: Floats, second: Floats, y: Floats, members: Mask) -> Floats:
+    """Return the second of two (2, n) held-out predictions, unless the first is clearly better."""
+    errors = [np.nansum(((y - predicted) ** 2)[members]) for predicted in (first, second)]
+    return first if errors[0] < _CLEARLY * errors[1] else second
 
 
 def built_in_predictions(
@@ -67,6 +74,7 @@ def built_in_predictions(
         groups=groups,
         forced=[inputs.shape[1], *of_treatment],
         asked=views,
+        undersmooth=not binary,
     ).held_out
     if binary:
         predicted = values[0] + np.ptp(values) * expit(predicted)

@@ -259,3 +259,31 @@ def test_a_trial_of_uneven_clusters_raises_no_false_alarm():
         X = pd.DataFrame(rng.normal(size=(14, 3))[site]).add_prefix("x")
         X = X.assign(site=pd.Categorical(site), treatment=site % 2)
         average_treatment_effect("auto", X, rng.normal(size=500), groups=site)
+
+
+def test_a_steady_trend_in_a_small_cohort_is_not_taken_for_a_bar():
+    rng = np.random.default_rng(0)
+    age = np.linspace(-2.5, 2.5, 120)
+    # Exactly as many as a logistic trend has it, which is none of the youngest 20.
+    treated = np.diff(np.floor(expit(1.5 * age).cumsum()), prepend=0) > 0
+    assert not treated[:20].any()
+    X = pd.DataFrame({"age": age, "treatment": treated})
+    model = CFODERegressor(max_iter=1, random_state=0).fit(X, age + rng.normal(size=120))
+    assert np.isinf(model._model_["propensity"]["limits"]).all()
+
+
+@pytest.mark.parametrize("estimator", ["auto", Ridge()], ids=["auto", "ridge"])
+def test_small_sites_leave_no_bias(estimator):
+    effects = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        site = rng.integers(60, size=360)
+        habit = rng.normal(size=60)[site]
+        X = pd.DataFrame(
+            {"site": pd.Categorical(site), "treatment": rng.random(360) < expit(habit)}
+        )
+        y = habit + rng.normal(size=360)
+        within = X["treatment"] - X["treatment"].groupby(site).transform("mean")
+        found = average_treatment_effect(estimator, X, y)["effect"].item()
+        effects.append(found - within @ y / (within @ within))  # less the fixed-effects estimate
+    assert abs(np.mean(effects)) < 0.04
