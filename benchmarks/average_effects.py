@@ -68,8 +68,12 @@ def coverage(estimator, n_runs):
         runs = []
         for seed in range(n_runs):
             X, y, options = draw(np.random.default_rng(seed))
-            with warnings.catch_warnings(action="ignore", category=OverlapWarning):
-                row = inspection.average_treatment_effect(estimator, X, y, **options).iloc[-1]
+            try:
+                with warnings.catch_warnings(action="ignore", category=OverlapWarning):
+                    row = inspection.average_treatment_effect(estimator, X, y, **options).iloc[-1]
+            except ValueError as refusal:
+                print(f"  {name}, run {seed}, is refused: {refusal}")
+                continue
             last, treated = pd.DataFrame(y).iloc[:, -1], X["treatment"].to_numpy(bool)
             crude = last[treated].mean() - last[~treated].mean()
             runs.append([row["lower"] <= truth <= row["upper"], *row.iloc[:2], crude])
