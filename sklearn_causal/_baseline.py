@@ -8,9 +8,9 @@ import pandas as pd
 from ._cohort.codes import Codes, find_codes, site_categories, with_codes_as_flags
 from ._cohort.covariates import Covariates, covariates_of
 from ._cohort.features import Cohort, Scaling, fit_scaling
-from ._cohort.order import Indices, canonical_order
-from ._cohort.splines import Floats
+from ._cohort.order import canonical_order
 from ._propensity import PropensityFit, fit_propensity
+from ._typing import Floats, Indices
 
 _MOST, _SOME = 0.5, 0.1  # shares of the rows
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from ._typing import Floats, Indices
 
 TIME = "time"
 
@@ -67,18 +68,18 @@ class Layout:
     """
 
     treatment: int
-    static: NDArray[np.intp]
+    static: Indices
     variables: list[str]
-    visits: NDArray[np.float64]
-    history: NDArray[np.intp]
-    history_time: NDArray[np.intp]
+    visits: Floats
+    history: Indices
+    history_time: Indices
     outcomes: list[str]
-    outcome_variable: NDArray[np.intp]
-    outcome_visit: NDArray[np.float64]
-    outcome_time: NDArray[np.intp]
+    outcome_variable: Indices
+    outcome_visit: Floats
+    outcome_time: Indices
 
     @property
-    def outcome_rank(self) -> NDArray[np.intp]:
+    def outcome_rank(self) -> Indices:
         """The place of each of ``outcomes`` when they are sorted by name, as models hold them."""
         return np.argsort(np.argsort(self.outcomes))
 
@@ -170,7 +171,7 @@ def parse_layout(
                 "can shorten the window or merge visits that are close in time."
             )
 
-    def columns(wanted: Iterable[tuple[str, float]]) -> NDArray[np.intp]:
+    def columns(wanted: Iterable[tuple[str, float]]) -> Indices:
         return np.array([dated.get(cell, -1) for cell in wanted], dtype=np.intp)
 
     static = sorted((name, j) for (name, visit), j in cells.items() if visit is None)

@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.sparsefuncs import min_max_axis
 
+from ._typing import Floats
 
-def observed_means(X: Any, weight: NDArray[np.float64]) -> NDArray[np.float64]:
+
+def observed_means(X: Any, weight: Floats) -> Floats:
     """Return each column's weighted mean over the values that are not NaN; 0 if there is none."""
     X = sparse.csc_array(X) if sparse.issparse(X) else X
     # NaN alone differs from itself, which tells it in a sparse matrix too.
@@ -22,7 +23,7 @@ def _has_missing(X: Any) -> bool:
     return bool(np.isnan((X.data if sparse.issparse(X) else X).min(initial=0)))
 
 
-def absent_flags(X: Any, weight: NDArray[np.float64]) -> NDArray[np.float64]:
+def absent_flags(X: Any, weight: Floats) -> Floats:
     """Return what NaN stands for in each column that holds one value or NaN; else NaN.
 
     Pivoting a list of codes gives such columns, and all that they say is in their blanks.
@@ -37,7 +38,7 @@ def absent_flags(X: Any, weight: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.where(low == high, low == 0, np.nan)
 
 
-def fill_missing(X: Any, values: NDArray[np.float64]) -> Any:
+def fill_missing(X: Any, values: Floats) -> Any:
     """Return X with each NaN replaced by its column's value; a copy only if there is any."""
     if np.isnan(values).all() or not _has_missing(X):
         return X

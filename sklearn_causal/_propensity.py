@@ -7,15 +7,13 @@ rows, so they agree on which subjects lack overlap.
 from typing import NamedTuple, TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit, log_expit, softmax
 from scipy.stats import norm
 
 from ._cohort.covariates import Covariates
 from ._cohort.features import Cohort
-from ._cohort.order import Indices
-from ._cohort.splines import Floats
 from ._regression import Regression, Term, fit_regression, predict, side_by_side
+from ._typing import Floats, Indices, Mask
 from ._underflow import allow_underflow
 
 # A treatment has no support where it is this much less likely than for the average subject.
@@ -78,7 +76,7 @@ def _probabilities(logits: Floats, one_against_rest: bool) -> Floats:
     return softmax(log_expit(logits) if one_against_rest else logits, axis=1)
 
 
-def _upper_limit(column: Floats, in_arm: NDArray[np.bool_], groups: Indices, rate: float) -> float:
+def _upper_limit(column: Floats, in_arm: Mask, groups: Indices, rate: float) -> float:
     """Return the value above which too many patients lack the arm for chance to explain it."""
     seen = ~np.isnan(column)
     in_arm, groups, column = in_arm[seen], groups[seen], column[seen]
@@ -122,7 +120,7 @@ def fit_propensity(
     given: Floats,
     *,
     is_dose: bool,
-    measured: NDArray[np.bool_],
+    measured: Mask,
     categories: Indices,
     groups: Indices | None,
 ) -> PropensityFit:
@@ -212,7 +210,7 @@ def propensity(model: Propensity, covariates: Covariates, given: Floats) -> tupl
     return own, ratio
 
 
-def excluded(model: Propensity, cohort: Cohort, given: Floats) -> NDArray[np.bool_]:
+def excluded(model: Propensity, cohort: Cohort, given: Floats) -> Mask:
     """Tell which subjects belong to a subgroup in which nobody had this treatment."""
     limits = model["limits"][_nearest_level(model["levels"], given)]
     return np.any((cohort.covariates < limits[:, 0]) | (cohort.covariates > limits[:, 1]), axis=1)

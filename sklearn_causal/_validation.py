@@ -18,6 +18,7 @@ from ._tabular.classes import class_key, read_classes
 from ._tabular.frames import column_labels, is_table, to_pandas
 from ._tabular.matching import match_columns, match_rows
 from ._tabular.numeric import as_numeric
+from ._typing import Array, Floats, Mask
 
 # Every class costs a detector run and a fit; more than this is an id or a measurement.
 MAX_CLASSES = 100
@@ -51,7 +52,7 @@ def check_benefit(greater_is_better: Any, min_effect: Any) -> None:
     check_number("min_effect", min_effect, 0)
 
 
-def check_sample_weight(sample_weight: ArrayLike | None, n_samples: int) -> NDArray[np.float64]:
+def check_sample_weight(sample_weight: ArrayLike | None, n_samples: int) -> Floats:
     """Return one finite, non-negative weight a row, in a new array; ones for None."""
     if sample_weight is None:
         return np.ones(n_samples)
@@ -73,7 +74,7 @@ def check_sample_weight(sample_weight: ArrayLike | None, n_samples: int) -> NDAr
     return weight
 
 
-def warn_if_relative(counts: NDArray[np.float64], stacklevel: int) -> None:
+def warn_if_relative(counts: Floats, stacklevel: int) -> None:
     """Warn of weights that look like shares, since evidence is measured by their sum."""
     if counts.max() < 0.5:
         warnings.warn(
@@ -84,7 +85,7 @@ def warn_if_relative(counts: NDArray[np.float64], stacklevel: int) -> None:
         )
 
 
-def _distinct(y: NDArray[Any]) -> NDArray[Any]:
+def _distinct(y: Array) -> Array:
     if y.dtype != object:
         return np.unique(y)
     labels = set(y)  # sorting a million Python strings takes seconds
@@ -95,9 +96,7 @@ def _distinct(y: NDArray[Any]) -> NDArray[Any]:
     return np.array(sorted(labels), dtype=object if any(is_text) else None)
 
 
-def one_against_rest(
-    y: NDArray[Any], sample_weight: NDArray[np.float64] | None = None
-) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+def one_against_rest(y: Array, sample_weight: Floats | None = None) -> tuple[Array, Mask]:
     """Return the classes, and a row of binary labels for each model: one row for two classes."""
     classes = _distinct(y)
     # Repeated, lest scikit-learn warn that every label is different.
@@ -211,11 +210,11 @@ class TrainingData(NamedTuple):
     """
 
     X: Any
-    classes: NDArray[Any]
-    labels: NDArray[np.bool_]
-    counts: NDArray[np.float64]
-    weight: NDArray[np.float64]
-    class_weight: NDArray[np.float64]
+    classes: Array
+    labels: Mask
+    counts: Floats
+    weight: Floats
+    class_weight: Floats
     names: NDArray[np.object_]
     timing: NDArray[np.int8]
 
@@ -231,7 +230,7 @@ def _matrix_rules(estimator: BaseEstimator) -> dict[str, Any]:
 @config_context(assume_finite=False)  # or a caller's setting would let a NaN in unchecked
 def check_labelled_rows(
     estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any, **rules: Any
-) -> tuple[Any, NDArray[Any], NDArray[np.float64]]:
+) -> tuple[Any, Array, Floats]:
     """Return X as a matrix, and the labels and weights in the order of its rows."""
     X, y, sample_weight = match_rows(X=X, y=y, sample_weight=sample_weight)
     labels = None if y is None else read_classes(y)
@@ -286,9 +285,7 @@ def check_new_rows(estimator: BaseEstimator, X: Any, **rules: Any) -> Any:
     return validate_data(estimator, X, reset=False, **_matrix_rules(estimator) | rules)
 
 
-def _class_weights(
-    class_weight: Any, classes: NDArray[Any], totals: NDArray[np.float64]
-) -> NDArray[np.float64]:
+def _class_weights(class_weight: Any, classes: Array, totals: Floats) -> Floats:
     if not totals.all():
         raise ValueError(
             f"Every row of class {classes[totals.argmin()]} has a sample weight of 0. Remove those "

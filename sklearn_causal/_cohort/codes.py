@@ -5,9 +5,8 @@ from typing import TypedDict
 import numpy as np
 import pandas as pd
 
+from .._typing import Floats, Indices
 from .features import Cohort
-from .order import Indices
-from .splines import Floats
 
 _MOST_CODES = 3  # at either end of a column, as in 997, 998 and 999
 _FAR = 4  # times the range of all other values

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from .._typing import Floats, Indices
 from .features import Cohort, Features, Scaling, cells_a_row, chunks, featurise
-from .splines import Floats
 
 _MAX_READINGS = 500  # visits times variables; a longer history is read by its curves
 
@@ -23,7 +22,7 @@ class Covariates(NamedTuple):
         """All columns, side by side."""
         return np.hstack(self)
 
-    def take(self, rows: slice | NDArray[np.intp]) -> "Covariates":
+    def take(self, rows: slice | Indices) -> "Covariates":
         """Select subjects."""
         return Covariates(*(part[rows] for part in self))
 

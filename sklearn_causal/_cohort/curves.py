@@ -8,7 +8,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from .splines import Floats
+from .._typing import Floats
 
 _EM_STEPS = 10
 _PRIOR_SUBJECTS = 2  # the weight of the smooth starting covariance, which keeps it invertible

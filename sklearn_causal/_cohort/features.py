@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple, TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
 
+from .._typing import Floats, Indices
 from .curves import Curves, evidence, fit_curves, posterior_mean
-from .splines import Floats, basis, choose_knots, position
+from .splines import basis, choose_knots, position
 
 _CURVE_SUBJECTS = 1000  # enough for a covariance between two dozen knots
 _LINEAR_RANGE = 8  # standard deviations; beyond them a value counts by its logarithm
@@ -27,7 +27,7 @@ class Cohort(NamedTuple):
         """The static columns, without the counts of measurements."""
         return self.static[:, : self.static.shape[1] - self.values.shape[2]]
 
-    def take(self, rows: slice | NDArray[np.intp]) -> "Cohort":
+    def take(self, rows: slice | Indices) -> "Cohort":
         """Select subjects."""
         return Cohort(*(part[rows] for part in self))
 

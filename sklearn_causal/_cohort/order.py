@@ -5,14 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.stats import binom
 
 from .._tabular.cells import distinct_text
 from .._tabular.frames import as_frame, row_labels, to_series
-from .splines import Floats
-
-Indices = NDArray[np.intp]
+from .._typing import Array, Floats, Indices, Mask
 
 _PATIENT = re.compile(r"pat(ient|_?id)|subj|participant|person|mrn|^p?id$", re.IGNORECASE)
 
@@ -36,7 +33,7 @@ def _rows_alike(table: pd.DataFrame, labels: Indices) -> bool:
     return False
 
 
-def read_groups(X: Any, groups: Any, used: NDArray[np.bool_]) -> Indices | None:
+def read_groups(X: Any, groups: Any, used: Mask) -> Indices | None:
     """Number the patient of each ``used`` row: by ``groups``, or else by X's index.
 
     Returns None if no patient has two rows. A row whose index is blank is a patient of its own.
@@ -94,7 +91,7 @@ def renumbered(groups: Indices | None, rows: Indices | slice) -> Indices | None:
     return None if groups is None else pd.factorize(groups[rows])[0]
 
 
-def sum_by_group(values: Any, groups: Indices | None) -> NDArray[Any]:
+def sum_by_group(values: Any, groups: Indices | None) -> Array:
     """Add up the rows of each group; without groups, each row is its own."""
     if groups is None:
         return values

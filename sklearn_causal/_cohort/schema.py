@@ -6,15 +6,14 @@ from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
 from .._layout import TIME, Layout, column_name, outcome_cells, parse_layout, split_name
 from .._tabular.arms import UNSEEN, places_among
 from .._tabular.cells import levels_of, read_labels, read_numbers
 from .._tabular.frames import is_table, text_labels
+from .._typing import Array, Floats, Indices
 from .features import Cohort
-from .splines import Floats
 
 _CODE_GAP = 30
 _MANY_LEVELS = 8
@@ -29,8 +28,8 @@ class Schema(TypedDict):
     levels: list[list[Any] | None]  # for each static column; None for numbers
     history_times: Floats  # each visit's median
     outcome_times: Floats
-    y_visit: NDArray[np.intp]  # for each column of y: its place on the visit axis ...
-    y_outcome: NDArray[np.intp]  # ... and on the outcome axis, which is sorted by name
+    y_visit: Indices  # for each column of y: its place on the visit axis ...
+    y_outcome: Indices  # ... and on the outcome axis, which is sorted by name
     y_is_vector: bool
 
 
@@ -57,7 +56,7 @@ def _levels(column: pd.Series) -> list[Any] | None:
     return levels_of(labels) if isinstance(labels.dtype, pd.CategoricalDtype) else None
 
 
-def _gather(table: pd.DataFrame, columns: NDArray[np.intp]) -> Floats:
+def _gather(table: pd.DataFrame, columns: Indices) -> Floats:
     """Return (n, *columns.shape) numbers; NaN for an index of -1."""
     numbers = np.full((columns.size, len(table)), np.nan)
     for row, j in zip(numbers, columns.ravel(), strict=True):
@@ -66,7 +65,7 @@ def _gather(table: pd.DataFrame, columns: NDArray[np.intp]) -> Floats:
     return numbers.T.reshape(len(table), *columns.shape)
 
 
-def _exact_times(X: pd.DataFrame, columns: NDArray[np.intp], outcome: bool) -> Floats:
+def _exact_times(X: pd.DataFrame, columns: Indices, outcome: bool) -> Floats:
     times = _gather(X, columns)
     if (wrong := times <= 0 if outcome else times > 0).any():
         row, visit = np.argwhere(wrong)[0]
@@ -79,14 +78,14 @@ def _exact_times(X: pd.DataFrame, columns: NDArray[np.intp], outcome: bool) -> F
     return times
 
 
-def _median_times(times: Floats, columns: NDArray[np.intp], visits: Floats) -> Floats:
+def _median_times(times: Floats, columns: Indices, visits: Floats) -> Floats:
     """Return each visit's median time: its number if it has no column, else from its neighbours."""
     medians = np.where(columns < 0, visits, pd.DataFrame(times).median().to_numpy(dtype=float))
     known = ~np.isnan(medians)
     return np.interp(visits, visits[known], medians[known]) if known.any() else visits
 
 
-def _outcome_visits(layout: Layout) -> tuple[Floats, NDArray[np.intp], NDArray[np.intp]]:
+def _outcome_visits(layout: Layout) -> tuple[Floats, Indices, Indices]:
     """Return y's distinct visits, their time columns in X, and each y column's visit."""
     visits, first, place = np.unique(layout.outcome_visit, return_index=True, return_inverse=True)
     return visits, layout.outcome_time[first], place
@@ -177,7 +176,7 @@ def warn_of_guessed_times(schema: Schema, X: pd.DataFrame, cohort: Cohort, y: Fl
                 break
 
 
-def _check_for_codes(values: Floats, names: NDArray[Any]) -> None:
+def _check_for_codes(values: Floats, names: Array) -> None:
     """Refuse a few values, of (n, columns), that lie so far out that they would be the mean."""
     distance = np.nan_to_num(np.abs(values - np.nanmedian(values)))
     largest = np.sort(distance, axis=None)[::-1][: 2 + np.count_nonzero(distance) // 20]
@@ -206,7 +205,7 @@ def read_outcomes(schema: Schema, y: pd.DataFrame) -> Floats:
     return outcomes
 
 
-def large_categories(schema: Schema) -> NDArray[np.intp]:
+def large_categories(schema: Schema) -> Indices:
     """Number the categories with many levels from 1, with an entry for each static column."""
     sizes = np.array([1 if levels is None else len(levels) for levels in schema["levels"]], np.intp)
     return np.repeat(np.cumsum(sizes > _MANY_LEVELS) * (sizes > _MANY_LEVELS), sizes)

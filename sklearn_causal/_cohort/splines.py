@@ -3,10 +3,9 @@
 from functools import cache, lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.interpolate import CubicSpline, PchipInterpolator
 
-Floats = NDArray[np.float64]
+from .._typing import Floats
 
 
 def choose_knots(times: Floats, most: int) -> Floats:

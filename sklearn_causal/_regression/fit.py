@@ -10,9 +10,10 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from .glm import Indices, Solution, Target, held_out, solve
+from .._typing import Floats, Indices
+from .glm import Solution, Target, held_out, solve
 from .search import TERM_VARIANCE, Columns, select_terms
-from .terms import Floats, Term, evaluate, line
+from .terms import Term, evaluate, line
 
 _VARIANCE_STEPS = 6
 _SKEWED = 0.9  # below this correlation with its normal score, the score joins the ridge part

@@ -3,13 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
 from scipy.special import expit
 
-from .terms import Floats
-
-Indices = NDArray[np.intp]
+from .._typing import Floats, Indices
 
 _MAX_STEPS = 30
 _FOLDS = 10

@@ -10,10 +10,10 @@ from functools import cache
 import numpy as np
 from scipy import sparse
 
-from .glm import Indices, Target, solve
+from .._typing import Floats, Indices
+from .glm import Target, solve
 from .terms import (
     Factor,
-    Floats,
     Term,
     cut_points,
     evaluate,

@@ -1,10 +1,9 @@
 """The terms of a regression: products of piecewise linear functions of single columns."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtr
 
-Floats = NDArray[np.float64]
+from .._typing import Floats
 
 # A column, and the corners (x, f(x)) of a function of it that is level beyond them.
 Factor = tuple[int, Floats, Floats]

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from .._typing import Mask
 from .cells import Codes, as_number, decode, fold, read_labels
 
 BLANK, UNSEEN = -1, -2
@@ -25,7 +25,7 @@ def places_among(column: pd.Series, labels: list[Any]) -> Codes:
     return decode([known.get(_key(value), UNSEEN) for value in found], codes, BLANK).astype(np.intp)
 
 
-def is_arm(column: pd.Series, arm: Any) -> NDArray[np.bool_]:
+def is_arm(column: pd.Series, arm: Any) -> Mask:
     """Tell which rows hold this treatment."""
     return places_among(column, [arm]) == 0
 

@@ -10,7 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
-Floats = NDArray[np.floating[Any]]
+from .._typing import Array
+
 Codes = NDArray[np.intp]  # places in a list of distinct values; -1 for a blank cell
 
 MAX_LEVELS = 200  # of a category that gets a column for each
@@ -53,7 +54,7 @@ def as_number(text: str) -> float | None:
         return _TRUTH.get(text.casefold())
 
 
-def read_numbers(column: pd.Series, advice: str = "") -> Floats:
+def read_numbers(column: pd.Series, advice: str = "") -> Array:
     """Return finite numbers, with NaN for blank cells."""
     # float32 goes by its spelling, or its 0.1 would come after the 0.1 of a float64 column.
     if is_numeric_dtype(column) and "float32" not in str(column.dtype).lower():

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
+from .._typing import Array, Indices, Mask
 from .cells import fold
 from .frames import to_pandas
 
@@ -17,7 +17,7 @@ def class_key(label: Any) -> Any:
     return fold(label) if isinstance(label, str) else label
 
 
-def read_classes(y: Any, known: Any = None) -> NDArray[Any]:
+def read_classes(y: Any, known: Any = None) -> Array:
     """Return y as a vector with one spelling for each class: that in ``known``, if it is there."""
     y = to_pandas(y)
     if isinstance(y, list | tuple) and any(label != label for label in y if type(label) is float):
@@ -41,7 +41,7 @@ def read_classes(y: Any, known: Any = None) -> NDArray[Any]:
     return y if spelled == labels else np.array(spelled, dtype=object)[codes]
 
 
-def _refuse_missing(missing: NDArray[np.bool_]) -> None:
+def _refuse_missing(missing: Mask) -> None:
     if missing.any():
         raise ValueError(
             f"y has missing labels (NaN or blank) in {missing.sum():,} of {len(missing):,} rows, "
@@ -49,7 +49,7 @@ def _refuse_missing(missing: NDArray[np.bool_]) -> None:
         )
 
 
-def _choose_spellings(labels: list[str], counts: NDArray[np.intp]) -> list[str]:
+def _choose_spellings(labels: list[str], counts: Indices) -> list[str]:
     """Return each class's commonest spelling, and say if others were merged into it."""
     chosen: dict[str, str] = {}
     for _, label in sorted(zip(-counts, labels, strict=True)):

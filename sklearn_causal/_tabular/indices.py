@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from .._typing import Indices
 from .cells import as_text
 
 
@@ -27,7 +26,7 @@ def spell(labels: Any) -> pd.Index:
 
 def order_by_label(
     first: pd.Index, second: pd.Index, names: tuple[str, str], axis: str = "index"
-) -> NDArray[np.intp] | None:
+) -> Indices | None:
     """Find each of the first labels among as many others; None if position already matches them.
 
     ``names`` and ``axis`` are for the messages.

@@ -8,10 +8,11 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from torch import Tensor
+
+from .._typing import Floats
 
 
 def as_float32(values: ArrayLike, device: Any = "cpu") -> Tensor:
@@ -19,7 +20,7 @@ def as_float32(values: ArrayLike, device: Any = "cpu") -> Tensor:
     return torch.tensor(values, dtype=torch.float32, device=device)
 
 
-def as_array(tensor: Tensor) -> NDArray[np.float64]:
+def as_array(tensor: Tensor) -> Floats:
     """Return a tensor as float64, widened on the CPU because Apple's GPUs have no such type."""
     return tensor.detach().cpu().double().numpy()
 

@@ -5,89 +5,105 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_MOMENTUM, _MEMORY = 0.95, 0.99
+_BETA1, _BETA2 = 0.95, 0.99  # as in Adam
 _MAX_SIDE = 320  # longer sides keep their own axes: rotating them costs more than it gains
 _REFRESH = 40  # updates between eigendecompositions
 
+State = dict[str, Any]
 
-class _Layer:
-    """Adam's moments for one (members, rows, columns) parameter, in its gradients' eigenbasis."""
 
-    def __init__(self, weight: Tensor) -> None:
-        self.weight = weight
-        self.mean, self.square = torch.zeros_like(weight), torch.zeros_like(weight)
-        members, *sides = weight.shape
-        self.factors = [
+def _new_state(weight: Tensor) -> State:
+    """Start Adam's two moments for a (members, rows, columns) parameter, and its two bases."""
+    members, *sides = weight.shape
+    return {
+        "step": 0,
+        "mean": torch.zeros_like(weight),
+        "square": torch.zeros_like(weight),
+        "covariances": [
             weight.new_zeros(members, side, side) if 1 < side <= _MAX_SIDE else None
             for side in sides
-        ]
-        self.bases: list[Tensor | None] = [None, None]
-
-    def rotate(self, x: Tensor, back: bool = False) -> Tensor:
-        left, right = self.bases
-        if left is not None:
-            x = torch.bmm(left if back else left.mT, x)
-        if right is not None:
-            x = torch.bmm(x, right.mT if back else right)
-        return x
-
-    def observe(self, grad: Tensor, memory: float) -> None:
-        for factor, side in zip(self.factors, (grad, grad.mT), strict=True):
-            if factor is not None:
-                factor.baddbmm_(side, side.mT, beta=memory, alpha=1 - memory)
-
-    def refresh(self) -> None:
-        """Move to the present eigenbasis, carrying both moments along."""
-        for axis, (factor, old) in enumerate(zip(self.factors, self.bases, strict=True)):
-            if factor is None:
-                continue
-            size = factor.diagonal(dim1=1, dim2=2).amax(1)[:, None, None] + 1e-30
-            # An uneven ridge, since LAPACK can fail on many equal eigenvalues.
-            ridge = torch.linspace(1e-6, 2e-6, factor.shape[1], dtype=factor.dtype, device="cpu")
-            # On the CPU, because Apple's GPUs have no eigendecomposition.
-            new = torch.linalg.eigh((factor / size).cpu() + ridge.diag()).eigenvectors.to(factor)
-            turn = new if old is None else old.mT @ new
-            if axis == 0:
-                self.mean, self.square = turn.mT @ self.mean, turn.mT.square() @ self.square
-            else:
-                self.mean, self.square = self.mean @ turn, self.square @ turn.square()
-            self.bases[axis] = new
+        ],
+        "bases": [None, None],
+    }
 
 
-class Soap:
+def _rotate(x: Tensor, bases: list[Tensor | None], back: bool = False) -> Tensor:
+    left, right = bases
+    if left is not None:
+        x = torch.bmm(left if back else left.mT, x)
+    if right is not None:
+        x = torch.bmm(x, right.mT if back else right)
+    return x
+
+
+def _refresh_bases(state: State) -> None:
+    """Move to the covariances' present eigenvectors, carrying both moments along."""
+    for axis, matrix in enumerate(state["covariances"]):
+        if matrix is None:
+            continue
+        size = matrix.diagonal(dim1=1, dim2=2).amax(1)[:, None, None] + 1e-30
+        # An uneven ridge, since LAPACK can fail on many equal eigenvalues.
+        ridge = torch.linspace(1e-6, 2e-6, matrix.shape[1], dtype=matrix.dtype, device="cpu")
+        # On the CPU, because Apple's GPUs have no eigendecomposition.
+        new = torch.linalg.eigh((matrix / size).cpu() + ridge.diag()).eigenvectors.to(matrix)
+        turn = new if (old := state["bases"][axis]) is None else old.mT @ new
+        for name, factor in [("mean", turn), ("square", turn.square())]:
+            state[name] = factor.mT @ state[name] if axis == 0 else state[name] @ factor
+        state["bases"][axis] = new
+
+
+def _move(state: State, grad: Tensor) -> Tensor:
+    """Take a gradient into the state, and return Adam's direction."""
+    step = state["step"] = state["step"] + 1
+    if step < _REFRESH or step % 2:  # every other gradient is enough, once the bases settle
+        for matrix, side in zip(state["covariances"], (grad, grad.mT), strict=True):
+            if matrix is not None:
+                matrix.baddbmm_(side, side.mT, beta=_BETA2**2, alpha=1 - _BETA2**2)
+    if step % _REFRESH == 0 or step in (4, 16):
+        _refresh_bases(state)
+    grad = _rotate(grad, state["bases"])
+    state["mean"].lerp_(grad, 1 - _BETA1)
+    state["square"].lerp_(grad * grad, 1 - _BETA2)
+    return _rotate(state["mean"] * (state["square"] + 1e-20).rsqrt_(), state["bases"], back=True)
+
+
+def _debias(step: int) -> float:
+    return float((1 - _BETA2**step) ** 0.5 / (1 - _BETA1**step))
+
+
+class Soap(torch.optim.Optimizer):
     """Adam, run in the eigenbasis of each layer's row and column gradient covariances.
 
     Packaged versions would read the members' axis as a third side of one tensor, and couple the
-    members. Not deriving from ``torch.optim.Optimizer`` saves importing torch's compiler, which
-    takes longer than a small fit.
+    members.
     """
 
-    def __init__(self, groups: list[dict[str, Any]], lr: float, weight_decay: float = 0) -> None:
-        self.layers = [_Layer(weight) for group in groups for weight in group["params"]]
-        self.param_groups: list[dict[str, Any]] = [{"lr": lr}]
-        self.weight_decay, self.count = weight_decay, 0
+    def __init__(self, params: Any, lr: float, weight_decay: float = 0) -> None:
+        super().__init__(params, {"lr": lr, "weight_decay": weight_decay})
 
-    def zero_grad(self) -> None:
+    # torch's own versions of the next two methods import its compiler, which takes longer than a
+    # small fit.
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """Add parameters, with their own settings."""
+        self.param_groups.append(
+            self.defaults | param_group | {"params": list(param_group["params"])}
+        )
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget the last gradients."""
-        for layer in self.layers:
-            layer.weight.grad = None
+        for group in self.param_groups:
+            for weight in group["params"]:
+                weight.grad = None
 
-    def step(self) -> None:
-        """Update the weights from their gradients."""
-        self.count += 1
-        rate = self.param_groups[0]["lr"]
-        debiased = rate * (1 - _MEMORY**self.count) ** 0.5 / (1 - _MOMENTUM**self.count)
-        early = self.count < _REFRESH
+    def step(self, closure: Any = None) -> Any:
+        """Update the weights from their gradients, which ``closure`` computes if it is given."""
+        loss = closure() if closure else None
         with torch.no_grad():
-            for layer in self.layers:
-                if (grad := layer.weight.grad) is None:
-                    continue
-                if early or self.count % 2:
-                    layer.observe(grad, _MEMORY**2)
-                if self.count % _REFRESH == 0 or self.count in (4, 16):
-                    layer.refresh()
-                grad = layer.rotate(grad)
-                layer.mean.lerp_(grad, 1 - _MOMENTUM)
-                layer.square.lerp_(grad * grad, 1 - _MEMORY)
-                move = layer.rotate(layer.mean * (layer.square + 1e-20).rsqrt_(), back=True)
-                layer.weight.mul_(1 - rate * self.weight_decay).sub_(move, alpha=debiased)
+            for group in self.param_groups:
+                for weight in group["params"]:
+                    if weight.grad is not None:
+                        state = self.state[weight] = self.state[weight] or _new_state(weight)
+                        move = _move(state, weight.grad)
+                        weight.mul_(1 - group["lr"] * group["weight_decay"])
+                        weight.sub_(move, alpha=group["lr"] * _debias(state["step"]))
+        return loss

@@ -9,8 +9,9 @@ from scipy.optimize import brentq
 from scipy.special import expit
 from sklearn.utils import Bunch
 
+from .._typing import Floats
 from .._validation import check_number
-from ._study import Array, Seed
+from ._study import Seed
 
 ROLES = ("cause", "effect", "confounded", "background")
 
@@ -18,12 +19,12 @@ ROLES = ("cause", "effect", "confounded", "background")
 N_HIDDEN, HIDDEN_SHARE, HIDDEN_WEIGHT = 3, 0.15, 1.0
 
 
-def _log_uniform(rng: np.random.Generator, low: float, high: float, size: int) -> Array:
+def _log_uniform(rng: np.random.Generator, low: float, high: float, size: int) -> Floats:
     return low * (high / low) ** rng.random(size)
 
 
 def _draw_causes(
-    graph: np.random.Generator, rng: np.random.Generator, use: Array, n_causes: int, n_joint: int
+    graph: np.random.Generator, rng: np.random.Generator, use: Floats, n_causes: int, n_joint: int
 ) -> NDArray[np.int64]:
     """Return counts, a row for each cause. The first `n_joint` are to act only together."""
     rate = _log_uniform(graph, 0.04, 0.3, n_causes)
@@ -36,14 +37,14 @@ def _draw_causes(
     return counts
 
 
-def _risk(log_odds: Array) -> Array:
+def _risk(log_odds: Floats) -> Floats:
     """Average the chance of y over the hidden conditions, which are independent of the causes."""
     states = np.array(list(itertools.product([0, 1], repeat=N_HIDDEN)))
     chance = np.where(states, HIDDEN_SHARE, 1 - HIDDEN_SHARE).prod(axis=1)
     return expit(log_odds[:, None] + HIDDEN_WEIGHT * states.sum(axis=1)) @ chance
 
 
-def _draw_background(rng: np.random.Generator, use: Array, n_codes: int) -> sparse.csr_array:
+def _draw_background(rng: np.random.Generator, use: Floats, n_codes: int) -> sparse.csr_array:
     """Draw Poisson counts with Zipf rates event by event, at a cost that ignores the zeros."""
     n_events = rng.poisson(use.sum() * 5 / (np.arange(n_codes) + 10))
     codes = np.repeat(np.arange(n_codes, dtype=np.int32), n_events)

@@ -5,16 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.integrate import solve_ivp
 from scipy.special import expit
 from sklearn.utils import Bunch
 
 from .._layout import TIME, column_name
+from .._typing import Floats
 from .._underflow import allow_underflow
 from .._validation import check_number
 
-Array = NDArray[np.float64]
 Seed = int | np.random.Generator | None
 
 
@@ -22,9 +21,9 @@ Seed = int | np.random.Generator | None
 class Subjects:
     """Bodies that obey ``d state / dt = rate(t, state, treated)``, treatment starting at t = 0."""
 
-    state: Array  # (n_states, n), at the first scheduled visit
-    rate: Callable[[Array, Array, bool], list[Array]]
-    indication: Array  # log odds of treatment, for each unit of confounding
+    state: Floats  # (n_states, n), at the first scheduled visit
+    rate: Callable[[Floats, Floats, bool], list[Floats]]
+    indication: Floats  # log odds of treatment, for each unit of confounding
 
 
 @dataclass(frozen=True)
@@ -35,16 +34,18 @@ class System:
     # Each variable's place in the state, and the origin and unit in which it is reported.
     variables: dict[str, tuple[int, float, float]]
     outcome: str
-    history_times: Array
-    outcome_times: Array
+    history_times: Floats
+    outcome_times: Floats
 
 
 @allow_underflow
-def _follow(subjects: Subjects, state: Array, start: float, times: Array, treated: bool) -> Array:
+def _follow(
+    subjects: Subjects, state: Floats, start: float, times: Floats, treated: bool
+) -> Floats:
     """Return the states, (n_states, n, n_visits), at each subject's own times."""
 
     # Between two visits every subject's clock runs from 0 to 1, so one solve serves them all.
-    def rate(clock: float, flat: Array, begin: Array, span: Array) -> Array:
+    def rate(clock: float, flat: Floats, begin: Floats, span: Floats) -> Floats:
         change = subjects.rate(begin + clock * span, flat.reshape(state.shape), treated)
         return (np.array(change) * span).ravel()
 
@@ -90,15 +91,15 @@ def run_study(
     history = _follow(subjects, subjects.state, past[0], until_zero, treated=False)
     arms = [_follow(subjects, history[..., -1], 0.0, future_times, arm) for arm in (False, True)]
 
-    def read(path: Array, variable: str) -> Array:
+    def read(path: Floats, variable: str) -> Floats:
         place, origin, unit = system.variables[variable]
         return (path[place] - origin) / unit
 
-    def measure(values: Array) -> Array:
+    def measure(values: Floats) -> Floats:
         noisy = values + noise * rng.standard_normal(values.shape)
         return np.where(rng.random(values.shape) < missing, np.nan, noisy)
 
-    def table(variable: str, visits: Array, values: Array) -> pd.DataFrame:
+    def table(variable: str, visits: Floats, values: Floats) -> pd.DataFrame:
         return pd.DataFrame(values, columns=[column_name(variable, visit) for visit in visits])
 
     parts = [pd.DataFrame({"treatment": treatment})]

@@ -8,13 +8,14 @@ import numpy as np
 from scipy.special import expit
 from sklearn.utils import Bunch
 
-from ._study import Array, Seed, Subjects, System, run_study
+from .._typing import Floats
+from ._study import Seed, Subjects, System, run_study
 
 
 def _draw_pendulums(rng: np.random.Generator, n: int) -> Subjects:
     length, amplitude = rng.uniform(0.5, 4.5, n), rng.uniform(0.5, 1.5, n)
 
-    def rate(t: Array, state: Array, treated: bool) -> list[Array]:
+    def rate(t: Floats, state: Floats, treated: bool) -> list[Floats]:
         angle, velocity = state
         push = 10 * np.sin(t) * np.exp(-t) if treated else 0.0
         return [velocity, -(1 + push) * 9.81 / length * angle]
@@ -29,7 +30,7 @@ def _draw_circulations(rng: np.random.Generator, n: int) -> Subjects:
     level = (initial[0] - 75) / 10
     peak_infusion = 0.1 * np.cos(5 * level + 2.3) ** 2 * (4.5 - level) ** 4
 
-    def rate(t: Array, state: Array, treated: bool) -> list[Array]:
+    def rate(t: Floats, state: Floats, treated: bool) -> list[Floats]:
         arterial, venous, tone, stroke_volume = state
         infusion = treated * peak_infusion * np.exp(-((t / 5 - 1) ** 2))
         heart_rate, resistance = (2 + 7 * tone) / 3, 0.5335 * (1 + 3 * tone)
@@ -50,7 +51,7 @@ def _draw_infections(rng: np.random.Generator, n: int) -> Subjects:
     response = rng.uniform(1, 16, n)
     visit = 1 / 29  # the time between visits, in the unit of the rate constants
 
-    def rate(t: Array, state: Array, treated: bool) -> list[Array]:
+    def rate(t: Floats, state: Floats, treated: bool) -> list[Floats]:
         innate, adaptive, log_virus = state
         # The drug's two compartments are linear, so its level in the lung has a closed form.
         elapsed, infused = (t + 14) * visit, treated * np.maximum(t - 0.5, 0) * visit

@@ -6,14 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from .._typing import Floats, Indices, Mask
 from ._kernels import locate
 
 
 class Tally(NamedTuple):
     """The sorted distinct values of a column, and the weight of each in the two classes."""
 
-    values: NDArray[np.float64]
-    counts: NDArray[np.float64]
+    values: Floats
+    counts: Floats
     missing: float
 
 
@@ -24,7 +25,7 @@ class Table:
     integer weight for that many copies of a row.
     """
 
-    def __init__(self, X: Any, y: NDArray[np.bool_], weight: NDArray[np.float64]) -> None:
+    def __init__(self, X: Any, y: Mask, weight: Floats) -> None:
         if sparse.issparse(X):
             X = X.tocsc(copy=X.format == "csc" and not X.has_canonical_format)
             X.sum_duplicates()
@@ -34,7 +35,7 @@ class Table:
         self.weight = weight
         self.class_weights = np.bincount(y, weight, minlength=2)
 
-    def _stored(self, j: int) -> tuple[Any, NDArray[np.float64]]:
+    def _stored(self, j: int) -> tuple[Any, Floats]:
         """Return the rows of a column that are stored, and their values."""
         if not self.sparse:
             return slice(None), self.X[:, j].astype(np.float64)
@@ -55,9 +56,7 @@ class Table:
         seen = np.flatnonzero(counts[:-1, 0] + counts[:-1, 1])
         return Tally(values[seen], counts.take(seen, axis=0), counts[-1].sum())
 
-    def encode(
-        self, j: int, values: NDArray[np.float64], codes: NDArray[np.uint8]
-    ) -> NDArray[np.uint8]:
+    def encode(self, j: int, values: Floats, codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """Replace each of ``values`` in column ``j`` by its code, and NaN by one more code."""
         rows, stored = self._stored(j)
         codes = np.append(codes, codes.max() + np.uint8(1))
@@ -66,13 +65,13 @@ class Table:
         return column
 
 
-def _positions(values: NDArray[np.float64], column: NDArray[np.float64]) -> NDArray[np.intp]:
+def _positions(values: Floats, column: Floats) -> Indices:
     positions = np.empty(len(column), dtype=np.intp)
     locate(values, column, positions)
     return positions
 
 
-def merge_levels(mass: NDArray[np.float64], n_levels: int) -> NDArray[np.uint8]:
+def merge_levels(mass: Floats, n_levels: int) -> NDArray[np.uint8]:
     """Merge neighbouring values into at most ``n_levels`` (odd) levels of about equal mass.
 
     A dominant value, such as the zero of a rare code, takes one level only. Reversing the values

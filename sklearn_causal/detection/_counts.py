@@ -2,11 +2,11 @@
 
 import functools
 import itertools
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._typing import Array, Floats
 from ._kernels import LANES, cross_tabulate
 
 # Counts are 16-bit for speed, so a view of the data holds at most this many rows.
@@ -14,7 +14,7 @@ MAX_ROWS = 50_000
 
 
 @functools.cache
-def _xlogx() -> NDArray[np.float64]:
+def _xlogx() -> Floats:
     counts = np.arange(2.0**16)
     # On a binary grid sums are exact, so equal scores stay equal in any order of addition.
     return np.rint(counts * np.log(counts.clip(1)) * 2**20) / 2**20
@@ -49,7 +49,7 @@ class Counts:
         self._totals = self._indicators.sum(axis=0, dtype=np.uint16)
         self._scratch = np.empty((2, len(weight) + 1), dtype=np.uint32)
 
-    def _run(self, sets: NDArray[np.int64]) -> tuple[NDArray[np.float64], NDArray[np.uint16]]:
+    def _run(self, sets: NDArray[np.int64]) -> tuple[Floats, NDArray[np.uint16]]:
         n_states = np.where(sets < 0, 1, self.levels[sets]).prod(axis=1).max(initial=1)
         table = _aligned_zeros(n_states + 1, len(self._totals))
         sums = np.zeros((2, len(sets), len(self._totals)))
@@ -57,16 +57,16 @@ class Counts:
         cross_tabulate(np.ascontiguousarray(sets), *data, _xlogx(), self._scratch, table, *sums)
         return np.add.reduceat(sums, self.starts, axis=2), table[:-1, : self.n_levels]
 
-    def joined(self, sets: NDArray[np.int64]) -> NDArray[np.float64]:
+    def joined(self, sets: NDArray[np.int64]) -> Floats:
         """For each set (padded with -1) joined by each column: sum of c log c, and cells seen."""
         return self._run(sets)[0]
 
-    def pair_tables(self) -> NDArray[np.float64]:
+    def pair_tables(self) -> Floats:
         """Return the counts of every level against every level."""
         tables = [self._run(np.array([[j]]))[1] for j in range(self.n_columns)]
         return np.concat(tables).astype(np.float64)
 
-    def triples(self) -> NDArray[np.float64]:
+    def triples(self) -> Floats:
         """Return ``joined`` for every pair, as (2, p, p, p); a repeated index counts once."""
         p = self.n_columns
         pairs = np.array(list(itertools.combinations_with_replacement(range(p), 2)))
@@ -75,7 +75,7 @@ class Counts:
         sums[:, i, j] = sums[:, j, i] = self.joined(np.column_stack([i, np.where(i == j, -1, j)]))
         return sums
 
-    def dependence(self, members: NDArray[np.int64]) -> tuple[NDArray[np.float64], ...]:
+    def dependence(self, members: NDArray[np.int64]) -> tuple[Floats, ...]:
         """Return the G statistic and its degrees of freedom, for each member and each column."""
         both = self.joined(members[:, None])[0]
         alone = np.array([_xlogx()[margin.astype(np.intp)].sum() for margin in self.margins])
@@ -85,9 +85,7 @@ class Counts:
         return statistic, np.outer(free[members], free[:p])
 
 
-def merge_rows(
-    codes: NDArray[np.uint8], weight: NDArray[Any]
-) -> tuple[NDArray[np.uint8], NDArray[Any]]:
+def merge_rows(codes: NDArray[np.uint8], weight: Array) -> tuple[NDArray[np.uint8], Array]:
     """Merge equal rows into their total weight, in an order that only their content decides."""
     multipliers = np.random.default_rng(0).integers(2**64, size=len(codes), dtype=np.uint64)
     key = np.zeros(codes.shape[1], dtype=np.uint64)
@@ -100,7 +98,7 @@ def merge_rows(
 
 
 def thin_rows(
-    label: NDArray[np.uint8], weight: NDArray[np.float64], limit: int, rng: np.random.Generator
+    label: NDArray[np.uint8], weight: Floats, limit: int, rng: np.random.Generator
 ) -> NDArray[np.int64]:
     """Turn weights into whole copies, about ``limit`` at most, by systematic sampling.
 

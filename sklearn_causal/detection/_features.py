@@ -4,12 +4,11 @@ Entry [i, j] bears on the claim that i is an ancestor of j, and column 0 is the 
 any kind of dependence but need many rows; correlations see weak, monotone dependence.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
+from .._typing import Array, Indices
 from ._counts import Counts, merge_rows
 from ._pool import Pool
 from ._search import graph_votes
@@ -17,8 +16,6 @@ from ._search import graph_votes
 N_PAIR_FEATURES, N_COLUMN_FEATURES = 60, 28
 # Features are clipped here, so that data beyond the prior cannot drive the network to extremes.
 LIMIT = 3.0
-
-Array = NDArray[Any]
 
 
 def _soft(x: Array) -> Array:
@@ -175,7 +172,7 @@ def _correlation_features(scores: Array, weight: Array) -> tuple[list[Array], li
 
 
 def window_features(
-    pool: Pool, window: NDArray[np.intp], copies: NDArray[np.int64], rng: np.random.Generator
+    pool: Pool, window: Indices, copies: NDArray[np.int64], rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Return the features of pairs (p, p, 60) and columns (p, 28), with so many copies a row."""
     p = len(window)

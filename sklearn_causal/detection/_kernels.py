@@ -7,11 +7,9 @@ from llvmlite import ir
 from numba import void
 from numba.extending import intrinsic, overload
 from numpy import uint64
-from numpy.typing import NDArray
 
 from .._numba import compiler
-
-Array = NDArray[Any]
+from .._typing import Array
 
 LANES = 32
 

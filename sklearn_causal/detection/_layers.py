@@ -6,7 +6,8 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+
+from .._typing import Array, Floats
 
 Weights = Mapping[str, Any]
 
@@ -21,11 +22,11 @@ class Backend(NamedTuple):
     log1p: Callable[..., Any]
 
 
-def _affine(x: NDArray[Any], weight: NDArray[Any], bias: NDArray[Any]) -> NDArray[Any]:
+def _affine(x: Array, weight: Array, bias: Array) -> Array:
     return (x.reshape(-1, x.shape[-1]) @ weight.T + bias).reshape(*x.shape[:-1], -1)
 
 
-def _normalise(x: NDArray[Any]) -> NDArray[Any]:
+def _normalise(x: Array) -> Array:
     x = x - x.mean(axis=-1, keepdims=True)
     return x / np.sqrt((x * x).mean(axis=-1, keepdims=True) + 1e-5)
 
@@ -39,7 +40,7 @@ def dense(ops: Backend, weights: Weights, name: str, x: Any) -> Any:
 
 
 @functools.cache
-def load_weights(name: str) -> dict[str, NDArray[np.float64]]:
+def load_weights(name: str) -> dict[str, Floats]:
     """Read a network that ships with the package."""
     with (files(__package__) / "weights" / f"{name}.npz").open("rb") as file:
         return {key: array.astype(np.float64) for key, array in np.load(file).items()}

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._jobs import map_in_threads
+from .._typing import Floats, Indices
 from .._underflow import allow_underflow
 from .._validation import AFTER, BEFORE
 from ._columns import Table
@@ -23,9 +24,7 @@ _ROWS_A_VIEW = 25_000
 _NEGLIGIBLE = 0.05
 
 
-def _read(
-    pool: Pool, timing: NDArray[np.int8], window: NDArray[np.intp], number: int
-) -> NDArray[np.float64]:
+def _read(pool: Pool, timing: NDArray[np.int8], window: Indices, number: int) -> Floats:
     """Return the log odds that i is an ancestor of j in a view, whose column 0 is the label.
 
     The members take the views in turn, so the ensemble costs no more than one network.
@@ -39,7 +38,7 @@ def _read(
     return np.column_stack([of_label[0, :, 0], of_pairs[0, :, 1:, 0]])
 
 
-def _few_later(evidence: NDArray[np.float64], timing: NDArray[np.int8]) -> NDArray[np.float64]:
+def _few_later(evidence: Floats, timing: NDArray[np.int8]) -> Floats:
     """Keep later columns, which only give context, from crowding the others out of the pool."""
     later = np.sort(evidence[timing == AFTER].round(6))
     bar = later[-_MOST_LATER - 1] if len(later) > _MOST_LATER else -np.inf
@@ -47,8 +46,8 @@ def _few_later(evidence: NDArray[np.float64], timing: NDArray[np.int8]) -> NDArr
 
 
 def _read_pool(
-    pool: Pool, timing: NDArray[np.int8], trust: NDArray[np.float64], n_jobs: int | None
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    pool: Pool, timing: NDArray[np.int8], trust: Floats, n_jobs: int | None
+) -> tuple[Floats, Floats]:
     """Return a score and its spread for each column of the table; NaN for one that is not read."""
     pool, correlation = merge_twins(pool, timing)
     timing, trust = pool.gather(timing), pool.gather(trust * (timing != AFTER))
@@ -62,7 +61,7 @@ def _read_pool(
 
 def _score_rare_class(
     table: Table, timing: NDArray[np.int8], n_jobs: int | None
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+) -> tuple[Floats, Floats]:
     tables = label_tables(table)
     evidence = dependence_evidence(tables)
     dependence = dependence_probability(evidence)
@@ -82,7 +81,7 @@ def _score_rare_class(
 @allow_underflow
 def multivariate_scores(
     table: Table, timing: NDArray[np.int8], n_jobs: int | None
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+) -> tuple[Floats, Floats]:
     """Return each column's probability of causing the label, and its spread over the views."""
     negative, positive = table.class_weights
     # The network reads the rarer class as positive; when neither is, it reads both.

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit
 
+from .._typing import Floats
 from .._underflow import allow_underflow
 from ..preprocessing._binning import log_bins
 from ._columns import Table, Tally
@@ -23,7 +23,7 @@ LAYERS = {
 }
 
 
-def table_features(joint: NDArray[np.float64], n: NDArray[np.float64]) -> NDArray[np.float64]:
+def table_features(joint: Floats, n: Floats) -> Floats:
     """Describe joint distributions (tables, 16, 2), each estimated from ``n`` rows.
 
     The paper feeds in the 32 probabilities. Giving both factorisations of them as well lets a
@@ -54,26 +54,26 @@ def forward(ops: Backend, weights: Weights, features: Any) -> Any:
     return dense(ops, weights, "answer", ops.normalise(state))[..., 0]
 
 
-def cause_probability(joint: NDArray[np.float64], n: NDArray[np.float64]) -> NDArray[np.float64]:
+def cause_probability(joint: Floats, n: Floats) -> Floats:
     """Score joint distributions, as the mean over both namings of the classes."""
     both = [table_features(table, n) for table in (joint, joint[..., ::-1])]
     return expit(forward(NUMPY, load_weights("pairwise"), np.stack(both))).mean(axis=0)
 
 
-def _binned(tally: Tally) -> NDArray[np.float64]:
+def _binned(tally: Tally) -> Floats:
     """Bin the ranks of the values: for counts they are the counts, and they have no unit."""
     table = np.zeros((N_BINS, 2))
     np.add.at(table, log_bins(np.arange(len(tally.values)), N_BINS).astype(np.intp), tally.counts)
     return table
 
 
-def _score_counts(counts: NDArray[np.float64]) -> NDArray[np.float64]:
+def _score_counts(counts: Floats) -> Floats:
     n = counts.sum(axis=(1, 2))
     return cause_probability(counts / n[:, None, None], n.clip(1, EXACT))
 
 
 @allow_underflow
-def pairwise_scores(table: Table) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def pairwise_scores(table: Table) -> tuple[Floats, Floats]:
     """Return each column's score, and its spread under the sampling noise of the counts."""
     counts = np.array([_binned(table.tally(j)) for j in range(table.n_columns)])
     scores, std = np.zeros((2, table.n_columns))

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from .._typing import Array, Floats, Indices
 from ._columns import Table, Tally, merge_levels
 from ._counts import MAX_ROWS, merge_rows, thin_rows
 
@@ -29,22 +30,20 @@ class Pool(NamedTuple):
     """
 
     codes: NDArray[np.uint8]
-    weight: NDArray[np.float64]
+    weight: Floats
     coarse: NDArray[np.uint8]
-    normal: NDArray[np.float64]
-    shapes: NDArray[np.float64]
-    place: NDArray[np.intp]
+    normal: Floats
+    shapes: Floats
+    place: Indices
 
-    def sample(
-        self, tables: NDArray[Any], rng: np.random.Generator
-    ) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    def sample(self, tables: Array, rng: np.random.Generator) -> tuple[Array, NDArray[np.int64]]:
         """Look up about ``SAMPLE_ROWS`` rows at most in each column's table; return copies too."""
         copies = thin_rows(self.codes[0], self.weight, SAMPLE_ROWS, rng)
         codes = self.codes.compress(copies > 0, axis=1)
         values = np.array([table.take(row) for table, row in zip(tables, codes, strict=True)])
         return values, copies[copies > 0]
 
-    def gather(self, values: NDArray[Any]) -> NDArray[Any]:
+    def gather(self, values: Array) -> Array:
         """Carry a value for each column of the table to its place; the label's is 0.
 
         Columns that share a place give it their largest.
@@ -55,7 +54,7 @@ class Pool(NamedTuple):
         return gathered
 
 
-def _standardised(tally: Tally) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _standardised(tally: Tally) -> tuple[Floats, Floats]:
     share = tally.counts[:, 0] + tally.counts[:, 1]
     share = share / share.sum()
     values = tally.values / np.abs(tally.values).max()
@@ -109,7 +108,7 @@ def _bin_column(table: Table, j: int, n_coarse: int) -> tuple[NDArray[np.generic
     return table.encode(j, values, fine[::step]), coarse, normal, np.array(_shape(tally))
 
 
-def build_pool(table: Table, evidence: NDArray[np.float64], timing: NDArray[np.int8]) -> Pool:
+def build_pool(table: Table, evidence: Floats, timing: NDArray[np.int8]) -> Pool:
     """Bin the label and the columns with the most evidence of depending on it."""
     evidence = evidence.round(6)
     # Columns that tie for the last place all stay out, since nothing else could choose one.

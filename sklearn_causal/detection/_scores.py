@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 
 from .._missing import absent_flags, fill_missing
+from .._typing import Array, Floats, Mask
 from .._validation import (
     AFTER,
     UNKNOWN,
@@ -22,7 +23,7 @@ from ._columns import Table
 from ._multivariate import multivariate_scores
 from ._pairwise import pairwise_scores
 
-Method = str | Callable[[Any, NDArray[Any]], ArrayLike]
+Method = str | Callable[[Any, Array], ArrayLike]
 
 
 def causal_scores(
@@ -34,7 +35,7 @@ def causal_scores(
     sample_weight: ArrayLike | None = None,
     feature_names: ArrayLike | None = None,
     n_jobs: int | None = None,
-) -> NDArray[np.float64]:
+) -> Floats:
     """Estimate the probability that each column is a cause of the label.
 
     A cause is an ancestor of `y` in the causal graph. The scores come from a network that was
@@ -98,13 +99,13 @@ def causal_scores(
 
 def score_columns(
     X: Any,
-    y: NDArray[np.bool_],
+    y: Mask,
     *,
     method: Method,
     timing: NDArray[np.int8] | None = None,
-    sample_weight: NDArray[np.float64] | None = None,
+    sample_weight: Floats | None = None,
     n_jobs: int | None = None,
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+) -> tuple[Floats, Floats]:
     """Score validated columns against one binary label, and say how stable each score is.
 
     This is what the estimators call; :func:`causal_scores` takes raw input.
@@ -162,7 +163,7 @@ def score_columns(
     return np.where(when == AFTER, 0.0, scores), np.where(when == AFTER, 0.0, std)
 
 
-def _check_scores(returned: ArrayLike, n_features: int) -> NDArray[np.float64]:
+def _check_scores(returned: ArrayLike, n_features: int) -> Floats:
     scores = np.asarray(returned, dtype=np.float64)
     if scores.shape != (n_features,):
         raise ValueError(

@@ -1,17 +1,17 @@
 """Which columns depend on the label at all, allowing for how many were tried."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit, logsumexp, softmax, xlogy
 
+from .._typing import Floats
 from ._columns import Table, merge_levels
 
 _LEVELS = 7
 _MODEST_LOG_ODDS = 0.15
 
 
-def _g_statistic(tables: NDArray[np.float64]) -> NDArray[np.float64]:
-    def entropy(counts: NDArray[np.float64]) -> NDArray[np.float64]:
+def _g_statistic(tables: Floats) -> Floats:
+    def entropy(counts: Floats) -> Floats:
         return xlogy(counts, counts).sum(axis=(1, 2))
 
     rows, classes = tables.sum(axis=2, keepdims=True), tables.sum(axis=1, keepdims=True)
@@ -19,7 +19,7 @@ def _g_statistic(tables: NDArray[np.float64]) -> NDArray[np.float64]:
     return 2 * (entropy(tables) + entropy(total) - entropy(rows) - entropy(classes)).clip(0)
 
 
-def _trend_statistic(tables: NDArray[np.float64]) -> NDArray[np.float64]:
+def _trend_statistic(tables: Floats) -> Floats:
     """The Cochran-Armitage chi-square."""
     mass = tables.sum(axis=2)
     n = mass.sum(axis=1, keepdims=True).clip(1e-300)
@@ -29,7 +29,7 @@ def _trend_statistic(tables: NDArray[np.float64]) -> NDArray[np.float64]:
     return (tables[..., 1] * level).sum(axis=1) ** 2 / (variance + 1e-12)
 
 
-def label_tables(table: Table) -> NDArray[np.float64]:
+def label_tables(table: Table) -> Floats:
     """Count each column's levels in each class, leaving out the rows where it is missing."""
     tables = np.zeros((table.n_columns, _LEVELS, 2))
     for j in range(table.n_columns):
@@ -42,7 +42,7 @@ def label_tables(table: Table) -> NDArray[np.float64]:
     return tables
 
 
-def blindness(tables: NDArray[np.float64]) -> NDArray[np.float64]:
+def blindness(tables: Floats) -> Floats:
     """Return how well a modest effect could hide in each column: near 1 with few rows or events.
 
     It is the likelihood ratio of that effect against none, had the data shown none.
@@ -54,7 +54,7 @@ def blindness(tables: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.exp(-information * _MODEST_LOG_ODDS**2 / 2) * (np.count_nonzero(mass, axis=1) > 1)
 
 
-def dependence_evidence(tables: NDArray[np.float64]) -> NDArray[np.float64]:
+def dependence_evidence(tables: Floats) -> Floats:
     """Return each column's log Bayes factor for depending on the label; -inf if it is constant.
 
     The alternative is a trend or any difference between levels, of a size that ranges from
@@ -74,7 +74,7 @@ def dependence_evidence(tables: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.where(free > 0, logsumexp(factors, axis=0), -np.inf)
 
 
-def dependence_probability(evidence: NDArray[np.float64]) -> NDArray[np.float64]:
+def dependence_probability(evidence: Floats) -> Floats:
     """Turn log Bayes factors into probabilities, learning the share of dependent columns.
 
     Among columns that mostly matter, modest evidence is enough; for a label that nothing

@@ -3,27 +3,28 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from .._typing import Floats, Mask
 from ._counts import Counts
 from ._kernels import resample_orders
 
 _CHAINS, _ROUNDS, _SWEEPS = 8, 4, 3
 _MAX_PARENTS, _MAX_STATES = 6, 1000
 
-Families = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]
+Families = tuple[NDArray[np.int64], NDArray[np.int64], Floats]
 
 
 def _family_score(
-    with_child: NDArray[np.float64],
-    parents: NDArray[np.float64],
+    with_child: Floats,
+    parents: Floats,
     size: NDArray[np.int64] | int,
     n: int,
-) -> NDArray[np.float64]:
+) -> Floats:
     """Penalised log-likelihood. Only cells that were seen cost a parameter, so rules are cheap."""
     fit, parameters = with_child - parents
     return fit - 0.2 * np.log(n) * parameters - 0.25 * parents[1] - (0.8 * np.log(n)) * size
 
 
-def _small_families(triples: NDArray[np.float64], n: int) -> Families:
+def _small_families(triples: Floats, n: int) -> Families:
     """List child, parent mask and score of the useful families of at most two parents."""
     p = triples.shape[1]
     node = np.arange(p)
@@ -59,7 +60,7 @@ def _grown_families(counts: Counts, families: Families) -> Families:
     return child[row], mask[row] | 1 << added, grown[row, added]
 
 
-def closure(edges: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def closure(edges: Mask) -> Mask:
     """Turn "i is a parent of j" into "i is an ancestor of j", over the last two axes."""
     reach = edges.astype(np.float32)
     for _ in range(edges.shape[-1].bit_length()):
@@ -67,9 +68,7 @@ def closure(edges: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return reach > 0
 
 
-def graph_votes(
-    counts: Counts, triples: NDArray[np.float64], rng: np.random.Generator
-) -> list[NDArray[np.float64]]:
+def graph_votes(counts: Counts, triples: Floats, rng: np.random.Generator) -> list[Floats]:
     """Return, for each ordered pair, the shares of good graphs in which it stands in a relation."""
     p, n = counts.n_columns, counts.n
     families = _small_families(triples, n)

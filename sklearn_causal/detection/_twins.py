@@ -6,12 +6,13 @@ No prior has such pairs, and the network takes them for causes.
 import numpy as np
 from numpy.typing import NDArray
 
+from .._typing import Floats
 from ._pool import Pool
 
 _LEAST_CORRELATION = 0.99
 
 
-def correlations(pool: Pool) -> NDArray[np.float64]:
+def correlations(pool: Pool) -> Floats:
     """Return the correlations of the columns' normal scores."""
     scores, copies = pool.sample(pool.normal, np.random.default_rng(0))
     share = copies / copies.sum()
@@ -22,7 +23,7 @@ def correlations(pool: Pool) -> NDArray[np.float64]:
     return covariance / np.outer(scale, scale)
 
 
-def merge_twins(pool: Pool, timing: NDArray[np.int8]) -> tuple[Pool, NDArray[np.float64]]:
+def merge_twins(pool: Pool, timing: NDArray[np.int8]) -> tuple[Pool, Floats]:
     """Return the pool with the first of each set of twins, and its correlations.
 
     Twins have the same ``timing``, given for each column of the table. A twin of the label takes

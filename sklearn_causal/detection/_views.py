@@ -1,9 +1,9 @@
 """The views in which a pool is read, and how their answers become one score a column."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit
 
+from .._typing import Floats, Indices
 from ._network import N_MEMBERS
 from ._pool import SAMPLE_ROWS, Pool
 from ._windows import WINDOW, affinities, covering_windows, rival_causes
@@ -11,13 +11,11 @@ from ._windows import WINDOW, affinities, covering_windows, rival_causes
 _VIEWS = 12
 
 
-def plan_views(
-    pool: Pool, correlation: NDArray[np.float64], targets: NDArray[np.intp]
-) -> list[NDArray[np.intp]]:
+def plan_views(pool: Pool, correlation: Floats, targets: Indices) -> list[Indices]:
     """Choose many windows, so that no one column or chance independence decides a score."""
     rng = np.random.default_rng(0)
     p = len(pool.codes)
-    windows: list[NDArray[np.intp]] = []
+    windows: list[Indices] = []
     if p > WINDOW:
         affinity = affinities(pool, rng)
         rivals = rival_causes(correlation, min(pool.weight.sum(), SAMPLE_ROWS))
@@ -36,8 +34,8 @@ def plan_views(
 
 
 def combine_views(
-    views: list[NDArray[np.intp]], answers: list[NDArray[np.float64]], trust: NDArray[np.float64]
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    views: list[Indices], answers: list[Floats], trust: Floats
+) -> tuple[Floats, Floats]:
     """Return each pooled column's score and its spread; both are NaN if no view holds it.
 
     An answer about the label counts as far as its column is trusted. The rest goes to its best

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 
+from .._typing import Floats, Indices
 from ._counts import Counts
 from ._pool import Pool
 
@@ -13,14 +13,14 @@ WINDOW = 32
 _RIVALS = 6
 
 
-def affinities(pool: Pool, rng: np.random.Generator) -> NDArray[np.float64]:
+def affinities(pool: Pool, rng: np.random.Generator) -> Floats:
     """Return the dependence of every pair of columns, beyond what chance gives."""
     coarse, copies = pool.sample(pool.coarse, rng)
     statistic, df = Counts(coarse, copies, len(coarse)).dependence(np.arange(len(coarse)))
     return np.maximum(statistic - df, 0) + 1
 
 
-def rival_causes(correlation: NDArray[np.float64], n: float) -> list[int]:
+def rival_causes(correlation: Floats, n: float) -> list[int]:
     """Return the few columns that most clearly explain each other away, given the label.
 
     Joint causes do that. Among many effects nothing else would bring them into one window, and
@@ -34,11 +34,11 @@ def rival_causes(correlation: NDArray[np.float64], n: float) -> list[int]:
 
 
 def covering_windows(
-    affinity: NDArray[np.float64],
-    targets: NDArray[np.intp],
+    affinity: Floats,
+    targets: Indices,
     rng: np.random.Generator,
     always: Sequence[int] = (),
-) -> Iterator[NDArray[np.intp]]:
+) -> Iterator[Indices]:
     """Yield windows until every target has been in one, with the columns that best explain it.
 
     Each holds ``always``, and the label's closest columns and theirs, which orient the label's own

@@ -15,6 +15,7 @@ from .._tabular.frames import column_labels, is_table
 from .._tabular.indices import spell
 from .._tabular.matching import match_columns
 from .._tabular.numeric import as_numeric
+from .._typing import Mask
 from .._validation import as_seen_in_fit, check_number, check_training_data
 from ..linear_model._fit import fit_lasso
 from ..linear_model._linear import LinearPredictionsMixin
@@ -229,7 +230,7 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         names = list(map(str, self._names_)) if input_features is None else input_features
         return super().get_feature_names_out(names)
 
-    def _get_support_mask(self) -> NDArray[np.bool_]:
+    def _get_support_mask(self) -> Mask:
         check_is_fitted(self)
         return self.support_
 

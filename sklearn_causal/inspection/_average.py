@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 from .._cohort.order import renumbered, sum_by_group
 from .._propensity import MIN_RATIO, excluded, propensity, regression_inputs
 from .._tabular.matching import match_rows
+from .._typing import Floats, Mask
 from .._underflow import allow_underflow
 from .._unwrap import unwrap
 from .._validation import check_number
@@ -18,7 +19,7 @@ from ..exceptions import OverlapWarning
 from . import _crossfit
 from ._dropout import Arm, complete
 from ._encoding import encode
-from ._frames import Floats, Mask, take
+from ._frames import take
 from ._intervals import Scores, estimates
 from ._outcome_model import built_in_predictions, prefer, stack
 from ._parallel import run, seeded_clone

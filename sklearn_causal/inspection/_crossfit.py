@@ -8,9 +8,10 @@ from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
-from .._cohort.order import Indices, sum_by_group
+from .._cohort.order import sum_by_group
+from .._typing import Floats, Indices, Mask
 from .._unwrap import unwrap
-from ._frames import Floats, Mask, take
+from ._frames import take
 from ._parallel import run
 from ._targets import Targets
 from ._wrapped import Subjects

@@ -13,10 +13,10 @@ from scipy.special import expit
 from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import scale
 
-from .._cohort.order import Indices, renumbered
+from .._cohort.order import renumbered
 from .._propensity import MIN_RATIO
 from .._regression import fit_regression
-from ._frames import Floats, Mask
+from .._typing import Floats, Indices, Mask
 
 _MIN_EVENTS = 5
 _MIN_TO_REGRESS = 10

@@ -10,8 +10,8 @@ from sklearn.utils import Bunch
 
 from .._tabular.arms import is_arm
 from .._tabular.frames import check_one_or_each, check_times_order
+from .._typing import Floats
 from .._validation import check_benefit, check_number
-from ._frames import Floats
 from ._wrapped import Subjects, transform, unwrap_fitted
 
 DECISIONS = ["treat", "do not treat", "defer"]

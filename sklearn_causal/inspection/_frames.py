@@ -6,13 +6,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from narwhals.dependencies import get_pyarrow, is_into_dataframe
-from numpy.typing import NDArray
 
 from .._tabular.cells import read_numbers
 from .._tabular.frames import column_labels, is_arrow
-
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
+from .._typing import Floats
 
 
 def numbers(frame: pd.DataFrame) -> Floats:

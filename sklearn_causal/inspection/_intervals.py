@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from .._cohort.order import Indices, sum_by_group
-from ._frames import Floats
+from .._cohort.order import sum_by_group
+from .._typing import Floats, Indices
 
 _FEW_EVENTS = 5
 _COPIES = 5  # at most; a larger group is a site, whose patients are far less alike

@@ -4,10 +4,9 @@ import numpy as np
 from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from .._cohort.order import Indices
 from .._regression import Term, fit_regression
+from .._typing import Floats, Indices, Mask
 from ._crossfit import Folds
-from ._frames import Floats, Mask
 
 _MIN_EVENTS = 10  # of a yes/no outcome, for a logistic regression
 _CLEARLY = 0.9

@@ -12,9 +12,9 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 from .._tabular.classes import class_key, read_classes
 from .._tabular.frames import check_same_length
 from .._tabular.matching import match_rows
+from .._typing import Floats
 from .._validation import check_new_rows, check_number
 from ._canvas import BESIDE, BLUE, GREY, LITERAL, PALE, VERMILION, Display, line_style
-from ._frames import Floats
 from ._wrapped import final_names, transform, unwrap_fitted
 
 

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
 from .._tabular.arms import is_arm
+from .._typing import Floats
 from ..metrics import retention_curve
 from ._canvas import BLUE, GREY, LITERAL, VERMILION, Display
 from ._effects import overlap_report, predict_uncertainty
-from ._frames import Floats
 from ._wrapped import Subjects
 
 

@@ -4,10 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from .._layout import Layout
-from ._frames import Floats
+from .._typing import Floats, Indices
 
 _N_TIMES = 5
 
@@ -32,9 +31,9 @@ class Targets(NamedTuple):
 
     rows: pd.DataFrame
     values: Floats
-    outcome: NDArray[np.intp]
+    outcome: Indices
     times: Floats
-    chains: list[NDArray[np.intp]]
+    chains: list[Indices]
 
 
 def at_visits(layout: Layout, y: Floats, names: list[str]) -> Targets:

@@ -4,13 +4,11 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 from scipy import sparse
 
+from .._typing import Array, Floats, Indices
 from . import _kernels as kernels
-
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
 
 # Up to this many stored values, double precision and a polished answer cost next to nothing.
 SMALL = 100_000
@@ -68,7 +66,7 @@ class Design(ABC):
 class DenseDesign(Design):
     """Holds one standardised copy of X, a column to a row."""
 
-    def __init__(self, X: NDArray[Any], weight: Floats, tol: float) -> None:
+    def __init__(self, X: Array, weight: Floats, tol: float) -> None:
         super().__init__(X, weight, tol)
         n, p = X.shape
         self.columns = np.empty((p, n), self.dtype)
@@ -161,18 +159,18 @@ class SparseDesign(Design):
         return centre, squares - h.sum() * centre**2
 
 
-def _in_fours(values: NDArray[Any]) -> NDArray[Any]:
+def _in_fours(values: Array) -> Array:
     return np.concatenate([values, np.zeros(-len(values) % 4, values.dtype)])
 
 
-def _frozen(array: NDArray[Any]) -> NDArray[Any]:
+def _frozen(array: Array) -> Array:
     """Return a contiguous read-only view, so that one compiled kernel serves every input."""
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
 
 
-def _transposed(strip: NDArray[Any]) -> NDArray[Any]:
+def _transposed(strip: Array) -> Array:
     if strip.flags.f_contiguous:
         return _frozen(strip.T)
     out = np.empty(strip.shape[::-1], strip.dtype)

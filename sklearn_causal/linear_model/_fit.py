@@ -9,8 +9,9 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from .._jobs import map_in_threads
+from .._typing import Floats, Mask
 from .._validation import TrainingData, check_number
-from ._design import Design, Floats, make_design
+from ._design import Design, make_design
 from ._penalty import automatic_alpha
 from ._solver import Solution, Solver
 from ._uncertainty import measure_curvature
@@ -112,7 +113,7 @@ def _automatic_alpha(
 
 def warn_of_trouble(
     data: TrainingData,
-    y: NDArray[np.bool_],
+    y: Mask,
     solutions: list[Solution],
     penalty: Floats,
     stacklevel: int,

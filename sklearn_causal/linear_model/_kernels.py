@@ -4,15 +4,12 @@ Columns arrive standardised: sparse ones as the CSC arrays ``(data, rows, starts
 the rows of an array. Indices are unsigned, which spares every access numba's test for a negative.
 """
 
-from typing import Any
-
 import numpy as np
 from numba import uint64
-from numpy.typing import NDArray
 
 from .._numba import compiler
+from .._typing import Array
 
-Array = NDArray[Any]
 Csc = tuple[Array, Array, Array]
 
 

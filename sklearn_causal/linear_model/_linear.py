@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import log_expit, logsumexp
 from sklearn.base import ClassifierMixin
@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from .._tabular.classes import read_classes
 from .._tabular.matching import match_rows
 from .._tabular.numeric import as_numeric
+from .._typing import Array, Floats
 from .._underflow import allow_underflow
 from .._validation import check_new_rows
-from ._design import Floats
 from ._uncertainty import leading_logit, logit_std, probability_std
 
 
@@ -29,7 +29,7 @@ def linear_logits(X: Any, coef: Floats, intercept: Floats) -> Floats:
 class LinearPredictionsMixin(ClassifierMixin):
     """Predicts from ``coef_``, ``intercept_`` and ``_curvature_``, one class against the rest."""
 
-    classes_: NDArray[Any]
+    classes_: Array
     coef_: Floats
     intercept_: Floats
     _curvature_: list[dict[str, Any]]
@@ -59,7 +59,7 @@ class LinearPredictionsMixin(ClassifierMixin):
         z = self._logits(self._rows(X))
         return z[:, 0] if z.shape[1] == 1 else z
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Any) -> Array:
         """Predict the most probable class.
 
         Parameters

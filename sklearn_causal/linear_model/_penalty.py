@@ -6,9 +6,8 @@ its weight grows with the root of the sample size.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from .._typing import Floats, Mask
 
 # At strength 1, a sure non-cause needs about this correlation with the label to enter the model.
 NON_CAUSE_CORRELATION = 0.5
@@ -24,7 +23,7 @@ def _noise_multiple(n_features: int) -> float:
     return max(1.0, float(np.sqrt(np.log(n_features) / 2)))
 
 
-def automatic_alpha(y: NDArray[np.bool_], counts: Floats, weight: Floats, n_features: int) -> float:
+def automatic_alpha(y: Mask, counts: Floats, weight: Floats, n_features: int) -> float:
     """Return a multiple of the standard error of an unrelated unit-variance column's gradient.
 
     A row occurs ``counts`` times, and all its copies together have ``weight`` in the loss.

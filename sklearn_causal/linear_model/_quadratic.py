@@ -11,8 +11,9 @@ Vectors hold the working set's coefficients, then the intercept.
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from .._typing import Floats, Indices
 from . import _kernels as kernels
-from ._design import Design, Floats, Indices, SparseDesign
+from ._design import Design, SparseDesign
 
 
 class GramModel:

@@ -14,10 +14,10 @@ Inside, the columns have unit variance and the loss is a sum over rows, in nats.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from .._typing import Floats, Indices, Mask
 from . import _kernels as kernels
-from ._design import Design, Floats, Indices, SparseDesign
+from ._design import Design, SparseDesign
 from ._quadratic import GramModel, minimise_by_sweeps, thin
 
 FIRST_SIZE = 400  # columns admitted at once, until the support is larger
@@ -52,7 +52,7 @@ class Solver:
         Whether the penalties will fall in small steps, each too short for a rough model to pay.
     """
 
-    def __init__(self, design: Design, y: NDArray[np.bool_], *, path: bool = False) -> None:
+    def __init__(self, design: Design, y: Mask, *, path: bool = False) -> None:
         self.design, self.y = design, y.astype(np.float64)
         self.path, self.rough = path, not path and not design.small
         self.z, self.trial, self.tail, self.softplus, self.residual, self.h = np.empty((6, len(y)))

@@ -1,19 +1,17 @@
 """Tables that join the columns' names to what was found about them."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from .._typing import Array, Floats
 
 # A verdict needs a score past one of these, and two of its standard deviations from 0.5. On real
 # records low scores are the less reliable, so they must go further.
 LIKELY, UNLIKELY = 0.7, 0.2
 
 
-def score_table(scores: Floats, std: Floats) -> dict[str, NDArray[Any]]:
+def score_table(scores: Floats, std: Floats) -> dict[str, Array]:
     """Return the table columns that report causal scores, with each one's verdict in words."""
     clear = abs(scores - 0.5) > 2 * std
     verdict = np.select(
@@ -25,7 +23,7 @@ def score_table(scores: Floats, std: Floats) -> dict[str, NDArray[Any]]:
 
 
 def summary_table(
-    columns: dict[str, NDArray[Any]], names: NDArray[np.object_], sort_by: list[str]
+    columns: dict[str, Array], names: NDArray[np.object_], sort_by: list[str]
 ) -> pd.DataFrame:
     """Lay out arrays of shape (n_features,) or (n_models, n_features), largest first."""
     n_models = columns[sort_by[0]].size // len(names)

@@ -11,9 +11,10 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.special import expit, log_expit, logsumexp, softmax
 
+from .._typing import Floats
 from .._underflow import allow_underflow
 from . import _kernels as kernels
-from ._design import Floats, SparseDesign
+from ._design import SparseDesign
 from ._solver import Solver
 
 # Past this many active columns, the rarest or weakest count as uncorrelated with the others.

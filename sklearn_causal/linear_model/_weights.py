@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._jobs import map_in_threads
+from .._typing import Floats
 from .._validation import AFTER, TrainingData, by_column, check_number, is_mapping
 from ._penalty import cause_share, weights_from_scores
-
-Floats = NDArray[np.float64]
 
 
 class Penalty(NamedTuple):

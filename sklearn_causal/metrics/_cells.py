@@ -2,16 +2,17 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from .._tabular.frames import column_labels, is_table
 from .._tabular.indices import order_by_label
 from .._tabular.matching import match_rows
 from .._tabular.numeric import as_numeric
+from .._typing import Floats
 
 
-def _as_rows(values: ArrayLike, name: str) -> NDArray[np.float64]:
+def _as_rows(values: ArrayLike, name: str) -> Floats:
     array = check_array(
         as_numeric(values, name),
         dtype=np.float64,
@@ -23,7 +24,7 @@ def _as_rows(values: ArrayLike, name: str) -> NDArray[np.float64]:
     return array[:, None] if array.ndim == 1 else array
 
 
-def matched_cells(**arrays: ArrayLike) -> list[NDArray[np.float64]]:
+def matched_cells(**arrays: ArrayLike) -> list[Floats]:
     """Return the arrays with a row a subject. The first is the truth, and only it may have gaps."""
     (first, given), *others = zip(arrays, match_rows(**arrays), strict=True)
     truth = _as_rows(given, first)

@@ -4,15 +4,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._tabular.matching import match_rows
+from .._typing import Floats
 from .._validation import check_benefit
 from ._cells import matched_cells
 
-Array = NDArray[np.float64]
-
 
 def _running_ratio(
-    uncertainty: Array, numerator: NDArray[np.generic], denominator: NDArray[np.generic]
-) -> tuple[Array, Array, Array]:
+    uncertainty: Floats, numerator: NDArray[np.generic], denominator: NDArray[np.generic]
+) -> tuple[Floats, Floats, Floats]:
     """Divide sums over the subjects up to each uncertainty. Tied subjects enter together."""
     thresholds, group = np.unique(uncertainty, return_inverse=True)
     top, bottom = (
@@ -22,7 +21,7 @@ def _running_ratio(
     return np.bincount(group).cumsum() / len(group), ratio, thresholds
 
 
-def _one_a_subject(uncertainty: ArrayLike, name: str, truth: ArrayLike) -> Array:
+def _one_a_subject(uncertainty: ArrayLike, name: str, truth: ArrayLike) -> Floats:
     """Return the uncertainty of each subject with a measured value."""
     (cells,) = matched_cells(**{name: truth})
     measured = ~np.isnan(cells).all(axis=1)
@@ -36,7 +35,7 @@ def _one_a_subject(uncertainty: ArrayLike, name: str, truth: ArrayLike) -> Array
 
 def retention_curve(
     y_true: ArrayLike, y_pred: ArrayLike, uncertainty: ArrayLike
-) -> tuple[Array, Array, Array]:
+) -> tuple[Floats, Floats, Floats]:
     """The RMSE among the surest subjects, as more and more are kept.
 
     If the uncertainty is informative, the error is low at first and rises to
@@ -83,7 +82,7 @@ def false_discovery_curve(
     *,
     greater_is_better: bool,
     min_effect: float = 0.0,
-) -> tuple[Array, Array, Array]:
+) -> tuple[Floats, Floats, Floats]:
     """The share of recommended treatments that do not help, as less sure subjects are kept.
 
     Treatment is recommended where the predicted benefit exceeds `min_effect`, and the

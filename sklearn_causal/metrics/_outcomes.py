@@ -1,21 +1,20 @@
 """Errors of predicted outcomes and effects, over the cells that were measured."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.metrics import r2_score
 
 from .._layout import outcome_cells
 from .._tabular.frames import text_labels
 from .._tabular.matching import match_rows
+from .._typing import Floats, Mask
 from .._validation import check_sample_weight
 from ._cells import matched_cells
-
-Array = NDArray[np.float64]
 
 
 def _used_cells(
     sample_weight: ArrayLike | None, **arrays: ArrayLike
-) -> tuple[Array, Array, NDArray[np.bool_], Array]:
+) -> tuple[Floats, Floats, Mask, Floats]:
     """Return truth, prediction, which cells are measured and have weight, and subjects' weights."""
     *tables, sample_weight = match_rows(**arrays, sample_weight=sample_weight)
     truth, predicted = matched_cells(**dict(zip(arrays, tables, strict=True)))
@@ -100,7 +99,7 @@ def masked_r2_score(
     parts = [used & (variable == name) for name in np.unique(variable)]
     parts = [part for part in parts if np.count_nonzero(part) > 1] or [next(filter(np.any, parts))]
 
-    def r2(part: NDArray[np.bool_]) -> float:
+    def r2(part: Mask) -> float:
         weights = None if sample_weight is None else weight.repeat(part.sum(axis=1))
         return r2_score(truth[part], predicted[part], sample_weight=weights)
 

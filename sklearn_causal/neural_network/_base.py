@@ -8,11 +8,11 @@ from sklearn.utils import Tags
 
 from .._base import CausalEstimator
 from .._training import check_device
+from .._typing import Floats
 from .._validation import TrainingData, by_column, check_number, check_training_data, is_mapping
 from ..linear_model._fit import LassoFit, check_alpha, fit_lasso
 from ..linear_model._linear import LinearPredictionsMixin, linear_logits
 from ..linear_model._weights import resolve_penalty
-from ._rows import Floats
 from ._screen import MAX_COLUMNS, Start
 from ._verdicts import Judge
 

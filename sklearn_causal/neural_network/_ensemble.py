@@ -1,15 +1,17 @@
 """Trains an ensemble on a binary label. Each member holds out its own rows, to stop on."""
 
+from collections.abc import Iterator
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as log_loss
 
-from .._training import Soap, as_array, as_float32, train
-from ._rows import Floats, Indices, Sample
+from .._training import as_array, as_float32, train
+from .._typing import Floats, Indices
+from ._rows import Sample
 
 MEMBERS = 5
 _MAX_HELD = 500  # rows of each class, for each member
@@ -21,6 +23,28 @@ class Penalty(Protocol):
 
     def value(self, module: Any, /) -> float:
         """Return the members' mean penalty."""
+
+
+class Targets(NamedTuple):
+    y: Tensor
+    offset: Tensor
+    weight: Tensor
+
+
+class _Penalised(nn.Module):
+    def __init__(self, module: nn.Module, penalty: Penalty) -> None:
+        super().__init__()
+        self.module, self.penalised = module, penalty.forward
+
+    def forward(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+        return self.penalised(self.module, batch)
+
+
+class _Objective(nn.Module):
+    def forward(self, result: tuple[Tensor, Tensor], targets: Targets) -> Tensor:
+        output, penalty = result
+        labels = targets.y.expand_as(output)
+        return log_loss(output + targets.offset, labels, targets.weight, reduction="sum") + penalty
 
 
 def can_hold_out(sample: Sample) -> bool:
@@ -67,30 +91,26 @@ def train_members(
     X, y, start, edges = tensor(inputs), tensor(sample.y), tensor(offset), chance.cumsum()[:-1]
     held_X, held_y, held_start = X[held], y[held], start[held]
 
-    def draw_batch() -> Tensor:
-        return torch.from_numpy(edges.searchsorted(rng.random(batch_size))).to(device)
-
-    def loss(module: nn.Module, rows: Tensor) -> Tensor:
-        output, charge = penalty.forward(module, X[rows])
-        labels = y[rows].expand_as(output)
-        return log_loss(output + start[rows], labels, weight[:, rows], reduction="sum") + charge
+    def batches() -> Iterator[tuple[Tensor, Targets]]:
+        while True:
+            rows = torch.from_numpy(edges.searchsorted(rng.random(batch_size))).to(device)
+            yield X[rows], Targets(y[rows], start[rows], weight[:, rows])
 
     def held_out_loss(module: nn.Module) -> float:
         each = log_loss(module(held_X) + held_start, held_y, reduction="none")
         return float(np.sum(as_array(each) * held_weight))
 
     before = held_out_loss(module.to(device))
-    n_updates = train(
-        module,
-        draw_batch=draw_batch,
-        loss=loss,
+    history = train(
+        _Penalised(module, penalty),
+        _Objective(),
+        batches(),
         # By the loss alone, the best weights would be those that lean most on effects.
-        held_out_error=lambda average: held_out_loss(average) + penalty.value(average),
-        optimizer=Soap,
+        lambda average: held_out_loss(average.module) + penalty.value(average.module),
         max_updates=max_updates,
-        check_every=max(10, max_updates // 20),
+        epoch_size=max(10, max_updates // 20),
         patience=max(100, max_updates // 3),
         device=device,
         **options,
     )
-    return n_updates, held_out_loss(module) < before
+    return history[-1]["updates"], held_out_loss(module) < before

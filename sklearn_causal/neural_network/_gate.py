@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from .._training import EnsembleLinear, as_float32, load_weights
+from .._typing import Floats
 from ._ensemble import MEMBERS
-from ._rows import Floats, dense_chunks
+from ._rows import dense_chunks
 from ._squash import Squash, squash
 
 _STEEPNESS = 4  # of the hidden sigmoids, which gives them a slope of 1

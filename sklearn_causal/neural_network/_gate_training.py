@@ -13,9 +13,10 @@ import torch
 from torch import Tensor
 
 from .._training import as_float32, saved_weights, training_mode
+from .._typing import Floats
 from ._ensemble import train_members
 from ._gate import Gate, gate_inputs
-from ._rows import Floats, Sample
+from ._rows import Sample
 from ._screen import Screened, Start
 from ._squash import fit_squash
 

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import atomic, public
 from .._training import seeded_generator
+from .._typing import Array, Floats
 from .._underflow import allow_underflow
 from .._validation import check_number
 from ..linear_model._summary import score_table
@@ -18,7 +19,6 @@ from ..linear_model._uncertainty import logit_std
 from ..linear_model._weights import Penalty
 from ._base import CausalNet
 from ._proposals import fit_hypotheses
-from ._rows import Floats
 from ._tuning import member_spread
 from ._units import activate, columns_of, describe
 
@@ -196,7 +196,7 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
     def _units(self) -> list[Any]:
         return [unit for model in self._models_ for unit in model["units"]]
 
-    def _owners(self) -> NDArray[Any]:
+    def _owners(self) -> Array:
         """Return the class that each hypothesis speaks for."""
         sizes = [len(model["units"]) for model in self._models_]
         return np.repeat(self.classes_[-len(sizes) :], sizes)

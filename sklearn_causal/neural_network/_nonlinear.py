@@ -13,12 +13,13 @@ from .._tabular.frames import row_labels
 from .._tabular.indices import is_default, order_by_label
 from .._tabular.numeric import as_numeric
 from .._training import seeded_generator
+from .._typing import Floats
 from ..linear_model._linear import linear_logits
 from ._base import CausalNet
 from ._ensemble import can_hold_out
 from ._gate import added_coefficients, added_intercept, member_logits
 from ._gate_training import fit_gate
-from ._rows import Floats, sample_rows
+from ._rows import sample_rows
 from ._screen import screen
 from ._verdicts import appeal
 

@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
+from .._typing import Floats, Indices, Mask
 
 MAX_ROWS = 25_000  # of each class
 _CHUNK = 4096
@@ -18,11 +16,11 @@ class Sample(NamedTuple):
     """Rows of X, their labels, and weights that sum to 1 and undo the sampling."""
 
     rows: Indices
-    y: NDArray[np.bool_]
+    y: Mask
     weight: Floats
 
 
-def sample_rows(y: NDArray[np.bool_], weight: Floats, rng: np.random.Generator) -> Sample:
+def sample_rows(y: Mask, weight: Floats, rng: np.random.Generator) -> Sample:
     """Thin out a large class: past several controls for each case, another adds little."""
     sides = [np.flatnonzero(~y), np.flatnonzero(y)]
     cap = int(np.clip(8 * min(map(len, sides)), 10_000, MAX_ROWS))

@@ -3,11 +3,11 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit
 
+from .._typing import Floats, Indices, Mask
 from .._underflow import allow_underflow
-from ._rows import Floats, Indices, Sample, dense_block
+from ._rows import Sample, dense_block
 from ._squash import fit_squash, squash
 
 MAX_COLUMNS = 256  # every pair of so many is tried
@@ -20,14 +20,14 @@ _ASSOCIATED = 3.0  # standard errors
 class Start(NamedTuple):
     """The causal lasso of one label. Arrays have an entry for each column of X."""
 
-    y: NDArray[np.bool_]
+    y: Mask
     row_weight: Floats
     logits: Floats
     alpha: float
     coef: Floats
     std: Floats
     weights: Floats
-    from_detector: NDArray[np.bool_]
+    from_detector: Mask
 
 
 class Screened(NamedTuple):
@@ -40,7 +40,7 @@ class Screened(NamedTuple):
     columns: Indices
     block: Floats
     weights: Floats
-    suspect: NDArray[np.bool_]
+    suspect: Mask
     n_tried: int
 
     def only(self, kept: Any) -> "Screened":

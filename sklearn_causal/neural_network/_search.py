@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtri, expit, logit
 
-from ._rows import Floats
+from .._typing import Floats, Mask
 from ._screen import Screened, score_statistics
 from ._stepwise import deviance, fit_logits, quadratic_model, select_terms
 from ._units import Condition, Unit, activations, columns_of, plain_condition, sharp_conditions
@@ -29,7 +29,7 @@ Term = tuple[int, ...]
 class _Search:
     """The conditions, and a logistic model of the terms chosen so far."""
 
-    def __init__(self, block: Floats, y: NDArray[np.bool_], longest: int, n_tried: int) -> None:
+    def __init__(self, block: Floats, y: Mask, longest: int, n_tried: int) -> None:
         self.y, self.longest = y.astype(np.float64), min(longest, block.shape[1])
         # A column's thresholds are so alike that they count as about two tries.
         tries = {size: math.comb(n_tried, size) * 2**size for size in range(2, self.longest + 1)}
@@ -134,7 +134,7 @@ class _Search:
                 return self.confirm()
 
 
-def find_units(block: Floats, y: NDArray[np.bool_], longest: int, n_tried: int) -> list[Unit]:
+def find_units(block: Floats, y: Mask, longest: int, n_tried: int) -> list[Unit]:
     """Return units of up to ``longest`` conditions, at most one for each set of columns.
 
     The block's columns were picked from ``n_tried``, for what they say of y.
@@ -156,9 +156,7 @@ def find_units(block: Floats, y: NDArray[np.bool_], longest: int, n_tried: int) 
     return list(units.values())
 
 
-def conjunctions_with(
-    screened: Screened, wanted: NDArray[np.bool_], y: NDArray[np.bool_], longest: int
-) -> list[Unit]:
+def conjunctions_with(screened: Screened, wanted: Mask, y: Mask, longest: int) -> list[Unit]:
     """Search all the screened columns, and return the conjunctions that hold a wanted one."""
     units = find_units(screened.block, y, longest, screened.n_tried) if wanted.any() else []
     return [unit for unit in units if len(unit) > 1 and wanted[list(columns_of(unit))].any()]

@@ -1,13 +1,10 @@
 """A bounded, unit-free reading of each column, which is zero where the column is zero."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from ._rows import Floats
+from .._typing import Array, Floats
 
-Squash = dict[str, NDArray[Any]]
+Squash = dict[str, Array]
 
 
 def spread(values: Floats) -> float:

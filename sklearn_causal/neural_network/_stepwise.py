@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from ._rows import Floats
+from .._typing import Floats
 
 # A normal prior with a standard deviation of 5 log odds keeps separated classes finite.
 RIDGE = 0.04

@@ -4,14 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from .._training import as_array, as_float32, training_mode
+from .._typing import Floats, Indices, Mask
 from .._validation import TrainingData
 from ..linear_model._fit import LassoFit, fit_lasso
 from ._ensemble import MEMBERS, can_hold_out, train_members
-from ._rows import Floats, Indices, Sample, dense_block
+from ._rows import Sample, dense_block
 from ._screen import Start
 from ._units import Condition, Unit, activate
 
@@ -48,7 +48,7 @@ class _Units(nn.Module):
     owner: Tensor
     free: Tensor
 
-    def __init__(self, units: list[Unit], lasso: LassoFit, free: NDArray[np.bool_]) -> None:
+    def __init__(self, units: list[Unit], lasso: LassoFit, free: Mask) -> None:
         super().__init__()
         owner = as_float32(np.eye(len(units)).repeat(list(map(len, units)), axis=0))
         self.register_buffer("owner", owner)

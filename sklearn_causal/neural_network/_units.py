@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from .._typing import Floats, Indices
 from .._underflow import allow_underflow
-from ._rows import Floats, Indices, dense_chunks
+from ._rows import dense_chunks
 from ._squash import spread
 
 _QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)

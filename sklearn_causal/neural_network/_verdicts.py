@@ -4,11 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._typing import Floats, Indices
 from .._validation import BEFORE, UNKNOWN, TrainingData
 from ..linear_model._penalty import weights_from_scores
 from ..linear_model._summary import score_table
 from ..linear_model._weights import Penalty, detect
-from ._rows import Floats, Indices, Sample, dense_block
+from ._rows import Sample, dense_block
 from ._screen import Screened, Start, by_association
 from ._search import conjunctions_with
 from ._units import Unit, activate, columns_of, renumbered, used_columns

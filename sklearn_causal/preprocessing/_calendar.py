@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._tabular.cells import Codes, Floats
+from .._tabular.cells import Codes
+from .._typing import Floats, Mask
 from ._durations import DAY, HOUR, Span
-from ._times import DATES, ZONED, Clock, Mask, Times, day_of
+from ._times import DATES, ZONED, Clock, Times, day_of
 from ._zones import home_zone, is_utc, offsets_in
 
 

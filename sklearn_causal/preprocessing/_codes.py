@@ -8,8 +8,9 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import Bunch
 
-from .._tabular.cells import Codes, Floats, as_text, decode, respell
+from .._tabular.cells import Codes, as_text, decode, respell
 from .._tabular.frames import to_series
+from .._typing import Floats, Mask
 from .._validation import check_number, is_mapping
 from ._calendar import Calendar
 from ._durations import Span
@@ -17,7 +18,7 @@ from ._ids import check_digits, distinct_codes, match_ids, read_ids
 from ._table import Records, name_subject
 from ._time_arguments import TimeArguments
 from ._time_zero import match_controls
-from ._times import DURATIONS, Clock, Mask, Times, day_of
+from ._times import DURATIONS, Clock, Times, day_of
 
 
 def count_codes(

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from .._layout import MAX_VISITS, TIME, column_name, split_name
-from .._tabular.cells import Codes, Floats
+from .._tabular.cells import Codes
+from .._typing import Floats, Mask
 from ._measurements import Measurements
 
 MAX_CELLS = 250_000_000  # 2 GB of floats
@@ -22,7 +22,7 @@ class Plan(NamedTuple):
     time: Floats  # as reported: rounded, if there is a resolution
     visit: Codes
     visits: list[float]
-    used: NDArray[np.bool_] | None  # for each variable, and then the time, at each visit
+    used: Mask | None  # for each variable, and then the time, at each visit
     like: list[str] | None
 
     @property

@@ -7,9 +7,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from .._tabular.cells import Codes, Floats, decode, fold, read_numbers
+from .._tabular.cells import Codes, decode, fold, read_numbers
+from .._typing import Floats, Mask
 from ._ids import distinct_codes
 from ._table import Records
 from ._time_arguments import TimeArguments
@@ -27,7 +27,7 @@ class Measurements(NamedTuple, Generic[When]):
     time: When
     value: Floats
 
-    def where(self, keep: NDArray[np.bool_]) -> "Measurements[When]":
+    def where(self, keep: Mask) -> "Measurements[When]":
         """Select entries."""
         if keep.all():
             return self
@@ -100,7 +100,7 @@ class RowPerMeasurement:
         entries = Measurements(self.table.subject[rows], variable[rows], self.time[rows], value)
         return entries.where(~np.isnan(value))
 
-    def rows(self, name: Any) -> NDArray[np.bool_]:
+    def rows(self, name: Any) -> Mask:
         """Mark one variable's rows."""
         return self._places([name]) == 0
 

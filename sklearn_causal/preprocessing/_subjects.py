@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from .._tabular.cells import decode, distinct_text, read_labels
+from .._typing import Mask
 from ._ids import distinct_codes
 from ._measurements import Measurements, RowPerMeasurement
 from ._table import Records, name_subject
@@ -37,8 +37,8 @@ def static_label(
     table: Records,
     column: pd.Series,
     like: pd.Series | None,
-    later: NDArray[np.bool_],
-    must_be_early: NDArray[np.bool_],
+    later: Mask,
+    must_be_early: Mask,
 ) -> pd.Series:
     """Return each subject's one value of a static column.
 
@@ -63,8 +63,8 @@ def static_variable(
     source: RowPerMeasurement,
     name: Any,
     like: pd.Series | None,
-    later: NDArray[np.bool_],
-    kept: NDArray[np.bool_],
+    later: Mask,
+    kept: Mask,
 ) -> pd.Series:
     """Return each subject's one value of a variable that has rows and no column.
 
@@ -142,7 +142,7 @@ def start_untreated(
 
 
 def check_day_of_start(
-    table: Records, entries: Measurements[Times], unclear: NDArray[np.bool_], guessed: bool
+    table: Records, entries: Measurements[Times], unclear: Mask, guessed: bool
 ) -> None:
     """Refuse to call a measurement history or outcome when a plain date cannot tell."""
     if not unclear.any():

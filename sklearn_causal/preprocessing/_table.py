@@ -6,11 +6,11 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from .._tabular.cells import Codes, distinct_text, fold
 from .._tabular.dtypes import NestedColumnError
 from .._tabular.frames import to_series
+from .._typing import Mask
 from ._ids import read_ids
 
 
@@ -90,7 +90,7 @@ class Records(Table):
             )
         return column[self._has_id].reset_index(drop=True)
 
-    def repeated(self) -> NDArray[np.bool_]:
+    def repeated(self) -> Mask:
         """Mark the rows that repeat an earlier row in every column."""
         rows, group = np.flatnonzero(self._has_id), self.subject
         for name in (name for name in self.names if name != self.ids.name):
@@ -128,7 +128,7 @@ class Records(Table):
         """Name the subject of a row."""
         return name_subject(self.ids, self.subject[row])
 
-    def leave_out(self, ids: pd.Index, reasons: dict[str, NDArray[np.bool_]]) -> NDArray[np.bool_]:
+    def leave_out(self, ids: pd.Index, reasons: dict[str, Mask]) -> Mask:
         """Return which subjects stay, and count the others under the first reason that applies."""
         kept, counts = np.ones(len(ids), dtype=bool), []
         for reason, applies in reasons.items():

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._tabular.cells import Floats
+from .._typing import Floats
 
 
 def draw_starts(starts: Floats, first: Floats, last: Floats, rng: np.random.Generator) -> Floats:

@@ -8,19 +8,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 
-from .._tabular.cells import Codes, Floats, as_number, decode, distinct_text, read_numbers
+from .._tabular.cells import Codes, as_number, decode, distinct_text, read_numbers
 from .._tabular.frames import to_series
+from .._typing import Floats, Mask
 from ._dates import MONTH_NAMED, TIME_OF_DAY, parse_dates
 from ._durations import DAY, DURATION, TICK, Span, read_duration, read_span, read_unit
 from ._zones import Zoned, sample_zoned
 
 NUMBERS, DURATIONS = "numbers", "durations"
 DATES, ZONED = "dates without a time zone", "dates with a time zone"
-
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from .._layout import TIME, is_time_column, split_name
-from .._tabular.cells import Floats, decode, fold, read_numbers
+from .._tabular.cells import decode, fold, read_numbers
+from .._typing import Floats
 from ._calendar import Calendar
 from ._grid import Grid, check_size, check_visits, fill_grid, name_grid, plan_grid
 from ._like import arranged_like, like_columns, read_like

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._tabular.cells import Floats
+from .._typing import Floats
 from ._durations import DAY, SECOND
 
 _SAMPLE = 400  # distinct times of a column that are looked at

@@ -7,15 +7,15 @@ the network's own recollection standing in where the subject has no real value.
 
 import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from .._cohort.features import Cohort, Scaling, featurise, standardise
-from .._cohort.splines import Floats, basis, position
+from .._cohort.splines import basis, position
 from .._training import as_array
+from .._typing import Array, Floats, Indices, Mask
 from ._encoder import as_record
 from ._loss import Batch
 from ._network import Network
@@ -36,7 +36,7 @@ class Trial(NamedTuple):
     y: Floats  # (n, outcome visits, outcomes); NaN where not measured
     positions: Floats  # (n, outcome visits), from 0 to 1
 
-    def take(self, rows: slice | NDArray[np.intp]) -> "Trial":
+    def take(self, rows: slice | Indices) -> "Trial":
         """Select subjects."""
         return Trial(self.cohort.take(rows), *(part[rows] for part in self[1:]))
 
@@ -89,7 +89,7 @@ def batches(
     network: Network,
     trial: Trial,
     scaling: Scaling,
-    held: NDArray[np.bool_],
+    held: Mask,
     gappiness: float,
     size: int,
     rng: np.random.Generator,
@@ -99,7 +99,7 @@ def batches(
     outcomes_each = np.sum(~np.isnan(trial.y)) / n
     history_each = max(np.sum(~np.isnan(trial.cohort.values)) / n, 1)
 
-    def tensor(array: NDArray[Any]) -> torch.Tensor:
+    def tensor(array: Array) -> torch.Tensor:
         return torch.from_numpy(array).to(network.like)
 
     for round_number in itertools.count():

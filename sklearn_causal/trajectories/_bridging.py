@@ -1,10 +1,9 @@
 """Forecasts at times and doses that lie in a gap, from the forecasts around it."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._cohort.order import Indices
-from .._cohort.splines import Floats, basis, position
+from .._cohort.splines import basis, position
+from .._typing import Floats, Indices, Mask
 from ._calibration import Blend
 from ._gaps import Bridge, bridge, unseen_variance
 from ._support import Support
@@ -24,7 +23,7 @@ def across_time_gaps(
     ``course`` is the mean at the knots, and ``origin`` the value at time zero.
     """
 
-    def values(rows: slice | NDArray[np.bool_], at: Floats) -> Floats:
+    def values(rows: slice | Mask, at: Floats) -> Floats:
         later = np.einsum("n...k,nk->n...", basis(position(at, knots), len(knots)), course[rows])
         return np.where(at.T > 0, later.T, origin[rows]).T
 

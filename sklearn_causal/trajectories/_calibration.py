@@ -7,8 +7,8 @@ from scipy import stats
 from scipy.optimize import minimize, nnls
 from scipy.special import ndtr, softmax
 
-from .._cohort.order import Indices, sum_by_group
-from .._cohort.splines import Floats
+from .._cohort.order import sum_by_group
+from .._typing import Floats, Indices
 
 # The log of each variance term's multiplier before any data, and how far the data may move it.
 _PRIOR = np.log([0.2, 0.7, 1.5, 1.5, 1.0])

@@ -7,8 +7,8 @@ itself would smooth that away, and be sure of the result.
 import numpy as np
 
 from .._baseline import Baseline
-from .._cohort.splines import Floats
 from .._regression import fit_regression
+from .._typing import Floats
 from ._outcomes import subject_means
 from ._treatments import Treatments, encode
 

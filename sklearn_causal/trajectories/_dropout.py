@@ -8,12 +8,11 @@ are missing at random), so each visit's residuals are regressed on the past, and
 from typing import NamedTuple, TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from .._cohort.order import Indices, sum_by_group
-from .._cohort.splines import Floats
+from .._cohort.order import sum_by_group
 from .._regression import fit_regression, predict
+from .._typing import Floats, Indices, Mask
 from ._linear import Linear
 
 _FALSE_ALARM = 0.05  # imputing where there is no need only adds a little noise
@@ -43,7 +42,7 @@ def by_stage(values: Floats) -> Floats:
     return np.add.reduceat(np.nan_to_num(values), starts, axis=1) / np.where(count, count, np.nan)
 
 
-def informative(residual: Floats, arm: Indices, groups: Indices | None) -> NDArray[np.bool_]:
+def informative(residual: Floats, arm: Indices, groups: Indices | None) -> Mask:
     """Tell which outcomes are missed, in some arm, according to an earlier residual of any."""
     _, n_stages, n_outcomes = residual.shape
     last = np.zeros(residual.shape)

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import silu, softplus
 
 from .._cohort.features import Features
-from .._cohort.splines import Floats
 from .._training import EnsembleLinear
+from .._typing import Floats
 
 _CLOCK = 4  # features of a visit's time
 _MEMORY = 12  # the GRU's state

@@ -1,16 +1,15 @@
 """Training the ensemble of networks, and forecasting with it."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from .._cohort.features import Scaling, featurise
-from .._cohort.order import Indices, sum_by_group
-from .._cohort.splines import Floats, basis
-from .._training import Soap, as_array, train
+from .._cohort.order import sum_by_group
+from .._cohort.splines import basis
+from .._training import as_array, train
+from .._typing import Floats, Indices, Mask
 from ._batches import Trial, batches
 from ._encoder import as_record
 from ._loss import batch_loss
@@ -20,9 +19,25 @@ _BATCH = 64
 _DECAY = 0.03
 
 
-def hold_out(
-    y: Floats, groups: Indices | None, members: int, rng: np.random.Generator
-) -> NDArray[np.bool_]:
+class _Holder(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, code: Tensor) -> Network:
+        return self.network
+
+
+class _Criterion(nn.Module):
+    def __init__(self, kl_weight: float) -> None:
+        super().__init__()
+        self.kl_weight = kl_weight
+
+    def forward(self, network: Network, batch: Any) -> Tensor:
+        return batch_loss(network, batch, self.kl_weight)
+
+
+def hold_out(y: Floats, groups: Indices | None, members: int, rng: np.random.Generator) -> Mask:
     """Choose, as (members, n), the subjects that each member does not train on.
 
     Each of the first subjects is held out by half of the members. That half is an ensemble which
@@ -60,7 +75,7 @@ def train_ensemble(
     network: Network,
     trial: Trial,
     scaling: Scaling,
-    held: NDArray[np.bool_],
+    held: Mask,
     gappiness: float,
     *,
     kl_weight: float,
@@ -89,14 +104,15 @@ def train_ensemble(
     if max_updates is None:
         measurements = np.sum(~np.isnan(trial.y)) + np.sum(~np.isnan(trial.cohort.values))
         max_updates = int(np.clip(measurements / 4.5, 200, np.clip(75 * np.sqrt(n), 1000, 5000)))
-    return train(
-        network,
-        draw_batch=batches(network, trial, scaling, held, gappiness, size, rng).__next__,
-        loss=partial(batch_loss, kl_weight=kl_weight / len(trial.y)),
-        held_out_error=held_out_error,
-        optimizer=partial(Soap, weight_decay=_DECAY),
+    history = train(
+        _Holder(network),
+        _Criterion(kl_weight / len(trial.y)),
+        ((b.code, b) for b in batches(network, trial, scaling, held, gappiness, size, rng)),
+        lambda average: held_out_error(average.network),
+        weight_decay=_DECAY,
         max_updates=max_updates,
-        check_every=max(20, max_updates // 40),
+        epoch_size=max(20, max_updates // 40),
         patience=max(80, max_updates // 3),
         **options,
     )
+    return int(history[-1]["updates"])

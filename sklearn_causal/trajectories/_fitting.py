@@ -6,10 +6,11 @@ import numpy as np
 
 from .._baseline import Baseline
 from .._cohort.features import Cohort, cells_a_row, chunks, featurise
-from .._cohort.order import Indices, renumbered
-from .._cohort.splines import Floats, basis
+from .._cohort.order import renumbered
+from .._cohort.splines import basis
 from .._propensity import balancing_score, propensity
 from .._training import load_weights, saved_weights
+from .._typing import Array, Floats, Indices
 from ._batches import Trial
 from ._calibration import blend, blend_weight, calibrate
 from ._encoder import as_record
@@ -196,7 +197,7 @@ def _likeness(model: Model, cohort: Cohort, treatments: Treatments, given: Float
 
 
 def _add_last_layers(
-    model: Model, trial: Trial, held: np.ndarray[Any, Any], groups: Indices | None
+    model: Model, trial: Trial, held: Array, groups: Indices | None
 ) -> tuple[Floats, Floats, Floats]:
     """Fit the last layers; return each member's corrected mean, its variance and the novelty."""
     network = load_weights(Network(model["architecture"]), model["weights"])

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from .._cohort.codes import Codes
 from .._cohort.covariates import Covariates, as_covariates
 from .._cohort.features import Cohort, Features, Scaling, cells_a_row, chunks, featurise
-from .._cohort.order import Indices
-from .._cohort.splines import Floats, basis, nearness, position
+from .._cohort.splines import basis, nearness, position
 from .._propensity import Propensity, balancing_score, propensity, regression_inputs
 from .._regression import Term, evaluate
 from .._training import load_weights
+from .._typing import Floats, Indices, Mask
 from .._underflow import allow_underflow
 from ._bridging import across_dose_gaps, across_time_gaps
 from ._calibration import Blend, Calibration, Parts, blend
@@ -66,7 +66,7 @@ class AtKnots(NamedTuple):
     """The models' standardised forecasts at the knots."""
 
     members: Floats  # (members, n, knots, outcomes)
-    counted: NDArray[np.bool_]  # (members, n): the members that speak for each subject
+    counted: Mask  # (members, n): the members that speak for each subject
     variance: Floats  # (members, n, knots, outcomes)
     novelty: Floats  # (members, n)
     linear: Floats  # (1 + draws, n, knots, outcomes)

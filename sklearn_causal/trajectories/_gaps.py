@@ -9,7 +9,7 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from .._cohort.splines import Floats
+from .._typing import Floats
 
 # All distances are shares of the range of the data.
 MAX_DISTANCE = 0.25  # farther than this from any data, a forecast is unsupported

@@ -8,11 +8,9 @@ the latent space, and no subject's own.
 from typing import TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-from .._cohort.order import Indices
-from .._cohort.splines import Floats
+from .._typing import Floats, Indices, Mask
 from ._ridge import ridge_path
 
 _CENTRES = 250
@@ -55,7 +53,7 @@ def fit_last_layers(
     code: Floats,
     residual: Floats,
     weight: Floats,
-    held: NDArray[np.bool_],
+    held: Mask,
     groups: Indices | None = None,
 ) -> tuple[list[LastLayer], Floats, Floats]:
     """Fit each member's residuals, with the penalty that does best on held-out subjects.

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
-from .._cohort.order import Indices, sum_by_group
-from .._cohort.splines import Floats
+from .._cohort.order import sum_by_group
+from .._typing import Floats, Indices
 
 DRAWS = 40
 _MAX_COEFFICIENTS = 1200
@@ -39,20 +39,20 @@ _PRIOR_WEIGHT = 1.0  # in coefficients
 class Linear(TypedDict):
     """The posterior, as a mean and fixed draws around it."""
 
-    columns: NDArray[np.intp]  # of the design matrix
+    columns: Indices  # of the design matrix
     coef: Floats  # (1 + DRAWS, columns, knots): the mean, then each draw's departure from it
 
 
 class _Terms(NamedTuple):
     """The coefficients: a column of the design and a cosine each."""
 
-    column: NDArray[np.intp]
-    degree: NDArray[np.intp]
-    group: NDArray[np.intp]
+    column: Indices
+    degree: Indices
+    group: Indices
     expected: Floats  # the prior variance, one a group
 
 
-def design(inputs: Floats, code: Floats, columns: NDArray[np.intp]) -> Floats:
+def design(inputs: Floats, code: Floats, columns: Indices) -> Floats:
     """Return chosen columns of ``[1, inputs]`` times ``[1, code]``."""
     ones = np.ones((len(code), 1))
     main = np.hstack([ones, inputs])
@@ -77,7 +77,7 @@ def column_kinds(
 
 def _choose_terms(kinds: NDArray[np.str_], n_code: int, n_knots: int) -> _Terms:
     """List the coefficients by group, the most needed first, until there are too many."""
-    groups: list[tuple[float, NDArray[np.intp], int, float]] = []
+    groups: list[tuple[float, Indices, int, float]] = []
     shifts = len(kinds) * np.arange(1, n_code + 1)
     for kind, (most, share) in _MAIN.items():
         columns = shifts if kind == "treatment" else np.flatnonzero(kinds == kind)
@@ -85,7 +85,7 @@ def _choose_terms(kinds: NDArray[np.str_], n_code: int, n_knots: int) -> _Terms:
         if kind not in ("intercept", "treatment", "gap"):
             columns, share = np.add.outer(shifts, columns).ravel(), _INTERACTION * share
             groups += [(1.5 + k, columns, k, share) for k in range(min(most - 1, 3, n_knots))]
-    kept: list[tuple[NDArray[np.intp], int, float]] = []
+    kept: list[tuple[Indices, int, float]] = []
     for rank, columns, k, share in sorted(groups, key=lambda group: group[0]):
         size = len(columns) + sum(len(group[0]) for group in kept)
         if len(columns) and (rank == 0 or size <= _MAX_COEFFICIENTS):
@@ -96,7 +96,7 @@ def _choose_terms(kinds: NDArray[np.str_], n_code: int, n_knots: int) -> _Terms:
 
 
 def _normal_equations(
-    x: Floats, place: NDArray[np.intp], degree: NDArray[np.intp], gram: Floats, moment: Floats
+    x: Floats, place: Indices, degree: Indices, gram: Floats, moment: Floats
 ) -> tuple[Floats, Floats]:
     """Sum over subjects; ``gram`` and ``moment`` have already summed over each one's visits."""
     matrix, target = np.empty((len(place),) * 2), np.empty(len(place))
@@ -116,7 +116,7 @@ def fit_linear(
     kinds: NDArray[np.str_],
     y: Floats,
     weights: Floats,
-    held: NDArray[np.intp],
+    held: Indices,
     groups: Indices | None,
     rng: np.random.Generator,
 ) -> tuple[Linear, Floats]:

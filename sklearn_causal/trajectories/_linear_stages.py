@@ -1,13 +1,13 @@
 """The stages of the fit that use a linear model: its terms, its fit, and dropout."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._cohort.covariates import Covariates
-from .._cohort.order import Indices
-from .._cohort.splines import Floats, basis, nearness
+from .._cohort.splines import basis, nearness
 from .._regression import Term, evaluate, fit_regression
+from .._typing import Array, Floats, Indices
 from ._batches import Trial
 from ._dropout import Dropout, by_stage, impute, informative, variance_ratio
 from ._forecast import ChosenTerms, Model, forecasts, linear_inputs, term_inputs
@@ -42,7 +42,7 @@ def add_terms(model: Model, sample: Sample, of_treatment: list[Term]) -> None:
         model["chosen"].append(ChosenTerms(terms=terms, centre=evaluate(terms, inputs).mean(0)))
 
 
-def _kinds(model: Model, trial: Trial, outcome: int) -> np.ndarray[Any, Any]:
+def _kinds(model: Model, trial: Trial, outcome: int) -> Array:
     return column_kinds(
         n_static=trial.cohort.static.shape[1],
         n_variables=model["architecture"]["n_variables"],

@@ -4,7 +4,8 @@ from typing import TypedDict
 
 import numpy as np
 
-from .._cohort.splines import Floats, basis, choose_knots, nearness, position
+from .._cohort.splines import basis, choose_knots, nearness, position
+from .._typing import Floats
 
 _MAX_AUTO_KNOTS = 16
 

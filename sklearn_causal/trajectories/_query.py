@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from .._cohort.codes import with_codes_as_flags
 from .._cohort.schema import Schema, covariate_names, read_cohort
-from .._cohort.splines import Floats, nearness, position
+from .._cohort.splines import nearness, position
 from .._layout import Layout
 from .._propensity import MIN_RATIO
 from .._tabular.arms import check_different, fill_contrast
+from .._typing import Floats, Mask
 from ..exceptions import OverlapWarning
 from ._forecast import Forecast, Model, forecasts
 from ._gaps import MAX_DISTANCE, distance
@@ -47,7 +48,7 @@ def default_contrast(
     return contrast
 
 
-def warn_of_no_overlap(supported: NDArray[np.bool_]) -> None:
+def warn_of_no_overlap(supported: Mask) -> None:
     """Warn if many subjects, of (treatments, n), lack support for one of the treatments."""
     unsupported = ~supported.all(0)
     if unsupported.mean() > _UNSUPPORTED_SHARE:
@@ -127,7 +128,7 @@ class Query:
             _warn_outside("dose", given, low, high, option is None)
         return given
 
-    def supported(self, propensity_ratio: ArrayLike) -> NDArray[np.bool_]:
+    def supported(self, propensity_ratio: ArrayLike) -> Mask:
         """Tell, as (treatments, n), whether similar subjects were given each treatment."""
         support = self.model["support"]
         new = [
@@ -137,7 +138,7 @@ class Query:
         ]
         return (np.asarray(propensity_ratio) >= MIN_RATIO) & ~np.array(new)
 
-    def seen_times(self) -> NDArray[np.bool_]:
+    def seen_times(self) -> Mask:
         """Tell, as (n, times, outcomes), which times have data near under the first treatment."""
         arm, scale = arm_of(self.treatments, self.options[0]), self.model["outcomes"]
         near = nearness(position(self.times, scale["knots"]), len(scale["knots"]))

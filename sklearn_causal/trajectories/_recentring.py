@@ -7,7 +7,7 @@ few unpenalised terms, gives the mean effect back.
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from .._cohort.splines import Floats
+from .._typing import Floats
 
 _DEGREE = 2  # in time
 

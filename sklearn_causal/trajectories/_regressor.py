@@ -20,7 +20,6 @@ from .._cohort.schema import (
     read_outcomes,
     warn_of_guessed_times,
 )
-from .._cohort.splines import Floats
 from .._layout import Layout
 from .._propensity import propensity
 from .._tabular.cells import distinct_text
@@ -34,6 +33,7 @@ from .._tabular.frames import (
 )
 from .._tabular.matching import match_columns, match_rows
 from .._training import check_device, seeded_generator, training_mode
+from .._typing import Floats
 from .._validation import check_number, table_columns
 from ..metrics import masked_r2_score
 from ._calibration import SCORES, effect_variance

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from .._cohort.order import Indices
-from .._cohort.splines import Floats
+from .._typing import Floats, Indices
 
 _FOLDS = 5
 

@@ -5,7 +5,8 @@ from collections import Counter
 
 import numpy as np
 
-from .._cohort.splines import Floats, position
+from .._cohort.splines import position
+from .._typing import Floats
 from ._calibration import SCORES, Calibration
 from ._query import Query
 

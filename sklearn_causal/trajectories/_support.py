@@ -3,12 +3,10 @@
 from typing import TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._cohort.features import Cohort, Scaling
-from .._cohort.order import Indices
-from .._cohort.splines import Floats
 from .._propensity import Propensity, excluded
+from .._typing import Floats, Indices, Mask
 from ._gaps import MAX_DISTANCE, Gaps, distance, find_gaps, no_gaps
 from ._outcomes import at_knots
 from ._treatments import Treatments
@@ -72,7 +70,7 @@ def fit_support(
     )
 
 
-def new_values(support: Support, cohort: Cohort) -> NDArray[np.bool_]:
+def new_values(support: Support, cohort: Cohort) -> Mask:
     """Tell, as (n, static columns + variables), what differs from the only value seen in fit."""
     static = cohort.covariates[:, None]
     constants = np.split(support["constant"], [static.shape[2]])
@@ -86,13 +84,13 @@ def new_values(support: Support, cohort: Cohort) -> NDArray[np.bool_]:
 
 def unprecedented(
     support: Support, propensity: Propensity | None, cohort: Cohort, given: Floats
-) -> NDArray[np.bool_]:
+) -> Mask:
     """Tell which subjects belong to a group in which nobody had this treatment."""
     new = np.any(new_values(support, cohort), axis=1)
     return new if propensity is None else new | excluded(propensity, cohort, given)
 
 
-def unseen_times(support: Support, arm: Indices, times: Floats) -> NDArray[np.bool_]:
+def unseen_times(support: Support, arm: Indices, times: Floats) -> Mask:
     """Tell, as (n, times, outcomes), which times are far from any visit under a subject's arm."""
     unseen = np.zeros((*times.shape, len(support["times"])), dtype=bool)
     for k, by_arm in enumerate(support["times_by_arm"]):

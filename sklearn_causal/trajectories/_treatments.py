@@ -9,9 +9,9 @@ from pandas.api.types import is_numeric_dtype
 from scipy.linalg import helmert
 
 from .._cohort.schema import as_numbers
-from .._cohort.splines import Floats
 from .._tabular.arms import BLANK, UNSEEN, places_among, read_arms
 from .._tabular.cells import read_labels
+from .._typing import Floats
 
 MAX_ARMS = 50
 _DOSE_DEGREE = 3

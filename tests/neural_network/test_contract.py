@@ -221,7 +221,7 @@ def test_an_interrupted_fit_keeps_the_old_model(fitted, monkeypatch):
         raise KeyboardInterrupt
 
     (X, y), model = table(), pickle.loads(pickle.dumps(fitted))
-    monkeypatch.setattr("sklearn_causal._training.Soap.step", interrupt)
+    monkeypatch.setattr("sklearn_causal._training._soap.Soap.step", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, ~y)
     assert_array_equal(model.predict_proba(X), fitted.predict_proba(X))

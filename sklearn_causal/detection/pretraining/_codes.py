@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ._study import Array, Study, cut, standardise
+from ..._typing import Array
+from ._study import Study, cut, standardise
 
 
 def _column(s: Study, kind: str, signal: Array, rates: tuple[float, float]) -> Array:

@@ -7,8 +7,9 @@ kind of a column (an age, an arm, a follow-up time) shows in its distribution.
 
 import numpy as np
 
+from ..._typing import Array
 from ._quantities import Cohort, Effects, Scale, scaled
-from ._study import Array, Study, cut, standardise
+from ._study import Study, cut, standardise
 
 
 def _add_fixed(c: Cohort, size: int) -> None:

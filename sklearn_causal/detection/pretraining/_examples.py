@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._typing import Array
 from ..._validation import AFTER, BEFORE
 from .._columns import Table
 from .._counts import MAX_ROWS, thin_rows
@@ -17,7 +18,7 @@ from ._codes import simulate_codes
 from ._cohorts import simulate_cohort
 from ._graphs import simulate_graph
 from ._panels import simulate_panel
-from ._study import Array, Study, cut, standardise
+from ._study import Study, cut, standardise
 
 # Features are stored in a byte each, in steps of this size.
 STEP = LIMIT / 127

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.special import ndtr, ndtri, softmax
 
-from ._study import Array, Study, cut, standardise
+from ..._typing import Array
+from ._study import Study, cut, standardise
 
 _MAX_STATES = 2500
 

@@ -6,7 +6,8 @@ so correlation among columns must not by itself count for or against them.
 
 import numpy as np
 
-from ._study import Array, Study, cut, standardise
+from ..._typing import Array
+from ._study import Study, cut, standardise
 
 
 def _written(s: Study, form: str, level: Array) -> Array:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from ._study import Array, Study, cut, standardise
+from ..._typing import Array
+from ._study import Study, cut, standardise
 
 Effects = dict[int, float]
 

@@ -4,11 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ..._typing import Array, Mask
 from .._search import closure
-
-Array = NDArray[Any]
 
 
 class Study:
@@ -42,7 +40,7 @@ class Study:
         self.appeal.append(appeal)
         return node
 
-    def relations(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    def relations(self) -> tuple[Mask, Mask]:
         """Return, between columns, "i is an ancestor of j" and "i is a parent of j"."""
         edges = np.zeros((len(self.values),) * 2, dtype=bool)
         for child, parents in enumerate(self.parents):

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
+from ..._typing import Floats, Mask
 from .._pairwise import N_BINS
 
 # Each structure is its factorisation: "xhy" is P(y | x, h), and h is hidden.
@@ -41,7 +42,7 @@ def count_distributions(rng: np.random.Generator, shape: tuple[int, ...]) -> NDA
     return mass / mass.sum(axis=-1, keepdims=True)
 
 
-def _joint(rng: np.random.Generator, factors: tuple[str, ...], size: int) -> NDArray[np.float64]:
+def _joint(rng: np.random.Generator, factors: tuple[str, ...], size: int) -> Floats:
     states = {"x": N_BINS, "y": 2, "h": int(rng.integers(2, 101))}
     tables = [
         (count_distributions if factor[-1] == "x" else _flat_dirichlet)(
@@ -53,9 +54,7 @@ def _joint(rng: np.random.Generator, factors: tuple[str, ...], size: int) -> NDA
     return joint / joint.sum(axis=(1, 2), keepdims=True, dtype=np.float64)
 
 
-def simulate_tables(
-    rng: np.random.Generator, size: int
-) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+def simulate_tables(rng: np.random.Generator, size: int) -> tuple[Floats, Mask]:
     """Draw ``size`` (a multiple of 250) exact joint distributions, and whether x causes y."""
     structures = list((CAUSAL | NOT_CAUSAL).items()) * (size // 250)
     joint = np.concat([_joint(rng, factors, 25) for _, factors in structures])

@@ -11,6 +11,7 @@ from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from ..._typing import Mask
 from ..._validation import AFTER, BEFORE
 from .._layers import Weights
 from .._network import LAYERS, N_MEMBERS, forward
@@ -69,7 +70,7 @@ def load_examples(paths: list[Path]) -> list[list[Example]]:
     return [by_size[p] for p in sorted(by_size)]
 
 
-def _declared_timing(timing: NDArray[np.int8], rng: np.random.Generator) -> NDArray[np.bool_]:
+def _declared_timing(timing: NDArray[np.int8], rng: np.random.Generator) -> Mask:
     """Reveal what a user might: mostly nothing, else some or all; often that all came before."""
     share = rng.choice([0, 0.3, 0.7, 1], size=len(timing), p=[0.74, 0.1, 0.08, 0.08])
     share[(timing != AFTER).all(axis=1) & (rng.random(len(timing)) < 0.4)] = 1

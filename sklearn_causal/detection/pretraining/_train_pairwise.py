@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from ..._typing import Mask
 from .._layers import Weights
 from .._pairwise import EXACT, LAYERS, forward, table_features
 from ._optimise import TORCH, optimise
@@ -15,7 +16,7 @@ from ._tables import simulate_tables
 _STEPS, _SHARDS, _SHARD_SIZE = 4000, 160, 5000
 
 
-def _shard(rng: np.random.Generator) -> tuple[NDArray[np.float16], NDArray[np.bool_]]:
+def _shard(rng: np.random.Generator) -> tuple[NDArray[np.float16], Mask]:
     """Half the tables are exact, as in the paper; half are samples, as in use."""
     joint, causal = simulate_tables(rng, _SHARD_SIZE)
     sampled = rng.random(len(joint)) < 0.5

@@ -1,10 +1,5 @@
-"""Bring a saved estimator's attributes from an older format to the present one.
+"""Older formats of CFODERegressor."""
 
-Each step works on plain data, and leaves a model that predicts exactly as it did when saved. No
-other code asks which format a model came from.
-"""
-
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -34,12 +29,8 @@ def _propensity_from_format_1(old: Attributes, limits: Any) -> Attributes:
     }
 
 
-def _to_format_2(attributes: Attributes) -> None:
+def to_format_2(attributes: Attributes) -> None:
     """Add the parts that format 1 lacked, each set so that it changes nothing."""
-    if "support_" in attributes:  # a CausalityDetector, which did not note each score's class
-        classes = attributes["classes_"]
-        known = classes[1:] if len(classes) == 2 else np.array([None])
-        attributes["_score_class_"] = known.repeat(len(attributes["support_"]))
     if "_model_" not in attributes:  # which only a CFODERegressor has
         return
     attributes["_column_labels_"] = attributes.get("feature_names_in_")
@@ -64,15 +55,3 @@ def _to_format_2(attributes: Attributes) -> None:
             "times_by_arm": [[no_gaps] * n_arms] * n_outcomes,
         },
     }
-
-
-# The step at index k turns format k + 1 into format k + 2, in place.
-STEPS: list[Callable[[Attributes], None]] = [_to_format_2]
-
-FORMAT_VERSION = len(STEPS) + 1
-
-
-def migrate(attributes: Attributes, version: int) -> None:
-    """Apply, in place, every step from format ``version`` onwards."""
-    for step in STEPS[version - 1 :]:
-        step(attributes)
