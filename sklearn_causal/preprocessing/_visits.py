@@ -328,7 +328,8 @@ def _baselines(
         values = read_numbers(column)
         rows = table.row_of_each(pd.Series(values), "A subject has one baseline.", column)
         subjects = np.arange(len(rows))
-        yield measured(subjects, names.index(name), 0.0 * subjects, decode(values, rows, np.nan))
+        time_zero = np.zeros(len(rows))
+        yield measured(subjects, names.index(name), time_zero, decode(values, rows, np.nan))
 
 
 def _note_unused(
