@@ -20,6 +20,7 @@ FLOORS = [
     {"neural_network"},
     {"trajectories"},
     {"linear_model"},
+    {"_causal_penalty"},
     {"detection"},
     {"preprocessing", "metrics", "datasets"},
     {"_training"},

@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import CausalEstimator, atomic, public
+from .._causal_penalty import detect, score_table, summary_table
 from .._missing import absent_flags, fill_missing, observed_means
 from .._tabular.frames import column_labels, is_table
 from .._tabular.indices import spell
@@ -19,8 +20,6 @@ from .._typing import Mask
 from .._validation import as_seen_in_fit, check_number, check_training_data
 from ..linear_model._fit import fit_lasso
 from ..linear_model._linear import LinearPredictionsMixin
-from ..linear_model._summary import score_table, summary_table
-from ..linear_model._weights import detect
 
 if TYPE_CHECKING:
     import pandas as pd

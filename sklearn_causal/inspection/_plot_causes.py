@@ -111,7 +111,7 @@ class CausalScoreDisplay(Display):
         display : CausalScoreDisplay
             The values and their picture.
         """
-        from ..linear_model._summary import score_table
+        from .._causal_penalty import score_table
 
         steps, model = unwrap_fitted(estimator, "causal_scores_", "scores_std_")
         X, y = match_rows(X=X, y=y)

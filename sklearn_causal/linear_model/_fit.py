@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
+from .._causal_penalty import automatic_alpha
 from .._jobs import map_in_threads
 from .._typing import Floats, Mask
 from .._validation import TrainingData, check_number
 from ._design import Design, make_design
-from ._penalty import automatic_alpha
 from ._solver import Solution, Solver
 from ._uncertainty import measure_curvature
 

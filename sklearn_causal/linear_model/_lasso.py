@@ -8,11 +8,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import CausalEstimator, atomic, public
+from .._causal_penalty import resolve_penalty, score_table, summary_table
 from .._validation import check_training_data
 from ._fit import check_alpha, check_solver_options, fit_lasso
 from ._linear import LinearPredictionsMixin
-from ._summary import score_table, summary_table
-from ._weights import resolve_penalty
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
+from .._causal_penalty import resolve_penalty
 from .._typing import Floats
 from .._validation import TrainingData, check_number, check_training_data
 from ._design import Design, make_design
 from ._fit import check_solver_options, column_penalties, for_each_label, warn_of_trouble
 from ._solver import Solution, Solver
-from ._weights import resolve_penalty
 
 MAX_COEFFICIENTS = 250_000_000  # 2 GB
 

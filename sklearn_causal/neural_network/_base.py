@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from .._base import CausalEstimator
+from .._causal_penalty import overridden_weights, resolve_penalty
 from .._training import check_device
 from .._typing import Floats
-from .._validation import TrainingData, by_column, check_number, check_training_data, is_mapping
+from .._validation import TrainingData, check_number, check_training_data
 from ..linear_model._fit import LassoFit, check_alpha, fit_lasso
 from ..linear_model._linear import LinearPredictionsMixin, linear_logits
-from ..linear_model._weights import resolve_penalty
 from ._screen import MAX_COLUMNS, Start
 from ._verdicts import Judge
 
@@ -61,8 +61,7 @@ class CausalNet(LinearPredictionsMixin, CausalEstimator):
         self.alpha_ = float(lasso.alpha[0]) if len(lasso.alpha) == 1 else lasso.alpha
         self.classes_, self._names_ = data.classes, data.names
         judged = ~np.isnan(self.causal_scores_[0])
-        if is_mapping(self.penalty_weights):
-            judged[list(by_column(self.penalty_weights, data.names, "penalty_weights"))] = False
+        judged[list(overridden_weights(self.penalty_weights, data.names))] = False
         logits = linear_logits(data.X, lasso.coef, lasso.intercept).T
         return lasso, [
             Start(y, data.weight, z, float(alpha), coef, lasso.std, weights, judged)

@@ -10,13 +10,12 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import atomic, public
+from .._causal_penalty import CausalPenalty, score_table
 from .._training import seeded_generator
 from .._typing import Array, Floats
 from .._underflow import allow_underflow
 from .._validation import check_number
-from ..linear_model._summary import score_table
 from ..linear_model._uncertainty import logit_std
-from ..linear_model._weights import Penalty
 from ._base import CausalNet
 from ._proposals import fit_hypotheses
 from ._tuning import member_spread
@@ -178,7 +177,7 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
             fit_hypotheses(
                 data,
                 start,
-                Penalty(*verdicts),
+                CausalPenalty(*verdicts),
                 self._judge(),
                 max_columns=self.max_columns,
                 max_conditions=self.max_conditions,

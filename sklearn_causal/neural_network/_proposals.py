@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from .._causal_penalty import CausalPenalty, is_likely_cause
 from .._validation import TrainingData
-from ..linear_model._weights import Penalty
 from ._rows import Sample, sample_rows
 from ._screen import Screened, Start, screen
 from ._search import conjunctions_with, find_units
 from ._squash import spread
 from ._tuning import fit_output, tune_units
 from ._units import Unit, activate, plain_condition, renumbered, used_columns
-from ._verdicts import Judge, is_likely_cause, judge_units
+from ._verdicts import Judge, judge_units
 
 
 def _propose(start: Start, sample: Sample, screened: Screened, max_conditions: int) -> list[Unit]:
@@ -30,7 +30,7 @@ def _propose(start: Start, sample: Sample, screened: Screened, max_conditions: i
 def fit_hypotheses(
     data: TrainingData,
     start: Start,
-    columns: Penalty,
+    columns: CausalPenalty,
     judge: Judge,
     *,
     max_columns: int,

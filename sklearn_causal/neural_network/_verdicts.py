@@ -4,11 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._causal_penalty import CausalPenalty, detect, is_likely_cause, weights_from_scores
 from .._typing import Floats, Indices
 from .._validation import BEFORE, UNKNOWN, TrainingData
-from ..linear_model._penalty import weights_from_scores
-from ..linear_model._summary import score_table
-from ..linear_model._weights import Penalty, detect
 from ._rows import Sample, dense_block
 from ._screen import Screened, Start, by_association
 from ._search import conjunctions_with
@@ -41,20 +39,16 @@ def _score_conjunctions(data: TrainingData, start: Start, units: list[Unit], jud
     return [found[0, : len(units)] for found in detect(shown, judge.detector, judge.n_jobs)]
 
 
-def _weight(data: TrainingData, score: float, std: float, judge: Judge) -> Floats:
-    """Return a score's weight, once for each column: the rule depends on how many there are."""
-    ones = np.ones(len(data.names))
-    return weights_from_scores(score * ones, std * ones, data.counts.sum(), judge.causal_strength)
-
-
-def is_likely_cause(score: Any, std: Any) -> bool:
-    """Whether a summary would call this a likely cause."""
-    return bool(score_table(score, std)["verdict"] == "likely cause")
+def _weight(data: TrainingData, score: Floats, std: Floats, judge: Judge) -> Floats:
+    """Return the penalty weight of a score, by the rule that the columns' weights came from."""
+    return weights_from_scores(
+        score, std, judge.causal_strength, n_samples=data.counts.sum(), n_features=len(data.names)
+    )
 
 
 def judge_units(
-    data: TrainingData, start: Start, units: list[Unit], columns: Penalty, judge: Judge
-) -> Penalty:
+    data: TrainingData, start: Start, units: list[Unit], columns: CausalPenalty, judge: Judge
+) -> CausalPenalty:
     """Return a weight, a score and its deviation for each unit, given those of each column.
 
     A unit of one column takes that column's. A conjunction gets a score of its own. It pays the
@@ -74,7 +68,7 @@ def judge_units(
         if not is_likely_cause(scores[k], std[k]):
             earned = np.maximum(earned, start.weights)
         weights[k] = np.where(start.from_detector, earned, start.weights)[members].max()
-    return Penalty(weights, scores, std)
+    return CausalPenalty(weights, scores, std)
 
 
 def appeal(
@@ -93,6 +87,6 @@ def appeal(
         for pair, score, std in zip(pairs, *verdicts, strict=True):
             if is_likely_cause(score, std):
                 cleared = [j for j in columns_of(pair) if judged[j]]
-                weights[cleared] = weights[cleared].clip(max=_weight(data, score, std, judge)[0])
+                weights[cleared] = weights[cleared].clip(max=_weight(data, score, std, judge))
                 suspect[cleared] = False
     return screened._replace(weights=weights, suspect=suspect)

@@ -7,7 +7,7 @@ from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
 from sklearn_causal import CausalLassoClassifier, causal_lasso_path
-from sklearn_causal.linear_model._penalty import automatic_alpha, weights_from_scores
+from sklearn_causal._causal_penalty import automatic_alpha, weights_from_scores
 
 SCORES = np.linspace(0, 1, 21)
 
@@ -24,7 +24,9 @@ def with_scores(scores, **options):
 
 @pytest.mark.parametrize("strength", [0.3, 1, 5, "paper"])
 def test_a_likelier_cause_pays_less(strength):
-    weights = weights_from_scores(SCORES, np.full(21, 0.05), 1000, strength)
+    weights = weights_from_scores(
+        SCORES, np.full(21, 0.05), strength, n_samples=1000, n_features=21
+    )
     assert np.all(np.diff(weights) <= 0) and weights[0] > weights[-1] >= 0
 
 
