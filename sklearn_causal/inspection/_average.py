@@ -8,24 +8,21 @@ import pandas as pd
 from sklearn.base import is_regressor
 from sklearn.utils import check_random_state
 
-from .._cohort.order import renumbered, sum_by_group
-from .._propensity import MIN_RATIO, excluded, propensity, regression_inputs
+from .._propensity import MIN_RATIO, excluded, propensity
 from .._tabular.matching import match_rows
 from .._typing import Floats, Mask
 from .._underflow import allow_underflow
 from .._unwrap import unwrap
 from .._validation import check_number
 from ..exceptions import OverlapWarning
-from . import _crossfit
-from ._dropout import Arm, complete
-from ._encoding import encode
-from ._frames import take
-from ._intervals import Scores, estimates
-from ._outcome_model import built_in_predictions, prefer, stack
-from ._parallel import run, seeded_clone
-from ._study import MIN_GROUPS, MIN_MEASURED, Study, read_study
+from ._aipw import aipw
+from ._crossfit import cross_fit_outcomes, cross_fit_propensities, stratified_folds
+from ._dropout import adjust_for_dropout
+from ._outcome_model import built_in_predictions, with_built_in
+from ._parallel import seeded_clone
+from ._study import Study, read_study
 
-_WARN_SHARE, _REFUSE_SHARE = 0.05, 0.25
+_WARN_SHARE, _REFUSE_SHARE = 0.05, 0.25  # of the subjects, who lack overlap
 
 
 @allow_underflow
@@ -47,11 +44,15 @@ def average_treatment_effect(
 ) -> pd.DataFrame:
     """Estimate the mean outcome had everyone got one treatment, minus that under another.
 
-    An outcome model predicts both arms for subjects that it has not seen, and its errors,
-    weighted by the inverse propensities of the arm and of being measured, correct its bias. The
-    result is right if either that model or those propensities are. It is causal only if X holds
-    everything that drove both treatment and outcome, and if missed visits depend only on X, the
-    arm and earlier outcomes. See :ref:`decisions`.
+    The estimator is augmented inverse probability weighting. With an outcome model ``m_a`` and
+    a propensity ``e_a``, both fitted without the subject, the mean under arm ``a`` is::
+
+        mean(m_a(X)) + weighted mean of y - m_a(X) in arm a, with the weights 1 / e_a(X)
+
+    Missed visits are weighted for likewise. The result is right if either the outcome model or
+    the propensities are. It is causal only if X holds everything that drove both treatment and
+    outcome, and if missed visits depend only on X, the arm and earlier outcomes. See
+    :ref:`decisions`.
 
     Parameters
     ----------
@@ -133,61 +134,49 @@ def average_treatment_effect(
         treatment_column = getattr(final, "treatment_column", None)
     X, y, groups = match_rows(X=X, y=y, groups=groups)
     study = read_study(X, y, treatment_column, (treatment, baseline), windows, groups)
-    targets, members, groups = study.targets, study.members, study.baseline.groups
-    counts = members.astype(int) @ ~np.isnan(targets.values)
-    usable = _enough_measured(study, counts)
-    rng = check_random_state(random_state)
-    folds = _crossfit.deal_folds(members, ~np.isnan(targets.values[:, usable]), groups, cv, rng)
+    in_arm, usable, rng = study.in_arm, study.usable, check_random_state(random_state)
+    measured = ~np.isnan(study.targets.values)
+    folds = stratified_folds(in_arm, measured[:, usable], study.baseline.groups, cv, rng)
     estimator = None if final is None else seeded_clone(estimator, rng)
 
+    floor = MIN_RATIO * in_arm.mean(axis=1, keepdims=True)
     if propensity is None:
         propensities, supported = _built_in_propensities(study)
     else:
-        table = study.known.drop(columns=study.treatment_name)
-        table = table if _crossfit.encodes_for_itself(propensity) else encode(table)
-        classifier = seeded_clone(propensity, rng)
-        propensities = _crossfit.propensity_by_classifier(classifier, table, members, folds, n_jobs)
-        supported = propensities >= MIN_RATIO * members.mean(axis=1, keepdims=True)
+        propensities = cross_fit_propensities(seeded_clone(propensity, rng), study, folds, n_jobs)
+        supported = propensities >= floor
     _check_overlap(supported, study.arms)
-    weights = members / np.maximum(propensities, MIN_RATIO * members.mean(axis=1, keepdims=True))
+    weights = in_arm / np.maximum(propensities, floor)
     weights /= weights.mean(axis=1, keepdims=True)
 
     if estimator is None:
-        predicted = _built_in_predictions(study, usable, folds, rng.randint(2**31 - 1), n_jobs)
+        means = built_in_predictions(study, n_jobs, folds, rng.randint(2**31 - 1))
     else:
-        predicted = _users_predictions(estimator, X, y, study, usable, folds, n_jobs)
-    if estimator is not None and propensity is None:
-        # The built-in weights cannot undo all that a poor model leaves, as with small sites.
-        built_in = _built_in_predictions(study, usable, None, 0, n_jobs)
-        # A mix would shrink the levels of sites again, which predicts better but adjusts worse.
-        sites = np.flatnonzero(study.baseline.categories)
-        join = prefer if np.isin(sites, study.propensity.model["score"]["columns"]).any() else stack
-        for j in np.flatnonzero(usable):
-            predicted[..., j] = join(
-                predicted[..., j], built_in[..., j], targets.values[:, j], members
-            )
+        means = cross_fit_outcomes(estimator, X, y, study, folds, n_jobs)
+        if not np.isfinite(means).all():
+            raise ValueError("The outcome model predicted NaN or infinity.")
+        if propensity is None:
+            # The built-in propensities are shrunk, so they cannot correct a poor model in full.
+            means = with_built_in(means, study, n_jobs)
+    predicted = np.full((2, *measured.shape), np.nan)
+    predicted[..., usable] = means
+    residuals, unmeasured = adjust_for_dropout(study, predicted)
 
-    residuals, lost = _residuals(study, predicted, usable)
-    values = np.where(members[..., None] & usable, targets.values, np.nan)
-    unsupported = np.maximum(lost, 1 - supported.mean(axis=1, keepdims=True))
-    shown, index = slice(len(targets.rows)), targets.rows.index
-    scores = Scores(
-        predicted[..., shown],
-        residuals[..., shown],
+    values = np.where(in_arm[..., None], study.usable_values, np.nan)
+    unsupported = np.maximum(unmeasured, 1 - supported.mean(axis=1, keepdims=True))
+    result = aipw(
+        values,
+        predicted,
+        residuals,
         weights,
-        values[..., shown],
-        unsupported[:, shown],
+        unsupported,
+        study.baseline.clusters,
+        confidence_level,
     )
-    result = pd.DataFrame(estimates(scores, study.baseline.clusters, confidence_level), index)
-    if (constant := usable[shown] & result["std_error"].isna()).any():
-        warnings.warn(
-            f"Every subject has the same value of {index[constant][0]!r}, so nothing shows how far "
-            "it can vary, and its effect has no interval. Code a yes/no outcome as 0 and 1.",
-            stacklevel=3,
-        )
-    result["n_treatment"], result["n_baseline"] = counts[:, shown]
-    labels = targets.rows.assign(treatment=study.arms[0], baseline=study.arms[1])
-    result = pd.concat([result, labels], axis=1)
+    result["n_treatment"], result["n_baseline"] = in_arm.astype(int) @ measured
+    labels = study.targets.rows.assign(treatment=study.arms[0], baseline=study.arms[1])
+    result = pd.concat([result[: len(labels)].set_axis(labels.index), labels], axis=1)
+    _warn_of_weak_rows(result, unmeasured.max(axis=0)[: len(labels)])
     result.attrs["confidence_level"] = confidence_level
     return result
 
@@ -208,34 +197,15 @@ def _check_models(estimator: Any, classifier: Any) -> Any:
     return final
 
 
-def _enough_measured(study: Study, counts: Any) -> Mask:
-    arms, index = study.arms, study.targets.rows.index
-    measured = study.members.T[..., None] & ~np.isnan(study.targets.values[:, None])
-    n_groups = np.count_nonzero(sum_by_group(measured, study.baseline.clusters), axis=0)
-    usable = (counts.min(axis=0) >= MIN_MEASURED) & (n_groups.min(axis=0) >= MIN_GROUPS)
-    if (short := ~usable[: len(index)]).any():
-        first, second = counts[:, short.argmax()]
-        grouped = f", from {MIN_GROUPS} groups" * (study.baseline.clusters is not None)
-        message = (
-            f"No effect can be given for {short.sum()} of {len(index)} rows: each arm needs "
-            f"{MIN_MEASURED} subjects with a measurement{grouped}, but {index[short][0]!r} has "
-            f"{first} under {arms[0]!r} and {second} under {arms[1]!r}. Wider windows= pool visits."
-        )
-        if short.all():
-            raise ValueError(message)
-        warnings.warn(message, stacklevel=4)
-    return usable
-
-
 def _built_in_propensities(study: Study) -> tuple[Floats, Mask]:
     """Return the two arms' (2, n) held-out propensities, and where each arm is supported."""
     baseline, fit = study.baseline, study.propensity
     supported = [
         (propensity(fit.model, baseline.covariates, given)[1] >= MIN_RATIO)
         & ~excluded(fit.model, baseline.cohort, given)
-        for given in np.outer(study.levels, np.ones(len(study.rows)))
+        for given in np.outer(study.arm_numbers, np.ones(len(study.rows)))
     ]
-    return fit.held_out[:, study.levels].T, np.array(supported)
+    return fit.held_out[:, study.arm_numbers].T, np.array(supported)
 
 
 def _check_overlap(supported: Mask, arms: tuple[Any, Any]) -> None:
@@ -256,60 +226,19 @@ def _check_overlap(supported: Mask, arms: tuple[Any, Any]) -> None:
         )
 
 
-def _built_in_predictions(
-    study: Study, usable: Mask, folds: _crossfit.Folds | None, seed: int, n_jobs: int | None
-) -> Floats:
-    """Return the library's own (2, n, n_targets) held-out predictions."""
-    inputs = regression_inputs(study.baseline.covariates, study.propensity.model["axes"])
-    shared = study.members, study.propensity.terms, study.baseline.categories, study.baseline.groups
-    tasks = [(inputs, y, *shared, folds, seed) for y in study.targets.values.T[usable]]
-    predicted = np.full((2, *study.targets.values.shape), np.nan)
-    predicted[..., usable] = np.stack(run(built_in_predictions, tasks, n_jobs), axis=-1)
-    return predicted
-
-
-def _users_predictions(
-    estimator: Any, X: Any, y: Any, study: Study, usable: Mask, folds: _crossfit.Folds, n_jobs: Any
-) -> Floats:
-    """Return the (2, n, n_targets) cross-fitted predictions of the user's model."""
-    if hasattr(unwrap(estimator)[1], "predict_effect"):
-        tables = take(X, study.rows), take(y, study.rows)
-        predicted = _crossfit.by_trajectory_model(
-            estimator, *tables, study.targets, usable, study.arms, study.place, folds, n_jobs
-        )
-    else:
-        table = study.known
-        if not _crossfit.encodes_for_itself(estimator):
-            # Each arm has its own fit, so this column is constant; it keeps X from being empty.
-            name = study.treatment_name
-            table = encode(table.drop(columns=name).assign(**{name: 0.0}))
-        predicted = _crossfit.by_regressor(
-            estimator, table, study.targets.values, usable, study.members, folds, n_jobs
-        )
-    if not np.isfinite(predicted[..., usable]).all():
-        raise ValueError("The outcome model predicted NaN or infinity.")
-    return predicted
-
-
-def _residuals(study: Study, predicted: Floats, usable: Mask) -> tuple[Floats, Floats]:
-    """Return each arm's errors, completed for dropout, and the share like whom none stayed."""
-    targets, table = study.targets, study.baseline.covariates.table
-    residuals, lost = np.zeros(predicted.shape), np.zeros((2, len(usable)))
-    for a, rows in enumerate(map(np.flatnonzero, study.members)):
-        arm = Arm(table[rows], study.baseline.categories, renumbered(study.baseline.groups, rows))
-        both = np.stack([np.where(usable, targets.values[rows], np.nan), predicted[a, rows]])
-        for chain in targets.chains:
-            real = chain >= 0
-            filled, unlike = complete(arm, *np.where(real, both[..., chain], np.nan))
-            residuals[a][np.ix_(rows, chain[real])] = filled[:, real]
-            lost[a, chain[real]] = unlike[:, real].mean(axis=0)
-    share = lost.max(axis=0)[: len(targets.rows)]
-    if share.max() > _WARN_SHARE:
+def _warn_of_weak_rows(result: pd.DataFrame, unmeasured: Floats) -> None:
+    """Warn of a row that is extrapolated to subjects who left, or that has no interval."""
+    if unmeasured.max() > _WARN_SHARE:
         warnings.warn(
-            f"For {share.max():.0%} of one arm, similar subjects were hardly ever measured at "
-            f"{targets.rows.index[share.argmax()]!r}, so their part of the average is an "
+            f"For {unmeasured.max():.0%} of one arm, similar subjects were hardly ever measured at "
+            f"{result.index[unmeasured.argmax()]!r}, so their part of the average is an "
             "extrapolation, which widens the interval.",
             OverlapWarning,
             stacklevel=4,
         )
-    return residuals, lost
+    if len(constant := result.index[result["effect"].notna() & result["std_error"].isna()]):
+        warnings.warn(
+            f"Every subject has the same value of {constant[0]!r}, so nothing shows how far "
+            "it can vary, and its effect has no interval. Code a yes/no outcome as 0 and 1.",
+            stacklevel=4,
+        )

@@ -14,17 +14,17 @@ BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameo
 
 
 def line_style(k: int) -> dict[str, Any]:
-    """Tell the k-th line from the others by its dashes too, for print in grey."""
+    """Return the k-th line's colour, and dashes that tell it apart in greyscale too."""
     return {"color": COLOURS[k % len(COLOURS)], "linestyle": DASHES[k % len(DASHES)]}
 
 
 def time_label(unit: str | None) -> str:
-    """Title an axis of time."""
+    """Return the label of a time axis."""
     return "Time since the treatment decision" + (f" ({unit})" if unit else "")
 
 
 def percent(level: float) -> str:
-    """Spell a confidence level without rounding it."""
+    """Format a confidence level without rounding it."""
     return f"{100 * level:g}%"
 
 

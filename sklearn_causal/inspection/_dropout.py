@@ -1,11 +1,17 @@
-"""Sequential augmented inverse probability weighting for dropout.
+"""Sequential augmented inverse-probability weighting for dropout (Bang and Robins, 2005).
 
-Going back from a visit, each stage replaces a residual ``z`` that only those who stayed have by
-``q + stayed / p * (z - q)``, which all who were present before have. Here ``p`` is the propensity
-to stay and ``q`` the regression of ``z`` on the past. The mean is right if either is.
+A stage is a visit, or a window of time. Let ``z`` be an outcome's residual at stage T, and
+``R_t`` be 1 for a subject who stayed until stage t (at T itself, who was measured). Going back
+from t = T to the first stage, each step replaces ``z``, for all who stayed until t - 1, by::
+
+    z <- q_t + R_t / p_t * (z - q_t)
+
+Here ``p_t = P(R_t = 1 | X, past)`` is the propensity to stay, and ``q_t = E[z | R_t = 1, past]``
+a ridge regression. In the end every subject has a ``z``. If dropout is at random given X and the
+past, and either p or q is right at each stage, its mean is what it would be without dropout.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,25 +19,19 @@ from scipy.special import expit
 from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import scale
 
+from .._baseline import Baseline
 from .._cohort.order import renumbered
 from .._propensity import MIN_RATIO
 from .._regression import fit_regression
 from .._typing import Floats, Indices, Mask
+from ._study import Study
 
-_MIN_EVENTS = 5
-_MIN_TO_REGRESS = 10
-
-
-class Arm(NamedTuple):
-    """One arm's subjects at time zero, as :func:`fit_regression` takes them."""
-
-    inputs: Floats
-    categories: Indices
-    groups: Indices | None
+_MIN_EVENTS = 5  # with fewer who stay, or who leave, p is the same for all
+_MIN_TO_REGRESS = 10  # with fewer who stay, q is the same for all
 
 
-def _past(values: Floats, residuals: Floats, stage: int) -> Floats:
-    """Sum up the stages before this one: the last value and residual, their mean, and a gap."""
+def _summarise_past(values: Floats, residuals: Floats, stage: int) -> Floats:
+    """Return each outcome's last value and residual, mean residual, and whether it was missed."""
     if not stage:
         return np.empty((len(values), 0))
     seen = ~np.isnan(residuals[:, :stage])
@@ -42,79 +42,85 @@ def _past(values: Floats, residuals: Floats, stage: int) -> Floats:
     return np.clip(scale(table.fillna(table.mean().fillna(0)).to_numpy()), -6, 6)
 
 
-def _staying(stayed: Mask, arm: Arm, past: Floats) -> Floats:
-    """Return each subject's propensity to stay, from a fit to the others."""
+def _propensity_to_stay(stayed: Mask, past: Floats, baseline: Baseline, rows: Indices) -> Floats:
+    """Return p for these rows of the cohort, each from a fit that leaves it out."""
     if min(stayed.sum(), np.sum(~stayed)) < _MIN_EVENTS:
         return np.full(len(stayed), stayed.mean())
     fit = fit_regression(
-        np.hstack([arm.inputs, past]),
+        np.hstack([baseline.covariates.table[rows], past]),
         stayed.astype(float),
         binary=True,
-        categories=arm.categories,
-        groups=arm.groups,
+        categories=baseline.categories,
+        groups=renumbered(baseline.groups, rows),
     )
     return expit(fit.held_out)
 
 
-def _fill(
-    z: Floats, expected: Floats, stayed: Mask, propensity: Floats, past: Floats
+def _step_back(
+    z: Floats, predicted: Floats, stayed: Mask, propensity: Floats, past: Floats
 ) -> tuple[Floats, Mask]:
-    """Extend the columns of z from those who stayed to all, and flag whom none resembles.
-
-    ``expected`` holds the predictions of which z are the residuals.
-    """
+    """Return ``q + R / p * (z - q)`` for each column of z, and whose p is too low to weight by."""
     if stayed.all():
         return z, ~stayed
     floor = MIN_RATIO * stayed.mean()
     weight = stayed / np.maximum(propensity, floor)
     weight /= weight.mean()
-    fitted = np.tile(weight[stayed] @ z[stayed] / len(z), (len(z), 1))
+    q = np.tile(weight[stayed] @ z[stayed] / len(z), (len(z), 1))
     if past.shape[1] and stayed.sum() >= _MIN_TO_REGRESS:
-        # The prediction is a predictor too, since it was fitted to those who stayed.
+        # The outcome model was fitted only to those who stayed, so its errors can vary with its
+        # prediction. That prediction is therefore a regressor too.
         ridge = RidgeCV(np.logspace(-1, 5, 13))
         for j, column in enumerate(z.T):
-            table = np.column_stack([past, scale(expected[:, j])])
-            fitted[:, j] = ridge.fit(table[stayed], column[stayed]).predict(table)
-    return fitted + weight[:, None] * np.where(stayed[:, None], z - fitted, 0), propensity < floor
+            table = np.column_stack([past, scale(predicted[:, j])])
+            q[:, j] = ridge.fit(table[stayed], column[stayed]).predict(table)
+    return q + weight[:, None] * np.where(stayed[:, None], z - q, 0), propensity < floor
 
 
-def complete(arm: Arm, values: Floats, predicted: Floats) -> tuple[Floats, Mask]:
-    """Return residuals without gaps, whose mean is what it would be had nobody missed a visit.
+def _adjust_one_arm(
+    values: Floats, predicted: Floats, baseline: Baseline, arm_rows: Indices
+) -> tuple[Floats, Mask]:
+    """Return z, and where subjects like this one were hardly ever measured.
 
-    Parameters
-    ----------
-    arm : Arm
-    values, predicted : ndarray of shape (n, n_stages, n_outcomes)
-        The outcomes, NaN where not measured, and the outcome model's predictions of them.
-
-    Returns
-    -------
-    filled : ndarray shaped like `values`
-        NaN only where nobody was measured.
-    lost : ndarray shaped like `values`
-        True where subjects like this one were hardly ever measured.
+    The arrays have the shape (len(arm_rows), n_stages, n_outcomes). z is NaN only where nobody
+    was measured.
     """
     residuals = values - predicted
     measured = ~np.isnan(residuals)
-    staying = measured.sum(axis=2)[:, ::-1].cumsum(axis=1)[:, ::-1] > 0
-    filled, lost = np.full(residuals.shape, np.nan), np.zeros(residuals.shape, dtype=bool)
-    later = np.zeros(residuals.shape[1:], dtype=bool)
-    for stage in np.flatnonzero(staying.any(axis=0))[::-1]:
-        rows = np.flatnonzero(staying[:, stage - 1]) if stage else np.arange(len(values))
-        present = Arm(arm.inputs[rows], arm.categories, renumbered(arm.groups, rows))
-        past = _past(values[rows], residuals[rows], stage)
-        # Later residuals are known for all who stay, and this stage's for all who are measured.
-        patterns = np.column_stack([staying[rows, stage], measured[rows, stage]])
-        distinct, pattern = np.unique(patterns, axis=1, return_inverse=True)
-        propensities = [_staying(stayed, present, past) for stayed in distinct.T]
-        filled[:, stage] = residuals[:, stage]
+    # A subject who misses a stage but is measured at a later one has stayed.
+    stays = measured.sum(axis=2)[:, ::-1].cumsum(axis=1)[:, ::-1] > 0
+    z, unsupported = residuals.copy(), np.zeros(residuals.shape, dtype=bool)
+    later = np.zeros(residuals.shape[1:], dtype=bool)  # the targets that have had their first step
+    for stage in np.flatnonzero(stays.any(axis=0))[::-1]:
+        rows = np.flatnonzero(stays[:, stage - 1]) if stage else np.arange(len(values))
+        past = _summarise_past(values[rows], residuals[rows], stage)
+        # One step serves all later targets, whose z is known for all who stay. Each outcome of
+        # this stage takes another, since its z is known only for those who were measured.
         steps: list[Any] = [np.nonzero(later), *(([stage], [k]) for k in range(len(later.T)))]
-        for places, stayed, k in zip(steps, patterns.T, pattern.ravel(), strict=True):
-            if len(places[0]) and stayed.any():
-                cells = (rows[:, None], *places)
-                filled[cells], unlike = _fill(
-                    filled[cells], predicted[cells], stayed, propensities[k], past
-                )
-                lost[cells] |= unlike[:, None]
-                later[places] = True
-    return filled, lost
+        known = np.column_stack([stays[rows, stage], measured[rows, stage]])
+        patterns, pattern = np.unique(known, axis=1, return_inverse=True)
+        p = [_propensity_to_stay(stayed, past, baseline, arm_rows[rows]) for stayed in patterns.T]
+        for targets, stayed, k in zip(steps, known.T, pattern.ravel(), strict=True):
+            if len(targets[0]) and stayed.any():
+                cells = (rows[:, None], *targets)
+                z[cells], too_low = _step_back(z[cells], predicted[cells], stayed, p[k], past)
+                unsupported[cells] |= too_low[:, None]
+                later[targets] = True
+    return z, unsupported
+
+
+def adjust_for_dropout(study: Study, predicted: Floats) -> tuple[Floats, Floats]:
+    """Return residuals without gaps, and the share of each arm for which they are extrapolated.
+
+    The residuals are 0 outside their arm. Like ``predicted``, they have the shape
+    (2, n, n_targets), and the shares (2, n_targets).
+    """
+    residuals, shares = np.zeros(predicted.shape), np.zeros((2, len(study.usable)))
+    for arm, rows in enumerate(map(np.flatnonzero, study.in_arm)):
+        both = np.stack([study.usable_values[rows], predicted[arm, rows]])
+        for stages in study.targets.sequences:
+            exists = stages >= 0
+            values, means = np.where(exists, both[..., stages], np.nan)
+            z, unsupported = _adjust_one_arm(values, means, study.baseline, rows)
+            residuals[arm][np.ix_(rows, stages[exists])] = z[:, exists]
+            shares[arm, stages[exists]] = unsupported[:, exists].mean(axis=0)
+    return residuals, shares

@@ -9,12 +9,13 @@ from scipy.special import ndtr, ndtri
 from sklearn.utils import Bunch
 
 from .._tabular.arms import is_arm
-from .._tabular.frames import check_one_or_each, check_times_order
+from .._tabular.frames import as_frame, check_one_or_each, check_times_order
 from .._typing import Floats
 from .._validation import check_benefit, check_number
+from ._frames import for_each_row
 from ._wrapped import Subjects, transform, unwrap_fitted
 
-DECISIONS = ["treat", "do not treat", "defer"]
+_DECISIONS = ["treat", "do not treat", "defer"]
 
 
 def predict_uncertainty(
@@ -125,48 +126,59 @@ def treatment_effects(
     """
     check_number("confidence_level", confidence_level, 0, 1, strict=True)
     subjects = Subjects(estimator, X, treatment_column)
+    table, under_baseline = _effects(subjects, treatment, baseline, times)
+    effect, std, supported = table.pop("effect"), table.pop("std"), table.pop("supported")
+    mean = subjects.model.predict(under_baseline, times=times).ravel()
+    margin = ndtri((1 + confidence_level) / 2) * std
+    table = table.assign(
+        mean_treatment=mean + effect,
+        mean_baseline=mean,
+        effect=effect,
+        std=std,
+        lower=effect - margin,
+        upper=effect + margin,
+        probability_positive=_probability_above(effect.to_numpy(), std.to_numpy(), 0),
+        supported=supported,
+    )
+    table.attrs["confidence_level"] = confidence_level
+    return table
+
+
+def _effects(
+    subjects: Subjects, treatment: Any, baseline: Any, times: Any
+) -> tuple[pd.DataFrame, Any]:
+    """Return a row for each subject, time and outcome, and the model's input under the baseline."""
     model, n = subjects.model, len(subjects.frame)
-    check_times_order(X, times)
+    check_times_order(subjects.X, times)
     treatment, baseline = subjects.contrast(treatment, baseline)
-    one, other, contrast = subjects.compared(treatment, baseline)
-    effect, std = map(np.ravel, model.predict_effect(one, times=times, return_std=True, **contrast))
-    control = model.predict(other, times=times).ravel()
+    inputs = subjects.compared(treatment, baseline)
+    # A Pipeline may recode the treatments, so read them back from the model's own inputs.
+    first, second = (as_frame(seen)[model.treatment_column_].tolist() for seen in inputs)
+    effect, std = model.predict_effect(
+        inputs[0], treatment=first, baseline=second, times=times, return_std=True
+    )
+    supported = np.all([model.predict_propensity(seen, times=times)[1] for seen in inputs], axis=0)
     if times is None:
         outcomes, when = subjects.cells()
     else:
         asked = np.atleast_1d(np.asarray(times, dtype=float))
         outcomes = model.outcome_names_ * asked.shape[-1]
         when = np.broadcast_to(asked, (n, asked.shape[-1])).repeat(len(model.outcome_names_), 1)
-
-    def each(values: Any) -> Any:
-        by_subject = np.broadcast_to(np.array(values, dtype=object), n)
-        return pd.Series(by_subject).infer_objects().array.repeat(len(outcomes))
-
-    supported = np.all([model.predict_propensity(x, times=times)[1] for x in (one, other)], axis=0)
-    margin = ndtri((1 + confidence_level) / 2) * std
-    table = pd.DataFrame(
-        {
-            "subject": subjects.frame.index.to_flat_index().repeat(len(outcomes)),
-            "outcome": np.tile(outcomes, n),
-            "time": when.ravel(),
-            "treatment": each(treatment),
-            "baseline": each(baseline),
-            "mean_treatment": control + effect,
-            "mean_baseline": control,
-            "effect": effect,
-            "std": std,
-            "lower": effect - margin,
-            "upper": effect + margin,
-            "probability_positive": _probability_above(effect, std, 0),
-            "supported": np.broadcast_to(supported.reshape(n, -1), when.shape).ravel(),
-        }
-    )
-    table.attrs["confidence_level"] = confidence_level
-    return table
+    columns = {
+        "subject": subjects.frame.index.to_flat_index().repeat(len(outcomes)),
+        "outcome": np.tile(outcomes, n),
+        "time": when.ravel(),
+        "treatment": for_each_row(treatment, n).array.repeat(len(outcomes)),
+        "baseline": for_each_row(baseline, n).array.repeat(len(outcomes)),
+        "effect": effect.ravel(),
+        "std": std.ravel(),
+        "supported": np.broadcast_to(supported.reshape(n, -1), when.shape).ravel(),
+    }
+    return pd.DataFrame(columns), inputs[1]
 
 
 def _probability_above(mean: Floats, std: Floats, threshold: float) -> Floats:
-    # A subject whose two treatments are the same has an effect of exactly zero.
+    # std is zero for a subject whose two treatments are the same, whose effect is exactly zero.
     certain = np.where(mean > threshold, np.inf, -np.inf)
     return ndtr(np.divide(mean - threshold, std, out=certain, where=std > 0))
 
@@ -236,14 +248,7 @@ def recommend_treatment(
     subjects = Subjects(estimator, X, treatment_column)
     index, outcome = subjects.frame.index, subjects.outcome(outcome)
     check_one_or_each(X, len(index), time, "time")
-    table = treatment_effects(
-        estimator,
-        X,
-        treatment=treatment,
-        baseline=baseline,
-        times=np.asarray(time)[..., None],
-        treatment_column=treatment_column,
-    )
+    table, _ = _effects(subjects, treatment, baseline, np.asarray(time)[..., None])
     kept = ["effect", "std", "supported", "treatment", "baseline"]
     table = table.loc[table["outcome"] == outcome, kept].set_axis(index)
     benefit = table["effect"].to_numpy() * (1 if greater_is_better else -1)
@@ -251,8 +256,7 @@ def recommend_treatment(
     sure = np.array([probability, 1 - probability]) >= confidence_level
     decision = np.select(list(sure & table["supported"].to_numpy()), [0, 1], 2)
     table.insert(0, "probability_of_benefit", probability)
-    table.insert(0, "decision", pd.Categorical.from_codes(decision, DECISIONS))
-    table.attrs = {}
+    table.insert(0, "decision", pd.Categorical.from_codes(decision, _DECISIONS))
     return table
 
 
@@ -303,7 +307,7 @@ def overlap_report(
         raise ValueError("An overlap report compares one treatment with one baseline for all.")
     subjects = Subjects(estimator, X, treatment_column)
     arms = subjects.contrast(treatment, baseline)
-    found = [subjects.model.predict_propensity(seen) for seen in subjects.compared(*arms)[:2]]
+    found = [subjects.model.predict_propensity(seen) for seen in subjects.compared(*arms)]
     propensity, supported = map(np.array, zip(*found, strict=True))
     summary = {
         "n_given": [is_arm(subjects.given, arm).sum() for arm in arms],

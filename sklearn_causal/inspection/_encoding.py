@@ -11,7 +11,7 @@ _REFUSED = re.compile(r'[\[\]{}<>":,\\\n]')  # in a column's name, by LightGBM o
 
 
 def _accepted_names(names: list[str]) -> list[str]:
-    """Respell names so that any library takes them, and number those that then look alike."""
+    """Replace the characters that boosting libraries refuse, and number any duplicates."""
     seen: Counter[str] = Counter()
     accepted = []
     for name in (_REFUSED.sub("_", name) for name in names):
@@ -22,9 +22,9 @@ def _accepted_names(names: list[str]) -> list[str]:
 
 
 def encode(frame: pd.DataFrame) -> pd.DataFrame:
-    """Return numbers without gaps: a column for each label, and medians with a flag for blanks.
+    """One-hot encode labels, and impute medians with an indicator of missingness.
 
-    Numeric columns keep their units. No outcome is read, so this can precede the folds.
+    Numeric columns keep their units. No outcome is read, so this can be done before cross-fitting.
     """
     parts: list[tuple[str, pd.Series]] = []
     for name in frame:

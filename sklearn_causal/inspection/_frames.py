@@ -27,9 +27,14 @@ def take(table: Any, rows: Any) -> Any:
     return table[rows] if hasattr(table, "shape") else np.asarray(table)[rows]
 
 
+def for_each_row(values: Any, n_rows: int) -> pd.Series:
+    """Return one value for all rows, or one for each, as a column of the dtype that suits them."""
+    return pd.Series(np.broadcast_to(np.array(values, dtype=object), n_rows)).infer_objects()
+
+
 def with_column(X: Any, j: int, values: Any) -> Any:
     """Return a copy of X, of the same kind, with one value or one a row in column j."""
-    column = pd.Series(np.broadcast_to(np.array(values, dtype=object), len(X))).infer_objects()
+    column = for_each_row(values, len(X))
     if isinstance(X, pd.DataFrame):
         dtype, edited = X.dtypes.iloc[j], X.copy()
         fits = isinstance(dtype, pd.CategoricalDtype) and column.isin(dtype.categories).all()

@@ -26,8 +26,8 @@ def seeded_clone(estimator: Any, rng: np.random.RandomState) -> Any:
 
 
 def _run_task(function: Callable[..., Any], task: tuple[Any, ...], in_parallel: bool) -> Any:
-    # The workers fill the cores already, so an n_jobs within the task must start no more.
-    # Either way the caller's hints stop here: one can conflict with an estimator's own, and raise.
+    # Parallel workers fill the cores already, so an n_jobs within the task must start no more.
+    # The caller's prefer= and require= are reset, as joblib raises if they contradict a model's.
     with one_job() if in_parallel else parallel_config(prefer=None, require=None):
         return function(*task)
 

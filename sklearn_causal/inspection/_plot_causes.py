@@ -122,6 +122,7 @@ class CausalScoreDisplay(Display):
         k = model.classes_.tolist().index(label) if len(scores) > 1 else 0
         if np.isnan(scores).all():
             raise ValueError("This model was given its penalty_weights, so it has no scores.")
+        # The point-biserial correlation, from moments, so that sparse columns stay sparse.
         gap = _moments(seen[positive])[0] - _moments(seen[~positive])[0]
         spread = _moments(seen)[1]
         correlation = np.nan_to_num(gap * positive.std() / np.where(spread > 0, spread, np.inf))
@@ -139,7 +140,7 @@ class CausalScoreDisplay(Display):
         ax : matplotlib Axes, default=None
             Where to draw; by default, on a new figure.
         n_labels : int, default=12
-            How many columns to name: in turn the most associated that score above 0.5, and below.
+            How many of the most associated columns to name, from above and below 0.5 in turn.
 
         Returns
         -------
@@ -199,7 +200,7 @@ def _name_points(ax: Any, named: pd.DataFrame, points: Floats) -> None:
 
 
 class CoefficientPathDisplay(Display):
-    """The causal lasso's coefficients as its penalty eases.
+    """The causal lasso's coefficients as its penalty decreases.
 
     Make one with :meth:`from_estimator`.
 

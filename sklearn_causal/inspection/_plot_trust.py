@@ -197,8 +197,8 @@ class OverlapDisplay(Display):
 
         rows, arms = self.report.subjects, self.report.summary.index
         one, other = (rows[f"propensity_{role}"] + 1e-300 for role in ("treatment", "baseline"))
-        chance, supported = (one / (one + other)).to_numpy(), rows["supported"].to_numpy()
-        label = f"Chance of {arms.name} = {arms[0]} rather than {arms[1]}"
+        propensity, supported = (one / (one + other)).to_numpy(), rows["supported"].to_numpy()
+        label = f"Probability of {arms.name} = {arms[0]} rather than {arms[1]}"
         ax = self._axes(ax, label, "Subjects")
         given = [is_arm(rows["given"], arm) for arm in arms]
         groups = [
@@ -211,7 +211,7 @@ class OverlapDisplay(Display):
         bars = {"width": edges[1], "align": "edge", "linewidth": 0.5}
         for members, side, colour, name in groups:
             for part, hatch, edge in [(supported, "", "white"), (~supported, "////", "black")]:
-                counts = side * np.histogram(chance[members & part], edges)[0]
+                counts = side * np.histogram(propensity[members & part], edges)[0]
                 style = {"color": colour, "hatch": hatch, "edgecolor": edge}
                 drawn = np.flatnonzero(counts)
                 ax.bar(edges[drawn], counts[drawn], bottom=heights[side][drawn], **bars, **style)

@@ -95,7 +95,7 @@ def selection_stability(
     X = X.tocsr() if sparse.issparse(X) else X
     tasks = [(model, X, y, np.sort(rows)) for rows, _ in splitter.split(y, y, groups)]
     parts = run(_selection, tasks, n_jobs)
-    # A part that lacks one of three classes has signs, but they are those of another question.
+    # A subsample that lacks one of three classes fits a binary model, whose signs do not compare.
     if len({part.columns.name for part in parts}) > 1:
         parts = [part[["frequency"]].rename_axis(columns=None) for part in parts]
     fits = pd.concat(parts)

@@ -1,5 +1,6 @@
 """A user's X and y, read for a comparison of two arms, with the rows in canonical order."""
 
+import warnings
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -13,14 +14,14 @@ from .._layout import Layout, outcome_cells, parse_layout, split_name
 from .._propensity import PropensityFit
 from .._tabular.arms import choose_contrast, is_arm, list_arms, places_among, read_arms
 from .._tabular.cells import distinct_text, read_labels
-from .._tabular.frames import as_frame, check_same_subjects, text_labels
+from .._tabular.frames import as_frame, check_same_length, text_labels
 from .._typing import Floats, Indices, Mask
 from ._frames import numbers
 from ._targets import Targets, at_visits, over_windows
 from ._wrapped import visit_times
 
-MIN_MEASURED = 10  # in each arm; with fewer, a standard error is itself a guess
-MIN_GROUPS = 3  # likewise
+_MIN_MEASURED = 10  # subjects in each arm; with fewer, the standard error is unreliable
+_MIN_GROUPS = 3  # groups in each arm, for the same reason
 _MAX_ARMS = 50  # with more, all but the two compared are modelled as one
 
 
@@ -29,14 +30,20 @@ class Study(NamedTuple):
 
     rows: Indices  # each subject's row in the user's tables
     known: pd.DataFrame  # the columns from time zero or before, the treatment among them
-    place: int  # the treatment's column in X
+    treatment_index: int  # the treatment's column in X
     treatment_name: str
-    arms: tuple[Any, Any]
-    levels: Indices  # the arms' numbers in the propensity model
-    members: Mask  # (2, n)
+    arms: tuple[Any, Any]  # the treatment, then the baseline
+    arm_numbers: Indices  # the arms' numbers in the propensity model
+    in_arm: Mask  # (2, n)
     targets: Targets
-    baseline: Baseline
+    usable: Mask  # the targets that were measured often enough in both arms
+    baseline: Baseline  # the cohort at time zero
     propensity: PropensityFit
+
+    @property
+    def usable_values(self) -> Floats:
+        """The (n, n_targets) outcomes, with NaN throughout a target that is not usable."""
+        return np.where(self.usable, self.targets.values, np.nan)
 
 
 def _read_targets(
@@ -69,30 +76,50 @@ def _read_arms(
     if len(found) < 2:
         raise ValueError(f"Every subject was given {found[0]!r}, so there is nothing to compare.")
     arms = choose_contrast(found, ordered, treatment, baseline)
-    members = np.stack([is_arm(given, arm) for arm in arms])
-    for arm, count in zip(arms, members.sum(axis=1), strict=True):
-        if count < MIN_MEASURED:
+    in_arm = np.stack([is_arm(given, arm) for arm in arms])
+    for arm, count in zip(arms, in_arm.sum(axis=1), strict=True):
+        if count < _MIN_MEASURED:
             advice = " Group doses or rare arms into a few larger ones." * (len(found) > 2)
             raise ValueError(
                 f"{count} of {len(given)} subjects were given {arm!r}, and an average effect "
-                f"needs {MIN_MEASURED} in each arm. The treatments are {list_arms(found)}.{advice}"
+                f"needs {_MIN_MEASURED} in each arm. The treatments are {list_arms(found)}.{advice}"
             )
     places = places_among(given, found if len(found) <= _MAX_ARMS else list(arms))
-    return arms, members, np.unique(places, return_inverse=True)[1].astype(float)
+    return arms, in_arm, np.unique(places, return_inverse=True)[1].astype(float)
 
 
-def _check_groups(groups: Indices | None, members: Mask, arms: tuple[Any, Any]) -> None:
-    counts = np.count_nonzero(sum_by_group(members.T, groups), axis=0)
-    if counts.min() < MIN_GROUPS:
+def _check_groups(groups: Indices | None, in_arm: Mask, arms: tuple[Any, Any]) -> None:
+    counts = np.count_nonzero(sum_by_group(in_arm.T, groups), axis=0)
+    if counts.min() < _MIN_GROUPS:
         raise ValueError(
             f"{arms[counts.argmin()]!r} was given in {counts.min()} group(s), and a standard error "
-            f"needs {MIN_GROUPS} in each arm. Rows are grouped by groups=, or else by X's named "
+            f"needs {_MIN_GROUPS} in each arm. Rows are grouped by groups=, or else by X's named "
             "index; if that is not the patient or the cluster, reset it."
         )
 
 
+def _usable(targets: Targets, in_arm: Mask, arms: Any, clusters: Indices | None) -> Mask:
+    """Tell which targets can be estimated, and warn of rows of the result that cannot."""
+    measured, index = in_arm.T[..., None] & ~np.isnan(targets.values[:, None]), targets.rows.index
+    counts = measured.sum(axis=0)
+    n_groups = np.count_nonzero(sum_by_group(measured, clusters), axis=0)
+    usable = (counts.min(axis=0) >= _MIN_MEASURED) & (n_groups.min(axis=0) >= _MIN_GROUPS)
+    if (short := ~usable[: len(index)]).any():
+        first, second = counts[:, short.argmax()]
+        grouped = "" if clusters is None else f", from {_MIN_GROUPS} groups"
+        message = (
+            f"No effect can be given for {short.sum()} of {len(index)} rows: each arm needs "
+            f"{_MIN_MEASURED} subjects with a measurement{grouped}, but {index[short][0]!r} has "
+            f"{first} under {arms[0]!r} and {second} under {arms[1]!r}. Wider windows= pool visits."
+        )
+        if short.all():
+            raise ValueError(message)
+        warnings.warn(message, stacklevel=5)
+    return usable
+
+
 def _labels_as_static(known: pd.DataFrame) -> pd.DataFrame:
-    """Rename history that holds labels, such as 'stage@0', since it has no curve."""
+    """Rename labels with a visit, such as 'stage@0', as static: they cannot be smoothed."""
     dated = [name for name in known if split_name(name)[1] is not None]
     text = [name for name in dated if not is_numeric_dtype(read_labels(known[name], None, []))]
     return known.rename(columns={name: name.replace("@", " at visit ") for name in text})
@@ -103,7 +130,7 @@ def read_study(
 ) -> Study:
     """Check the tables, and fit the propensity."""
     frame, outcomes = as_frame(X), as_frame(y, "y")
-    check_same_subjects(X, y)
+    check_same_length(X, y)
     cells = outcome_cells(text_labels(y), outcomes.shape[1])
     layout = parse_layout(list(frame), cells, "treatment" if column is None else column)
     if layout.treatment < 0:
@@ -112,14 +139,15 @@ def read_study(
     names = text_labels(y) or [f"{outcome}@{visit:g}" for outcome, visit in cells]
     targets = _read_targets(frame, layout, values, names, windows)
 
+    # A row that is blank throughout, as at the end of a spreadsheet, is not a subject.
     empty = np.isnan(values).all(axis=1) & (distinct_text(frame[name])[0] < 0)
     empty[empty] = np.all([distinct_text(frame.loc[empty, c])[0] < 0 for c in frame], axis=0)
     rows = np.flatnonzero(~empty)
     groups = read_groups(X, groups, ~empty)
-    arms, members, given = _read_arms(frame[name].iloc[rows], *contrast)
-    _check_groups(groups, members, arms)
+    arms, in_arm, given = _read_arms(frame[name].iloc[rows], *contrast)
+    _check_groups(groups, in_arm, arms)
 
-    # The times of outcome visits, and whether there are any, come after the treatment.
+    # The treatment may affect when later visits take place, so their times are not adjusted for.
     known = frame[[c for c in frame if c == name or (split_name(c)[1] or 0) <= 0]].iloc[rows]
     table = _labels_as_static(known.drop(columns=name))
     schema = fit_schema(table, y, outcomes, None)
@@ -133,15 +161,17 @@ def read_study(
         groups=groups,
     )
     order = baseline.order
+    targets = targets._replace(values=targets.values[rows[order]])
     return Study(
         rows=rows[order],
         known=known.iloc[order],
-        place=layout.treatment,
+        treatment_index=layout.treatment,
         treatment_name=name,
         arms=arms,
-        levels=given[members.argmax(axis=1)].astype(np.intp),
-        members=members[:, order],
-        targets=targets._replace(values=targets.values[rows[order]]),
+        arm_numbers=given[in_arm.argmax(axis=1)].astype(np.intp),
+        in_arm=in_arm[:, order],
+        targets=targets,
+        usable=_usable(targets, in_arm[:, order], arms, baseline.clusters),
         baseline=baseline,
         propensity=cast(PropensityFit, baseline.propensity),  # there are two arms
     )

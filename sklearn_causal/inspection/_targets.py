@@ -8,16 +8,19 @@ import pandas as pd
 from .._layout import Layout
 from .._typing import Floats, Indices
 
-_N_TIMES = 5
+_N_TIMES = 5  # quantiles of a window's visit times, over which a forecast is averaged
 
 
 class Targets(NamedTuple):
-    """One number a subject for each row of the result, and for the stages that lead up to it.
+    """The quantities to average, each of which is one number a subject.
+
+    There is one for each row of the result. With windows, these are followed by the means before
+    each window, which serve only to model dropout.
 
     Attributes
     ----------
     rows : DataFrame
-        The result's index and leading columns. They are the first targets.
+        The result's index, and the columns that label its rows.
     values : ndarray of shape (n_samples, n_targets)
         NaN where the subject has no measurement.
     outcome : ndarray of shape (n_targets,)
@@ -25,25 +28,25 @@ class Targets(NamedTuple):
     times : ndarray of shape (n_targets, n_times)
         Typical times of its measurements. They are the same for all subjects, because a subject's
         own are known only after treatment.
-    chains : list of ndarray of shape (n_stages, n_outcomes)
-        Targets that follow one another in time; -1 for none.
+    sequences : list of ndarray of shape (n_stages, n_outcomes)
+        The numbers of targets that follow one another in time; -1 for none.
     """
 
     rows: pd.DataFrame
     values: Floats
     outcome: Indices
     times: Floats
-    chains: list[Indices]
+    sequences: list[Indices]
 
 
 def at_visits(layout: Layout, y: Floats, names: list[str]) -> Targets:
     """Make a target of each column of y."""
     visits, stage = np.unique(layout.outcome_visit, return_inverse=True)
-    chain = np.full((len(visits), len(layout.outcomes)), -1)
-    chain[stage, layout.outcome_variable] = np.arange(len(names))
+    sequence = np.full((len(visits), len(layout.outcomes)), -1)
+    sequence[stage, layout.outcome_variable] = np.arange(len(names))
     rows = {"outcome": np.take(layout.outcomes, layout.outcome_variable), "time": visits[stage]}
     return Targets(
-        pd.DataFrame(rows, names), y, layout.outcome_variable, visits[stage, None], [chain]
+        pd.DataFrame(rows, names), y, layout.outcome_variable, visits[stage, None], [sequence]
     )
 
 
@@ -86,5 +89,5 @@ def over_windows(layout: Layout, y: Floats, times: Floats, windows: Any) -> Targ
             values[:, j] = pd.DataFrame(np.where(inside, y, np.nan)).mean(axis=1)
             typical[j] = np.quantile(times[inside], (np.arange(_N_TIMES) + 0.5) / _N_TIMES)
     own = np.arange(len(rows)).reshape(-1, n_outcomes)
-    chains = [np.stack([window + len(rows), window]) for window in own]
-    return Targets(rows, values, np.array([k for k, _, _ in spans]), typical, chains)
+    sequences = [np.stack([window + len(rows), window]) for window in own]
+    return Targets(rows, values, np.array([k for k, _, _ in spans]), typical, sequences)

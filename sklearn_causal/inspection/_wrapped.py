@@ -1,4 +1,4 @@
-"""Speak in raw units to the model inside any nest of Pipelines and searches."""
+"""Query the model inside a Pipeline or a search with treatments and times as X spells them."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._layout import TIME, find_treatment, is_time_column, outcome_cells, split_name
 from .._tabular.arms import choose_contrast, places_among, read_arms, spelled_as
+from .._tabular.cells import read_numbers
 from .._tabular.frames import as_frame, check_one_or_each, check_same_length, text_labels, to_pandas
 from .._tabular.matching import match_columns, match_rows
 from .._typing import Floats
@@ -74,6 +75,7 @@ class Subjects:
             )
         if self._named is not None and (place := find_treatment(names, self._named)) >= 0:
             return place
+        # A ColumnTransformer puts "step__" before the names of its columns.
         for name in (inner, inner.split("__", 1)[-1], inner.split("__")[-1]):
             if name in names:
                 return names.index(name)
@@ -96,12 +98,12 @@ class Subjects:
         (in_x, ranked), arms = read_arms(self.given), self.model.arms_ or []
         are_numbers = not any(isinstance(arm, str) for arm in arms)
         kept = (places_among(pd.Series(in_x), arms) >= 0).all()
-        # Numbers in ascending order may be an encoder's, even where they match the raw ones.
+        # Ascending numbers may be an encoder's codes, even if the raw arms are the same numbers.
         if not self.steps or (kept and (not are_numbers or arms != sorted(arms))):
             return arms, are_numbers or self.model._treatments_["ordered"]
         if len(in_x) != len(arms):
             return [], False
-        # A step that recodes the arms does not pass on any order that their labels had in fit.
+        # The Pipeline has recoded the arms, so the model cannot say if their labels had an order.
         if any(isinstance(arm, str) for arm in in_x):
             return in_x, False
         return sorted(in_x), not ranked or in_x == sorted(in_x)
@@ -122,8 +124,8 @@ class Subjects:
             _check_times_kept(self.frame, as_frame(X))
         return X
 
-    def compared(self, treatment: Any, baseline: Any) -> tuple[Any, Any, dict[str, Any]]:
-        """Return the inputs under two treatments, and ``predict_effect``'s names for those."""
+    def compared(self, treatment: Any, baseline: Any) -> tuple[Any, Any]:
+        """Return the final model's inputs under two treatments, which differ in nothing else."""
         one, other = self.under(treatment), self.under(baseline)
         first, second, name = as_frame(one), as_frame(other), self.model.treatment_column_
         if moved := [c for c in first if c != name and not first[c].equals(second[c])]:
@@ -136,7 +138,7 @@ class Subjects:
                 f"The model's column {name!r} is the same under {treatment!r} and {baseline!r} "
                 f"in {self.given.name!r}. Check treatment_column, and the steps of the Pipeline."
             )
-        return one, other, {"treatment": first[name].tolist(), "baseline": second[name].tolist()}
+        return one, other
 
     def cells(self) -> tuple[list[str], Floats]:
         """Return the outcome in each column of y, and each subject's time of it."""
@@ -173,14 +175,14 @@ def visit_times(frame: pd.DataFrame, visits: Any, default: Any) -> Floats:
     times = np.tile(np.asarray(default, dtype=float), (len(frame), 1))
     for k, visit in enumerate(visits):
         if (TIME, visit) in columns:
-            times[:, k] = numbers(frame[[columns[TIME, visit]]])[:, 0]
+            times[:, k] = read_numbers(frame[columns[TIME, visit]])
     return times
 
 
 def _check_times_kept(raw: pd.DataFrame, seen: pd.DataFrame) -> None:
     for name in filter(is_time_column, raw):
         if name not in seen or not np.allclose(
-            numbers(raw[[name]]), numbers(seen[[name]]), rtol=1e-6, atol=0, equal_nan=True
+            read_numbers(raw[name]), read_numbers(seen[name]), rtol=1e-6, atol=0, equal_nan=True
         ):
             raise ValueError(
                 f"The Pipeline {'alters' if name in seen else 'drops or renames'} the time column "
