@@ -1,7 +1,8 @@
 """The library's own regression, behind its propensities and its adjustment for confounders.
 
-It finds a few strong terms (curves, thresholds and products) among many columns, and shrinks all
-the rest. A fitted model is plain data, and predicts each training row as if it had not seen it.
+It selects a few strong terms (curves, thresholds and products) among many columns, and shrinks all
+the rest. Read ``fit.py`` for the model, ``search.py`` for the selection, ``terms.py`` for the
+candidates and ``glm.py`` for the solver.
 """
 
 from .fit import Fit, Regression, fit_regression, predict, side_by_side

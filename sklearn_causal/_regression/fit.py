@@ -1,7 +1,12 @@
-"""The whole regression: chosen terms, nearly unshrunk, beside ridge penalties on all columns.
+"""The whole regression: a few selected terms, nearly unshrunk, and a ridge part on all columns.
 
-The ridge part follows many weak columns, none of which would be chosen alone. A category with
-many levels has a prior variance of its own there, which makes it a random effect.
+With the identity or the logit as the link::
+
+    link(E[y | x]) = intercept + sum_k(a_k * term_k(x)) + sum_j(b_j * x_j / unit_j)
+    b_j ~ Normal(0, variance of the block of column j)
+
+The ridge part picks up many weak columns, none of which would be selected alone. They form one
+block. The levels of each large category form another, which makes it a random effect.
 """
 
 from collections.abc import Sequence
@@ -16,18 +21,18 @@ from .search import TERM_VARIANCE, Columns, select_terms
 from .terms import Term, evaluate, line
 
 _VARIANCE_STEPS = 6
-_SKEWED = 0.9  # below this correlation with its normal score, the score joins the ridge part
+_SKEWED = 0.9  # a column less correlated with its normal scores has these in the ridge part too
 _MIN_GAIN = 2.0  # in held-out deviance, for the ridge part to be kept
-_WIDE = 300  # columns, from which the ridge part is slow enough to test for before fitting it
-_FEW_TERMS = 4
-_UNDERSMOOTH = 10
-_MAX_CELLS = 2e7
+_WIDE = 300  # with more columns, the ridge part is slow, so it is fitted only if a test suggests it
+_FEW_TERMS = 4  # if the search adds more, a fit that starts from the ridge part is tried too
+_UNDERSMOOTH = 10  # divides the penalty on the levels of a large category
+_MAX_CELLS = 2e7  # rows times columns in a fit, as far as the limits on rows allow
 _ROW_LIMITS = 10_000, 200_000
 _SEARCH_ROWS = 8_000
 
 
 class Regression(TypedDict):
-    """A linear predictor, or several: each last axis may have one entry for each."""
+    """A linear predictor. For several, ``coef`` and ``intercept`` have a further, last axis."""
 
     columns: Indices  # of the inputs, which enter as they are
     terms: list[Term]
@@ -36,7 +41,7 @@ class Regression(TypedDict):
 
 
 class Fit(NamedTuple):
-    """A fitted regression, with what only fitting can tell."""
+    """A fitted regression, with by-products of the fit that are not saved."""
 
     model: Regression
     chosen: list[Term]  # the terms outside the ridge part
@@ -70,61 +75,44 @@ def side_by_side(models: Sequence[Regression | None]) -> Regression:
 class _Candidate(NamedTuple):
     model: Regression
     solution: Solution
-    predictor: Floats  # held out
+    held_out: Floats
     penalty: Floats
 
 
-def _fit_design(
+def _with_intercept(model: Regression, inputs: Floats) -> Floats:
+    return np.column_stack([_design(model, inputs), np.ones(len(inputs))])
+
+
+def _fit_coefficients(
     model: Regression, inputs: Floats, target: Target, blocks: Indices, scale: Floats
 ) -> _Candidate:
     """Fit coefficients whose prior variance is ``scale`` times their block's.
 
-    MacKay's updates find the blocks' variances. Block 0 holds the chosen terms and the
-    intercept, and its variance is fixed.
+    Block 0 holds the selected terms and the intercept, and its variance is fixed. The others
+    maximise the marginal likelihood, by MacKay's update ``sum(coef**2 / scale) / sum(df)``, in
+    which ``df`` is each coefficient's effective degrees of freedom.
     """
-    n = len(inputs)
-    design = np.column_stack([_design(model, inputs), np.ones(n)])
+    n, design = len(inputs), _with_intercept(model, inputs)
     sizes = np.maximum(np.bincount(blocks, design.var(0) * scale), 1e-9)
     variance, noise, coef = 0.3 / sizes, target.copies, np.zeros(design.shape[1])
     for _ in range(_VARIANCE_STEPS if blocks.any() else 1):
         variance[0] = TERM_VARIANCE * noise if target.binary else 1e4 * noise
         penalty = noise / (variance[blocks] * scale)
         solution = solve(design, target, penalty, coef)
-        coef = solution.coef
-        used = 1 - penalty * np.diag(np.linalg.inv(solution.hessian))
-        before = variance
-        variance = np.bincount(blocks, coef**2 / scale) / (np.bincount(blocks, used) + 1e-9)
+        coef, before = solution.coef, variance
+        df = 1 - penalty * np.diag(np.linalg.inv(solution.hessian))
+        variance = np.bincount(blocks, coef**2 / scale) / (np.bincount(blocks, df) + 1e-9)
         variance = np.clip(variance, 1e-6 / sizes, 1e3 / sizes)
         if not target.binary:
-            noise = np.sum(solution.residual**2) / max(n / target.copies - used.sum(), 1) + 1e-6
+            noise = np.sum(solution.residual**2) / max(n / target.copies - df.sum(), 1) + 1e-6
         if np.all(np.abs(np.log(variance / before))[1:] < 0.2):
             break
     fitted = model | {"coef": coef[:-1], "intercept": coef[-1]}
     return _Candidate(fitted, solution, held_out(design, solution, target.groups, design), penalty)
 
 
-def _undersmooth(
-    fit: _Candidate, inputs: Floats, target: Target, categories: Indices
-) -> _Candidate:
-    """Refit with the levels of large categories shrunk far less than prediction would have them.
-
-    What shrinkage leaves of a small site's level confounds still. Noise, in contrast, averages out.
-    """
-    levels = np.flatnonzero(categories[fit.model["columns"]])
-    if not levels.size:
-        return fit
-    design, penalty = (
-        np.column_stack([_design(fit.model, inputs), np.ones(len(inputs))]),
-        fit.penalty.copy(),
-    )
-    penalty[levels] /= _UNDERSMOOTH
-    solution = solve(design, target, penalty, fit.solution.coef)
-    model = fit.model | {"coef": solution.coef[:-1], "intercept": solution.coef[-1]}
-    return _Candidate(model, solution, held_out(design, solution, target.groups, design), penalty)
-
-
-def _look_idle(values: Floats, residual: Floats) -> bool:
-    """Tell whether the columns together explain no more of the residual than noise would."""
+def _look_like_noise(values: Floats, residual: Floats) -> bool:
+    """Tell whether the columns' mean score statistic is within one standard error of 1."""
     centred = values - values.mean(0)
     statistics = (residual @ centred) ** 2 / (residual**2 @ centred**2 + 1e-300)
     return bool(statistics.mean() < 1 + np.sqrt(2 / len(statistics)))
@@ -133,31 +121,30 @@ def _look_idle(values: Floats, residual: Floats) -> bool:
 def _fit_terms(
     inputs: Floats, target: Target, columns: Columns, categories: Indices, chosen: list[Term]
 ) -> _Candidate:
-    """Fit the chosen terms, with the ridge part if held-out rows gain by it."""
+    """Fit the chosen terms, with the ridge part if it lowers the held-out deviance."""
     varied, fixed = columns.varied, np.zeros(len(chosen) + 1, np.intp)
     bare = Regression(columns=varied[:0], terms=chosen, coef=np.empty(0), intercept=np.zeros(()))
-    sparse = _fit_design(bare, inputs, target, fixed, np.ones(len(fixed)))
-    if not varied.size:
-        return sparse
-    values, level = inputs[:, varied], categories[varied] > 0
-    if len(varied) > _WIDE and not level.any() and _look_idle(values, sparse.solution.residual):
+    sparse = _fit_coefficients(bare, inputs, target, fixed, np.ones(len(fixed)))
+    values, is_level = inputs[:, varied], categories[varied] > 0
+    worth_testing = len(varied) > _WIDE and not is_level.any()
+    if not varied.size or (worth_testing and _look_like_noise(values, sparse.solution.residual)):
         return sparse
     sample = columns.inputs[:, varied]
-    agreement = np.mean(sample * columns.scores, 0) / sample.std(0) / columns.scores.std(0)
-    skewed = [[columns.plain[k]] for k in np.flatnonzero(agreement < _SKEWED)]
+    correlation = np.mean(sample * columns.scores, 0) / sample.std(0) / columns.scores.std(0)
+    skewed = [[columns.main_effects[k]] for k in np.flatnonzero(correlation < _SKEWED)]
     blocks = np.concatenate([categories[varied] + 1, np.ones(len(skewed), np.intp), fixed])
-    # The levels of a category are alike in their jumps, however rare each is.
-    units = np.where(level, np.ptp(values, axis=0), values.std(0))
+    # Levels are not standardised: a rare level's effect is no larger than a common one's.
+    units = np.where(is_level, np.ptp(values, axis=0), values.std(0))
     scale = np.append(units**-2.0, np.ones(len(skewed) + len(fixed)))
     whole = Regression(**bare | {"columns": varied, "terms": skewed + chosen})
-    dense = _fit_design(whole, inputs, target, blocks, scale)
-    without, with_ridge = (target.losses(fit.predictor).sum() for fit in (sparse, dense))
-    unit = 1 if target.binary else without / len(inputs)
-    return dense if without - with_ridge > _MIN_GAIN * unit * target.copies else sparse
+    dense = _fit_coefficients(whole, inputs, target, blocks, scale)
+    without, with_ridge = (target.losses(fit.held_out).sum() for fit in (sparse, dense))
+    dispersion = 1 if target.binary else without / len(inputs)
+    return dense if without - with_ridge > _MIN_GAIN * dispersion * target.copies else sparse
 
 
 def _search_sample(target: Target) -> Indices:
-    """Return the rows to choose terms on. Thinning a common class only moves the intercept."""
+    """Return the rows to select terms on, balanced by class, which only moves the intercept."""
     if not target.binary or len(target.y) <= _SEARCH_ROWS:
         return np.arange(min(len(target.y), _SEARCH_ROWS))
     rank = np.where(target.y > 0, target.y.cumsum(), (1 - target.y).cumsum())
@@ -167,7 +154,7 @@ def _search_sample(target: Target) -> Indices:
 def _select_and_fit(
     inputs: Floats, target: Target, forced: Sequence[Term | int], categories: Indices
 ) -> tuple[list[Term], _Candidate]:
-    """Choose terms without the ridge part and, if there is one, again beside it."""
+    """Select terms without the ridge part and, if that is kept, again with it as a covariate."""
     n, sample = len(inputs), _search_sample(target)
     columns = Columns(inputs[sample])
     select = partial(select_terms, columns, target.take(sample))
@@ -178,25 +165,27 @@ def _select_and_fit(
         if isinstance(term, list) or term in columns.varied
     ][: n // 5 + 1]
     everything, no_offset = np.arange(len(columns.varied)), np.empty((len(sample), 0))
-    # Levels are left to their random effect at first, or they would use up all the terms.
-    plain = everything[categories[columns.varied] == 0]
-    chosen = select(given, no_offset, plain)
+    # At first, levels are left to their random effect, or they would use up the limit on terms.
+    not_levels = everything[categories[columns.varied] == 0]
+    chosen = select(given, no_offset, not_levels)
     fit = fit_terms(chosen)
-    if not fit.model["columns"].size and len(plain) == len(everything):
+    if not fit.model["columns"].size and len(not_levels) == len(everything):
         return chosen, fit
     fits = [(chosen, fit)]
-    if len(chosen) > len(given) + _FEW_TERMS:  # they may be the luckiest of many equal columns
+    # Many terms may be a random few of many equally weak columns, which the ridge fits better.
+    if len(chosen) > len(given) + _FEW_TERMS:
         fits.append((given, fit_terms(given)))
     for k, (terms, fit) in enumerate(fits):
-        # Not the held-out prediction: beside the columns themselves, it would give y away.
+        # Use the fitted values. Held-out ones differ from them by a multiple of the residual,
+        # so together with the columns they would leak y.
         ridge = fit.model["columns"].size
         offset = predict(fit.model, inputs[sample])[:, None] if ridge else no_offset
         if len(more := select(terms, offset, everything)) > len(terms):
             fits[k] = more, fit_terms(more)
 
     def criterion(terms: list[Term], fit: _Candidate) -> float:
-        loss = target.losses(fit.predictor).sum()
-        # Leaving a row out does not undo its part in choosing the terms.
+        loss = target.losses(fit.held_out).sum()
+        # The held-out rows helped to select the terms, so each term is penalised as well.
         return (loss if target.binary else n * np.log(loss + 1e-300)) + 4 * len(terms)
 
     return min(fits, key=lambda pair: criterion(*pair))
@@ -213,7 +202,7 @@ def fit_regression(
     asked: Floats | None = None,
     undersmooth: bool = False,
 ) -> Fit:
-    """Regress y on the inputs, finding curves, thresholds and products among many idle columns.
+    """Regress y on the inputs, finding curves, thresholds and products among many columns.
 
     Parameters
     ----------
@@ -233,7 +222,8 @@ def fit_regression(
     asked : ndarray of shape (k, n, d), default=None
         Other inputs for each row, such as under another treatment, to give ``held_out`` for.
     undersmooth : bool, default=False
-        Whether to shrink the levels of categories less, as an adjustment for them needs.
+        Whether to shrink the levels of categories less than is best for prediction. The part of
+        a site's effect that is shrunk away still confounds, whereas noise averages out.
     """
     most = int(np.clip(_MAX_CELLS / max(inputs.shape[1], 1), *_ROW_LIMITS))
     rows = np.flatnonzero(~np.isnan(y))[:most]
@@ -242,18 +232,17 @@ def fit_regression(
     categories = np.zeros(0, np.intp) if categories is None else categories
     categories = np.pad(categories, (0, inputs.shape[1] - len(categories)))
     chosen, fit = _select_and_fit(inputs[rows], target, forced, categories)
-    if undersmooth:
-        fit = _undersmooth(fit, inputs[rows], target, categories)
-
-    model, views = fit.model, inputs[None] if asked is None else asked
+    model, solution, views = fit.model, fit.solution, inputs[None] if asked is None else asked
+    in_sample = fit.held_out
+    if undersmooth or asked is not None:
+        design = _with_intercept(model, inputs[rows])
+        if undersmooth and (levels := np.flatnonzero(categories[model["columns"]])).size:
+            fit.penalty[levels] /= _UNDERSMOOTH
+            solution = solve(design, target, fit.penalty, solution.coef)
+            model["coef"], model["intercept"] = solution.coef[:-1], solution.coef[-1]
+        designs = np.stack([_with_intercept(model, view[rows]) for view in views])
+        in_sample = held_out(design, solution, target.groups, designs)
     predictor = np.stack([predict(model, view) for view in views])
-    if asked is None:
-        predictor[0, rows] = fit.predictor
-    else:
-        own, *others = (
-            np.column_stack([_design(model, view[rows]), np.ones(len(rows))])
-            for view in (inputs, *asked)
-        )
-        predictor[:, rows] = held_out(own, fit.solution, target.groups, np.stack(others))
+    predictor[:, rows] = in_sample
     model["coef"], model["intercept"] = spread * model["coef"], centre + spread * model["intercept"]
     return Fit(model, chosen, centre + spread * (predictor[0] if asked is None else predictor))

@@ -9,11 +9,11 @@ from scipy.special import expit
 from .._typing import Floats, Indices
 
 _MAX_STEPS = 30
-_FOLDS = 10
+_FOLDS = 10  # groups are held out a tenth at a time
 
 
 class Target(NamedTuple):
-    """What is predicted: 0 or 1 if ``binary``, and else numbers with a variance of 1."""
+    """The response: 0 or 1 if ``binary``, and otherwise standardised numbers."""
 
     y: Floats
     binary: bool
@@ -21,7 +21,7 @@ class Target(NamedTuple):
 
     @property
     def copies(self) -> float:
-        """How many rows repeat one observation: a group's size if y is constant in it, else 1."""
+        """The design effect: a row's mean group size if y is constant within groups, else 1."""
         if self.groups is None:
             return 1.0
         sizes, totals = np.bincount(self.groups), np.bincount(self.groups, self.y)
@@ -67,11 +67,11 @@ def solve(design: Floats, target: Target, penalty: Floats, start: Floats) -> Sol
         rooted = design * np.sqrt(weight)[:, None]
         hessian = rooted.T @ rooted + np.diag(penalty)
         gradient = design.T @ residual - penalty * coef
-        move, before = cho_solve(cho_factor(hessian), gradient), objective(coef)
-        while objective(coef + move) > before + 1e-9 * abs(before):
-            move /= 2
-        coef = coef + move
-        if not target.binary or gradient @ move < 0.01:
+        step, before = cho_solve(cho_factor(hessian), gradient), objective(coef)
+        while objective(coef + step) > before + 1e-9 * abs(before):
+            step /= 2
+        coef = coef + step
+        if not target.binary or gradient @ step < 0.01:
             break
     return Solution(coef, hessian, target.working(design @ coef)[0], weight)
 
@@ -79,18 +79,21 @@ def solve(design: Floats, target: Target, penalty: Floats, start: Floats) -> Sol
 def held_out(design: Floats, solution: Solution, groups: Indices | None, asked: Floats) -> Floats:
     """Predict at ``asked``, of shape (..., n, d), leaving each row or its group out of the fit.
 
-    One Newton step from the full fit stands in for a refit. For least squares it is exact.
+    One Newton step from the full fit replaces a refit, and is exact for least squares. With the
+    Hessian H, weights W and residuals r, leaving out the rows S changes the coefficients by::
+
+        -inverse(H - X_S' W_S X_S) X_S' r_S
     """
     coef, hessian, residual, weight = solution
     if groups is None:
-        pull = design @ np.linalg.inv(hessian)
-        leverage = weight * np.einsum("nd,nd->n", pull, design)
-        own = np.einsum("nd,...nd->...n", pull, asked)
-        return asked @ coef - own * residual / np.maximum(1 - leverage, 1e-6)
+        solved = design @ np.linalg.inv(hessian)
+        leverage = weight * np.einsum("nd,nd->n", solved, design)
+        cross = np.einsum("nd,...nd->...n", solved, asked)
+        return asked @ coef - cross * residual / np.maximum(1 - leverage, 1e-6)
     predictor = np.empty(asked.shape[:-1])
     for fold in np.unique(groups % _FOLDS):
         rows = groups % _FOLDS == fold
         rest = hessian - (design[rows].T * weight[rows]) @ design[rows]
-        move = np.linalg.solve(rest, design[rows].T @ residual[rows])
-        predictor[..., rows] = asked[..., rows, :] @ (coef - move)
+        step = np.linalg.solve(rest, design[rows].T @ residual[rows])
+        predictor[..., rows] = asked[..., rows, :] @ (coef - step)
     return predictor

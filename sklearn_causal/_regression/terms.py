@@ -5,7 +5,7 @@ from scipy.special import ndtr
 
 from .._typing import Floats
 
-# A column, and the corners (x, f(x)) of a function of it that is level beyond them.
+# A column, and the knots x and f(x) of a piecewise linear function that is constant beyond them.
 Factor = tuple[int, Floats, Floats]
 Term = list[Factor]
 
@@ -24,15 +24,15 @@ def evaluate(terms: list[Term], inputs: Floats) -> Floats:
 
 
 def line(column: int, ordered: Floats) -> Factor:
-    """Return a column, given as its sorted values, centred and scaled."""
+    """Return the factor that standardises a column, given its sorted values."""
     ends = ordered[[0, -1]]
-    # A flag keeps its jump of 1, or a rare one would seem a huge change.
+    # An indicator is only centred: scaling would make the values of a rare one huge.
     two_valued = np.all((ordered == ends[0]) | (ordered == ends[1]))
     return column, ends, (ends - ordered.mean()) / (np.ptp(ends) if two_valued else ordered.std())
 
 
 def normal_score(column: int, ordered: Floats) -> Factor:
-    """Return the map from a column to normal scores, which undoes skew and tames wild values."""
+    """Return the map from a column to normal scores, which removes skew and bounds outliers."""
     places = np.rint(ndtr(_NORMAL_SCORES) * (len(ordered) - 1)).astype(int)
     x, tie = np.unique(ordered[places], return_inverse=True)
     density = np.exp(-(_NORMAL_SCORES**2) / 2)
@@ -55,26 +55,28 @@ def step(column: int, cut: float, levels: tuple[float, float] = (0, 1)) -> Facto
 
 
 def is_step(factor: Factor) -> bool:
-    """Tell a step from a slope."""
+    """Tell whether a factor is a step function."""
     x = factor[1]
     return len(x) == 2 and x[1] - x[0] < 1e-9 * max(1, abs(x[0]))
 
 
 def shapes(column: int, ordered: Floats, in_product: bool) -> list[Factor]:
-    """List the functions of a column to try: first its line and normal score, then bent ones."""
+    """List the functions of a column to try: its line, its normal score, then all others."""
     straight, score = line(column, ordered), normal_score(column, ordered)
     cuts, (low, high), spread = cut_points(ordered), straight[1], ordered.std()
-    # Alone, these steps differ by a constant. In a product they mean above, below and reversal.
+    # As main effects these are equivalent. In a product, they switch the other factors on above
+    # the cut, switch them on below it, or reverse their sign at it.
     kinds = [(0, 1), (1, 0), (-1, 1)] if in_product else [(0, 1)]
-    bent = [step(column, cut, levels) for levels in kinds for cut in cuts]
+    others = [step(column, cut, levels) for levels in kinds for cut in cuts]
     if len(cuts) < 2:
-        return [straight, *(bent if in_product else [])]
-    bent.append((column, score[1], (score[2] ** 2 - 1) / 2))
+        return [straight, *(others if in_product else [])]
+    # A parabola in the normal score, a hinge to either side of each cut, and ramps between cuts.
+    others.append((column, score[1], (score[2] ** 2 - 1) / 2))
     for cut in cuts[1:-1]:
-        bent.append((column, np.array([cut, high]), np.array([0, (high - cut) / spread])))
-        bent.append((column, np.array([low, cut]), np.array([(cut - low) / spread, 0])))
-    bent += [(column, cuts[[k, k + 2]], np.array([0.0, 1.0])) for k in range(len(cuts) - 2)]
-    return [straight, score, *bent]
+        others.append((column, np.array([cut, high]), np.array([0, (high - cut) / spread])))
+        others.append((column, np.array([low, cut]), np.array([(cut - low) / spread, 0])))
+    others += [(column, cuts[[k, k + 2]], np.array([0.0, 1.0])) for k in range(len(cuts) - 2)]
+    return [straight, score, *others]
 
 
 def finer_steps(factor: Factor, ordered: Floats) -> list[Factor]:
