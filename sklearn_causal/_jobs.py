@@ -1,4 +1,4 @@
-"""How work that must stay in this process is run, whatever joblib is configured to do."""
+"""Run work in this process, whichever backend the caller has configured for joblib."""
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
@@ -9,7 +9,7 @@ from joblib import Parallel, delayed, parallel_config
 
 def map_in_threads(function: Callable[[Any], Any], items: Iterable[Any], n_jobs: int | None) -> Any:
     """Return ``function(item)`` for each item, in order, from threads that share the data."""
-    # joblib takes a hint that is left out from the caller's configuration, where it may conflict.
+    # Give both prefer and require, or joblib takes the other from the caller, and they may clash.
     threads = Parallel(n_jobs, prefer="threads", require="sharedmem", verbose=0)
     return threads(map(delayed(function), items))
 

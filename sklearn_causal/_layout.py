@@ -10,14 +10,14 @@ from ._typing import Floats, Indices
 
 TIME = "time"
 
-# Limits, far above a clinical record, on what the sequence model unrolls.
+# Limits on the size of the trajectory model's input, far above that of a clinical record.
 MAX_VISITS = 2_000
 MAX_VARIABLES = 1_000
 MAX_GRID = 40_000  # visits times variables, whether or not each pair has a column
 
 
 def column_name(variable: str, visit: float) -> str:
-    """Spell a variable at a visit so that :func:`split_name` reads back the same number."""
+    """Name a variable at a visit so that :func:`split_name` reads back the same number."""
     return f"{variable}@{np.format_float_positional(float(visit) + 0.0, trim='-')}"
 
 

@@ -1,6 +1,6 @@
-"""A probability too small for a float is zero, even for a caller who set ``np.seterr``."""
+"""Let tiny probabilities round to zero, even if the caller made ``np.seterr`` raise for it."""
 
 import numpy as np
 
-# Use it as a decorator: only then may several threads share it.
+# Use it only as a decorator. As a context manager, one instance is not safe in several threads.
 allow_underflow = np.errstate(under="ignore")

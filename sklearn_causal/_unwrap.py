@@ -20,7 +20,7 @@ def _is_fitted(estimator: Any) -> bool:
 def unwrap(estimator: Any) -> tuple[list[Any], Any]:
     """Return the transformers in order, and the final model.
 
-    A fitted wrapper gives the model that it predicts with, never the one that it cloned that from.
+    A fitted wrapper gives the model that it predicts with, not the unfitted one that it was given.
     """
     if isinstance(estimator, FrozenEstimator):
         return unwrap(estimator.estimator)

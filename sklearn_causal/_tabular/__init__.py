@@ -1,1 +1,1 @@
-"""Tables as people keep them: their cells, their frames, and the treatments named in them."""
+"""Read users' tables: their cells, dtypes and indices, and the treatments and classes in them."""

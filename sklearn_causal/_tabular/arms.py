@@ -45,12 +45,12 @@ def read_arms(column: pd.Series) -> tuple[list[Any], bool]:
 
 
 def list_arms(arms: list[Any]) -> str:
-    """Spell the arms for a message."""
+    """Format the arms for a message."""
     return str(arms) if len(arms) <= 8 else f"{len(arms)} values from {arms[0]!r} to {arms[-1]!r}"
 
 
 def fill_contrast(arms: list[Any], ordered: bool, treatment: Any, baseline: Any) -> tuple[Any, Any]:
-    """Fill in what the user left out, where two arms leave no doubt."""
+    """Of two arms, the baseline defaults to the lower if ordered, the treatment to the other."""
     if len(arms) == 2 and baseline is None and ordered:
         baseline = arms[0]
     if len(arms) == 2 and treatment is None and baseline is not None and not np.ndim(baseline):
@@ -59,7 +59,7 @@ def fill_contrast(arms: list[Any], ordered: bool, treatment: Any, baseline: Any)
 
 
 def check_different(treatment: Any, baseline: Any) -> None:
-    """Refuse to compare a treatment with itself, which would look like a sure lack of effect."""
+    """Refuse to compare a treatment with itself, which would look like proof of no effect."""
     if not np.ndim(treatment) and not np.ndim(baseline) and _key(treatment) == _key(baseline):
         raise ValueError(f"treatment and baseline are both {treatment!r}. Name two that differ.")
 

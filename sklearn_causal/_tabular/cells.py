@@ -14,14 +14,14 @@ from .._typing import Array
 
 Codes = NDArray[np.intp]  # places in a list of distinct values; -1 for a blank cell
 
-MAX_LEVELS = 200  # of a category that gets a column for each
+MAX_LEVELS = 200  # of a category that is one-hot encoded
 
 _FLOATS = (float, np.floating)
 _TRUTH = {"false": 0.0, "true": 1.0}
 
 
 def as_text(value: Any) -> str:
-    """Spell a cell without its padding. A gap turns integers into floats, so 7.0 is '7'."""
+    """Return a cell as stripped text. 7.0 becomes '7', since a NaN turns integers into floats."""
     if isinstance(value, _FLOATS):
         return "" if np.isnan(value) else str(int(value) if value.is_integer() else value)
     text = value.decode() if isinstance(value, bytes) else str(value)
@@ -29,12 +29,12 @@ def as_text(value: Any) -> str:
 
 
 def fold(value: Any) -> str:
-    """Spell a cell so that padding and letter case do not matter."""
+    """Return a cell as text in which padding and letter case do not matter."""
     return as_text(value).casefold()
 
 
 def decode(values: Any, codes: Codes, blank: Any) -> NDArray[Any]:
-    """Look up each code in `values`."""
+    """Look up each code in `values`; the code -1 gives `blank`."""
     return np.append(values, blank)[codes]
 
 
@@ -56,7 +56,7 @@ def as_number(text: str) -> float | None:
 
 def read_numbers(column: pd.Series, advice: str = "") -> Array:
     """Return finite numbers, with NaN for blank cells."""
-    # float32 goes by its spelling, or its 0.1 would come after the 0.1 of a float64 column.
+    # float32 is converted through text, so that its 0.1 equals the 0.1 of a float64 column.
     if is_numeric_dtype(column) and "float32" not in str(column.dtype).lower():
         numbers = column.to_numpy(dtype=np.float64, na_value=np.nan)
     elif is_numeric_dtype(column):
@@ -100,7 +100,7 @@ def respell(
 def _looks_numeric(text: list[str]) -> bool:
     if any(re.match(r"0\d", spelling) for spelling in text):  # a code, such as the site '006'
         return False
-    # Commas and percent signs count, so that they are refused and not taken for categories.
+    # '1,5' and '15%' count as numbers here, so that they raise an error and are not categories.
     numeric = [as_number(re.sub("[,%]", "", spelling)) is not None for spelling in text]
     return 2 * sum(numeric) > len(text) or not text
 
@@ -134,7 +134,7 @@ def read_labels(column: pd.Series, like: pd.Series | None, notes: list[str]) -> 
             advice = " If these are categories, give the column a categorical dtype."
             return pd.Series(read_numbers(column, advice), name=column.name)
         if like is not None:
-            read_numbers(column)  # numbers before, so text is an error now
+            read_numbers(column)  # raises for text, since the earlier result held numbers
 
     own = list(column.cat.categories) if column.dtype == "category" else []
     known = [label for label in own if not isinstance(label, str)]

@@ -24,10 +24,10 @@ class NestedColumnError(ValueError):
         )
 
 
-def is_column(values: Any) -> bool:
-    """Tell whether this is a column of pandas, polars or Arrow."""
+def is_arrow_column(values: Any) -> bool:
+    """Tell whether this is a column of pyarrow."""
     pa = get_pyarrow()
-    return is_into_series(values) or (pa is not None and isinstance(values, pa.Array))
+    return pa is not None and isinstance(values, pa.Array | pa.ChunkedArray)
 
 
 def is_arrow_backed(dtype: Any) -> bool:
@@ -38,8 +38,7 @@ def is_arrow_backed(dtype: Any) -> bool:
 
 def plain_column(values: Any, name: Any) -> pd.Series:
     """Return a column or a list as a Series without row labels. ``name`` is for messages."""
-    pa = get_pyarrow()
-    if pa is not None and isinstance(values, pa.Array | pa.ChunkedArray):
+    if is_arrow_column(values):
         return _from_arrow(values, name)
     if is_into_series(values) and not isinstance(values, pd.Series):
         return _from_polars(nw.from_native(values, series_only=True), name)
@@ -48,7 +47,7 @@ def plain_column(values: Any, name: Any) -> pd.Series:
         return column
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.cat.rename_categories(pd.Index(plain_column(column.cat.categories, name)))
-    return _from_arrow(pa.array(column), name)
+    return _from_arrow(get_pyarrow().array(column), name)
 
 
 def _from_arrow(column: Any, name: Any) -> pd.Series:
@@ -103,7 +102,7 @@ def _from_polars(column: Any, name: Any) -> pd.Series:
     if dtype in (nw.Decimal, nw.Int128, nw.UInt128):
         text = _from_polars(column.cast(nw.String), name)
         return _from_decimals(text, getattr(dtype, "scale", 0))
-    if dtype == nw.String:  # one Python string a spelling, not a row
+    if dtype == nw.String:  # for speed, make a Python string of each distinct value only
         spellings = column.drop_nulls().unique().to_list()
         codes = np.full(len(column), -1)
         if spellings:

@@ -5,10 +5,15 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
-from narwhals.dependencies import get_pyarrow, is_into_dataframe, is_polars_lazyframe
+from narwhals.dependencies import (
+    get_pyarrow,
+    is_into_dataframe,
+    is_into_series,
+    is_polars_lazyframe,
+)
 from sklearn.utils import check_array
 
-from .dtypes import is_arrow_backed, is_column, plain_column
+from .dtypes import is_arrow_backed, is_arrow_column, plain_column
 from .indices import different_orders, order_by_label
 
 
@@ -17,22 +22,15 @@ def to_series(values: Any, name: Any) -> pd.Series:
     return plain_column(values, name).rename(name)
 
 
-def _is_arrow_table(table: Any) -> bool:
+def is_arrow_table(table: Any) -> bool:
+    """Tell whether this is a table of pyarrow."""
     pa = get_pyarrow()
     return pa is not None and isinstance(table, pa.Table | pa.RecordBatch)
 
 
-def is_arrow(values: Any) -> bool:
-    """Tell whether this is a table or a column of pyarrow."""
-    pa = get_pyarrow()
-    return _is_arrow_table(values) or (
-        pa is not None and isinstance(values, pa.Array | pa.ChunkedArray)
-    )
-
-
 def is_table(table: Any) -> bool:
     """Tell whether this is a table of pandas, polars or Arrow."""
-    return is_into_dataframe(table) or _is_arrow_table(table)
+    return is_into_dataframe(table) or is_arrow_table(table)
 
 
 def _stored_index(table: Any) -> list[str]:
@@ -43,7 +41,7 @@ def _stored_index(table: Any) -> list[str]:
 
 def column_labels(table: Any) -> list[Any]:
     """Return the labels of a table's columns, as they are in :func:`to_pandas`."""
-    if _is_arrow_table(table):
+    if is_arrow_table(table):
         index = _stored_index(table)
         return [name for name in table.column_names if name not in index]
     return list(table.columns)
@@ -53,7 +51,7 @@ def row_labels(table: Any) -> pd.Index | None:
     """Return a table's or a column's index, or None if it is of a kind that has none."""
     if isinstance(table, pd.DataFrame | pd.Series):
         return table.index
-    if _is_arrow_table(table) and (stored := _stored_index(table)):
+    if is_arrow_table(table) and (stored := _stored_index(table)):
         return to_pandas(table.select(stored)).index
     return None
 
@@ -77,9 +75,9 @@ def to_pandas(table: Any) -> Any:
         if not is_arrow_backed(table.dtype):
             return table
         return to_series(table, table.name).set_axis(table.index)
-    if is_column(table):
+    if is_into_series(table) or is_arrow_column(table):
         return to_series(table, getattr(table, "name", None))
-    if _is_arrow_table(table):
+    if is_arrow_table(table):
         frame, index = _from_columns(table.column_names, table.columns), _stored_index(table)
         names = [None if name.startswith("__index_level_") else name for name in index]
         return frame.set_index(index).rename_axis(names) if index else frame
@@ -135,7 +133,7 @@ def refuse_times(values: Any, name: str) -> None:
 
 
 def check_same_length(X: Any, y: Any, name: str = "y") -> None:
-    """Refuse a table that has not a row for each of X."""
+    """Refuse a table whose number of rows differs from X's."""
     n_x, n_y = (
         (table.shape if hasattr(table, "shape") else np.asarray(table).shape)[0] for table in (X, y)
     )
@@ -160,7 +158,7 @@ def check_one_or_each(X: Any, n_rows: int, values: Any, name: str) -> None:
 
 
 def check_times_order(X: Any, times: Any) -> None:
-    """Refuse times that are no plain numbers, or a table of them in another order than X."""
+    """Refuse times that are not plain numbers, or a table of them in another order than X."""
     table = to_pandas(times)
     refuse_times(table if isinstance(table, pd.DataFrame) else np.asarray(table), "times")
     if np.ndim(times) == 2:

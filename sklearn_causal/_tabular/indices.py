@@ -1,4 +1,4 @@
-"""What two sets of row or column labels say about which belongs to which."""
+"""Match two sets of row or column labels, or refuse them if the match is in doubt."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ def _is_row_numbers(index: pd.Index) -> bool:
 
 
 def spell(labels: Any) -> pd.Index:
-    """Spell labels as text, since a file or another library may turn the label 7 into '7'."""
+    """Convert labels to text, since a file or another library may turn the label 7 into '7'."""
     return pd.Index(
         [str([*map(as_text, one)]) if isinstance(one, tuple) else as_text(one) for one in labels]
     )
@@ -27,7 +27,7 @@ def spell(labels: Any) -> pd.Index:
 def order_by_label(
     first: pd.Index, second: pd.Index, names: tuple[str, str], axis: str = "index"
 ) -> Indices | None:
-    """Find each of the first labels among as many others; None if position already matches them.
+    """Return the positions of the first labels in the second; None to match them by position.
 
     ``names`` and ``axis`` are for the messages.
     """
@@ -37,14 +37,14 @@ def order_by_label(
         return None
     unlabelled = is_default(first) or is_default(second)
     if unlabelled and not all(as_text(index[0]).isdecimal() for index in (first, second)):
-        return None  # names beside row numbers: spelling a million of each would take seconds
+        return None  # names against row numbers cannot match, so skip the slow conversion to text
     one, other = first, second
     if first.dtype != second.dtype or first.dtype.kind == "O":
         one, other = spell(first), spell(second)
     if one.equals(other):
         return None
     shared = one.isin(other)
-    # Row numbers beside ids say nothing, and a split of the rows leaves gaps in the numbers.
+    # Row numbers, even with the gaps that a split leaves, cannot be compared with ids.
     unrelated = unlabelled or _is_row_numbers(first) != _is_row_numbers(second)
     if not shared.any() and (unrelated or axis == "columns"):
         return None

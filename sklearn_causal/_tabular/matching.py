@@ -1,4 +1,4 @@
-"""Put tables that belong together in one order of rows, or of columns."""
+"""Align tables by their index or their column labels."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from .indices import is_default, order_by_label, spell
 def match_rows(**tables: Any) -> list[Any]:
     """Return the tables with their rows in the order of the first that has an index.
 
-    One without an index stays as it is. So does one of another length, for the caller to refuse.
+    A table without an index is unchanged. So is one of another length, for the caller to refuse.
     """
     matched = dict(tables)
     indices = {name: row_labels(table) for name, table in tables.items()}

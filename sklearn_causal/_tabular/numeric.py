@@ -20,9 +20,9 @@ def _holds_numbers(dtype: Any) -> bool:
 def as_numeric(values: Any, name: str = "X") -> Any:
     """Return what ``check_array`` can safely turn into floats, or name the column that is not.
 
-    Left to itself it reads dates and durations as ticks, in whatever unit they are stored.
+    ``check_array`` alone reads dates and durations as ticks, in whatever unit they are stored.
     """
-    # Converting column by column would take longer than a prediction.
+    # A numeric polars table passes as it is, since converting it takes longer than a prediction.
     if is_polars_dataframe(values):
         kinds: set[Any] = set(map(type, values.dtypes))
         if all(kind.is_float() or kind.is_integer() or str(kind) == "Boolean" for kind in kinds):

@@ -38,10 +38,10 @@ def _draw_causes(
 
 
 def _risk(log_odds: Floats) -> Floats:
-    """Average the chance of y over the hidden conditions, which are independent of the causes."""
+    """Average P(y = 1) over the hidden conditions, which are independent of the causes."""
     states = np.array(list(itertools.product([0, 1], repeat=N_HIDDEN)))
-    chance = np.where(states, HIDDEN_SHARE, 1 - HIDDEN_SHARE).prod(axis=1)
-    return expit(log_odds[:, None] + HIDDEN_WEIGHT * states.sum(axis=1)) @ chance
+    probability = np.where(states, HIDDEN_SHARE, 1 - HIDDEN_SHARE).prod(axis=1)
+    return expit(log_odds[:, None] + HIDDEN_WEIGHT * states.sum(axis=1)) @ probability
 
 
 def _draw_background(rng: np.random.Generator, use: Floats, n_codes: int) -> sparse.csr_array:
@@ -112,7 +112,7 @@ def make_health_records(
         conjunctions : list of tuple of int
             The columns of each group, ascending.
         probability : ndarray of shape (n_samples,)
-            The true chance of the disease given the causes: the best that a model of the
+            The true probability of the disease given the causes: the best that a model of the
             causes alone can do.
 
     Examples

@@ -19,7 +19,7 @@ Seed = int | np.random.Generator | None
 
 @dataclass(frozen=True)
 class Subjects:
-    """Bodies that obey ``d state / dt = rate(t, state, treated)``, treatment starting at t = 0."""
+    """Subjects who obey ``d state / dt = rate(t, state, treated)``, treatment starting at t = 0."""
 
     state: Floats  # (n_states, n), at the first scheduled visit
     rate: Callable[[Floats, Floats, bool], list[Floats]]
@@ -39,12 +39,12 @@ class System:
 
 
 @allow_underflow
-def _follow(
+def _integrate(
     subjects: Subjects, state: Floats, start: float, times: Floats, treated: bool
 ) -> Floats:
     """Return the states, (n_states, n, n_visits), at each subject's own times."""
 
-    # Between two visits every subject's clock runs from 0 to 1, so one solve serves them all.
+    # Each subject's time between two visits is rescaled to [0, 1], so one solve serves them all.
     def rate(clock: float, flat: Floats, begin: Floats, span: Floats) -> Floats:
         change = subjects.rate(begin + clock * span, flat.reshape(state.shape), treated)
         return (np.array(change) * span).ravel()
@@ -88,8 +88,8 @@ def run_study(
         past_visits, future_visits = past, future
 
     until_zero = np.column_stack([past_times, np.zeros(n_samples)])
-    history = _follow(subjects, subjects.state, past[0], until_zero, treated=False)
-    arms = [_follow(subjects, history[..., -1], 0.0, future_times, arm) for arm in (False, True)]
+    history = _integrate(subjects, subjects.state, past[0], until_zero, treated=False)
+    arms = [_integrate(subjects, history[..., -1], 0.0, future_times, arm) for arm in (False, True)]
 
     def read(path: Floats, variable: str) -> Floats:
         place, origin, unit = system.variables[variable]

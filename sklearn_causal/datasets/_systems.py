@@ -17,8 +17,8 @@ def _draw_pendulums(rng: np.random.Generator, n: int) -> Subjects:
 
     def rate(t: Floats, state: Floats, treated: bool) -> list[Floats]:
         angle, velocity = state
-        push = 10 * np.sin(t) * np.exp(-t) if treated else 0.0
-        return [velocity, -(1 + push) * 9.81 / length * angle]
+        forcing = 10 * np.sin(t) * np.exp(-t) if treated else 0.0
+        return [velocity, -(1 + forcing) * 9.81 / length * angle]
 
     return Subjects(np.stack([amplitude, np.zeros(n)]), rate, indication=1 - amplitude)
 
@@ -119,7 +119,7 @@ def make_oscillator(
     noise : float, default=0.0
         The standard deviation of the error of each measurement.
     missing : float, default=0.0
-        The chance that a measurement is missing, in X and in y.
+        The probability that a measurement is missing, in X and in y.
     irregular : bool, default=False
         Draw each subject's visit times uniformly over the same periods. X then holds
         them in ``time@k`` columns.
@@ -131,7 +131,7 @@ def make_oscillator(
     data : Bunch
         ``X`` and ``y`` are DataFrames with a ``treatment`` of 0 or 1 and ``name@visit`` columns.
         ``potential_outcomes``, of shape (2, n_samples, 5), is y without and with treatment,
-        free of noise and gaps. ``propensity`` is each subject's chance of treatment.
+        free of noise and gaps. ``propensity`` is each subject's probability of treatment.
 
     Examples
     --------
@@ -170,7 +170,7 @@ def make_cardiovascular(
     noise : float, default=0.0
         The standard deviation of the error of each measurement.
     missing : float, default=0.0
-        The chance that a measurement is missing, in X and in y.
+        The probability that a measurement is missing, in X and in y.
     irregular : bool, default=False
         Draw each subject's visit times uniformly over the same periods. X then holds
         them in ``time@k`` columns.
@@ -182,7 +182,7 @@ def make_cardiovascular(
     data : Bunch
         ``X`` and ``y`` are DataFrames with a ``treatment`` of 0 or 1 and ``name@visit`` columns.
         ``potential_outcomes``, of shape (2, n_samples, 10), is y without and with treatment,
-        free of noise and gaps. ``propensity`` is each subject's chance of treatment.
+        free of noise and gaps. ``propensity`` is each subject's probability of treatment.
 
     Examples
     --------
@@ -223,7 +223,7 @@ def make_dexamethasone(
     noise : float, default=0.0
         The standard deviation of the error of each measurement.
     missing : float, default=0.0
-        The chance that a measurement is missing, in X and in y.
+        The probability that a measurement is missing, in X and in y.
     irregular : bool, default=False
         Draw each subject's visit times uniformly over the same periods. X then holds
         them in ``time@k`` columns.
@@ -235,7 +235,7 @@ def make_dexamethasone(
     data : Bunch
         ``X`` and ``y`` are DataFrames with a ``treatment`` of 0 or 1 and ``name@visit`` columns.
         ``potential_outcomes``, of shape (2, n_samples, 10), is y without and with treatment,
-        free of noise and gaps. ``propensity`` is each subject's chance of treatment.
+        free of noise and gaps. ``propensity`` is each subject's probability of treatment.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""Sequential augmented inverse-probability weighting for dropout (Bang and Robins, 2005).
+"""Sequential augmented inverse-probability weighting for dropout.
 
 A stage is a visit, or a window of time. Let ``z`` be an outcome's residual at stage T, and
 ``R_t`` be 1 for a subject who stayed until stage t (at T itself, who was measured). Going back

@@ -8,7 +8,8 @@ import pandas as pd
 from narwhals.dependencies import get_pyarrow, is_into_dataframe
 
 from .._tabular.cells import read_numbers
-from .._tabular.frames import column_labels, is_arrow
+from .._tabular.dtypes import is_arrow_column
+from .._tabular.frames import column_labels, is_arrow_table
 from .._typing import Floats
 
 
@@ -22,7 +23,7 @@ def take(table: Any, rows: Any) -> Any:
     """Return rows by position, in the table's own kind."""
     if isinstance(table, pd.DataFrame | pd.Series):
         return table.iloc[rows]
-    if is_arrow(table):
+    if is_arrow_table(table) or is_arrow_column(table):
         return table.take(np.arange(len(table))[rows])
     return table[rows] if hasattr(table, "shape") else np.asarray(table)[rows]
 
@@ -40,7 +41,7 @@ def with_column(X: Any, j: int, values: Any) -> Any:
         fits = isinstance(dtype, pd.CategoricalDtype) and column.isin(dtype.categories).all()
         edited.isetitem(j, (column.astype(dtype) if fits else column).array)
         return edited
-    if is_arrow(X):
+    if is_arrow_table(X):
         name = column_labels(X)[j]
         return X.set_column(X.column_names.index(name), name, get_pyarrow().array(column.tolist()))
     if is_into_dataframe(X):

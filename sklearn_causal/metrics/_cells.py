@@ -42,6 +42,5 @@ def matched_cells(**arrays: ArrayLike) -> list[Floats]:
             array = array if order is None else array[:, order]
         if (np.isnan(array) & measured).any():
             raise ValueError(f"{name} is NaN where {first} was measured.")
-        matched.append(array.reshape(len(array), -1))
-    matched[0] = truth.reshape(len(truth), -1)
-    return matched
+        matched.append(array)
+    return [array.reshape(len(array), -1) for array in matched]

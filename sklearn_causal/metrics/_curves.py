@@ -12,7 +12,7 @@ from ._cells import matched_cells
 def _running_ratio(
     uncertainty: Floats, numerator: NDArray[np.generic], denominator: NDArray[np.generic]
 ) -> tuple[Floats, Floats, Floats]:
-    """Divide sums over the subjects up to each uncertainty. Tied subjects enter together."""
+    """Return the share kept, the ratio of cumulative sums, and each distinct uncertainty."""
     thresholds, group = np.unique(uncertainty, return_inverse=True)
     top, bottom = (
         np.bincount(group, part.astype(float)).cumsum() for part in (numerator, denominator)
@@ -21,8 +21,8 @@ def _running_ratio(
     return np.bincount(group).cumsum() / len(group), ratio, thresholds
 
 
-def _one_a_subject(uncertainty: ArrayLike, name: str, truth: ArrayLike) -> Floats:
-    """Return the uncertainty of each subject with a measured value."""
+def _uncertainty_by_subject(uncertainty: ArrayLike, name: str, truth: ArrayLike) -> Floats:
+    """Return the root mean square uncertainty of each subject with a measured value."""
     (cells,) = matched_cells(**{name: truth})
     measured = ~np.isnan(cells).all(axis=1)
     if np.ndim(uncertainty) == 1 and cells.shape[1] > 1:
@@ -70,7 +70,7 @@ def retention_curve(
     truth, predicted = matched_cells(y_true=y_true, y_pred=y_pred)
     n_cells = (~np.isnan(truth)).sum(axis=1)
     squares = np.nansum((truth - predicted) ** 2, axis=1)
-    spread = _one_a_subject(uncertainty, "y_true", y_true)
+    spread = _uncertainty_by_subject(uncertainty, "y_true", y_true)
     share, error, thresholds = _running_ratio(spread, squares[n_cells > 0], n_cells[n_cells > 0])
     return share, np.sqrt(error), thresholds
 
@@ -135,5 +135,5 @@ def false_discovery_curve(
         )
     known, sign = ~np.isnan(truth), 1 if greater_is_better else -1
     recommended, helped = (sign * effect[known] > min_effect for effect in (predicted, truth))
-    spread = _one_a_subject(uncertainty, "effect_true", effect_true)
+    spread = _uncertainty_by_subject(uncertainty, "effect_true", effect_true)
     return _running_ratio(spread, recommended & ~helped, recommended)

@@ -12,15 +12,15 @@ from ._times import DATES, ZONED, Clock, Times, day_of
 from ._zones import home_zone, is_utc, offsets_in
 
 
-class Gaps(NamedTuple):
+class Differences(NamedTuple):
     """Times since their origins, in the unit of the result. The three agree in sign.
 
     Attributes
     ----------
     elapsed : ndarray
-        As a stopwatch counts. From or to a plain date, it is the same as `calendar`.
+        The time that really passed. From or to a plain date, it is the same as `calendar`.
     calendar : ndarray
-        As the local clock counts, on which every day has 24 hours.
+        The difference of local clock times, in which every day has 24 hours.
     days : ndarray
         The same, but in whole days if the origin is a plain date.
     unclear : ndarray of bool
@@ -33,7 +33,7 @@ class Gaps(NamedTuple):
     unclear: Mask
 
     def against(self, span: Span) -> Floats:
-        """Return the gaps as counted for comparison with `span`."""
+        """Return the kind of difference that is comparable with `span`."""
         return self.days if span.whole_days else self.calendar if span.calendar else self.elapsed
 
     def within(self, lookback: Span) -> Mask:
@@ -42,9 +42,10 @@ class Gaps(NamedTuple):
 
 
 def _real_midnights(times: Times, subject: Codes, variable: Codes | None) -> Times:
-    """Take 00:00 for a time of day where the records run through the night.
+    """Read 00:00 as a time of day, not a plain date, if the records run through the night.
 
-    Midnight must then be an hour like any other. Plain dates would make it far the commonest.
+    Plain dates would make midnight by far the commonest hour. So it is real if at least three
+    other full hours, one of them from 01:00 to 06:00, are half as common or more.
     """
     doubtful = np.logical_and(times.dated, np.logical_not(times.sure))
     if not doubtful.any() or np.all(times.dated):
@@ -54,6 +55,7 @@ def _real_midnights(times: Times, subject: Codes, variable: Codes | None) -> Tim
     hour = hours[rows].astype(np.int64)
     first = hour.min() // 24 * 24
     width = (hour.max() - first) // 24 * 24 + 24
+    # Each subject counts once at each hour, however many values were recorded then.
     keys = np.sort(subject[rows] * width + hour - first)
     counts = np.bincount(keys[np.diff(keys, prepend=-1) > 0] % 24, minlength=24)
     as_common = 2 * counts[1:] >= counts[0]
@@ -85,7 +87,7 @@ class Calendar:
         offset = offsets_in(self._zone, times.instant)
         wall = times.instant + offset
         midnight = (wall == day_of(wall)) & np.logical_not(times.sure)
-        # UTC says nothing of where the subjects live, so it takes only its own dates.
+        # UTC is not the subjects' local time, so a time moves to UTC only if it is midnight there.
         moves = np.logical_not(times.dated) & (midnight | (not is_utc(self._zone)))
         offset = np.where(moves, offset, times.offset)
         new = midnight & np.logical_not(times.dated)
@@ -98,12 +100,12 @@ class Calendar:
             return times
         return _real_midnights(self.local(times), subject, variable)
 
-    def since(self, times: Times, origin: Times) -> Gaps:
-        """Subtract local times."""
+    def since(self, times: Times, origin: Times) -> Differences:
+        """Subtract from each local time its origin."""
         elapsed: Floats = times.instant - origin.instant
         if self._clock.kind not in (DATES, ZONED):
             gap = self._clock.in_unit(elapsed)
-            return Gaps(gap, gap, gap, np.zeros(len(gap), dtype=bool))
+            return Differences(gap, gap, gap, np.zeros(len(gap), dtype=bool))
         dated, from_date = np.asarray(times.dated), np.asarray(origin.dated)
         end, begin, as_written = times.wall, origin.wall, False
         if self._clock.kind == ZONED:
@@ -124,23 +126,23 @@ class Calendar:
         overlap = dated & from_date & (elapsed != 0) & (np.abs(elapsed) < DAY - HOUR)
         unclear |= overlap & (times.moved | origin.moved)
         elapsed = np.where(dated | from_date, calendar, elapsed)
-        # In the hour that autumn repeats, the clock may show the later time as the earlier.
+        # When summer time ends, an hour repeats, and the clock may show the later time as earlier.
         turned = np.sign(calendar) != np.sign(elapsed)
         calendar, days = np.where(turned, elapsed, calendar), np.where(turned, elapsed, days)
         elapsed, calendar, days = map(self._clock.in_unit, (elapsed, calendar, days))
-        return Gaps(elapsed, calendar, days, unclear)
+        return Differences(elapsed, calendar, days, unclear)
 
-    def reported(self, gaps: Gaps, subject: Codes, resolution: Span) -> Floats:
-        """Return the times for X and y: days by the calendar, and hours by the stopwatch."""
+    def reported(self, lags: Differences, subject: Codes, resolution: Span) -> Floats:
+        """Return the times for X and y: calendar days, but elapsed hours."""
         if resolution.length:
-            return gaps.against(resolution)
+            return lags.against(resolution)
         if self._clock.unit < DAY or self._clock.kind != ZONED:
-            return gaps.elapsed
-        shift = np.round((gaps.calendar - gaps.elapsed) * self._clock.unit / HOUR, 3)
+            return lags.elapsed
+        shift = np.round((lags.calendar - lags.elapsed) * self._clock.unit / HOUR, 3)
         if not shift.any():
-            return gaps.elapsed
-        # For a subject who was measured through a clock change, the clock would merge readings.
-        order = np.lexsort((gaps.elapsed, subject))
-        close = np.diff(gaps.elapsed[order]) * self._clock.unit < 4 * HOUR
+            return lags.elapsed
+        # Use elapsed time for a subject measured during a clock change, whose hours may repeat.
+        order = np.lexsort((lags.elapsed, subject))
+        close = np.diff(lags.elapsed[order]) * self._clock.unit < 4 * HOUR
         through = close & (np.diff(shift[order]) != 0) & (np.diff(subject[order]) == 0)
-        return np.where(np.isin(subject, subject[order][1:][through]), gaps.elapsed, gaps.calendar)
+        return np.where(np.isin(subject, subject[order][1:][through]), lags.elapsed, lags.calendar)

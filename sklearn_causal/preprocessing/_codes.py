@@ -190,10 +190,12 @@ def _choose_subjects(
 ) -> pd.Index:
     if subjects is not None:
         return _unique_ids(subjects, "subjects").rename(table.ids.name)
-    # Times given for the cases alone must not make the controls vanish.
+    # Take all three sources, since index_time may name only the cases.
     named = [table.ids, *(t.keys() for t in (index_time, observed_until) if is_mapping(t))]
     for group in named[1:]:
-        match_ids(table.ids, pd.Index(list(group)), "events")  # refuses 7 beside '007'
+        match_ids(
+            table.ids, pd.Index(list(group)), "events"
+        )  # refuses 7 in one and '007' in another
     _, ids = read_ids(pd.Series([subject for group in named for subject in group], dtype=object))
     if not len(ids):
         raise ValueError("events has no row with a subject, and subjects is not given.")
@@ -207,12 +209,12 @@ def _in_window(
     calendar = Calendar(clock)
     end = calendar.settle(end, np.arange(len(end.instant))).take(row)
     settled = calendar.settle(when, table.subject)
-    gaps = calendar.since(settled, end)
-    inside = (gaps.elapsed < 0) & gaps.within(lookback)
+    lags = calendar.since(settled, end)
+    inside = (lags.elapsed < 0) & lags.within(lookback)
     # Even among hourly records, the outcome's own code may be the one that has only a date.
     midnight = calendar.local(when)
     rows = np.flatnonzero(np.logical_and(inside, midnight.dated != settled.dated))
-    doubtful = gaps.unclear & settled.moved & calendar.guessed & (when.instant < end.instant)
+    doubtful = lags.unclear & settled.moved & calendar.guessed & (when.instant < end.instant)
     doubtful[rows] = calendar.since(midnight[rows], end[rows]).unclear
     if clock.kind == DURATIONS:
         whole = when.instant == day_of(when.instant)
@@ -225,7 +227,7 @@ def _in_window(
             f"{table.example(doubtful.argmax())}. They may have only a date, and so be the "
             "outcome itself. If their times are exact, give all times as numbers."
         )
-    return inside & ~gaps.unclear & ~doubtful
+    return inside & ~lags.unclear & ~doubtful
 
 
 def _by_subject(arguments: TimeArguments, ids: pd.Index, given: Any, name: str) -> Times:
@@ -305,7 +307,7 @@ def _read_codes(
 ) -> tuple[Codes, list[str]]:
     """Return a row of codes for each column, into the vocabulary and then the other labels."""
     columns = [table[name] for name in names]
-    # Each column is spelled by itself, since joining integers to floats would round them.
+    # Convert each column to text separately, since joining integers to floats would round them.
     parts = [distinct_codes(column) for column in columns]
     numeric = [_is_numbers(column) for column in columns]
     for column, (_, spellings) in compress(zip(columns, parts, strict=True), numeric):
@@ -334,8 +336,8 @@ def _read_codes(
 
 
 def _tally(row: Codes, column: Codes, moment: Codes, shape: tuple[int, int]) -> sparse.csr_array:
-    """Count the distinct moments in each cell."""
-    # By sorting: a hash table of mostly distinct keys outgrows the processor's cache.
+    """Count the distinct times, numbered by `moment`, in each cell."""
+    # Sorting is faster here than pandas' hash table, since most of the keys are distinct.
     cells, cell = np.unique(row * shape[1] + column, return_inverse=True)
     n_moments = moment.max(initial=0) + 1
     keys = np.sort(cell * n_moments + moment)

@@ -1,4 +1,4 @@
-"""Read a length of time, refusing any whose length is a guess."""
+"""Read a length of time, refusing any that is ambiguous, such as months."""
 
 import re
 from datetime import timedelta
@@ -33,7 +33,7 @@ _NUMBER = r"(?:\d+\.?\d*|\.\d+)"
 _TERM = re.compile(rf"({_NUMBER}) *([a-z]+)")
 _WORDS = re.compile(
     rf"(?P<sign>[-+]?)(?P<terms>(?:{_NUMBER} *[a-z]+,? *)*)"
-    r"(?:(?P<turn>[-+]?)(?P<h>\d+):(?P<min>\d\d):(?P<s>\d\d(?:\.\d+)?))?"
+    r"(?:(?P<clock_sign>[-+]?)(?P<h>\d+):(?P<min>\d\d):(?P<s>\d\d(?:\.\d+)?))?"
 )
 _ISO = re.compile(rf"(-?)p((?:{_NUMBER}[ymwd])*)(?:t((?:{_NUMBER}[hms])+))?")
 # How a duration begins, even one that will be refused.
@@ -80,9 +80,9 @@ def _read_text(text: str, name: str) -> tuple[float, bool]:
     clock = sum(float(parts[unit] or 0) * _UNITS[unit] for unit in ("h", "min", "s"))
     sign = -1 if parts["sign"] == "-" else 1
     # In '-1 days +02:00:00', as pandas and Python print it, the hours count forwards.
-    turn = (-1 if parts["turn"] == "-" else 1) if terms else sign
+    clock_sign = (-1 if parts["clock_sign"] == "-" else 1) if terms else sign
     in_days = not clock and bool(terms) and all(_UNITS[unit] >= DAY for _, unit in terms)
-    return round(sign * ticks + turn * clock), in_days
+    return round(sign * ticks + clock_sign * clock), in_days
 
 
 def read_duration(value: Any, name: str) -> tuple[float, bool]:
@@ -112,6 +112,6 @@ def read_span(value: Any, name: str, unit: float, default: float = np.inf) -> Sp
         value = ticks / unit
     check_number(name, value, 0)
     if not has_unit:
-        value = float(str(value))  # by its spelling, as the times of a float32 column are read
+        value = float(str(value))  # through text, like the times of a float32 column
         ticks, calendar = value * unit, unit >= DAY
     return Span(value, calendar, calendar and round(ticks) % DAY == 0, has_unit)

@@ -1,13 +1,11 @@
 """Spread the measurements on one side of time zero over ``name@visit`` columns."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
-from .._layout import MAX_VISITS, TIME, column_name, split_name
+from .._layout import MAX_VISITS, TIME, column_name, is_time_column, split_name
 from .._tabular.cells import Codes
-from .._typing import Floats, Mask
+from .._typing import Floats
 from ._measurements import Measurements
 
 MAX_CELLS = 250_000_000  # 2 GB of floats
@@ -15,30 +13,89 @@ MAX_CELLS = 250_000_000  # 2 GB of floats
 _SMALLER = "Keep fewer variables, shorten lookback or horizon, or merge visits with resolution."
 
 
-class Plan(NamedTuple):
-    """The visit of each measurement, and enough to tell the size of the result."""
+class Grid:
+    """The visits on one side of time zero, and the visit of each measurement.
 
-    entries: Measurements[Floats]
-    time: Floats  # as reported: rounded, if there is a resolution
-    visit: Codes
-    visits: list[float]
-    used: Mask | None  # for each variable, and then the time, at each visit
-    like: list[str] | None
+    The visits are the distinct times, or, if packed, each subject's first, second, ... time,
+    counted outwards from time zero. With `like`, the columns are those. No column is made until
+    :meth:`fill`, so that :func:`check_size` can first refuse a result that is too large.
+    """
 
-    @property
-    def n_columns(self) -> int:
-        """The number of columns that the plan leads to."""
-        return len(self.like or []) if self.used is None else int(self.used.sum())
+    def __init__(
+        self,
+        entries: Measurements[Floats],
+        variables: list[str],
+        *,
+        history: bool,
+        resolution: float,
+        pack: bool | None,
+        like: list[str] | None,
+    ) -> None:
+        self.entries, self._variables, self._like = entries, [*variables, TIME], like
+        self._time = _rounded(entries.time, resolution) if resolution else entries.time
+        sign = -1 if history else 1
+        visit, distances = pd.factorize(sign * self._time + 0.0, sort=True)
+        if like is not None:
+            pack = any(map(is_time_column, like))
+        if pack is None or pack:
+            rank = _ranks(entries.subject, visit, len(distances))
+            longest = rank.max(initial=-1) + 1
+            if pack := bool(pack or len(distances) > min(2 * longest, MAX_VISITS)):
+                visit, distances = rank, np.arange(longest) + (0.0 if history else 1.0)
+        self._visit, self._visits = visit, (sign * distances).tolist()
+        if like is None:
+            check_visits(len(distances), history)
+            # A packed history keeps its empty columns, which a new subject may well fill.
+            self._used = np.full((len(variables) + 1, len(distances)), bool(pack and history))
+            self._used[entries.variable, visit], self._used[-1] = True, pack
+        elif not pack:
+            _check_on_grid(self._visits, {split_name(name)[1] or 0.0 for name in like})
+        self.n_columns = int(self._used.sum()) if like is None else len(like)
 
+    def _columns(self) -> tuple[list[str], Codes]:
+        """Return the names, and the column of each variable at each visit, or -1."""
+        names = self._like
+        if names is None:
+            names = [
+                column_name(variable, visit)
+                for variable, used in zip(self._variables, self._used, strict=True)
+                for visit in sorted(np.compress(used, self._visits))
+            ]
+        rows = {variable: j for j, variable in enumerate(self._variables)}
+        places = {visit: k for k, visit in enumerate(self._visits)}
+        lookup = np.full((len(rows), len(places)), -1, dtype=np.intp)
+        for j, (variable, visit) in enumerate(map(split_name, names)):
+            if variable not in rows:
+                raise ValueError(
+                    f"like has the column {names[j]!r}, but {variable!r} is not asked for. Pass "
+                    "the arguments that made it."
+                )
+            if visit in places:
+                lookup[rows[variable], places[visit]] = j
+        return names, lookup
 
-class Grid(NamedTuple):
-    """The columns for some measurements, and the place of each measurement in them."""
-
-    entries: Measurements[Floats]
-    time: Floats
-    names: list[str]
-    column: Codes  # -1 for a measurement that has none
-    time_column: Codes
+    def fill(self, ids: pd.Index, notes: list[str]) -> pd.DataFrame:
+        """Make the table. Values in one cell are averaged, a repeated row counting once."""
+        (names, lookup), entries = self._columns(), self.entries
+        column, time_column = lookup[entries.variable, self._visit], lookup[-1, self._visit]
+        if (lost := column < 0).any():
+            notes.append(
+                f"Left out {lost.sum():,} measurement(s) for which like has no column, such as "
+                f"{self._variables[entries.variable[lost][0]]!r} at time {self._time[lost][0]:g}."
+            )
+        flat, timed = np.full(len(names) * len(ids), np.nan), time_column >= 0
+        flat[(time_column * len(ids) + entries.subject)[timed]] = self._time[timed]
+        subject, _, time, value = entries.where(~lost)
+        cell = column[~lost] * len(ids) + subject
+        flat[cell] = value
+        # Grouping is slow, so mark and average only the cells that got different values.
+        flat[cell[flat[cell] != value]] = np.nan
+        if (several := np.isnan(flat[cell])).any():
+            rows = pd.DataFrame({"cell": cell, "time": time, "value": value}, copy=False)[several]
+            # Sorted, so that the rounding of a mean does not depend on the order of the rows.
+            means = rows.drop_duplicates().sort_values("value").groupby("cell")["value"].mean()
+            flat[means.index] = means
+        return pd.DataFrame(flat.reshape(len(names), len(ids)).T, ids, names, copy=False)
 
 
 def _rounded(time: Floats, resolution: float) -> Floats:
@@ -64,67 +121,6 @@ def check_visits(n_visits: int, history: bool) -> None:
         )
 
 
-def plan_grid(
-    entries: Measurements[Floats],
-    n_variables: int,
-    *,
-    history: bool,
-    resolution: float,
-    pack: bool | None,
-    like: list[str] | None,
-) -> Plan:
-    """Choose the visits, or take those of `like`, without yet making any column."""
-    time = _rounded(entries.time, resolution) if resolution else entries.time
-    # Visits are counted outwards from time zero.
-    sign = -1 if history else 1
-    visit, distances = pd.factorize(sign * time + 0.0, sort=True)
-    cells = [split_name(name) for name in like or []]
-    if like is not None:
-        pack = any(name == TIME for name, _ in cells)
-    if pack is None or pack:
-        rank = _ranks(entries.subject, visit, len(distances))
-        longest = rank.max(initial=-1) + 1
-        if pack := bool(pack or len(distances) > min(2 * longest, MAX_VISITS)):
-            visit, distances = rank, np.arange(longest) + (0.0 if history else 1.0)
-    if like is None:
-        check_visits(len(distances), history)
-    visits, used = (sign * distances).tolist(), None
-    if like is None:
-        # A packed history keeps its empty columns, which a new subject may well fill.
-        used = np.full((n_variables + 1, len(visits)), bool(pack and history))
-        used[entries.variable, visit], used[-1] = True, pack
-    elif not pack:
-        _check_on_grid(visits, {when for _, when in cells if when is not None})
-    return Plan(entries, time, visit, visits, used, like)
-
-
-def name_grid(plan: Plan, variables: list[str]) -> Grid:
-    """Name the columns, and find each measurement's."""
-    entries, time, visit, visits, used, like = plan
-    if used is None:
-        like = like or []
-        cells = [split_name(name) for name in like]
-    else:
-        cells = [
-            (name, when)
-            for name, row in zip([*variables, TIME], used, strict=True)
-            for when in sorted(np.compress(row, visits).tolist())
-        ]
-        like = [column_name(name, when) for name, when in cells if when is not None]
-    rows = {name: j for j, name in enumerate([*variables, TIME])}
-    places = {when: k for k, when in enumerate(visits)}
-    lookup = np.full((len(rows), len(visits)), -1, dtype=np.intp)
-    for j, (name, when) in enumerate(cells):
-        if name not in rows:
-            raise ValueError(
-                f"like has the column {like[j]!r}, but {name!r} is not asked for. Pass the "
-                "arguments that made it."
-            )
-        if when in places:
-            lookup[rows[name], places[when]] = j
-    return Grid(entries, time, like, lookup[entries.variable, visit], lookup[-1, visit])
-
-
 def _check_on_grid(times: list[float], grid: set[float]) -> None:
     reach = max(map(abs, grid), default=0)
     if between := [time for time in times if time not in grid and abs(time) < reach]:
@@ -142,27 +138,3 @@ def check_size(n_rows: int, n_columns: int) -> None:
             f"The result would have {n_rows:,} rows and {n_columns:,} columns, and the limit is "
             f"{MAX_CELLS:,} cells ({8e-9 * MAX_CELLS:.0f} GB). {_SMALLER}"
         )
-
-
-def fill_grid(grid: Grid, ids: pd.Index) -> pd.DataFrame:
-    """Make the table. Values in one cell are averaged, a repeated row counting once."""
-    flat = np.full(len(grid.names) * len(ids), np.nan)
-    timed = grid.time_column >= 0
-    flat[(grid.time_column * len(ids) + grid.entries.subject)[timed]] = grid.time[timed]
-
-    placed = grid.column >= 0
-    subject, _, time, value = grid.entries.where(placed)
-    cell = grid.column[placed] * len(ids) + subject
-    flat[cell] = value
-    # Only the few cells with rival values need sorting, which also fixes the order of their sum.
-    flat[cell[flat[cell] != value]] = np.nan
-    rivals = np.flatnonzero(np.isnan(flat[cell]))
-    rivals = rivals[np.lexsort((time[rivals], value[rivals], cell[rivals]))]
-    new = np.ones(len(rivals), dtype=bool)
-    new[1:] = np.any([np.diff(key[rivals]) != 0 for key in (cell, time, value)], axis=0)
-    rivals = rivals[new]
-    first = np.flatnonzero(np.diff(cell[rivals], prepend=-1))
-    counts = np.diff(first, append=len(rivals))
-    flat[cell[rivals][first]] = np.add.reduceat(value[rivals], first) / counts
-    values = flat.reshape(len(grid.names), len(ids)).T
-    return pd.DataFrame(values, index=ids, columns=grid.names, copy=False)

@@ -63,11 +63,11 @@ def match_ids(ids: pd.Index, subjects: pd.Index, what: str) -> Codes:
     places = np.array([wanted.get(spelling, -1) for spelling in text], dtype=np.intp)
     if (places < 0).any():
         found = set(text)
-        lonely = {s.casefold().lstrip("0"): s for s in wanted if s not in found}
+        unmatched = {s.casefold().lstrip("0"): s for s in wanted if s not in found}
         for j in np.flatnonzero(places < 0):
-            if (twin := lonely.get(text[j].casefold().lstrip("0"))) is not None:
+            if (similar := unmatched.get(text[j].casefold().lstrip("0"))) is not None:
                 raise ValueError(
-                    f"The id {text[j]!r} in {what} differs from the subject {twin!r} only in "
+                    f"The id {text[j]!r} in {what} differs from the subject {similar!r} only in "
                     "leading zeros or letter case. Spell the ids alike in both."
                 )
     return places

@@ -1,4 +1,4 @@
-"""Bring the three shapes of a visits table to one list of measurements."""
+"""Read a table with a row a visit, a measurement or a subject as one list of measurements."""
 
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
@@ -11,9 +11,9 @@ import pandas as pd
 from .._tabular.cells import Codes, decode, fold, read_numbers
 from .._typing import Floats, Mask
 from ._ids import distinct_codes
-from ._table import Records
+from ._table import Records, name_subject
 from ._time_arguments import TimeArguments
-from ._times import Clock, Times
+from ._times import Times
 
 # Times as read, or numbers once time zero has been subtracted.
 When = TypeVar("When", bound=Times | Floats)
@@ -51,35 +51,23 @@ def joined(parts: Iterable[Measurements[When]]) -> Measurements[When]:
     )
 
 
-class RowPerVisit:
-    """A time column, and a column for each variable."""
+class LongTable:
+    """A row a measurement: one column names the variable, and another holds its value."""
 
-    def __init__(self, table: Records, clock: Clock, time: Any) -> None:
-        self.table, self.time = table, clock.read(table[time])
-
-    def measurements(self, names: list[Any]) -> Measurements[Times]:
-        """Read the variables, numbered by their place in `names`."""
-        return joined(
-            measured(self.table.subject, j, self.time, read_numbers(self.table[name]))
-            for j, name in enumerate(names)
+    def __init__(self, table: Records, variable: Any, value: Any, partial: bool) -> None:
+        self.table, self.values, self.variable, self.partial = (
+            table,
+            table[value],
+            variable,
+            partial,
         )
-
-
-class RowPerMeasurement:
-    """A time column, a column that names the variable, and a column with its value."""
-
-    def __init__(
-        self, table: Records, clock: Clock, time: Any, variable: Any, value: Any, partial: bool
-    ) -> None:
-        self.table, self.time, self.values = table, clock.read(table[time]), table[value]
         self.codes, self.labels = distinct_codes(table[variable])
-        self.variable, self.partial = variable, partial
 
     def _places(self, names: list[Any]) -> Codes:
         """Give each row its variable's place in `names`, or -1."""
         places = np.full(len(self.labels), -1, dtype=np.intp)
         for j, name in enumerate(names):
-            # Spellings of another case are this variable, unless asked for by themselves.
+            # A label in another letter case is this variable too, unless it is itself in names.
             same = [
                 label == name or (fold(label) == fold(name) and label not in names)
                 for label in self.labels
@@ -92,12 +80,12 @@ class RowPerMeasurement:
             places[np.array(same, dtype=bool)] = j
         return decode(places, self.codes, -1)
 
-    def measurements(self, names: list[Any]) -> Measurements[Times]:
+    def measurements(self, names: list[Any], time: Times) -> Measurements[Times]:
         """Read the variables, numbered by their place in `names`. Others may hold text."""
         variable = self._places(names)
         rows = variable >= 0
         value = read_numbers(self.values[rows])
-        entries = Measurements(self.table.subject[rows], variable[rows], self.time[rows], value)
+        entries = Measurements(self.table.subject[rows], variable[rows], time[rows], value)
         return entries.where(~np.isnan(value))
 
     def rows(self, name: Any) -> Mask:
@@ -111,37 +99,66 @@ class RowPerMeasurement:
         return values.where(self.rows(name)).rename(name)
 
 
-class RowPerSubject:
-    """A column for each variable at each visit."""
+def _read_wide(
+    arguments: TimeArguments, columns: dict[Any, Any], partial: bool
+) -> Iterable[Measurements[Times]]:
+    """Read a table with a row a subject, and a column for each variable at each visit."""
+    table, clock = arguments.table, arguments.clock
+    yield measured(table.subject[:0], 0, Times(np.empty(0)), np.empty(0))  # all may be absent
+    for j, (name, visits) in enumerate(columns.items()):
+        if not isinstance(visits, Mapping) or not visits:
+            raise ValueError(
+                f"Without time=, a row is a subject, and {name!r} needs its columns by time, "
+                f"as in {{{name!r}: {{0: 'baseline', 6: 'month_6'}}}}."
+            )
+        for when, column in visits.items():
+            if partial and column not in table:
+                if isinstance(when, timedelta | np.timedelta64):
+                    when = pd.Timedelta(when).total_seconds()
+                if not isinstance(when, Real) or float(when) <= 0:
+                    table.notes.append(f"The column {column!r} is absent, so taken as blank.")
+                continue
+            role = f"The time of {column!r}"
+            if arguments.names_column(when, role):
+                time = clock.read(table[when])
+            else:
+                time = clock.read_one(when, role).repeat(len(table.subject))
+            yield measured(table.subject, j, time, read_numbers(table[column]))
 
-    def __init__(
-        self, table: Records, arguments: TimeArguments, columns: Mapping[Any, Any], partial: bool
-    ) -> None:
-        self.table, self.arguments, self.columns, self.partial = table, arguments, columns, partial
-        self.time = Times(np.full(len(table.subject), np.nan))  # a row as a whole has none
 
-    def measurements(self, names: list[Any]) -> Measurements[Times]:
-        """Read the variables, numbered by their place in `names`."""
-        table, clock = self.table, self.arguments.clock
-        parts = [measured(table.subject[:0], 0, self.time[:0], np.empty(0))]
-        for j, name in enumerate(names):
-            visits = self.columns[name]
-            if not isinstance(visits, Mapping) or not visits:
-                raise ValueError(
-                    f"Without time=, a row is a subject, and {name!r} needs its columns by time, "
-                    f"as in {{{name!r}: {{0: 'baseline', 6: 'month_6'}}}}."
-                )
-            for when, column in visits.items():
-                if self.partial and column not in table:
-                    if isinstance(when, timedelta | np.timedelta64):
-                        when = pd.Timedelta(when).total_seconds()
-                    if not isinstance(when, Real) or float(when) <= 0:
-                        table.notes.append(f"The column {column!r} is absent, so taken as blank.")
-                    continue
-                role = f"The time of {column!r}"
-                if self.arguments.names_column(when, role):
-                    time = clock.read(table[when])
-                else:
-                    time = clock.read_one(when, role).repeat(len(table.subject))
-                parts.append(measured(table.subject, j, time, read_numbers(table[column])))
-        return joined(parts)
+def read_measurements(
+    arguments: TimeArguments,
+    columns: dict[Any, Any],
+    time: Any,
+    variable: Any,
+    value: Any,
+    partial: bool,
+) -> tuple[Measurements[Times], Times, LongTable | None]:
+    """Return the measurements that have a time, each row's time, and the table if it is long.
+
+    Variables are numbered by their place in `columns`. A `partial` table may lack some.
+    """
+    table, long_table = arguments.table, None
+    if (variable is None) != (value is None) or (time is None and variable is not None):
+        raise ValueError("A table with a row a measurement needs all of time, variable and value.")
+    if time is not None and any(columns.values()):
+        raise ValueError("With time=, outcome and covariates are names, not columns by time.")
+    if time is None:
+        row_time = Times(np.full(len(table.subject), np.nan))
+        entries = joined(_read_wide(arguments, columns, partial))
+    elif variable is None:
+        row_time = arguments.clock.read(table[time])
+        entries = joined(
+            measured(table.subject, j, row_time, read_numbers(table[name]))
+            for j, name in enumerate(columns)
+        )
+    else:
+        row_time = arguments.clock.read(table[time])
+        long_table = LongTable(table, variable, value, partial)
+        entries = long_table.measurements(list(columns), row_time)
+    if (undated := entries.time.blank).any():
+        table.notes.append(
+            f"Left out {undated.sum():,} measurement(s) without a time, such as one of "
+            f"{name_subject(table.ids, entries.subject[undated].min())}."
+        )
+    return entries.where(~undated), row_time, long_table

@@ -8,7 +8,7 @@ import pandas as pd
 from .._tabular.cells import decode, distinct_text, read_labels
 from .._typing import Mask
 from ._ids import distinct_codes
-from ._measurements import Measurements, RowPerMeasurement
+from ._measurements import LongTable, Measurements
 from ._table import Records, name_subject
 from ._time_zero import draw_starts
 from ._times import Clock, Times
@@ -19,7 +19,7 @@ TREATMENT = "treatment"
 def _labels(table: Records, column: pd.Series, like: pd.Series | None) -> pd.Series:
     values = read_labels(column, like, table.notes)
     if values.dtype.kind == "f" and values.abs().max() >= 2**53:
-        # No dose or amount is a whole number this long. It is a code, which floats would merge.
+        # A number this long is a code and not an amount, and floats would merge distinct codes.
         codes, text = distinct_codes(column)
         labels = pd.Series(decode(np.array(text, dtype=object), codes, None), name=column.name)
         return read_labels(labels.astype("category"), None, table.notes)
@@ -34,11 +34,7 @@ def read_arm(table: Records, column: pd.Series, like: pd.Series | None) -> pd.Se
 
 
 def static_label(
-    table: Records,
-    column: pd.Series,
-    like: pd.Series | None,
-    later: Mask,
-    must_be_early: Mask,
+    table: Records, column: pd.Series, like: pd.Series | None, later: Mask, must_be_early: Mask
 ) -> pd.Series:
     """Return each subject's one value of a static column.
 
@@ -60,25 +56,21 @@ def static_label(
 
 
 def static_variable(
-    source: RowPerMeasurement,
-    name: Any,
-    like: pd.Series | None,
-    later: Mask,
-    kept: Mask,
+    source: LongTable, name: Any, like: pd.Series | None, later: Mask, kept: Mask
 ) -> pd.Series:
     """Return each subject's one value of a variable that has rows and no column.
 
     A code without any value, such as ``SEX//F``, is 1 for those who have it by time zero and 0
-    for the others. These are the only static integers, by which `like` shows such a code.
+    for the others. No other static column is an integer, so `like` shows which are such codes.
     """
     table, rows, column = source.table, source.rows(name), source.column(name)
     ever, early = (np.isin(np.arange(len(kept)), table.subject[r]) for r in (rows, rows & ~later))
     if like is None:
-        # A blank row for everybody is a variable that was not measured, and no fact.
-        is_fact = rows.any() and not early.all()
+        # If everybody has a blank row, it is a variable that was not measured, and not a code.
+        is_indicator = rows.any() and not early.all()
     else:
-        is_fact = like.dtype.kind in "iu" and like.isin([0, 1]).all()
-    if not is_fact or distinct_text(column[rows])[1]:
+        is_indicator = like.dtype.kind in "iu" and like.isin([0, 1]).all()
+    if not is_indicator or distinct_text(column[rows])[1]:
         return static_label(table, column, like, later, kept)
     if (late := kept & ever & ~early).any():
         table.notes.append(
@@ -144,7 +136,7 @@ def start_untreated(
 def check_day_of_start(
     table: Records, entries: Measurements[Times], unclear: Mask, guessed: bool
 ) -> None:
-    """Refuse to call a measurement history or outcome when a plain date cannot tell."""
+    """Refuse a measurement on the day of the start, if a plain date hides which came first."""
     if not unclear.any():
         return
     first = np.flatnonzero(unclear)[entries.subject[unclear].argmin()]

@@ -72,21 +72,21 @@ class Records(Table):
         self.subject = subject[self._has_id]
         self.notes: list[str] = []
         if self.ids.dtype.kind == "O" and len(self.ids):
-            twins = self.ids[self.ids.str.casefold().duplicated(keep=False)]
-            if len(twins):
+            alike = self.ids[self.ids.str.casefold().duplicated(keep=False)]
+            if len(alike):
                 self.notes.append(
-                    f"In {id!r}, {len(twins):,} ids differ from another only in letter case, "
-                    f"such as {twins[0]!r}. They were taken for different subjects."
+                    f"In {id!r}, {len(alike):,} ids differ from another only in letter case, "
+                    f"such as {alike[0]!r}. They were taken for different subjects."
                 )
 
     def __getitem__(self, name: Any) -> pd.Series:
         column = super().__getitem__(name)
         if self._has_id.all():
             return column
-        if orphans := distinct_text(column[~self._has_id])[1]:
+        if stray := distinct_text(column[~self._has_id])[1]:
             raise ValueError(
                 f"The column {self.ids.name!r} is blank in a row whose {name!r} is "
-                f"{orphans[0]!r}. Give every row its subject, or drop the row."
+                f"{stray[0]!r}. Give every row its subject, or drop the row."
             )
         return column[self._has_id].reset_index(drop=True)
 
@@ -116,8 +116,8 @@ class Records(Table):
         chosen[self.subject[rows]] = rows
         other = chosen[self.subject[rows]]
         if (differs := codes[rows] != codes[other]).any():
-            row, rival = rows[differs][0], other[differs][0]
-            first, second = shown.iloc[[row, rival]].tolist()
+            row, other_row = rows[differs][0], other[differs][0]
+            first, second = shown.iloc[[row, other_row]].tolist()
             raise ValueError(
                 f"The column {shown.name!r} changes within a subject: {self.example(row)} has "
                 f"both {first!r} and {second!r}. {advice}"

@@ -35,7 +35,7 @@ class TimeArguments:
         if not (free and _is_integer(given)):
             return False
         if self.clock.kind in (DATES, ZONED) or self.table[given].dtype.kind == "M":
-            return True  # among dates, a number is no time
+            return True  # the times are dates, so a number cannot be one
         if self._numbered:
             raise ValueError(
                 f"{name} is {given}, which may be the column {given} or the time {given}. Write "

@@ -17,8 +17,8 @@ def match_controls(cases: Floats, first: Floats, last: Floats, rng: np.random.Ge
     """Share the controls evenly among the cases' times, each at a time when they were observed.
 
     If every control drew a time from their own follow-up, controls would be dated earlier than
-    cases, and a shorter history would predict the label. So the times choose the controls,
-    latest first, since those have the fewest to choose from. A control left over gets NaN.
+    cases, and a shorter history would predict the label. So each time draws a control,
+    starting with the latest, which has the fewest to draw from. A control left over gets NaN.
     """
     eligible = np.flatnonzero(~np.isnan(draw_starts(cases, first, last, rng)))
     waiting = eligible[np.argsort(last[eligible], kind="stable")].tolist()

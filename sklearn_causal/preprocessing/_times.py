@@ -28,13 +28,13 @@ class Times:
     Attributes
     ----------
     instant : ndarray
-        Numbers as given; otherwise ticks, in UTC if there is a zone. NaN where blank.
+        Numbers as given; else ticks (microseconds), in UTC if there is a zone. NaN where blank.
     offset : ndarray
         The ticks by which the local clock is ahead of `instant`.
     dated : ndarray of bool
         Whether this is a plain date, whose time of day is unknown.
     sure : ndarray of bool
-        Whether the spelling settles `dated`. A time of 00:00 alone does not.
+        Whether `dated` is certain from the text. A time of 00:00 may be a plain date or not.
     moved : ndarray of bool
         Whether it is at midnight only since it was moved to another zone.
     """
@@ -107,7 +107,7 @@ def _ticks(dates: pd.Series) -> Floats:
 
 
 def _read_text(text: list[str], name: Any, date_format: str | None) -> tuple[Times, str] | None:
-    """Read distinct spellings, unless they are numbers."""
+    """Read distinct texts as dates or durations; None if most are numbers."""
     if not text or (not date_format and 2 * sum(as_number(s) is None for s in text) <= len(text)):
         return None
     if any(map(DURATION.match, text)):
@@ -115,7 +115,7 @@ def _read_text(text: list[str], name: Any, date_format: str | None) -> tuple[Tim
     local, offset = parse_dates(text, name, date_format)
     wall = _ticks(local)
     dated = wall == day_of(wall)
-    # Exports write plain dates with 00:00:00, so only the lack of a time of day is sure.
+    # Exports write plain dates with 00:00:00, so only a date without a time is certain.
     sure = dated & ~pd.Series(text, dtype=object).str.contains(TIME_OF_DAY).to_numpy(bool)
     if offset is None:
         return Times(wall, 0.0, dated, sure), DATES

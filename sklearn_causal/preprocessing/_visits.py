@@ -10,16 +10,9 @@ from .._layout import TIME, is_time_column, split_name
 from .._tabular.cells import decode, fold, read_numbers
 from .._typing import Floats
 from ._calendar import Calendar
-from ._grid import Grid, check_size, check_visits, fill_grid, name_grid, plan_grid
+from ._grid import Grid, check_size, check_visits
 from ._like import arranged_like, like_columns, read_like
-from ._measurements import (
-    Measurements,
-    RowPerMeasurement,
-    RowPerSubject,
-    RowPerVisit,
-    joined,
-    measured,
-)
+from ._measurements import Measurements, joined, measured, read_measurements
 from ._subjects import (
     TREATMENT,
     check_day_of_start,
@@ -29,9 +22,9 @@ from ._subjects import (
     static_label,
     static_variable,
 )
-from ._table import Records, name_subject
+from ._table import Records
 from ._time_arguments import TimeArguments
-from ._times import DURATIONS, NUMBERS, Clock, Times, spells_a_time
+from ._times import DURATIONS, NUMBERS, Clock, spells_a_time
 
 
 def pivot_visits(
@@ -143,23 +136,25 @@ def pivot_visits(
     baselines = _baseline_columns(baseline, list(outcomes), names)
     like_x, like_y = read_like(like)
     like_past, like_future = like_columns(like_x, like_y, variables[: len(outcomes)])
-    for history, wanted in [(True, like_past), (False, like_future)]:
-        check_visits(len({split_name(name)[1] for name in wanted or []}), history)
+    for is_past, wanted in [(True, like_past), (False, like_future)]:
+        check_visits(len({split_name(name)[1] for name in wanted or []}), is_past)
 
     table = Records(visits, id, "visits")
     if not len(table.ids):
         raise ValueError("visits has no row with a subject.")
-    if untreated_start is None:  # with like, every subject then gets a row of known width
+    if untreated_start is None:  # with like, the size of the result is known already
         check_size(len(table.ids), len(like_past or []) + len(like_future or []))
     by_time = [c for v in columns.values() if isinstance(v, Mapping) for c in v.values()]
     measures = by_time if time is None else names if variable is None else [variable, value]
     arguments = TimeArguments(table, clock, [id, time, treatment, *measures, *baselines.values()])
-    source = _source(arguments, columns, time, variable, value, partial=like is not None)
-    entries = _dated(table, source.measurements(names))
+    entries, row_time, long_table = read_measurements(
+        arguments, {name: columns[name] for name in names}, time, variable, value, like is not None
+    )
 
     def like_column(name: str) -> pd.Series | None:
         return like_x[name] if like_x is not None and name in like_x else None
 
+    # Find each subject's time zero and arm, and leave out those who lack either.
     start = 0.0 if start is None else start
     zero = arguments.by_subject(start, "start")
     arm, has_start = None, ~zero.blank
@@ -177,14 +172,15 @@ def pivot_visits(
     kept = table.leave_out(table.ids, reasons | {why: zero.blank})
     ids = table.ids[kept]
 
+    # Count times from time zero, and split the measurements into history and outcomes.
     entries = entries.where(kept[entries.subject])
     entries = entries._replace(
         time=calendar.settle(entries.time, entries.subject, entries.variable)
     )
-    gaps = calendar.since(entries.time, zero[entries.subject])
-    check_day_of_start(table, entries, gaps.unclear, calendar.guessed)
-    early = gaps.elapsed <= 0
-    after = ~early & (gaps.against(ahead) <= round(ahead.length, 9))
+    lags = calendar.since(entries.time, zero[entries.subject])
+    check_day_of_start(table, entries, lags.unclear, calendar.guessed)
+    early = lags.elapsed <= 0
+    after = ~early & (lags.against(ahead) <= round(ahead.length, 9))
     after &= entries.variable < len(outcomes)
     n_after = np.bincount(entries.variable[after], minlength=len(outcomes))
     if like is None and len(unseen := np.flatnonzero(n_after == 0)):
@@ -193,17 +189,17 @@ def pivot_visits(
             "horizon. Check start and horizon; for new subjects, pass like=X."
         )
 
-    since_zero = calendar.reported(gaps, entries.subject, step)
+    since_zero = calendar.reported(lags, entries.subject, step)
     timed = Measurements(entries.subject, entries.variable, since_zero, entries.value)
-    before = timed.where(early & gaps.within(back))
+    before = timed.where(early & lags.within(back))
     if baselines:
         before = joined([before, *_baselines(table, baselines, names)])
         before = before.where(kept[before.subject])
     row = np.cumsum(kept) - 1
-    plans = [
-        plan_grid(
+    past, future = (
+        Grid(
             side._replace(subject=row[side.subject]),
-            len(variables),
+            variables,
             history=history,
             resolution=step.length,
             pack=pack if like is None else False,
@@ -213,13 +209,12 @@ def pivot_visits(
             (before, True, like_past),
             (timed.where(after), False, like_future),
         ]
-    ]
+    )
     fixed = {} if arm is None else {TREATMENT: arm}
-    check_size(len(ids), len(fixed) + len(static) + sum(plan.n_columns for plan in plans))
-    past, future = (name_grid(plan, variables) for plan in plans)
+    check_size(len(ids), len(fixed) + len(static) + past.n_columns + future.n_columns)
 
     if static:
-        of_rows = calendar.since(calendar.settle(source.time, table.subject), zero[table.subject])
+        of_rows = calendar.since(calendar.settle(row_time, table.subject), zero[table.subject])
         later = (of_rows.elapsed > 0) & ~of_rows.unclear
         has_history = np.zeros(len(kept), dtype=bool)
         has_history[entries.subject[early]] = True
@@ -227,19 +222,21 @@ def pivot_visits(
         is_start = fold(name) == fold(start) and arguments.names_column(start, "start")
         if is_start and clock.kind in (NUMBERS, DURATIONS):
             label = pd.Series(clock.in_unit(zero.instant))
-        elif variable is not None and name not in table:
-            label = static_variable(source, name, like_column(name), later, kept)
+        elif long_table is not None and name not in table:
+            label = static_variable(long_table, name, like_column(name), later, kept)
         else:
             label = static_label(table, table[name], like_column(name), later, kept & has_history)
         fixed[str(name)] = label
     if like is None and (empty := [name for name, v in fixed.items() if v[kept].isna().all()]):
         table.notes.append(f"The static columns {empty} have no value for any subject.")
-    _note_unused(table, variables, past, future, fitting=like is None)
 
-    y = fill_grid(future, ids)
-    times = [name for name in future.names if is_time_column(name)]
+    history, y = past.fill(ids, table.notes), future.fill(ids, table.notes)
+    counts = sum(np.bincount(g.entries.variable, minlength=len(variables)) for g in (past, future))
+    if like is None and (unused := np.compress(counts == 0, variables).tolist()):
+        table.notes.append(f"The covariates {unused} have no value in the history of any subject.")
+    times = list(filter(is_time_column, y))
     front = {k: plain(v[kept], whole=k == TREATMENT).set_axis(ids) for k, v in fixed.items()}
-    X = pd.concat([pd.DataFrame(front, index=ids), fill_grid(past, ids), y[times]], axis=1)
+    X = pd.concat([pd.DataFrame(front, index=ids), history, y[times]], axis=1)
     if like_x is not None:
         X = arranged_like(X, like_x, id)
     table.warn()
@@ -276,36 +273,6 @@ def _check_arguments(
         raise ValueError(f"{both[0]!r} cannot be both static and measured over time.")
 
 
-def _source(
-    arguments: TimeArguments,
-    columns: dict[Any, Any],
-    time: Any,
-    variable: Any,
-    value: Any,
-    partial: bool,
-) -> Any:
-    """Tell the table's shape from the arguments. A `partial` table may lack some variables."""
-    table, clock = arguments.table, arguments.clock
-    if (variable is None) != (value is None) or (time is None and variable is not None):
-        raise ValueError("A table with a row a measurement needs all of time, variable and value.")
-    if time is None:
-        return RowPerSubject(table, arguments, columns, partial)
-    if any(columns.values()):
-        raise ValueError("With time=, outcome and covariates are names, not columns by time.")
-    if variable is None:
-        return RowPerVisit(table, clock, time)
-    return RowPerMeasurement(table, clock, time, variable, value, partial)
-
-
-def _dated(table: Records, entries: Measurements[Times]) -> Measurements[Times]:
-    if (undated := entries.time.blank).any():
-        table.notes.append(
-            f"Left out {undated.sum():,} measurement(s) without a time, such as one of "
-            f"{name_subject(table.ids, entries.subject[undated].min())}."
-        )
-    return entries.where(~undated)
-
-
 def _baseline_columns(baseline: Any, outcomes: list[Any], names: list[Any]) -> dict[Any, Any]:
     """Return the baseline column of each variable that has one."""
     if baseline is None:
@@ -330,17 +297,3 @@ def _baselines(
         subjects = np.arange(len(rows))
         time_zero = np.zeros(len(rows))
         yield measured(subjects, names.index(name), time_zero, decode(values, rows, np.nan))
-
-
-def _note_unused(
-    table: Records, variables: list[str], past: Grid, future: Grid, fitting: bool
-) -> None:
-    for grid in (past, future):
-        if (lost := grid.column < 0).any():
-            table.notes.append(
-                f"Left out {lost.sum():,} measurement(s) for which like has no column, such as "
-                f"{variables[grid.entries.variable[lost][0]]!r} at time {grid.time[lost][0]:g}."
-            )
-    counts = sum(np.bincount(g.entries.variable, minlength=len(variables)) for g in (past, future))
-    if fitting and (unused := np.compress(counts == 0, variables).tolist()):
-        table.notes.append(f"The covariates {unused} have no value in the history of any subject.")

@@ -1,4 +1,4 @@
-"""Choose the time zone whose calendar a table keeps.
+"""Choose the time zone in which a table's dates were recorded.
 
 Databases and Parquet files convert times to UTC, which turns a summer date in London into 23:00
 of the day before. The zone of a column is therefore not always the zone of its dates.
@@ -75,7 +75,7 @@ def _best_zone(instant: Floats, time_of_day: Floats) -> tuple[tzinfo, float]:
     return zones[np.argmax(shares)], max(shares)
 
 
-def _named(column: Zoned) -> tzinfo | None:
+def _zone_of(column: Zoned) -> tzinfo | None:
     """Return a column's zone, which for text is one that has all its offsets."""
     if column.zone is not None or not column.offset.any():
         return column.zone or UTC
@@ -101,25 +101,26 @@ def _is_local(column: Zoned) -> bool:
     return column.zone is not None and not is_utc(column.zone)
 
 
-def _dates(zone: tzinfo, columns: list[Zoned]) -> Floats:
-    """Return each column's share of plain dates in a zone, or 0 unless they are the most."""
+def _date_shares(zone: tzinfo, columns: list[Zoned]) -> Floats:
+    """Return each column's share of times at the zone's midnight; 0 unless that is over half."""
     shares = np.array([_share(zone, column.instant) for column in columns])
     return np.where(shares > 0.5, shares, 0)
 
 
 def _unnamed_zones(columns: list[Zoned]) -> list[tzinfo]:
     """Return the zones from which the times may have been converted."""
-    suspects = list(filter(_is_local, columns))
-    if not suspects:
+    candidates = list(filter(_is_local, columns))
+    if not candidates:
         together = np.unique(np.concatenate([column.instant for column in columns]))
-        suspects = [*columns, Zoned(together, 0 * together, UTC)]
+        candidates = [*columns, Zoned(together, 0 * together, UTC)]
     written = np.array([np.mean((c.instant + c.offset) % DAY == 0) for c in columns])
     many = np.array([len(column.instant) >= _ENOUGH for column in columns])
     zones = []
-    for zone in (zone for column in suspects for zone in _converted_from(column)):
-        shares = _dates(zone, columns)
+    for zone in (zone for column in candidates for zone in _converted_from(column)):
+        shares = _date_shares(zone, columns)
         spoils_dates = (shares < written)[written > 0.5].any()
-        # A few starts may well be at one hour, which the rows of a whole table seldom are.
+        # A few starts may share an hour by chance, so the evidence must come from the rows' own
+        # times, in the first column, or from a column with many distinct times.
         if not spoils_dates and (shares[0] or (shares[many] > 0.9).any()):
             zones.append(zone)
     return zones
@@ -128,17 +129,17 @@ def _unnamed_zones(columns: list[Zoned]) -> list[tzinfo]:
 def home_zone(columns: list[Zoned]) -> tuple[tzinfo | None, bool]:
     """Return the zone in which most times are plain dates, and whether no column is in it.
 
-    The first column has the times of the rows, and counts most. Failing that, a local zone comes
+    The first column has the times of the rows, and counts most. In a tie, a local zone comes
     before UTC. The zone is None for text whose offsets come from several zones.
     """
-    columns = [column._replace(zone=_named(column)) for column in columns if len(column.instant)]
+    columns = [column._replace(zone=_zone_of(column)) for column in columns if len(column.instant)]
     if not columns:
         return None, False
     given = [column.zone for column in columns if column.zone is not None]
     if len(set(given)) > 1:
         given.sort(key=lambda zone: (is_utc(zone), -sum(_share(zone, c.instant) for c in columns)))
     zones = given + _unnamed_zones(columns)
-    best = max(zones, key=lambda zone: _dates(zone, columns).tolist(), default=None)
-    if best is None or (len(given) < len(columns) and not _dates(best, columns).any()):
+    best = max(zones, key=lambda zone: _date_shares(zone, columns).tolist(), default=None)
+    if best is None or (len(given) < len(columns) and not _date_shares(best, columns).any()):
         return None, False
     return best, best not in given
