@@ -19,9 +19,9 @@ from ._validation import AFTER, TrainingData, by_column, check_number, is_mappin
 
 # At strength 1, a sure non-cause needs about this correlation with the label to enter the model.
 NON_CAUSE_CORRELATION = 0.5
-# At strength 1 and above, a sure cause pays this share of the plain penalty: next to nothing, so
-# that remote causes stay in, yet enough to keep a separating one finite.
-CAUSE_SHARE = 0.005
+# The weight of a sure cause: next to nothing, so that remote causes stay in the model, yet enough
+# to keep the coefficient of one that separates the classes finite.
+LEAST_WEIGHT = 0.005
 # With no more events than this for each likely cause, they would overfit unless they paid in full.
 EVENTS_A_CAUSE = 4
 # A verdict needs a score past one of these, and two of its standard deviations from 0.5. On real
@@ -65,16 +65,11 @@ def resolve_penalty(
     overrides = overridden_weights(penalty_weights, data.names)
     if penalty_weights is None or is_mapping(penalty_weights):
         scores, std = detect(data, detector, n_jobs)
-        weights, n_samples = np.empty(shape), data.counts.sum()
+        weights, size = np.empty(shape), {"n_samples": data.counts.sum(), "n_features": shape[1]}
         for k, y in enumerate(data.labels):
-            least = cause_share(scores[k], np.bincount(y, data.counts).min())
+            floor = _weight_floor(scores[k], n_events=np.bincount(y, data.counts).min())
             weights[k] = weights_from_scores(
-                scores[k],
-                std[k],
-                causal_strength,
-                n_samples=n_samples,
-                n_features=shape[1],
-                floor=least,
+                scores[k], std[k], causal_strength, floor=floor, **size
             )
     else:
         scores, std = np.full(shape, np.nan), np.full(shape, np.nan)
@@ -131,14 +126,10 @@ def automatic_alpha(y: Mask, counts: Floats, weight: Floats, n_features: int) ->
     return _noise_multiple(n_features) * float(np.sqrt(variance) / total)
 
 
-def relief(scores: Floats) -> Floats:
-    """Return the share of the plain penalty that each column is let off: 0 up to 0.5, 1 by 0.6."""
-    return -np.expm1(-((np.maximum(scores - 0.5, 0) / 0.06) ** 4))
-
-
-def cause_share(scores: Floats, n_events: float) -> float:
-    """Return the share of the plain penalty that likely causes still pay, if events are few."""
-    return float(np.clip((EVENTS_A_CAUSE * relief(scores).sum() / n_events) ** 2, CAUSE_SHARE, 1))
+def _weight_floor(scores: Floats, n_events: float) -> float:
+    """Return the weight of a sure cause, which rises to 1 when events are few for the causes."""
+    n_causes = np.count_nonzero(scores > 0.5)
+    return float(np.clip((EVENTS_A_CAUSE * n_causes / n_events) ** 2, LEAST_WEIGHT, 1))
 
 
 def weights_from_scores(
@@ -148,20 +139,33 @@ def weights_from_scores(
     *,
     n_samples: float,
     n_features: int,
-    floor: float = CAUSE_SHARE,
+    floor: float = LEAST_WEIGHT,
 ) -> Floats:
-    """Turn one label's probabilities of being a cause into penalty weights, which are 1 at 0.5.
+    """Turn probabilities of being a cause, and their standard deviations, into penalty weights.
 
-    Likely causes pay ``floor``. A low score that is unsure counts for little: at a deviation of
-    0.35, for nothing.
+    The weight falls smoothly from ``highest`` at a sure score of 0, through 1 at a score of 0.5
+    or a deviation of 0.5, to ``lowest`` at a sure score of 1::
+
+        evidence = (2 * score - 1) * (1 - 4 * std**2)
+        against, in_favour = max(-evidence, 0), max(evidence, 0)
+        weight = highest ** (against**3) / (1 + (1 / lowest - 1) * in_favour**2)
+
+        highest = 1 + strength * NON_CAUSE_CORRELATION * sqrt(n_samples) / noise_multiple
+        lowest = 1 - min(strength, 1) * (1 - floor)
+
+    The automatic alpha shrinks as ``1 / sqrt(n_samples)``, but an effect of the label predicts
+    it however many rows there are. So ``highest`` grows to keep that penalty from fading.
+    The curve was chosen on the studies of benchmarks/lasso_penalty.py. A ``strength`` of "paper"
+    gives ``1 - score``, the rule of Bahadori et al. (2017).
     """
-    if isinstance(strength, str):  # "paper"
+    if isinstance(strength, str):
         return 1 - scores
-    doubt = np.maximum(1 - 2 * scores - 8 * std**2, 0)
-    # An unlikely cause must stand further out of the noise; only a very unlikely one is charged.
-    lean = 3 * doubt**2 - (1 - floor) * relief(scores)
-    full_charge = NON_CAUSE_CORRELATION * np.sqrt(n_samples) / _noise_multiple(n_features)
-    return 1 + min(strength, 1) * lean + strength * full_charge * doubt**8
+    evidence = (2 * scores - 1) * np.maximum(1 - 4 * std**2, 0)
+    against, in_favour = np.maximum([-evidence, evidence], 0)
+    growth = np.sqrt(n_samples) / _noise_multiple(n_features)
+    highest = 1 + strength * NON_CAUSE_CORRELATION * growth
+    lowest = 1 - min(strength, 1) * (1 - floor)
+    return highest ** (against**3) / (1 + (1 / lowest - 1) * in_favour**2)
 
 
 def is_likely_cause(scores: Floats, std: Floats) -> Mask:

@@ -7,7 +7,7 @@ from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
 from sklearn_causal import CausalLassoClassifier, causal_lasso_path
-from sklearn_causal._causal_penalty import automatic_alpha, weights_from_scores
+from sklearn_causal._causal_penalty import automatic_alpha, score_table, weights_from_scores
 
 SCORES = np.linspace(0, 1, 21)
 
@@ -28,6 +28,37 @@ def test_a_likelier_cause_pays_less(strength):
         SCORES, np.full(21, 0.05), strength, n_samples=1000, n_features=21
     )
     assert np.all(np.diff(weights) <= 0) and weights[0] > weights[-1] >= 0
+
+
+def curve(scores, std, n_samples=1600):
+    return weights_from_scores(np.asarray(scores), std, 1, n_samples=n_samples, n_features=2)
+
+
+def test_the_curve_has_the_values_that_the_guide_gives():
+    weights = curve([0, 0.1, 0.3, 0.5, 0.6, 0.7, 1], 0)
+    assert_allclose(weights, [21, 4.8, 1.2, 1, 0.11, 0.03, 0.005], rtol=0.02)
+
+
+def test_the_curve_has_no_kink():
+    slope = np.gradient(np.log(curve(np.linspace(0, 1, 10_001), 0.1)), 1e-4)
+    assert np.abs(np.diff(slope)).max() < 0.2
+
+
+@pytest.mark.parametrize("score", [0.05, 0.9])
+def test_an_unsure_score_moves_the_weight_less(score):
+    distance = abs(np.log(curve(score, np.linspace(0, 0.5, 6))))
+    assert np.all(np.diff(distance) < 0) and distance[-1] == 0
+
+
+def test_verdicts_need_a_score_that_is_both_far_from_a_half_and_sure():
+    scores = np.array([0.9, 0.9, 0.65, 0.25, 0.1, 0.1, np.nan])
+    verdicts = score_table(scores, np.array([0.1, 0.25, 0, 0, 0.25, 0.1, np.nan]))["verdict"]
+    assert list(verdicts) == [
+        "likely cause",
+        *["undetermined"] * 4,
+        "likely not a cause",
+        "not scored",
+    ]
 
 
 def test_the_papers_rule_is_one_minus_the_score():
@@ -71,7 +102,7 @@ def test_too_few_rows_or_events_for_the_detector_give_the_plain_lasso(n, interce
 def test_strength_pushes_an_effect_out_at_any_size(n):
     X, y = sample(n, p=5)
     X[:, 4] += y
-    models = [with_scores([0.9] * 4 + [0.05], causal_strength=s) for s in (0, 0.3, 1, 3)]
+    models = [with_scores([0.9] * 4 + [0.02], causal_strength=s) for s in (0, 0.3, 1, 3)]
     effect = [model.fit(X, y).coef_[0, 4] for model in models]
     assert effect[0] > effect[1] > effect[2] >= effect[3] == 0
     assert effect[2] < effect[0] / 3
