@@ -11,6 +11,7 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator
 
 from ._migrations import FORMAT_VERSION, migrate
+from ._parts import from_plain, to_plain
 
 _Fit = TypeVar("_Fit", bound=Callable[..., Any])
 
@@ -42,12 +43,16 @@ def _fitted_checksum(attributes: dict[str, Any]) -> int:
     )
 
 
+def _map_fitted(convert: Callable[[Any], Any], attributes: dict[str, Any]) -> dict[str, Any]:
+    return {k: convert(v) if _is_fitted_name(k) else v for k, v in attributes.items()}
+
+
 class CausalEstimator(BaseEstimator):
     """Base of the public estimators.
 
     Fitted attributes end in an underscore, private ones too, and hold only arrays, numbers,
-    strings, and lists, tuples or dicts of them. They are the saved format: a change to their
-    names or meaning needs a new step in ``_migrations.py``.
+    strings, and lists, tuples, dicts or parts (see ``_parts.py``) of them. They are the saved
+    format: a change to their names or meaning needs a new step in ``_migrations``.
     """
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
@@ -57,7 +62,7 @@ class CausalEstimator(BaseEstimator):
         return super().__reduce_ex__(protocol)
 
     def __getstate__(self) -> dict[str, Any]:
-        attributes = dict(vars(self))
+        attributes = _map_fitted(to_plain, self.__dict__)
         return {
             "format_version": FORMAT_VERSION,
             "checksum": _fitted_checksum(attributes),
@@ -86,7 +91,7 @@ class CausalEstimator(BaseEstimator):
         # A parameter that is newer than the file takes its default, unless a migration set it.
         parameters = inspect.signature(type(self)).parameters.values()
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-        self.__dict__ = defaults | attributes
+        self.__dict__ = defaults | _map_fitted(from_plain, attributes)
 
 
 def public(home: str) -> Callable[[type[Any]], Any]:

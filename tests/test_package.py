@@ -28,7 +28,7 @@ FLOORS = [
     {"_propensity"},
     {"_cohort", "_regression"},
     {"_tabular", "_layout", "_missing", "_validation", "_base", "_migrations", "exceptions"},
-    {"_jobs", "_numba", "_typing", "_underflow", "_unwrap"},
+    {"_jobs", "_numba", "_parts", "_typing", "_underflow", "_unwrap"},
 ]
 PUBLIC = {
     name: getattr(module, name)

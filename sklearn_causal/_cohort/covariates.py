@@ -14,7 +14,7 @@ class Covariates(NamedTuple):
     """What may confound a treatment, a row for each subject."""
 
     summary: Floats  # the static columns, then each variable's curve
-    unknown: Floats  # how far each entry of the summary is a guess
+    missing: Floats  # from 0 to 1, for each entry of the summary
     readings: Floats  # single measurements, since a decision may follow one that a curve smooths
 
     @property
@@ -30,8 +30,10 @@ class Covariates(NamedTuple):
 def as_covariates(features: Features) -> Covariates:
     """Add each variable's latest measurement and, if they are few, all of them in order of time."""
     n, n_visits, n_variables = features.values.shape
+    summary = np.hstack([features.static, features.smoothed])
+    missing = np.hstack([features.static_missing, features.curves_missing])
     if n_visits < 2:  # the curves are these measurements already
-        return Covariates(features.summary, features.unknown, np.empty((n, 0)))
+        return Covariates(summary, missing, np.empty((n, 0)))
     gaps = np.isnan(features.values)
     filled = np.where(gaps, features.weights @ features.curves.mT, features.values)
     visits = np.where(gaps, -1, features.positions[..., None]).argmax(1, keepdims=True)
@@ -39,7 +41,7 @@ def as_covariates(features: Features) -> Covariates:
         in_order = np.argsort(features.positions, axis=1, kind="stable")[..., None]
         visits = np.concatenate([visits, np.broadcast_to(in_order, gaps.shape)], axis=1)
     readings = np.take_along_axis(filled, visits, axis=1).reshape(n, -1)
-    return Covariates(features.summary, features.unknown, readings)
+    return Covariates(summary, missing, readings)
 
 
 def covariates_of(cohort: Cohort, scaling: Scaling) -> Covariates:

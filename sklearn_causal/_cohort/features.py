@@ -7,7 +7,7 @@ import numpy as np
 
 from .._typing import Floats, Indices
 from .curves import Curves, evidence, fit_curves, posterior_mean
-from .splines import basis, choose_knots, position
+from .splines import choose_knots, position, spline_weights
 
 _CURVE_SUBJECTS = 1000  # enough for a covariance between two dozen knots
 _LINEAR_RANGE = 8  # standard deviations; beyond them a value counts by its logarithm
@@ -35,9 +35,11 @@ class Cohort(NamedTuple):
 class Features(NamedTuple):
     """A cohort as the models see it."""
 
-    summary: Floats  # (n, d): the static columns, then each variable's curve at the knots
-    whitened: Floats  # (n, d): the same with the curves whitened
-    unknown: Floats  # (n, d): from 0 to 1, how far each entry of the summary is a guess
+    static: Floats  # (n, static columns), standardised, with 0 for a gap
+    static_missing: Floats  # (n, static columns)
+    smoothed: Floats  # (n, variables * knots): the curves, with each knot standardised
+    whitened: Floats  # (n, variables * knots): the same, decorrelated
+    curves_missing: Floats  # (n, variables * knots): from 0, to 1 where no visit is near the knot
     values: Floats  # (n, visits, variables), standardised
     positions: Floats  # (n, visits), from 0 to 1
     weights: Floats  # (n, visits, knots), which interpolate each visit
@@ -109,7 +111,7 @@ def fit_scaling(cohort: Cohort) -> Scaling:
     knots = choose_knots(times, most) if times.size else np.zeros(1)
     sample = cohort.take(slice(_CURVE_SUBJECTS))
     scaled = standardise(sample.values, values)
-    weights = basis(position(sample.times, knots), len(knots))
+    weights = spline_weights(position(sample.times, knots), len(knots))
     curves = fit_curves(scaled, weights)
     fitted = posterior_mean(curves, *evidence(scaled, weights)).reshape(len(scaled), -1)
     # The floor keeps a knot that hardly varies, or is rarely measured, from being magnified.
@@ -131,15 +133,17 @@ def featurise(cohort: Cohort, scaling: Scaling) -> Features:
     static = standardise(cohort.static, scaling["static"])
     values = standardise(cohort.values, scaling["values"])
     positions = position(cohort.times, scaling["knots"])
-    weights = basis(positions, len(scaling["knots"]))
+    weights = spline_weights(positions, len(scaling["knots"]))
     gram, moment = evidence(values, weights)
     curves = posterior_mean(scaling["curves"], gram, moment)
     fitted = standardise(curves.reshape(n, -1), scaling["fitted"])
     unmeasured = np.maximum(1 - np.diagonal(gram, axis1=2, axis2=3), 0) ** 2
     return Features(
-        summary=np.hstack([np.nan_to_num(static), fitted]),
-        whitened=np.hstack([np.nan_to_num(static), _compress(fitted @ scaling["whitening"])]),
-        unknown=np.hstack([np.isnan(static), unmeasured.reshape(n, -1)]),
+        static=np.nan_to_num(static),
+        static_missing=1.0 * np.isnan(static),
+        smoothed=fitted,
+        whitened=_compress(fitted @ scaling["whitening"]),
+        curves_missing=unmeasured.reshape(n, -1),
         values=values,
         positions=positions,
         weights=weights,

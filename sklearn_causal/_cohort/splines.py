@@ -35,12 +35,12 @@ def _cardinal_splines(n_knots: int) -> CubicSpline:
     return CubicSpline(np.linspace(0, 1, n_knots), np.eye(n_knots), bc_type=ends)
 
 
-def nearness(positions: Floats, n_knots: int) -> Floats:
+def linear_weights(positions: Floats, n_knots: int) -> Floats:
     """Share each time between the two knots around it, on a new last axis."""
     return np.maximum(1 - np.abs(positions[..., None] * (n_knots - 1) - np.arange(n_knots)), 0)
 
 
-def basis(positions: Floats, n_knots: int) -> Floats:
+def spline_weights(positions: Floats, n_knots: int) -> Floats:
     """Return the weights, on a new last axis, that interpolate a curve from its knots."""
     if n_knots < 2:
         return np.ones((*positions.shape, n_knots))

@@ -100,7 +100,7 @@ class Subjects:
         kept = (places_among(pd.Series(in_x), arms) >= 0).all()
         # Ascending numbers may be an encoder's codes, even if the raw arms are the same numbers.
         if not self.steps or (kept and (not are_numbers or arms != sorted(arms))):
-            return arms, are_numbers or self.model._treatments_["ordered"]
+            return arms, are_numbers or self.model._model_.latent.treatment.ordered
         if len(in_x) != len(arms):
             return [], False
         # The Pipeline has recoded the arms, so the model cannot say if their labels had an order.

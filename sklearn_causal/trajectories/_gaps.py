@@ -5,10 +5,11 @@ of them is there either. So the forecast runs straight from one side to the othe
 uncertain by as much as the curve bends at the two sides.
 """
 
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 import numpy as np
 
+from .._parts import part
 from .._typing import Floats
 
 # All distances are shares of the range of the data.
@@ -19,11 +20,12 @@ _NEIGHBOURS, _SPACINGS = 10, 5  # a gap is also so many times the span of the ne
 _OUTSIDE = 2.5  # a distance counts this much more with data on one side only
 
 
-class Gaps(TypedDict):
+@part
+class Gaps:
     """Where the data on one axis are."""
 
     edges: Floats  # (gaps, 4): a point before the gap, its start, its end, and a point after it
-    reach: Floats  # the lowest and the highest place seen
+    extent: Floats  # the lowest and the highest place seen
     scale: float
 
 
@@ -39,15 +41,17 @@ class Bridge(NamedTuple):
 
 def no_gaps() -> Gaps:
     """Return an axis on which every point counts as seen."""
-    return Gaps(edges=np.empty((0, 4)), reach=np.array([-np.inf, np.inf]), scale=1.0)
+    return Gaps(edges=np.empty((0, 4)), extent=np.array([-np.inf, np.inf]), scale=1.0)
 
 
 def find_gaps(values: Floats, scale: float) -> Gaps:
     """Find the gaps among measured doses or times, whose range is ``scale``."""
     x = np.sort(values)
-    company = np.searchsorted(x, x + _NEAR * scale, "right") - np.searchsorted(x, x - _NEAR * scale)
-    seen = company >= min(_FEW, company.max())
-    reach = x[seen][[0, -1]]
+    neighbours = np.searchsorted(x, x + _NEAR * scale, "right") - np.searchsorted(
+        x, x - _NEAR * scale
+    )
+    seen = neighbours >= min(_FEW, neighbours.max())
+    extent = x[seen][[0, -1]]
     seen[[0, -1]] = True  # stray values at the ends still close the outermost gaps
     x = x[seen]
     width, k = np.diff(x), np.arange(len(x) - 1)
@@ -62,14 +66,12 @@ def find_gaps(values: Floats, scale: float) -> Gaps:
     edges = np.column_stack(
         [x[np.maximum(before, 0)], start, end, x[np.minimum(after, len(x) - 1)]]
     )
-    return Gaps(edges=edges, reach=reach, scale=float(scale))
+    return Gaps(edges=edges, extent=extent, scale=float(scale))
 
 
 def _edges_around(gaps: Gaps, points: Floats) -> Floats:
     """Return the edges of each point's gap; for a point in none, the point four times."""
-    edges = np.vstack([gaps["edges"], np.full(4, np.inf)])[
-        np.searchsorted(gaps["edges"][:, 2], points)
-    ]
+    edges = np.vstack([gaps.edges, np.full(4, np.inf)])[np.searchsorted(gaps.edges[:, 2], points)]
     inside = (edges[..., 1] < points) & (points < edges[..., 2])
     return np.where(inside[..., None], edges, points[..., None])
 
@@ -77,8 +79,8 @@ def _edges_around(gaps: Gaps, points: Floats) -> Floats:
 def distance(gaps: Gaps, points: Floats) -> Floats:
     """Return how far each point is from the data."""
     _, start, end, _ = np.moveaxis(_edges_around(gaps, points), -1, 0)
-    outside = np.maximum(gaps["reach"][0] - points, points - gaps["reach"][1])
-    return np.maximum(np.minimum(points - start, end - points), _OUTSIDE * outside) / gaps["scale"]
+    outside = np.maximum(gaps.extent[0] - points, points - gaps.extent[1])
+    return np.maximum(np.minimum(points - start, end - points), _OUTSIDE * outside) / gaps.scale
 
 
 def unseen_variance(gaps: Gaps, points: Floats) -> Floats:

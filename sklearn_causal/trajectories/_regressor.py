@@ -1,28 +1,19 @@
 """The estimator: outcomes over time under each treatment."""
 
+from copy import copy
+from dataclasses import fields
 from typing import Any, Literal, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base import CausalEstimator, atomic, public
-from .._baseline import fit_baseline
 from .._cohort.covariates import covariates_of
-from .._cohort.order import read_groups, sum_by_group
-from .._cohort.schema import (
-    fit_schema,
-    large_categories,
-    read_cohort,
-    read_outcomes,
-    warn_of_guessed_times,
-)
+from .._cohort.schema import fit_schema
 from .._layout import Layout
 from .._propensity import propensity
-from .._tabular.cells import distinct_text
 from .._tabular.frames import (
     as_frame,
     check_one_or_each,
@@ -32,20 +23,14 @@ from .._tabular.frames import (
     to_pandas,
 )
 from .._tabular.matching import match_columns, match_rows
-from .._training import check_device, seeded_generator, training_mode
+from .._training import seeded_generator, training_mode
 from .._typing import Floats
 from .._validation import check_number, table_columns
 from ..metrics import masked_r2_score
-from ._calibration import SCORES, effect_variance
-from ._dose_scale import with_best_scale
-from ._fitting import fit_model
-from ._query import Query, default_contrast, warn_of_no_overlap
-from ._sampling import draw_courses
-from ._treatments import check_arms_measured, describe_treatments, read_treatment
-
-MAX_STEPS = 200
-MAX_MEMBERS = 64
-MAX_WIDTH = 1024
+from ._model import fit_model
+from ._query import Query, warn_of_no_overlap
+from ._sample import read_study
+from ._settings import CORRECTIONS, PUBLISHED, Settings
 
 
 @public("sklearn_causal.trajectories")
@@ -143,6 +128,9 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         *,
         treatment_column: str | int | None = "treatment",
         n_estimators: int = 4,
+        encoder: Literal["curves", "gru"] = "curves",
+        corrections: tuple[str, ...] = CORRECTIONS,
+        calibrate: bool = True,
         latent_size: int = 32,
         hidden_size: int = 64,
         n_steps: int | Literal["auto"] = "auto",
@@ -151,12 +139,16 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         output_scale: float | Literal["learned"] = "learned",
         learning_rate: float = 0.01,
         max_iter: int | Literal["auto"] = "auto",
+        callbacks: list[Any] | None = None,
         device: str = "cpu",
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
         self.treatment_column = treatment_column
         self.n_estimators = n_estimators
+        self.encoder = encoder
+        self.corrections = corrections
+        self.calibrate = calibrate
         self.latent_size = latent_size
         self.hidden_size = hidden_size
         self.n_steps = n_steps
@@ -165,6 +157,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         self.output_scale = output_scale
         self.learning_rate = learning_rate
         self.max_iter = max_iter
+        self.callbacks = callbacks
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
@@ -174,39 +167,25 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         tags.input_tags.allow_nan = tags.target_tags.multi_output = True
         return tags
 
-    def _settings(self) -> dict[str, Any]:
-        """Check the parameters, and return them as :func:`fit_model` takes them."""
-        check_number("n_estimators", self.n_estimators, 2, MAX_MEMBERS, integer=True)
-        check_number("latent_size", self.latent_size, 1, MAX_WIDTH, integer=True)
-        check_number("hidden_size", self.hidden_size, 1, MAX_WIDTH, integer=True)
-        check_number("diffusion", self.diffusion, 0)
-        check_number("kl_weight", self.kl_weight, 0)
-        check_number("learning_rate", self.learning_rate, 0, strict=True)
-        if self.n_steps != "auto":
-            check_number("n_steps", self.n_steps, 2, MAX_STEPS, integer=True)
-        if self.output_scale != "learned":
-            check_number("output_scale", self.output_scale, 0, strict=True)
-        if self.max_iter != "auto":
-            check_number("max_iter", self.max_iter, 1, integer=True)
-        check_device(self.device)
-        return {
-            "shape": {
-                "members": int(self.n_estimators),
-                "latent": int(self.latent_size),
-                "width": int(self.hidden_size),
-                "diffusion": float(self.diffusion),
-                "output_scale": None
-                if self.output_scale == "learned"
-                else float(self.output_scale),
-            },
-            "n_knots": None if self.n_steps == "auto" else self.n_steps,
-            "max_updates": None if self.max_iter == "auto" else self.max_iter,
-            "kl_weight": self.kl_weight,
-            "learning_rate": self.learning_rate,
-            "device": self.device,
-            "verbose": self.verbose,
-            "rng": seeded_generator(self.random_state),
-        }
+    @classmethod
+    def as_published(cls, **params: Any) -> Self:
+        """Return an unfitted estimator that is set to the paper's method.
+
+        That is one network: a GRU, the latent SDE with its KL term, and a fixed output scale, with
+        no corrections. Its uncertainty is the spread of the diffusion's paths. It is not
+        calibrated, so it ranks subjects, and its intervals need not cover.
+
+        Parameters
+        ----------
+        **params
+            Any parameters to set besides, such as ``random_state``.
+
+        Returns
+        -------
+        estimator : CFODERegressor
+            The unfitted estimator.
+        """
+        return cls(**PUBLISHED | params)
 
     @atomic
     def fit(self, X: Any, y: Any, groups: ArrayLike | None = None) -> Self:
@@ -227,7 +206,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         self : CFODERegressor
             The fitted model.
         """
-        settings = self._settings()
+        settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
         table = as_frame(X, "X", float)
         validate_data(self, to_pandas(X), y, skip_check_array=True)
         X, y, groups = match_rows(X=X, y=y, groups=groups)
@@ -235,56 +214,21 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         y_table = as_frame(y, "y", float)
         check_same_subjects(X, y)
         self._schema_ = schema = fit_schema(table, y, y_table, self.treatment_column)
-        layout = Layout(**schema["layout"])
-        outcomes = read_outcomes(schema, y_table)
-        used = measured = np.any(~np.isnan(outcomes), axis=(1, 2))
-        if layout.treatment >= 0:  # subjects without an outcome still show who is given what
-            used = measured | (distinct_text(table.iloc[:, layout.treatment])[0] >= 0)
-        rows, patients = np.flatnonzero(used), read_groups(X, groups, used)
-        if (count := np.count_nonzero(sum_by_group(measured[rows], patients))) < 4:
-            what = "sample(s)" if patients is None else "patient(s), by groups or X's named index"
-            raise ValueError(f"y has a measured outcome for {count} {what}; at least 4 are needed.")
-        cohort, times = read_cohort(schema, table)
-        warn_of_guessed_times(schema, table, cohort, outcomes)
-        treatments, given = None, np.zeros(len(rows))
-        if layout.treatment >= 0:
-            column = table.iloc[:, layout.treatment]
-            treatments = describe_treatments(column)
-            given = read_treatment(treatments, column.iloc[rows])
-            check_arms_measured(treatments, given, outcomes[rows], sorted(layout.outcomes))
-        own = [
-            layout.variables.index(name) if name in layout.variables else -1
-            for name in sorted(layout.outcomes)
-        ]
-        measured_at = np.where(np.isnan(outcomes).all(2), np.nan, times)
-        baseline = fit_baseline(
-            cohort.take(rows),
-            given,
-            np.dstack([outcomes, measured_at])[rows],
-            is_dose=treatments is not None and not treatments["arms"],
-            categories=large_categories(schema),
-            groups=patients,
-        )
-        rows, given = rows[baseline.order], given[baseline.order]
-        if treatments is not None and baseline.propensity and not treatments["arms"]:
-            treatments = with_best_scale(treatments, baseline, given, outcomes[rows])
-        self._treatments_ = treatments
+        study = read_study(schema, X, table, y_table, groups)
         with training_mode():
-            self._model_, self.n_iter_ = fit_model(
-                baseline, treatments, given, outcomes[rows], times[rows], own, **settings
-            )
+            model, self.history_ = fit_model(study, settings, seeded_generator(self.random_state))
 
-        self.treatment_column_ = treatments["name"] if treatments else None
+        layout, treatment = Layout(**schema["layout"]), model.latent.treatment
+        self._model_, self.n_iter_ = model, self.history_[-1]["updates"]
+        self.treatment_column_ = treatment.name
         # Copies, since a user who sorts one of these must not relabel the model's own.
-        self.arms_ = (treatments["arms"].copy() or None) if treatments else None
-        self.dose_range_ = treatments["doses"].copy() if treatments and not self.arms_ else None
+        self.arms_, self.dose_range_ = copy(treatment.arms), copy(treatment.dose_range)
         self.history_variables_ = layout.variables.copy()
         self.outcome_names_ = layout.outcomes.copy()
         self.outcome_columns_ = text_labels(y)
         self.outcome_times_ = schema["outcome_times"][schema["y_visit"]]
-        self.time_range_ = self._model_["outcomes"]["knots"][[0, -1]]
-        weights = np.array([calibration["weight"] for calibration in self._model_["calibration"]])
-        self.network_weight_ = weights[layout.outcome_rank]
+        self.time_range_ = model.latent.grid.knots[[0, -1]]
+        self.network_weight_ = model.outcomes.network_weight[layout.outcome_rank]
         return self
 
     def _query(self, X: Any, times: ArrayLike | None, *treatments: Any) -> Query:
@@ -298,7 +242,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         for treatment in treatments:
             check_one_or_each(X, len(table), treatment, "treatment")
         check_times_order(X, times)
-        return Query(self._model_, self._schema_, self._treatments_, table, times, treatments)
+        return Query(self._model_, self._schema_, table, times, treatments)
 
     def predict(self, X: Any, *, treatment: Any = None, times: ArrayLike | None = None) -> Floats:
         """Predict the mean outcomes.
@@ -318,8 +262,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             Shaped like y. With ``times``, (n_samples, n_times), with a last axis of outcomes if
             there are several.
         """
-        query = self._query(X, times, treatment)
-        return query.collect(lambda k, own: [own.outcomes[k].mean])[0]
+        return self._query(X, times, treatment).collect(lambda forecast: forecast.mean)[0]
 
     def predict_uncertainty(
         self,
@@ -346,8 +289,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         """
         if kind not in ("total", "epistemic"):
             raise ValueError(f"kind must be 'total' or 'epistemic', got {kind!r}.")
-        query = self._query(X, times, treatment)
-        return query.collect(lambda k, own: [np.sqrt(getattr(own.outcomes[k], kind))])[0]
+        return self._query(X, times, treatment).collect(lambda forecast: forecast.std(kind))[0]
 
     def predict_interval(
         self,
@@ -372,13 +314,9 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             Each shaped like the result of :meth:`predict`.
         """
         check_number("confidence_level", confidence_level, 0, 1, strict=True)
-        query = self._query(X, times, treatment)
-        scores = ndtri([(1 - confidence_level) / 2, (1 + confidence_level) / 2])
-        bounds = [np.interp(scores, SCORES, c["quantiles"]) for c in self._model_["calibration"]]
-        lower, upper = query.collect(
-            lambda k, own: [
-                own.outcomes[k].mean + bound * np.sqrt(own.outcomes[k].total) for bound in bounds[k]
-            ]
+        lower, upper = self._query(X, times, treatment).collect(
+            lambda forecast: forecast.quantile((1 - confidence_level) / 2),
+            lambda forecast: forecast.quantile((1 + confidence_level) / 2),
         )
         return lower, upper
 
@@ -422,22 +360,11 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             of the two treatments.
         """
         check_is_fitted(self)
-        query = self._query(X, times, *default_contrast(self._treatments_, treatment, baseline))
-        calibration, spread = self._model_["calibration"], self._model_["outcomes"]["spread"]
-
-        def effect_and_std(k: int, one: Any, other: Any) -> list[Floats]:
-            contrast = np.minimum(np.sum((one.code - other.code) ** 2, axis=1, keepdims=True), 1)
-            arms, ratios = (
-                (one.outcomes[k], other.outcomes[k]),
-                (one.propensity_ratio, other.propensity_ratio),
-            )
-            variance = effect_variance(
-                arms, ratios, calibration[k], spread[k], self._model_["likeness"][k], contrast
-            )
-            return [arms[0].mean - arms[1].mean, np.sqrt(variance)]
-
-        effect, std = query.collect(effect_and_std)
-        warn_of_no_overlap(query.supported(query.propensity_ratio))
+        query = self._query(X, times, *self._model_.latent.treatment.contrast(treatment, baseline))
+        effect, std = query.collect(
+            lambda one, other: one.mean - other.mean, lambda one, other: one.effect_std(other)
+        )
+        warn_of_no_overlap(query.supported())
         return (effect, std) if return_std else effect
 
     def predict_propensity(
@@ -463,13 +390,14 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             the dose or the time is far from all those seen.
         """
         query = self._query(X, times, treatment)
-        if (fitted := self._model_["propensity"]) is None:
+        model, (given,) = self._model_.latent, query.options
+        if model.propensity is None:
             raise ValueError("This model saw fewer than two treatments, so it has no propensity.")
-        covariates = covariates_of(query.cohort, self._model_["scaling"])
-        own, ratio = propensity(fitted, covariates, query.options[0])
-        supported = query.supported([ratio])[0]
+        own, ratio = propensity(model.propensity, covariates_of(query.cohort, model.scaling), given)
+        supported = model.supported(query.cohort, given, ratio)
         if times is not None:
-            supported = query.shaped(supported[:, None, None] & query.seen_times())
+            covered = model.support.covers(model.treatment.arm(given), query.times, model.grid)
+            supported = query.shaped(supported[:, None, None] & covered)
         return own, supported
 
     def sample_y(
@@ -502,7 +430,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         """
         check_number("n_samples", n_samples, 1, integer=True)
         check_number("random_state", random_state, 0, integer=True)
-        return draw_courses(self._query(X, times, treatment), n_samples, random_state)
+        return self._query(X, times, treatment).draw(n_samples, random_state)
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Return R2 over the measured cells of y, averaged over the outcome variables.

@@ -5,15 +5,16 @@ left, it is too rosy. Given the earlier outcomes, though, leavers are like staye
 are missing at random), so each visit's residuals are regressed on the past, and filled in from it.
 """
 
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from .._cohort.order import sum_by_group
-from .._regression import fit_regression, predict
-from .._typing import Floats, Indices, Mask
-from ._linear import Linear
+from ..._cohort.order import sum_by_group
+from ..._parts import part
+from ..._regression import fit_regression, predict
+from ..._typing import Floats, Indices, Mask
+from .linear import LinearModel
 
 _FALSE_ALARM = 0.05  # imputing where there is no need only adds a little noise
 _MIN_MEASURED = 10
@@ -21,11 +22,12 @@ _MAX_STAGES = 16
 _MAX_CONTROLS = 3  # with more, a treatment's own slopes must be found by the search for terms
 
 
-class Dropout(TypedDict):
+@part
+class Dropout:
     """How one outcome differs between all subjects and those who were measured."""
 
-    linear: Linear  # the difference in the mean
-    widening: Floats  # (arms, knots): the ratio of the unexplained variances
+    linear: LinearModel  # the difference in the mean
+    widening: Floats  # (arms, knots): the ratio of the aleatoric variances
 
 
 class Imputation(NamedTuple):

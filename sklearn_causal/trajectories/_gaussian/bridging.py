@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from .._cohort.splines import basis, position
-from .._typing import Floats, Indices, Mask
-from ._calibration import Blend
-from ._gaps import Bridge, bridge, unseen_variance
-from ._support import Support
+from ..._cohort.splines import spline_weights
+from ..._typing import Floats, Indices, Mask
+from .._gaps import Bridge, bridge, unseen_variance
+from .._latent_model import LatentModel
+from .blend import Blend
 
 
 def across_time_gaps(
-    support: Support,
-    knots: Floats,
+    latent: LatentModel,
     course: Floats,
     origin: Floats,
     arm: Indices,
@@ -24,17 +23,18 @@ def across_time_gaps(
     """
 
     def values(rows: slice | Mask, at: Floats) -> Floats:
-        later = np.einsum("n...k,nk->n...", basis(position(at, knots), len(knots)), course[rows])
+        splines = spline_weights(latent.grid.position(at), course.shape[1])
+        later = np.einsum("n...k,nk->n...", splines, course[rows])
         return np.where(at.T > 0, later.T, origin[rows]).T
 
     smooth = mean = values(slice(None), times)
-    if (over := bridge(support["times"][outcome], times)).inside.any():
+    if (over := bridge(latent.support.times[outcome], times)).inside.any():
         # Between evenly spaced visits a spline is the better guess, and over a long gap a line.
         straight = np.sum(over.straight * values(slice(None), over.at), axis=-1)
         mean = smooth + over.excess.max(0) * (straight - smooth)
     errors, unseen = np.zeros((3, *times.shape)), np.zeros(times.shape)
     for one in np.unique(arm):
-        rows, gaps = arm == one, support["times_by_arm"][outcome][one]
+        rows, gaps = arm == one, latent.support.times_by_arm[outcome][one]
         if (over := bridge(gaps, times[rows])).inside.any():
             around = values(rows, over.at)
             errors[0, rows] = np.sum(over.straight * around, axis=-1) - smooth[rows]

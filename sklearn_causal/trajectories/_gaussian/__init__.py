@@ -1,0 +1,1 @@
+"""Gaussian outcomes: their likelihood, and what corrects and calibrates the networks."""

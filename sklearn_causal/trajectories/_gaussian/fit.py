@@ -1,0 +1,161 @@
+"""Fits the model of Gaussian outcomes on top of the trained networks, one stage after another."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ..._cohort.order import sum_by_group
+from ..._cohort.splines import linear_weights, spline_weights
+from ..._typing import Array, Floats, Indices, Mask
+from .._latent_model import LatentModel
+from .._sample import Sample
+from .._settings import Settings
+from .blend import NetworkForecast, components
+from .calibration import calibrate
+from .dropout import Dropout, by_stage, impute, informative, variance_ratio
+from .forecast import GaussianOutcomes, Outcome
+from .linear import LinearProblem, fit_linear, no_linear_model
+from .linear_inputs import LinearInputs, choose_inputs
+from .residuals import ResidualModel, fit_residuals
+from .sampling import correlation_root
+from .scale import OutcomeScale
+
+_RESIDUAL_SUBJECTS = 3_000  # with more, the networks need no help
+_LINEAR_SUBJECTS = 10_000
+_CORRELATION_SUBJECTS = 200
+
+
+def fit_outcomes(
+    scale: OutcomeScale,
+    latent: LatentModel,
+    sample: Sample,
+    held_out: Mask,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> GaussianOutcomes:
+    """Fit the residual and the linear models, and calibrate on the subjects that they left out."""
+    held_out, sample = held_out[:, :_RESIDUAL_SUBJECTS], sample.take(slice(_LINEAR_SUBJECTS))
+    rows = np.flatnonzero(held_out.any(0))
+    residuals, networks, ratio = _fit_residuals(scale, latent, sample, held_out, rows, settings)
+    held, n_knots, outcomes, errors = sample.take(rows), len(scale.mean), [], []
+    with_linear = "linear" in settings.corrections
+    for k, y in enumerate(np.moveaxis(held.y, 2, 0)):
+        inputs = choose_inputs(latent, sample, k)
+        problem = _linear_problem(latent, sample, inputs, k, sample.y[..., k], sample.positions)
+        linear, forecast = (fit_linear if with_linear else no_linear_model)(problem, rows, rng)
+        calibration, z = calibrate(
+            partial(components, networks, k, forecast, ratio, held.positions, scale.fill[k]),
+            y,
+            held.positions,
+            n_knots,
+            int(np.count_nonzero(sum_by_group(np.sum(~np.isnan(y), axis=1), held.groups))),
+            with_linear=with_linear,
+            fit_variance=settings.calibrate,
+        )
+        outcomes.append(
+            Outcome(inputs=inputs, linear=linear, calibration=calibration, dropout=None)
+        )
+        errors.append(z.ravel())
+    root = correlation_root(np.array(errors))
+    model = GaussianOutcomes(
+        scale=scale, residuals=residuals, outcomes=outcomes, correlation_root=root
+    )
+    # The model can forecast from here on, and the last two stages learn from its forecasts.
+    if "dropout" in settings.corrections:
+        model = _with_dropout(model, latent, sample, rng)
+    return model if latent.propensity is None else _with_arm_correlation(model, latent, sample)
+
+
+def _fit_residuals(
+    scale: OutcomeScale,
+    latent: LatentModel,
+    sample: Sample,
+    held_out: Mask,
+    rows: Indices,
+    settings: Settings,
+) -> tuple[list[ResidualModel], NetworkForecast, Floats]:
+    """Return the residual models, and the held-out forecasts and propensity ratios of ``rows``."""
+    sample, chunks, ratios = sample.take(slice(held_out.shape[1])), [], []
+    for chunk, subjects in latent.encode(sample.cohort):
+        given = sample.given[chunk]
+        chunks.append((subjects.state.numpy(), *scale.moments(subjects.parameters(given))))
+        ratios.append(subjects.propensity_ratio(given))
+    state, mean, variance, paths = (np.concatenate(c, axis=1) for c in zip(*chunks, strict=True))
+    controls = latent.treatment.encode(sample.given)
+    models, residual, gp_variance = fit_residuals(
+        state, controls, mean, variance + paths, sample, held_out, settings.corrections
+    )
+    parts: tuple[Array, ...] = mean + residual, variance, paths, gp_variance, held_out
+    return models, NetworkForecast(*(part[:, rows] for part in parts)), np.concatenate(ratios)[rows]
+
+
+def _linear_problem(
+    latent: LatentModel, sample: Sample, inputs: LinearInputs, k: int, y: Floats, positions: Floats
+) -> LinearProblem:
+    return LinearProblem(
+        table=inputs.table(sample.covariates, sample.score, latent.propensity),
+        kinds=inputs.kinds(sample, latent.architecture.n_history_knots, latent.own_history[k]),
+        missing=inputs.unusually_missing(sample.covariates),
+        controls=latent.treatment.encode(sample.given),
+        y=y,
+        splines=spline_weights(positions, len(latent.grid.knots)),
+        groups=sample.groups,
+    )
+
+
+def _at_knots(
+    model: GaussianOutcomes, latent: LatentModel, sample: Sample, options: list[Floats]
+) -> Floats:
+    """Return the standardised mean and standard deviation, (2, options, n, knots, outcomes)."""
+    times, chunks = np.tile(latent.grid.knots, (len(sample.y), 1)), []
+    for rows, subjects in latent.encode(sample.cohort, times.shape[1]):
+        arms = model.forecast(subjects, [given[rows] for given in options], times[rows])
+        chunks.append([[a.mean - model.scale.mean for a in arms], [a.std("total") for a in arms]])
+    return np.concatenate(chunks, axis=2) / model.scale.spread
+
+
+def _with_dropout(
+    model: GaussianOutcomes, latent: LatentModel, sample: Sample, rng: np.random.Generator
+) -> GaussianOutcomes:
+    """Correct the outcomes whose missed visits follow earlier ones, if there are any."""
+    if not np.isnan(by_stage(sample.y)[:, 1:]).any():
+        return model
+    n_knots, stages = len(latent.grid.knots), by_stage(sample.positions)
+    mean, std = _at_knots(model, latent, sample, [sample.given])[:, 0]
+    residual = by_stage(sample.y - spline_weights(sample.positions, n_knots) @ mean)
+    arm, controls = latent.treatment.arm(sample.given), latent.treatment.encode(sample.given)
+    if not (biased := informative(residual, arm, sample.groups)).any():
+        return model
+    splines, near = spline_weights(stages, n_knots), linear_weights(stages, n_knots)
+    mean, std = splines @ mean, near @ std
+    filled = impute(residual, mean, std, sample.covariates.table, controls, sample.groups, rng)
+    outcomes = model.outcomes.copy()
+    for k in np.flatnonzero(biased).tolist():
+        inputs, target = outcomes[k].inputs, filled.expected[..., k]
+        problem = _linear_problem(latent, sample, inputs, k, target, stages)
+        linear, _ = fit_linear(problem, np.empty(0, np.intp), rng)
+        difference = linear.predict(problem.table, controls, problem.missing).mean
+        drawn = filled.drawn[..., k] - np.einsum("nvk,nk->nv", splines, difference)
+        widening = variance_ratio(drawn / std[..., k], residual[..., k] / std[..., k], near, arm)
+        outcomes[k] = replace(outcomes[k], dropout=Dropout(linear=linear, widening=widening))
+    return replace(model, outcomes=outcomes)
+
+
+def _with_arm_correlation(
+    model: GaussianOutcomes, latent: LatentModel, sample: Sample
+) -> GaussianOutcomes:
+    """Measure how well a subject's forecast under one treatment predicts that under another."""
+    levels = (
+        np.unique(sample.given) if latent.treatment.arms else np.quantile(sample.given, [0.1, 0.9])
+    )
+    sample = sample.take(slice(_CORRELATION_SUBJECTS))
+    means = _at_knots(model, latent, sample, [np.full(len(sample.y), one) for one in levels])[0]
+    means -= means.mean(1, keepdims=True)
+    means /= np.linalg.norm(means, axis=1, keepdims=True) + 1e-300
+    lowest = np.einsum("anko,bnko->oab", means, means).min((1, 2)) / means.shape[2]
+    outcomes = [
+        replace(outcome, calibration=replace(outcome.calibration, arm_correlation=correlation))
+        for outcome, correlation in zip(model.outcomes, lowest.tolist(), strict=True)
+    ]
+    return replace(model, outcomes=outcomes)

@@ -1,0 +1,216 @@
+"""The fitted model of Gaussian outcomes, and its forecasts in the user's units."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from ..._cohort.splines import linear_weights
+from ..._parts import part
+from ..._typing import Floats
+from ..._underflow import allow_underflow
+from .._gaps import bridge, unseen_variance
+from .._latent_model import Subjects
+from .._likelihoods import Forecast
+from .blend import (
+    NORMAL_SCORES,
+    Blend,
+    Calibration,
+    NetworkForecast,
+    blend,
+    components,
+    effect_variance,
+    hidden_std,
+)
+from .bridging import across_dose_gaps, across_time_gaps
+from .dropout import Dropout
+from .linear import LinearModel
+from .linear_inputs import LinearInputs
+from .residuals import ResidualModel
+from .sampling import draw_errors
+from .scale import OutcomeScale
+
+
+@part
+class Outcome:
+    """What is fitted for one outcome alone."""
+
+    inputs: LinearInputs
+    linear: LinearModel
+    calibration: Calibration
+    dropout: Dropout | None
+
+
+@part
+class GaussianOutcomes:
+    """The networks with their residuals corrected, blended with a linear model, and calibrated."""
+
+    scale: OutcomeScale
+    residuals: list[ResidualModel]  # one for each member
+    outcomes: list[Outcome]
+    correlation_root: Floats  # of the outcomes' errors
+
+    @property
+    def network_weight(self) -> Floats:
+        return np.array([outcome.calibration.weight for outcome in self.outcomes])
+
+    @allow_underflow
+    def forecast(self, subjects: Subjects, options: list[Floats], times: Floats) -> list[Forecast]:
+        forecaster = _Forecaster(self, subjects, times)
+        return [forecaster.under(given) for given in options]
+
+
+class GaussianForecast(NamedTuple):
+    """Some subjects under one treatment; see :class:`Forecast`."""
+
+    model: GaussianOutcomes
+    blends: list[Blend]
+    controls: Floats
+    propensity_ratio: Floats
+    positions: Floats
+
+    @property
+    def mean(self) -> Floats:
+        return np.dstack([one.mean for one in self.blends])
+
+    def std(self, kind: str) -> Floats:
+        return np.sqrt(np.dstack([getattr(one, kind) for one in self.blends]))
+
+    def quantile(self, level: float) -> Floats:
+        each = [outcome.calibration.quantiles for outcome in self.model.outcomes]
+        z = np.array([np.interp(ndtri(level), NORMAL_SCORES, quantiles) for quantiles in each])
+        return self.mean + z * self.std("total")
+
+    def effect_std(self, baseline: Self) -> Floats:
+        distance = np.minimum(np.sum((self.controls - baseline.controls) ** 2, 1, keepdims=True), 1)
+        variances = []
+        for k, spread in enumerate(self.model.scale.spread):
+            calibration = self.model.outcomes[k].calibration
+            hidden = [
+                hidden_std(arm.blends[k], arm.propensity_ratio, calibration, spread)
+                for arm in (self, baseline)
+            ]
+            variances.append(
+                effect_variance(self.blends[k], baseline.blends[k], hidden, distance, calibration)
+            )
+        return np.sqrt(np.dstack(variances))
+
+    def sample(self, rngs: Iterable[np.random.Generator], n_draws: int) -> Iterator[Floats]:
+        calibrations = [outcome.calibration for outcome in self.model.outcomes]
+        for rng, mean, std, at in zip(
+            rngs, self.mean, self.std("total"), self.positions, strict=True
+        ):
+            errors = draw_errors(calibrations, self.model.correlation_root, at, n_draws, rng)
+            yield mean[..., None] + std[..., None] * errors
+
+
+class _Forecaster:
+    """Forecasts some subjects at (n, times), sharing between treatments what it can."""
+
+    def __init__(self, model: GaussianOutcomes, subjects: Subjects, times: Floats) -> None:
+        self.model, self.subjects, self.latent, self.times = model, subjects, subjects.model, times
+        self.tables = [
+            outcome.inputs.table(subjects.covariates, subjects.score, self.latent.propensity)
+            for outcome in model.outcomes
+        ]
+
+    def under(self, given: Floats) -> GaussianForecast:
+        """Forecast every outcome under the treatments ``given``."""
+        ratio, gaps = self.subjects.propensity_ratio(given), self.latent.support.doses
+        if (over := bridge(gaps, given)).inside.any():
+            around = [self._blends(dose, ratio) for dose in over.at.T]
+            blends = [across_dose_gaps(over, each) for each in zip(*around, strict=True)]
+        else:
+            blends = self._blends(given, ratio)
+        unseen = unseen_variance(gaps, given)[:, None]
+        blends = [
+            one._replace(between_doses=one.between_doses + spread**2 * unseen)
+            for one, spread in zip(blends, self.model.scale.spread, strict=True)
+        ]
+        controls, positions = (
+            self.latent.treatment.encode(given),
+            self.latent.grid.position(self.times),
+        )
+        return GaussianForecast(self.model, blends, controls, ratio, positions)
+
+    def _blends(self, given: Floats, ratio: Floats) -> list[Blend]:
+        controls = self.latent.treatment.encode(given)
+        mean, variance, paths = self.model.scale.moments(self.subjects.parameters(given))
+        members = zip(self.model.residuals, self.subjects.state.numpy(), strict=True)
+        residual, gp_variance = zip(
+            *(m.predict(state, controls) for m, state in members), strict=True
+        )
+        counted = np.ones(mean.shape[:2], dtype=bool)
+        networks = NetworkForecast(mean + residual, variance, paths, np.array(gp_variance), counted)
+        return [self._blend(k, networks, given, controls, ratio) for k in range(len(self.tables))]
+
+    def _blend(
+        self, k: int, networks: NetworkForecast, given: Floats, controls: Floats, ratio: Floats
+    ) -> Blend:
+        """Return outcome k's forecast in the user's units."""
+        latent, scale, outcome = self.latent, self.model.scale, self.model.outcomes[k]
+        arm, within = latent.treatment.arm(given), np.clip(self.times, *latent.support.span[:, k])
+        positions, spread = latent.grid.position(within), scale.spread[k]
+        missing = outcome.inputs.unusually_missing(self.subjects.covariates)
+        linear = outcome.linear.predict(self.tables[k], controls, missing)
+        terms = components(
+            networks, k, linear, ratio, positions, scale.fill[k], outcome.calibration.mse
+        )
+        result = blend(terms, outcome.calibration)
+
+        # The mean is blended again at the knots, so that it can be led across gaps between them.
+        weight = outcome.calibration.weight
+        course = weight * networks.mean[..., k].mean(0) + (1 - weight) * linear.mean
+        # Where there were no data, the outcome may be off by as much as it varies between subjects.
+        knot_variance = np.maximum(
+            latent.support.unobserved[arm, :, k],
+            latent.unprecedented(self.subjects.cohort, given)[:, None],
+        )
+        near, widening = linear_weights(positions, course.shape[1]), 1.0
+        if outcome.dropout is not None:
+            difference = outcome.dropout.linear.predict(self.tables[k], controls, missing)
+            course += difference.mean
+            knot_variance += np.sum(difference.deviations**2, axis=0)
+            widening = np.einsum("ntk,nk->nt", near, outcome.dropout.widening[arm])
+        course = spread * course @ scale.fill[k].T + scale.mean[:, k]
+
+        origin = self._value_at_time_zero(k)
+        mean, errors, unseen = across_time_gaps(latent, course, origin, arm, within, k)
+        mean, outside = self._outside_the_visits(k, mean, origin)
+        independent = (
+            result.independent + np.einsum("ntk,nk->nt", near, knot_variance) + unseen + outside
+        )
+        return result._replace(
+            mean=mean,
+            deviations=np.concatenate([spread * result.deviations, errors]),
+            independent=spread**2 * independent,
+            aleatoric=spread**2 * widening * result.aleatoric,
+            disagreement=spread * result.disagreement,
+        )
+
+    def _value_at_time_zero(self, k: int) -> Floats:
+        """Return it from the outcome's own history, or else as at the first visit."""
+        if (own := self.latent.own_history[k]) >= 0:
+            centre, spread = self.latent.scaling["values"][:, own]
+            return (
+                centre + np.nan_to_num(spread, posinf=0) * self.subjects.features.curves[:, own, -1]
+            )
+        table, scale = self.tables[k], self.model.scale
+        average_treatment = np.zeros((len(table), self.latent.architecture.n_controls))
+        first = (
+            self.model.outcomes[k].linear.predict(table, average_treatment, table[:, :0]).mean[:, 0]
+        )
+        return scale.mean[0, k] + scale.spread[k] * first
+
+    def _outside_the_visits(self, k: int, mean: Floats, origin: Floats) -> tuple[Floats, Floats]:
+        """Return the mean, and the variance added before the first visit and after the last."""
+        first, last = self.latent.support.span[:, k]
+        # After the last visit the forecast is held level, and may drift off like a random walk.
+        early, late = np.maximum(1 - self.times / first, 0), np.maximum(self.times / last - 1, 0)
+        if self.latent.own_history[k] < 0:
+            return mean, early + late
+        # Before the first it is a straight line from time zero, with a Brownian bridge's variance.
+        change = origin[:, None] - mean
+        bridged = early * (1 - early) * (change / self.model.scale.spread[k]) ** 2
+        return mean + early * change, bridged + late

@@ -1,0 +1,70 @@
+"""The inputs of an outcome's linear model."""
+
+import numpy as np
+
+from ..._cohort.covariates import Covariates
+from ..._parts import part
+from ..._propensity import Propensity, regression_inputs
+from ..._regression import Term, evaluate, fit_regression
+from ..._typing import Array, Floats
+from .._latent_model import LatentModel
+from .._sample import Sample, subject_means
+
+
+def _term_inputs(covariates: Covariates, propensity: Propensity | None) -> Floats:
+    """Return the columns that terms refer to, which are the propensity model's if there is one."""
+    if propensity is None:
+        return covariates.table
+    return regression_inputs(covariates, propensity["axes"])
+
+
+@part
+class LinearInputs:
+    """The summary of the record, which of it is missing, the balancing score, and chosen terms."""
+
+    terms: list[Term]  # curves, thresholds and products
+    term_means: Floats
+    missing_mean: Floats  # of Covariates.missing, in training
+    missing_std: Floats
+
+    def table(self, covariates: Covariates, score: Floats, propensity: Propensity | None) -> Floats:
+        """Return the inputs, centred."""
+        terms = evaluate(self.terms, _term_inputs(covariates, propensity)) - self.term_means
+        return np.hstack([covariates.summary, covariates.missing - self.missing_mean, score, terms])
+
+    def kinds(self, sample: Sample, n_knots: int, own_history: int) -> Array:
+        """Label each input with the group whose prior variance it shares."""
+        curves = np.full((sample.cohort.values.shape[2], n_knots), "history", dtype="U8")
+        curves[:, -1] = "last"
+        if own_history >= 0:
+            curves[own_history], curves[own_history, -1] = "own", "own last"
+        summary = ["static"] * sample.cohort.static.shape[1] + curves.ravel().tolist()
+        others = ["missing"] * len(summary) + ["score"] * sample.score.shape[1]
+        return np.array(summary + others + ["term"] * len(self.terms))
+
+    def unusually_missing(self, covariates: Covariates) -> Floats:
+        """Return how far each entry of the summary is more missing than training prepared for."""
+        return np.maximum(covariates.missing - self.missing_mean - 2 * self.missing_std, 0)
+
+
+def choose_inputs(latent: LatentModel, sample: Sample, outcome: int) -> LinearInputs:
+    """Choose the terms that predict the outcome, and add those that predict the treatment.
+
+    This is double selection (Belloni et al., 2014). One prior variance for all static columns would
+    shrink a confounder as hard as the idle columns around it. A confounder predicts both, so it has
+    two chances of being chosen.
+    """
+    inputs = _term_inputs(sample.covariates, latent.propensity)
+    table, width = np.hstack([inputs, latent.treatment.encode(sample.given)]), inputs.shape[1]
+    forced = [*range(width, table.shape[1]), *sample.treatment_terms]
+    mean = subject_means(sample.y[..., [outcome]])[:, 0]
+    chosen = fit_regression(table, mean, groups=sample.groups, forced=forced).chosen
+    # The linear model multiplies its inputs by the treatment itself, so drop those factors.
+    terms = [own for term in chosen if (own := [factor for factor in term if factor[0] < width])]
+    missing = sample.covariates.missing
+    return LinearInputs(
+        terms=terms,
+        term_means=evaluate(terms, inputs).mean(0),
+        missing_mean=missing.mean(0),
+        missing_std=missing.std(0),
+    )

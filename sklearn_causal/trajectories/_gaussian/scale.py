@@ -1,0 +1,58 @@
+"""The scale of Gaussian outcomes, and what the networks' outputs mean on it."""
+
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from ..._cohort.splines import spline_weights
+from ..._parts import part
+from ..._typing import Floats
+from .._time_grid import at_knots
+
+_MIN_STD = 0.003  # of the outcome's spread
+
+
+def cohort_mean(values: Floats, positions: Floats, n_knots: int) -> tuple[Floats, Floats]:
+    """Return the mean of (n, visits, outcomes) at each knot, and the matrices that fill it."""
+    each, weight = at_knots(values, positions, n_knots)
+    total, knots = weight.sum(0), np.arange(n_knots)
+    fill = np.zeros((values.shape[2], n_knots, n_knots))
+    for matrix, measured in zip(fill, (total > 0.25).T, strict=True):
+        for knot, unit in zip(knots[measured], np.eye(measured.sum()), strict=True):
+            matrix[:, knot] = np.interp(knots, knots[measured], unit)
+    mean = np.sum(each * weight, axis=0) / np.maximum(total, 1e-9)
+    return np.einsum("ojk,ko->jo", fill, mean), fill
+
+
+@part
+class OutcomeScale:
+    """Every model works on ``(y - mean(t)) / spread``."""
+
+    mean: Floats  # (knots, outcomes)
+    spread: Floats  # (outcomes,)
+    fill: Floats  # (outcomes, knots, knots): interpolates knots at which it was never measured
+    fixed_std: float | None  # of the likelihood; None where the networks learn it
+
+    @classmethod
+    def of(cls, y: Floats, positions: Floats, n_knots: int, fixed_std: float | None) -> Self:
+        """Measure the scale of (n, visits, outcomes)."""
+        mean, fill = cohort_mean(y, positions, n_knots)
+        spread = np.sqrt(np.nanmean((y - spline_weights(positions, n_knots) @ mean) ** 2, (0, 1)))
+        # The floor keeps a constant outcome from being divided by its rounding error.
+        spread = spread + 1e-9 * np.abs(mean).max(0) + 1e-150
+        return cls(mean=mean, spread=spread, fill=fill, fixed_std=fixed_std)
+
+    def mean_and_std(self, parameters: Tensor) -> tuple[Tensor, Tensor]:
+        """Read the networks' outputs, whose last axis holds the parameters."""
+        mean = parameters[..., 0]
+        if self.fixed_std is None:
+            return mean, softplus(parameters[..., 1]) + _MIN_STD
+        return mean, torch.full_like(mean, self.fixed_std)
+
+    def moments(self, parameters: Tensor) -> tuple[Floats, Floats, Floats]:
+        """Sum up the paths on the first axis: the mean, the variance, and that between paths."""
+        mean, std = (part.numpy() for part in self.mean_and_std(parameters))
+        return mean.mean(0), np.mean(std**2, axis=0), mean.var(0)

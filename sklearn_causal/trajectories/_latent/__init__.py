@@ -1,0 +1,1 @@
+"""The method of the paper: an encoder, a latent SDE and a read-out."""

@@ -1,0 +1,165 @@
+"""The encoders: from a subject's record to the latent state at time zero."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import silu, softplus
+
+from ..._cohort.features import Features
+from ..._training import EnsembleLinear
+from ..._typing import Floats
+
+_TIME_FEATURES = 4
+_MINIMAL_GRU_SIZE = 12
+
+Rng = np.random.Generator | None
+
+
+class History(NamedTuple):
+    """An encoder's input, shared by all members. :class:`Features` describes the curves."""
+
+    static: Tensor  # (n, columns): the balancing score and the static columns
+    static_missing: Tensor  # (n, static columns)
+    visits: Tensor  # (n, visits, inputs), the latest first: values, their gaps, and the time
+    present: Tensor  # (n, visits): 0 where a shorter record is padded
+    whitened: Tensor  # (n, variables * knots)
+    curves_missing: Tensor  # (n, variables * knots)
+    latest: Tensor  # (n, variables): each curve at the last knot
+    gram: Tensor  # (n, variables, knots, knots), with rows scaled to a diagonal of at most 1
+    moment: Tensor  # (n, variables, knots), scaled alike
+
+
+def as_history(features: Features, score: Floats, like: Tensor) -> History:
+    """Sort each subject's visits by time, without the empty ones, into tensors as ``like``."""
+    present = np.sum(~np.isnan(features.values), axis=2) > 0
+    order = np.argsort(np.where(present, -features.positions, 1), axis=1, kind="stable")
+    visit = np.arange(len(order))[:, None], order[:, : present.sum(1).max()]
+    values, at = features.values[visit], features.positions[visit][..., None]
+    # When the visit was, the wait until the next, and bumps at the middle and at the end.
+    time = [2 * at - 1, 4 * np.diff(at, axis=1, prepend=1), np.sin(np.pi * at), at**8]
+    count = np.maximum(np.diagonal(features.gram, axis1=2, axis2=3), 1)
+    arrays = {
+        "static": np.hstack([score, features.static]),
+        "static_missing": features.static_missing,
+        "visits": np.concatenate([np.nan_to_num(values), np.isnan(values), *time], axis=2),
+        "present": present[visit],
+        "whitened": features.whitened,
+        "curves_missing": features.curves_missing,
+        "latest": features.curves[:, :, -1],
+        "gram": features.gram / count[..., None],
+        "moment": features.moment / count,
+    }
+    return History(**{name: torch.from_numpy(array).to(like) for name, array in arrays.items()})
+
+
+def _two_layers(members: int, n_in: int, width: int, n_out: int, rng: Rng) -> nn.Module:
+    return nn.Sequential(
+        EnsembleLinear(members, n_in, width, rng),
+        nn.SiLU(),
+        EnsembleLinear(members, width, n_out, rng, gain=0.3),
+    )
+
+
+class GRUEncoder(nn.Module):
+    """The paper's encoder: a GRU over the visits, whose last state joins the static columns."""
+
+    def __init__(
+        self, members: int, n_static: int, n_variables: int, width: int, latent: int, rng: Rng
+    ) -> None:
+        super().__init__()
+        self.from_visit = EnsembleLinear(members, 2 * n_variables + _TIME_FEATURES, 3 * width, rng)
+        self.from_state = EnsembleLinear(members, width, 3 * width, rng)
+        self.hidden = EnsembleLinear(members, n_static + width, width, rng)
+        self.last = EnsembleLinear(members, width, latent, rng)
+
+    def recur(self, visits: Tensor, present: Tensor) -> Tensor:
+        """Return the state after the latest visit, (members, n, width), as torch's GRU would."""
+        matrix, bias = self.from_state.parts()
+        members, width, _ = matrix.shape
+        inputs = self.from_visit(visits.flatten(0, 1)).view(members, *present.shape, 3 * width)
+        state = visits.new_zeros(members, len(visits), width)
+        for visit, seen in reversed(list(zip(inputs.unbind(2), present.T[..., None], strict=True))):
+            new_gates, new = visit.split(2 * width, dim=2)
+            old_gates, old = torch.baddbmm(bias, state, matrix).split(2 * width, dim=2)
+            reset, keep = torch.sigmoid(new_gates + old_gates).chunk(2, dim=2)
+            state = torch.lerp(state, torch.tanh(new + reset * old), (1 - keep) * seen)
+        return state
+
+    def forward(self, history: History) -> tuple[Tensor, list[Tensor]]:
+        """Return the latent state, (members, n, latent), and no reconstructions."""
+        state = self.recur(history.visits, history.present)
+        static = torch.cat([history.static, history.static_missing], dim=1)
+        hidden = self.hidden(torch.cat([static.expand(len(state), -1, -1), state], dim=2))
+        return self.last(silu(hidden)), []
+
+
+class MinimalGRU(nn.Module):
+    """A minimal GRU (Feng et al., 2024) for each member, which passes over empty visits.
+
+    Its gate reads the visit alone, so ``h = (1 - gate) h + gate candidate`` unrolls to a weighted
+    sum of the candidates, and needs no loop over the visits.
+    """
+
+    def __init__(self, members: int, n_variables: int, rng: Rng) -> None:
+        super().__init__()
+        size = _MINIMAL_GRU_SIZE
+        self.layer = EnsembleLinear(members, 2 * n_variables + _TIME_FEATURES, 2 * size, rng)
+        with torch.no_grad():  # the units start by remembering from one visit to fifty
+            bias = self.layer.weight[:, -1, :size]
+            bias += torch.linspace(-4, 0, size, dtype=bias.dtype, device=bias.device)
+
+    def forward(self, visits: Tensor, present: Tensor) -> Tensor:
+        """Return the state after the latest visit, (members, n, size)."""
+        (n, steps, _), members, size = visits.shape, len(self.layer.weight), _MINIMAL_GRU_SIZE
+        inputs = torch.cat([visits, visits.new_ones(n, steps, 1)], dim=2).flatten(0, 1)
+        matrix = self.layer.weight.unflatten(2, (2, size)).permute(2, 1, 0, 3).flatten(2)
+        gate, candidate = (inputs @ matrix).view(2, n, steps, members * size)
+        forgotten = softplus(gate) * present[..., None]  # -log(1 - sigmoid(gate))
+        later = forgotten.cumsum(1) - forgotten
+        share = torch.sigmoid(gate) * present[..., None] * torch.exp(-later.clamp(max=50))
+        return (share * silu(candidate)).sum(1).view(n, members, size).transpose(0, 1)
+
+
+class CurveEncoder(nn.Module):
+    """The default encoder: a network on the smoothed history, with a minimal GRU beside it.
+
+    For gappy records it then refines its answer: it reconstructs the whole history from its
+    hidden layer, compares that with what was measured, and corrects the layer by the difference.
+    """
+
+    def __init__(
+        self,
+        members: int,
+        n_static: int,
+        curves: tuple[int, int],
+        width: int,
+        latent: int,
+        refinements: int,
+        rng: Rng,
+    ) -> None:
+        super().__init__()
+        self.curves, self.refinements, n_cells = curves, refinements, curves[0] * curves[1]
+        self.gru = MinimalGRU(members, curves[0], rng)
+        self.first = EnsembleLinear(members, n_static + 2 * n_cells + _MINIMAL_GRU_SIZE, width, rng)
+        self.second = EnsembleLinear(members, width, width, rng)
+        self.last = EnsembleLinear(members, width, latent, rng)
+        if refinements:
+            self.reconstruct = _two_layers(members, width, width, n_cells, rng)
+            self.correct = _two_layers(members, width + 2 * n_cells, width, width, rng)
+
+    def forward(self, history: History) -> tuple[Tensor, list[Tensor]]:
+        """Return the latent state, and each reconstruction, (members, n, variables, knots)."""
+        state = self.gru(history.visits, history.present)
+        missing = history.curves_missing.expand(len(state), -1, -1)
+        inputs = torch.cat([history.static, history.whitened, history.static_missing], dim=1)
+        hidden = self.first(torch.cat([inputs.expand(len(state), -1, -1), missing, state], dim=2))
+        hidden = hidden + silu(self.second(silu(hidden)))
+        curves = [self.reconstruct(hidden).unflatten(2, self.curves)] if self.refinements else []
+        for _ in range(self.refinements):
+            # This is the gradient of the squared error between the curves and the measurements.
+            misfit = history.moment - torch.einsum("nvjk,mnvk->mnvj", history.gram, curves[-1])
+            hidden = hidden + self.correct(torch.cat([hidden, 3 * misfit.flatten(2), missing], 2))
+            curves.append(self.reconstruct(hidden).unflatten(2, self.curves))
+        return self.last(hidden), curves

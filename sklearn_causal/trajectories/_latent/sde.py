@@ -1,0 +1,152 @@
+"""The latent SDE, ``dh = f(h, u(controls, t)) dt + diffusion dW``, and its KL term."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+import torchsde
+from torch import Tensor, nn
+from torch.nn.functional import silu
+
+from ..._training import EnsembleLinear
+from ..._typing import Floats
+
+_SPEED = 3  # how far an output of 1 from the drift's network moves the state over the whole course
+_TIME_FEATURES = 16
+
+# The drift at a state of shape (members, n, latent), in the step with this number.
+DriftAt = Callable[[int, Tensor], Tensor]
+
+
+class _DrawnBrownian(torchsde.BaseBrownian):
+    """Increments drawn beforehand, so that neither the batch nor a global seed affects them."""
+
+    levy_area_approximation = "none"
+
+    def __init__(self, increments: Tensor) -> None:
+        self.increments = increments
+
+    def __call__(self, ta: Tensor, tb: Tensor | None = None, **kwargs: bool) -> Tensor:
+        return self.increments[int(ta)]
+
+    def __repr__(self) -> str:
+        return f"_DrawnBrownian(steps={len(self.increments)})"
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.increments.dtype
+
+    @property
+    def device(self) -> torch.device:
+        return self.increments.device
+
+    @property
+    def shape(self) -> torch.Size:
+        return self.increments.shape[1:]
+
+
+class _Equation:
+    """The SDE as torchsde wants it, with flat states.
+
+    Its time counts whole steps, since rounding in a fractional time would add a sliver of a step.
+    The real step sizes scale the drift and the Brownian increments instead.
+    """
+
+    noise_type, sde_type = "diagonal", "ito"
+
+    def __init__(self, drift: DriftAt, start: Tensor, step_sizes: Floats, diffusion: float) -> None:
+        self.drift, self.shape, self.step_sizes = drift, start.shape, step_sizes.tolist()
+        self.diffusion = start.new_tensor(diffusion).expand_as(start.flatten(0, 1))
+
+    def f(self, t: Tensor, state: Tensor) -> Tensor:
+        step = int(t)
+        return self.drift(step, state.view(self.shape)).view_as(state) * self.step_sizes[step]
+
+    def g(self, t: Tensor, state: Tensor) -> Tensor:
+        return self.diffusion
+
+
+def _increments(noise: Tensor, step_sizes: Floats) -> Tensor:
+    return noise * noise.new_tensor(np.sqrt(step_sizes))[:, None, None, None]
+
+
+def solve(
+    drift: DriftAt, start: Tensor, step_sizes: Floats, noise: Tensor, diffusion: float
+) -> Tensor:
+    """Integrate by Euler-Maruyama.
+
+    Parameters
+    ----------
+    drift : callable
+        ``drift(step, state)``, shaped like the state.
+    start : Tensor of shape (members, n, latent)
+    step_sizes : ndarray of shape (steps,)
+    noise : Tensor of shape (steps, members, n, latent)
+        Standard normal draws.
+    diffusion : float
+
+    Returns
+    -------
+    path : Tensor of shape (steps + 1, members, n, latent)
+    """
+    path = torchsde.sdeint(
+        _Equation(drift, start, step_sizes, diffusion),
+        start.flatten(0, 1),
+        torch.arange(len(step_sizes) + 1, dtype=start.dtype, device=start.device),
+        bm=_DrawnBrownian(_increments(noise, step_sizes).flatten(1, 2)),
+        method="euler",
+        dt=1,
+    )
+    return path.view(-1, *start.shape)
+
+
+def kl_divergence(path: Tensor, step_sizes: Floats, noise: Tensor, diffusion: float) -> Tensor:
+    """Return each path's term of the KL from a driftless prior with the same diffusion.
+
+    By Girsanov's theorem it is the integral of ``|f / diffusion|^2 / 2``. An Euler step less its
+    noise is ``f dt``, so the drift need not be evaluated again.
+    """
+    moves = torch.add(path.diff(dim=0), _increments(noise, step_sizes), alpha=-diffusion)
+    per_step = moves.new_tensor(1 / (2 * diffusion**2 * step_sizes))[:, None, None]
+    return ((moves * moves).sum(3) * per_step).sum(0)
+
+
+class Drift(nn.Module):
+    """The drift ``f(h, u)``, with the control input ``u(t) = U(t) [controls(t), 1]``.
+
+    ``f`` has two hidden layers, and ``u`` is added to the first. ``U`` is a network of time.
+    """
+
+    def __init__(
+        self,
+        members: int,
+        n_controls: int,
+        width: int,
+        latent: int,
+        rng: np.random.Generator | None,
+    ) -> None:
+        super().__init__()
+        self.time = EnsembleLinear(members, 1, _TIME_FEATURES, rng, gain=2)
+        self.control_input = EnsembleLinear(members, _TIME_FEATURES, (n_controls + 1) * width, rng)
+        self.first = EnsembleLinear(members, latent, width, rng)
+        self.second = EnsembleLinear(members, width, width, rng)
+        self.last = EnsembleLinear(members, width, latent, rng, gain=0.3)
+
+    def forward(self, controls: Tensor, step_sizes: Floats) -> DriftAt:
+        """Return the drift under ``controls``, of shape (n, steps, n_controls)."""
+        (n, steps, _), (first, bias) = controls.shape, self.first.parts()
+        members, _, width = first.shape
+        middles = controls.new_tensor(4 * (step_sizes.cumsum() - step_sizes / 2) - 2)[:, None]
+        by_step = self.control_input(torch.tanh(self.time(middles))).view(members, steps, -1, width)
+        # One product then gives the whole first layer: [h, controls, 1, 1] @ [first; U; bias].
+        matrices = [torch.cat([first, matrix, bias], dim=1) for matrix in by_step.unbind(1)]
+        inputs = torch.cat([controls, controls.new_ones(n, steps, 2)], dim=2)
+        each_step = inputs.expand(members, -1, -1, -1).unbind(2)
+        second, second_bias = self.second.parts()
+        last, last_bias = (part * _SPEED for part in self.last.parts())
+
+        def drift(step: int, state: Tensor) -> Tensor:
+            hidden = silu(torch.bmm(torch.cat([state, each_step[step]], dim=2), matrices[step]))
+            return torch.baddbmm(last_bias, silu(torch.baddbmm(second_bias, hidden, second)), last)
+
+        return drift

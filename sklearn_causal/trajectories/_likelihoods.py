@@ -1,0 +1,94 @@
+"""What a kind of outcome must provide. ``_gaussian`` is the one kind so far.
+
+A :class:`Likelihood` trains the networks, and then fits an :class:`OutcomeModel` on top of them.
+That answers each question with a :class:`Forecast`. ``fit_model`` chooses the likelihood, and no
+code outside a kind's own package looks inside any of the three.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+from torch import Tensor
+
+from .._typing import Floats, Mask
+from ._latent_model import LatentModel, Subjects
+from ._sample import Sample
+from ._settings import Settings
+
+
+class Observed(NamedTuple):
+    """A batch of measurements. A gap holds a zero, and has zero weight."""
+
+    values: Tensor  # (n, visits, variables)
+    weight: Tensor  # (n, visits, variables)
+    splines: Tensor  # (n, visits, knots)
+
+    def interpolate(self, at_knots: Tensor) -> Tensor:
+        """Take curves of shape (members, n, knots, variables) to each subject's own visits."""
+        return self.splines @ at_knots
+
+
+class Forecast(Protocol):
+    """The distribution of some subjects' outcomes under one treatment.
+
+    Arrays have the shape (n, times, outcomes), and are in the user's units.
+    """
+
+    @property
+    def propensity_ratio(self) -> Floats:
+        """How likely each subject was to get the treatment, against the average one; (n,)."""
+
+    @property
+    def mean(self) -> Floats:
+        """The expected outcomes."""
+
+    def std(self, kind: str) -> Floats:
+        """Return the "total" or the "epistemic" standard deviation."""
+
+    def quantile(self, level: float) -> Floats:
+        """Return a quantile of each outcome as it will be measured."""
+
+    def effect_std(self, baseline: Self) -> Floats:
+        """Return the standard deviation of each subject's own effect against ``baseline``."""
+
+    def sample(self, rngs: Iterable[np.random.Generator], n_draws: int) -> Iterable[Floats]:
+        """Yield each subject's draws, (times, outcomes, n_draws), from their own generator."""
+
+
+class OutcomeModel(Protocol):
+    """Everything that is fitted on top of the networks."""
+
+    @property
+    def network_weight(self) -> Floats:
+        """The networks' share in the forecast of each outcome."""
+
+    def forecast(self, subjects: Subjects, options: list[Floats], times: Floats) -> list[Forecast]:
+        """Forecast at (n, times), under each of the treatments ``options``."""
+
+
+class Likelihood(Protocol):
+    """The distribution of the outcomes, given the parameters that the networks read out."""
+
+    @property
+    def n_parameters(self) -> int:
+        """How many the networks read out, for each outcome and knot."""
+
+    def transform(self, y: Floats, positions: Floats) -> Floats:
+        """Bring (n, visits, outcomes) from the user's units to the scale of training."""
+
+    def loss(self, parameters: Tensor, observed: Observed) -> Tensor:
+        """Return the loss, (members, n), of (members, n, knots, outcomes, n_parameters)."""
+
+    def error(self, parameters: Floats, sample: Sample) -> float:
+        """Score (n, knots, outcomes, n_parameters) for early stopping; lower is better."""
+
+    def calibrate(
+        self,
+        model: LatentModel,
+        sample: Sample,
+        held_out: Mask,
+        settings: Settings,
+        rng: np.random.Generator,
+    ) -> OutcomeModel:
+        """Fit the rest. ``held_out``, (members, n), is True where a member never saw a subject."""

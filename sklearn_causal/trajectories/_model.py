@@ -1,0 +1,157 @@
+"""The whole model, on arrays: one function fits it, and one makes every forecast."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._cohort.features import Cohort, Scaling
+from .._cohort.order import renumbered
+from .._parts import part
+from .._propensity import balancing_score
+from .._training import History, saved_weights
+from .._typing import Floats, Indices
+from ._dose_scale import with_best_scale
+from ._gaussian.likelihood import Gaussian
+from ._gaussian.scale import OutcomeScale
+from ._latent.module import Architecture, LatentSDE
+from ._latent_model import LatentModel
+from ._likelihoods import Forecast, Likelihood, OutcomeModel
+from ._sample import Sample, Study
+from ._settings import Settings
+from ._support import fit_support
+from ._time_grid import TimeGrid
+from ._training import Problem, hold_out, missing_share, train_networks
+from ._treatments import Dose, Treatment
+
+_FIRST_ROWS, _ENOUGH = 3_000, 50  # so many of each outcome and arm stand among these first rows
+_GAPPY = 0.05  # the unmeasured share of a history from which the encoder refines its answer
+_REFINEMENTS = 2
+_NEGLIGIBLE_DIFFUSION = 0.01
+_MAX_PAIRS = 16
+
+
+@part
+class Model:
+    """Everything that fit learns."""
+
+    latent: LatentModel
+    outcomes: OutcomeModel
+    seed: int  # of the draws of sample_y
+
+    def forecast(
+        self, cohort: Cohort, options: list[Floats], times: Floats
+    ) -> Iterator[tuple[slice, list[Forecast]]]:
+        """Yield chunks of rows, with a forecast at (n, times) under each treatment in options."""
+        for rows, subjects in self.latent.encode(cohort, times.shape[1]):
+            given = [option[rows] for option in options]
+            yield rows, self.outcomes.forecast(subjects, given, times[rows])
+
+
+def _training_rows(y: Floats, arm: Indices, rng: np.random.Generator) -> Indices:
+    """Shuffle the rows that have an outcome; a subject with none adds nothing to the likelihood.
+
+    Some stages read only the first rows, so rare outcomes and arms are moved there.
+    """
+    rows = rng.permutation(np.flatnonzero(~np.isnan(y).all((1, 2))))
+    strata = np.hstack([np.any(~np.isnan(y[rows]), axis=1), np.eye(arm.max() + 1)[arm[rows]] > 0])
+    scarce = strata[:_FIRST_ROWS].sum(0) < np.minimum(strata.sum(0), _ENOUGH)
+    rank = np.where(strata & scarce, strata.cumsum(0), _ENOUGH + 1).min(1)
+    return rows[np.argsort(np.minimum(rank, _ENOUGH + 1), kind="stable")]
+
+
+def _last_value_slopes(sample: Sample, own_history: list[int], n_history_knots: int) -> Floats:
+    """Return, as (variables, outcomes), each outcome's correlation with its own latest value."""
+    slopes = np.zeros((sample.cohort.values.shape[2], len(own_history)))
+    for k, (y, own) in enumerate(zip(np.moveaxis(sample.y, 2, 0), own_history, strict=True)):
+        if own >= 0:
+            column = sample.cohort.static.shape[1] + (own + 1) * n_history_knots - 1
+            latest, count = sample.covariates.summary[:, column], np.sum(~np.isnan(y), axis=1)
+            norm = np.sqrt(count @ latest**2 * count.sum() + 1e-12)
+            slopes[own, k] = np.nansum(y, axis=1) @ latest / norm
+    return slopes
+
+
+def _brownian_paths(sizes: Architecture, grid: TimeGrid, rng: np.random.Generator) -> Floats:
+    """Draw the paths that every prediction uses, in antithetic pairs, whose mean is exact."""
+    shape = len(grid.ends), sizes.members, sizes.latent
+    if sizes.diffusion < _NEGLIGIBLE_DIFFUSION:
+        return np.zeros((1, *shape))
+    noise = rng.standard_normal((min(int(200 * sizes.diffusion), _MAX_PAIRS), *shape))
+    return np.concatenate([noise, -noise])
+
+
+def _architecture(
+    sample: Sample,
+    scaling: Scaling,
+    treatment: Treatment,
+    likelihood: Likelihood,
+    settings: Settings,
+) -> Architecture:
+    refines = settings.encoder == "curves" and "augmentation" in settings.corrections
+    return Architecture(
+        members=int(settings.n_estimators),
+        encoder=str(settings.encoder),
+        refinements=_REFINEMENTS if refines and missing_share(sample) > _GAPPY else 0,
+        latent=int(settings.latent_size),
+        width=int(settings.hidden_size),
+        diffusion=float(settings.diffusion),
+        n_static=sample.score.shape[1] + 2 * sample.cohort.static.shape[1],
+        n_variables=sample.cohort.values.shape[2],
+        n_history_knots=len(scaling["knots"]),
+        n_controls=treatment.encode(sample.given[:1]).shape[1],
+        n_outcomes=sample.y.shape[2],
+        n_parameters=likelihood.n_parameters,
+    )
+
+
+def fit_model(study: Study, settings: Settings, rng: np.random.Generator) -> tuple[Model, History]:
+    """Train the networks, and fit the outcome model on top of them."""
+    baseline, treatment = study.baseline, study.treatment
+    propensity = baseline.propensity and baseline.propensity.model
+    if isinstance(treatment, Dose) and propensity:
+        treatment = with_best_scale(treatment, baseline, study.given, study.y)
+
+    rows = _training_rows(study.y, treatment.arm(study.given), rng)
+    y, times, covariates = study.y[rows], study.times[rows], baseline.covariates.take(rows)
+    n_knots = None if settings.n_steps == "auto" else settings.n_steps
+    grid = TimeGrid.for_visits(times[~np.isnan(y).all(2)], n_knots)
+    positions = grid.position(times)
+    fixed_std = None if settings.output_scale == "learned" else float(settings.output_scale)
+    likelihood: Likelihood = Gaussian(OutcomeScale.of(y, positions, len(grid.knots), fixed_std))
+    balanced = "balancing_score" in settings.corrections
+    sample = Sample(
+        cohort=baseline.cohort.take(rows),
+        covariates=covariates,
+        score=balancing_score(propensity if balanced else None, covariates),
+        given=study.given[rows],
+        y=likelihood.transform(y, positions),
+        positions=positions,
+        groups=renumbered(baseline.groups, rows),
+        treatment_terms=baseline.propensity.terms if baseline.propensity else [],
+    )
+
+    sizes = _architecture(sample, baseline.scaling, treatment, likelihood, settings)
+    module = LatentSDE(sizes, rng)
+    if "last_value" in settings.corrections:
+        module.carry_forward(_last_value_slopes(sample, study.own_history, sizes.n_history_knots))
+    held_out = hold_out(sample.y, sample.groups, sizes.members, rng)
+    brownian = _brownian_paths(sizes, grid, rng)
+    problem = Problem(sample, held_out, baseline.scaling, treatment, grid, likelihood, brownian)
+    history = train_networks(module, problem, settings, rng)
+
+    latent = LatentModel(
+        codes=baseline.codes,
+        scaling=baseline.scaling,
+        treatment=treatment,
+        propensity=propensity,
+        balanced=balanced,
+        own_history=study.own_history,
+        support=fit_support(sample, times, baseline.scaling, treatment, len(grid.knots)),
+        grid=grid,
+        architecture=sizes,
+        weights=saved_weights(module),
+        brownian=brownian,
+    )
+    seed = int(rng.integers(2**63))
+    outcomes = likelihood.calibrate(latent, sample, held_out, settings, rng)
+    return Model(latent=latent, outcomes=outcomes, seed=seed), history

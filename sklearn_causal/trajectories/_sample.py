@@ -1,0 +1,105 @@
+"""The training subjects: from the user's tables to arrays."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._baseline import Baseline, fit_baseline
+from .._cohort.covariates import Covariates
+from .._cohort.features import Cohort
+from .._cohort.order import read_groups, renumbered, sum_by_group
+from .._cohort.schema import (
+    Schema,
+    large_categories,
+    read_cohort,
+    read_outcomes,
+    warn_of_guessed_times,
+)
+from .._layout import Layout
+from .._regression import Term
+from .._tabular.cells import distinct_text
+from .._typing import Floats, Indices
+from ._treatments import NoTreatment, Treatment, infer_treatment
+
+_MIN_SUBJECTS = 4
+
+
+class Study(NamedTuple):
+    """The user's data, checked and in the order of ``baseline``."""
+
+    baseline: Baseline
+    treatment: Treatment
+    given: Floats  # (n,)
+    y: Floats  # (n, visits, outcomes), with the outcomes sorted by name; NaN where not measured
+    times: Floats  # (n, visits)
+    own_history: list[int]  # each outcome's place among the history's variables, or -1
+
+
+class Sample(NamedTuple):
+    """Subjects with an outcome, as every stage of the fit takes them."""
+
+    cohort: Cohort
+    covariates: Covariates
+    score: Floats  # (n, scores): the balancing score
+    given: Floats  # (n,)
+    y: Floats  # (n, visits, outcomes), on the likelihood's scale
+    positions: Floats  # (n, visits): the visits' times on the grid, from 0 to 1
+    groups: Indices | None  # each row's patient, if any patient has several
+    treatment_terms: list[Term]  # those that the propensity model chose
+
+    def take(self, rows: slice | Indices) -> "Sample":
+        """Select subjects."""
+        return self._replace(
+            cohort=self.cohort.take(rows),
+            covariates=self.covariates.take(rows),
+            groups=renumbered(self.groups, rows),
+            **{name: getattr(self, name)[rows] for name in ("score", "given", "y", "positions")},
+        )
+
+
+def subject_means(y: Floats) -> Floats:
+    """Average (n, visits, outcomes) over each subject's measured visits, less each visit's mean."""
+    cells = np.ma.masked_invalid(y)
+    return (cells - cells.mean(axis=0)).mean(axis=1).filled(np.nan)
+
+
+def _check_arms_measured(treatment: Treatment, given: Floats, y: Floats, names: list[str]) -> None:
+    for index, arm in enumerate(treatment.arms or []):
+        if (empty := np.isnan(y[given == index]).all((0, 1))).any():
+            raise ValueError(
+                f"The outcome {names[empty.argmax()]!r} was never measured under the arm {arm!r} "
+                f"of {treatment.name!r}. Drop that arm's subjects, or that outcome."
+            )
+
+
+def read_study(schema: Schema, X: Any, table: pd.DataFrame, y: pd.DataFrame, groups: Any) -> Study:
+    """Read the subjects. ``table`` holds the cells of the user's ``X``, whose index may group."""
+    layout, outcomes = Layout(**schema["layout"]), read_outcomes(schema, y)
+    treated, column = layout.treatment >= 0, table.iloc[:, layout.treatment]
+    measured = np.any(~np.isnan(outcomes), axis=(1, 2))
+    # Subjects without an outcome still show who is given what.
+    used = measured | (distinct_text(column)[0] >= 0) if treated else measured
+    rows, patients = np.flatnonzero(used), read_groups(X, groups, used)
+    if (count := np.count_nonzero(sum_by_group(measured[rows], patients))) < _MIN_SUBJECTS:
+        what = "sample(s)" if patients is None else "patient(s), by groups or X's named index"
+        raise ValueError(
+            f"y has a measured outcome for {count} {what}; at least {_MIN_SUBJECTS} are needed."
+        )
+    cohort, times = read_cohort(schema, table)
+    warn_of_guessed_times(schema, table, cohort, outcomes)
+    treatment = infer_treatment(column) if treated else NoTreatment()
+    given, names = treatment.read(column.iloc[rows]), sorted(layout.outcomes)
+    _check_arms_measured(treatment, given, outcomes[rows], names)
+    measured_at = np.where(np.isnan(outcomes).all(2), np.nan, times)
+    baseline = fit_baseline(
+        cohort.take(rows),
+        given,
+        np.dstack([outcomes, measured_at])[rows],
+        is_dose=treatment.dose_range is not None,
+        categories=large_categories(schema),
+        groups=patients,
+    )
+    rows, given = rows[baseline.order], given[baseline.order]
+    own = [layout.variables.index(name) if name in layout.variables else -1 for name in names]
+    return Study(baseline, treatment, given, outcomes[rows], times[rows], own)
