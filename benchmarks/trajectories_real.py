@@ -40,10 +40,8 @@ def compare(X, y, splits, peers=("ridge",)):
     row = {"fit seconds": (time.process_time() - start) / len(splits), "CFODE": rmse(ours)}
     lower, upper = np.concatenate([model.predict_interval(rows) for model, rows in ours], axis=1)
     row["cover"] = np.mean(((lower <= truth) & (truth <= upper))[~np.isnan(truth)])
-    for name, weight in [("linear part", 0.0), ("networks", 1.0)]:
-        for model, _ in ours:
-            model._model_["calibration"][0]["weight"] = weight
-        row[name] = rmse(ours)
+    others = [name for name in CFODERegressor().corrections if name != "linear"]
+    row["networks alone"] = rmse(fits(CFODERegressor(corrections=others, random_state=0)))
     return row | {
         name: min(rmse(fits(Peer(name, arms))) for arms in (False, True)) for name in peers
     }

@@ -4,14 +4,14 @@ Run ``python benchmarks/trajectories_simulated.py PART [--seeds 0 1]``, with PAR
 
 systems    the paper's three systems, clean and as in a clinic; its Table 1, Figures 5, 6, 8 and 9
 studies    a dose, three arms, two outcomes and irregular times (simulators.py)
+published  as_published() beside the default
 ablations  the effect error without each part of the model; the paper's Table 2
 """
 
 import argparse
-import contextlib
+import functools
 import time
 import warnings
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -21,10 +21,8 @@ from simulators import SIMULATORS
 from sklearn.metrics import average_precision_score
 
 from sklearn_causal import CFODERegressor, datasets
-from sklearn_causal._cohort import features
 from sklearn_causal.exceptions import OverlapWarning
 from sklearn_causal.metrics import false_discovery_curve
-from sklearn_causal.trajectories import _batches, _encoder, _fitting, _forecast, _kernel
 
 TRAIN, TEST = slice(750), slice(750, 1750)
 CLINIC = {"noise": 0.05, "missing": 0.5}
@@ -152,47 +150,68 @@ def on_studies(seed):
         )
 
 
-def no_score(model, covariates):
-    return np.empty((len(covariates.summary), 0))
+def on_published(seed):
+    for name in ("oscillator", "cardiovascular", "dexamethasone", "oscillator, clinic"):
+        data, noise = system(name, seed), SYSTEMS[name][1].get("noise", 0)
+        for label, make in [
+            ("published", CFODERegressor.as_published),
+            ("default", CFODERegressor),
+        ]:
+            start = time.process_time()
+            model = make(random_state=seed).fit(data.X[TRAIN], data.y[TRAIN])
+            row = {"fit seconds": time.process_time() - start, **errors(model, data)}
+            sure = uncertainty(model, data, noise, seed)
+            shown = ("cover given", "cover effect", "surest half")
+            yield f"{name}: {label}", row | {column: sure[column] for column in shown}
 
 
-def no_memory(gru, visits, present):
-    return visits.new_zeros(len(gru.layer.weight), len(visits), _encoder._MEMORY)
+def without(correction):
+    return {"corrections": [name for name in CFODERegressor().corrections if name != correction]}
 
 
-# For each part: where it should matter, the parameters that remove it, and what else must go.
+# For each part: the parameters that remove it, and where it might matter.
+MAIN = ["oscillator", "cardiovascular", "cardiovascular, clinic", "glucose"]
 ABLATIONS = {
-    "diffusion": (["oscillator", "oscillator, clinic"], {"diffusion": 0}, []),
-    "learned scale": (["oscillator", "oscillator, clinic"], {"output_scale": 0.1}, []),
-    "last layer": (["oscillator"], {}, [(_kernel, "_PENALTIES", _kernel._PENALTIES[-1:])]),
-    "whitening": (["cardiovascular"], {}, [(features, "_WHITE", 1e3)]),
-    "balancing score": (
-        ["cardiovascular"],
-        {},
-        [(_fitting, "balancing_score", no_score), (_forecast, "balancing_score", no_score)],
-    ),
-    "guide": (["dexamethasone"], {}, [(_fitting, "_guides", lambda *_: [(-1, 0.0)])]),
-    "rescheduling": (["oscillator, clinic"], {}, [(_batches, "_RESCHEDULED", 0.001)]),
-    "refinement, too": (["oscillator, clinic"], {}, [(_fitting, "_REFINEMENTS", 0)]),
-    "GRU": (["oscillator, clinic"], {}, [(_encoder.VisitGRU, "forward", no_memory)]),
+    "shift": (without("shift"), [*MAIN, "dexamethasone", "oscillator, clinic"]),
+    "kernel": (without("kernel"), [*MAIN, "dexamethasone", "oscillator, clinic"]),
+    "linear model": (without("linear"), [*MAIN, "dexamethasone", "oscillator, clinic"]),
+    "balancing score": (without("balancing_score"), MAIN),
+    "last value": (without("last_value"), ["cardiovascular", "glucose", "dexamethasone"]),
+    "augmentation": (without("augmentation"), ["oscillator, clinic"]),
+    "smoothed curves": ({"encoder": "gru"}, ["cardiovascular"]),
+    "diffusion": ({"diffusion": 0}, ["oscillator"]),
+    "learned scale": ({"output_scale": 0.1}, ["oscillator"]),
 }
 
 
-def on_ablations(seed):
-    for name in dict.fromkeys(name for names, _, _ in ABLATIONS.values() for name in names):
+def effect_errors(name, seed, **settings):
+    """Return the mean absolute error of individual effects, and the error of their mean."""
+    if name in SIMULATORS:
+        data = SIMULATORS[name](TEST.stop, seed)
+        miss = study_errors(fitted(data, seed, **settings), data)[0][0]
+    else:
         data = system(name, seed)
-        yield f"{name}: whole", errors(fitted(data, seed), data)
-        for part, (names, settings, patches) in ABLATIONS.items():
-            if name in names:
-                with contextlib.ExitStack() as stack:
-                    for arguments in patches:
-                        stack.enter_context(patch.object(*arguments))
-                    row = errors(fitted(data, seed, **settings), data)
-                yield f"{name}: no {part}", row
+        truth = np.diff(data.potential_outcomes[:, TEST], axis=0)[0]
+        miss = fitted(data, seed, **settings).predict_effect(data.X[TEST]) - truth
+    return np.abs(miss).mean(), np.abs(miss.mean(0)).mean()
+
+
+def on_ablations(seed):
+    whole = functools.cache(lambda name: effect_errors(name, seed))
+    for part, (settings, names) in ABLATIONS.items():
+        for name in names:
+            (error, bias), ablated = whole(name), effect_errors(name, seed, **settings)
+            row = {"error": error, "its rise": ablated[0] - error}
+            yield f"no {part}: {name}", row | {"bias": bias, "its rise ": ablated[1] - bias}
 
 
 if __name__ == "__main__":
-    parts = {"systems": on_systems, "studies": on_studies, "ablations": on_ablations}
+    parts = {
+        "systems": on_systems,
+        "studies": on_studies,
+        "published": on_published,
+        "ablations": on_ablations,
+    }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
@@ -202,3 +221,6 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", OverlapWarning)
     runs = [pd.DataFrame(dict(parts[arguments.part](seed))).T for seed in arguments.seeds]
     print((sum(runs) / len(runs)).round(4).to_string())
+    if len(runs) > 1:
+        by_row = pd.concat(runs).groupby(level=0, sort=False)
+        print("Standard errors", by_row.sem().round(4).to_string(), sep="\n")

@@ -74,6 +74,9 @@ class Likelihood(Protocol):
     def n_parameters(self) -> int:
         """How many the networks read out, for each outcome and knot."""
 
+    def kl_scale(self, n_measurements: float) -> float:
+        """Return what one nat of KL adds to the loss of a subject with so many measurements."""
+
     def transform(self, y: Floats, positions: Floats) -> Floats:
         """Bring (n, visits, outcomes) from the user's units to the scale of training."""
 

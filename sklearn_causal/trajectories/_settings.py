@@ -26,9 +26,8 @@ PUBLISHED: dict[str, Any] = {
     "corrections": (),
     "calibrate": False,
     "diffusion": 0.1,
-    "kl_weight": 0.01,
+    "kl_weight": 1.0,
     "output_scale": 0.05,
-    "max_iter": 3000,
 }
 
 

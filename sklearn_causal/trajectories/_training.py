@@ -179,11 +179,14 @@ def train_networks(
         parameters = np.einsum("mn,mn...->n...", share / share.sum(0), each)
         return problem.likelihood.error(parameters, valid)
 
+    # The KL stands for the weights, which all subjects share, so each subject bears 1 / n of it.
+    n = len(problem.sample.y)
+    kl_scale = problem.likelihood.kl_scale(np.sum(~np.isnan(problem.sample.y)) / n)
     automatic = settings.max_iter == "auto"
     max_updates = _automatic_updates(problem.sample) if automatic else settings.max_iter
     return train(
         module,
-        Objective(problem.likelihood, settings.kl_weight / len(problem.sample.y)),
+        Objective(problem.likelihood, settings.kl_weight * kl_scale / n),
         _batches(module, problem, "augmentation" in settings.corrections, rng),
         held_out_error,
         learning_rate=settings.learning_rate,

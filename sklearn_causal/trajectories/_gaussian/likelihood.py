@@ -25,6 +25,11 @@ class Gaussian(NamedTuple):
     def n_parameters(self) -> int:
         return 2 if self.scale.fixed_std is None else 1
 
+    def kl_scale(self, n_measurements: float) -> float:
+        # With a fixed standard deviation the loss is this multiple of the log loss, so that a
+        # kl_weight of 1 gives the evidence lower bound. A learned one has no single multiple.
+        return 1.0 if self.scale.fixed_std is None else self.scale.fixed_std / n_measurements
+
     def transform(self, y: Floats, positions: Floats) -> Floats:
         mean = spline_weights(positions, len(self.scale.mean)) @ self.scale.mean
         return (y - mean) / self.scale.spread
