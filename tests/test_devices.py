@@ -103,8 +103,8 @@ each_model = pytest.mark.parametrize(("model", "data"), CASES, ids=["sde", "gate
 
 @each_model
 def test_a_gpu_without_float64_or_eigh_trains_the_model_that_the_cpu_does(model, data, monkeypatch):
-    # Histories are otherwise recalled only after a hundred updates.
-    monkeypatch.setattr("sklearn_causal.trajectories._batches._START", 0)
+    # Histories are otherwise reconstructed only after a hundred updates.
+    monkeypatch.setattr("sklearn_causal.trajectories._training._FIRST_RESAMPLED_ROUND", 0)
     X, y = data()
     with Uploads(), Kernels() as gpu:
         trained = clone(model).set_params(device="meta").fit(X, y)

@@ -16,14 +16,14 @@ from ._gaussian.scale import OutcomeScale
 from ._latent.module import Architecture, LatentSDE
 from ._latent_model import LatentModel
 from ._likelihoods import Forecast, Likelihood, OutcomeModel
-from ._sample import Sample, Study
+from ._sample import FIRST_ROWS, Sample, Study
 from ._settings import Settings
 from ._support import fit_support
 from ._time_grid import TimeGrid
 from ._training import Problem, hold_out, missing_share, train_networks
 from ._treatments import Dose, Treatment
 
-_FIRST_ROWS, _ENOUGH = 3_000, 50  # so many of each outcome and arm stand among these first rows
+_ENOUGH = 50  # subjects of each outcome and arm, among the first rows
 _GAPPY = 0.05  # the unmeasured share of a history from which the encoder refines its answer
 _REFINEMENTS = 2
 _NEGLIGIBLE_DIFFUSION = 0.01
@@ -54,7 +54,7 @@ def _training_rows(y: Floats, arm: Indices, rng: np.random.Generator) -> Indices
     """
     rows = rng.permutation(np.flatnonzero(~np.isnan(y).all((1, 2))))
     strata = np.hstack([np.any(~np.isnan(y[rows]), axis=1), np.eye(arm.max() + 1)[arm[rows]] > 0])
-    scarce = strata[:_FIRST_ROWS].sum(0) < np.minimum(strata.sum(0), _ENOUGH)
+    scarce = strata[:FIRST_ROWS].sum(0) < np.minimum(strata.sum(0), _ENOUGH)
     rank = np.where(strata & scarce, strata.cumsum(0), _ENOUGH + 1).min(1)
     return rows[np.argsort(np.minimum(rank, _ENOUGH + 1), kind="stable")]
 

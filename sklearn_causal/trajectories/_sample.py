@@ -22,6 +22,7 @@ from .._tabular.cells import distinct_text
 from .._typing import Floats, Indices
 from ._treatments import NoTreatment, Treatment, infer_treatment
 
+FIRST_ROWS = 3_000  # of a sample; stages whose cost grows fast with the subjects read only these
 _MIN_SUBJECTS = 4
 
 

@@ -59,7 +59,7 @@ def skewed_doses():
     rng, X, y = cohort()
     X["treatment"] = rng.choice([0, 1, 2, 3, 5, 200], 60)
     model, X, calls = trajectories(X, y.sub(np.log1p(X["treatment"]), axis=0), 40, 0)
-    assert model._treatments_["crowd"].size
+    assert model._model_.latent.treatment.warp.size
     return model, X, calls
 
 
@@ -68,7 +68,7 @@ def three_arms():
     arm = np.digitize(X["age"] + rng.normal(size=150), [-0.5, 0.5])
     X["treatment"] = np.array(["none", "low", "high"])[arm]
     model, X, calls = trajectories(X, y.sub(arm, axis=0), "high", "none")
-    assert model._model_["architecture"]["n_code"] == 2
+    assert model._model_.latent.architecture.n_controls == 2
     return model, X, calls
 
 
@@ -97,7 +97,7 @@ def active_kernel():
     X = X[["age", "bp@0"]].assign(treatment=rng.integers(2, size=160))
     y = pd.DataFrame({f"bp@{t}": np.sin(t * X["age"] / 2) + X["treatment"] for t in (1, 2, 4)})
     model, X, calls = trajectories(X, y, 1, 0, max_iter=40)
-    assert np.abs(model._model_["last_layers"][0]["coef"]).max() > 0.01
+    assert np.abs(model._model_.outcomes.residuals[0].coef[2:]).max() > 0.01
     return model, X, calls
 
 
@@ -119,10 +119,17 @@ def dropout_codes_and_sites():
     y.loc[rng.random(300) < expit(-2 * own - 1), ["bp@2", "bp@4"]] = np.nan
     y[-30:] = np.nan
     model, X, calls = trajectories(X, y, True, False, max_iter=40)
-    parts = model._model_
-    assert parts["dropout"][0] and parts["propensity"]["follow_up"] and parts["chosen"][0]["terms"]
-    assert all(any(map(len, codes)) for codes in parts["codes"].values())
+    latent, (outcome,) = model._model_.latent, model._model_.outcomes.outcomes
+    assert outcome.dropout and outcome.inputs.terms and latent.propensity["follow_up"]
+    assert all(any(map(len, codes)) for codes in latent.codes.values())
     return model, X, calls
+
+
+def published():
+    rng, X, y = cohort()
+    X["treatment"] = rng.integers(2, size=60)
+    settings = sklearn_causal.CFODERegressor.as_published(**SMALL | {"n_estimators": 1})
+    return trajectories(X, y.sub(X["treatment"], axis=0), 1, 0, **settings.get_params())
 
 
 def classifier(name, n_classes, **settings):
@@ -157,6 +164,7 @@ CASES = {
             active_kernel,
             active_balancing_score,
             dropout_codes_and_sites,
+            published,
         )
     },
     "CausalHypothesisNet-tuned_thresholds": lambda: classifier(

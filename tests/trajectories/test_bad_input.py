@@ -4,9 +4,9 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.preprocessing import StandardScaler
+from skorch.callbacks import Callback
 
 from sklearn_causal import inspection
-from sklearn_causal.trajectories import _ensemble
 
 
 def with_cell(table, column, value):
@@ -55,7 +55,7 @@ def test_bad_tables_are_refused_by_name(make_trial, quick, message):
     "parameter",
     [
         {"n_steps": 10**6},
-        {"n_estimators": 1},
+        {"n_estimators": 0},
         {"diffusion": -1},
         {"output_scale": "fixed"},
         {"max_iter": 0},
@@ -169,14 +169,15 @@ def test_divergence_raises(make_trial, quick):
         quick.set_params(learning_rate=1e12, max_iter=30).fit(*make_trial(40)[:2])
 
 
-def test_ctrl_c_interrupts_and_keeps_the_earlier_model(make_trial, quick, monkeypatch):
+def test_ctrl_c_interrupts_and_keeps_the_earlier_model(make_trial, quick):
     X, y, _ = make_trial(40)
     before = quick.fit(X, y).predict(X)
 
-    def interrupt(*args, **kwargs):
-        raise KeyboardInterrupt
+    class Interrupt(Callback):
+        def on_batch_end(self, net, **kwargs):
+            raise KeyboardInterrupt
 
-    monkeypatch.setattr(_ensemble, "batch_loss", interrupt)
+    quick.set_params(callbacks=[Interrupt()])
     with pytest.raises(KeyboardInterrupt):
         quick.fit(X.drop(columns="age"), y + 100)
     assert_array_equal(quick.predict(X), before)

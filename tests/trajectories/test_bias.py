@@ -40,7 +40,7 @@ def test_dropout_that_earlier_visits_explain_biases_no_course(quick, kind):
 
 
 def test_visits_missed_by_chance_are_not_imputed(quick):
-    assert quick.fit(*null_trial("chance")[:2])._model_["dropout"] == [None]
+    assert quick.fit(*null_trial("chance")[:2])._model_.outcomes.outcomes[0].dropout is None
 
 
 @pytest.mark.parametrize("kind", ["plain", "weak", "threshold", "history", "code"])
@@ -100,8 +100,9 @@ def test_equal_rows_get_independent_draws(quick):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_an_outcome_of_few_subjects_among_many_is_fitted(quick, seed, monkeypatch):
-    monkeypatch.setattr("sklearn_causal.trajectories._fitting._CLOSED_FORM_SUBJECTS", 100)
-    monkeypatch.setattr("sklearn_causal.trajectories._fitting._LINEAR_SUBJECTS", 200)
+    monkeypatch.setattr("sklearn_causal.trajectories._model.FIRST_ROWS", 100)
+    monkeypatch.setattr("sklearn_causal.trajectories._gaussian.fit.FIRST_ROWS", 100)
+    monkeypatch.setattr("sklearn_causal.trajectories._gaussian.fit._LINEAR_SUBJECTS", 200)
     rng = np.random.default_rng(seed)
     X, y = rng.normal(size=(3000, 1)), pd.DataFrame(rng.normal(size=(3000, 2)), columns=["u", "v"])
     y.loc[10:, "v"] = np.nan

@@ -98,7 +98,7 @@ def test_a_stray_value_does_not_close_a_gap_and_even_values_have_none():
     rng = np.random.default_rng(0)
     gaps = find_gaps(np.r_[rng.uniform(0, 10, 200), 50, rng.uniform(90, 100, 200)], 100)
     assert_allclose(distance(gaps, np.array([5.0, 50, 95])), [0, 0.4, 0], atol=0.01)
-    assert not find_gaps(rng.uniform(0, 100, 400), 100)["edges"].size
+    assert not find_gaps(rng.uniform(0, 100, 400), 100).edges.size
 
 
 def test_a_straight_line_crosses_a_gap_without_error():

@@ -1,25 +1,29 @@
 """The closed-form parts, each against its own theory."""
 
+from types import SimpleNamespace
+
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.spatial.distance import pdist
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_predict
 
 from sklearn_causal._cohort.curves import evidence, fit_curves, posterior_mean
-from sklearn_causal._cohort.splines import basis, choose_knots, position
-from sklearn_causal.trajectories._calibration import blend_weight
-from sklearn_causal.trajectories._kernel import apply_last_layers, fit_last_layers
-from sklearn_causal.trajectories._recentring import apply_shift, fit_shift
-from sklearn_causal.trajectories._ridge import ridge_path
+from sklearn_causal._cohort.splines import choose_knots, position, spline_weights
+from sklearn_causal.trajectories._gaussian.calibration import blend_weight
+from sklearn_causal.trajectories._gaussian.residuals import fit_residuals, fit_shift, ridge_path
+from sklearn_causal.trajectories._time_grid import TimeGrid
+from sklearn_causal.trajectories._treatments import Dose, NoTreatment, infer_treatment
 
 
 def test_splines_pass_through_uneven_knots_and_follow_a_smooth_curve():
     knots = np.array([0.5, 1, 2, 3, 4.5, 6, 8])
-    assert_allclose(basis(position(knots, knots), 7), np.eye(7), atol=1e-12)
+    assert_allclose(spline_weights(position(knots, knots), 7), np.eye(7), atol=1e-12)
     times = np.linspace(0.5, 8, 50)
     assert_allclose(
-        basis(position(times, knots), 7) @ np.sin(knots / 2), np.sin(times / 2), atol=0.04
+        spline_weights(position(times, knots), 7) @ np.sin(knots / 2), np.sin(times / 2), atol=0.04
     )
 
 
@@ -31,9 +35,9 @@ def test_curves_recover_lines_and_their_noise_from_irregular_visits():
     rng = np.random.default_rng(0)
     at, line = rng.random((500, 8)), rng.normal(size=(2, 500, 1))
     values = (line[0] + line[1] * at + rng.normal(0, 0.2, at.shape))[..., None]
-    curves = fit_curves(values, basis(at, 5))
+    curves = fit_curves(values, spline_weights(at, 5))
     assert curves["noise"][0] == pytest.approx(0.04, rel=0.15)
-    fitted = posterior_mean(curves, *evidence(values, basis(at, 5)))[:, 0]
+    fitted = posterior_mean(curves, *evidence(values, spline_weights(at, 5)))[:, 0]
     assert np.std(fitted - line[0] - line[1] * np.linspace(0, 1, 5)) < 0.14
 
 
@@ -55,25 +59,49 @@ def test_ridge_path_matches_refits_without_each_row():
 
 
 @pytest.mark.parametrize("smooth", [True, False])
-def test_last_layer_removes_smooth_error_and_leaves_noise(smooth):
+def test_the_kernel_removes_smooth_error_and_leaves_noise(smooth):
     rng = np.random.default_rng(0)
-    start, code = rng.normal(size=(1, 400, 2)), np.empty((400, 0))
-    error = np.sin(start[..., :1, None]) if smooth else rng.normal(size=(1, 400, 1, 1))
-    layers, _, _ = fit_last_layers(
-        start[:, :300], code[:300], error[:, :300], np.ones((300, 1, 1)), np.ones((1, 300), bool)
+    state, controls, zero = rng.normal(size=(400, 2)), np.empty((400, 0)), np.zeros((1, 300, 1, 1))
+    error = np.sin(state[:, :1, None]) if smooth else rng.normal(size=(400, 1, 1))
+    sample = SimpleNamespace(y=error[:300], positions=np.zeros((300, 1)), groups=None)
+    (model,), _, _ = fit_residuals(
+        state[None, :300], controls[:300], zero, zero + 1, sample, zero[..., 0, 0] == 0, ["kernel"]
     )
-    correction, novelty = apply_last_layers(layers, start[:, 300:], code[300:])
-    assert np.mean(np.abs(correction - smooth * error[:, 300:])) < 0.01
-    assert apply_last_layers(layers, start[:, 300:] + 20, code[300:])[1].min() > 5 * novelty.max()
+    correction, variance = model.predict(state[300:], controls[300:])
+    assert np.mean(np.abs(correction - smooth * error[300:])) < 0.01
+    assert model.predict(state[300:] + 20, controls[300:])[1].min() > 5 * variance.max()
 
 
 def test_the_shift_restores_an_effect_that_the_residuals_hold():
     rng = np.random.default_rng(0)
-    code = rng.choice([-0.5, 0.5], (2000, 1))
-    lost = (code * np.linspace(0, 1, 6) ** 2)[None, ..., None]
+    arm = rng.choice([-0.5, 0.5], (2000, 1))
+    lost = (arm * np.linspace(0, 1, 6) ** 2)[None, ..., None]
     weight = 1.0 * (rng.random(lost.shape) < 0.7)
-    shift = fit_shift(code, lost + 0.2 * rng.normal(size=lost.shape), weight)
-    assert_allclose(apply_shift(shift, code), lost, atol=0.02)
+    shift = fit_shift(arm, lost + 0.2 * rng.normal(size=lost.shape), weight)
+    assert_allclose(shift[0, 0, :, 0], np.linspace(0, 1, 6) ** 2, atol=0.04)
+
+
+def test_a_break_splits_its_step_in_proportion_to_real_time():
+    grid = TimeGrid.through(np.array([1.0, 11.0]), breaks=[3, 11])
+    assert_allclose(grid.ends, [1, 3, 11])
+    assert_allclose(grid.step_sizes, [0.5, 0.1, 0.4])
+    assert grid.knot_steps.tolist() == [0, 2]
+    assert_allclose(TimeGrid.through(np.array([7.0])).step_sizes, [0.5, 0.5])
+
+
+def test_every_two_arms_are_equally_far_apart_in_every_step():
+    arms = infer_treatment(column := pd.Series(["b", "c", "a", "d"], name="drug"))
+    controls = arms.controls(arms.read(column), TimeGrid.through(np.array([1.0, 2.0])))
+    assert controls.shape == (4, 2, 3)
+    assert_allclose([pdist(controls[:, 0]), pdist(controls[:, 1])], 1)
+    assert arms.read(column, " C").tolist() == [2, 2, 2, 2]
+
+
+def test_past_the_doses_seen_only_the_linear_term_moves():
+    dose = infer_treatment(pd.Series([0, 10, 20, 30], name="mg"))
+    assert isinstance(dose, Dose)
+    assert_allclose(np.diff(dose.encode(np.array([30.0, 60.0])), axis=0), [[2, 0, 0]])
+    assert NoTreatment().encode(np.zeros(3)).shape == (3, 0)
 
 
 def test_blend_weight_finds_the_true_share():

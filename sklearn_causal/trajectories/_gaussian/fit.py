@@ -9,7 +9,7 @@ from ..._cohort.order import sum_by_group
 from ..._cohort.splines import linear_weights, spline_weights
 from ..._typing import Array, Floats, Indices, Mask
 from .._latent_model import LatentModel
-from .._sample import Sample
+from .._sample import FIRST_ROWS, Sample
 from .._settings import Settings
 from .blend import NetworkForecast, components
 from .calibration import calibrate
@@ -21,7 +21,6 @@ from .residuals import ResidualModel, fit_residuals
 from .sampling import correlation_root
 from .scale import OutcomeScale
 
-_RESIDUAL_SUBJECTS = 3_000  # with more, the networks need no help
 _LINEAR_SUBJECTS = 10_000
 _CORRELATION_SUBJECTS = 200
 
@@ -35,7 +34,7 @@ def fit_outcomes(
     rng: np.random.Generator,
 ) -> GaussianOutcomes:
     """Fit the residual and the linear models, and calibrate on the subjects that they left out."""
-    held_out, sample = held_out[:, :_RESIDUAL_SUBJECTS], sample.take(slice(_LINEAR_SUBJECTS))
+    held_out, sample = held_out[:, :FIRST_ROWS], sample.take(slice(_LINEAR_SUBJECTS))
     rows = np.flatnonzero(held_out.any(0))
     residuals, networks, ratio = _fit_residuals(scale, latent, sample, held_out, rows, settings)
     held, n_knots, outcomes, errors = sample.take(rows), len(scale.mean), [], []

@@ -115,7 +115,8 @@ class LatentSDE(nn.Module):
 
         The first, such as a mean, is linear in the state. The others have a hidden layer.
         """
-        states = path[grid.knot_steps + 1].permute(1, 2, 0, 3)
+        ends = path[1:].unbind()
+        states = torch.stack([ends[step] for step in grid.knot_steps], dim=2)
         n_outcomes, shape = self.sizes.n_outcomes, (*states.shape[:3], self.sizes.n_outcomes)
         first, hidden = self.linear_head(states.flatten(1, 2)).split([n_outcomes, _HEAD_WIDTH], 2)
         others = self.other_head(silu(hidden.contiguous()))
