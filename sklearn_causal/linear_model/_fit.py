@@ -12,8 +12,9 @@ from .._causal_penalty import automatic_alpha
 from .._jobs import map_in_threads
 from .._typing import Floats, Mask
 from .._validation import TrainingData, check_number
-from ._design import Design, make_design
-from ._solver import Solution, Solver
+from ._solver.design import Design, make_design
+from ._solver.losses import Logistic
+from ._solver.prox_newton import Solution, Solver
 from ._uncertainty import measure_curvature
 
 # Each unpenalised column stays in the working set, whose Gram matrix grows with the square.
@@ -65,7 +66,7 @@ def fit_lasso(
             else float(alpha)
         )
         penalty = column_penalties(design, level, weights[k], standardize)
-        solver = Solver(design, data.labels[k])
+        solver = Solver(design, data.labels[k], Logistic())
         solution = solver.solve(penalty, tol, max_iter)
         curvature = measure_curvature(solver, solution.coef, data.counts)
         return solution, level, penalty, curvature

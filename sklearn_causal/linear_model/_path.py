@@ -11,9 +11,10 @@ from sklearn.utils import check_array
 from .._causal_penalty import resolve_penalty
 from .._typing import Floats
 from .._validation import TrainingData, check_number, check_training_data
-from ._design import Design, make_design
 from ._fit import check_solver_options, column_penalties, for_each_label, warn_of_trouble
-from ._solver import Solution, Solver
+from ._solver.design import Design, make_design
+from ._solver.losses import Logistic
+from ._solver.prox_newton import Solution, Solver
 
 MAX_COEFFICIENTS = 250_000_000  # 2 GB
 
@@ -100,7 +101,7 @@ def causal_lasso_path(
     coefs = np.empty((len(weights), n_alphas, len(data.names)))
 
     def follow(k: int) -> list[Solution]:
-        solver, solutions = Solver(design, data.labels[k], path=n_alphas > 1), []
+        solver, solutions = Solver(design, data.labels[k], Logistic(), path=n_alphas > 1), []
         for alpha, coef in zip(grid, coefs[k], strict=True):
             penalty = column_penalties(design, alpha, weights[k], standardize)
             solution = solver.solve(penalty, tol, max_iter)
@@ -146,9 +147,9 @@ def _range(
     top = plain_top = 0.0
     for y, row in zip(data.labels, weights, strict=True):
         cost = column_penalties(design, 1.0, row, standardize)
-        solver, paying = Solver(design, y), np.flatnonzero((cost > 0) & np.isfinite(cost))
+        solver, paying = Solver(design, y, Logistic()), np.flatnonzero((cost > 0) & (cost < np.inf))
         solver.solve(np.where(cost == 0, 0, np.inf), tol, max_iter)
-        slope = np.abs(design.dots(paying, solver.residual)) * design.std[paying] / len(y)
+        slope = np.abs(design.dots(paying, solver.at.gradient)) * design.std[paying] / len(y)
         entry = slope / cost[paying]
         top = max(top, entry.max(initial=0))
         # One nearly free column must not use up the whole grid before any other enters.

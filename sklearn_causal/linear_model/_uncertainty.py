@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 from scipy.special import expit, log_expit, logsumexp, softmax
+from sklearn.utils import gen_batches
 
 from .._typing import Floats
 from .._underflow import allow_underflow
-from . import _kernels as kernels
-from ._design import SparseDesign
-from ._solver import Solver
+from ._solver.design import SparseDesign
+from ._solver.kernels import sparse_quadratic_forms
+from ._solver.prox_newton import Solver
 
 # Past this many active columns, the rarest or weakest count as uncorrelated with the others.
 MAX_JOINT = 1000
@@ -23,28 +24,31 @@ _BATCH = 2**18  # cells of the largest dense temporary
 
 
 def measure_curvature(solver: Solver, coef: Floats, counts: Floats) -> dict[str, Any]:
-    """Sum up what the rows tell about the active columns, in plain arrays that hold no row."""
-    design, active = solver.design, np.flatnonzero(coef)
+    """Return the information matrix of the active columns, as plain arrays for `logit_std`."""
+    design, active, (_, residual, h) = solver.design, np.flatnonzero(coef), solver.at
     rank = design.sizes if isinstance(design, SparseDesign) else np.abs(coef) * design.std
     active = active[np.argsort(-rank[active], kind="stable")]
     if np.array_equal(design.weight, counts / counts.mean()):
-        information = implied = solver.h
+        information = implied = h
         centre, gram = solver.gram(active[:MAX_JOINT])
     else:
         inflation = _expected_class_weight(solver, counts)
-        information, implied = solver.h / inflation, solver.h * inflation
+        information, implied = h / inflation, h * inflation
         centre, gram = design.gram(active[:MAX_JOINT], information, design.dtype)
-    other_centre, diagonal = design.gram_diagonal(active[MAX_JOINT:], information)
+    diagonal = np.empty(0)
+    for first in range(MAX_JOINT, len(active), 256):
+        centres, block = design.gram(active[first : first + 256], information, design.dtype)
+        centre, diagonal = np.append(centre, centres), np.append(diagonal, block.diagonal())
     # A ridge above the rounding error keeps duplicate columns positive definite.
     ridge = max(100 * np.finfo(design.dtype).eps, 1e-9)
-    scale = np.abs(gram.diagonal()) + information.sum() * centre**2
+    scale = np.abs(gram.diagonal()) + information.sum() * centre[:MAX_JOINT] ** 2
     gram.flat[:: len(gram) + 1] += ridge * scale + 1e-30
-    each = np.divide(solver.residual, counts, out=np.zeros(len(counts)), where=counts > 0)
+    each = np.divide(residual, counts, out=np.zeros(len(counts)), where=counts > 0)
     return {
         "columns": active,
-        "centre": design.shift[active] + np.append(centre, other_centre) * design.std[active],
+        "centre": design.shift[active] + centre * design.std[active],
         "std": design.std[active],
-        "dispersion": solver.residual @ each / implied.sum(),
+        "dispersion": residual @ each / implied.sum(),
         "total": information.sum(),
         "gram": gram,
         "diagonal": np.abs(diagonal) + 1e-30,
@@ -76,15 +80,14 @@ def logit_std(X: Any, curvature: dict[str, Any]) -> Floats:
         X = X[:, columns].tocsr().astype(np.float64, copy=False)
         X.sum_duplicates()
         rows = (X.data, X.indices.astype(np.uint32), X.indptr.astype(np.int64))
-        kernels.sparse_quadratic_forms(rows, joint, alone, variance)
+        sparse_quadratic_forms(rows, joint, alone, variance)
         pull = np.append(joint @ centre[:k], alone * centre[k:])
         variance += centre @ pull - 2 * (X @ pull)
     else:
-        height = _BATCH // (len(columns) + 1) + 1
-        for first in range(0, len(X), height):
-            block = X[first : first + height, columns] - centre
+        for batch in gen_batches(len(X), _BATCH // (len(columns) + 1) + 1):
+            block = X[batch, columns] - centre
             part = np.einsum("ij,ij->i", block[:, :k] @ joint, block[:, :k])
-            variance[first : first + height] = part + block[:, k:] ** 2 @ alone
+            variance[batch] = part + block[:, k:] ** 2 @ alone
     return np.sqrt(curvature["dispersion"] * (np.maximum(variance, 0) + 1 / curvature["total"]))
 
 

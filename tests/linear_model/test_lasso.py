@@ -291,7 +291,7 @@ def test_a_fit_needs_no_writable_folder_no_detector_and_no_torch(tmp_path):
     ignore = shutil.ignore_patterns("__pycache__", "*.npz")
     shutil.copytree(Path(sklearn_causal.__file__).parent, package, ignore=ignore)
     # A file in the way stops even root from writing a cache, which permissions would not.
-    blocked = package / "linear_model" / "__pycache__"
+    blocked = package / "linear_model" / "_solver" / "__pycache__"
     blocked.touch()
     code = (
         "import sys, sklearn_causal as sc\n"

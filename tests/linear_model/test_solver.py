@@ -10,9 +10,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import Lasso, LogisticRegression
 
 from sklearn_causal import CausalLassoClassifier, causal_lasso_path
+from sklearn_causal.linear_model._solver.design import make_design
+from sklearn_causal.linear_model._solver.losses import Evaluation, Logistic
+from sklearn_causal.linear_model._solver.prox_newton import Solver
 
 FORMS = [np.asarray, sparse.csr_array]
 
@@ -108,6 +111,40 @@ def test_equal_weights_give_scikit_learns_lasso(form):
     assert 0 < np.count_nonzero(model.coef_) < 12
     assert_allclose(model.coef_, peer.coef_, atol=1e-7)
     assert_allclose(model.intercept_, peer.intercept_, atol=1e-7)
+
+
+class Squared:
+    def initial_intercept(self, y, weight):
+        return np.average(y, weights=weight)
+
+    def evaluate(self, z, y, weight):
+        return Evaluation(weight @ (z - y) ** 2 / 2, weight * (z - y), weight)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("path", [False, True])
+@pytest.mark.parametrize(("n", "p", "atol"), [(200, 30, 1e-7), (8000, 40, 1e-4)])
+def test_a_squared_loss_gives_scikit_learns_linear_lasso(form, path, n, p, atol):
+    rng = np.random.default_rng(0)
+    X, weight = measurements(n, p)[0].clip(0), rng.integers(4, size=n).astype(float)
+    y = 3 + 0.4 * X[:, :6] @ rng.normal(size=6) + rng.normal(0, 0.7, n)
+    solver = Solver(make_design(form(X), weight, 1e-8), y, Squared(), path=path)
+    for alpha in 0.05, 0.005:
+        solution = solver.solve(np.full(p, alpha), 1e-8, 100)
+        peer = Lasso(alpha, tol=1e-12).fit(X, y, weight)
+        assert solution.converged and 0 < np.count_nonzero(solution.coef) < p
+        assert_allclose(solution.coef, peer.coef_, atol=atol)
+        assert_allclose(solution.intercept, peer.intercept_, atol=atol)
+
+
+def test_the_logistic_loss_has_the_value_and_derivatives_of_its_formula():
+    rng = np.random.default_rng(0)
+    z, y, weight = rng.normal(0, 5, 50), 1.0 * rng.integers(2, size=50), rng.random(50)
+    value, gradient, curvature = Logistic().evaluate(z, y, weight)
+    assert value == pytest.approx(weight @ (np.logaddexp(0, z) - y * z))
+    assert_allclose(gradient, weight * (expit(z) - y))
+    assert_allclose(curvature, weight * expit(z) * expit(-z))
+    assert expit(Logistic().initial_intercept(y, weight)) == pytest.approx(np.average(y, 0, weight))
 
 
 def test_no_penalty_gives_the_maximum_likelihood():

@@ -1,69 +1,80 @@
 """Two ways to minimise the penalised quadratic model of the loss on a working set.
 
 Both centre the columns under the curvature, which separates the intercept from the rest. Both add
-to each column's curvature a damping of ``reach * |violation of optimality|``. That caps how far one
-step can move a logit, where a plain Newton step on a rare code would overshoot many times over,
-and it vanishes at the optimum.
+to each column's curvature a ridge of ``dampings * |violation of optimality|``. That caps how far
+one step can move a prediction, where a plain Newton step on a rare code would overshoot many times
+over, and it vanishes at the optimum.
 
-Vectors hold the working set's coefficients, then the intercept.
+Vectors such as ``v`` hold the working set's coefficients, then the intercept.
 """
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from .._typing import Floats, Indices
-from . import _kernels as kernels
-from ._design import Design, SparseDesign
+from ..._typing import Floats, Indices
+from . import kernels
+from .design import Design, SparseDesign
+from .losses import Evaluation
+from .working_set import WorkingSet
 
 
 class GramModel:
     """An explicit Gram matrix, kept up to date between rebuilds by BFGS updates.
 
-    An exacting model works in double precision, and does not trust sweeps to find its minimum.
+    A ``precise`` model works in double precision, and always follows its sweeps with a linear
+    solve. ``progress`` is how far the objective has fallen since the matrix was built.
     """
 
-    def __init__(self, design: Design, chosen: Indices, h: Floats, exacting: bool) -> None:
-        self.exacting, dtype = exacting, np.float64 if exacting else design.dtype
+    def __init__(self, design: Design, chosen: Indices, h: Floats, precise: bool) -> None:
+        self.precise, dtype = precise, np.float64 if precise else design.dtype
+        self.design, self.columns, self.progress = design, chosen, 0.0
+        self._last: tuple[Floats, Floats] | None = None  # the coefficients, and the gradient there
         centre, self.gram = design.gram(chosen, h, dtype)
         total, self.centre = h.sum(), np.append(centre, 0.0)
         self.H = np.zeros((len(self.centre), len(self.centre)))
         self.H[:-1, :-1], self.H[-1, -1] = self.gram, total
         # A ridge the size of the rounding error keeps duplicate columns positive definite.
-        diagonal = self.H.diagonal()
-        ridge = (
-            8 * max(float(np.finfo(dtype).eps), 1e-14) * (np.abs(diagonal) + total * self.centre**2)
-        )
-        np.fill_diagonal(self.H, np.abs(diagonal) + ridge + 1e-30)
+        diagonal, eps = np.abs(self.H.diagonal()), max(float(np.finfo(dtype).eps), 1e-14)
+        np.fill_diagonal(self.H, diagonal + 8 * eps * (diagonal + total * self.centre**2) + 1e-30)
 
     def minimise(
-        self, start: Floats, gradient: Floats, bound: Floats, reach: Floats, goal: float
+        self, start: Floats, at: Evaluation, penalty: Floats, dampings: Floats, goal: float
     ) -> tuple[Floats, float]:
         """Return the step to the model's minimum, and the decrease that it predicts."""
-        initial = gradient - gradient[-1] * self.centre
+        if self._last is None or start is not self._last[0]:
+            gradient = np.append(self.design.dots(self.columns, at.gradient), at.gradient.sum())
+            gradient -= gradient[-1] * self.centre
+            if self._last is not None:
+                self._update(start - self._last[0], gradient - self._last[1])
+            self._last = start, gradient
+        initial = self._last[1]
         violation = np.where(
-            start != 0, np.abs(initial + np.copysign(bound, start)), np.abs(initial) - bound
+            start != 0, np.abs(initial + np.copysign(penalty, start)), np.abs(initial) - penalty
         )
-        damping = reach * np.maximum(violation, 0)
+        ridge = dampings * np.maximum(violation, 0)
         v, slope = start.copy(), initial.copy()
         n_sweeps = max(20, len(v) // 5)  # about the cost of one solve on the support
         for attempt in range(30):
-            swept = kernels.gram_sweeps(self.H, damping, slope, bound, v, n_sweeps, goal)
-            if swept and (attempt > 0 or not self.exacting):
+            swept = kernels.gram_sweeps(self.H, ridge, slope, penalty, v, n_sweeps, goal)
+            if swept and (attempt > 0 or not self.precise):
                 break
             for _ in range(1 + 2 * attempt):
-                if not self._solve_on_support(damping, slope, bound, v):
+                if not self._solve_on_support(ridge, slope, penalty, v):
                     break
         step = v - start
-        decrease = bound @ (np.abs(start) - np.abs(v)) - step @ (initial + slope) / 2
+        decrease = penalty @ (np.abs(start) - np.abs(v)) - step @ (initial + slope) / 2
         step[-1] -= self.centre @ step
         return step, decrease
 
-    def _solve_on_support(self, damping: Floats, slope: Floats, bound: Floats, v: Floats) -> bool:
-        """Jump along the valleys in which sweeps crawl, in place; True if the support shrank."""
-        support = np.flatnonzero((v != 0) | (bound == 0))
+    def _solve_on_support(self, ridge: Floats, slope: Floats, penalty: Floats, v: Floats) -> bool:
+        """Take a Newton step on the nonzero coefficients, in place; True if one became zero.
+
+        Coordinate descent is slow on correlated columns, and this step is not.
+        """
+        support = np.flatnonzero((v != 0) | (penalty == 0))
         block = self.H[support].take(support, axis=1)
-        block.flat[:: len(support) + 1] += damping[support]
-        old, cost = v[support], bound[support]
+        block.flat[:: len(support) + 1] += ridge[support]
+        old, cost = v[support], penalty[support]
         _, direction, failed = lapack.dposv(block.T, -slope[support] - np.copysign(cost, old))
         if failed:
             return False
@@ -76,14 +87,13 @@ class GramModel:
             if move @ (slope[support] + block @ move / 2) < cost @ (np.abs(old) - np.abs(new)):
                 step = np.zeros(len(v))
                 step[support], v[support] = move, new
-                slope += self.H @ step + damping * step
+                slope += self.H @ step + ridge * step
                 return bool(safe < 1)
         return False
 
-    def learn(self, step: Floats, change: Floats) -> None:
-        """Make the matrix agree with the change of gradient that a step brought."""
+    def _update(self, step: Floats, change: Floats) -> None:
+        """Make the matrix agree with the change of gradient that a step brought (BFGS)."""
         step = np.append(step[:-1], step[-1] + self.centre @ step)
-        change = change - change[-1] * self.centre
         expected = self.H @ step
         seen, modelled = step @ change, step @ expected
         if 0 < 0.01 * modelled < seen:
@@ -91,7 +101,7 @@ class GramModel:
             blas.dgemm(1.0, pair * scale, pair, 1.0, self.H.T, trans_b=True, overwrite_c=True)
 
 
-def thin(h: Floats, size: int) -> Floats:
+def subsample_weights(h: Floats, size: int) -> Floats:
     """Move the row weights h onto about ``size`` rows, spaced evenly along their running sum."""
     spacing = h.sum() / size
     hits = np.diff(np.floor(np.cumsum(h) / spacing + 0.5), prepend=0)
@@ -100,12 +110,10 @@ def thin(h: Floats, size: int) -> Floats:
 
 def minimise_by_sweeps(
     design: SparseDesign,
-    chosen: Indices,
-    residual: Floats,
-    h: Floats,
-    start: Floats,
-    bound: Floats,
-    reach: Floats,
+    working: WorkingSet,
+    at: Evaluation,
+    penalty: Floats,
+    dampings: Floats,
     share: float,
     goal: float,
 ) -> tuple[Floats, float]:
@@ -113,10 +121,11 @@ def minimise_by_sweeps(
 
     They end when one adds no more than ``share`` of the decrease.
     """
-    u, h = residual.astype(design.dtype), h.astype(design.dtype)
+    chosen, start = working.columns, working.coef
+    u, h = at.gradient.astype(design.dtype), at.curvature.astype(design.dtype)
     totals = np.array([h.sum(dtype=np.float64), u.sum(dtype=np.float64)])
-    terms = np.zeros((6, len(start)))
-    terms[0], terms[1] = bound, reach
+    terms = np.zeros((5, len(start)))
+    terms[0], terms[1] = penalty, dampings
     v, visit, sizes = start.copy(), np.arange(len(chosen)), design.sizes[chosen]
     decrease, work = totals[1] ** 2 / (2 * totals[0]), sizes.sum() + 1
     eps = 1e-3 * goal

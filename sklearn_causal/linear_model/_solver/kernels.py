@@ -7,8 +7,8 @@ the rows of an array. Indices are unsigned, which spares every access numba's te
 import numpy as np
 from numba import uint64
 
-from .._numba import compiler
-from .._typing import Array
+from ..._numba import compiler
+from ..._typing import Array
 
 Csc = tuple[Array, Array, Array]
 
@@ -17,24 +17,22 @@ _compiled = compiler("reassoc", "contract", "nsz")
 
 
 @_compiled
-def logistic_terms(
-    z: Array, tail: Array, softplus: Array, y: Array, weight: Array, residual: Array, h: Array
-) -> float:
-    """Fill in the loss's two derivatives and return it, given exp(-|z|) and log(1 + that)."""
+def logistic_terms(z: Array, y: Array, weight: Array, tail: Array, softplus: Array) -> float:
+    """Return the loss; overwrite ``tail`` with its gradient and ``softplus`` with its curvature."""
     loss = 0.0
     for i in range(len(z)):
-        likely = 1.0 / (1.0 + tail[i])
-        sign = 1.0 - 2.0 * y[i]
+        likely = 1.0 / (1.0 + tail[i])  # the larger of the two classes' probabilities
+        unlikely, sign = tail[i] * likely, 1.0 - 2.0 * y[i]
         mistake = sign * z[i]
         loss += weight[i] * (softplus[i] + (mistake if mistake > 0 else 0.0))
-        residual[i] = weight[i] * sign * (likely if mistake > 0 else tail[i] * likely)
-        h[i] = weight[i] * tail[i] * likely * likely
+        tail[i] = weight[i] * sign * (likely if mistake > 0 else unlikely)
+        softplus[i] = weight[i] * unlikely * likely
     return loss
 
 
 @_compiled
 def gram_sweeps(
-    H: Array, damping: Array, slope: Array, bound: Array, v: Array, n: int, goal: float
+    H: Array, ridge: Array, slope: Array, penalty: Array, v: Array, n: int, goal: float
 ) -> bool:
     """Run up to n sweeps of coordinate descent in place, and say whether they converged.
 
@@ -44,15 +42,15 @@ def gram_sweeps(
     for _ in range(n):
         gained = 0.0
         for a in range(len(v)):
-            curvature = H[a, a] + damping[a]
+            curvature = H[a, a] + ridge[a]
             pull = v[a] * curvature - slope[a]
-            excess = abs(pull) - bound[a]
+            excess = abs(pull) - penalty[a]
             new = np.copysign(excess, pull) / curvature if excess > 0 else 0.0
             step = new - v[a]
             if step != 0:
                 v[a] = new
                 gained += step * step * curvature
-                slope[a] += step * damping[a]
+                slope[a] += step * ridge[a]
                 for b in range(len(v)):
                     slope[b] += step * H[a, b]
         total += gained
@@ -65,10 +63,8 @@ def gram_sweeps(
 def dense_standardise(
     source: Array, weight: Array, anchor: int, buffer: Array, out: Array, moments: Array
 ) -> None:
-    """Write standardised columns to out, and each one's mean, deviation and reach to moments."""
-    total = 0.0
-    for i in range(len(weight)):
-        total += weight[i]
+    """Write standardised columns to out, and their means, deviations and magnitudes to moments."""
+    total = len(weight)  # the weights have a mean of 1
     for j in range(len(source)):
         # Measured from one of its own values, a constant column has a variance of exactly zero.
         origin, first, second, third = np.float64(source[j, anchor]), 0.0, 0.0, 0.0
@@ -85,7 +81,7 @@ def dense_standardise(
             x = (buffer[i] - first) * gain
             out[j, i] = x
             third += weight[i] * x * x * abs(x)
-        moments[0, j], moments[1, j], moments[2, j] = origin + first, std, third / total
+        moments[j, 0], moments[j, 1], moments[j, 2] = origin + first, std, third / total
 
 
 @_compiled
@@ -115,7 +111,7 @@ def dense_add(columns: Array, chosen: Array, v: Array, z: Array) -> None:
 
 @_compiled
 def sparse_standardise(source: Csc, weight: Array, out: Array, moments: Array) -> None:
-    """Write standardised values to out, and to moments: mean, deviation, reach, shift and length.
+    """Write standardised values to out, and to moments: shift, deviation, magnitude and norm.
 
     Only a column stored for every row that counts can be shifted and stay sparse, and only such a
     column can lie far from zero for its spread.
@@ -144,9 +140,8 @@ def sparse_standardise(source: Csc, weight: Array, out: Array, moments: Array) -
         gain = 1.0 / std if std > 0 else 0.0
         for k in range(start, end):
             out[k] = (data[k] - shift) * gain
-        moments[0, j], moments[1, j] = shift + first / n, std
+        moments[0, j], moments[1, j], moments[3, j] = shift, std, np.sqrt(plain) * gain
         moments[2, j] = third / second * gain if std > 0 else 0.0
-        moments[3, j], moments[4, j] = shift, np.sqrt(plain) * gain
 
 
 @_compiled
@@ -218,18 +213,19 @@ def sparse_sweep(
     v: Array,
     start: Array,
     measure: bool,
-    eps: float,
+    least_gain: float,
 ) -> float:
     """Run one sweep of coordinate descent straight on the columns, and return what it gained.
 
-    ``u`` is the quadratic model's residual, and ``totals`` holds the sums of h and u. The rows of
-    ``terms`` are, for each column: its bound and its reach, which are given; its centre, curvature
-    and damping, which are found if ``measure``; and the gain of its latest move.
+    ``h`` and ``u`` are the quadratic model's curvature and gradient at each row, and ``totals``
+    holds their sums. The last three rows of ``terms`` are found if ``measure``, and else reused.
+    A move is made only if it gains ``least_gain`` for each stored value, or ends on zero.
     """
     data, rows, starts = matrix
+    penalties, dampings, centre, diagonal, ridge = terms[0], terms[1], terms[2], terms[3], terms[4]
     gained = 0.0
     for a in visit:
-        j, bound, dot = chosen[a], terms[0, a], 0.0
+        j, penalty, dot = chosen[a], penalties[a], 0.0
         begin, end = uint64(starts[j]), uint64(starts[j + 1])
         if measure:
             first, second = 0.0, 0.0
@@ -238,27 +234,26 @@ def sparse_sweep(
                 first += x * h[i]
                 second += x * x * h[i]
                 dot += x * u[i]
-            terms[2, a] = first / totals[0]
-            terms[3, a] = abs(second - first * terms[2, a]) + 1e-10 * second + 1e-30
+            centre[a] = first / totals[0]
+            diagonal[a] = abs(second - first * centre[a]) + 1e-10 * second + 1e-30
         else:
             for k in range(begin, end):
                 dot += np.float64(data[k]) * u[rows[k]]
-        slope = dot - terms[2, a] * totals[1]
+        slope = dot - centre[a] * totals[1]
         if measure:
-            off = abs(slope + np.copysign(bound, v[a])) if v[a] != 0 else abs(slope) - bound
-            terms[4, a] = terms[1, a] * off if off > 0 else 0.0
-        slope += terms[4, a] * (v[a] - start[a])
-        curvature = terms[3, a] + terms[4, a]
+            off = abs(slope + np.copysign(penalty, v[a])) if v[a] != 0 else abs(slope) - penalty
+            ridge[a] = dampings[a] * off if off > 0 else 0.0
+        slope += ridge[a] * (v[a] - start[a])
+        curvature = diagonal[a] + ridge[a]
         pull = v[a] * curvature - slope
-        excess = abs(pull) - bound
+        excess = abs(pull) - penalty
         new = np.copysign(excess, pull) / curvature if excess > 0 else 0.0
         step = new - v[a]
-        terms[5, a] = bound * (abs(v[a]) - abs(new)) - step * (slope + step * curvature / 2)
-        # A move must be worth its pass over the column, unless it ends on zero.
-        if step != 0 and (new == 0 or terms[5, a] > eps * (end - begin)):
-            gained += terms[5, a]
+        gain = penalty * (abs(v[a]) - abs(new)) - step * (slope + step * curvature / 2)
+        if step != 0 and (new == 0 or gain > least_gain * (end - begin)):
+            gained += gain
             v[a] = new
-            totals[1] += step * terms[2, a] * totals[0]
+            totals[1] += step * centre[a] * totals[0]
             for k in range(begin, end):
                 u[rows[k]] += step * data[k] * h[rows[k]]
     return gained

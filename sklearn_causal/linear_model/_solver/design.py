@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from .._typing import Array, Floats, Indices
-from . import _kernels as kernels
+from ..._typing import Array, Floats, Indices
+from . import kernels
 
 # Up to this many stored values, double precision and a polished answer cost next to nothing.
 SMALL = 100_000
@@ -23,21 +23,20 @@ class Design(ABC):
     ----------
     weight : ndarray of shape (n_samples,)
         The rows' weights, with a mean of 1.
-    mean, std, shift : ndarray of shape (n_features,)
+    std, shift : ndarray of shape (n_features,)
         In the units of X.
     norm : ndarray of shape (n_features,)
         Euclidean lengths, or infinity where a bound by length would be too loose to pay.
-    reach : ndarray of shape (n_features,)
-        The size of the values that carry each column's variance: large for a rare code.
+    magnitude : ndarray of shape (n_features,)
+        ``mean(|x|^3) / mean(x^2)``, the typical size of a nonzero value: large for a rare code.
     dtype : type
         The precision of bulk work. Sums and coefficients are always in double precision.
     """
 
-    mean: Floats
     std: Floats
     shift: Floats
     norm: Floats
-    reach: Floats
+    magnitude: Floats
 
     def __init__(self, X: Any, weight: Floats, tol: float) -> None:
         self.weight = weight / weight.mean()
@@ -58,10 +57,6 @@ class Design(ABC):
     def gram(self, chosen: Indices, h: Floats, dtype: DTypeLike) -> tuple[Floats, Floats]:
         """Return the chosen columns' centres under row weights h, and their centred Gram matrix."""
 
-    @abstractmethod
-    def gram_diagonal(self, chosen: Indices, h: Floats) -> tuple[Floats, Floats]:
-        """Return the centres, and only the diagonal of the Gram matrix."""
-
 
 class DenseDesign(Design):
     """Holds one standardised copy of X, a column to a row."""
@@ -70,18 +65,15 @@ class DenseDesign(Design):
         super().__init__(X, weight, tol)
         n, p = X.shape
         self.columns = np.empty((p, n), self.dtype)
-        moments, buffer, anchor = np.empty((3, p)), np.empty(n), int(np.argmax(weight))
+        moments, buffer, anchor = np.empty((p, 3)), np.empty(n), int(np.argmax(weight))
         # In strips, so that an X in C order is never copied whole.
         width = p if X.flags.f_contiguous else max(min(8, p // 4), 2**16 // n, 1)
         for first in range(0, p, width):
             strip = slice(first, first + width)
-            source = _transposed(X[:, strip])
-            found = np.empty((3, len(source)))
-            out = self.columns[strip]
-            kernels.dense_standardise(source, self.weight, anchor, buffer, out, found)
-            moments[:, strip] = found
-        self.mean, self.std, self.reach = moments
-        self.shift, self.norm = self.mean, np.full(p, np.inf)
+            source, out = _transposed(X[:, strip]), self.columns[strip]
+            kernels.dense_standardise(source, self.weight, anchor, buffer, out, moments[strip])
+        self.shift, self.std, self.magnitude = moments.T.copy()
+        self.norm = np.full(p, np.inf)
 
     def dots(self, chosen: Indices, u: Floats) -> Floats:
         out = np.empty(len(chosen) + 3)
@@ -110,11 +102,6 @@ class DenseDesign(Design):
         gram -= np.outer(sums, centre)
         return centre, gram
 
-    def gram_diagonal(self, chosen: Indices, h: Floats) -> tuple[Floats, Floats]:
-        centre = self.dots(chosen, h) / h.sum()
-        pairs = zip(chosen, centre, strict=True)
-        return centre, np.array([h @ (self.columns[j] - middle) ** 2 for j, middle in pairs])
-
 
 class SparseDesign(Design):
     """Holds a standardised copy of the stored values of X, in CSC order."""
@@ -125,10 +112,10 @@ class SparseDesign(Design):
         if not X.has_canonical_format:
             X = X.copy()
             X.sum_duplicates()
-        rows, starts = _frozen(X.indices).view(f"u{X.indices.itemsize}"), X.indptr.astype(np.int64)
-        data, moments = np.empty(len(X.data), self.dtype), np.empty((5, X.shape[1]))
-        kernels.sparse_standardise((_frozen(X.data), rows, starts), self.weight, data, moments)
-        self.mean, self.std, self.reach, self.shift, self.norm = moments
+        rows, starts = _read_only(X.indices).view(f"u{X.indices.itemsize}"), X.indptr.astype("i8")
+        data, moments = np.empty(len(X.data), self.dtype), np.empty((4, X.shape[1]))
+        kernels.sparse_standardise((_read_only(X.data), rows, starts), self.weight, data, moments)
+        self.shift, self.std, self.magnitude, self.norm = moments
         self.matrix, self.sizes = (data, rows, starts), np.diff(starts)
 
     def dots(self, chosen: Indices, u: Floats) -> Floats:
@@ -151,19 +138,13 @@ class SparseDesign(Design):
         gram -= np.outer(sums, centre, out=lower)
         return centre, gram
 
-    def gram_diagonal(self, chosen: Indices, h: Floats) -> tuple[Floats, Floats]:
-        (data, rows, starts), squares = self.matrix, np.empty(len(chosen))
-        if len(chosen):
-            kernels.sparse_dots((data**2, rows, starts), chosen, h, squares)
-        centre = self.dots(chosen, h) / h.sum()
-        return centre, squares - h.sum() * centre**2
-
 
 def _in_fours(values: Array) -> Array:
+    """Pad with zeros to a multiple of four, as the dense kernels need."""
     return np.concatenate([values, np.zeros(-len(values) % 4, values.dtype)])
 
 
-def _frozen(array: Array) -> Array:
+def _read_only(array: Array) -> Array:
     """Return a contiguous read-only view, so that one compiled kernel serves every input."""
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
@@ -172,18 +153,18 @@ def _frozen(array: Array) -> Array:
 
 def _transposed(strip: Array) -> Array:
     if strip.flags.f_contiguous:
-        return _frozen(strip.T)
+        return _read_only(strip.T)
     out = np.empty(strip.shape[::-1], strip.dtype)
     for first in range(0, len(strip), 1024):  # a tile at a time stays in cache
         out[:, first : first + 1024] = strip[first : first + 1024].T
-    return _frozen(out)
+    return _read_only(out)
 
 
 def make_design(X: Any, weight: Floats, tol: float) -> Design:
     """Wrap a validated float matrix, which is neither changed nor densified."""
     with np.errstate(over="ignore", invalid="ignore"):
         design = (SparseDesign if sparse.issparse(X) else DenseDesign)(X, weight, tol)
-    overflowed = np.flatnonzero(~np.isfinite(design.std + design.reach))
+    overflowed = np.flatnonzero(~np.isfinite(design.std + design.magnitude))
     if len(overflowed):
         raise ValueError(f"Column {overflowed[0]} of X has values too large to compute with.")
     return design
