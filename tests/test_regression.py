@@ -64,6 +64,15 @@ def test_held_out_least_squares_equal_refits(grouped):
     assert_allclose(held_out(X, solution, np.arange(30) // 3 if grouped else None, X), expected)
 
 
+def test_predictions_for_other_inputs_are_held_out_too():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 30))
+    y = X.sum(axis=1) / 4 + rng.normal(size=100)
+    fit = fit_regression(X, y, asked=X[None])
+    assert_allclose(fit.held_out[0], fit_regression(X, y).held_out)
+    assert np.std(y - fit.held_out[0]) > 1.2 * np.std(y - predict(fit.model, X))
+
+
 def test_one_newton_step_matches_leaving_a_row_out():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(80, 6))

@@ -101,6 +101,41 @@ def test_dropout_after_a_bad_visit_is_corrected(clinic, windows):
     assert_near(average_treatment_effect(Ridge(), X, y, windows=windows)[-1:], -2, 0.07)
 
 
+def test_dropout_weights_correct_what_a_linear_regression_on_the_past_cannot():
+    rng = np.random.default_rng(0)
+    first, noise = rng.uniform(-2, 2, (2, 3000))
+    X = pd.DataFrame({"treatment": np.arange(3000) % 2 == 0})
+    y = pd.DataFrame({"bp@1": first, "bp@2": first**2 + 0.3 * noise})
+    y.loc[X["treatment"] & (rng.random(3000) < expit(first**2 - 2.5)), "bp@2"] = np.nan
+    assert y["bp@2"].groupby(X["treatment"]).mean().diff().iloc[1] < -0.3
+    assert_near(average_treatment_effect(Ridge(), X, y)[1:], 0, 0.07)
+
+
+def test_an_earlier_visit_restores_the_precision_lost_to_dropout():
+    rng = np.random.default_rng(0)
+    first, noise = rng.normal(size=(2, 1000))
+    X = pd.DataFrame({"treatment": np.arange(1000) % 2})
+    y = pd.DataFrame({"bp@1": first, "bp@2": first + 0.1 * noise})
+    y.loc[rng.random(1000) < 0.75, "bp@2"] = np.nan  # alone, the rest would double the error
+    errors = average_treatment_effect(Ridge(), X, y)["std_error"]
+    assert errors["bp@2"] < 1.1 * errors["bp@1"]
+
+
+def test_a_model_that_memorises_does_not_narrow_the_interval():
+    class Memory(DummyRegressor):
+        def fit(self, X, y):
+            self.seen_ = dict(zip(X["age"], y, strict=True))
+            return super().fit(X, y)
+
+        def predict(self, X):
+            return X["age"].map(self.seen_).fillna(0)
+
+    age, y = np.random.default_rng(0).normal(size=(2, 400))
+    X = pd.DataFrame({"age": age, "treatment": np.arange(400) % 2})
+    table = average_treatment_effect(Memory(), X, y, propensity=DummyClassifier())
+    assert table["std_error"].item() == pytest.approx(2 / np.sqrt(400), rel=0.1)
+
+
 def test_dropout_by_baseline_is_corrected_without_an_outcome_model(clinic):
     X, y = clinic(3, 6000, confounding=0)
     y[np.random.default_rng(0).random(6000) < expit(X["bp@0"] * X["treatment"] - 1)] = np.nan
