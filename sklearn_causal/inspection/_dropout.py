@@ -67,12 +67,14 @@ def _step_back(
     weight /= weight.mean()
     q = np.tile(weight[stayed] @ z[stayed] / len(z), (len(z), 1))
     if past.shape[1] and stayed.sum() >= _MIN_TO_REGRESS:
-        # The outcome model was fitted only to those who stayed, so its errors can vary with its
-        # prediction. That prediction is therefore a regressor too.
         ridge = RidgeCV(np.logspace(-1, 5, 13))
-        for j, column in enumerate(z.T):
-            table = np.column_stack([past, scale(predicted[:, j])])
-            q[:, j] = ridge.fit(table[stayed], column[stayed]).predict(table)
+        for j, (residual, mean) in enumerate(zip(z[stayed].T, predicted[stayed].T, strict=True)):
+            # The outcome model saw only those who stayed, so its errors can vary with its
+            # prediction, which is therefore a regressor too. But a leave-one-out prediction with
+            # no signal falls as the subject's own outcome rises, and would leak that outcome.
+            has_signal = np.cov(mean, mean + residual)[0, 1] > 0
+            table = np.column_stack([past, scale(predicted[:, j])]) if has_signal else past
+            q[:, j] = ridge.fit(table[stayed], residual).predict(table)
     return q + weight[:, None] * np.where(stayed[:, None], z - q, 0), propensity < floor
 
 

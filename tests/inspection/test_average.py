@@ -111,6 +111,19 @@ def test_dropout_weights_correct_what_a_linear_regression_on_the_past_cannot():
     assert_near(average_treatment_effect(Ridge(), X, y)[1:], 0, 0.07)
 
 
+@pytest.mark.parametrize("estimator", ["auto", Ridge()], ids=["auto", "ridge"])
+def test_dropout_is_corrected_when_x_says_nothing_of_the_outcome(estimator):
+    effects = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        first, noise, age = rng.normal(size=(3, 1000))
+        X = pd.DataFrame({"treatment": np.arange(1000) % 2, "age": age})
+        y = pd.DataFrame({"bp@1": first, "bp@2": first + 0.5 * noise})
+        y.loc[rng.random(1000) < expit(first * X["treatment"] - 0.5), "bp@2"] = np.nan
+        effects.append(average_treatment_effect(estimator, X, y, cv=2)[1:])
+    assert_near(pd.concat(effects), 0, 0.09)
+
+
 def test_an_earlier_visit_restores_the_precision_lost_to_dropout():
     rng = np.random.default_rng(0)
     first, noise = rng.normal(size=(2, 1000))
