@@ -22,10 +22,10 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 from threadpoolctl import threadpool_limits
 
 from sklearn_causal import CausalityDetector, causal_scores
-from sklearn_causal.detection._columns import Table
-from sklearn_causal.detection._features import window_features
-from sklearn_causal.detection._pool import build_pool
-from sklearn_causal.detection._screen import dependence_evidence, label_tables
+from sklearn_causal.detection._multivariate.binning import bin_table
+from sklearn_causal.detection._multivariate.features import stack, window_features
+from sklearn_causal.detection._multivariate.screen import screen
+from sklearn_causal.detection._table import Table
 from sklearn_causal.detection.pretraining._examples import STEP, simulate_examples
 
 METHODS = {
@@ -77,9 +77,9 @@ def realism():
     for task in development():
         table = Table(task.X.to_numpy(), task.y ^ (task.y.mean() > 0.5), np.ones(len(task.y)))
         timing = np.zeros(table.n_columns, dtype=np.int8)
-        pool = build_pool(table, dependence_evidence(label_tables(table)), timing)
-        features = window_features(pool, np.arange(len(pool.codes)), pool.weight.astype(int), rng)
-        real.append(np.rint(rows(*features) / STEP))
+        binned, _ = bin_table(table, screen(table).log_bayes_factor, timing)
+        features = window_features(binned._replace(weight=binned.weight.astype(int)), rng)
+        real.append(np.rint(rows(*(stack(named, named) for named in features)) / STEP))
     examples = simulate_examples("cohorts", rng, 400)
     tables = real + [rows(e.pairs, e.columns) for e in examples if 7 <= len(e.columns) <= 13]
     source = np.repeat(np.arange(len(tables)), [len(table) for table in tables])

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ._jobs import map_in_threads
 from ._typing import Array, Floats, Mask
 from ._validation import AFTER, TrainingData, by_column, check_number, is_mapping
 
@@ -42,12 +41,8 @@ def detect(data: TrainingData, method: Any, n_jobs: int | None) -> tuple[Floats,
     from .detection import score_columns  # late: a fit with given weights needs none of it
 
     options = {"method": method, "timing": data.timing, "sample_weight": data.counts}
-    inner_jobs, outer_jobs = (n_jobs, 1) if len(data.labels) == 1 else (1, n_jobs)
-    found = map_in_threads(
-        lambda y: score_columns(data.X, y, n_jobs=inner_jobs, **options), data.labels, outer_jobs
-    )
-    scores, std = zip(*found, strict=True)
-    return np.array(scores), np.array(std)
+    scores, std = score_columns(data.X, data.labels, n_jobs=n_jobs, **options)
+    return np.atleast_2d(scores), np.atleast_2d(std)
 
 
 def resolve_penalty(

@@ -9,24 +9,24 @@ from sklearn.utils.sparsefuncs import min_max_axis
 from ._typing import Floats
 
 
-def observed_means(X: Any, weight: Floats) -> Floats:
-    """Return each column's weighted mean over the values that are not NaN; 0 if there is none."""
+def mean_fill_values(X: Any, weight: Floats) -> Floats:
+    """Return `flag_fill_values`, and for other columns the weighted mean of what is not NaN."""
     X = sparse.csc_array(X) if sparse.issparse(X) else X
-    # NaN alone differs from itself, which tells it in a sparse matrix too.
-    observed = weight.sum() - weight @ (X != X)
-    filled = fill_missing(X, np.zeros(X.shape[1]))
-    means = np.divide(weight @ filled, observed, out=np.zeros(X.shape[1]), where=observed > 0)
-    return means
+    observed = weight.sum() - weight @ (X != X)  # unlike isnan, this works on a sparse matrix
+    totals, flags = weight @ fill_missing(X, np.zeros(X.shape[1])), flag_fill_values(X, weight)
+    means = np.divide(totals, observed, out=np.zeros(X.shape[1]), where=observed > 0)
+    return np.where(np.isnan(flags), means, flags)
 
 
 def _has_missing(X: Any) -> bool:
     return bool(np.isnan((X.data if sparse.issparse(X) else X).min(initial=0)))
 
 
-def absent_flags(X: Any, weight: Floats) -> Floats:
-    """Return what NaN stands for in each column that holds one value or NaN; else NaN.
+def flag_fill_values(X: Any, weight: Floats) -> Floats:
+    """Return what to put for NaN in each flag, a column of one value or NaN; NaN for the others.
 
-    Pivoting a list of codes gives such columns, and all that they say is in their blanks.
+    Pivoting a list of codes gives such columns. NaN then means "absent", and becomes 0, or 1 if
+    the one value is 0.
     """
     if not _has_missing(X):
         return np.full(X.shape[1], np.nan)

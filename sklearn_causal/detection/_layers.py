@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._typing import Array, Floats
+from .._typing import Array
 
 Weights = Mapping[str, Any]
 
@@ -40,7 +40,7 @@ def dense(ops: Backend, weights: Weights, name: str, x: Any) -> Any:
 
 
 @functools.cache
-def load_weights(name: str) -> dict[str, Floats]:
-    """Read a network that ships with the package."""
+def load_weights(name: str) -> dict[str, Array]:
+    """Read a network that ships with the package: its weights, and any names of its features."""
     with (files(__package__) / "weights" / f"{name}.npz").open("rb") as file:
-        return {key: array.astype(np.float64) for key, array in np.load(file).items()}
+        return {k: a if a.dtype.kind == "U" else a.astype(float) for k, a in np.load(file).items()}

@@ -8,8 +8,8 @@ from scipy.special import expit
 from .._typing import Floats
 from .._underflow import allow_underflow
 from ..preprocessing._binning import log_bins
-from ._columns import Table, Tally
 from ._layers import NUMPY, Backend, Weights, dense, load_weights
+from ._table import Table
 
 N_BINS = 16
 # A table of more rows than this is as good as the exact distribution.
@@ -60,10 +60,10 @@ def cause_probability(joint: Floats, n: Floats) -> Floats:
     return expit(forward(NUMPY, load_weights("pairwise"), np.stack(both))).mean(axis=0)
 
 
-def _binned(tally: Tally) -> Floats:
+def _binned(counts: Floats) -> Floats:
     """Bin the ranks of the values: for counts they are the counts, and they have no unit."""
     table = np.zeros((N_BINS, 2))
-    np.add.at(table, log_bins(np.arange(len(tally.values)), N_BINS).astype(np.intp), tally.counts)
+    np.add.at(table, log_bins(np.arange(len(counts)), N_BINS).astype(np.intp), counts)
     return table
 
 
@@ -74,8 +74,8 @@ def _score_counts(counts: Floats) -> Floats:
 
 @allow_underflow
 def pairwise_scores(table: Table) -> tuple[Floats, Floats]:
-    """Return each column's score, and its spread under the sampling noise of the counts."""
-    counts = np.array([_binned(table.tally(j)) for j in range(table.n_columns)])
+    """Return each column's score, and its deviation under the sampling noise of the counts."""
+    counts = np.array([_binned(table.value_counts(j).counts) for j in range(table.n_columns)])
     scores, std = np.zeros((2, table.n_columns))
     varies = np.flatnonzero(counts.any(axis=2).sum(axis=1) > 1)
     # Every column gets the same draws, in both namings of the classes, so order is irrelevant.
@@ -85,6 +85,7 @@ def pairwise_scores(table: Table) -> tuple[Floats, Floats]:
         block = varies[start : start + 1024]
         seen = counts[block]
         scores[block] = _score_counts(seen)
+        # The root of a Poisson count has a standard deviation of about a half.
         redrawn = [_score_counts((np.sqrt(seen) + (seen > 0) * z / 2) ** 2) for z in noise]
         std[block] = np.sqrt(np.mean((redrawn - scores[block]) ** 2, axis=0))
     return scores, std

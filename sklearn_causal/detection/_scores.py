@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 
-from .._missing import absent_flags, fill_missing
+from .._jobs import map_in_threads
+from .._missing import fill_missing, flag_fill_values
 from .._typing import Array, Floats, Mask
 from .._validation import (
     AFTER,
@@ -19,9 +20,9 @@ from .._validation import (
     table_columns,
     warn_if_relative,
 )
-from ._columns import Table
-from ._multivariate import multivariate_scores
+from ._multivariate.pipeline import multivariate_scores
 from ._pairwise import pairwise_scores
+from ._table import Table
 
 Method = str | Callable[[Any, Array], ArrayLike]
 
@@ -90,11 +91,8 @@ def causal_scores(
     when = resolve_timing(timing, names)
     warn_if_relative(weight, stacklevel=3)
     _, labels = one_against_rest(classes, weight)
-    by_class = [
-        score_columns(X, label, method=method, timing=when, sample_weight=weight, n_jobs=n_jobs)[0]
-        for label in labels
-    ]
-    return np.max(by_class, axis=0)
+    options: Any = {"method": method, "timing": when, "sample_weight": weight, "n_jobs": n_jobs}
+    return score_columns(X, labels, **options)[0].max(axis=0)
 
 
 def score_columns(
@@ -106,7 +104,7 @@ def score_columns(
     sample_weight: Floats | None = None,
     n_jobs: int | None = None,
 ) -> tuple[Floats, Floats]:
-    """Score validated columns against one binary label, and say how stable each score is.
+    """Score validated columns against a binary label, and say how stable each score is.
 
     This is what the estimators call; :func:`causal_scores` takes raw input.
 
@@ -114,8 +112,8 @@ def score_columns(
     ----------
     X : {ndarray, CSR or CSC matrix} of shape (n_samples, n_features)
         Floats, finite or NaN.
-    y : ndarray of shape (n_samples,)
-        Booleans.
+    y : ndarray of shape (n_samples,) or (n_labels, n_samples)
+        Booleans. Several labels give a row of each result for each.
     method : {"multivariate", "pairwise"} or callable
         As in :func:`causal_scores`. A callable sees neither timing nor weights.
     timing : ndarray of shape (n_features,), default=None
@@ -130,8 +128,8 @@ def score_columns(
     scores : ndarray of shape (n_features,)
         The probability that each column is a cause of `y`.
     std : ndarray of shape (n_features,)
-        How far a score moves between networks and views of the same data, and up to 0.5 where
-        too few rows speak for a column; 0 for a callable.
+        How far a score moves between networks and between subsets of the other columns, and up
+        to 0.5 where there are too few rows to tell; 0 for a callable.
 
     Examples
     --------
@@ -142,25 +140,32 @@ def score_columns(
     (array([0.]), array([0.]))
     """
     n_samples, n_features = X.shape
-    y = np.asarray(y, dtype=bool)
     when = np.full(n_features, UNKNOWN, dtype=np.int8) if timing is None else timing
     weight = np.ones(n_samples) if sample_weight is None else np.asarray(sample_weight, np.float64)
-    if callable(method):
-        scores, std = _check_scores(method(X, y), n_features), np.zeros(n_features)
-    elif not isinstance(method, str) or method not in ("multivariate", "pairwise"):
-        raise ValueError(
-            "The detector must be 'multivariate', 'pairwise' or a callable (X, y) -> scores, "
-            f"got {method!r}."
-        )
-    elif not (weight[y].any() and weight[~y].any()):
-        scores, std = np.zeros(n_features), np.zeros(n_features)
-    else:
-        table = Table(fill_missing(X, absent_flags(X, weight)), y, weight)
-        multivariate = method == "multivariate"
-        scores, std = (
-            multivariate_scores(table, when, n_jobs) if multivariate else pairwise_scores(table)
-        )
-    return np.where(when == AFTER, 0.0, scores), np.where(when == AFTER, 0.0, std)
+    labels = np.atleast_2d(y).astype(bool, copy=False)
+    if not callable(method):
+        if not isinstance(method, str) or method not in ("multivariate", "pairwise"):
+            raise ValueError(
+                "The detector must be 'multivariate', 'pairwise' or a callable (X, y) -> scores, "
+                f"got {method!r}."
+            )
+        X = fill_missing(X, flag_fill_values(X, weight))
+    # The threads share the labels if there are several, and else the windows of the one.
+    label_jobs, window_jobs = (n_jobs, 1) if len(labels) > 1 else (1, n_jobs)
+
+    def score(label: Mask) -> Any:
+        if callable(method):
+            return _check_scores(method(X, label), n_features), np.zeros(n_features)
+        table = Table(X, label, weight)
+        if not table.class_weights.all():
+            return np.zeros((2, n_features))
+        if method == "pairwise":
+            return pairwise_scores(table)
+        return multivariate_scores(table, when, window_jobs)
+
+    found = np.where(when == AFTER, 0.0, map_in_threads(score, labels, label_jobs))
+    scores, std = found.swapaxes(0, 1) if np.ndim(y) == 2 else found[0]
+    return scores, std
 
 
 def _check_scores(returned: ArrayLike, n_features: int) -> Floats:

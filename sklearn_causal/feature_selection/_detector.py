@@ -1,8 +1,9 @@
 """A causality detector as a feature selector, and the two-step model built on it."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.feature_selection import SelectorMixin
@@ -11,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import CausalEstimator, atomic, public
 from .._causal_penalty import detect, score_table, summary_table
-from .._missing import absent_flags, fill_missing, observed_means
+from .._missing import fill_missing, mean_fill_values
 from .._tabular.frames import column_labels, is_table
 from .._tabular.indices import spell
 from .._tabular.matching import match_columns
@@ -20,9 +21,6 @@ from .._typing import Mask
 from .._validation import as_seen_in_fit, check_number, check_training_data
 from ..linear_model._fit import fit_lasso
 from ..linear_model._linear import LinearPredictionsMixin
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @public("sklearn_causal.feature_selection")
@@ -57,7 +55,7 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         The probability that each column is a cause; past two classes, the largest over each class
         against the rest.
     scores_std_ : ndarray of shape (n_features,)
-        How far each score moves between networks and views of the same data.
+        How far each score moves between networks and between subsets of the other columns.
     support_ : ndarray of shape (n_features,)
         Whether each column is kept.
     classes_ : ndarray of shape (n_classes,)
@@ -138,11 +136,7 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         self._score_class_ = data.classes[-len(scores) :][scores.argmax(axis=0)]
         self.support_ = self.scores_ > self.threshold
         self._means_ = np.zeros(len(data.names))
-        kept = data.X[:, self.support_]
-        absent = absent_flags(kept, data.counts)
-        self._means_[self.support_] = np.where(
-            np.isnan(absent), observed_means(kept, data.counts), absent
-        )
+        self._means_[self.support_] = mean_fill_values(data.X[:, self.support_], data.counts)
         lasso = fit_lasso(
             data._replace(X=fill_missing(data.X, self._means_)),
             np.broadcast_to(np.where(self.support_, 1.0, np.inf), scores.shape),
@@ -152,7 +146,7 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         self.classes_, self._names_ = data.classes, data.names
         return self
 
-    def summary(self) -> "pd.DataFrame":
+    def summary(self) -> pd.DataFrame:
         """Tabulate every column, the likeliest cause first.
 
         Returns
@@ -238,8 +232,6 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        # The columns of scikit-learn's test blobs are effects of the label.
-        tags.classifier_tags.poor_score = True
         return tags

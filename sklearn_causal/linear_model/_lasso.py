@@ -1,10 +1,10 @@
 """The causally regularised logistic regression of Bahadori et al. (2017)."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import CausalEstimator, atomic, public
@@ -12,9 +12,6 @@ from .._causal_penalty import resolve_penalty, score_table, summary_table
 from .._validation import check_training_data
 from ._fit import check_alpha, check_solver_options, fit_lasso
 from ._linear import LinearPredictionsMixin
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @public("sklearn_causal.linear_model")
@@ -78,7 +75,7 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalEstimator):
     causal_scores_ : ndarray, shaped like `coef_`
         The probability that each column is a cause; NaN if no detector ran.
     causal_scores_std_ : ndarray, shaped like `coef_`
-        How far each score moves between views of the same data.
+        How far each score moves between networks and between subsets of the other columns.
     n_iter_ : ndarray of shape (1,) or (n_classes,)
         The Newton steps taken.
     n_features_in_ : int
@@ -185,7 +182,7 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalEstimator):
         self.classes_, self._names_ = data.classes, data.names
         return self
 
-    def summary(self) -> "pd.DataFrame":
+    def summary(self) -> pd.DataFrame:
         """Tabulate every column, those that move the prediction most first.
 
         The odds ratios are penalised associations, not causal effects. A column can be in the
@@ -214,10 +211,3 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalEstimator):
             "class": np.repeat(self.classes_[-len(self.coef_) :], len(self._names_)),
         }
         return summary_table(columns, self._names_, ["importance", "causal_score"])
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        # The columns of scikit-learn's test blobs are effects of the label.
-        tags.classifier_tags.poor_score = True
-        return tags

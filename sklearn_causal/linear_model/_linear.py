@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import log_expit, logsumexp
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._tabular.classes import read_classes
@@ -145,3 +146,10 @@ class LinearPredictionsMixin(ClassifierMixin):
         if z.shape[1] == 1:
             return probability_std(z[:, 0], std[:, 0])
         return probability_std(*leading_logit(z, std))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        # The columns of scikit-learn's test blobs are effects of the label.
+        tags.classifier_tags.poor_score = True
+        return tags

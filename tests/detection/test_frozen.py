@@ -10,10 +10,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 from sklearn_causal import causal_scores
-from sklearn_causal.detection._columns import Table
-from sklearn_causal.detection._features import window_features
-from sklearn_causal.detection._pool import build_pool
-from sklearn_causal.detection._screen import dependence_evidence, label_tables
+from sklearn_causal.detection._layers import load_weights
+from sklearn_causal.detection._multivariate.binning import bin_table
+from sklearn_causal.detection._multivariate.features import stack, window_features
+from sklearn_causal.detection._multivariate.screen import screen
+from sklearn_causal.detection._table import Table
 
 RECORD = Path(__file__).with_name("frozen.npz")
 KINDS = ["measurements", "counts", "gappy_flags"]
@@ -31,15 +32,19 @@ def study(kind):
     return X, y
 
 
+def features_of(X, y):
+    table = Table(X, y, np.ones(len(y)))
+    binned, _ = bin_table(table, screen(table).log_bayes_factor, np.zeros(5, np.int8))
+    whole = binned._replace(weight=binned.weight.astype(np.int64))
+    return window_features(whole, np.random.default_rng(0))
+
+
 def readings(kind):
     X, y = study(kind)
-    table = Table(X, y, np.ones(len(y)))
-    pool = build_pool(table, dependence_evidence(label_tables(table)), np.zeros(5, np.int8))
-    window, copies = np.arange(len(pool.codes)), pool.weight.astype(np.int64)
-    pairs, columns = window_features(pool, window, copies, np.random.default_rng(0))
+    (pairs, columns), saved = features_of(X, y), load_weights("multivariate")
     found = {
-        "pairs": pairs,
-        "columns": columns,
+        "pairs": stack(pairs, saved["pair_features"]),
+        "columns": stack(columns, saved["column_features"]),
         "scores": causal_scores(X, y),
         "timed_scores": causal_scores(X, y, timing="before"),
         "pairwise_scores": causal_scores(X, y, method="pairwise"),
@@ -52,6 +57,12 @@ def test_features_and_scores_are_as_recorded(kind):
     recorded = np.load(RECORD)
     for name, values in readings(kind).items():
         assert_allclose(values, recorded[name], atol=1e-4, err_msg=name)
+
+
+def test_the_weights_name_every_feature_in_the_order_of_training():
+    (pairs, columns), saved = features_of(*study("counts")), load_weights("multivariate")
+    assert list(pairs) == list(saved["pair_features"])
+    assert list(columns) == list(saved["column_features"])
 
 
 if __name__ == "__main__":

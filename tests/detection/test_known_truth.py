@@ -7,8 +7,8 @@ from sklearn.metrics import roc_auc_score
 
 from sklearn_causal import CausalityDetector, causal_scores
 from sklearn_causal.detection import score_columns
+from sklearn_causal.detection._multivariate.binning import MAX_COLUMNS
 from sklearn_causal.detection._pairwise import EXACT, cause_probability
-from sklearn_causal.detection._pool import MAX_COLUMNS
 from sklearn_causal.detection.pretraining._tables import simulate_tables
 
 
@@ -134,7 +134,7 @@ def test_an_effect_written_down_twice_is_still_an_effect(again):
     assert scores[3] == scores[4] < 0.3
 
 
-def test_a_twin_keeps_its_own_timing():
+def test_a_near_duplicate_keeps_its_own_timing():
     _, causes, y = three_causes()
     X = np.column_stack([causes, np.exp(causes[:, 0])])
     scores = causal_scores(X, y, timing={0: "before", 3: "after"})
@@ -188,7 +188,7 @@ def test_no_dependence_is_sure_only_with_enough_rows():
     assert score_columns(X, y, method="multivariate")[1].max() < 0.05
 
 
-def test_columns_beyond_the_pool_are_undetermined():
+def test_columns_beyond_the_limit_are_undetermined():
     rng = np.random.default_rng(0)
     y = rng.random(300) < 0.4
     X = y[:, None] + rng.normal(size=(300, MAX_COLUMNS + 20))

@@ -6,9 +6,10 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 
-from sklearn_causal.detection import _network, _pairwise
-from sklearn_causal.detection._features import N_COLUMN_FEATURES, N_PAIR_FEATURES
+from sklearn_causal.detection import _pairwise
 from sklearn_causal.detection._layers import NUMPY, dense, load_weights
+from sklearn_causal.detection._multivariate import network
+from sklearn_causal.detection._multivariate.network import N_COLUMN_FEATURES, N_PAIR_FEATURES
 from sklearn_causal.detection.pretraining import _optimise, _train_multivariate
 from sklearn_causal.detection.pretraining.__main__ import _TRAINERS, main
 from sklearn_causal.detection.pretraining._examples import PRIORS, simulate_examples
@@ -30,26 +31,27 @@ def window(p=6):
 
 
 def member(k):
-    return {name: stacked[k] for name, stacked in load_weights("multivariate").items()}
+    saved = load_weights("multivariate")
+    return {name: saved[name][k] for name in saved if not name.endswith("_features")}
 
 
 def test_numpy_runs_the_network_that_torch_trained():
     weights = member(0)
     tensors = {name: torch.tensor(value) for name, value in weights.items()}
-    expected = _network.forward(TORCH, tensors, *map(torch.tensor, window()))[0]
-    assert_allclose(_network.forward(NUMPY, weights, *window())[0], expected, atol=1e-9)
+    expected = network.forward(TORCH, tensors, *map(torch.tensor, window()))[0]
+    assert_allclose(network.forward(NUMPY, weights, *window())[0], expected, atol=1e-9)
 
 
 def test_the_network_itself_ignores_column_order():
     pairs, columns, timing = window()
     order, weights = [0, 3, 1, 5, 2, 4], member(1)
     moved = pairs[:, order][:, :, order], columns[:, order], timing[:, order]
-    expected = _network.forward(NUMPY, weights, pairs, columns, timing)[0][:, order]
-    assert_allclose(_network.forward(NUMPY, weights, *moved)[0], expected, atol=1e-9)
+    expected = network.forward(NUMPY, weights, pairs, columns, timing)[0][:, order]
+    assert_allclose(network.forward(NUMPY, weights, *moved)[0], expected, atol=1e-9)
 
 
 def test_the_members_are_different_networks():
-    answers = [_network.forward(NUMPY, member(k), *window())[0] for k in range(_network.N_MEMBERS)]
+    answers = [network.forward(NUMPY, member(k), *window())[0] for k in range(network.N_MEMBERS)]
     assert pdist(np.reshape(answers, (len(answers), -1))).min() > 1
 
 
@@ -128,14 +130,14 @@ def test_the_command_saves_nothing_but_weights_under_numpy_2_0(tmp_path, monkeyp
 
 
 @needs_muon
-@pytest.mark.parametrize(
-    ("method", "module"), [("pairwise", _pairwise), ("multivariate", _network)]
-)
+@pytest.mark.parametrize(("method", "module"), [("pairwise", _pairwise), ("multivariate", network)])
 def test_the_command_writes_weights_like_those_that_ship(tmp_path, monkeypatch, method, module):
     monkeypatch.setattr(_train_multivariate, "_SHARD_SIZE", 3)
     monkeypatch.setattr(_train_multivariate, "_PAIRS_A_BATCH", 100)
     main([method, str(tmp_path), "--scale", "0.0003"])
     with np.load(tmp_path / f"{method}.npz") as made:
         shapes = {name: value.shape for name, value in made.items()}
+        for name in {"pair_features", "column_features"} & set(made):
+            assert_array_equal(made[name], load_weights(method)[name])
     assert shapes == {name: value.shape for name, value in load_weights(method).items()}
-    assert len(shapes) == 2 * len(module.LAYERS)
+    assert sum(not name.endswith("_features") for name in shapes) == 2 * len(module.LAYERS)

@@ -3,16 +3,21 @@ import itertools
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import softmax, xlogy
+from scipy.special import expit, softmax, xlogy
 from scipy.stats import chi2_contingency
 from scipy.stats.contingency import crosstab
 
-from sklearn_causal.detection._columns import merge_levels
-from sklearn_causal.detection._counts import Counts, merge_rows, thin_rows
-from sklearn_causal.detection._kernels import locate, resample_orders
-from sklearn_causal.detection._screen import dependence_probability
-from sklearn_causal.detection._search import closure, graph_votes
-from sklearn_causal.detection._windows import WINDOW, covering_windows
+from sklearn_causal.detection._multivariate.aggregation import aggregate
+from sklearn_causal.detection._multivariate.binning import BinnedTable
+from sklearn_causal.detection._multivariate.contingency import Contingency
+from sklearn_causal.detection._multivariate.graph_search import (
+    closure,
+    graph_features,
+    resample_orders,
+)
+from sklearn_causal.detection._multivariate.screen import dependence_probability
+from sklearn_causal.detection._multivariate.windows import WINDOW_SIZE, covering_windows
+from sklearn_causal.detection._table import locate, merge_levels
 
 
 @pytest.mark.parametrize("size", [0, 1, 2, 7, 8, 100])
@@ -20,23 +25,21 @@ def test_locate_is_searchsorted(size):
     rng = np.random.default_rng(size)
     values = np.sort(rng.normal(size=size))
     column = np.concat([rng.normal(size=50), values, [np.nan]])
-    positions = np.empty(len(column), dtype=np.intp)
-    locate(values, column, positions)
-    assert_array_equal(positions, values.searchsorted(column))
+    assert_array_equal(locate(values, column), values.searchsorted(column))
 
 
 def test_counts_agree_with_scipy():
     rng = np.random.default_rng(0)
     codes = rng.integers([[2], [3], [20], [15]], size=(4, 900)).astype(np.uint8)
     weight = rng.integers(1, 4, size=900)
-    counts, repeated = Counts(codes, weight, 4), codes.repeat(weight, axis=1)
+    counts, repeated = Contingency(codes, weight, 4), codes.repeat(weight, axis=1)
     triples = counts.triples()
     for i, j, k in itertools.product(range(4), repeat=3):
         table = crosstab(*repeated[[i, j, k]]).count
         assert_allclose(triples[:, i, j, k], [xlogy(table, table).sum(), (table > 0).sum()])
     test = chi2_contingency(crosstab(*repeated[1:3]).count, lambda_="log-likelihood")
-    statistic, df = counts.dependence(np.array([1]))
-    assert_allclose([statistic[0, 2], df[0, 2]], [test.statistic, test.dof], atol=1e-3)
+    statistic, df = counts.g_tests()
+    assert_allclose([statistic[1, 2], df[1, 2]], [test.statistic, test.dof], atol=1e-3)
 
 
 def test_merged_levels_are_even_symmetric_and_spare_a_dominant_zero():
@@ -49,15 +52,17 @@ def test_merged_levels_are_even_symmetric_and_spare_a_dominant_zero():
 
 def test_merged_rows_keep_their_weight():
     codes = np.array([[0, 1, 0, 1], [1, 0, 1, 1]], dtype=np.uint8)
-    merged, weight = merge_rows(codes, np.array([1.0, 2, 4, 8]))
+    merged, *_, weight = BinnedTable(codes, None, None, None, np.array([1.0, 2, 4, 8])).merge_rows()
     assert dict(zip(map(tuple, merged.T), weight, strict=True)) == {(0, 1): 5, (1, 0): 2, (1, 1): 8}
 
 
-def test_thinning_keeps_small_samples_and_rare_cases():
+def test_subsampling_keeps_small_samples_and_rare_cases():
     rng = np.random.default_rng(0)
     label, weight = (np.arange(10_000) < 50).astype(np.uint8), np.full(10_000, 2.0)
-    assert_array_equal(thin_rows(label, weight, 50_000, rng), weight)
-    assert_allclose(np.bincount(label, thin_rows(label, weight, 2000, rng)), [1900, 100], atol=1)
+    binned = BinnedTable(label[None], None, None, None, weight)
+    assert_array_equal(binned.subsample(50_000, rng).weight, weight)
+    sample = binned.subsample(2000, rng)
+    assert_allclose(np.bincount(sample.fine[0], sample.weight), [1900, 100], atol=1)
 
 
 def test_gibbs_sweeps_sample_orders_by_their_best_graph():
@@ -77,12 +82,12 @@ def test_search_finds_a_family_of_four_and_what_follows_it():
     causes = rng.random((4, 5000)) < 0.3
     child = causes.any(axis=0) ^ (rng.random(5000) < 0.05)
     codes = np.vstack([causes, child, child ^ (rng.random(5000) < 0.2)]).astype(np.uint8)
-    counts = Counts(codes, np.ones(5000, dtype=np.int64), 6)
-    edges, ancestors = graph_votes(counts, counts.triples(), rng)[2:4]
+    counts = Contingency(codes, np.ones(5000, dtype=np.int64), 6)
+    found = graph_features(counts, counts.triples(), rng)
     truth = np.zeros((6, 6), dtype=bool)
     truth[:4, 4] = truth[4, 5] = True
-    assert_array_equal(edges > 0.5, truth)
-    assert_array_equal(ancestors > 0.5, closure(truth))
+    assert_array_equal(found["best_graphs_with_edge"] > 0.5, truth)
+    assert_array_equal(found["best_graphs_with_path"] > 0.5, closure(truth))
 
 
 def test_closure_of_a_long_chain():
@@ -98,11 +103,21 @@ def test_modest_evidence_counts_only_where_dependence_is_common():
 
 def test_windows_cover_every_target_with_its_closest_column():
     rng = np.random.default_rng(0)
-    affinity = np.ones((101, 101))
-    affinity[0] = affinity[:, 0] = 30
+    association = np.ones((101, 101))
+    association[0] = association[:, 0] = 30
     odd = np.arange(1, 101, 2)
-    affinity[odd, odd + 1] = affinity[odd + 1, odd] = 1e4
-    windows = [set(w) for w in covering_windows(affinity, np.arange(1, 101), rng)]
-    assert all(0 in w and len(w) == WINDOW for w in windows)
+    association[odd, odd + 1] = association[odd + 1, odd] = 1e4
+    windows = [set(w) for w in covering_windows(association, np.arange(1, 101), rng)]
+    assert all(0 in w and len(w) == WINDOW_SIZE for w in windows)
     assert set.union(*windows) == set(range(101))
     assert np.mean([any({j, j + 1} <= w for w in windows) for j in odd]) > 0.9
+
+
+def test_aggregation_follows_its_formula():
+    # Column 1 is in two windows, 2 is a sure cause of 1 with no association, and 3 is in none.
+    first, second = np.full((3, 3), -20.0), np.full((2, 2), -20.0)
+    first[1, 0], second[1, 0], first[2, 1] = 1, 3, 20
+    windows, connected = [np.arange(3), np.arange(2)], np.array([0, 1, 0.2, 1])
+    score, std = aggregate(windows, [first, second], connected)
+    assert_allclose(score[1:], [expit(2), 0.8 * expit(2), np.nan], atol=1e-6)
+    assert_allclose(std[1:3], np.array([1, 0.8]) * (expit(3) - expit(1)) / 2, atol=1e-6)

@@ -3,7 +3,6 @@
 import argparse
 import logging
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from joblib import parallel_config
@@ -33,9 +32,7 @@ def main(arguments: list[str] | None = None) -> None:
     with parallel_config(
         "loky", n_jobs=options.jobs, inner_max_num_threads=1, initializer=_log_progress
     ):
-        weights: dict[str, Any] = _TRAINERS[options.method](
-            options.folder, options.seed, options.scale
-        )
+        weights = _TRAINERS[options.method](options.folder, options.seed, options.scale)
     np.savez_compressed(options.folder / f"{options.method}.npz", **weights)
 
 

@@ -78,33 +78,33 @@ def _add_fixed(c: Cohort, size: int) -> None:
         c.traits.append(c.node(standardise(c.signal(inputs) + c.noise()), inputs))
 
 
-def _add_panel(c: Cohort, inputs: Effects, appeal: float) -> None:
+def _add_panel(c: Cohort, inputs: Effects, label_odds: float) -> None:
     """Add several measures of one hidden state; they resemble, but do not cause, each other."""
     state = c.node(standardise(c.signal(inputs) + c.noise()), inputs)
     shared, loading = c.scale(), c.between(0.6, 2.5)
     for _ in range(c.rng.integers(2, 5)):
         own = c.background(0.3) | {state: loading * c.between(0.6, 1.6)}
-        node = c.measure(own, shared if c.chance(0.5) else c.scale(), appeal)
+        node = c.measure(own, shared if c.chance(0.5) else c.scale(), label_odds)
         c.past += [node] * c.chance(0.8)
     c.past += [state] * c.chance(0.4)
 
 
-def _add_single(c: Cohort, inputs: Effects, appeal: float) -> None:
+def _add_single(c: Cohort, inputs: Effects, label_odds: float) -> None:
     """Add a measurement or event, a decision that follows a few columns, or a close consequence."""
     usual = [7, 1.3, 0.7 if c.at_entry else 2.6, 0.3]
     kind = c.pick(["plain", "decision", "consequence", "derived"], usual)
     sources = c.past[-6:] + list(c.fixed)[:2] * (kind != "consequence")
     if kind == "plain" or not sources:
-        node = c.measure(inputs, c.scale(), appeal)
+        node = c.measure(inputs, c.scale(), label_odds)
     elif kind == "decision":
         inputs |= {i: c.effect(0.7) for i in c.some(sources, c.pick([1, 2, 3]))}
-        node = c.measure(inputs, c.scale("binary")._replace(acts=True), 1.5 * appeal)
+        node = c.measure(inputs, c.scale("binary")._replace(acts=True), 1.5 * label_odds)
     elif kind == "consequence":
-        node = c.measure(inputs | {c.pick(sources): c.effect(1.0)}, c.scale(), appeal)
+        node = c.measure(inputs | {c.pick(sources): c.effect(1.0)}, c.scale(), label_odds)
     else:
         inputs = {i: c.effect(1.0) for i in c.some(sources, c.pick([2, 2, 3, 4]))}
         scale = c.scale(c.pick(["real", "ordinal"]))
-        node = c.measure(inputs, scale, 0.5 * appeal, noise=c.between(0.1, 0.7))
+        node = c.measure(inputs, scale, 0.5 * label_odds, noise=c.between(0.1, 0.7))
     c.past.append(node)
 
 

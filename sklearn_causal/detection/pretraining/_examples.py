@@ -1,4 +1,4 @@
-"""From a simulated study to training examples, by the same steps that a user's table takes."""
+"""From a simulated study to training examples, by the steps that a user's table takes."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -8,12 +8,11 @@ import numpy as np
 
 from ..._typing import Array
 from ..._validation import AFTER, BEFORE
-from .._columns import Table
-from .._counts import MAX_ROWS, thin_rows
-from .._features import LIMIT, window_features
-from .._pool import build_pool
-from .._screen import dependence_evidence, dependence_probability, label_tables
-from .._windows import WINDOW, affinities, covering_windows
+from .._multivariate.binning import bin_table, by_position
+from .._multivariate.features import LIMIT, stack, window_features
+from .._multivariate.screen import screen
+from .._multivariate.windows import WINDOW_SIZE, associations, covering_windows
+from .._table import Table
 from ._codes import simulate_codes
 from ._cohorts import simulate_cohort
 from ._graphs import simulate_graph
@@ -22,6 +21,7 @@ from ._study import Study, cut, standardise
 
 # Features are stored in a byte each, in steps of this size.
 STEP = LIMIT / 127
+_MAX_ROWS = 50_000
 
 _Bounds = dict[tuple[int, int], float]
 # For each prior: its simulator, then bounds on rows and on columns, each with its probability.
@@ -55,10 +55,11 @@ PRIORS: dict[str, tuple[Callable[..., Study], _Bounds, _Bounds]] = {
 
 
 class Example(NamedTuple):
-    """One window, or a stack of them: its features, and the truth.
+    """One window: its features, and the truth.
 
     ``relations`` (p, p, 2) holds ancestors and parents, ``timing`` (p,) when each column was
-    settled, and ``dependence`` (p,) the probability that it depends on the label.
+    settled, and ``dependence`` (p,) the probability that it depends on the label. ``names``
+    are those of the features, to be saved with the weights.
     """
 
     pairs: Array
@@ -66,6 +67,7 @@ class Example(NamedTuple):
     relations: Array
     timing: Array
     dependence: Array
+    names: dict[str, list[str]]
 
 
 def _choose_columns(s: Study, X: Array, y: Array, when: Array, allowed: Array, size: int) -> Array:
@@ -87,12 +89,12 @@ def _lose_values(s: Study, X: Array, y: Array) -> None:
             column[cut(tendency, [1 - s.between(0.005, 0.5)]) > 0] = np.nan
 
 
-def _examples_of(s: Study, size: int) -> Iterator[Example]:
+def _tables(s: Study, size: int) -> Iterator[tuple[Table, Array]]:
+    """Yield up to three tables that an analyst might make of a study, and their columns in it."""
     rng = s.rng
     everything = np.array(s.columns, dtype=np.float64).compress(s.included, axis=1).T
-    relations = np.stack(s.relations(), axis=2)
-    appeal = np.log(s.appeal) + rng.gumbel(size=len(s.appeal))
-    for target in np.argsort(-appeal)[: 1 + (size > 5) + (size > 12 and max(s.appeal) < 2)]:
+    label_odds = np.log(s.label_odds) + rng.gumbel(size=len(s.label_odds))
+    for target in np.argsort(-label_odds)[: 1 + (size > 5) + (size > 12 and max(s.label_odds) < 2)]:
         # The label is a column cut in two, most often at its median.
         column = everything[:, target]
         values, counts = np.unique(column, return_counts=True)
@@ -101,8 +103,8 @@ def _examples_of(s: Study, size: int) -> Iterator[Example]:
         y = y ^ (y.mean() > 0.5)
         if y.sum() < 5 or y.mean() < 0.01:
             continue
-        when = np.where(np.arange(len(appeal)) < target, BEFORE, AFTER).astype(np.int8)
-        allowed = np.delete(np.arange(len(appeal)), target)
+        when = np.where(np.arange(len(label_odds)) < target, BEFORE, AFTER).astype(np.int8)
+        allowed = np.delete(np.arange(len(label_odds)), target)
         if s.chance(0.1):
             allowed = allowed[:target]
         if len(allowed) == 0:
@@ -114,29 +116,32 @@ def _examples_of(s: Study, size: int) -> Iterator[Example]:
         weight = np.ones(len(y))
         if s.chance(0.08):  # cases, and a few controls for each
             weight *= y | (rng.random(len(y)) < s.between(1, 5) * y.sum() / (~y).sum())
-        table = Table(X, y, weight)
-        evidence = dependence_evidence(label_tables(table))
-        dependence = dependence_probability(evidence)
-        if dependence.max() < 0.3:
-            continue
-        pool = build_pool(table, evidence, np.zeros(len(kept), dtype=np.int8))
-        origin, depends = np.full(len(pool.codes), target), np.zeros(len(pool.codes))
-        origin[pool.place[pool.place > 0]] = kept[pool.place > 0]
-        depends[pool.place[pool.place > 0]] = dependence[pool.place > 0]
-        windows = [np.arange(len(origin))]
-        if len(origin) > WINDOW:
-            cover = covering_windows(affinities(pool, rng), np.flatnonzero(depends > 0.1), rng)
-            windows = list(cover)[:2]
-        for window in windows:
-            copies = thin_rows(pool.codes[0], pool.weight, MAX_ROWS, rng)
-            pairs, columns = window_features(pool, window, copies, rng)
-            yield Example(
-                np.rint(pairs / STEP).astype(np.int8),
-                np.rint(columns / STEP).astype(np.int8),
-                relations[np.ix_(origin[window], origin[window])],
-                when[origin[window]] * (window > 0),
-                depends[window].astype(np.float32),
-            )
+        yield Table(X, y, weight), np.append(target, kept)
+
+
+def _examples(study: Study, table: Table, columns: Array) -> Iterator[Example]:
+    """Take a table through the detector's steps up to the network, and add the study's truth.
+
+    ``columns`` are the study's columns that are the label, then those of the table. Unlike
+    inference, this keeps near-duplicates and takes two windows at most, since they are much alike.
+    """
+    rng, screened = study.rng, screen(table)
+    if screened.dependence.max() < 0.3:
+        return
+    binned, position = bin_table(table, screened.log_bayes_factor, np.zeros(table.n_columns, "i1"))
+    dependence = by_position(screened.dependence, position)
+    columns = columns[by_position(1 + np.arange(table.n_columns), position)]
+    windows = [np.arange(len(columns))]
+    if len(columns) > WINDOW_SIZE:
+        targets = np.flatnonzero(dependence > 0.1)
+        windows = list(covering_windows(associations(binned, rng), targets, rng))[:2]
+    for window in windows:
+        features = window_features(binned.select(window).subsample(_MAX_ROWS, rng), rng)
+        pairs, single = (np.rint(stack(f, f) / STEP).astype(np.int8) for f in features)
+        relations = np.stack(study.relations(), axis=2)[np.ix_(columns[window], columns[window])]
+        timing = np.sign(columns[window] - columns[0]).astype(np.int8)  # a study is in time order
+        names = {"pair_features": list(features[0]), "column_features": list(features[1])}
+        yield Example(pairs, single, relations, timing, dependence[window].astype("f4"), names)
 
 
 def simulate_examples(prior: str, rng: np.random.Generator, count: int) -> list[Example]:
@@ -147,5 +152,7 @@ def simulate_examples(prior: str, rng: np.random.Generator, count: int) -> list[
     while len(examples) < count:
         n, size = (int(draw.between(*draw.pick(list(r), list(r.values())))) for r in ranges)
         spare = int(rng.integers(1 + size // 2)) * (prior == "cohorts")
-        examples += _examples_of(simulate(rng, n, size + spare), size)
+        study = simulate(rng, n, size + spare)
+        for table, columns in _tables(study, size):
+            examples += _examples(study, table, columns)
     return examples[:count]

@@ -220,5 +220,5 @@ def simulate_graph(rng: np.random.Generator, n: int, size: int) -> Study:
     hidden = rng.binomial(size, rng.uniform(0, 0.35)) * s.chance(0.4)
     (_discrete_nodes if s.chance(0.85) else _continuous_nodes)(s, size + hidden)
     for j in sorted(s.some(range(size + hidden), hidden), reverse=True):
-        del s.columns[j], s.recorded[j], s.appeal[j]
+        del s.columns[j], s.recorded[j], s.label_odds[j]
     return s

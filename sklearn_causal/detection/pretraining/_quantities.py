@@ -45,7 +45,7 @@ class Cohort(Study):
         self.arms: list[int] = []
         self.traits: list[int] = []
         self.past: list[int] = []
-        self.potency: dict[int, float] = {}
+        self.influence: dict[int, float] = {}
         self.at_entry = True
         self.calendar: tuple[int, Array] | None = None  # the date of entry: its node and values
 
@@ -69,9 +69,9 @@ class Cohort(Study):
         share = min(expected * self.density / max(len(self.past), 1), 0.85)
         inputs: Effects = {}
         for i in self.past:
-            potency = self.potency.get(i, 1.0)
+            influence = self.influence.get(i, 1.0)
             inputs |= self.effects(
-                [i], min(share * potency, 0.95), 0.19 * self.strength * potency**0.5
+                [i], min(share * influence, 0.95), 0.19 * self.strength * influence**0.5
             )
         return inputs
 
@@ -120,14 +120,14 @@ class Cohort(Study):
 
         return Scale(write, self.chance(0.25), False, sign)
 
-    def measure(self, inputs: Effects, scale: Scale, appeal: float, noise: float = 1.0) -> int:
+    def measure(self, inputs: Effects, scale: Scale, label_odds: float, noise: float = 1.0) -> int:
         """Add a quantity that has these causes, and its column."""
         level = standardise(self.signal(inputs) + noise * self.noise())
         error = self.blur * self.rng.random() * (not scale.acts)
         blurred = (level + error * self.normal()) / np.hypot(1, error)
         column = scale.sign * scale.write(scale.sign * blurred)
         node = self.node(standardise(column) if scale.acts else level, inputs)
-        self.potency[node] = self.between(0.5, 2.5) * (1.15 if self.at_entry else 1.9)
+        self.influence[node] = self.between(0.5, 2.5) * (1.15 if self.at_entry else 1.9)
         # A table is gathered around a quantity that its other columns explain.
         explained = sum(w * w for i, w in inputs.items() if i in self.recorded)
-        return self.record(node, column, appeal * (0.15 + min(explained, 0.6)))
+        return self.record(node, column, label_odds * (0.15 + min(explained, 0.6)))

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from ..._typing import Array, Mask
-from .._search import closure
+from .._multivariate.graph_search import closure
 
 
 class Study:
     """A causal graph, grown in time order, and the columns that record some of its nodes.
 
     A column may record its node with error, and still takes the node's place in the graph.
-    ``appeal`` is how likely a column is to be chosen as the label. With a ``hindsight`` of 1, an
-    analyst keeps earlier columns at random, and later ones because they go with the label.
+    ``label_odds`` are each column's odds of being chosen as the label. With a ``hindsight`` of 1,
+    an analyst keeps earlier columns at random, and later ones because they go with the label.
     """
 
     def __init__(self, rng: np.random.Generator, n: int) -> None:
@@ -23,7 +23,7 @@ class Study:
         self.parents: list[list[int]] = []
         self.columns: list[Array] = []
         self.recorded: list[int] = []
-        self.appeal: list[float] = []
+        self.label_odds: list[float] = []
         self.hindsight = 0.0
         self.included = np.ones(n, dtype=bool)
 
@@ -33,11 +33,11 @@ class Study:
         self.parents.append(list(parents))
         return len(self.values) - 1
 
-    def record(self, node: int, column: Array, appeal: float = 1.0) -> int:
+    def record(self, node: int, column: Array, label_odds: float = 1.0) -> int:
         """Put a column for a node in the table."""
         self.columns.append(column)
         self.recorded.append(node)
-        self.appeal.append(appeal)
+        self.label_odds.append(label_odds)
         return node
 
     def relations(self) -> tuple[Mask, Mask]:

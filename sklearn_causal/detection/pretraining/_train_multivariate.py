@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from joblib import Parallel, delayed
+from joblib import MemorizedResult, Memory, Parallel, delayed
 from numpy.typing import NDArray
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ..._typing import Mask
 from ..._validation import AFTER, BEFORE
 from .._layers import Weights
-from .._network import LAYERS, N_MEMBERS, forward
+from .._multivariate.network import LAYERS, N_MEMBERS, forward
 from ._examples import PRIORS, STEP, Example, simulate_examples
 from ._optimise import TORCH, optimise
 
@@ -31,42 +31,18 @@ _PAIRS_A_BATCH = 8000
 _logger = logging.getLogger(__name__)
 
 
-def _shard(folder: Path, prior: str, seed: int, number: int) -> Path:
-    """Return the file of a shard's windows, flat and end to end; simulate it if it is new."""
-    path = folder / f"{prior}-{seed}-{number}.npz"
-    if not path.exists():
-        _logger.info("simulating %s", path.name)
-        rng = np.random.default_rng([seed, list(PRIORS).index(prior), number])
-        examples = simulate_examples(prior, rng, _SHARD_SIZE)
-        flat = [
-            np.concat([field.ravel() for field in fields]) for fields in zip(*examples, strict=True)
-        ]
-        unfinished = folder / f"partial-{path.name}"
-        np.savez(unfinished, *flat)
-        unfinished.replace(path)
-    return path
+def _simulate_shard(prior: str, seed: int, number: int) -> list[Example]:
+    _logger.info("simulating %s, shard %d", prior, number)
+    rng = np.random.default_rng([seed, list(PRIORS).index(prior), number])
+    return simulate_examples(prior, rng, _SHARD_SIZE)
 
 
-def load_examples(paths: list[Path]) -> list[list[Example]]:
-    """Return a prior's windows, grouped by their number of columns."""
+def _load_by_size(shards: list[MemorizedResult]) -> list[list[Example]]:
+    """Return a prior's examples grouped by their number of columns, since a batch has one size."""
     by_size = defaultdict(list)
-    for path in paths:
-        with np.load(path) as saved:
-            shard = Example(*saved.values())
-        # Only the label, which opens each window, has no timing.
-        sizes = np.diff(np.flatnonzero(shard.timing == 0), append=len(shard.timing))
-        columns, pairs = np.append(0, sizes.cumsum()), np.append(0, (sizes**2).cumsum())
-        for k, p in enumerate(sizes):
-            own, own_pairs = slice(*columns[k : k + 2]), slice(*pairs[k : k + 2])
-            by_size[p].append(
-                Example(
-                    shard.pairs.reshape(pairs[-1], -1)[own_pairs].reshape(p, p, -1),
-                    shard.columns.reshape(columns[-1], -1)[own],
-                    shard.relations.reshape(pairs[-1], -1)[own_pairs].reshape(p, p, -1),
-                    shard.timing[own],
-                    shard.dependence[own],
-                )
-            )
+    for shard in shards:
+        for example in shard.get():
+            by_size[len(example.timing)].append(example)
     return [by_size[p] for p in sorted(by_size)]
 
 
@@ -98,7 +74,7 @@ def window_loss(
     weight = dependence + 0.05
     about_label = (loss * weight).sum(1) / (weight.sum(1) + 3)
     loss = binary_cross_entropy_with_logits(pair_answers.float(), relations, reduction="none")
-    weight = 0.1 + (pairs[..., 0] > 0.5)
+    weight = 0.1 + (pairs[..., 0] > 0.5)  # the first feature, "table_z"
     about_pairs = (loss.sum(3) * weight).sum((1, 2)) / (weight.sum((1, 2)) + 20)
     return (about_label + about_pairs).mean()
 
@@ -117,16 +93,17 @@ def _batch_loss(
         group = groups[rng.choice(len(groups), p=sizes / sizes.sum())]
         count = round(2 * share * _PAIRS_A_BATCH / (len(group[0].timing) ** 2 + 60))
         chosen = [group[k] for k in rng.integers(len(group), size=max(count, 2))]
-        batch = Example(*(np.stack(field) for field in zip(*chosen, strict=True)))
-        batch = batch._replace(timing=_declared_timing(batch.timing, rng))
+        *arrays, timing, dependence, _names = zip(*chosen, strict=True)
+        known = _declared_timing(np.array(timing), rng)
+        batch = [np.array(field) for field in (*arrays, known, dependence)]
         total = total + share * window_loss(weights, *map(torch.from_numpy, batch))
     return total
 
 
 def _fit_member(
-    shards: dict[str, list[Path]], folder: Path, seed: int, scale: float
+    shards: dict[str, list[MemorizedResult]], folder: Path, seed: int, scale: float
 ) -> dict[str, NDArray[np.float16]]:
-    examples = {prior: load_examples(paths) for prior, paths in shards.items()}
+    examples = {prior: _load_by_size(saved) for prior, saved in shards.items()}
     weights: dict[str, NDArray[np.float16]] = {}
     for steps, rate, shares in _STAGES:
         weights = optimise(
@@ -141,16 +118,16 @@ def _fit_member(
     return weights
 
 
-def train_multivariate(folder: Path, seed: int, scale: float) -> dict[str, NDArray[np.float16]]:
+def train_multivariate(folder: Path, seed: int, scale: float) -> Weights:
     """Simulate windows and fit the members, keeping shards and checkpoints in ``folder``."""
+    on_disk = delayed(Memory(folder, verbose=0).cache(_simulate_shard).call_and_shelve)
     shards = {
-        prior: Parallel()(
-            delayed(_shard)(folder, prior, seed, k) for k in range(max(1, round(n_shards * scale)))
-        )
+        prior: Parallel()(on_disk(prior, seed, k) for k in range(max(1, round(n_shards * scale))))
         for prior, n_shards in _SHARDS.items()
     }
     members = Parallel()(
         delayed(_fit_member)(shards, folder, own, scale)
         for own in range(seed * N_MEMBERS, (seed + 1) * N_MEMBERS)
     )
-    return {name: np.stack([member[name] for member in members]) for name in members[0]}
+    weights = {name: np.stack([member[name] for member in members]) for name in members[0]}
+    return weights | shards["graphs"][0].get()[0].names

@@ -26,7 +26,7 @@ def _shard(rng: np.random.Generator) -> tuple[NDArray[np.float16], Mask]:
     return table_features(joint, n).astype(np.float16), causal
 
 
-def train_pairwise(folder: Path, seed: int, scale: float) -> dict[str, NDArray[np.float16]]:
+def train_pairwise(folder: Path, seed: int, scale: float) -> Weights:
     """Simulate tables and fit the network to them, with a checkpoint in ``folder``."""
     n_shards = max(1, round(_SHARDS * scale))
     shards = [_shard(np.random.default_rng([seed, 0, k])) for k in range(n_shards)]

@@ -10,7 +10,7 @@ from scipy import sparse
 from ..._typing import Array, Floats, Indices
 from . import kernels
 
-# Up to this many stored values, double precision and a polished answer cost next to nothing.
+# Up to this many stored values, double precision and a tight tolerance cost next to nothing.
 SMALL = 100_000
 # Single precision cannot serve a tolerance below this.
 SINGLE_TOL = 1e-9
@@ -26,7 +26,7 @@ class Design(ABC):
     std, shift : ndarray of shape (n_features,)
         In the units of X.
     norm : ndarray of shape (n_features,)
-        Euclidean lengths, or infinity where a bound by length would be too loose to pay.
+        Euclidean lengths, or infinity where a bound by length would be too loose to be of use.
     magnitude : ndarray of shape (n_features,)
         ``mean(|x|^3) / mean(x^2)``, the typical size of a nonzero value: large for a rare code.
     dtype : type

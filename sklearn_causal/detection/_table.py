@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from .._numba import compiler
 from .._typing import Floats, Indices, Mask
-from ._kernels import locate
 
 
-class Tally(NamedTuple):
-    """The sorted distinct values of a column, and the weight of each in the two classes."""
+class ValueCounts(NamedTuple):
+    """A column's sorted distinct values, the weight of each in the two classes, and that of NaN."""
 
     values: Floats
     counts: Floats
@@ -21,7 +21,7 @@ class Tally(NamedTuple):
 class Table:
     """Columns, a binary label and row weights.
 
-    Whatever is computed from tallies cannot depend on the order of the rows, and takes an
+    Whatever is computed from value counts cannot depend on the order of the rows, and takes an
     integer weight for that many copies of a row.
     """
 
@@ -29,10 +29,8 @@ class Table:
         if sparse.issparse(X):
             X = X.tocsc(copy=X.format == "csc" and not X.has_canonical_format)
             X.sum_duplicates()
-        self.X, self.y = X, y
-        self.sparse = sparse.issparse(X)
+        self.X, self.y, self.weight, self.sparse = X, y, weight, sparse.issparse(X)
         self.n_columns: int = X.shape[1]
-        self.weight = weight
         self.class_weights = np.bincount(y, weight, minlength=2)
 
     def _stored(self, j: int) -> tuple[Any, Floats]:
@@ -42,32 +40,38 @@ class Table:
         stored = slice(self.X.indptr[j], self.X.indptr[j + 1])
         return self.X.indices[stored], self.X.data[stored].astype(np.float64)
 
-    def tally(self, j: int) -> Tally:
-        """Count the values of column ``j``; those of weightless rows are left out."""
+    def value_counts(self, j: int) -> ValueCounts:
+        """Count the values of column ``j``; rows of weight 0 are left out."""
         rows, stored = self._stored(j)
         values = np.unique(np.append(stored, 0.0))
         values = values[: values.searchsorted(np.nan)]
-        cells = 2 * _positions(values, stored) + self.y[rows]
+        cells = 2 * locate(values, stored) + self.y[rows]
         flat = np.bincount(cells, self.weight[rows], minlength=2 * len(values) + 2)
         counts = flat.astype(np.float64, copy=False).reshape(-1, 2)
-        if self.sparse:
+        if self.sparse:  # add the zeros that are not stored, unless that is only rounding error
             implicit = self.class_weights - counts.sum(axis=0)
             counts[values.searchsorted(0.0)] += implicit * (implicit > 1e-11 * self.class_weights)
         seen = np.flatnonzero(counts[:-1, 0] + counts[:-1, 1])
-        return Tally(values[seen], counts.take(seen, axis=0), counts[-1].sum())
+        return ValueCounts(values[seen], counts.take(seen, axis=0), counts[-1].sum())
 
     def encode(self, j: int, values: Floats, codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """Replace each of ``values`` in column ``j`` by its code, and NaN by one more code."""
         rows, stored = self._stored(j)
         codes = np.append(codes, codes.max() + np.uint8(1))
         column = np.full(len(self.y), codes[values.searchsorted(0.0)])
-        column[rows] = codes[_positions(values, stored)]
+        column[rows] = codes[locate(values, stored)]
         return column
 
 
-def _positions(values: Floats, column: Floats) -> Indices:
-    positions = np.empty(len(column), dtype=np.intp)
-    locate(values, column, positions)
+@compiler()
+def locate(values: Floats, column: Floats) -> Indices:
+    """Return ``values.searchsorted(column)``, several times faster for having no branch."""
+    positions, remaining = np.zeros(len(column), np.intp), len(values)
+    while remaining:
+        half = (remaining + 1) // 2
+        for t in range(len(column)):
+            positions[t] += half * (not values[np.uint64(positions[t] + half - 1)] >= column[t])
+        remaining -= half
     return positions
 
 
