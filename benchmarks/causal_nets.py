@@ -1,12 +1,14 @@
 """Accuracy, causality, time and memory of the two networks.
 
-    python benchmarks/causal_nets.py [simulated] [uncertainty] [speed] [large] [--data FOLDER]
+    python benchmarks/causal_nets.py [PART ...] [--data FOLDER]
 
+The parts are simulated, published, ablation, uncertainty, speed and large.
 FOLDER holds diabetic_data.csv.zip (Strack et al. 2014, UCI Machine Learning Repository), and adds
 the real codes. "Penalty off" is causal_strength=0, where every column pays the same.
 """
 
 import argparse
+import itertools
 import multiprocessing
 import resource
 import time
@@ -19,6 +21,7 @@ from joblib import hash as content_hash
 from real_data import diabetes
 from scipy import sparse
 from scipy.special import expit
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold
@@ -82,14 +85,15 @@ PROBLEMS = {
     "continuous, 3 pairs": lambda n, seed: measurements(n, True, seed),
     "continuous, additive": lambda n, seed: measurements(n, False, seed),
 }
+INTERACTIONS = [name for name in PROBLEMS if "additive" not in name]
 
 
-def judge(model, data, seed):
+def measure(model, data, seed):
     """Fit on the first rows, and measure on the rest."""
-    model.fit(data.X[:N_TRAIN], data.y[:N_TRAIN])
+    elapsed = seconds(model.fit, data.X[:N_TRAIN], data.y[:N_TRAIN])
     X, y, effect = data.X[N_TRAIN:], data.y[N_TRAIN:], data.role == "effect"
     X = X.toarray() if sparse.issparse(X) else X.copy()
-    found = {"AUC": roc_auc_score(y, model.decision_function(X))}
+    found = {"AUC": roc_auc_score(y, model.decision_function(X)), "seconds": elapsed}
     if isinstance(model, CausalHypothesisNet):
         joint = {columns for columns in model.hypotheses_ if len(columns) > 1}
         causal = [data.is_cause[list(columns)].all() for columns in model.hypotheses_]
@@ -124,7 +128,7 @@ def simulated():
                 penalty_weights=known, random_state=seed
             )
             rows.append({"model": "true causes", "AUC": truth})
-            rows += [{"model": key} | judge(model, data, seed) for key, model in models.items()]
+            rows += [{"model": key} | measure(model, data, seed) for key, model in models.items()]
         table = pd.DataFrame(rows).groupby("model", sort=False).mean()
         auc = table["AUC"]
         for kind in ("", ", effects forbidden") if data.conjunctions else ():
@@ -132,6 +136,44 @@ def simulated():
             gap = auc["true causes"] - auc[f"lasso{kind}"]
             table.loc[f"nonlinear{kind}", "gap closed"] = gain / gap
         print(f"\n{name}\n{table.round(3).to_string(na_rep='')}", flush=True)
+
+
+def compare(title, models):
+    """Print mean measures of ``models(data, seed)``, and how often each beats the first's AUC."""
+    rows = []
+    for name, seed in itertools.product(INTERACTIONS, SEEDS):
+        data = PROBLEMS[name](N_TRAIN + N_TEST, seed)
+        found = {key: measure(model, data, seed) for key, model in models(data, seed).items()}
+        first = next(iter(found.values()))["AUC"]
+        rows += [{"data": name, "model": k, "wins": v["AUC"] > first} | v for k, v in found.items()]
+    table = pd.DataFrame(rows).groupby(["data", "model"], sort=False).mean()
+    print(f"\n{title}\n{table.round(3).to_string(na_rep='')}", flush=True)
+
+
+def published():
+    """Set the paper's models beside a lasso with the paper's detector and weights."""
+    for timed in False, True:
+
+        def models(data, seed, timed=timed):
+            timing = dict(enumerate(np.where(data.role == "effect", "after", "before").tolist()))
+            options = {"timing": timing if timed else None}
+            lasso = CausalLassoClassifier(detector="pairwise", causal_strength="paper", **options)
+            nets = {net.__name__: net.as_published(random_state=seed, **options) for net in NETS}
+            return {"lasso": lasso} | nets
+
+        compare(f"As published, {'with' if timed else 'without'} timing", models)
+
+
+def ablation():
+    """Switch off one part of the default at a time."""
+    shared = [{}, {"screen": False}, {"rescore_pairs": False}]
+    own = [{"penalty": "local"}, {"squash": False}], [{"max_updates": 1}]
+    for net, changes in zip(NETS, own, strict=True):
+
+        def models(data, seed, net=net, changes=shared + changes):
+            return {str(change): net(random_state=seed, **change) for change in changes}
+
+        compare(net.__name__, models)
 
 
 def uncertainty():
@@ -142,8 +184,10 @@ def uncertainty():
         samples, new = np.arange(25_000).reshape(5, -1), data.X[25_000:]
         fixed = {"penalty_weights": np.where(data.role == "effect", np.inf, 1)}
         for net in NETS:
-            for label, options in ("effects forbidden", fixed), ("default", {}):
-                fits = [net(random_state=0, **options).fit(data.X[s], data.y[s]) for s in samples]
+            models = {"effects forbidden": net(**fixed), "default": net()}
+            for label, model in (models | {"published": net.as_published()}).items():
+                model.set_params(random_state=0)
+                fits = [clone(model).fit(data.X[s], data.y[s]) for s in samples]
                 spread = np.std([fit.predict_proba(new)[:, 1] for fit in fits], axis=0, ddof=1)
                 ratio = np.mean([fit.predict_uncertainty(new) for fit in fits]) / spread.mean()
                 print(f"{name:22}{net.__name__:22}{label:20}{ratio:.2f}", flush=True)
@@ -201,7 +245,9 @@ def real(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (simulated, uncertainty, speed, large)}
+    parts = {
+        part.__name__: part for part in (simulated, published, ablation, uncertainty, speed, large)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*")
     parser.add_argument("--data", metavar="FOLDER")

@@ -159,8 +159,8 @@ def test_names_given_apart_or_read_back_as_numbers_are_matched_too():
 def test_an_embedding_is_matched_by_name(monkeypatch):
     seen = []
     monkeypatch.setattr(
-        "sklearn_causal.neural_network._nonlinear.fit_gate",
-        lambda *given, **options: (seen.append(given[3]), 0),
+        "sklearn_causal.neural_network._gated.estimator.fit_gate",
+        lambda *given, **options: (seen.append(given[3]), []),
     )
     vectors = pd.DataFrame(np.eye(3), list(X))
     NonlinearCausalNet(embedding=vectors[::-1], **NET).fit(pd.concat([X] * 3), np.tile(ILL, 3))

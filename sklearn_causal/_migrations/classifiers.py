@@ -5,9 +5,31 @@ from typing import Any
 import numpy as np
 
 
+def _layer_from_rules(rules: list[Any]) -> dict[str, Any]:
+    """Write rules, each a tuple of (column, threshold, width), as a layer of hypotheses."""
+    conditions = [condition for rule in rules for condition in rule]
+    columns = np.unique([column for column, _, _ in conditions]).astype(np.intp)
+    W, b = np.zeros((len(columns), len(conditions))), np.zeros(len(conditions))
+    for k, (column, threshold, width) in enumerate(conditions):
+        W[columns == column, k], b[k] = 1 / width, -threshold / width
+    membership = np.eye(len(rules)).repeat([len(rule) for rule in rules], axis=0)
+    return {"columns": columns, "W": W, "b": b, "membership": membership}
+
+
+def _hypotheses_from_format_1(old: dict[str, Any]) -> dict[str, Any]:
+    model = {name: value for name, value in old.items() if name not in ("units", "n_updates")}
+    output = np.append(old["coef"], old["intercept"])  # which all members shared
+    members = [(_layer_from_rules(rules), output) for rules in old["members"]]
+    return model | {"layer": _layer_from_rules(old["units"]), "members": members}
+
+
 def to_format_2(attributes: dict[str, Any]) -> None:
     """Add the parts that format 1 lacked, each set so that it changes nothing."""
     if "support_" in attributes:  # a CausalityDetector, which did not note each score's class
         classes = attributes["classes_"]
         known = classes[1:] if len(classes) == 2 else np.array([None])
         attributes["_score_class_"] = known.repeat(len(attributes["support_"]))
+    if "_gates_" in attributes or "_models_" in attributes:  # one of the nets
+        attributes["history_"] = []
+    if "_models_" in attributes:  # a CausalHypothesisNet
+        attributes["_models_"] = list(map(_hypotheses_from_format_1, attributes["_models_"]))

@@ -1,6 +1,6 @@
 """Networks for causes that differ by patient, and causes that act together."""
 
-from ._hypotheses import CausalHypothesisNet
-from ._nonlinear import NonlinearCausalNet
+from ._gated.estimator import NonlinearCausalNet
+from ._rules.estimator import CausalHypothesisNet
 
 __all__ = ["CausalHypothesisNet", "NonlinearCausalNet"]

@@ -1,20 +1,21 @@
-"""What both networks do first: check the input, score the columns and fit the causal lasso."""
+"""What both networks share: the checks, the causal lasso that they start from, and screening."""
 
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from .._base import CausalEstimator
-from .._causal_penalty import overridden_weights, resolve_penalty
-from .._training import check_device
+from .._causal_penalty import CausalPenalty, overridden_weights, resolve_penalty
+from .._training import History, check_callbacks, check_device
 from .._typing import Floats
 from .._validation import TrainingData, check_number, check_training_data
 from ..linear_model._fit import LassoFit, check_alpha, fit_lasso
 from ..linear_model._linear import LinearPredictionsMixin, linear_logits
-from ._screen import MAX_COLUMNS, Start
-from ._verdicts import Judge
+from ._rescoring import Scorer, rescore_pairs
+from ._rows import Sample
+from ._screening import MAX_SCREENED, Screened, Start, leading_columns, screen
 
 
 class CausalNet(LinearPredictionsMixin, CausalEstimator):
@@ -27,17 +28,49 @@ class CausalNet(LinearPredictionsMixin, CausalEstimator):
     timing: Any
     class_weight: Any
     feature_names: ArrayLike | None
+    screen: bool
+    rescore_pairs: bool
     max_columns: int
     max_updates: int | None
+    callbacks: Any
     device: Any
     n_jobs: int | None
     verbose: bool | int
+    _published: ClassVar[dict[str, Any]]
+
+    @classmethod
+    def as_published(cls, **params: Any) -> Self:
+        """Make an unfitted estimator that is set to the method of Bahadori et al. (2017).
+
+        It has their pairwise detector, their weights of ``1 - score`` and no screening, and so
+        lets effects of the label in. The :doc:`user guide </user_guide/nets>` lists the settings.
+
+        Parameters
+        ----------
+        **params
+            Any parameters of the constructor. They override the paper's.
+
+        Returns
+        -------
+        estimator : estimator of this class
+        """
+        shared = {"detector": "pairwise", "causal_strength": "paper", "max_columns": 256}
+        return cls(**shared | {"screen": False, "rescore_pairs": False} | cls._published | params)
+
+    def _check_choice(self, name: str, *allowed: Any) -> None:
+        value = getattr(self, name)
+        if not (isinstance(value, str | bool | np.bool_) and value in allowed):
+            raise ValueError(f"{name} must be {' or '.join(map(repr, allowed))}, got {value!r}.")
 
     def _check_fit(self, X: Any, y: ArrayLike) -> TrainingData:
         check_alpha(self.alpha)
-        check_number("max_columns", self.max_columns, 1, MAX_COLUMNS, integer=True)
+        self._check_choice("screen", True, False)
+        self._check_choice("rescore_pairs", True, False)
+        most = MAX_SCREENED if self.screen else np.inf
+        check_number("max_columns", self.max_columns, 1, most, integer=True)
         if self.max_updates is not None:
             check_number("max_updates, unless None,", self.max_updates, 1, integer=True)
+        check_callbacks(self.callbacks)
         check_device(self.device)
         return check_training_data(
             self,
@@ -50,31 +83,57 @@ class CausalNet(LinearPredictionsMixin, CausalEstimator):
 
     def _fit_lasso(self, data: TrainingData) -> tuple[LassoFit, list[Start]]:
         """Set the attributes that describe the columns, and return a start for each label."""
-        self.penalty_weights_, self.causal_scores_, self.causal_scores_std_ = resolve_penalty(
+        penalty = resolve_penalty(
             data,
             detector=self.detector,
             penalty_weights=self.penalty_weights,
             causal_strength=self.causal_strength,
             n_jobs=self.n_jobs,
         )
-        lasso = fit_lasso(data, self.penalty_weights_, alpha=self.alpha, n_jobs=self.n_jobs)
+        self.penalty_weights_, self.causal_scores_, self.causal_scores_std_ = penalty
+        lasso = fit_lasso(data, penalty.weights, alpha=self.alpha, n_jobs=self.n_jobs)
         self.alpha_ = float(lasso.alpha[0]) if len(lasso.alpha) == 1 else lasso.alpha
         self.classes_, self._names_ = data.classes, data.names
-        judged = ~np.isnan(self.causal_scores_[0])
-        judged[list(overridden_weights(self.penalty_weights, data.names))] = False
+        from_detector = ~np.isnan(self.causal_scores_[0])
+        from_detector[list(overridden_weights(self.penalty_weights, data.names))] = False
         logits = linear_logits(data.X, lasso.coef, lasso.intercept).T
+        penalties = map(CausalPenalty, *penalty)
         return lasso, [
-            Start(y, data.weight, z, float(alpha), coef, lasso.std, weights, judged)
-            for y, z, alpha, coef, weights in zip(
-                data.labels, logits, lasso.alpha, lasso.coef, self.penalty_weights_, strict=True
+            Start(y, data.weight, z, float(alpha), coef, lasso.std, own, from_detector)
+            for y, z, alpha, coef, own in zip(
+                data.labels, logits, lasso.alpha, lasso.coef, penalties, strict=True
             )
         ]
+
+    def _scorer(self, data: TrainingData) -> Scorer:
+        return Scorer(data, self.detector, self.causal_strength, self.n_jobs)
+
+    def _choose_columns(
+        self, data: TrainingData, start: Start, sample: Sample, longest: int
+    ) -> Screened:
+        """Return the columns for a network, after rescoring conjunctions of up to ``longest``."""
+        if not self.screen:
+            return leading_columns(data.X, start, sample, self.max_columns)
+        screened = screen(data.X, start, sample, self.max_columns)
+        if self.rescore_pairs and longest > 1:
+            screened = rescore_pairs(self._scorer(data), start, sample, screened, longest)
+        return screened.only(~screened.high_penalty | (start.coef[screened.columns] != 0))
+
+    def _training_options(self, *own: str) -> dict[str, Any]:
+        names = "max_updates", "callbacks", "device", "verbose", *own
+        return {name: getattr(self, name) for name in names}
+
+    def _set_history(self, histories: list[History]) -> None:
+        """Join the histories of the labels."""
+        by_class = zip(self.classes_[-len(histories) :].tolist(), histories, strict=True)
+        self.history_ = [epoch | {"class": name} for name, epochs in by_class for epoch in epochs]
+        self.n_updates_ = np.array([epochs[-1]["updates"] if epochs else 0 for epochs in histories])
 
     def predict_uncertainty(self, X: Any) -> Floats:
         """Estimate how far the predicted class's probability would move in another sample.
 
         It adds the disagreement of the ensemble's members to the sampling error of the linear
-        weights, which they share. It leaves out the bias from the penalty, and the chance that
+        weights, which they share. It leaves out the bias from the penalty, and the possibility that
         another sample would give other causal scores or bring in other columns.
 
         Parameters
@@ -88,12 +147,6 @@ class CausalNet(LinearPredictionsMixin, CausalEstimator):
             Standard deviations, on the scale of probability.
         """
         return super().predict_uncertainty(X)
-
-    def _judge(self) -> Judge:
-        return Judge(self.detector, self.causal_strength, self.n_jobs)
-
-    def _training_options(self) -> dict[str, Any]:
-        return {"max_updates": self.max_updates, "device": self.device, "verbose": self.verbose}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

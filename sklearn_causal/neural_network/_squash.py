@@ -14,11 +14,12 @@ def spread(values: Floats) -> float:
     return 1.3 * float(distance.clip(max=np.quantile(distance, 0.9, method="lower")).mean())
 
 
-def fit_squash(block: Floats) -> Squash:
+def fit_squash(block: Floats, bounded: bool = True) -> Squash:
     """Choose a curve for each column of a block; none may be constant.
 
     A column of mostly zeros, such as a count of a code, is read as little more than present or
-    absent. Any other is read linearly within about two deviations of its median.
+    absent. Any other is read linearly within about two deviations of its median. If not
+    ``bounded``, every curve is a straight line that standardises its column.
     """
     centre, step = np.zeros((2, block.shape[1]))
     is_code = np.count_nonzero(block, axis=0) < len(block) / 2
@@ -30,6 +31,8 @@ def fit_squash(block: Floats) -> Squash:
     width, height = step * np.where(is_code, 0.6, 3), np.where(is_code, 2.0, 3.0)
     far = (block.min(axis=0) > step / 2) | (block.max(axis=0) < -step / 2)
     scale = np.maximum(step, block.std(axis=0))  # for a linear reading, which wild values reach
+    if not bounded:  # tanh is linear near zero, so a very wide curve is straight
+        width, height = 1e6 * scale, np.full(len(scale), 1e6)
     return {
         "centre": centre,
         "scale": scale,

@@ -1,7 +1,9 @@
 """What both networks promise as estimators."""
 
+import gzip
 import pickle
 import pickletools
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -20,10 +22,16 @@ from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
     check_estimator,
 )
+from skorch.callbacks import EarlyStopping, EpochTimer
 
 from sklearn_causal import CausalHypothesisNet, NonlinearCausalNet
 
-NETS = [NonlinearCausalNet, CausalHypothesisNet]
+NETS = [
+    pytest.param(NonlinearCausalNet, id="gated"),
+    pytest.param(CausalHypothesisNet, id="rules"),
+    pytest.param(NonlinearCausalNet.as_published, id="published-gated"),
+    pytest.param(CausalHypothesisNet.as_published, id="published-rules"),
+]
 NAMES = list("abcde")
 
 
@@ -53,8 +61,10 @@ def fitted(request):
 @pytest.mark.filterwarnings("ignore:No hypothesis was found")
 @pytest.mark.parametrize("net", NETS)
 def test_scikit_learn_checks(net):
-    check_estimator(net(max_updates=3))
-    check_dataframe_column_names_consistency(net.__name__, quick(net, max_updates=3))
+    # Scoring every dense unit of so many fits would take half a minute.
+    dense = getattr(net(), "init", None) == "dense"
+    check_estimator(quick(net, max_updates=3) if dense else net(max_updates=3))
+    check_dataframe_column_names_consistency(type(net()).__name__, quick(net, max_updates=3))
 
 
 @pytest.mark.parametrize(
@@ -159,8 +169,10 @@ def test_weights_by_name_after_encoding_and_one_row_with_an_unseen_code(net):
     assert_array_equal(model.predict_proba(row.assign(ward="new")), model.predict_proba(row))
 
 
-def test_a_few_wild_values_do_not_hide_a_column(fitted):
+@pytest.mark.parametrize("net", NETS[:2])  # the paper's models read columns linearly
+def test_a_few_wild_values_do_not_hide_a_column(net):
     X, y = table()
+    fitted = quick(net).fit(X, y)
     wild = X.copy()
     wild[:5, :3] = 99_999
     assert clone(fitted).fit(wild, y).score(X[5:], y[5:]) > fitted.score(X[5:], y[5:]) - 0.02
@@ -185,17 +197,17 @@ def test_three_classes_that_no_line_separates(net):
     rng = np.random.default_rng(0)
     X = rng.integers(2, size=(900, 3))
     y = np.where(X[:, 2], "third", np.where(X[:, 0] == X[:, 1], "same", "different"))
-    model = quick(net, max_updates=80).fit(X, y)
+    model = quick(net, max_updates=150).fit(X, y)
     assert model.score(X, y) > 0.99
     assert model.predict_uncertainty(X).shape == y.shape
 
 
 def test_uncertainty_is_near_the_spread_between_samples(fitted):
     new = table(300, seed=99)[0]
-    models = [clone(fitted).fit(*table(seed=seed)) for seed in range(6)]
+    models = [clone(fitted).set_params(max_updates=120).fit(*table(seed=seed)) for seed in range(6)]
     spread = np.std([model.predict_proba(new)[:, 1] for model in models], axis=0, ddof=1)
     claimed = np.mean([model.predict_uncertainty(new) for model in models], axis=0)
-    assert 0.5 < claimed.mean() / spread.mean() < 2
+    assert 0.8 < claimed.mean() / spread.mean() < 1.6
 
 
 @pytest.mark.parametrize(
@@ -206,6 +218,13 @@ def test_uncertainty_is_near_the_spread_between_samples(fitted):
         (NonlinearCausalNet, {"embedding": np.ones((4, 2))}, "row for each of the 5"),
         (NonlinearCausalNet, {"embedding": np.ones((5, 2000))}, "at most 1,024"),
         (CausalHypothesisNet, {"max_conditions": 5}, "max_conditions"),
+        (NonlinearCausalNet, {"penalty": "l1"}, "'influence' or 'local'"),
+        (NonlinearCausalNet, {"squash": "no"}, "squash"),
+        (NonlinearCausalNet, {"dropout": 1}, "dropout"),
+        (NonlinearCausalNet, {"callbacks": [print]}, "skorch callbacks"),
+        (CausalHypothesisNet, {"init": "random"}, "'search' or 'dense'"),
+        (CausalHypothesisNet, {"screen": None}, "screen"),
+        (CausalHypothesisNet, {"rescore_pairs": "yes"}, "rescore_pairs"),
         (CausalHypothesisNet, {"alpha": -1}, "alpha"),
         (CausalHypothesisNet, {"device": "abacus"}, "device"),
         (CausalHypothesisNet, {"penalty_weights": {"z": 0}}, "'z'"),
@@ -216,8 +235,31 @@ def test_bad_options_are_refused_before_the_detector_runs(net, options, message)
         net(detector=lambda X, y: pytest.fail("the detector ran"), **options).fit(*table())
 
 
+def test_the_history_is_plain_and_callbacks_can_write_to_it_and_stop_training(fitted):
+    assert fitted.history_[-1]["updates"] == fitted.n_updates_[0] == 40
+    assert all(type(epoch["train_loss"]) is float for epoch in fitted.history_)
+    X, y = table()
+    callbacks = [EpochTimer(), EarlyStopping(patience=1, threshold=0.99)]
+    model = clone(fitted).set_params(callbacks=callbacks).fit(X, np.where(X[:, 2] > 80, 2, y))
+    assert set(model.n_updates_) == {20}
+    assert [epoch["class"] for epoch in model.history_] == [0, 0, 1, 1, 2, 2]
+    assert "dur" in model.history_[0]
+
+
+@pytest.mark.parametrize("net", NETS)
+def test_the_history_is_empty_if_too_few_rows_allow_no_training(net):
+    model = quick(net).fit(*table(8))
+    assert (model.history_, model.n_updates_.tolist()) == ([], [0])
+
+
+@pytest.mark.parametrize("name", ["NonlinearCausalNet", "CausalHypothesisNet"])
+def test_a_model_of_the_first_format_has_an_empty_history(name):
+    path = Path(__file__).parents[1] / "saved_models" / "format1" / f"{name}.pickle.gz"
+    assert pickle.loads(gzip.decompress(path.read_bytes())).history_ == []
+
+
 def test_an_interrupted_fit_keeps_the_old_model(fitted, monkeypatch):
-    def interrupt(self):
+    def interrupt(self, closure):
         raise KeyboardInterrupt
 
     (X, y), model = table(), pickle.loads(pickle.dumps(fitted))

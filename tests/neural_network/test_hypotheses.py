@@ -10,7 +10,7 @@ from sklearn.utils import estimator_checks
 
 from sklearn_causal import CausalHypothesisNet
 from sklearn_causal.datasets import make_health_records
-from sklearn_causal.neural_network._stepwise import select_terms
+from sklearn_causal.neural_network._rules.stepwise import select_terms
 
 
 def fit(X, y, **options):
@@ -104,7 +104,7 @@ def test_causes_that_only_add_up_make_no_conjunction():
     assert found <= 2
 
 
-def test_the_verdict_on_an_activation_sets_its_penalty():
+def test_the_score_of_an_activation_sets_its_penalty():
     rng = np.random.default_rng(0)
     X = rng.integers(2, size=(4000, 4))
     first, second = X[:, 0] * X[:, 1], X[:, 2] * X[:, 3]
@@ -123,14 +123,14 @@ def test_the_verdict_on_an_activation_sets_its_penalty():
     assert conjunctions(known) == {(0, 1), (2, 3)}
 
 
-@pytest.mark.parametrize(("verdict", "found"), [(0.95, {(0, 1)}), (0.6, set())])
-def test_only_a_likely_cause_clears_a_doubted_column(verdict, found):
+@pytest.mark.parametrize(("score", "found"), [(0.95, {(0, 1)}), (0.6, set())])
+def test_only_a_likely_cause_lets_in_a_high_penalty_column(score, found):
     rng = np.random.default_rng(0)
     X = rng.integers(2, size=(4000, 3))
     y = 2 * X[:, 0] * X[:, 1] + X[:, 2] + rng.logistic(size=4000) > 2
 
     def detector(table, y):
-        return [0, 0.5, 0.5] if table.shape == X.shape else np.full(table.shape[1], verdict)
+        return [0, 0.5, 0.5] if table.shape == X.shape else np.full(table.shape[1], score)
 
     model = fit(X, y, detector=detector, penalty_weights=None, causal_strength=2)
     assert conjunctions(model) == found

@@ -8,8 +8,8 @@ from sklearn.metrics import roc_auc_score
 
 from sklearn_causal import CausalLassoClassifier, NonlinearCausalNet
 from sklearn_causal.datasets import make_health_records
-from sklearn_causal.neural_network._gate import Gate
-from sklearn_causal.neural_network._gate_training import InfluencePenalty
+from sklearn_causal.neural_network._gated.module import Gate
+from sklearn_causal.neural_network._gated.penalties import InfluencePenalty
 
 
 def fit(X, y, **options):
@@ -56,7 +56,7 @@ def test_each_class_has_its_own_local_coefficients(mixed):
 
 def test_too_large_a_dense_result_is_refused(mixed, monkeypatch):
     X, _, model = mixed
-    monkeypatch.setattr("sklearn_causal.neural_network._nonlinear.MAX_DENSE_CELLS", 100)
+    monkeypatch.setattr("sklearn_causal.neural_network._gated.estimator.MAX_DENSE_CELLS", 100)
     with pytest.raises(ValueError, match="fewer rows"):
         model.local_coefficients(X)
 
@@ -102,13 +102,13 @@ def test_an_effect_pays_for_hiding_in_the_gate_of_a_cause():
 def test_the_penalty_on_a_linear_model_is_the_lassos():
     rng = np.random.default_rng(0)
     z = np.column_stack([rng.normal(size=4000), rng.random(4000) < 0.02])
-    coef, weights = np.array([1.0, -8.0]), np.array([1.0, 3.0])
+    coef = np.array([1.0, -8.0])
     gate, rows = Gate(np.eye(2), np.zeros(2), rng), np.full(4000, 1 / 4000)
-    penalty = InfluencePenalty(np.hstack([z, z]), coef, 0.1, weights, rows, rng)
-    penalty.fixed_swaps = penalty._swaps(5000)
+    penalty = InfluencePenalty(gate, np.hstack([z, z]), coef, rows, rng).eval()
+    penalty.fixed_swaps = penalty.draw_swaps(5000)
     with torch.no_grad():
-        value = penalty.value(gate)
-    assert value == pytest.approx(0.1 * weights @ (np.abs(coef) * z.std(axis=0)), rel=0.03)
+        influence = penalty(torch.zeros(1, 4)).sizes[0, 0, :2]
+    assert_allclose(influence, np.abs(coef) * z.std(axis=0), rtol=0.03)
 
 
 def test_finds_a_product_that_the_detector_cannot_see_but_not_a_spread_out_effect():
@@ -121,20 +121,24 @@ def test_finds_a_product_that_the_detector_cannot_see_but_not_a_spread_out_effec
     assert model.score(X, y) > 0.68
 
 
-@pytest.mark.parametrize(("verdict", "cleared"), [(0.95, True), (0.6, False)])
-def test_only_a_pair_that_is_a_likely_cause_clears_a_doubted_column(verdict, cleared, monkeypatch):
+@pytest.mark.parametrize(
+    ("score", "rescore", "let_in"), [(0.95, True, True), (0.6, True, False), (0.95, False, False)]
+)
+def test_only_a_likely_cause_lets_in_a_high_penalty_column(score, rescore, let_in, monkeypatch):
     rng = np.random.default_rng(0)
     X = rng.integers(2, size=(4000, 3))
     y = 2 * X[:, 0] * X[:, 1] + X[:, 2] + rng.logistic(size=4000) > 2
 
     def score_columns(table, y, **options):
-        scores = [0, 0.5, 0.5] if table.shape == X.shape else np.full(table.shape[1], verdict)
+        scores = [0, 0.5, 0.5] if table.shape == X.shape else np.full(table.shape[1], score)
         return np.array(scores), np.zeros(len(scores))
 
     monkeypatch.setattr("sklearn_causal.detection.score_columns", score_columns)
-    model = fit(X, y, penalty_weights=None, causal_strength=2, max_updates=40)
-    assert model.local_coefficients(X)[:, 0].any() == cleared
-    assert (model.penalty_weights_[0, 0] < 1) == cleared
+    model = fit(
+        X, y, penalty_weights=None, causal_strength=2, rescore_pairs=rescore, max_updates=40
+    )
+    assert model.local_coefficients(X)[:, 0].any() == let_in
+    assert (model.penalty_weights_[0, 0] < 1) == let_in
 
 
 def test_linear_data_keep_the_lasso():

@@ -1,4 +1,4 @@
-"""Finds the conjunctions from which the units start.
+"""Searches for rules: conjunctions of a few conditions.
 
 Gradient descent from random weights spreads one conjunction over several units and leaves stray
 columns in each. So candidates are grown a condition at a time, and one is kept only if it explains
@@ -12,15 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtri, expit, logit
 
-from .._typing import Floats, Mask
-from ._screen import Screened, score_statistics
-from ._stepwise import deviance, fit_logits, quadratic_model, select_terms
-from ._units import Condition, Unit, activations, columns_of, plain_condition, sharp_conditions
+from ..._typing import Floats, Mask
+from .._screening import score_statistics
+from .conditions import Condition, Rule, plain_condition, sharp_conditions
+from .stepwise import deviance, fit_logits, quadratic_model, select_terms
 
 _BEAM = 16  # new sets of columns of each size, in each round
 _ROUNDS = 6
-_PROMISING = 2.5  # standard errors
-_FALSE_FINDS = 0.05  # conjunctions of each size that chance alone is expected to give
+_MIN_STATISTIC = 2.5  # standard errors
+_FALSE_POSITIVES = 0.05  # conjunctions of each size that are expected from noise alone
 
 # Indices of conditions, in order. The second half of the conditions negates the first.
 Term = tuple[int, ...]
@@ -31,15 +31,17 @@ class _Search:
 
     def __init__(self, block: Floats, y: Mask, longest: int, n_tried: int) -> None:
         self.y, self.longest = y.astype(np.float64), min(longest, block.shape[1])
-        # A column's thresholds are so alike that they count as about two tries.
+        # Bonferroni's critical deviances. A column's thresholds are so alike as to count as two.
         tries = {size: math.comb(n_tried, size) * 2**size for size in range(2, self.longest + 1)}
-        self.bars = {size: float(chdtri(1, _FALSE_FINDS / n)) for size, n in tries.items()}
+        self.critical = {size: chdtri(1, _FALSE_POSITIVES / n) for size, n in tries.items()}
         sharp = [c for j, values in enumerate(block.T) for c in sharp_conditions(j, values)]
         plain = [plain_condition(j, values) for j, values in enumerate(block.T)]
         above = list(dict.fromkeys(sharp + plain))
         self.conditions: list[Condition] = above + [c.negated() for c in above]
         self.half, self.n_sharp = len(above), len(sharp)
-        self.met = activations(block, [(c,) for c in above]).astype(np.float32)
+        self.met = np.empty((len(y), len(above)), np.float32, order="F")
+        for i, (column, threshold, width) in enumerate(above):
+            self.met[:, i] = expit((block[:, column] - threshold) / width)
         self.column = np.array([c.column for c in self.conditions])
         self.plain: list[Term] = [(above.index(c),) for c in plain]
         self.chosen: list[Term] = []
@@ -56,7 +58,7 @@ class _Search:
         """The deviance that a term must explain: the more like it there are, the more."""
         if len(term) == 1:
             return 4.0 if term in self.plain else 4 + np.log(self.half)
-        return self.bars[len(term)]
+        return float(self.critical[len(term)])
 
     def refit(self, terms: list[Term]) -> None:
         self.logits = fit_logits(self.values(terms), self.y, self.logits)
@@ -67,18 +69,18 @@ class _Search:
         variance = risk * (1 - risk)
         share = (variance / variance.sum()).astype(np.float32)
         left, right = (v - share @ v for v in (self.values(seeds), self.met[:, : self.n_sharp]))
-        promise = score_statistics(left, right, self.y - risk, variance)
+        statistic = score_statistics(left, right, self.y - risk, variance)
         found: dict[frozenset[int], Term] = {}
-        for place in np.argsort(-promise, axis=None, kind="stable"):
+        for place in np.argsort(-statistic, axis=None, kind="stable"):
             k, i = divmod(int(place), self.n_sharp)
-            if promise[k, i] < _PROMISING or len(found) == _BEAM:
+            if statistic[k, i] < _MIN_STATISTIC or len(found) == _BEAM:
                 break
             term = (*seeds[k], i)
             if len(columns := frozenset(self.column[list(term)])) == len(term):
                 found.setdefault(columns, term)
         return list(found.values())
 
-    def turned(self, term: Term) -> list[Term]:
+    def negations(self, term: Term) -> list[Term]:
         """Return a term with its conditions negated in each way."""
         flips = itertools.product([0, self.half], repeat=len(term))
         return [
@@ -90,7 +92,7 @@ class _Search:
         singles: list[Term] = [(i,) for i in range(self.half)]
         terms, seeds = self.chosen + singles, singles[: self.n_sharp]
         for size in range(2, self.longest + 1):
-            grown = [t for term in self.grow(seeds) for t in self.turned(term)] if seeds else []
+            grown = [t for term in self.grow(seeds) for t in self.negations(term)] if seeds else []
             kept = [term for term in self.chosen if len(term) == size]
             parts = [
                 part
@@ -98,7 +100,7 @@ class _Search:
                 if len(term) == size + 1
                 for part in itertools.combinations(term, size)
             ]
-            terms += grown + parts + [t for term in kept for t in self.turned(term)]
+            terms += grown + parts + [t for term in kept for t in self.negations(term)]
             seeds = list(dict.fromkeys(kept + grown))
         return list(dict.fromkeys(terms))
 
@@ -128,17 +130,19 @@ class _Search:
                 deviance(self.y, fit_logits(self.values(terms), self.y, self.logits))
                 for terms in (rest, [*rest, term])
             )
-            if without - including < self.bars[2]:
+            if without - including < self.critical[2]:
                 self.chosen.remove(term)
                 self.choose([other for other in rest if len(other) == 1 or other in self.chosen])
                 return self.confirm()
 
 
-def find_units(block: Floats, y: Mask, longest: int, n_tried: int) -> list[Unit]:
-    """Return units of up to ``longest`` conditions, at most one for each set of columns.
+def find_rules(block: Floats, y: Mask, longest: int, n_tried: int) -> list[Rule]:
+    """Return rules of up to ``longest`` conditions, at most one for each set of columns.
 
     The block's columns were picked from ``n_tried``, for what they say of y.
     """
+    if not block.size:
+        return []
     search = _Search(block, y, longest, n_tried)
     search.refit(search.plain)
     for _ in range(_ROUNDS):
@@ -149,14 +153,8 @@ def find_units(block: Floats, y: Mask, longest: int, n_tried: int) -> list[Unit]
     search.confirm()
     gram, target, _, _ = quadratic_model(search.values(search.chosen), search.y, search.logits)
     importance = np.linalg.solve(gram, target) ** 2 * gram.diagonal()
-    units: dict[tuple[int, ...], Unit] = {}
+    rules: dict[frozenset[int], Rule] = {}
     for k in np.argsort(-importance, kind="stable"):
-        unit = tuple(search.conditions[i] for i in search.chosen[k])
-        units.setdefault(columns_of(unit), unit)
-    return list(units.values())
-
-
-def conjunctions_with(screened: Screened, wanted: Mask, y: Mask, longest: int) -> list[Unit]:
-    """Search all the screened columns, and return the conjunctions that hold a wanted one."""
-    units = find_units(screened.block, y, longest, screened.n_tried) if wanted.any() else []
-    return [unit for unit in units if len(unit) > 1 and wanted[list(columns_of(unit))].any()]
+        rule = tuple(search.conditions[i] for i in search.chosen[k])
+        rules.setdefault(frozenset(c.column for c in rule), rule)
+    return list(rules.values())

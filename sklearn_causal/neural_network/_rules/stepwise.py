@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from .._typing import Floats
+from ..._typing import Floats
 
 # A normal prior with a standard deviation of 5 log odds keeps separated classes finite.
 RIDGE = 0.04
@@ -37,7 +37,7 @@ def quadratic_model(
     weighted means, and the log odds at those means.
     """
     risk = expit(logits)
-    # Both halves have the same expectation. The second keeps a surprise from seeming decisive.
+    # Both halves have the same expectation. The second damps the pull of a badly fitted row.
     curvature = (risk * (1 - risk) + (y - risk) ** 2) / 2 + 1e-9
     response, root = logits + (y - risk) / curvature, np.sqrt(curvature)
     share = curvature / curvature.sum()
@@ -60,15 +60,21 @@ def select_terms(
     chosen = list(chosen)
     while True:
         inverse = np.linalg.inv(gram[np.ix_(chosen, chosen)])
-        coef, lean, own = inverse @ target[chosen], inverse @ gram[chosen], inverse.diagonal()
+        coef, slopes, variance = (
+            inverse @ target[chosen],
+            inverse @ gram[chosen],
+            inverse.diagonal(),
+        )
+        # What the chosen terms leave unexplained, of the target and of each other term.
         left = target - coef @ gram[chosen]
-        room = np.maximum(gram.diagonal() - (lean * gram[chosen]).sum(axis=0), RIDGE / 2)
+        norm = np.maximum(gram.diagonal() - (slopes * gram[chosen]).sum(axis=0), RIDGE / 2)
         # Row i gives the gain of each term once chosen term i is gone; the last row drops none.
-        freed = (left + lean * (coef / own)[:, None]) ** 2 / (room + lean**2 / own[:, None])
-        gain = np.vstack([freed, left**2 / room]) - cost
+        freed = (left + slopes * (coef / variance)[:, None]) ** 2
+        freed /= norm + slopes**2 / variance[:, None]
+        gain = np.vstack([freed, left**2 / norm]) - cost
         gain[:, chosen] = -np.inf
         gain = np.column_stack([gain, np.zeros(len(gain))])  # the last column adds none
-        gain[:-1] += (cost[chosen] - coef**2 / own)[:, None]
+        gain[:-1] += (cost[chosen] - coef**2 / variance)[:, None]
         drop, add = np.unravel_index(gain.argmax(), gain.shape)
         if gain[drop, add] < 1e-2:
             return chosen, float(coef @ target[chosen] - cost[chosen].sum())

@@ -7,23 +7,23 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._training import EnsembleLinear, as_float32, load_weights
-from .._typing import Floats
-from ._ensemble import MEMBERS
-from ._rows import dense_chunks
-from ._squash import Squash, squash
+from ..._training import EnsembleLinear, as_float32, load_weights
+from ..._typing import Floats
+from .._rows import dense_chunks
+from .._squash import Squash, squash
+from .._training import MEMBERS
 
 _STEEPNESS = 4  # of the hidden sigmoids, which gives them a slope of 1
 
 
 class Gate(nn.Module):
-    """``skip(z, u) + gate(E u) . E u``, of a row's standardised columns z and squashed ones u."""
+    """Equation 2: ``skip(z, u) + gate(E u) . E u``, for standardised columns z, squashed ones u."""
 
     mean: Tensor
 
-    def __init__(self, embedding: Floats, mean: Floats, rng: np.random.Generator | None) -> None:
+    def __init__(self, embedding: Floats, mean: Floats, rng: Any, dropout: float = 0) -> None:
         super().__init__()
-        k, q = embedding.shape
+        (k, q), self.rng, self.dropout = embedding.shape, rng, dropout
         self.register_buffer("mean", as_float32(mean[None]))
         self.embedding = nn.Parameter(as_float32(embedding).repeat(MEMBERS, 1, 1))
         n_hidden = max(16, k // 2)
@@ -35,8 +35,11 @@ class Gate(nn.Module):
     def _embed_and_gate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         squashed = inputs[..., self.mean.shape[1] :]
         embedded = torch.bmm(squashed.expand(MEMBERS, -1, -1), self.embedding)
-        hidden = self.hidden(embedded - self.mean @ self.embedding)
-        return embedded, self.gate(torch.sigmoid(_STEEPNESS * hidden))
+        hidden = torch.sigmoid(_STEEPNESS * self.hidden(embedded - self.mean @ self.embedding))
+        if self.training and self.dropout:  # torch's own would draw from its global generator
+            kept = self.rng.random(hidden.shape, np.float32) >= self.dropout
+            hidden = hidden * torch.from_numpy(kept).to(hidden) / (1 - self.dropout)
+        return embedded, self.gate(hidden)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Map ([members,] rows, 2 * columns) to each member's addition to the log odds."""
@@ -44,13 +47,14 @@ class Gate(nn.Module):
         return self.skip(inputs)[..., 0] + (embedded * gate).sum(2)
 
     def complexity(self) -> Tensor:
-        """Return the members' summed L1 norms of the links between columns and hidden units."""
+        """Return each member's L1 norm of the links between columns and hidden units."""
         links = torch.cat([self.hidden.parts()[0], self.gate.parts()[0].mT], dim=2)
-        return torch.bmm(self.embedding, links).abs().sum()
+        return torch.bmm(self.embedding, links).abs().sum((1, 2))
 
-    def coefficients(self, inputs: Tensor) -> Tensor:
-        """Return the gate's mean coefficient on each squashed column of each row."""
-        return torch.bmm(self._embed_and_gate(inputs)[1], self.embedding.mT).mean(0)
+    def coefficients(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each member's coefficients: on z for all rows, and on u for each row."""
+        linear, squashed = self.skip.parts()[0].mT.chunk(2, dim=2)
+        return linear, torch.baddbmm(squashed, self._embed_and_gate(inputs)[1], self.embedding.mT)
 
 
 def gate_inputs(block: Floats, curve: Squash) -> Floats:
@@ -70,23 +74,16 @@ def member_logits(X: Any, saved: dict[str, Any]) -> Floats:
     return np.hstack([gate(inputs).numpy() for gate, _, inputs in _read(X, saved)])
 
 
-def _mean_skip(saved: dict[str, Any]) -> list[Floats]:
-    """Return the mean weights on the standardised columns and the squashed ones, and the bias."""
-    weight, k = saved["weights"]["skip.weight"], len(saved["columns"])
-    return np.split(weight.mean(axis=0, dtype=np.float64)[:, 0], [k, 2 * k])
-
-
 def added_intercept(saved: dict[str, Any]) -> float:
     """Return the mean addition to the log odds where every column is zero."""
-    linear, _, bias = _mean_skip(saved)
-    return float(bias[0] - linear @ (saved["curve"]["centre"] / saved["curve"]["scale"]))
+    return float(member_logits(np.zeros((1, saved["columns"].max() + 1)), saved).mean())
 
 
 def added_coefficients(X: Any, saved: dict[str, Any]) -> Iterator[Floats]:
     """Yield the mean addition to the gated columns' coefficients, so many rows at a time."""
-    curve, (linear, bent, _) = saved["curve"], _mean_skip(saved)
+    curve = saved["curve"]
     for gate, block, inputs in _read(X, saved):
+        linear, squashed = (part.mean(0).numpy() for part in gate.coefficients(inputs))
         # Any coefficient fits a zero. That of a typical value is the useful one.
         values = np.where(block == 0, curve["step"], block)
-        slope = squash(values, curve) / values
-        yield linear / curve["scale"] + (bent + gate.coefficients(inputs).numpy()) * slope
+        yield linear / curve["scale"] + squashed * squash(values, curve) / values

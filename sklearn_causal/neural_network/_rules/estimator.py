@@ -1,7 +1,7 @@
 """The generator of multivariate causal hypotheses of Bahadori et al. (2017), equation 4."""
 
 import warnings
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,17 +9,17 @@ from scipy.linalg import block_diag
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic, public
-from .._causal_penalty import CausalPenalty, score_table
-from .._training import seeded_generator
-from .._typing import Array, Floats
-from .._underflow import allow_underflow
-from .._validation import check_number
-from ..linear_model._uncertainty import logit_std
-from ._base import CausalNet
-from ._proposals import fit_hypotheses
-from ._tuning import member_spread
-from ._units import activate, columns_of, describe
+from ..._base import atomic, public
+from ..._causal_penalty import score_table
+from ..._training import seeded_generator
+from ..._typing import Array, Floats
+from ..._underflow import allow_underflow
+from ..._validation import check_number
+from ...linear_model._uncertainty import logit_std
+from .._base import CausalNet
+from .._rows import sample_rows
+from .fitting import fit_hypotheses
+from .layer import Layer
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,11 +33,11 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
 
     Each hidden unit is a product of sigmoid conditions on a few columns. A search proposes the
     units, and keeps a conjunction only if it explains more than its columns do separately, beyond
-    what trying so many would give by chance. A detector then scores each unit's activation as a
+    what trying so many would give from noise. A detector then scores each unit's activation as a
     cause of the label, and that sets the L1 penalty on its output weight. An ensemble tunes the
     thresholds. More than two classes are fitted one against the rest.
 
-    Read more in the :doc:`user guide </user_guide/nets>`.
+    `as_published` gives the paper's model. Read more in the :doc:`user guide </user_guide/nets>`.
 
     Parameters
     ----------
@@ -49,8 +49,8 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         non-causes out harder. ``"paper"`` takes ``1 - score`` for a unit's weight.
     detector : {"multivariate", "pairwise"} or callable, default="multivariate"
         A method of :func:`~sklearn_causal.detection.causal_scores`, or a function
-        ``(X, y) -> scores`` with a boolean y. It is called on the validated X, and then on an
-        array of the conjunctions' activations followed by some columns of X.
+        ``(X, y) -> scores`` with a boolean y. It is called on the validated X, and then on
+        arrays of the hypotheses' activations, which some columns of X may follow.
     penalty_weights : array-like of shape (n_features,) or mapping, default=None
         An array gives each column's weight, and no detector runs. A mapping or Series, from column
         name or index to weight, overrides the detector for those columns: 0 for a known cause,
@@ -58,13 +58,25 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
     timing : "before" or mapping, default=None
         Which columns were settled ``"before"`` or ``"after"`` the label, by name or index. A later
         one is forbidden, unless a mapping in `penalty_weights` names it.
+    init : {"search", "dense"}, default="search"
+        Where the hypotheses come from. ``"dense"`` trains the paper's perceptron from random
+        weights: each unit is a sigmoid of a weighted sum of columns, and is scored before each
+        epoch. With fewer than five rows in a class, the search is used regardless.
     max_conditions : int, default=3
-        The most columns in one hypothesis, up to 4.
+        The most columns in a searched hypothesis, up to 4.
+    screen : bool, default=True
+        Whether to keep out of the search the columns that have a high penalty, and those that
+        explain nothing alone or in a pair.
+    rescore_pairs : bool, default=True
+        Whether screening lets in a high-penalty column that is part of a conjunction which the
+        detector finds to be a likely cause.
     max_columns : int, default=64
-        The most columns to search among for each class, up to 256, besides a few likely
-        non-causes that show in a pair.
+        The most columns to use for each class, besides those let in by `rescore_pairs`; up to 256
+        with screening.
     max_updates : int, default=None
-        The most training steps; by default 120.
+        The most training steps; by default 120, or 800 for dense units.
+    callbacks : list, default=None
+        skorch callbacks, to watch or stop training. They run again for each class.
     class_weight : "balanced" or mapping, default=None
         Multiplies the rows' weights in the loss, so that predicted probabilities are no longer
         risks. The detector never sees it.
@@ -84,7 +96,8 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
     classes_ : ndarray of shape (n_classes,)
         The sorted labels.
     hypotheses_ : list of tuple of int
-        The columns of each hypothesis, in the order of `transform`. No class has a set twice.
+        The columns of each hypothesis, in the order of `transform`. A search gives no class the
+        same set twice.
     weights_ : ndarray of shape (1, n_hypotheses) or (n_classes, n_hypotheses)
         The log odds are ``transform(X) @ weights_.T + intercept_``.
     intercept_ : ndarray of shape (1,) or (n_classes,)
@@ -96,6 +109,9 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         The hypotheses' are in `summary`.
     n_updates_ : ndarray of shape (1,) or (n_classes,)
         The training steps taken: none if no threshold can move, as with binary columns.
+    history_ : list of dict
+        For each epoch of each ``class``: ``epoch``, ``updates``, and the penalised ``train_loss``
+        and ``valid_loss``. Empty if nothing was trained.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -118,6 +134,8 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
     'smokes > 0.5 and gene > 0.5'
     """
 
+    _published: ClassVar[dict[str, Any]] = {"init": "dense"}
+
     def __init__(
         self,
         alpha: float | str = "auto",
@@ -126,9 +144,13 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         detector: Any = "multivariate",
         penalty_weights: Any = None,
         timing: Any = None,
+        init: str = "search",
         max_conditions: int = 3,
+        screen: bool = True,
+        rescore_pairs: bool = True,
         max_columns: int = 64,
         max_updates: int | None = None,
+        callbacks: Any = None,
         class_weight: Any = None,
         feature_names: ArrayLike | None = None,
         device: Any = "cpu",
@@ -141,9 +163,13 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         self.detector = detector
         self.penalty_weights = penalty_weights
         self.timing = timing
+        self.init = init
         self.max_conditions = max_conditions
+        self.screen = screen
+        self.rescore_pairs = rescore_pairs
         self.max_columns = max_columns
         self.max_updates = max_updates
+        self.callbacks = callbacks
         self.class_weight = class_weight
         self.feature_names = feature_names
         self.device = device
@@ -167,54 +193,49 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         self : CausalHypothesisNet
             The fitted model.
         """
+        self._check_choice("init", "search", "dense")
         check_number("max_conditions", self.max_conditions, 1, MAX_CONDITIONS, integer=True)
         rng, data = seeded_generator(self.random_state), self._check_fit(X, y)
-        _, starts = self._fit_lasso(data)
-        columns = zip(
-            self.penalty_weights_, self.causal_scores_, self.causal_scores_std_, strict=True
-        )
-        self._models_ = [
-            fit_hypotheses(
-                data,
-                start,
-                CausalPenalty(*verdicts),
-                self._judge(),
-                max_columns=self.max_columns,
-                max_conditions=self.max_conditions,
-                rng=rng,
-                **self._training_options(),
+        options = self._training_options("init", "max_conditions")
+        self._models_, histories = [], []
+        for start in self._fit_lasso(data)[1]:
+            sample = sample_rows(start.y, data.weight, rng)
+            screened = self._choose_columns(data, start, sample, self.max_conditions)
+            model, history = fit_hypotheses(
+                self._scorer(data), start, sample, screened, rng=rng, **options
             )
-            for start, verdicts in zip(starts, columns, strict=True)
+            self._models_.append(model)
+            histories.append(history)
+        self._set_history(histories)
+        self.hypotheses_ = [
+            tuple(columns.tolist()) for layer in self._layers() for columns in layer.hypotheses()
         ]
-        self.hypotheses_ = [columns_of(unit) for unit in self._units()]
         self.weights_ = block_diag(*(model["coef"][None] for model in self._models_))
         self.intercept_ = np.array([model["intercept"] for model in self._models_])
-        self.n_updates_ = np.array([model["n_updates"] for model in self._models_])
         return self
 
-    def _units(self) -> list[Any]:
-        return [unit for model in self._models_ for unit in model["units"]]
+    def _layers(self) -> list[Layer]:
+        return [Layer(**model["layer"]) for model in self._models_]
 
-    def _owners(self) -> Array:
-        """Return the class that each hypothesis speaks for."""
-        sizes = [len(model["units"]) for model in self._models_]
+    def _activations(self, X: Any) -> Floats:
+        return np.hstack([layer.activations(X) for layer in self._layers()])
+
+    def _hypothesis_classes(self) -> Array:
+        sizes = [len(model["coef"]) for model in self._models_]
         return np.repeat(self.classes_[-len(sizes) :], sizes)
 
     @allow_underflow
     def _logits(self, X: Any) -> Floats:
-        return activate(X, self._units()) @ self.weights_.T + self.intercept_
+        return self._activations(X) @ self.weights_.T + self.intercept_
 
     @allow_underflow
     def _logit_std(self, X: Any) -> Floats:
-        return np.column_stack(
-            [
-                np.hypot(
-                    logit_std(activate(X, model["units"]), model["curvature"]),
-                    member_spread(X, model["members"], model["coef"]),
-                )
-                for model in self._models_
-            ]
-        )
+        std = []
+        for model, layer in zip(self._models_, self._layers(), strict=True):
+            logits = [Layer(**own).activations(X) @ w[:-1] + w[-1] for own, w in model["members"]]
+            sampling = logit_std(layer.activations(X), model["curvature"])
+            std.append(np.hypot(sampling, np.std(logits, axis=0, ddof=1)))
+        return np.column_stack(std)
 
     def transform(self, X: Any) -> Floats:
         """Say how far each row meets each hypothesis.
@@ -240,7 +261,7 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
                 UserWarning,
                 stacklevel=3,
             )
-        return activate(X, self._units())
+        return self._activations(X)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """Put each hypothesis into words; past two classes, after its class.
@@ -253,7 +274,8 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         Returns
         -------
         names : ndarray of shape (n_hypotheses,)
-            Such as ``"smokes > 0.5 and age > 61"``, or ``"higher age"`` for a steady trend.
+            Such as ``"smokes > 0.5 and age > 61"``, ``"higher age"`` for a steady trend, or
+            ``"2.1 * smokes + 0.3 * age > 19"`` for a dense unit.
         """
         check_is_fitted(self)
         names = self._names_ if input_features is None else np.asarray(input_features, dtype=object)
@@ -265,12 +287,18 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
                 f"{len(self._names_)}, got {names.size}."
             )
         words = [
-            describe(unit, names, model["spreads"])
-            for model in self._models_
-            for unit in model["units"]
+            text
+            for model, layer in zip(self._models_, self._layers(), strict=True)
+            for text in layer.describe(names, model["spreads"])
         ]
         if len(self._models_) > 1:
-            words = [f"{label}: {text}" for label, text in zip(self._owners(), words, strict=True)]
+            classes = self._hypothesis_classes()
+            words = [f"{label}: {text}" for label, text in zip(classes, words, strict=True)]
+        # Dense units on one column can read alike, and a table needs distinct names.
+        repeats = [words[: k + 1].count(text) for k, text in enumerate(words)]
+        words = [
+            text if n == 1 else f"{text} ({n})" for text, n in zip(words, repeats, strict=True)
+        ]
         return np.array(words, dtype=object)
 
     def summary(self) -> "pd.DataFrame":
@@ -302,6 +330,6 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
             "importance": np.abs(weight) * std,
             **score_table(score, score_std),
             "penalty_weight": penalty,
-            "class": self._owners(),
+            "class": self._hypothesis_classes(),
         }
         return pd.DataFrame(table, index).sort_values("importance", ascending=False, kind="stable")

@@ -1,6 +1,6 @@
 """The nonlinear causal model of Bahadori et al. (2017), equations 2 and 3."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -8,20 +8,19 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .._base import atomic, public
-from .._tabular.frames import row_labels
-from .._tabular.indices import is_default, order_by_label
-from .._tabular.numeric import as_numeric
-from .._training import seeded_generator
-from .._typing import Floats
-from ..linear_model._linear import linear_logits
-from ._base import CausalNet
-from ._ensemble import can_hold_out
-from ._gate import added_coefficients, added_intercept, member_logits
-from ._gate_training import fit_gate
-from ._rows import sample_rows
-from ._screen import screen
-from ._verdicts import appeal
+from ..._base import atomic, public
+from ..._tabular.frames import row_labels
+from ..._tabular.indices import is_default, order_by_label
+from ..._tabular.numeric import as_numeric
+from ..._training import History, seeded_generator
+from ..._typing import Floats
+from ..._validation import check_number
+from ...linear_model._linear import linear_logits
+from .._base import CausalNet
+from .._rows import sample_rows
+from .._training import can_hold_out
+from .fitting import fit_gate
+from .module import added_coefficients, added_intercept, member_logits
 
 MAX_COMPONENTS = 1024
 MAX_DENSE_CELLS = 2**30
@@ -37,7 +36,7 @@ class NonlinearCausalNet(CausalNet):
     through its own coefficient or another's. If the networks do not beat the lasso on held-out
     rows, the model stays the lasso. More than two classes are fitted one against the rest.
 
-    Read more in the :doc:`user guide </user_guide/nets>`.
+    `as_published` gives the paper's model. Read more in the :doc:`user guide </user_guide/nets>`.
 
     Parameters
     ----------
@@ -49,8 +48,7 @@ class NonlinearCausalNet(CausalNet):
         non-causes out harder. ``"paper"`` takes ``1 - score`` for a column's weight.
     detector : {"multivariate", "pairwise"} or callable, default="multivariate"
         A method of :func:`~sklearn_causal.detection.causal_scores`, or a function
-        ``(X, y) -> scores`` of the validated X and a boolean y. A method also scores the pairs in
-        which a doubted column acts, and a pair that is a likely cause clears both its columns.
+        ``(X, y) -> scores`` of the validated X and a boolean y.
     penalty_weights : array-like of shape (n_features,) or mapping, default=None
         An array is the weights themselves, and no detector runs. A mapping or Series, from column
         name or index to weight, overrides the detector for those columns: 0 for a known cause,
@@ -62,11 +60,26 @@ class NonlinearCausalNet(CausalNet):
         A vector for each column to start from, such as pretrained embeddings of codes. By default,
         the leading singular vectors of the columns' co-occurrence. A DataFrame whose index holds
         the columns' names is matched by them.
+    penalty : {"influence", "local"}, default="influence"
+        What is penalised: how far a column moves the log odds by any route, or only its own local
+        coefficient, as in the paper's equation 3.
+    squash : bool, default=True
+        Whether the networks read each column through a bounded curve, which tames wild values.
+    dropout : float, default=0.0
+        The share of the hidden units that each row loses in training, up to 0.9.
+    screen : bool, default=True
+        Whether to keep out of the networks the columns that have a high penalty, and those that
+        explain nothing alone or in a pair; and to discard networks that do not beat the lasso.
+    rescore_pairs : bool, default=True
+        Whether screening lets in a high-penalty column that is part of a pair or triple which the
+        detector finds to be a likely cause. A callable detector is never shown these.
     max_columns : int, default=64
-        The most columns that the networks read, up to 256, besides those cleared in a pair. The
-        others keep the lasso's coefficients.
+        The most columns that the networks read, besides those let in by `rescore_pairs`; up to 256
+        with screening. The others keep the lasso's coefficients.
     max_updates : int, default=None
-        The most training steps. By default from 150 to 1000, growing with the rows.
+        The most training steps. By default from 150 to 1000 with the rows, or 600 unscreened.
+    callbacks : list, default=None
+        skorch callbacks, to watch or stop training. They run again for each class.
     class_weight : "balanced" or mapping, default=None
         Multiplies the rows' weights in the loss, so that predicted probabilities are no longer
         risks. The detector never sees it.
@@ -99,6 +112,9 @@ class NonlinearCausalNet(CausalNet):
         same data; NaN if no detector ran.
     n_updates_ : ndarray of shape (1,) or (n_classes,)
         The training steps taken.
+    history_ : list of dict
+        For each epoch of each ``class``: ``epoch``, ``updates``, and the penalised ``train_loss``
+        and ``valid_loss``. Empty if nothing was trained.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -124,6 +140,8 @@ class NonlinearCausalNet(CausalNet):
     True
     """
 
+    _published: ClassVar[dict[str, Any]] = {"penalty": "local", "squash": False, "dropout": 0.8}
+
     def __init__(
         self,
         alpha: float | str = "auto",
@@ -133,8 +151,14 @@ class NonlinearCausalNet(CausalNet):
         penalty_weights: Any = None,
         timing: Any = None,
         embedding: ArrayLike | None = None,
+        penalty: str = "influence",
+        squash: bool = True,
+        dropout: float = 0.0,
+        screen: bool = True,
+        rescore_pairs: bool = True,
         max_columns: int = 64,
         max_updates: int | None = None,
+        callbacks: Any = None,
         class_weight: Any = None,
         feature_names: ArrayLike | None = None,
         device: Any = "cpu",
@@ -148,8 +172,14 @@ class NonlinearCausalNet(CausalNet):
         self.penalty_weights = penalty_weights
         self.timing = timing
         self.embedding = embedding
+        self.penalty = penalty
+        self.squash = squash
+        self.dropout = dropout
+        self.screen = screen
+        self.rescore_pairs = rescore_pairs
         self.max_columns = max_columns
         self.max_updates = max_updates
+        self.callbacks = callbacks
         self.class_weight = class_weight
         self.feature_names = feature_names
         self.device = device
@@ -173,6 +203,9 @@ class NonlinearCausalNet(CausalNet):
         self : NonlinearCausalNet
             The fitted model.
         """
+        self._check_choice("penalty", "influence", "local")
+        self._check_choice("squash", True, False)
+        check_number("dropout", self.dropout, 0, 0.9)
         rng, data = seeded_generator(self.random_state), self._check_fit(X, y)
         embedding = _check_embedding(self.embedding, data.names)
         lasso, starts = self._fit_lasso(data)
@@ -180,23 +213,21 @@ class NonlinearCausalNet(CausalNet):
         self._curvature_, self.intercept_ = lasso.curvature, lasso.intercept.copy()
         self._gates_: dict[int, dict[str, Any]] = {}
         self.gated_ = np.zeros(lasso.coef.shape, dtype=bool)
-        self.n_updates_ = np.zeros(len(starts), dtype=np.int64)
+        histories: list[History] = [[] for _ in starts]
+        options = self._training_options("penalty", "squash", "dropout", "screen")
+        longest = 1 if callable(self.detector) else 3  # a callable is promised the columns of X
         for k, start in enumerate(starts):
             sample = sample_rows(start.y, data.weight, rng)
-            screened = screen(data.X, start, sample, self.max_columns)
-            if not callable(self.detector):  # which is promised the columns of X
-                screened = appeal(data, start, sample, screened, self._judge())
-            screened = screened.only(~screened.suspect | (start.coef[screened.columns] != 0))
-            if screened.suspect.all() or not can_hold_out(sample):
+            screened = self._choose_columns(data, start, sample, longest)
+            if screened.high_penalty.all() or not can_hold_out(sample):
                 continue
-            gate, self.n_updates_[k] = fit_gate(
-                start, sample, screened, embedding, rng=rng, **self._training_options()
-            )
+            gate, histories[k] = fit_gate(start, sample, screened, embedding, rng=rng, **options)
             if gate is not None:
                 self._gates_[k] = gate
                 self.intercept_[k] += added_intercept(gate)
-                self.gated_[k, screened.columns] = ~screened.suspect
+                self.gated_[k, screened.columns] = ~screened.high_penalty
                 self.penalty_weights_[k, screened.columns] = screened.weights
+        self._set_history(histories)
         return self
 
     def _logits(self, X: Any) -> Floats:
@@ -246,11 +277,9 @@ class NonlinearCausalNet(CausalNet):
 
 
 def _dense_coefficients(X: Floats, coef: Floats, gate: dict[str, Any] | None) -> Floats:
-    local, first = np.tile(coef, (len(X), 1)), 0
+    local = np.tile(coef, (len(X), 1))
     if gate is not None:
-        for added in added_coefficients(X, gate):
-            local[first : first + len(added), gate["columns"]] += added
-            first += len(added)
+        local[:, gate["columns"]] += np.vstack(list(added_coefficients(X, gate)))
     return local
 
 

@@ -1,0 +1,1 @@
+"""NonlinearCausalNet: a lasso whose coefficients a gating network adjusts for each row."""

@@ -1,0 +1,75 @@
+"""Causal scores and penalty weights for combinations of columns."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._causal_penalty import CausalPenalty, detect, is_likely_cause, weights_from_scores
+from .._typing import Array, Mask
+from .._validation import BEFORE, UNKNOWN, TrainingData
+from ._rows import Sample, dense_block
+from ._rules.layer import Layer
+from ._rules.search import find_rules
+from ._screening import Screened, Start, by_association
+
+_CONTEXT = 24  # columns shown to the detector beside the hypotheses and their own
+
+
+class Scorer(NamedTuple):
+    """Scores new columns with the detector and the rule that gave X's columns their weights."""
+
+    data: TrainingData
+    detector: Any
+    causal_strength: float | str
+    n_jobs: int | None
+
+    def score_table(self, table: Array, y: Mask, timing: Any) -> CausalPenalty:
+        """Return a weight, a score and its deviation for each column of a table."""
+        shown = self.data._replace(X=table, labels=y[None], counts=np.ones(len(y)), timing=timing)
+        (scores,), (std,) = detect(shown, self.detector, self.n_jobs)
+        n, k = self.data.X.shape
+        weights = weights_from_scores(scores, std, self.causal_strength, n_samples=n, n_features=k)
+        return CausalPenalty(weights, scores, std)
+
+    def timing(self, hypotheses: list[Any]) -> Any:
+        """Return the timing of hypotheses: before the label if all their columns are."""
+        earlier = [(self.data.timing[columns] == BEFORE).all() for columns in hypotheses]
+        return np.where(earlier, BEFORE, UNKNOWN).astype(np.int8)
+
+    def score_hypotheses(self, start: Start, layer: Layer, binary: bool = True) -> CausalPenalty:
+        """Score each activation, or if ``binary`` whether it passes 0.5, as one more column.
+
+        The detector orients a column by its neighbours, so it also sees the hypotheses' own
+        columns and those closest to the label.
+        """
+        X = self.data.X
+        active = layer.activations(X)
+        context = np.union1d(layer.columns, by_association(X, start)[:_CONTEXT])
+        neighbours = dense_block(X, np.arange(len(active)), context)
+        table = np.hstack([active > 0.5 if binary else active, neighbours])
+        timing = np.append(self.timing(layer.hypotheses()), self.data.timing[context])
+        found = self.score_table(table, start.y, timing)
+        return CausalPenalty(*(values[: active.shape[1]] for values in found))
+
+
+def rescore_pairs(
+    scorer: Scorer, start: Start, sample: Sample, screened: Screened, longest: int = 2
+) -> Screened:
+    """Lift the high penalty from the columns of any conjunction that is a likely cause.
+
+    Causes that act only together are strongly dependent among the cases, as effects are, and the
+    detector often takes one of them for an effect. It reads their conjunction far better.
+    """
+    eligible = screened.high_penalty & start.from_detector[screened.columns]
+    rules = find_rules(screened.block, sample.y, longest, screened.n_tried) if any(eligible) else []
+    rules = [rule for rule in rules if len(rule) > 1]
+    if not any(eligible[c.column] for rule in rules for c in rule):
+        return screened
+    # All are scored together: the detector tells a cause by its relation to the other causes.
+    layer = Layer.from_rules(rules, screened.columns)
+    found, weights = scorer.score_hypotheses(start, layer), screened.weights.copy()
+    for k in np.flatnonzero(is_likely_cause(found.scores, found.scores_std)):
+        columns = [c.column for c in rules[k] if eligible[c.column]]
+        weights[columns] = weights[columns].clip(max=found.weights[k])
+    high_penalty = screened.high_penalty & (weights == screened.weights)
+    return screened._replace(weights=weights, high_penalty=high_penalty)

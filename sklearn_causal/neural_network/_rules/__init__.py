@@ -1,0 +1,1 @@
+"""CausalHypothesisNet: a lasso on a layer of readable hypotheses."""

@@ -1,0 +1,54 @@
+"""The conditions that the search tries, each a sigmoid of one column."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._typing import Floats
+from .._squash import spread
+
+_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
+_MIN_ROWS = 5  # on each side of a threshold
+_FEW_VALUES = 12
+
+
+class Condition(NamedTuple):
+    """``expit((x[column] - threshold) / width)``: a negative width means "below"."""
+
+    column: int
+    threshold: float
+    width: float
+
+    def negated(self) -> "Condition":
+        return self._replace(width=-self.width)
+
+
+Rule = tuple[Condition, ...]  # a conjunction
+
+
+def sharp_conditions(column: int, values: Floats) -> list[Condition]:
+    """Return a few thresholds to try for a column, each midway between two of its values."""
+    levels, counts = np.unique(values, return_counts=True)
+    below = counts.cumsum()[:-1]
+    cuts = {int(np.abs(below - q * len(values)).argmin()) for q in _QUANTILES}
+    if counts.max() > len(values) / 2:  # the first thing to ask of a code is whether it is there
+        cuts |= {int(counts.argmax()) - 1, int(counts.argmax())} & set(range(len(below)))
+    found = []
+    for cut in sorted(cuts):
+        if min(below[cut], len(values) - below[cut]) >= _MIN_ROWS:
+            low, high = levels[cut : cut + 2]
+            discrete = len(levels) <= _FEW_VALUES or counts[cut : cut + 2].max() > len(values) / 5
+            width = (high - low) / 16 if discrete else 0.1 * spread(values)
+            found.append(Condition(column, float(low + high) / 2, float(width)))
+    return found
+
+
+def plain_condition(column: int, values: Floats) -> Condition:
+    """Return the condition closest to the column itself: a trend, or a step between two values."""
+    low, high = values.min(), values.max()
+    if np.all((values == low) | (values == high)):
+        return Condition(column, float(low + high) / 2, float(high - low) / 16)
+    unusual = values[values != np.median(values)]
+    if len(unusual) < len(values) / 2:  # a count: the sigmoid spans its few values
+        return Condition(column, float(np.median(unusual)), spread(values) / 3)
+    return Condition(column, float(np.median(values)), 1.5 * spread(values))
