@@ -25,10 +25,10 @@ def studies(kind):
             n_train, prior = 80_000, ["cohorts", "codes"][found % 2]
         study = PRIORS[prior][0](rng, n_train + N_TEST, int(rng.integers(10, 45)))
         table, ancestry = np.array(study.columns, dtype=float).T, study.relations()[0]
-        appeal = study.appeal * ancestry.any(axis=0) + 1e-9
-        label = rng.choice(len(appeal), p=appeal / appeal.sum())
+        odds = study.label_odds * ancestry.any(axis=0) + 1e-9
+        label = rng.choice(len(odds), p=odds / odds.sum())
         y = table[:, label] > np.median(table[:, label])
-        others = np.arange(len(appeal)) != label
+        others = np.arange(len(odds)) != label
         if ancestry[:, label].any() and 0.03 < y.mean() < 0.97:
             found += 1
             yield table[:, others], y, n_train, ancestry[others, label], ancestry[label, others]

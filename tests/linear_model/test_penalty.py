@@ -124,3 +124,13 @@ def test_the_automatic_alpha_follows_the_evidence_not_the_class_weights():
     assert automatic_alpha(y, 4 * ones, 4 * ones, 30) == pytest.approx(alpha / 2)
     assert automatic_alpha(y, ones, 4 * ones, 30) == pytest.approx(alpha)
     assert automatic_alpha(~y, ones, ones, 30) == pytest.approx(alpha)
+
+
+def test_the_automatic_alpha_keeps_out_more_noise_among_more_columns():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(3000, 1000)), rng.random(3000) < 0.3
+    few, many = (
+        np.mean(CausalLassoClassifier(penalty_weights=np.ones(p)).fit(X[:, :p], y).coef_ != 0)
+        for p in (50, 1000)
+    )
+    assert many < 0.08 < few

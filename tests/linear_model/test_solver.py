@@ -16,6 +16,7 @@ from sklearn_causal import CausalLassoClassifier, causal_lasso_path
 from sklearn_causal.linear_model._solver.design import make_design
 from sklearn_causal.linear_model._solver.losses import Evaluation, Logistic
 from sklearn_causal.linear_model._solver.prox_newton import Solver
+from sklearn_causal.linear_model._solver.quadratic import GramModel
 
 FORMS = [np.asarray, sparse.csr_array]
 
@@ -145,6 +146,17 @@ def test_the_logistic_loss_has_the_value_and_derivatives_of_its_formula():
     assert_allclose(gradient, weight * (expit(z) - y))
     assert_allclose(curvature, weight * expit(z) * expit(-z))
     assert expit(Logistic().initial_intercept(y, weight)) == pytest.approx(np.average(y, 0, weight))
+
+
+def test_an_old_gram_matrix_learns_the_curvature_along_each_step():
+    X, y = measurements(200, 1)
+    ones, zeros = np.ones(200), np.zeros(2)
+    design = make_design(X, ones, 1e-6)
+    model = GramModel(design, np.arange(1), 3 * ones, precise=True)  # three times too curved
+    for coef in zeros, np.array([0.1, 0]):
+        at = Squared().evaluate(coef[0] * design.columns[0], y, ones)
+        step = model.minimise(coef, at, zeros, zeros, 1e-12)[0]
+    assert coef[0] + step[0] == pytest.approx(design.columns[0] @ y / 200)
 
 
 def test_no_penalty_gives_the_maximum_likelihood():
