@@ -116,4 +116,21 @@ def pressure(n, seed):
     return study(rng, static, course, {"bp": 2.5}, choose, [(True, False)], 36, 24, (14, 6))
 
 
+def weak_effect(n, seed, confounding):
+    """A small effect under much noise, with one earlier visit and 20 columns, most of them idle."""
+    rng = np.random.default_rng([4, seed])
+    X = pd.DataFrame(rng.normal(size=(n, 20))).add_prefix("x")
+    risk = X.iloc[:, :6].sum(axis=1) / np.sqrt(6) + 0.5 * np.abs(X["x0"]) - 0.4
+    X["score@0"] = risk + rng.normal(size=n)
+    X["treatment"] = rng.random(n) < expit(confounding * risk)
+
+    def truth(treated):
+        effect = np.outer(treated * (0.5 + 0.2 * X["x1"]), [0.5, 1, 1])
+        return (0.7 * X["score@0"] + 0.7 * risk).to_numpy()[:, None] + effect
+
+    noise = rng.normal(size=(n, 1)) + rng.normal(size=(n, 3))
+    y = pd.DataFrame(truth(X["treatment"]) + noise, columns=["score@1", "score@2", "score@3"])
+    return Bunch(X=X, y=y, contrasts=[(True, False)], truth=truth)
+
+
 SIMULATORS = {"glucose": glucose, "tumour": tumour, "pressure": pressure}

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from outcome_peers import Peer
 from scipy.special import ndtr
-from simulators import SIMULATORS
+from simulators import SIMULATORS, weak_effect
 from sklearn.metrics import average_precision_score
 
 from sklearn_causal import CFODERegressor, datasets
@@ -169,6 +169,10 @@ def without(correction):
     return {"corrections": [name for name in CFODERegressor().corrections if name != correction]}
 
 
+STUDIES = SIMULATORS | {
+    "weak, randomised": functools.partial(weak_effect, confounding=0),
+    "weak, confounded": functools.partial(weak_effect, confounding=1.5),
+}
 # For each part: the parameters that remove it, and where it might matter.
 MAIN = ["oscillator", "cardiovascular", "cardiovascular, clinic", "glucose"]
 ABLATIONS = {
@@ -186,8 +190,8 @@ ABLATIONS = {
 
 def effect_errors(name, seed, **settings):
     """Return the mean absolute error of individual effects, and the error of their mean."""
-    if name in SIMULATORS:
-        data = SIMULATORS[name](TEST.stop, seed)
+    if name in STUDIES:
+        data = STUDIES[name](TEST.stop, seed)
         miss = study_errors(fitted(data, seed, **settings), data)[0][0]
     else:
         data = system(name, seed)

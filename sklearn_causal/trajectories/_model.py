@@ -26,8 +26,7 @@ from ._treatments import Dose, Treatment
 _ENOUGH = 50  # subjects of each outcome and arm, among the first rows
 _GAPPY = 0.05  # the unmeasured share of a history from which the encoder refines its answer
 _REFINEMENTS = 2
-_NEGLIGIBLE_DIFFUSION = 0.01
-_MAX_PAIRS = 16
+_PAIRS = 25  # of Brownian paths: the paper draws 50
 
 
 @part
@@ -71,13 +70,14 @@ def _last_value_slopes(sample: Sample, own_history: list[int], n_history_knots: 
     return slopes
 
 
-def _brownian_paths(sizes: Architecture, grid: TimeGrid, rng: np.random.Generator) -> Floats:
-    """Draw the paths that every prediction uses, in antithetic pairs, whose mean is exact."""
-    shape = len(grid.ends), sizes.members, sizes.latent
-    if sizes.diffusion < _NEGLIGIBLE_DIFFUSION:
-        return np.zeros((1, *shape))
-    noise = rng.standard_normal((min(int(200 * sizes.diffusion), _MAX_PAIRS), *shape))
-    return np.concatenate([noise, -noise])
+def _brownian_paths(settings: Settings, n_steps: int, rng: np.random.Generator) -> Floats:
+    """Draw the paths that every prediction uses, in antithetic pairs."""
+    # A calibrated model needs only their mean. For a small diffusion that takes few paths, and
+    # below 0.004 the one without noise is enough.
+    pairs = min(int(10 * settings.diffusion * _PAIRS), _PAIRS) if settings.calibrate else _PAIRS
+    shape = n_steps, settings.n_estimators, settings.latent_size
+    noise = rng.standard_normal((pairs, *shape))
+    return np.concatenate([noise, -noise]) if pairs else np.zeros((1, *shape))
 
 
 def _architecture(
@@ -135,7 +135,7 @@ def fit_model(study: Study, settings: Settings, rng: np.random.Generator) -> tup
     if "last_value" in settings.corrections:
         module.carry_forward(_last_value_slopes(sample, study.own_history, sizes.n_history_knots))
     held_out = hold_out(sample.y, sample.groups, sizes.members, rng)
-    brownian = _brownian_paths(sizes, grid, rng)
+    brownian = _brownian_paths(settings, len(grid.ends), rng)
     problem = Problem(sample, held_out, baseline.scaling, treatment, grid, likelihood, brownian)
     history = train_networks(module, problem, settings, rng)
 

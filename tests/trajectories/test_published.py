@@ -20,7 +20,7 @@ def small(**settings):
 
 def test_it_reaches_the_papers_effect_error_and_its_surest_half_does_better():
     data = make_oscillator(1000, random_state=0)
-    model = CFODERegressor.as_published(max_iter=1000, random_state=0)
+    model = CFODERegressor.as_published(max_iter=700, random_state=0)
     model.fit(data.X[:750], data.y[:750])
     effect, std = model.predict_effect(data.X[750:], return_std=True)
     miss = np.abs(effect - np.diff(data.potential_outcomes[:, 750:], axis=0)[0]).mean(1)
