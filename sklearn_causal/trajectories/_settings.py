@@ -14,7 +14,6 @@ CORRECTIONS = (
     "augmentation",
     "balancing_score",
     "last_value",
-    "shift",
     "kernel",
     "linear",
     "dropout",

@@ -1,7 +1,5 @@
 """The closed-form parts, each against its own theory."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +11,7 @@ from sklearn.model_selection import cross_val_predict
 from sklearn_causal._cohort.curves import evidence, fit_curves, posterior_mean
 from sklearn_causal._cohort.splines import choose_knots, position, spline_weights
 from sklearn_causal.trajectories._gaussian.calibration import blend_weight
-from sklearn_causal.trajectories._gaussian.residuals import fit_residuals, fit_shift, ridge_path
+from sklearn_causal.trajectories._gaussian.residuals import fit_residuals, ridge_path
 from sklearn_causal.trajectories._time_grid import TimeGrid
 from sklearn_causal.trajectories._treatments import Dose, NoTreatment, infer_treatment
 
@@ -61,24 +59,15 @@ def test_ridge_path_matches_refits_without_each_row():
 @pytest.mark.parametrize("smooth", [True, False])
 def test_the_kernel_removes_smooth_error_and_leaves_noise(smooth):
     rng = np.random.default_rng(0)
-    state, controls, zero = rng.normal(size=(400, 2)), np.empty((400, 0)), np.zeros((1, 300, 1, 1))
+    state, controls = rng.normal(size=(400, 2)), np.empty((400, 0))
     error = np.sin(state[:, :1, None]) if smooth else rng.normal(size=(400, 1, 1))
-    sample = SimpleNamespace(y=error[:300], positions=np.zeros((300, 1)), groups=None)
+    weight, held_out = np.ones((300, 1, 1)), np.ones((1, 300), bool)
     (model,), _, _ = fit_residuals(
-        state[None, :300], controls[:300], zero, zero + 1, sample, zero[..., 0, 0] == 0, ["kernel"]
+        state[None, :300], controls[:300], error[None, :300], weight, held_out, None
     )
     correction, variance = model.predict(state[300:], controls[300:])
     assert np.mean(np.abs(correction - smooth * error[300:])) < 0.01
     assert model.predict(state[300:] + 20, controls[300:])[1].min() > 5 * variance.max()
-
-
-def test_the_shift_restores_an_effect_that_the_residuals_hold():
-    rng = np.random.default_rng(0)
-    arm = rng.choice([-0.5, 0.5], (2000, 1))
-    lost = (arm * np.linspace(0, 1, 6) ** 2)[None, ..., None]
-    weight = 1.0 * (rng.random(lost.shape) < 0.7)
-    shift = fit_shift(arm, lost + 0.2 * rng.normal(size=lost.shape), weight)
-    assert_allclose(shift[0, 0, :, 0], np.linspace(0, 1, 6) ** 2, atol=0.04)
 
 
 def test_a_break_splits_its_step_in_proportion_to_real_time():

@@ -11,6 +11,7 @@ from ..._typing import Array, Floats, Indices, Mask
 from .._latent_model import LatentModel
 from .._sample import FIRST_ROWS, Sample
 from .._settings import Settings
+from .._time_grid import at_knots
 from .blend import NetworkForecast, components
 from .calibration import calibrate
 from .dropout import Dropout, by_stage, impute, informative, variance_ratio
@@ -82,8 +83,12 @@ def _fit_residuals(
         ratios.append(subjects.propensity_ratio(given))
     state, mean, variance, paths = (np.concatenate(c, axis=1) for c in zip(*chunks, strict=True))
     controls = latent.treatment.encode(sample.given)
+    n_knots = len(latent.grid.knots)
+    error = sample.y - spline_weights(sample.positions, n_knots) @ mean
+    # Without the correction the process is fitted to zeros, since calibration needs its variance.
+    error, weight = at_knots(("kernel" in settings.corrections) * error, sample.positions, n_knots)
     models, residual, gp_variance = fit_residuals(
-        state, controls, mean, variance + paths, sample, held_out, settings.corrections
+        state, controls, error, weight[0], held_out, sample.groups
     )
     parts: tuple[Array, ...] = mean + residual, variance, paths, gp_variance, held_out
     return models, NetworkForecast(*(part[:, rows] for part in parts)), np.concatenate(ratios)[rows]
@@ -103,7 +108,7 @@ def _linear_problem(
     )
 
 
-def _at_knots(
+def _forecast_knots(
     model: GaussianOutcomes, latent: LatentModel, sample: Sample, options: list[Floats]
 ) -> Floats:
     """Return the standardised mean and standard deviation, (2, options, n, knots, outcomes)."""
@@ -121,7 +126,7 @@ def _with_dropout(
     if not np.isnan(by_stage(sample.y)[:, 1:]).any():
         return model
     n_knots, stages = len(latent.grid.knots), by_stage(sample.positions)
-    mean, std = _at_knots(model, latent, sample, [sample.given])[:, 0]
+    mean, std = _forecast_knots(model, latent, sample, [sample.given])[:, 0]
     residual = by_stage(sample.y - spline_weights(sample.positions, n_knots) @ mean)
     arm, controls = latent.treatment.arm(sample.given), latent.treatment.encode(sample.given)
     if not (biased := informative(residual, arm, sample.groups)).any():
@@ -149,7 +154,9 @@ def _with_arm_correlation(
         np.unique(sample.given) if latent.treatment.arms else np.quantile(sample.given, [0.1, 0.9])
     )
     sample = sample.take(slice(_CORRELATION_SUBJECTS))
-    means = _at_knots(model, latent, sample, [np.full(len(sample.y), one) for one in levels])[0]
+    means = _forecast_knots(model, latent, sample, [np.full(len(sample.y), one) for one in levels])[
+        0
+    ]
     means -= means.mean(1, keepdims=True)
     means /= np.linalg.norm(means, axis=1, keepdims=True) + 1e-300
     lowest = np.einsum("anko,bnko->oab", means, means).min((1, 2)) / means.shape[2]
