@@ -40,8 +40,8 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
     An ensemble of CF-ODE networks [1]_: an encoder reads the history at its exact times, and a
     latent stochastic differential equation, pushed by the treatment, carries its state forward.
     A Bayesian linear model is blended in as far as held-out subjects show that it helps, and the
-    same subjects calibrate the uncertainty. Read more in the :doc:`user guide
-    </user_guide/trajectories>`.
+    same subjects calibrate the uncertainty. :meth:`as_published` gives the paper's own model. Read
+    more in the :doc:`user guide </user_guide/trajectories>`.
 
     One row is one subject, and time zero is the treatment decision. In X, ``age`` is static,
     ``bp@-3`` is ``bp`` at visit -3, and the optional ``time@-3`` is that visit's exact time. In y,
@@ -53,7 +53,16 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         The column of X with what was given: labels or two numbers for arms, more numbers for a
         dose. If X has no column of the default name, the model has no treatment.
     n_estimators : int, default=4
-        The number of networks, at least 2.
+        The number of networks.
+    encoder : {"curves", "gru"}, default="curves"
+        How the history is read: smoothed to curves, with a small GRU beside them, or by the
+        paper's GRU alone.
+    corrections : tuple of str, default=all
+        The additions to the paper's method to use, of "augmentation", "balancing_score",
+        "last_value", "kernel", "linear" and "dropout". The user guide describes each.
+    calibrate : bool, default=True
+        Whether to fit the uncertainty to held-out errors. If False, it is the networks' own: the
+        output scale, and the spread of the members and of the diffusion's paths.
     latent_size : int, default=32
         The size of the latent state.
     hidden_size : int, default=64
@@ -73,6 +82,9 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         The peak learning rate.
     max_iter : int or "auto", default="auto"
         The most gradient updates. Training stops sooner if held-out subjects stop improving.
+    callbacks : list of skorch callbacks, default=None
+        Called during training. They can read ``train_loss`` and ``valid_loss`` in the history, and
+        an ``EarlyStopping`` among them can end training.
     device : str, default="cpu"
         Where to train, such as "cuda". Prediction is always on the CPU.
     random_state : int, RandomState instance or None, default=None
@@ -102,6 +114,9 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         The networks' share in the blend; the rest is the linear model's.
     n_iter_ : int
         The gradient updates made.
+    history_ : list of dict
+        For each epoch, a run of 20 or more updates: its number, the ``updates`` so far,
+        ``train_loss``, and the held-out error ``valid_loss``.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of shape (n_features,)

@@ -18,7 +18,7 @@ CORRECTIONS = (
     "linear",
     "dropout",
 )
-# The paper's model. Its drift and its GRU are several times as wide, and train for hours.
+# The paper's method, in a network that is small enough to train in a minute.
 PUBLISHED: dict[str, Any] = {
     "n_estimators": 1,
     "encoder": "gru",
