@@ -13,7 +13,7 @@ from sklearn_causal.detection._multivariate.network import N_COLUMN_FEATURES, N_
 from sklearn_causal.detection.pretraining import _optimise, _train_multivariate
 from sklearn_causal.detection.pretraining.__main__ import _TRAINERS, main
 from sklearn_causal.detection.pretraining._examples import PRIORS, simulate_examples
-from sklearn_causal.detection.pretraining._optimise import TORCH, optimise
+from sklearn_causal.detection.pretraining._optimise import TORCH, initial_weights, optimise
 from sklearn_causal.detection.pretraining._tables import simulate_tables
 
 needs_muon = pytest.mark.skipif(
@@ -109,8 +109,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
             x = torch.tensor(rng.normal(size=(16, 8)), dtype=torch.float32)
             return (dense(TORCH, weights, "only", x) - x).square().mean()
 
-        layers = {"only": (8, 8)}
-        return optimise(layers, loss, steps=10, rate=0.5, seed=0, checkpoint=tmp_path / name)
+        start = initial_weights({"only": (8, 8)}, seed=0)
+        return optimise(start, loss, steps=10, rate=0.5, seed=0, checkpoint=tmp_path / name)
 
     with pytest.raises(KeyboardInterrupt):
         run("broken", stop=7)
@@ -118,6 +118,16 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     assert calls.count("broken") == 7 + 6
     for name, value in whole.items():
         assert_array_equal(resumed[name], value)
+
+
+def test_no_two_stages_or_scales_share_a_checkpoint(tmp_path, monkeypatch):
+    paths = []
+    monkeypatch.setattr(
+        _train_multivariate, "optimise", lambda *_, checkpoint, **options: paths.append(checkpoint)
+    )
+    for scale in 0.25, 3:  # the first stage of one has as many steps as the second of the other
+        _train_multivariate._fit_member({}, tmp_path, 0, scale)
+    assert len(set(paths)) == 4
 
 
 def test_the_command_saves_nothing_but_weights_under_numpy_2_0(tmp_path, monkeypatch):
@@ -133,7 +143,7 @@ def test_the_command_saves_nothing_but_weights_under_numpy_2_0(tmp_path, monkeyp
 @pytest.mark.parametrize(("method", "module"), [("pairwise", _pairwise), ("multivariate", network)])
 def test_the_command_writes_weights_like_those_that_ship(tmp_path, monkeypatch, method, module):
     monkeypatch.setattr(_train_multivariate, "_SHARD_SIZE", 3)
-    monkeypatch.setattr(_train_multivariate, "_PAIRS_A_BATCH", 100)
+    monkeypatch.setattr(_train_multivariate, "_PAIRS_PER_BATCH", 100)
     main([method, str(tmp_path), "--scale", "0.0003"])
     with np.load(tmp_path / f"{method}.npz") as made:
         shapes = {name: value.shape for name, value in made.items()}

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._typing import Array
-from ..._validation import AFTER, BEFORE
 from .._multivariate.binning import bin_table, by_position
 from .._multivariate.features import LIMIT, stack, window_features
 from .._multivariate.screen import screen
@@ -21,7 +20,7 @@ from ._study import Study, cut, standardise
 
 # Features are stored in a byte each, in steps of this size.
 STEP = LIMIT / 127
-_MAX_ROWS = 50_000
+_MAX_ROWS = 50_000  # more than any study has, so training windows keep all their rows
 
 _Bounds = dict[tuple[int, int], float]
 # For each prior: its simulator, then bounds on rows and on columns, each with its probability.
@@ -57,9 +56,8 @@ PRIORS: dict[str, tuple[Callable[..., Study], _Bounds, _Bounds]] = {
 class Example(NamedTuple):
     """One window: its features, and the truth.
 
-    ``relations`` (p, p, 2) holds ancestors and parents, ``timing`` (p,) when each column was
-    settled, and ``dependence`` (p,) the probability that it depends on the label. ``names``
-    are those of the features, to be saved with the weights.
+    ``relations`` (p, p, 2) holds ancestors and parents, ``timing`` (p,) whether each column came
+    before or after the label, and ``dependence`` (p,) the screen's probability of dependence.
     """
 
     pairs: Array
@@ -67,17 +65,14 @@ class Example(NamedTuple):
     relations: Array
     timing: Array
     dependence: Array
-    names: dict[str, list[str]]
 
 
-def _choose_columns(s: Study, X: Array, y: Array, when: Array, allowed: Array, size: int) -> Array:
-    """An analyst keeps some of the columns, and more readily those that go with the label."""
-    association = abs(standardise(y[:2000]) @ (X[:2000, allowed] - X[:2000, allowed].mean(axis=0)))
-    association /= X[:2000, allowed].std(axis=0) * min(len(y), 2000) + 1e-9
-    lean = s.hindsight * when[allowed]
-    interest = s.pick([0, 1.5]) * (1 + lean) * np.log(5 * association + 0.25) + lean / 4
-    interest += s.rng.gumbel(size=len(allowed))
-    return allowed[np.argsort(-interest)[:size]]
+def _rank_columns(s: Study, X: Array, y: Array, timing: Array) -> Array:
+    """Order the columns as an analyst would keep them: at random, favouring associated ones."""
+    correlation = abs(standardise(y) @ (X - X.mean(axis=0))) / (X.std(axis=0) * len(y) + 1e-9)
+    lean = s.hindsight * timing
+    interest = s.pick([0, 1.5]) * (1 + lean) * np.log(5 * correlation + 0.25) + lean / 4
+    return np.argsort(-(interest + s.rng.gumbel(size=len(timing))))
 
 
 def _lose_values(s: Study, X: Array, y: Array) -> None:
@@ -86,10 +81,10 @@ def _lose_values(s: Study, X: Array, y: Array) -> None:
     for column in X.T:
         if s.chance(share):
             tendency = s.rng.normal(size=len(y)) + s.pick([0, 1, 10]) * absent
-            column[cut(tendency, [1 - s.between(0.005, 0.5)]) > 0] = np.nan
+            column[cut(tendency, [1 - s.log_uniform(0.005, 0.5)]) > 0] = np.nan
 
 
-def _tables(s: Study, size: int) -> Iterator[tuple[Table, Array]]:
+def _analyst_tables(s: Study, size: int) -> Iterator[tuple[Table, Array]]:
     """Yield up to three tables that an analyst might make of a study, and their columns in it."""
     rng = s.rng
     everything = np.array(s.columns, dtype=np.float64).compress(s.included, axis=1).T
@@ -100,22 +95,22 @@ def _tables(s: Study, size: int) -> Iterator[tuple[Table, Array]]:
         values, counts = np.unique(column, return_counts=True)
         share = s.pick([0.5, rng.uniform(0.15, 0.95)])
         y = column > values[abs(counts.cumsum() / len(column) - share).argmin()]
-        y = y ^ (y.mean() > 0.5)
+        y = y ^ (y.mean() > 0.5)  # the rarer class is the positive one
         if y.sum() < 5 or y.mean() < 0.01:
             continue
-        when = np.where(np.arange(len(label_odds)) < target, BEFORE, AFTER).astype(np.int8)
         allowed = np.delete(np.arange(len(label_odds)), target)
         if s.chance(0.1):
-            allowed = allowed[:target]
+            allowed = allowed[:target]  # only the columns from before the label
         if len(allowed) == 0:
             continue
-        kept = _choose_columns(s, everything, y, when, allowed, size - 1)
+        ranking = _rank_columns(s, everything[:2000, allowed], y[:2000], np.sign(allowed - target))
+        kept = allowed[ranking[: size - 1]]
         X = everything.T[kept].T
         if s.chance(0.1):
             _lose_values(s, X, y)
         weight = np.ones(len(y))
         if s.chance(0.08):  # cases, and a few controls for each
-            weight *= y | (rng.random(len(y)) < s.between(1, 5) * y.sum() / (~y).sum())
+            weight *= y | (rng.random(len(y)) < s.log_uniform(1, 5) * y.sum() / (~y).sum())
         yield Table(X, y, weight), np.append(target, kept)
 
 
@@ -137,22 +132,29 @@ def _examples(study: Study, table: Table, columns: Array) -> Iterator[Example]:
         windows = list(covering_windows(associations(binned, rng), targets, rng))[:2]
     for window in windows:
         features = window_features(binned.select(window).subsample(_MAX_ROWS, rng), rng)
-        pairs, single = (np.rint(stack(f, f) / STEP).astype(np.int8) for f in features)
+        pairs, per_column = (np.rint(stack(f, f) / STEP).astype(np.int8) for f in features)
         relations = np.stack(study.relations(), axis=2)[np.ix_(columns[window], columns[window])]
         timing = np.sign(columns[window] - columns[0]).astype(np.int8)  # a study is in time order
-        names = {"pair_features": list(features[0]), "column_features": list(features[1])}
-        yield Example(pairs, single, relations, timing, dependence[window].astype("f4"), names)
+        yield Example(pairs, per_column, relations, timing, dependence[window].astype("f4"))
+
+
+def feature_names() -> dict[str, list[str]]:
+    """Name the features in the order of an example's, to be saved with the weights."""
+    table = Table(np.eye(2), np.array([False, True]), np.ones(2))
+    binned, rng = bin_table(table, np.zeros(2), np.zeros(2, "i1"))[0], np.random.default_rng(0)
+    pairs, columns = window_features(binned.subsample(_MAX_ROWS, rng), rng)
+    return {"pair_features": list(pairs), "column_features": list(columns)}
 
 
 def simulate_examples(prior: str, rng: np.random.Generator, count: int) -> list[Example]:
     """Draw studies from a prior until they have given ``count`` windows."""
     simulate, *ranges = PRIORS[prior]
-    draw = Study(rng, 0)
+    draw = Study(rng, 0)  # only for its random draws
     examples: list[Example] = []
     while len(examples) < count:
-        n, size = (int(draw.between(*draw.pick(list(r), list(r.values())))) for r in ranges)
-        spare = int(rng.integers(1 + size // 2)) * (prior == "cohorts")
+        n, size = (int(draw.log_uniform(*draw.pick(list(r), list(r.values())))) for r in ranges)
+        spare = int(rng.integers(1 + size // 2)) * (prior == "cohorts")  # columns to leave out
         study = simulate(rng, n, size + spare)
-        for table, columns in _tables(study, size):
+        for table, columns in _analyst_tables(study, size):
             examples += _examples(study, table, columns)
     return examples[:count]

@@ -1,4 +1,9 @@
-"""A prior of causal graphs as experts draw them: sparse, mostly discrete, often nearly rules."""
+"""A prior of causal graphs as experts draw them: sparse, mostly discrete, often nearly rules.
+
+A graph is a list of each node's parents. A mechanism returns a child's conditional probability
+table, with a row for each combination of its parents' states. It takes those combinations as
+``grid`` (parents, combinations), the parents' numbers of ``levels`` and the child's ``base`` rates.
+"""
 
 import numpy as np
 from scipy.special import ndtr, ndtri, softmax
@@ -38,19 +43,16 @@ def _diagnostic_graph(s: Study, size: int) -> list[list[int]]:
     n_risks = int(size * rng.uniform(0, 0.3)) * s.chance(0.7)
     n_diseases = s.pick([1, 1 + int(size * rng.uniform(0, 0.2))])
     direct, linked = rng.uniform(0.45, 1), rng.uniform(0.1, 0.9)
+    diseases = range(n_risks, n_risks + n_diseases)
     graph: list[list[int]] = []
     for j in range(size):
         if j < n_risks:
             graph.append(s.some(range(j), rng.poisson(0.5)))
-        elif j < n_risks + n_diseases:
+        elif j in diseases:
             graph.append(s.some(range(j), 1 + rng.poisson(1.3)))
         else:
-            diseases, findings = (
-                range(n_risks, n_risks + n_diseases),
-                range(n_risks + n_diseases, j),
-            )
             parents = s.some(diseases, (1 + rng.poisson(0.8)) * s.chance(direct))
-            near = findings[-s.pick([3, 8, size]) :]
+            near = range(diseases.stop, j)[-s.pick([3, 8, size]) :]
             parents += s.some(near, max(rng.poisson(linked), not parents))
             graph.append(parents)
     return graph
@@ -59,15 +61,12 @@ def _diagnostic_graph(s: Study, size: int) -> list[list[int]]:
 def _temporal_graph(s: Study, width: int, size: int) -> list[list[int]]:
     """A few quantities, each depending on its own last value and on some others'."""
     extra = s.rng.uniform(0.5, 2.5)
-    inputs = [
-        s.some([k for k in range(width) if k != j], s.rng.poisson(extra)) for j in range(width)
-    ]
-    return [
-        [j - j % width - width + k for k in (j % width, *inputs[j % width][:4])]
-        if j >= width
-        else []
-        for j in range(size)
-    ]
+    others = [s.some(np.delete(range(width), j), s.rng.poisson(extra))[:4] for j in range(width)]
+    graph: list[list[int]] = []
+    for node in range(size):
+        time, j = divmod(node, width)
+        graph.append([(time - 1) * width + k for k in (j, *others[j])] if time else [])
+    return graph
 
 
 def _graded(s: Study, grid: Array, levels: list[int], base: Array, noise: float) -> Array:
@@ -76,7 +75,7 @@ def _graded(s: Study, grid: Array, levels: list[int], base: Array, noise: float)
     for states, size in zip(grid, levels, strict=True):
         steps = s.rng.exponential(size=size).cumsum() if size < 7 else s.rng.normal(size=size)
         steps = (steps - steps[0]) / (np.ptp(steps) + 1e-9)
-        level += steps[states] * s.between(0.3, 1) * s.pick([1, -1], [3, 1])
+        level += steps[states] * s.log_uniform(0.3, 1) * s.pick([1, -1], [3, 1])
     if s.chance(0.5):  # the thresholds lie among the parents' states
         edges = np.sort(s.rng.uniform(level.min(), level.max(), len(base) - 1)) / (0.45 * noise)
     else:  # the first states of the parents give the base rates
@@ -88,12 +87,12 @@ def _graded(s: Study, grid: Array, levels: list[int], base: Array, noise: float)
 def _noisy_max(s: Study, grid: Array, levels: list[int], base: Array, noise: float) -> Array:
     """Each parent, when present, may raise the child by itself."""
     size = len(base)
-    leak = s.between(0.005, 0.5) * min(noise, 1) * s.chance(0.85)
+    leak = s.log_uniform(0.005, 0.5) * min(noise, 1) * s.chance(0.85)
     below = np.linspace(1 - leak, 1, size)[None]
     for states, n_states in zip(grid, levels, strict=True):
         dose = np.linspace(0, 1, n_states) ** s.rng.uniform(0.1, 1.2)
         fires = dose[:: s.pick([1, -1], [9, 1]), None] * s.rng.uniform(0.25, 1) ** (1.8 * noise)
-        raised = s.simplex(np.full(size - 1, 0.8), n_states)
+        raised = s.dirichlet(np.full(size - 1, 0.8), n_states)
         below = below * np.hstack([1 - fires, fires * raised]).cumsum(axis=1)[states]
     return np.diff(below, prepend=0).clip(0)
 
@@ -113,7 +112,7 @@ def _gate(s: Study, grid: Array, levels: list[int], base: Array, noise: float) -
 def _exceptions(s: Study, grid: Array, levels: list[int], base: Array, noise: float) -> Array:
     """A default, overruled in a few contexts; a parent may switch the child off."""
     n_rules = len(grid) + 1 + max(levels) // 5
-    rows = s.simplex(np.full(len(base), min(2 * noise, 1.5)), n_rules + 1)
+    rows = s.dirichlet(np.full(len(base), min(2 * noise, 1.5)), n_rules + 1)
     rows[0] = s.pick([rows[0], base, np.eye(len(base))[0]])
     rule = np.zeros(grid.shape[1], dtype=int)
     for k in range(n_rules):
@@ -134,12 +133,12 @@ def _additive(s: Study, grid: Array, levels: list[int], base: Array, noise: floa
 
 def _arbitrary(s: Study, grid: Array, levels: list[int], base: Array, noise: float) -> Array:
     """Every combination of the parents has a distribution of its own."""
-    return s.simplex(
-        np.maximum((0.8 * base + 0.2 / len(base)) * 5 * noise**1.5, 0.02), grid.shape[1]
-    )
+    concentration = (0.8 * base + 0.2 / len(base)) * 5 * noise**1.5
+    return s.dirichlet(np.maximum(concentration, 0.02), grid.shape[1])
 
 
 def _sample(s: Study, table: Array, row: Array) -> Array:
+    """Draw each person's state from their row of a conditional probability table."""
     uniform, states = s.rng.random(s.n, dtype=np.float32), np.zeros(s.n, dtype=np.int8)
     edges = (table.cumsum(axis=1) / table.sum(axis=1, keepdims=True)).astype(np.float32)
     for edge in edges.T[:-1]:
@@ -148,9 +147,9 @@ def _sample(s: Study, table: Array, row: Array) -> Array:
 
 
 def _base_rates(s: Study, size: int, rarity: float) -> Array:
-    base = s.simplex(np.full(size, s.pick([1.0, 3.0, 200.0], [3, 4, 1])))[0]
+    base = s.dirichlet(np.full(size, s.pick([1.0, 3.0, 200.0], [3, 4, 1])))
     if s.chance(rarity):
-        rare = s.between(0.008, 0.45)
+        rare = s.log_uniform(0.008, 0.45)
         base = np.append(1 - rare, rare * base[1:] / base[1:].sum())
     return base
 
@@ -159,17 +158,17 @@ def _discrete_nodes(s: Study, size: int) -> None:
     rng, width = s.rng, size
     layout = s.pick(["random", "diagnostic", "temporal"], [6, 2.7, 1.3])
     if layout == "temporal":
-        width = max(2, size // int(s.between(2, 12)))
+        width = max(2, size // int(s.log_uniform(2, 12)))
         graph = _temporal_graph(s, width, size)
     else:
         graph = (_random_graph if layout == "random" else _diagnostic_graph)(s, size)
     mechanisms = [_graded, _noisy_max, _gate, _exceptions, _additive, _arbitrary]
-    mix = s.simplex([1.0, 0.8, 0.6 + 3 * (layout == "temporal"), 0.6, 0.35, 0.7])[0]
-    rarity, noise, shuffled = rng.random(), s.between(0.12, 1.5), s.pick([0, 0.15, 0.5])
+    mix = s.dirichlet([1.0, 0.8, 0.6 + 3 * (layout == "temporal"), 0.6, 0.35, 0.7])
+    rarity, noise, shuffled = rng.random(), s.log_uniform(0.12, 1.5), s.pick([0, 0.15, 0.5])
     sizes = 2 + rng.poisson(s.pick([0, 0.3, 0.8, 1.5, 2.5, 5, 9], [3, 4, 5, 5, 2, 1, 0.7]), width)
     n_children = np.bincount([i for parents in graph for i in parents], minlength=size)
     if layout != "temporal" and s.chance(0.6) and n_children.max() > 5:
-        sizes[n_children.argmax()] = s.between(4, 60)  # a diagnosis with many alternatives
+        sizes[n_children.argmax()] = s.log_uniform(4, 60)  # a diagnosis with many alternatives
     sizes = np.resize(sizes, size)
     for j, parents in enumerate(graph):
         while sizes[parents].prod() > _MAX_STATES:
@@ -177,45 +176,45 @@ def _discrete_nodes(s: Study, size: int) -> None:
         levels, row = sizes[parents].tolist(), np.zeros(s.n, dtype=np.intp)
         for i in parents:
             row = row * sizes[i] + s.values[i]
-        for _ in range(3):
+        for _ in range(3):  # draw again if the node comes out nearly constant
             table = (base := _base_rates(s, sizes[j], rarity))[None]
             if parents:
                 grid = np.indices(levels).reshape(len(levels), -1)
-                table = s.pick(mechanisms, mix)(s, grid, levels, base, noise * s.between(0.4, 2.5))
+                mechanism = s.pick(mechanisms, mix)
+                table = mechanism(s, grid, levels, base, noise * s.log_uniform(0.4, 2.5))
             states = _sample(s, table, row)
             if np.mean(states != states[0]) > 0.003:
                 break
-        labels = rng.permutation(sizes[j]) if s.chance(shuffled) else np.arange(sizes[j])
-        s.record(
-            s.node(states, parents), labels.take(states), 1 if parents and n_children[j] else 0.25
-        )
+        column = (rng.permutation(sizes[j]) if s.chance(shuffled) else np.arange(sizes[j]))[states]
+        s.record(s.node(states, parents), column, 1 if parents and n_children[j] else 0.25)
 
 
 def _continuous_nodes(s: Study, size: int) -> None:
-    noise, bent, coarse = s.between(0.3, 2), s.pick([0, 0.3, 0.7]), s.pick([0, 0.3, 0.6], [2, 1, 1])
-    skew = s.between(0.3, 1.3) * s.chance(0.3)  # concentrations act on a logarithmic scale
-    gaussian, blur = s.chance(0.5), s.pick([0, 0.5], [3, 1])
+    noise, nonlinear = s.log_uniform(0.3, 2), s.pick([0, 0.3, 0.7])
+    coarse = s.pick([0, 0.3, 0.6], [2, 1, 1])
+    skew = s.log_uniform(0.3, 1.3) * s.chance(0.3)  # concentrations act on a logarithmic scale
+    gaussian, max_error = s.chance(0.5), s.pick([0, 0.5], [3, 1])
     # Pooled sites, batches or experiments shift many quantities at once, some of them far.
-    n_batches, pooled = int(s.rng.integers(2, 12)), s.between(0.2, 1.5) * s.chance(0.4)
+    n_batches, pooled = int(s.rng.integers(2, 12)), s.log_uniform(0.2, 1.5) * s.chance(0.4)
     batch = s.rng.integers(n_batches, size=s.n)
     for parents in _random_graph(s, size):
-        level = noise * s.between(0.5, 2) * (s.normal() if gaussian else s.noise())
+        level = noise * s.log_uniform(0.5, 2) * (s.normal() if gaussian else s.noise())
         level += pooled * noise * s.rng.standard_t(3, n_batches)[batch]
         for i in parents:
             x = s.values[i]
-            if s.chance(bent):
+            if s.chance(nonlinear):
                 x = standardise(s.pick([np.tanh, np.abs, np.square], [3, 1, 1])(x + s.rng.normal()))
-            level += x * s.between(0.3, 1.3) * s.pick([1, -1], [2, 1])
+            level += x * s.log_uniform(0.3, 1.3) * s.pick([1, -1], [2, 1])
         if s.chance(coarse):
             level = cut(level, np.sort(s.rng.uniform(0.1, 0.9, s.pick([1, 1, 1, 2, 4]))))
         node = s.node(standardise(level), parents)
-        error = blur * s.rng.random() * s.normal() if level.dtype.kind == "f" else 0
+        error = max_error * s.rng.random() * s.normal() if level.dtype.kind == "f" else 0
         column = s.values[node] + error
         s.record(node, np.exp(skew * column) if skew else column, 1 if parents else 0.3)
 
 
 def simulate_graph(rng: np.random.Generator, n: int, size: int) -> Study:
-    """Simulate ``n`` rows of a graph with about ``size`` recorded nodes."""
+    """Simulate ``n`` rows of a graph with ``size`` recorded nodes."""
     s = Study(rng, n)
     hidden = rng.binomial(size, rng.uniform(0, 0.35)) * s.chance(0.4)
     (_discrete_nodes if s.chance(0.85) else _continuous_nodes)(s, size + hidden)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch.nn import functional
 
+from ..._typing import Array
 from .._layers import Backend, Weights
 
 TORCH = Backend(
@@ -24,35 +24,31 @@ _CHECKPOINT_EVERY = 500
 _logger = logging.getLogger(__name__)
 
 
-def initial_weights(layers: Mapping[str, tuple[int, int]], seed: int) -> dict[str, torch.Tensor]:
+def initial_weights(layers: Mapping[str, tuple[int, int]], seed: int) -> dict[str, Array]:
     """Draw the weights of layers, each given as its numbers of inputs and outputs."""
     generator = torch.Generator().manual_seed(seed)
     weights = {}
     for name, (n_in, n_out) in layers.items():
         draw = torch.randn(n_out, n_in, generator=generator)
-        weights[f"{name}.weight"] = (draw * 0.6 / n_in**0.5).requires_grad_()
-        weights[f"{name}.bias"] = torch.zeros(n_out, requires_grad=True)
+        weights[f"{name}.weight"] = (draw * 0.6 / n_in**0.5).numpy()
+        weights[f"{name}.bias"] = np.zeros(n_out, np.float32)
     return weights
 
 
 def optimise(
-    layers: Mapping[str, tuple[int, int]],
+    start: Mapping[str, Array],
     batch_loss: Callable[[Weights, np.random.Generator], torch.Tensor],
     *,
     steps: int,
     rate: float,
     seed: int,
     checkpoint: Path,
-    start: Mapping[str, NDArray[np.float16]] | None = None,
-) -> dict[str, NDArray[np.float16]]:
-    """Minimise the loss of random batches, going on from ``checkpoint`` if it exists.
+) -> dict[str, Array]:
+    """Minimise the loss of random batches from ``start``, or from ``checkpoint`` if it exists.
 
-    Each step has a generator of its own, so a resumed run ends with the same weights. ``start``
-    replaces the random initial weights.
+    Each step has a generator of its own, so a resumed run ends with the same weights.
     """
-    weights = initial_weights(layers, seed)
-    for name, initial in (start or {}).items():
-        weights[name].data.copy_(torch.from_numpy(initial))
+    weights = {name: torch.tensor(w).float().requires_grad_() for name, w in start.items()}
     # Orthogonalised updates learn several times faster here, but suit only full matrices.
     matrices = {k: w for k, w in weights.items() if w.ndim == 2 and min(w.shape) >= 8}
     others = [w for k, w in weights.items() if k not in matrices]

@@ -8,13 +8,16 @@ import numpy as np
 from ..._typing import Array, Mask
 from .._multivariate.graph_search import closure
 
+Effects = dict[int, float]  # the coefficient of each parent node
+
 
 class Study:
     """A causal graph, grown in time order, and the columns that record some of its nodes.
 
-    A column may record its node with error, and still takes the node's place in the graph.
-    ``label_odds`` are each column's odds of being chosen as the label. With a ``hindsight`` of 1,
-    an analyst keeps earlier columns at random, and later ones because they go with the label.
+    A node's ``values`` are what acts on its children. Its column, if it has one, may record them
+    with error. ``label_odds`` are each column's odds of being chosen as the label, and ``included``
+    marks the rows that are observed. With a ``hindsight`` of 1, an analyst keeps earlier columns
+    at random, and later ones because they are associated with the label.
     """
 
     def __init__(self, rng: np.random.Generator, n: int) -> None:
@@ -25,6 +28,7 @@ class Study:
         self.recorded: list[int] = []
         self.label_odds: list[float] = []
         self.hindsight = 0.0
+        self.share_positive = 1.0  # of the effects
         self.included = np.ones(n, dtype=bool)
 
     def node(self, values: Array, parents: Iterable[int] = ()) -> int:
@@ -33,7 +37,7 @@ class Study:
         self.parents.append(list(parents))
         return len(self.values) - 1
 
-    def record(self, node: int, column: Array, label_odds: float = 1.0) -> int:
+    def record(self, node: int, column: Array, label_odds: float) -> int:
         """Put a column for a node in the table."""
         self.columns.append(column)
         self.recorded.append(node)
@@ -52,7 +56,7 @@ class Study:
         """Toss a coin."""
         return bool(self.rng.random() < probability)
 
-    def between(self, low: float, high: float) -> float:
+    def log_uniform(self, low: float, high: float) -> float:
         """Draw a number whose logarithm is uniform."""
         return float(low * (high / low) ** self.rng.random())
 
@@ -65,10 +69,18 @@ class Study:
         """Draw up to k different options."""
         return [options[i] for i in self.rng.permutation(len(options))[:k]]
 
-    def simplex(self, concentration: Any, rows: int = 1) -> Array:
-        """Draw rows from a Dirichlet law, which may be very sparse."""
-        draws = self.rng.gamma(concentration, size=(rows, len(concentration))) + 1e-30
-        return draws / draws.sum(axis=1, keepdims=True)
+    def dirichlet(self, concentration: Any, *shape: int) -> Array:
+        """Draw shares that sum to 1 along the last axis; the concentration may be tiny."""
+        draws = self.rng.gamma(concentration, size=(*shape, len(concentration))) + 1e-30
+        return draws / draws.sum(axis=-1, keepdims=True)
+
+    def signed(self, size: float) -> float:
+        """Give an effect a random sign."""
+        return size if self.chance(self.share_positive) else -size
+
+    def weighted_sum(self, effects: Effects) -> Array:
+        """Return the linear predictor of these effects."""
+        return sum((size * self.values[i] for i, size in effects.items()), np.zeros(self.n))
 
     def normal(self) -> Array:
         """Draw a standard normal value for each row."""
@@ -82,20 +94,19 @@ class Study:
         if kind < 0.78:
             return self.rng.logistic(size=self.n) / 1.81
         if kind < 0.96:
-            return standardise(np.exp(self.rng.uniform(0.1, 0.6) * self.normal())) * self.pick(
-                [1, 1, -1]
-            )
+            skewed = standardise(np.exp(self.rng.uniform(0.1, 0.6) * self.normal()))
+            return skewed * self.pick([1, 1, -1])
         return self.rng.uniform(-1.73, 1.73, self.n)
 
 
 def standardise(x: Array) -> Array:
-    """Scale to mean 0 and variance 1, and cut off what lies far out."""
+    """Scale to mean 0 and variance 1, and clip at 7 standard deviations."""
     x = x - x.mean()
     return (x / np.sqrt(x @ x / len(x) + 1e-12)).clip(-7, 7)
 
 
 def cut(x: Array, shares: Any) -> Array:
-    """Cut into levels at about these quantiles."""
+    """Cut into levels 0, 1, ... at these quantiles, as estimated from the first 600 rows."""
     sample = np.sort(x[:600])
     edges = sample[(np.asarray(shares) * (len(sample) - 1)).astype(int)]
     return (x > edges[:, None]).sum(axis=0)

@@ -15,18 +15,18 @@ from ..._typing import Mask
 from ..._validation import AFTER, BEFORE
 from .._layers import Weights
 from .._multivariate.network import LAYERS, N_MEMBERS, forward
-from ._examples import PRIORS, STEP, Example, simulate_examples
-from ._optimise import TORCH, optimise
+from ._examples import PRIORS, STEP, Example, feature_names, simulate_examples
+from ._optimise import TORCH, initial_weights, optimise
 
 _SHARD_SIZE = 1000
 _SHARDS = {"graphs": 36, "cohorts": 70, "codes": 5, "panels": 7, "markers": 2}
-# For each stage: its steps, its learning rate, and each prior's weight in the loss. Markers look
-# just like a panel of causes, and the second stage teaches the network to doubt both.
+# For each stage: its steps, its learning rate, and each prior's weight in the loss. Markers of a
+# hidden cause look just like a panel of causes; the second stage teaches the network to doubt both.
 _STAGES = (
     (12_000, 3e-3, {"graphs": 0.38, "cohorts": 0.44, "codes": 0.08, "panels": 0.1}),
     (1000, 4e-4, {"graphs": 0.36, "cohorts": 0.4, "codes": 0.08, "panels": 0.1, "markers": 0.08}),
 )
-_PAIRS_A_BATCH = 8000
+_PAIRS_PER_BATCH = 8000
 
 _logger = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def window_loss(
 ) -> torch.Tensor:
     """Cross-entropy, mostly of the columns that depend on the label and of dependent pairs.
 
-    The weights are functions of the data alone, so they leave the probabilities calibrated.
+    The terms' weights depend on the data alone, so they leave the probabilities calibrated.
     """
     pairs, relations = pairs.to(torch.bfloat16) * STEP, relations.float()
     answers, pair_answers = forward(TORCH, weights, pairs, columns * STEP, timing.float())
@@ -91,9 +91,9 @@ def _batch_loss(
         groups = examples[prior]
         sizes = np.array([len(group) for group in groups])
         group = groups[rng.choice(len(groups), p=sizes / sizes.sum())]
-        count = round(2 * share * _PAIRS_A_BATCH / (len(group[0].timing) ** 2 + 60))
+        count = round(2 * share * _PAIRS_PER_BATCH / (len(group[0].timing) ** 2 + 60))
         chosen = [group[k] for k in rng.integers(len(group), size=max(count, 2))]
-        *arrays, timing, dependence, _names = zip(*chosen, strict=True)
+        *arrays, timing, dependence = zip(*chosen, strict=True)
         known = _declared_timing(np.array(timing), rng)
         batch = [np.array(field) for field in (*arrays, known, dependence)]
         total = total + share * window_loss(weights, *map(torch.from_numpy, batch))
@@ -102,18 +102,17 @@ def _batch_loss(
 
 def _fit_member(
     shards: dict[str, list[MemorizedResult]], folder: Path, seed: int, scale: float
-) -> dict[str, NDArray[np.float16]]:
+) -> Weights:
     examples = {prior: _load_by_size(saved) for prior, saved in shards.items()}
-    weights: dict[str, NDArray[np.float16]] = {}
-    for steps, rate, shares in _STAGES:
+    weights = initial_weights(LAYERS, seed)
+    for stage, (steps, rate, shares) in enumerate(_STAGES):
         weights = optimise(
-            LAYERS,
+            weights,
             partial(_batch_loss, examples, shares),
             steps=max(1, round(steps * scale)),
             rate=rate,
             seed=seed,
-            checkpoint=folder / f"multivariate-{seed}-{steps * scale:g}.pt",
-            start=weights,
+            checkpoint=folder / f"multivariate-{seed}-{scale:g}-stage{stage}.pt",
         )
     return weights
 
@@ -130,4 +129,4 @@ def train_multivariate(folder: Path, seed: int, scale: float) -> Weights:
         for own in range(seed * N_MEMBERS, (seed + 1) * N_MEMBERS)
     )
     weights = {name: np.stack([member[name] for member in members]) for name in members[0]}
-    return weights | shards["graphs"][0].get()[0].names
+    return weights | feature_names()

@@ -10,7 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from ..._typing import Mask
 from .._layers import Weights
 from .._pairwise import EXACT, LAYERS, forward, table_features
-from ._optimise import TORCH, optimise
+from ._optimise import TORCH, initial_weights, optimise
 from ._tables import simulate_tables
 
 _STEPS, _SHARDS, _SHARD_SIZE = 4000, 160, 5000
@@ -38,5 +38,5 @@ def train_pairwise(folder: Path, seed: int, scale: float) -> Weights:
         return binary_cross_entropy_with_logits(logits.float(), causal[batch].float())
 
     steps = max(1, round(_STEPS * scale))
-    checkpoint = folder / f"pairwise-{seed}-{steps}.pt"
-    return optimise(LAYERS, batch_loss, steps=steps, rate=4e-3, seed=seed, checkpoint=checkpoint)
+    start, checkpoint = initial_weights(LAYERS, seed), folder / f"pairwise-{seed}-{steps}.pt"
+    return optimise(start, batch_loss, steps=steps, rate=4e-3, seed=seed, checkpoint=checkpoint)
