@@ -33,16 +33,16 @@ def table_features(joint: Floats, n: Floats) -> Floats:
     joint = joint + floor
     x, y = joint.sum(axis=2, keepdims=True), joint.sum(axis=1, keepdims=True)
     x_given_y, y_given_x = joint / y, joint / x
-    lift = np.log(x_given_y[..., 1:] / x_given_y[..., :1])
+    log_lr = np.log(x_given_y[..., 1:] / x_given_y[..., :1])  # the log likelihood ratio of each bin
     error = np.sqrt((1 / joint).sum(axis=2, keepdims=True) / n[:, None, None])
-    steps = np.log(np.concat([x, x_given_y], axis=2))
-    steps = np.arcsinh(3 * np.diff(steps, axis=1, prepend=0)) / 2
-    lift = lift * (x > 3 * floor)
-    bins = [np.log(x) / 5 + 1, 2 * np.sqrt(x_given_y), 4 * y_given_x[..., 1:] - 2, steps]
-    bins += [np.arcsinh(20 * lift) / 2, np.arcsinh(lift / error) / 4]
-    share = y[:, 0, 1]
-    whole = [np.log(n) / 5 - 3, 4 * share - 2, np.log(np.abs(share - 0.5) + 1e-3) / 2 + 1]
-    return np.column_stack([np.concat(bins, axis=2).reshape(len(joint), -1), *whole])
+    slopes = np.log(np.concat([x, x_given_y], axis=2))
+    slopes = np.arcsinh(3 * np.diff(slopes, axis=1, prepend=0)) / 2
+    log_lr = log_lr * (x > 3 * floor)
+    per_bin = [np.log(x) / 5 + 1, 2 * np.sqrt(x_given_y), 4 * y_given_x[..., 1:] - 2, slopes]
+    per_bin += [np.arcsinh(20 * log_lr) / 2, np.arcsinh(log_lr / error) / 4]
+    rate = y[:, 0, 1]
+    overall = [np.log(n) / 5 - 3, 4 * rate - 2, np.log(np.abs(rate - 0.5) + 1e-3) / 2 + 1]
+    return np.column_stack([np.concat(per_bin, axis=2).reshape(len(joint), -1), *overall])
 
 
 def forward(ops: Backend, weights: Weights, features: Any) -> Any:
@@ -61,7 +61,7 @@ def cause_probability(joint: Floats, n: Floats) -> Floats:
 
 
 def _binned(counts: Floats) -> Floats:
-    """Bin the ranks of the values: for counts they are the counts, and they have no unit."""
+    """Bin the distinct values by rank, which has no unit and leaves 0, 1, 2, ... as they are."""
     table = np.zeros((N_BINS, 2))
     np.add.at(table, log_bins(np.arange(len(counts)), N_BINS).astype(np.intp), counts)
     return table
@@ -74,7 +74,7 @@ def _score_counts(counts: Floats) -> Floats:
 
 @allow_underflow
 def pairwise_scores(table: Table) -> tuple[Floats, Floats]:
-    """Return each column's score, and its deviation under the sampling noise of the counts."""
+    """Return each column's score, and its standard deviation from sampling noise."""
     counts = np.array([_binned(table.value_counts(j).counts) for j in range(table.n_columns)])
     scores, std = np.zeros((2, table.n_columns))
     varies = np.flatnonzero(counts.any(axis=2).sum(axis=1) > 1)

@@ -1,4 +1,4 @@
-"""The entry points: validation, the choice of a method, and what timing settles by itself."""
+"""The entry points: they check the input, run a detector, and give later columns a score of 0."""
 
 from collections.abc import Callable
 from typing import Any
@@ -56,7 +56,7 @@ def causal_scores(
         on real data. A callable takes ``(X, y)`` and returns the scores.
     timing : "before" or mapping, default=None
         Which columns were settled ``"before"`` or ``"after"`` the label, by name or index;
-        ``"before"`` alone speaks for all. A later column scores 0, and the multivariate
+        the string ``"before"`` applies to all. A later column scores 0, and the multivariate
         detector does not take an earlier one for an effect.
     sample_weight : array-like of shape (n_samples,), default=None
         How many times each row counts. Weights are counts: their sum is the sample size.
@@ -83,11 +83,11 @@ def causal_scores(
     """
     if y is None:
         raise ValueError("causal_scores needs the label whose causes are sought, but y is None.")
-    found = table_columns(X)
+    column_labels = table_columns(X)
     X, classes, weight = check_labelled_rows(
         BaseEstimator(), X, y, sample_weight, ensure_all_finite="allow-nan"
     )
-    names = column_names(X.shape[1], found, feature_names)
+    names = column_names(X.shape[1], column_labels, feature_names)
     when = resolve_timing(timing, names)
     warn_if_relative(weight, stacklevel=3)
     _, labels = one_against_rest(classes, weight)
@@ -128,8 +128,8 @@ def score_columns(
     scores : ndarray of shape (n_features,)
         The probability that each column is a cause of `y`.
     std : ndarray of shape (n_features,)
-        How far a score moves between networks and between subsets of the other columns, and up
-        to 0.5 where there are too few rows to tell; 0 for a callable.
+        The score's standard deviation between networks and subsets of the other columns, up to 0.5
+        with too few rows to tell. For ``"pairwise"``, that from sampling noise; 0 for a callable.
 
     Examples
     --------
@@ -163,8 +163,8 @@ def score_columns(
             return pairwise_scores(table)
         return multivariate_scores(table, when, window_jobs)
 
-    found = np.where(when == AFTER, 0.0, map_in_threads(score, labels, label_jobs))
-    scores, std = found.swapaxes(0, 1) if np.ndim(y) == 2 else found[0]
+    by_label = np.where(when == AFTER, 0.0, map_in_threads(score, labels, label_jobs))
+    scores, std = by_label.swapaxes(0, 1) if np.ndim(y) == 2 else by_label[0]
     return scores, std
 
 

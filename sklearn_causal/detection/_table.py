@@ -78,8 +78,8 @@ def locate(values: Floats, column: Floats) -> Indices:
 def merge_levels(mass: Floats, n_levels: int) -> NDArray[np.uint8]:
     """Merge neighbouring values into at most ``n_levels`` (odd) levels of about equal mass.
 
-    A dominant value, such as the zero of a rare code, takes one level only. Reversing the values
-    reverses the levels.
+    A value's mass is the total weight of its rows. A dominant value, such as the zero of a rare
+    code, takes one level only. Reversing the values reverses the levels.
     """
     if len(mass) <= n_levels:
         return np.arange(len(mass), dtype=np.uint8)

@@ -42,8 +42,8 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         A column is kept if its score is above this.
     timing : "before" or mapping, default=None
         Which columns were settled ``"before"`` or ``"after"`` the label, by name or index;
-        ``"before"`` alone speaks for all. An earlier column cannot be an effect, and a later one
-        scores 0.
+        the string ``"before"`` applies to all. An earlier column cannot be an effect, and a later
+        one scores 0.
     feature_names : array-like of shape (n_features,), default=None
         Names for the columns of an array or a sparse matrix.
     n_jobs : int, default=None
@@ -52,10 +52,10 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
     Attributes
     ----------
     scores_ : ndarray of shape (n_features,)
-        The probability that each column is a cause; past two classes, the largest over each class
-        against the rest.
+        The probability that each column is a cause; with more than two classes, the largest over
+        each class against the rest.
     scores_std_ : ndarray of shape (n_features,)
-        How far each score moves between networks and between subsets of the other columns.
+        Their standard deviations, as in :func:`~sklearn_causal.detection.score_columns`.
     support_ : ndarray of shape (n_features,)
         Whether each column is kept.
     classes_ : ndarray of shape (n_classes,)
@@ -71,7 +71,7 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
 
     See Also
     --------
-    sklearn_causal.linear_model.CausalLassoClassifier : Weighs the scores instead of cutting them.
+    sklearn_causal.linear_model.CausalLassoClassifier : Penalises by score, with no threshold.
 
     Notes
     -----
@@ -131,17 +131,15 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
             self, X, y, sample_weight, feature_names=self.feature_names, timing=self.timing
         )
         scores, std = detect(data, self.method, self.n_jobs)
-        self.scores_ = scores.max(axis=0)
-        self.scores_std_ = np.take_along_axis(std, scores.argmax(axis=0)[None], axis=0)[0]
-        self._score_class_ = data.classes[-len(scores) :][scores.argmax(axis=0)]
+        highest = scores.argmax(axis=0), np.arange(len(data.names))
+        self.scores_, self.scores_std_ = scores[highest], std[highest]
+        self._score_class_ = data.classes[-len(scores) :][highest[0]]
         self.support_ = self.scores_ > self.threshold
         self._means_ = np.zeros(len(data.names))
         self._means_[self.support_] = mean_fill_values(data.X[:, self.support_], data.counts)
-        lasso = fit_lasso(
-            data._replace(X=fill_missing(data.X, self._means_)),
-            np.broadcast_to(np.where(self.support_, 1.0, np.inf), scores.shape),
-            n_jobs=self.n_jobs,
-        )
+        filled = data._replace(X=fill_missing(data.X, self._means_))
+        penalty_weights = np.broadcast_to(np.where(self.support_, 1.0, np.inf), scores.shape)
+        lasso = fit_lasso(filled, penalty_weights, n_jobs=self.n_jobs)
         self.coef_, self.intercept_, self._curvature_ = lasso.coef, lasso.intercept, lasso.curvature
         self.classes_, self._names_ = data.classes, data.names
         return self
@@ -153,7 +151,7 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         -------
         table : DataFrame
             Indexed by column name, with ``causal_score``, ``causal_score_std``, ``verdict``,
-            ``selected`` and the ``class`` that the score is for: past two classes, the one with
+            ``selected`` and the ``class`` that the score is for: of more than two, the one with
             the highest. The verdict is "likely cause" above 0.7 and "likely not a cause" below
             0.2, if that is more than two standard deviations from 0.5, and else "undetermined".
         """

@@ -22,7 +22,7 @@ MAX_UNPENALISED = 5000
 
 
 class LassoFit(NamedTuple):
-    """One entry for each row of the labels, except ``std``, which has one for each column."""
+    """One entry for each row of the labels, except ``std``: that of each column of X."""
 
     coef: Floats
     intercept: Floats
@@ -56,24 +56,20 @@ def fit_lasso(
     max_iter: int = 1000,
     n_jobs: int | None = None,
 ) -> LassoFit:
-    """Fit a weighted lasso to each row of ``data.labels``, with that row of ``weights``."""
+    """Fit a logistic lasso to each row of ``data.labels``, with that row of penalty ``weights``."""
     design = make_design(data.X, data.weight, tol)
+    alphas = [
+        _automatic_alpha(data, design, y, row, standardize) if alpha == "auto" else float(alpha)
+        for y, row in zip(data.labels, weights, strict=True)
+    ]
 
-    def fit_one(k: int) -> tuple[Solution, float, Floats, dict[str, Any]]:
-        level = (
-            _automatic_alpha(data, design, k, weights[k], standardize)
-            if isinstance(alpha, str)
-            else float(alpha)
-        )
-        penalty = column_penalties(design, level, weights[k], standardize)
+    def fit_one(k: int) -> tuple[Solution, Floats, dict[str, Any]]:
+        penalty = column_penalties(design, alphas[k], weights[k], standardize)
         solver = Solver(design, data.labels[k], Logistic())
         solution = solver.solve(penalty, tol, max_iter)
-        curvature = measure_curvature(solver, solution.coef, data.counts)
-        return solution, level, penalty, curvature
+        return solution, penalty, measure_curvature(solver, solution.coef, data.counts)
 
-    solutions, alphas, penalties, curvature = zip(
-        *for_each_label(fit_one, data, n_jobs), strict=True
-    )
+    solutions, penalties, curvature = zip(*for_each_label(fit_one, data, n_jobs), strict=True)
     for y, solution, penalty in zip(data.labels, solutions, penalties, strict=True):
         warn_of_trouble(data, y, [solution], penalty, stacklevel=5)
     coef, intercept, n_iter, _ = map(np.array, zip(*solutions, strict=True))
@@ -87,7 +83,7 @@ def for_each_label(function: Any, data: TrainingData, n_jobs: int | None) -> lis
 
 
 def column_penalties(design: Design, alpha: float, weights: Floats, standardize: bool) -> Floats:
-    """Return what each unit of each coefficient costs; a forbidden column stays so at alpha 0."""
+    """Return the multiplier of each ``|coef|``: infinite for a forbidden or constant column."""
     usable = np.isfinite(weights) & (design.std > 0)
     penalty = np.full(len(weights), np.inf)
     penalty[usable] = alpha * weights[usable] * (design.std[usable] if standardize else 1)
@@ -101,11 +97,11 @@ def column_penalties(design: Design, alpha: float, weights: Floats, standardize:
 
 
 def _automatic_alpha(
-    data: TrainingData, design: Design, k: int, weights: Floats, standardize: bool
+    data: TrainingData, design: Design, y: Mask, weights: Floats, standardize: bool
 ) -> float:
     """Choose alpha from the usable columns alone, so that forbidding one equals removing it."""
     std = design.std[np.isfinite(weights) & (design.std > 0)]
-    alpha = automatic_alpha(data.labels[k], data.counts, data.weight, max(len(std), 1))
+    alpha = automatic_alpha(y, data.counts, data.weight, max(len(std), 1))
     if standardize or len(std) == 0:
         return alpha
     # The median keeps one column in large units from emptying the model.
@@ -113,11 +109,7 @@ def _automatic_alpha(
 
 
 def warn_of_trouble(
-    data: TrainingData,
-    y: Mask,
-    solutions: list[Solution],
-    penalty: Floats,
-    stacklevel: int,
+    data: TrainingData, y: Mask, solutions: list[Solution], penalty: Floats, stacklevel: int
 ) -> None:
     """Warn if the solver stopped short, or if unpenalised columns leave no finite optimum."""
     if not all(solution.converged for solution in solutions):
@@ -130,21 +122,21 @@ def warn_of_trouble(
     if len(free) == 0:
         return
     X, counted = data.X[:, free], data.weight > 0
-    (low, high), (other_low, other_high) = (_span(X[counted & side]) for side in (y, ~y))
-    culprits = free[(low >= other_high) | (high <= other_low)]
+    (low, high), (other_low, other_high) = (_min_max(X[counted & side]) for side in (y, ~y))
+    separating = free[(low >= other_high) | (high <= other_low)]
     z = X @ solutions[-1].coef[free]
-    if len(culprits) == 0 and z[counted & y].min() > z[counted & ~y].max():
-        culprits = free
-    if len(culprits):
+    if len(separating) == 0 and z[counted & y].min() > z[counted & ~y].max():
+        separating = free
+    if len(separating):
         warnings.warn(
-            f"{len(culprits)} unpenalised column(s) separate the classes, among them "
-            f"{list(data.names[culprits[:5]])}. Their coefficients have no finite optimum, so "
+            f"{len(separating)} unpenalised column(s) separate the classes, among them "
+            f"{list(data.names[separating[:5]])}. Their coefficients have no finite optimum, so "
             "their size means nothing. Give them a small positive penalty.",
             ConvergenceWarning,
             stacklevel=stacklevel,
         )
 
 
-def _span(X: Any) -> list[Floats]:
+def _min_max(X: Any) -> list[Floats]:
     ends = [X.min(axis=0), X.max(axis=0)]
     return [end.toarray().ravel() for end in ends] if sparse.issparse(X) else ends

@@ -43,7 +43,7 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalEstimator):
         plain penalty, ``inf`` to forbid a column. Weights are never rescaled.
     timing : "before" or mapping, default=None
         Which columns were settled ``"before"`` or ``"after"`` the label, by name or index;
-        ``"before"`` alone speaks for all. An earlier column cannot be an effect. A later one
+        the string ``"before"`` applies to all. An earlier column cannot be an effect. A later one
         scores 0 and is forbidden, unless a mapping in `penalty_weights` names it.
     standardize : bool, default=True
         Whether the penalty falls on the coefficients of unit-variance columns, so that units do
@@ -75,7 +75,7 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalEstimator):
     causal_scores_ : ndarray, shaped like `coef_`
         The probability that each column is a cause; NaN if no detector ran.
     causal_scores_std_ : ndarray, shaped like `coef_`
-        How far each score moves between networks and between subsets of the other columns.
+        Their standard deviations, as in :func:`~sklearn_causal.detection.score_columns`.
     n_iter_ : ndarray of shape (1,) or (n_classes,)
         The Newton steps taken.
     n_features_in_ : int
@@ -197,7 +197,7 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalEstimator):
             cause" above 0.7 and "likely not a cause" below 0.2, if that is more than two standard
             deviations from 0.5; "undetermined" if not; and "not scored" if no detector
             ran. Last comes the ``class`` whose odds these are: the second of two in sorted order.
-            Past two classes there is a row for each class and column.
+            With more than two classes there is a row for each class and column.
         """
         check_is_fitted(self)
         with np.errstate(over="ignore"):  # a column in tiny units

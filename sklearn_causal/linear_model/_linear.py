@@ -55,7 +55,7 @@ class LinearPredictionsMixin(ClassifierMixin):
         Returns
         -------
         log_odds : ndarray of shape (n_samples,) or (n_samples, n_classes)
-            Of ``classes_[1]``; past two classes, of each against the rest.
+            Of ``classes_[1]``; with more than two classes, of each against the rest.
         """
         z = self._logits(self._rows(X))
         return z[:, 0] if z.shape[1] == 1 else z
@@ -92,7 +92,7 @@ class LinearPredictionsMixin(ClassifierMixin):
         """
         z = self.decision_function(X)
         if z.ndim == 1:
-            # In place, and each column on its own: 1 - p would round a small probability to 0.
+            # expit of -z and of z, in place for speed; 1 - p would round a small probability to 0.
             against = np.empty((len(z), 2))
             against[:, 0] = z
             np.negative(z, out=against[:, 1])

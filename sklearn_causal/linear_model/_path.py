@@ -1,6 +1,5 @@
 """The causal lasso for many values of alpha, each solved from the one before."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -59,7 +58,7 @@ def causal_lasso_path(
     alphas : ndarray of shape (n_alphas,)
         The values, largest first.
     coefs : ndarray of shape (n_features, n_alphas) or (n_classes, n_features, n_alphas)
-        In the units of X. Past two classes, each is fitted against the rest.
+        In the units of X. With more than two classes, each is fitted against the rest.
     intercepts : ndarray of shape (n_alphas,) or (n_classes, n_alphas)
         The intercept at each value.
 
@@ -74,6 +73,8 @@ def causal_lasso_path(
     >>> np.count_nonzero(coefs, axis=0)
     array([0, 2, 2, 2, 2])
     """
+    if y is None:
+        raise ValueError("causal_lasso_path needs class labels, but y is None.")
     check_solver_options(standardize, tol, max_iter)
     data = check_training_data(
         BaseEstimator(),
@@ -84,7 +85,7 @@ def causal_lasso_path(
         feature_names=feature_names,
         timing=timing,
     )
-    n_alphas, given = _check_alphas(alphas, len(data.labels) * len(data.names))
+    n_alphas, grid = _check_alphas(alphas, len(data.labels) * len(data.names))
     weights = resolve_penalty(
         data,
         detector=detector,
@@ -93,10 +94,8 @@ def causal_lasso_path(
         n_jobs=n_jobs,
     ).weights
     design = make_design(data.X, data.weight, tol)
-    if given is None:
-        grid = np.geomspace(*_range(data, design, weights, standardize, tol, max_iter), n_alphas)
-    else:
-        grid = given
+    if grid is None:
+        grid = np.geomspace(*_ends(data, design, weights, standardize, tol, max_iter), n_alphas)
     last_penalties = [column_penalties(design, grid[-1], row, standardize) for row in weights]
     coefs = np.empty((len(weights), n_alphas, len(data.names)))
 
@@ -106,7 +105,7 @@ def causal_lasso_path(
             penalty = column_penalties(design, alpha, weights[k], standardize)
             solution = solver.solve(penalty, tol, max_iter)
             coef[:] = solution.coef
-            solutions.append(solution._replace(coef=coef))
+            solutions.append(solution._replace(coef=coef))  # a view, to keep one copy only
         return solutions
 
     paths = for_each_label(follow, data, n_jobs)
@@ -120,7 +119,7 @@ def causal_lasso_path(
 
 def _check_alphas(alphas: Any, n_coefficients: int) -> tuple[int, Floats | None]:
     """Return how many alphas there are and, if given, their values from the largest down."""
-    if isinstance(alphas, Integral) or np.ndim(alphas) != 1:
+    if np.ndim(alphas) != 1:
         check_number("alphas, unless a list of values,", alphas, 1, integer=True)
         n_alphas, given = int(alphas), None
     else:
@@ -135,7 +134,7 @@ def _check_alphas(alphas: Any, n_coefficients: int) -> tuple[int, Floats | None]
     return n_alphas, given
 
 
-def _range(
+def _ends(
     data: TrainingData,
     design: Design,
     weights: Floats,
@@ -143,16 +142,17 @@ def _range(
     tol: float,
     max_iter: int,
 ) -> tuple[float, float]:
-    """Return the ends of the automatic grid, from the gradient with only free columns fitted."""
+    """Return the ends of the automatic grid, from the gradient with unpenalised columns fitted."""
     top = plain_top = 0.0
     for y, row in zip(data.labels, weights, strict=True):
         cost = column_penalties(design, 1.0, row, standardize)
-        solver, paying = Solver(design, y, Logistic()), np.flatnonzero((cost > 0) & (cost < np.inf))
+        penalised = np.flatnonzero((cost > 0) & (cost < np.inf))
+        solver = Solver(design, y, Logistic())
         solver.solve(np.where(cost == 0, 0, np.inf), tol, max_iter)
-        slope = np.abs(design.dots(paying, solver.at.gradient)) * design.std[paying] / len(y)
-        entry = slope / cost[paying]
+        slope = np.abs(design.dots(penalised, solver.at.gradient)) * design.std[penalised] / len(y)
+        entry = slope / cost[penalised]  # the alpha at which each column would enter
         top = max(top, entry.max(initial=0))
-        # One nearly free column must not use up the whole grid before any other enters.
-        plain_top = max(plain_top, (entry * np.minimum(row[paying], 1)).max(initial=0))
+        # One nearly unpenalised column must not use up the whole grid before any other enters.
+        plain_top = max(plain_top, (entry * np.minimum(row[penalised], 1)).max(initial=0))
     # The margin keeps rounding from letting a column in at the top.
     return (top * (1 + 1e-6), plain_top / 100) if top > 0 else (1.0, 0.01)

@@ -24,11 +24,11 @@ _BATCH = 2**18  # cells of the largest dense temporary
 
 
 def measure_curvature(solver: Solver, coef: Floats, counts: Floats) -> dict[str, Any]:
-    """Return the information matrix of the active columns, as plain arrays for `logit_std`."""
+    """Return the information matrix of the nonzero coefficients, as arrays for `logit_std`."""
     design, active, (_, residual, h) = solver.design, np.flatnonzero(coef), solver.at
-    rank = design.sizes if isinstance(design, SparseDesign) else np.abs(coef) * design.std
-    active = active[np.argsort(-rank[active], kind="stable")]
-    if np.array_equal(design.weight, counts / counts.mean()):
+    priority = design.sizes if isinstance(design, SparseDesign) else np.abs(coef) * design.std
+    active = active[np.argsort(-priority[active], kind="stable")]
+    if np.array_equal(design.weight, counts / counts.mean()):  # no class weights
         information = implied = h
         centre, gram = solver.gram(active[:MAX_JOINT])
     else:

@@ -69,3 +69,8 @@ def test_no_usable_column_gives_the_prior(rare_outcome):
 def test_bad_alphas_are_refused(rare_outcome, alphas, message):
     with pytest.raises(ValueError, match=message):
         causal_lasso_path(*rare_outcome, alphas=alphas)
+
+
+def test_a_missing_label_is_named(rare_outcome):
+    with pytest.raises(ValueError, match="y is None"):
+        causal_lasso_path(rare_outcome[0], None)

@@ -7,5 +7,5 @@
 5. `network`: from those, the log odds that each column is an ancestor of each other one.
 6. `aggregation`: the windows' log odds and the screen's probability become the column's score.
 
-In a binned table, and in each window of it, the label is column 0.
+A column's position is its index in the binned table. There, and in each window, the label is at 0.
 """

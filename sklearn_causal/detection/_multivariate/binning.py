@@ -18,7 +18,7 @@ from .._table import Table, merge_levels
 FINE_LEVELS = 63
 MAX_COLUMNS = 192
 MAX_LATER_COLUMNS = 48  # they are only context, and must not crowd out the possible causes
-MAX_ROWS = 25_000  # few training studies had more; each window of a longer table draws its own
+MAX_ROWS = 25_000  # few training studies had more; past this, each window takes its own subsample
 _DUPLICATE_CORRELATION = 0.99
 _QUANTILES = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])
 
@@ -74,7 +74,7 @@ class BinnedTable(NamedTuple):
 def bin_table(
     table: Table, evidence: Floats, timing: NDArray[np.int8]
 ) -> tuple[BinnedTable, Indices]:
-    """Bin the label and the columns with the most evidence of depending on it.
+    """Bin the label and the columns with the most evidence (log Bayes factor) of dependence.
 
     Also return each column's position in the binned table: -1 if it was left out.
     """
@@ -101,7 +101,7 @@ def bin_table(
 
 
 def by_position(values: Array, position: Indices) -> Array:
-    """Move a value for each column to its position: 0 for the label, the largest if shared."""
+    """Reorder the columns' values by position. Merged columns get their largest; the label, 0."""
     moved, kept = np.zeros(position.max(initial=0) + 1, values.dtype), position > 0
     moved[position[kept]] = values[kept]
     np.maximum.at(moved, position[kept], values[kept])
@@ -144,13 +144,13 @@ def _largest(evidence: Floats, k: int) -> Mask:
 
 def _bin_column(table: Table, j: int) -> tuple[Array, Array, Floats, dict[str, Any]]:
     """Return a column's fine levels, its two look-up tables and its marginal features."""
-    found = table.value_counts(j)
-    mass = found.counts[:, 0] + found.counts[:, 1]
-    z = standardised(found.values / np.abs(found.values).max(), mass, min_variance=0)
+    counted = table.value_counts(j)
+    mass = counted.counts[:, 0] + counted.counts[:, 1]
+    z = standardised(counted.values / np.abs(counted.values).max(), mass, min_variance=0)
     # Flip a column whose long tail is the lower one or, without one, whose rare class lies lower.
     skewness = mass @ (z * z * z) / mass.sum()
-    sign = -1 if (skewness if abs(skewness) > 1e-7 else found.counts[:, 1] @ z + 1e-7) < 0 else 1
-    marginal = _marginal_features(sign * z[::sign], mass[::sign], found.missing)
+    sign = -1 if (skewness if abs(skewness) > 1e-7 else counted.counts[:, 1] @ z + 1e-7) < 0 else 1
+    marginal = _marginal_features(sign * z[::sign], mass[::sign], counted.missing)
     fine = merge_levels(mass[::sign], FINE_LEVELS)
     mass = np.bincount(fine, mass[::sign]).astype(np.float64)
     # A missing value is a level of its own in contingency tables, and the mean in correlations.
@@ -161,7 +161,7 @@ def _bin_column(table: Table, j: int) -> tuple[Array, Array, Floats, dict[str, A
     unused = 0, FINE_LEVELS + 1 - len(mass)
     to_coarse = np.pad(coarse, unused, constant_values=coarse[-1] + 1)
     to_normal = np.pad(normal - share @ normal, unused)
-    return table.encode(j, found.values, fine[::sign]), to_coarse, to_normal, marginal
+    return table.encode(j, counted.values, fine[::sign]), to_coarse, to_normal, marginal
 
 
 def _marginal_features(z: Floats, mass: Floats, missing: float) -> dict[str, Any]:

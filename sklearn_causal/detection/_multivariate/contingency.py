@@ -53,7 +53,7 @@ class Contingency:
         self._totals = self._indicators.sum(axis=0, dtype=np.uint16)
         self._scratch = np.empty((2, len(weight) + 1), dtype=np.uint32)
 
-    def _run(self, sets: NDArray[np.int64]) -> tuple[Floats, NDArray[np.uint16]]:
+    def _tabulate(self, sets: NDArray[np.int64]) -> tuple[Floats, NDArray[np.uint16]]:
         n_states = np.where(sets < 0, 1, self.levels[sets]).prod(axis=1).max(initial=1)
         table = _aligned_zeros(n_states + 1, len(self._totals))
         sums = np.zeros((2, len(sets), len(self._totals)))
@@ -61,27 +61,28 @@ class Contingency:
         _cross_tabulate(np.ascontiguousarray(sets), *data, _xlogx(), self._scratch, table, *sums)
         return np.add.reduceat(sums, self.starts, axis=2), table[:-1, : self.n_levels]
 
-    def joined(self, sets: NDArray[np.int64]) -> Floats:
+    def joint_sums(self, sets: NDArray[np.int64]) -> Floats:
         """Summarise the joint table of each set (a row, padded with -1) and each column.
 
-        The result (2, sets, columns) is the sum of c log c over its counts, and its nonzero cells.
+        The result (2, sets, columns) is the sum of c log c over counts c, and how many are not 0.
         """
-        return self._run(sets)[0]
+        return self._tabulate(sets)[0]
 
     def pair_counts(self) -> Floats:
         """Return the counts of every level against every level."""
-        tables = [self._run(np.array([[j]]))[1] for j in range(self.n_columns)]
+        tables = [self._tabulate(np.array([[j]]))[1] for j in range(self.n_columns)]
         return np.concat(tables).astype(np.float64)
 
     def triples(self) -> Floats:
-        """Return ``joined`` for every pair, as (2, p, p, p); a repeated index counts once."""
+        """Return ``joint_sums`` for every pair, as (2, p, p, p); a repeated index counts once."""
         (i, j), sums = np.triu_indices(self.n_columns), np.empty((2, *[self.n_columns] * 3))
-        sums[:, i, j] = sums[:, j, i] = self.joined(np.column_stack([i, np.where(i == j, -1, j)]))
+        pairs = np.column_stack([i, np.where(i == j, -1, j)])
+        sums[:, i, j] = sums[:, j, i] = self.joint_sums(pairs)
         return sums
 
     def g_tests(self) -> tuple[Floats, Floats]:
         """Return G statistics and degrees of freedom, of all columns by the first ``n_columns``."""
-        p, both = self.n_columns, self.joined(np.arange(len(self.codes))[:, None])[0]
+        p, both = self.n_columns, self.joint_sums(np.arange(len(self.codes))[:, None])[0]
         alone = np.array([_xlogx()[margin.astype(np.intp)].sum() for margin in self.margins])
         df = np.array([np.count_nonzero(margin) - 1.0 for margin in self.margins])
         return 2 * (both - alone[:, None] - alone[:p] + _xlogx()[self.n]), np.outer(df, df[:p])

@@ -3,7 +3,7 @@
 Entry [i, j] bears on the claim that i is an ancestor of j. Contingency tables see any kind of
 dependence but need many rows; correlations see weak, monotone dependence. A "z" is a statistic on
 the standard normal scale. Logarithms, arcsinh and constant factors only bring a feature near unit
-scale. The weights list the names that they were trained on, so a changed feature needs a new name.
+scale. The saved network lists its features by name, so a changed feature needs a new name.
 """
 
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ from .graph_search import graph_features
 
 Features = dict[str, Array]
 
-# Features are clipped here, so that data beyond the prior cannot drive the network to extremes.
+# Features are clipped here, so that data unlike the simulations cannot drive the network far.
 LIMIT = 3.0
 
 
@@ -31,9 +31,9 @@ def window_features(window: BinnedTable, rng: np.random.Generator) -> tuple[Feat
     linear, columns = _correlation_features(window.look_up(window.to_normal), window.weight)
     pairs = _table_features(tables, triples) | _conditional_features(tables) | linear
     pairs |= graph_features(tables, triples, rng)
-    information = pairs["mutual_information"] ** 2 / 2, pairs["r_squared"] / 2
+    twice_information, r_squared = pairs["mutual_information"] ** 2 / 2, pairs["r_squared"] / 2
     pairs["j_is_label"] = is_label
-    pairs["nonlinearity"] = np.log((information[0] + 10 / n) / (information[1] + 10 / n))
+    pairs["nonlinearity"] = np.log((twice_information + 10 / n) / (r_squared + 10 / n))
     pairs["n_rows"] = np.log(n / 2000) / 2
     pairs = {name: values * (1 - np.eye(p)) for name, values in pairs.items()}
     pairs["i_is_j"] = np.eye(p)

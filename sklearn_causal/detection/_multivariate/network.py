@@ -43,6 +43,7 @@ def ancestor_log_odds(features: tuple[Features, Features], timing: Array, member
     weights = {name: members[member] for name, members in saved.items()}
     known = timing[:, None] == [BEFORE, AFTER]
     of_label, of_pairs = forward(NUMPY, weights, pairs[None], columns[None], known[None])
+    # Ancestry of the label, which is column 0, has an output layer of its own.
     return np.column_stack([of_label[0, :, 0], of_pairs[0, :, 1:, 0]])
 
 

@@ -15,13 +15,13 @@ from .network import N_MEMBERS, ancestor_log_odds
 from .screen import Screened, screen
 from .windows import plan_windows
 
-# Less likely than this to be connected to the label, a column needs no window of its own.
+# A probability of dependence on the label, or of a path to it, that is too small to follow up.
 _NEGLIGIBLE = 0.05
 
 
 @allow_underflow
 def multivariate_scores(table: Table, timing: NDArray[np.int8], n_jobs: int | None) -> Floats:
-    """Return two rows: each column's probability of causing the label, and its deviation."""
+    """Return two rows: the probability that each column is a cause, and its standard deviation."""
     negative, positive = table.class_weights
     # The network was trained with the rarer class as positive. At a tie, average both choices.
     labels = [table.y] * int(positive <= negative) + [~table.y] * int(negative <= positive)
@@ -30,11 +30,11 @@ def multivariate_scores(table: Table, timing: NDArray[np.int8], n_jobs: int | No
 
 def _score(table: Table, timing: NDArray[np.int8], n_jobs: int | None) -> tuple[Floats, Floats]:
     screened = screen(table)
-    # Where the network gives no answer, a dependent column is as likely a cause as not.
+    # A column that the network does not read is, if dependent, as likely a cause as not.
     score = std = screened.dependence / 2
     if screened.dependence.max() > _NEGLIGIBLE and table.class_weights.min() >= 1:
-        found = _network_scores(table, screened, timing, n_jobs)
-        score, std = np.where(np.isnan(found), score, found)
+        from_network = _network_scores(table, screened, timing, n_jobs)
+        score, std = np.where(np.isnan(from_network), score, from_network)
     # Finding no dependence says little where there were too few rows to find it.
     return score, np.minimum(std + (1 - screened.dependence) * screened.lack_of_power / 2, 0.5)
 
@@ -42,10 +42,10 @@ def _score(table: Table, timing: NDArray[np.int8], n_jobs: int | None) -> tuple[
 def _network_scores(
     table: Table, screened: Screened, timing: NDArray[np.int8], n_jobs: int | None
 ) -> Floats:
-    """Return two rows, scores and deviations, with NaN for a column that is in no window."""
+    """Return two rows, scores and their std; NaN for a column in no window or a copy of y."""
     binned, position = bin_table(table, screened.log_bayes_factor, timing)
     binned, position, correlation = merge_near_duplicates(binned, position, timing)
-    # A column from after the label is only context: it needs no score, and passes none on.
+    # A column from after the label is only context: it can be neither a cause nor a mediator.
     connected = by_position(screened.connected * (timing != AFTER), position)
     timing = by_position(timing, position)
     windows = plan_windows(binned, correlation, targets=np.flatnonzero(connected > _NEGLIGIBLE))

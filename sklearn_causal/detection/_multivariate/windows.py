@@ -40,7 +40,7 @@ def associations(binned: BinnedTable, rng: np.random.Generator) -> Floats:
 
 
 def _joint_causes(correlation: Floats, n: float) -> list[int]:
-    """Return the few columns that most clearly explain each other away, given the label.
+    """Return the few columns with the most clearly negative partial correlation, given y.
 
     Two causes that raise the label are negatively correlated given it. Among many effects nothing
     else would bring them into one window, and apart each looks like one more effect.

@@ -108,10 +108,8 @@ class SparseDesign(Design):
 
     def __init__(self, X: Any, weight: Floats, tol: float) -> None:
         super().__init__(X, weight, tol)
-        X = X.tocsc()
-        if not X.has_canonical_format:
-            X = X.copy()
-            X.sum_duplicates()
+        X = X.tocsc(copy=X.format == "csc" and not X.has_canonical_format)
+        X.sum_duplicates()
         rows, starts = _read_only(X.indices).view(f"u{X.indices.itemsize}"), X.indptr.astype("i8")
         data, moments = np.empty(len(X.data), self.dtype), np.empty((4, X.shape[1]))
         kernels.sparse_standardise((_read_only(X.data), rows, starts), self.weight, data, moments)

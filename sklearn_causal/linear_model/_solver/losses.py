@@ -1,4 +1,4 @@
-"""The losses that the solver can minimise. A new kind of label needs one more class here."""
+"""The losses that the solver can minimise. Only its callers assume that labels are binary."""
 
 from typing import NamedTuple, Protocol
 

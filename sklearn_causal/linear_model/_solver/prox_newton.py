@@ -7,7 +7,7 @@ Near it, the exact Gram matrix takes over, which sees the narrow valleys between
 
 It stops when no column outside the set breaks the optimality conditions, and the decrease that the
 model still predicts is a small share of ``tol`` times the objective. The duality gap is no use
-here: one nearly free column keeps it large long after the objective has settled.
+here: one nearly unpenalised column keeps it large after the objective has settled.
 
 Inside, the columns have unit variance and the loss is a sum over rows, in nats. The constants
 affect only the speed, which benchmarks/lasso_speed.py measures.
@@ -26,7 +26,7 @@ from .working_set import WorkingSet
 # Admit a column whose gradient has reached this share of its penalty; on a path, penalties fall.
 NEAR, NEAR_ON_PATH = 0.85, 0.7
 EXACT_BELOW = 30.0  # nats of predicted decrease; one more step then leaves about one
-DAMPING = 0.0625
+DAMPING = 0.0625  # scales the ridge of `quadratic` at first; the line search then adapts it
 MAX_SPARSE_GRAM = 1000  # past this many sparse columns, sweeps cost less than a Gram matrix
 SMALL_PROBLEM_TOL = 1e-14
 
@@ -75,15 +75,16 @@ class Solver:
         places = order[np.searchsorted(self.working.columns, columns, sorter=order)]
         return self.model.centre[places], self.model.gram[places].take(places, axis=1)
 
-    def _descend(self, penalties: Floats, tol: float, max_iter: int) -> tuple[int, bool]:
+    def _descend(self, all_penalties: Floats, tol: float, max_iter: int) -> tuple[int, bool]:
         """Repeat the three steps; return how often, and whether they converged."""
         if len(self.working.columns) == 0:
-            self._choose_working_set(penalties)
+            self._choose_working_set(all_penalties)
         # The decreases predicted at the step before, and at the first step on this working set.
+        # The latter is 0 until that step, and -inf once the set has had its early check.
         previous, first = np.inf, 0.0
         damping, rate, rounding = DAMPING, 0.0, 1e-16 * len(self.y)
         for n_iter in range(1, max_iter + 1):
-            penalty = np.append(penalties[self.working.columns], 0.0)
+            penalty = np.append(all_penalties[self.working.columns], 0.0)
             objective = self.at.value + penalty @ np.abs(self.working.coef)
             # A perfect fit drives the objective to zero, where a relative goal is never met.
             goal = 0.3 * tol * max(objective, 1e-3 * self.null_loss) + rounding
@@ -93,12 +94,12 @@ class Solver:
             rate = min(decrease / previous, 0.95) if 0 < previous < np.inf else rate
             # Sweeps converge linearly: what remains is a geometric series of such decreases.
             done = decrease <= goal * (1 - rate if self.model is None else 1)
-            # Rebuild an old Gram matrix if it no longer halves the decrease. Nor may one from far
-            # away end the fit, since it may overstate the curvature.
+            # Rebuild an old Gram matrix if it no longer halves the decrease. Also rebuild one
+            # built far from here before stopping, since it may overstate the curvature.
             far = 0.05 * objective if self.path else 1.0
             if old_model and (old_model.progress > far if done else decrease > previous / 2):
                 self.model, previous, first = None, np.inf, 0.0
-                self._choose_working_set(penalties)
+                self._choose_working_set(all_penalties)
                 continue
             previous, first = decrease, first or decrease
 
@@ -115,10 +116,10 @@ class Solver:
             go_exact &= done or decrease < EXACT_BELOW or n_iter > 20
             # Check the set once early too, so that no precision is spent on the wrong columns.
             if done or go_exact or 1e-4 * objective < decrease < 0.1 * first:
-                gain = self._choose_working_set(penalties)
+                gain = self._choose_working_set(all_penalties)
                 if done and not gain and not go_exact:
                     return n_iter, True
-                if go_exact and gain < 2:
+                if go_exact and gain < 2:  # nats; with more to gain, the set is not yet settled
                     self.approximate, self.model = False, None
                 previous, first = (np.inf, 0.0) if gain else (previous, -np.inf)
         return max_iter, False

@@ -5,7 +5,7 @@ to each column's curvature a ridge of ``dampings * |violation of optimality|``. 
 one step can move a prediction, where a plain Newton step on a rare code would overshoot many times
 over, and it vanishes at the optimum.
 
-Vectors such as ``v`` hold the working set's coefficients, then the intercept.
+``v`` holds the working set's coefficients, then the intercept; ``h`` is each row's curvature.
 """
 
 import numpy as np
