@@ -174,15 +174,14 @@ STUDIES = SIMULATORS | {
     "weak, confounded": functools.partial(weak_effect, confounding=1.5),
 }
 # For each part: the parameters that remove it, and where it might matter.
-MAIN = ["oscillator", "cardiovascular", "cardiovascular, clinic", "glucose"]
+MAIN = ["oscillator", "cardiovascular", "cardiovascular, clinic", "glucose", "weak, confounded"]
 ABLATIONS = {
-    "shift": (without("shift"), [*MAIN, "dexamethasone", "oscillator, clinic"]),
-    "kernel": (without("kernel"), [*MAIN, "dexamethasone", "oscillator, clinic"]),
-    "linear model": (without("linear"), [*MAIN, "dexamethasone", "oscillator, clinic"]),
+    "Gaussian process": (without("gaussian_process"), MAIN),
+    "linear model": (without("linear"), MAIN),
     "balancing score": (without("balancing_score"), MAIN),
-    "last value": (without("last_value"), ["cardiovascular", "glucose", "dexamethasone"]),
+    "last value": (without("last_value"), ["cardiovascular", "dexamethasone", "weak, confounded"]),
     "augmentation": (without("augmentation"), ["oscillator, clinic"]),
-    "smoothed curves": ({"encoder": "gru"}, ["cardiovascular"]),
+    "curves": ({"encoder": "gru"}, ["cardiovascular"]),
     "diffusion": ({"diffusion": 0}, ["oscillator"]),
     "learned scale": ({"output_scale": 0.1}, ["oscillator"]),
 }

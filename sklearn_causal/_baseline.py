@@ -37,7 +37,7 @@ def _adjusts_for(cohort: Cohort, given: Floats, clusters: Indices | None) -> boo
     if clusters is None:
         return False
     flagged = np.zeros(len(given), dtype=bool)
-    for column in cohort.covariates.T:
+    for column in cohort.static_columns.T:
         rows = column == 1
         if rows.any() and not np.ptp(clusters[rows]) and not np.nansum(np.abs(column[~rows])):
             flagged |= rows

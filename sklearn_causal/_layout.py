@@ -1,11 +1,11 @@
 """The ``name@visit`` rule, by which one row holds a subject's visits."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ._parts import part
 from ._typing import Floats, Indices
 
 TIME = "time"
@@ -44,7 +44,7 @@ def is_time_column(name: Any) -> bool:
     return variable == TIME and visit is not None
 
 
-@dataclass(frozen=True)
+@part
 class Layout:
     """Where each part of a subject's record stands in X and y. An index of -1 means absent.
 

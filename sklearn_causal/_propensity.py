@@ -4,7 +4,8 @@
 rows, so they agree on which subjects lack overlap.
 """
 
-from typing import NamedTuple, TypedDict
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, log_expit, softmax
@@ -12,6 +13,7 @@ from scipy.stats import norm
 
 from ._cohort.covariates import Covariates
 from ._cohort.features import Cohort
+from ._parts import part
 from ._regression import Regression, Term, fit_regression, predict, side_by_side
 from ._typing import Floats, Indices, Mask
 from ._underflow import allow_underflow
@@ -26,14 +28,16 @@ _FALSE_ALARM = 0.001  # the rate at which a randomised trial shows any subgroup 
 _MIN_UNMEASURED = 5
 
 
-class Axes(TypedDict):
+@part
+class Axes:
     """Principal components of the summary, (columns, components), which are inputs too."""
 
     major: Floats  # by their size, such as a rhythm's amplitude
     minor: Floats  # as they are, such as the small difference between two ages
 
 
-class Propensity(TypedDict):
+@part
+class Propensity:
     """A model of the treatment given. A continuous dose has no ``levels`` or ``shares``."""
 
     axes: Axes
@@ -58,7 +62,7 @@ class PropensityFit(NamedTuple):
 
 def regression_inputs(covariates: Covariates, axes: Axes) -> Floats:
     """Return the columns that the propensity's terms refer to."""
-    major, minor = covariates.summary @ axes["major"], covariates.summary @ axes["minor"]
+    major, minor = covariates.summary @ axes.major, covariates.summary @ axes.minor
     return np.hstack([covariates.table, np.clip(minor, -8, 8), np.log1p(major**2)])
 
 
@@ -67,9 +71,9 @@ def _nearest_level(levels: Floats, given: Floats) -> Indices:
 
 
 def _with_treatment(model: Propensity, inputs: Floats, given: Floats) -> Floats:
-    if levels := len(model["levels"]):
-        return np.hstack([inputs, np.eye(levels)[_nearest_level(model["levels"], given)]])
-    return np.column_stack([inputs, (given - model["intercept"]) / model["spread"][1]])
+    if levels := len(model.levels):
+        return np.hstack([inputs, np.eye(levels)[_nearest_level(model.levels, given)]])
+    return np.column_stack([inputs, (given - model.intercept) / model.spread[1]])
 
 
 def _probabilities(logits: Floats, one_against_rest: bool) -> Floats:
@@ -142,18 +146,17 @@ def fit_propensity(
     ]
     score = side_by_side([None] * (len(levels) == 2) + [fit.model for fit in fits])
     intercept = predict(score, inputs).mean(0)
-    score["intercept"] = score["intercept"] - intercept
     held_out = np.column_stack([0 * given] * (len(levels) == 2) + [fit.held_out for fit in fits])
     model = Propensity(
         axes=axes,
-        score=score,
+        score=replace(score, intercept=score.intercept - intercept),
         intercept=intercept,
         one_against_rest=len(levels) > 2,
         levels=levels,
         shares=counts / len(given),
         spread=np.array([np.std(given - held_out[:, 0]), given.std()]) + 1e-3 * given.std(),
         limits=_fit_limits(
-            cohort.covariates[measured],
+            cohort.static_columns[measured],
             level[measured],
             max(len(levels), 1),
             np.flatnonzero(measured) if groups is None else groups[measured],
@@ -162,15 +165,16 @@ def fit_propensity(
         measured_share=float(measured.mean()),
     )
     if np.sum(~measured) >= _MIN_UNMEASURED:
-        model["follow_up"] = fit_regression(
+        follow_up = fit_regression(
             _with_treatment(model, inputs, given),
             measured.astype(float),
             binary=True,
             categories=categories,
             groups=groups,
-        ).model
+        )
+        model = replace(model, follow_up=follow_up.model)
     terms = [term for fit in fits for term in fit.chosen]
-    return PropensityFit(model, _probabilities(held_out, model["one_against_rest"]), terms)
+    return PropensityFit(model, _probabilities(held_out, model.one_against_rest), terms)
 
 
 def balancing_score(model: Propensity | None, covariates: Covariates) -> Floats:
@@ -179,12 +183,12 @@ def balancing_score(model: Propensity | None, covariates: Covariates) -> Floats:
     The outcome models take it as an input. Otherwise whatever blurs a confounder, such as
     shrinkage or hidden history, would be made up for by the treatment, and bias its effect.
     """
-    if model is None or not model["score"]["coef"].any():
+    if model is None or not model.score.coef.any():
         return np.empty((len(covariates.summary), 0))
-    score = predict(model["score"], regression_inputs(covariates, model["axes"]))
-    if model["levels"].size:
+    score = predict(model.score, regression_inputs(covariates, model.axes))
+    if model.levels.size:
         return np.arcsinh(score[:, 1:] - score[:, :1])
-    return np.arcsinh(score / model["spread"][1])
+    return np.arcsinh(score / model.spread[1])
 
 
 @allow_underflow
@@ -194,23 +198,25 @@ def propensity(model: Propensity, covariates: Covariates, given: Floats) -> tupl
     The ratio is to the average subject's propensity. It is lower still for subjects of a kind who
     hardly ever had an outcome measured, since they teach no more than those never treated.
     """
-    inputs = regression_inputs(covariates, model["axes"])
-    score = predict(model["score"], inputs) + model["intercept"]
-    if model["levels"].size:
-        level = _nearest_level(model["levels"], given)
-        own = _probabilities(score, model["one_against_rest"])[np.arange(len(level)), level]
-        ratio = own / model["shares"][level]
+    inputs = regression_inputs(covariates, model.axes)
+    score = predict(model.score, inputs) + model.intercept
+    if model.levels.size:
+        level = _nearest_level(model.levels, given)
+        own = _probabilities(score, model.one_against_rest)[np.arange(len(level)), level]
+        ratio = own / model.shares[level]
     else:
-        log_own = norm.logpdf(given, score[:, 0], model["spread"][0])
-        log_cohort = norm.logpdf(given, model["intercept"], model["spread"][1])
+        log_own = norm.logpdf(given, score[:, 0], model.spread[0])
+        log_cohort = norm.logpdf(given, model.intercept, model.spread[1])
         own, ratio = np.exp(log_own), np.exp(np.minimum(log_own - log_cohort, 10))
-    if (follow_up := model["follow_up"]) is not None:
+    if (follow_up := model.follow_up) is not None:
         measured = expit(predict(follow_up, _with_treatment(model, inputs, given)))
-        ratio = np.minimum(ratio, measured / model["measured_share"])
+        ratio = np.minimum(ratio, measured / model.measured_share)
     return own, ratio
 
 
 def excluded(model: Propensity, cohort: Cohort, given: Floats) -> Mask:
     """Tell which subjects belong to a subgroup in which nobody had this treatment."""
-    limits = model["limits"][_nearest_level(model["levels"], given)]
-    return np.any((cohort.covariates < limits[:, 0]) | (cohort.covariates > limits[:, 1]), axis=1)
+    limits = model.limits[_nearest_level(model.levels, given)]
+    return np.any(
+        (cohort.static_columns < limits[:, 0]) | (cohort.static_columns > limits[:, 1]), axis=1
+    )

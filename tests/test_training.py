@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
-from skorch.callbacks import Callback, EarlyStopping
+from skorch.callbacks import Callback, EarlyStopping, GradientNormClipping, LRScheduler, ProgressBar
 
 from sklearn_causal._training import EnsembleLinear, train
 from sklearn_causal._training._soap import Soap
@@ -79,8 +79,10 @@ class Recorder(Callback):
     def on_train_begin(self, net, **kwargs):
         self.rates, self.norms = [], []
 
-    def on_grad_computed(self, net, named_parameters, **kwargs):
+    def on_batch_begin(self, net, **kwargs):
         self.rates.append(net.optimizer_.param_groups[0]["lr"])
+
+    def on_batch_end(self, net, **kwargs):
         self.norms.append(float(net.module_.weight.grad.norm()))
 
     def on_epoch_end(self, net, **kwargs):
@@ -92,6 +94,22 @@ def test_the_rate_rises_and_falls_and_the_gradient_is_clipped(problem):
     fit((layer, x, 100 * y, weights), callbacks=[recorder := Recorder()], max_updates=100)
     assert_allclose(np.array(recorder.rates)[[0, 19, 30, 65]], [0.005, 0.1, 0.1, 0.05])
     assert_allclose(recorder.norms, 1, rtol=1e-4)
+
+
+def test_a_users_schedule_clipping_and_stopping_replace_the_built_in_ones(problem):
+    layer, x, y, weights = problem
+    own = [LRScheduler("StepLR", step_size=1, gamma=0.5), GradientNormClipping(5), ProgressBar()]
+    own += [EarlyStopping(patience=3, load_best=True), recorder := Recorder()]
+    seen = []
+
+    def error(module):
+        seen.append(module.weight.clone())
+        return len(seen)
+
+    assert len(fit((layer, x, 100 * y, weights), error, callbacks=own, patience=10)) == 4
+    assert_allclose(recorder.rates, np.repeat([0.1, 0.05, 0.025, 0.0125], 10))
+    assert_allclose(recorder.norms, 5, rtol=1e-4)
+    assert torch.equal(layer.weight, seen[0])  # the best average, and not the raw weights
 
 
 def test_the_history_is_plain_data_and_has_what_callbacks_record(problem):

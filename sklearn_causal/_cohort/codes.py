@@ -1,10 +1,9 @@
 """Numbers that are labels: a code such as 999 among measurements, or the number of a site."""
 
-from typing import TypedDict
-
 import numpy as np
 import pandas as pd
 
+from .._parts import part
 from .._typing import Floats, Indices
 from .features import Cohort
 
@@ -15,7 +14,8 @@ _SITES = 9, 500  # fewer are told apart by steps
 _MAX_SITE_FLAGS = 1_000
 
 
-class Codes(TypedDict):
+@part
+class Codes:
     """The values that get a flag of their own."""
 
     far: list[Floats]  # for each static column, then each variable; they leave their column
@@ -61,10 +61,10 @@ def find_codes(cohort: Cohort, given: Floats, groups: Indices | None) -> Codes:
     rows = np.arange(len(given))
     if groups is not None and pd.Series(given).groupby(groups).nunique().mean() < 1.5:
         rows = np.unique(groups, return_index=True)[1]  # a patient's other rows repeat the choice
-    sites = [_site_numbers(column, given[rows]) for column in cohort.covariates[rows].T]
+    sites = [_site_numbers(column, given[rows]) for column in cohort.static_columns[rows].T]
     within_limit = np.cumsum([len(values) for values in sites]) <= _MAX_SITE_FLAGS
     return Codes(
-        far=[_far_codes(x) for x in (*cohort.covariates.T, *np.moveaxis(cohort.values, 2, 0))],
+        far=[_far_codes(x) for x in (*cohort.static_columns.T, *np.moveaxis(cohort.values, 2, 0))],
         sites=[
             values if ok else values[:0] for values, ok in zip(sites, within_limit, strict=True)
         ],
@@ -73,7 +73,7 @@ def find_codes(cohort: Cohort, given: Floats, groups: Indices | None) -> Codes:
 
 def site_categories(categories: Indices, codes: Codes) -> Indices:
     """Extend the numbers of large categories, one for each static column, to the sites' flags."""
-    sizes = np.array([len(values) for values in codes["sites"]], dtype=np.intp)
+    sizes = np.array([len(values) for values in codes.sites], dtype=np.intp)
     return np.append(categories, np.repeat(categories.max(initial=0) + np.cumsum(sizes > 0), sizes))
 
 
@@ -82,11 +82,11 @@ def with_codes_as_flags(cohort: Cohort, codes: Codes) -> Cohort:
 
     A variable's code gets two: whether any visit has it, and whether the latest measured one does.
     """
-    if not any(found.size for found in codes["far"] + codes["sites"]):
+    if not any(found.size for found in codes.far + codes.sites):
         return cohort
-    static, values = cohort.covariates.copy(), cohort.values.copy()
-    flags = [x == site for x, sites in zip(static.T, codes["sites"], strict=True) for site in sites]
-    of_static, of_variables = codes["far"][: static.shape[1]], codes["far"][static.shape[1] :]
+    static, values = cohort.static_columns.copy(), cohort.values.copy()
+    flags = [x == site for x, sites in zip(static.T, codes.sites, strict=True) for site in sites]
+    of_static, of_variables = codes.far[: static.shape[1]], codes.far[static.shape[1] :]
     for column, found in zip(static.T, of_static, strict=True):
         flags += [column == code for code in found]
         column[np.isin(column, found)] = np.nan

@@ -4,17 +4,17 @@ A subject's values at the knots are normal, with a mean and covariance shared by
 each measurement is the curve at its exact time plus noise. The summary is the posterior mean.
 """
 
-from typing import TypedDict
-
 import numpy as np
 
+from .._parts import part
 from .._typing import Floats
 
 _EM_STEPS = 10
 _PRIOR_SUBJECTS = 2  # the weight of the smooth starting covariance, which keeps it invertible
 
 
-class Curves(TypedDict):
+@part
+class Curves:
     """The cohort's curves, a row for each variable."""
 
     mean: Floats  # (variables, knots)
@@ -22,7 +22,7 @@ class Curves(TypedDict):
     noise: Floats  # (variables,): the variance of a measurement
 
 
-def evidence(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+def normal_equations(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Return the normal equations of each subject's and variable's curve.
 
     ``values`` is (n, visits, variables) with gaps, and ``weights`` is (n, visits, knots).
@@ -33,13 +33,13 @@ def evidence(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 
 def _posterior_system(curves: Curves, gram: Floats, moment: Floats) -> tuple[Floats, Floats]:
-    prior = curves["precision"] * curves["noise"][:, None, None]
-    return gram + prior, moment[..., None] + prior @ curves["mean"][..., None]
+    prior = curves.precision * curves.noise[:, None, None]
+    return gram + prior, moment[..., None] + prior @ curves.mean[..., None]
 
 
 def fit_curves(values: Floats, weights: Floats) -> Curves:
     """Estimate the cohort's curves from standardised values, by expectation-maximisation."""
-    gram, moment = evidence(values, weights)
+    gram, moment = normal_equations(values, weights)
     n, n_variables, n_knots = moment.shape
     count, energy = np.sum(~np.isnan(values), (0, 1)), np.nansum(values**2, (0, 1))
     lag = 4 * np.abs(np.subtract.outer(*[np.arange(n_knots)] * 2)) / n_knots
@@ -57,7 +57,7 @@ def fit_curves(values: Floats, weights: Floats) -> Curves:
         spent = np.einsum("nvjk,nvjk->v", gram, inverse)
         mean = fitted.mean(0)[..., 0]
         centred = (fitted[..., 0] - mean).transpose(1, 0, 2)
-        scatter = centred.mT @ centred + inverse.sum(0) * curves["noise"][:, None, None]
+        scatter = centred.mT @ centred + inverse.sum(0) * curves.noise[:, None, None]
         curves = Curves(
             mean=mean,
             precision=np.linalg.inv((scatter + _PRIOR_SUBJECTS * smooth) / (n + _PRIOR_SUBJECTS)),

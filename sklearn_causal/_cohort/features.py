@@ -1,12 +1,13 @@
 """From a cohort in the user's units to the unit-free inputs of the models."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 import numpy as np
 
+from .._parts import part
 from .._typing import Floats, Indices
-from .curves import Curves, evidence, fit_curves, posterior_mean
+from .curves import Curves, fit_curves, normal_equations, posterior_mean
 from .splines import choose_knots, position, spline_weights
 
 _CURVE_SUBJECTS = 1000  # enough for a covariance between two dozen knots
@@ -23,7 +24,7 @@ class Cohort(NamedTuple):
     times: Floats  # (n, visits)
 
     @property
-    def covariates(self) -> Floats:
+    def static_columns(self) -> Floats:
         """The static columns, without the counts of measurements."""
         return self.static[:, : self.static.shape[1] - self.values.shape[2]]
 
@@ -48,7 +49,8 @@ class Features(NamedTuple):
     moment: Floats  # (n, variables, knots)
 
 
-class Scaling(TypedDict):
+@part
+class Scaling:
     """What :func:`featurise` learned from the training cohort. Pairs are (centre, spread)."""
 
     static: Floats
@@ -113,7 +115,7 @@ def fit_scaling(cohort: Cohort) -> Scaling:
     scaled = standardise(sample.values, values)
     weights = spline_weights(position(sample.times, knots), len(knots))
     curves = fit_curves(scaled, weights)
-    fitted = posterior_mean(curves, *evidence(scaled, weights)).reshape(len(scaled), -1)
+    fitted = posterior_mean(curves, *normal_equations(scaled, weights)).reshape(len(scaled), -1)
     # The floor keeps a knot that hardly varies, or is rarely measured, from being magnified.
     spread = np.maximum(fitted.std(0), 0.05)
     centre = fitted.mean(0)
@@ -123,26 +125,26 @@ def fit_scaling(cohort: Cohort) -> Scaling:
         knots=knots,
         curves=curves,
         fitted=np.stack([centre, spread]),
-        whitening=_whitening(_compress((fitted - centre) / spread), curves["noise"]),
+        whitening=_whitening(_compress((fitted - centre) / spread), curves.noise),
     )
 
 
 def featurise(cohort: Cohort, scaling: Scaling) -> Features:
     """Compute each subject's features, from their own row alone."""
     n = len(cohort.static)
-    static = standardise(cohort.static, scaling["static"])
-    values = standardise(cohort.values, scaling["values"])
-    positions = position(cohort.times, scaling["knots"])
-    weights = spline_weights(positions, len(scaling["knots"]))
-    gram, moment = evidence(values, weights)
-    curves = posterior_mean(scaling["curves"], gram, moment)
-    fitted = standardise(curves.reshape(n, -1), scaling["fitted"])
+    static = standardise(cohort.static, scaling.static)
+    values = standardise(cohort.values, scaling.values)
+    positions = position(cohort.times, scaling.knots)
+    weights = spline_weights(positions, len(scaling.knots))
+    gram, moment = normal_equations(values, weights)
+    curves = posterior_mean(scaling.curves, gram, moment)
+    fitted = standardise(curves.reshape(n, -1), scaling.fitted)
     unmeasured = np.maximum(1 - np.diagonal(gram, axis1=2, axis2=3), 0) ** 2
     return Features(
         static=np.nan_to_num(static),
         static_missing=1.0 * np.isnan(static),
         smoothed=fitted,
-        whitened=_compress(fitted @ scaling["whitening"]),
+        whitened=_compress(fitted @ scaling.whitening),
         curves_missing=unmeasured.reshape(n, -1),
         values=values,
         positions=positions,
@@ -156,4 +158,4 @@ def featurise(cohort: Cohort, scaling: Scaling) -> Features:
 def cells_a_row(cohort: Cohort, scaling: Scaling) -> int:
     """Count the floats in the largest work array of one subject."""
     _, n_visits, n_variables = cohort.values.shape
-    return cohort.static.shape[1] + (n_visits + 24) * (n_variables * len(scaling["knots"]) + 100)
+    return cohort.static.shape[1] + (n_visits + 24) * (n_variables * len(scaling.knots) + 100)

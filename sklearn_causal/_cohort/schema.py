@@ -1,14 +1,14 @@
 """From the user's X and y to arrays, by the layout found in fit."""
 
 import warnings
-from dataclasses import asdict
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
 from .._layout import TIME, Layout, column_name, outcome_cells, parse_layout, split_name
+from .._parts import part
 from .._tabular.arms import UNSEEN, places_among
 from .._tabular.cells import levels_of, read_labels, read_numbers
 from .._tabular.frames import is_table, text_labels
@@ -21,10 +21,11 @@ _TIMES = ("date", "datetime", "time", "timedelta", "period")  # as infer_dtype n
 MAX_STATIC = 2_000  # columns, counting each level of a category
 
 
-class Schema(TypedDict):
+@part
+class Schema:
     """How to read a table like the training one."""
 
-    layout: dict[str, Any]
+    layout: Layout
     levels: list[list[Any] | None]  # for each static column; None for numbers
     history_times: Floats  # each visit's median
     outcome_times: Floats
@@ -107,7 +108,7 @@ def fit_schema(
     before = _exact_times(X, layout.history_time, outcome=False)
     after = _exact_times(X, time_columns, outcome=True)
     return Schema(
-        layout=asdict(layout),
+        layout=layout,
         levels=levels,
         history_times=_median_times(before, layout.history_time, layout.visits),
         outcome_times=_median_times(after, time_columns, visits),
@@ -133,17 +134,17 @@ def _one_hot(column: pd.Series, levels: list[Any]) -> Floats:
 
 def covariate_names(schema: Schema, X: pd.DataFrame) -> list[str]:
     """Name a cohort's static columns, once for each label, and then its variables."""
-    static = zip(X.columns[schema["layout"]["static"]], schema["levels"], strict=True)
+    static = zip(X.columns[schema.layout.static], schema.levels, strict=True)
     names = [name for name, levels in static for _ in ([None] if levels is None else levels)]
-    return [*names, *schema["layout"]["variables"]]
+    return [*names, *schema.layout.variables]
 
 
 def read_cohort(schema: Schema, X: pd.DataFrame) -> tuple[Cohort, Floats]:
     """Return what is known at time zero, and each subject's outcome times."""
-    layout = Layout(**schema["layout"])
+    layout = schema.layout
     static = [
         as_numbers(X.iloc[:, j])[:, None] if levels is None else _one_hot(X.iloc[:, j], levels)
-        for j, levels in zip(layout.static, schema["levels"], strict=True)
+        for j, levels in zip(layout.static, schema.levels, strict=True)
     ]
     before = _exact_times(X, layout.history_time, outcome=False)
     after = _exact_times(X, _outcome_visits(layout)[1], outcome=True)
@@ -153,17 +154,17 @@ def read_cohort(schema: Schema, X: pd.DataFrame) -> tuple[Cohort, Floats]:
     cohort = Cohort(
         static=np.hstack([*static, counts]),
         values=values,
-        times=np.where(np.isnan(before), schema["history_times"], before),
+        times=np.where(np.isnan(before), schema.history_times, before),
     )
-    return cohort, np.where(np.isnan(after), schema["outcome_times"], after)
+    return cohort, np.where(np.isnan(after), schema.outcome_times, after)
 
 
 def warn_of_guessed_times(schema: Schema, X: pd.DataFrame, cohort: Cohort, y: Floats) -> None:
     """Warn of a measured visit whose time nobody has, if the guess breaks the visits' order."""
-    layout = Layout(**schema["layout"])
+    layout = schema.layout
     for visits, columns, times, values in [
-        (layout.visits, layout.history_time, schema["history_times"], cohort.values),
-        (*_outcome_visits(layout)[:2], schema["outcome_times"], y),
+        (layout.visits, layout.history_time, schema.history_times, cohort.values),
+        (*_outcome_visits(layout)[:2], schema.outcome_times, y),
     ]:
         undated = np.isnan(_gather(X, columns)).all(0)
         for k in np.flatnonzero(undated & ~np.isnan(values).all((0, 2))):
@@ -191,8 +192,8 @@ def _check_for_codes(values: Floats, names: Array) -> None:
 
 def read_outcomes(schema: Schema, y: pd.DataFrame) -> Floats:
     """Return y as (n, visits, outcomes)."""
-    columns = np.full((schema["y_visit"].max() + 1, schema["y_outcome"].max() + 1), -1)
-    columns[schema["y_visit"], schema["y_outcome"]] = np.arange(y.shape[1])
+    columns = np.full((schema.y_visit.max() + 1, schema.y_outcome.max() + 1), -1)
+    columns[schema.y_visit, schema.y_outcome] = np.arange(y.shape[1])
     outcomes = _gather(y, columns)
     if (empty := np.isnan(outcomes).all((0, 1))).any():
         name = y.columns[columns[:, empty.argmax()].max()]
@@ -207,5 +208,5 @@ def read_outcomes(schema: Schema, y: pd.DataFrame) -> Floats:
 
 def large_categories(schema: Schema) -> Indices:
     """Number the categories with many levels from 1, with an entry for each static column."""
-    sizes = np.array([1 if levels is None else len(levels) for levels in schema["levels"]], np.intp)
+    sizes = np.array([1 if levels is None else len(levels) for levels in schema.levels], np.intp)
     return np.repeat(np.cumsum(sizes > _MANY_LEVELS) * (sizes > _MANY_LEVELS), sizes)

@@ -31,23 +31,23 @@ def _treatment(old: Saved | None) -> Saved:
 def _propensity(old: Saved, limits: Any) -> Saved:
     """Write a ridge regression on the summary and its components as a regression with no terms."""
     n_summary, n_components = old["axes"].shape
-    return {
-        "axes": {"major": old["axes"], "minor": np.empty((n_summary, 0))},
-        "score": {
-            "columns": np.r_[:n_summary, -n_components:0],
-            "terms": [],
-            "coef": old["coef"],
-            "intercept": -old["centre"] @ old["coef"],
-        },
-        "intercept": old["intercept"],
-        "one_against_rest": False,
-        "levels": np.arange(len(old["shares"]), dtype=float),
-        "shares": old["shares"],
-        "spread": old["spread"],
-        "limits": limits,
-        "follow_up": None,
-        "measured_share": 1.0,
-    }
+    return saved_part(
+        "Propensity",
+        **{name: old[name] for name in ("intercept", "shares", "spread")},
+        axes=saved_part("Axes", major=old["axes"], minor=np.empty((n_summary, 0))),
+        score=saved_part(
+            "Regression",
+            columns=np.r_[:n_summary, -n_components:0],
+            terms=[],
+            coef=old["coef"],
+            intercept=-old["centre"] @ old["coef"],
+        ),
+        one_against_rest=False,
+        levels=np.arange(len(old["shares"]), dtype=float),
+        limits=limits,
+        follow_up=None,
+        measured_share=1.0,
+    )
 
 
 def _networks(old: Saved) -> Saved:
@@ -80,11 +80,14 @@ def _latent_model(old: Saved, treatments: Saved | None) -> Saved:
     (n_arms, _, n_outcomes), limits = support["guessed"].shape, support["limits"]
     none, everywhere = [np.empty(0)], np.array([-np.inf, np.inf])
     no_gaps = saved_part("Gaps", edges=np.empty((0, 4)), extent=everywhere, scale=1.0)
+    curves = saved_part("Curves", **old["scaling"]["curves"])
     ends = knots if len(knots) > 1 else np.append(knots / 2, knots)
     return saved_part(
         "LatentModel",
-        codes={"far": none * len(support["constant"]), "sites": none * limits.shape[2]},
-        scaling=old["scaling"],
+        codes=saved_part(
+            "Codes", far=none * len(support["constant"]), sites=none * limits.shape[2]
+        ),
+        scaling=saved_part("Scaling", **old["scaling"] | {"curves": curves}),
         treatment=_treatment(treatments),
         propensity=old["assignment"] and _propensity(old["assignment"], limits),
         balanced=True,
@@ -121,8 +124,8 @@ def _outcome(old: Saved, k: int) -> Saved:
             mse=old["usual_error"][:, k],
             rarity_power=0.9,
             epistemic_paths=False,
-            constant=fitted["lasting"],
-            decaying=fitted["fading"],
+            intercept_share=fitted["lasting"],
+            ar1_share=fitted["fading"],
             time_scale=fitted["memory"],
             arm_correlation=float(old["likeness"][k]),
             unlikely_arm=0.0,
@@ -157,7 +160,9 @@ def to_format_2(attributes: Saved) -> None:
     """Split the model into its parts. Those that format 1 lacked are set to change nothing."""
     if "_treatments_" not in attributes:  # which only a fitted CFODERegressor has
         return
-    old = attributes["_model_"]
+    old, schema = attributes["_model_"], attributes["_schema_"]
+    layout = saved_part("Layout", **schema["layout"])
+    attributes["_schema_"] = saved_part("Schema", **schema | {"layout": layout})
     attributes["_model_"] = saved_part(
         "Model",
         latent=_latent_model(old, attributes.pop("_treatments_")),

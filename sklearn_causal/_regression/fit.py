@@ -10,11 +10,13 @@ block. The levels of each large category form another, which makes it a random e
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 import numpy as np
 
+from .._parts import part
 from .._typing import Floats, Indices
 from .glm import Solution, Target, held_out, solve
 from .search import TERM_VARIANCE, Columns, select_terms
@@ -31,7 +33,8 @@ _ROW_LIMITS = 10_000, 200_000
 _SEARCH_ROWS = 8_000
 
 
-class Regression(TypedDict):
+@part
+class Regression:
     """A linear predictor. For several, ``coef`` and ``intercept`` have a further, last axis."""
 
     columns: Indices  # of the inputs, which enter as they are
@@ -49,26 +52,26 @@ class Fit(NamedTuple):
 
 
 def _design(model: Regression, inputs: Floats) -> Floats:
-    return np.hstack([inputs[:, model["columns"]], evaluate(model["terms"], inputs)])
+    return np.hstack([inputs[:, model.columns], evaluate(model.terms, inputs)])
 
 
 def predict(model: Regression, inputs: Floats) -> Floats:
     """Return the linear predictor: a mean, or log odds."""
-    return _design(model, inputs) @ model["coef"] + model["intercept"]
+    return _design(model, inputs) @ model.coef + model.intercept
 
 
 def side_by_side(models: Sequence[Regression | None]) -> Regression:
     """Join regressions into one with a prediction for each; None stands for a constant 0."""
     real = [model for model in models if model is not None]
-    columns = np.unique(np.concatenate([model["columns"] for model in real]))
-    terms = [term for model in real for term in model["terms"]]
+    columns = np.unique(np.concatenate([model.columns for model in real]))
+    terms = [term for model in real for term in model.terms]
     coef, intercept = np.zeros((len(columns) + len(terms), len(models))), np.zeros(len(models))
     start = len(columns)
     for k, model in enumerate(models):
         if model is not None:
-            own = np.arange(start, start := start + len(model["terms"]))
-            coef[np.append(np.searchsorted(columns, model["columns"]), own), k] = model["coef"]
-            intercept[k] = model["intercept"]
+            own = np.arange(start, start := start + len(model.terms))
+            coef[np.append(np.searchsorted(columns, model.columns), own), k] = model.coef
+            intercept[k] = model.intercept
     return Regression(columns=columns, terms=terms, coef=coef, intercept=intercept)
 
 
@@ -107,7 +110,7 @@ def _fit_coefficients(
             noise = np.sum(solution.residual**2) / max(n / target.copies - df.sum(), 1) + 1e-6
         if np.all(np.abs(np.log(variance / before))[1:] < 0.2):
             break
-    fitted = model | {"coef": coef[:-1], "intercept": coef[-1]}
+    fitted = replace(model, coef=coef[:-1], intercept=coef[-1])
     return _Candidate(fitted, solution, held_out(design, solution, target.groups, design), penalty)
 
 
@@ -136,7 +139,7 @@ def _fit_terms(
     # Levels are not standardised: a rare level's effect is no larger than a common one's.
     units = np.where(is_level, np.ptp(values, axis=0), values.std(0))
     scale = np.append(units**-2.0, np.ones(len(skewed) + len(fixed)))
-    whole = Regression(**bare | {"columns": varied, "terms": skewed + chosen})
+    whole = replace(bare, columns=varied, terms=skewed + chosen)
     dense = _fit_coefficients(whole, inputs, target, blocks, scale)
     without, with_ridge = (target.losses(fit.held_out).sum() for fit in (sparse, dense))
     dispersion = 1 if target.binary else without / len(inputs)
@@ -169,7 +172,7 @@ def _select_and_fit(
     not_levels = everything[categories[columns.varied] == 0]
     chosen = select(given, no_offset, not_levels)
     fit = fit_terms(chosen)
-    if not fit.model["columns"].size and len(not_levels) == len(everything):
+    if not fit.model.columns.size and len(not_levels) == len(everything):
         return chosen, fit
     fits = [(chosen, fit)]
     # Many terms may be a random few of many equally weak columns, which the ridge fits better.
@@ -178,7 +181,7 @@ def _select_and_fit(
     for k, (terms, fit) in enumerate(fits):
         # Use the fitted values. Held-out ones differ from them by a multiple of the residual,
         # so together with the columns they would leak y.
-        ridge = fit.model["columns"].size
+        ridge = fit.model.columns.size
         offset = predict(fit.model, inputs[sample])[:, None] if ridge else no_offset
         if len(more := select(terms, offset, everything)) > len(terms):
             fits[k] = more, fit_terms(more)
@@ -236,13 +239,13 @@ def fit_regression(
     in_sample = fit.held_out
     if undersmooth or asked is not None:
         design = _with_intercept(model, inputs[rows])
-        if undersmooth and (levels := np.flatnonzero(categories[model["columns"]])).size:
+        if undersmooth and (levels := np.flatnonzero(categories[model.columns])).size:
             fit.penalty[levels] /= _UNDERSMOOTH
             solution = solve(design, target, fit.penalty, solution.coef)
-            model["coef"], model["intercept"] = solution.coef[:-1], solution.coef[-1]
+            model = replace(model, coef=solution.coef[:-1], intercept=solution.coef[-1])
         designs = np.stack([_with_intercept(model, view[rows]) for view in views])
         in_sample = held_out(design, solution, target.groups, designs)
     predictor = np.stack([predict(model, view) for view in views])
     predictor[:, rows] = in_sample
-    model["coef"], model["intercept"] = spread * model["coef"], centre + spread * model["intercept"]
+    model = replace(model, coef=spread * model.coef, intercept=centre + spread * model.intercept)
     return Fit(model, chosen, centre + spread * (predictor[0] if asked is None else predictor))

@@ -19,7 +19,7 @@ _AVERAGED_SHARE = 0.05  # the moving average spans about this share of the updat
 def _check_finite(value: float) -> None:
     if not math.isfinite(value):
         raise FloatingPointError(
-            "Training diverged: the loss or its gradient is no longer finite. Lower learning_rate, "
+            "Training diverged: the loss is no longer finite. Lower learning_rate, "
             "or look for extreme values in the data."
         )
 
@@ -33,16 +33,8 @@ def warm_up_and_decay(max_updates: int) -> LRScheduler:
     )
 
 
-class ClipGradient(Callback):
-    """Clips the gradient's norm to 1. Unlike skorch's own, it raises if training has diverged."""
-
-    def on_grad_computed(self, net: NeuralNet, named_parameters: Any, **kwargs: Any) -> None:
-        norm = torch.nn.utils.clip_grad_norm_([weight for _, weight in named_parameters], 1.0)
-        _check_finite(norm.item())
-
-
 class AverageWeights(Callback):
-    """Validates a moving average of the weights, and leaves the best such average in the module.
+    """Validates a moving average of the weights, and keeps the best such average.
 
     The average is far less noisy than the latest weights. Its error is recorded as ``valid_loss``.
     """
@@ -56,6 +48,7 @@ class AverageWeights(Callback):
         self.updates_, self.best_error_ = 0, math.inf
 
     def on_batch_end(self, net: NeuralNet, **kwargs: Any) -> None:
+        _check_finite(kwargs["loss"].item())
         self.updates_ += 1
         for average, weight in self.pairs_:
             average.lerp_(weight.detach(), 1 / (1 + _AVERAGED_SHARE * self.updates_))
@@ -71,7 +64,8 @@ class AverageWeights(Callback):
             self.best_error_ = error
             self.best_: list[Tensor] = [average.clone() for average, _ in self.pairs_]
 
-    def on_train_end(self, net: NeuralNet, **kwargs: Any) -> None:
+    def load_best(self) -> None:
+        """Put the best average into the module."""
         for (_, weight), best in zip(self.pairs_, self.best_, strict=True):
             weight.detach().copy_(best)
 

@@ -8,10 +8,16 @@ from typing import Any
 import numpy as np
 import torch
 from skorch import NeuralNet
-from skorch.callbacks import Callback, EarlyStopping, PassthroughScoring
+from skorch.callbacks import (
+    Callback,
+    EarlyStopping,
+    GradientNormClipping,
+    LRScheduler,
+    PassthroughScoring,
+)
 from torch import Tensor, nn
 
-from ._callbacks import AverageWeights, ClipGradient, PatientStopping, Progress, warm_up_and_decay
+from ._callbacks import AverageWeights, PatientStopping, Progress, warm_up_and_decay
 from ._soap import Soap
 
 History = list[dict[str, Any]]
@@ -44,6 +50,9 @@ class _Epochs(torch.utils.data.Dataset[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         return itertools.islice(self.batches, self.size)
+
+    def __len__(self) -> int:
+        return self.size
 
 
 class _Net(NeuralNet):
@@ -98,7 +107,7 @@ def train(
     module, criterion : torch.nn.Module
         The module holds every learned parameter, each of shape (members, rows, columns).
     batches : iterator of (inputs, targets)
-        Endless, and on ``device``. Every tensor of the inputs has the batch as its first axis.
+        Endless, and on ``device``. ``len(inputs)`` is the size of the batch.
     held_out_error : callable
         Scores a module that holds a moving average of the weights; lower is better.
     learning_rate : float
@@ -108,7 +117,7 @@ def train(
         In updates: the most to make, those between two validations, and the fewest to wait for
         a better validation before stopping.
     callbacks : list, default=None
-        The user's skorch callbacks, which run after the library's.
+        The user's skorch callbacks. A scheduler, a clipping or an early stopping replaces ours.
     device : str or torch.device, default="cpu"
     verbose : bool, default=False
         Whether to show a progress bar.
@@ -124,6 +133,13 @@ def train(
     FloatingPointError
         If training diverges.
     """
+    users = [c[-1] if isinstance(c, tuple) else c for c in callbacks or []]
+    built_in = {
+        LRScheduler: warm_up_and_decay(max_updates),
+        GradientNormClipping: GradientNormClipping(1.0),
+        # Last, so that every other callback still sees the epoch that ends training.
+        EarlyStopping: PatientStopping(patience=math.ceil(patience / epoch_size), threshold=0),
+    }
     net = _Net(
         module,
         criterion,
@@ -133,19 +149,19 @@ def train(
         max_epochs=math.ceil(max_updates / epoch_size),
         train_split=None,
         callbacks=[
-            warm_up_and_decay(max_updates),
-            ClipGradient(),
-            AverageWeights(held_out_error),
-            *([Progress(max_updates)] if verbose else []),
+            ("average_weights", average := AverageWeights(held_out_error)),
+            *([("progress", Progress(max_updates))] if verbose else []),
             *(callbacks or []),
-            # Last, so that every other callback still sees the epoch that ends training.
-            PatientStopping(patience=math.ceil(patience / epoch_size), threshold=0),
+            *(own for kind, own in built_in.items() if not any(isinstance(c, kind) for c in users)),
         ],
         device=device,
         verbose=verbose,
     )
     net.fit(_Epochs(itertools.islice(batches, max_updates), epoch_size))
+    average.load_best()
     module.eval()
+    for scheduler in (c for c in users if isinstance(c, LRScheduler)):
+        scheduler.initialize()  # or else it would take the optimiser into every saved model
     return [
         {name: np.asarray(value).item() for name, value in epoch.items() if np.isscalar(value)}
         for epoch in net.history

@@ -32,7 +32,7 @@ def with_built_in(users: Floats, study: Study, n_jobs: int | None) -> Floats:
     built_in = built_in_predictions(study, n_jobs)
     y, in_arm = study.targets.values[:, study.usable], study.in_arm[..., None]
     sites = np.flatnonzero(study.baseline.categories)
-    if not np.isin(sites, study.propensity.model["score"]["columns"]).any():
+    if not np.isin(sites, study.propensity.model.score.columns).any():
         return _stack(users, built_in, y, in_arm)
     # Sites confound. Stacking would shrink their effects, which predicts better but leaves bias,
     # so one model is used alone.
@@ -44,7 +44,7 @@ def built_in_predictions(
     study: Study, n_jobs: int | None, folds: Folds | None = None, seed: int = 0
 ) -> Floats:
     """Return (2, n, n_usable) held-out predictions; with ``folds``, improved by boosted trees."""
-    inputs = regression_inputs(study.baseline.covariates, study.propensity.model["axes"])
+    inputs = regression_inputs(study.baseline.covariates, study.propensity.model.axes)
     tasks = [(inputs, y, study, folds, seed) for y in study.targets.values.T[study.usable]]
     return np.stack(run(_predict_target, tasks, n_jobs), axis=-1)
 

@@ -12,7 +12,7 @@ from .._cohort.features import Cohort, Scaling, featurise
 from .._cohort.splines import position, spline_weights
 from .._training import as_array
 from .._typing import Floats, Mask
-from ._latent.encoder import as_history
+from ._latent.encoder import encoder_input
 from ._latent.module import LatentSDE
 
 _HIDDEN = 1.2  # the most that is hidden, as a multiple of the share that the data lack
@@ -40,7 +40,7 @@ def reconstruct(
     """Return the encoder's curves, (n, knots, variables), and each variable's noise around them."""
     features = featurise(cohort, scaling)
     with torch.no_grad():
-        reconstruction = module.encode(as_history(features, score, module.like))[1][-1]
+        reconstruction = module.encode(encoder_input(features, score, module.like))[1][-1]
     curves = as_array(reconstruction.mean(0).mT)
     error = np.abs(features.weights @ curves - features.values)
     # A normal standard deviation is 1.25 mean absolute errors. These errors are in-sample, and so
@@ -66,9 +66,9 @@ def resample_visit_times(
         everyone.take(rng.integers(len(everyone.times), size=len(rows))),
     )
     at = np.where(rng.random(own.times.shape) < 0.5, donors.times, own.times)
-    simulated = spline_weights(position(at, scaling["knots"]), curves.shape[1]) @ curves[rows]
+    simulated = spline_weights(position(at, scaling.knots), curves.shape[1]) @ curves[rows]
     simulated += noise * rng.standard_normal(simulated.shape)
-    centre, spread = scaling["values"]
+    centre, spread = scaling.values
     real = ~np.isnan(own.values) & (at == own.times)[..., None]
     filled = np.where(real, own.values, centre + np.nan_to_num(spread, posinf=0) * simulated)
     never_measured = np.isnan(own.values).all(1, keepdims=True)

@@ -14,7 +14,7 @@ from .._propensity import MIN_RATIO, Propensity, balancing_score, excluded, prop
 from .._training import load_weights
 from .._typing import Array, Floats, Mask
 from ._gaps import MAX_DISTANCE, distance
-from ._latent.encoder import as_history
+from ._latent.encoder import encoder_input
 from ._latent.module import Architecture, LatentSDE
 from ._support import Support
 from ._time_grid import TimeGrid
@@ -70,7 +70,7 @@ class Subjects:
         self.features = featurise(cohort, model.scaling)
         self.covariates = as_covariates(self.features)
         self.score = balancing_score(model.propensity if model.balanced else None, self.covariates)
-        history = as_history(self.features, self.score, model.module.like)
+        history = encoder_input(self.features, self.score, model.module.like)
         self.state = model.module.encode(history)[0]
 
     def parameters(self, given: Floats) -> Tensor:

@@ -86,7 +86,7 @@ class Likelihood(Protocol):
     def error(self, parameters: Floats, sample: Sample) -> float:
         """Score (n, knots, outcomes, n_parameters) for early stopping; lower is better."""
 
-    def calibrate(
+    def fit_outcome_model(
         self,
         model: LatentModel,
         sample: Sample,

@@ -97,7 +97,7 @@ def _architecture(
         diffusion=float(settings.diffusion),
         n_static=sample.score.shape[1] + 2 * sample.cohort.static.shape[1],
         n_variables=sample.cohort.values.shape[2],
-        n_history_knots=len(scaling["knots"]),
+        n_history_knots=len(scaling.knots),
         n_controls=treatment.encode(sample.given[:1]).shape[1],
         n_outcomes=sample.y.shape[2],
         n_parameters=likelihood.n_parameters,
@@ -135,7 +135,7 @@ def fit_model(study: Study, settings: Settings, rng: np.random.Generator) -> tup
     if "last_value" in settings.corrections:
         module.carry_forward(_last_value_slopes(sample, study.own_history, sizes.n_history_knots))
     held_out = hold_out(sample.y, sample.groups, sizes.members, rng)
-    brownian = _brownian_paths(settings, len(grid.ends), rng)
+    brownian = _brownian_paths(settings, len(grid.ends), rng.spawn(1)[0])
     problem = Problem(sample, held_out, baseline.scaling, treatment, grid, likelihood, brownian)
     history = train_networks(module, problem, settings, rng)
 
@@ -153,5 +153,5 @@ def fit_model(study: Study, settings: Settings, rng: np.random.Generator) -> tup
         brownian=brownian,
     )
     seed = int(rng.integers(2**63))
-    outcomes = likelihood.calibrate(latent, sample, held_out, settings, rng)
+    outcomes = likelihood.fit_outcome_model(latent, sample, held_out, settings, rng)
     return Model(latent=latent, outcomes=outcomes, seed=seed), history

@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 
 from .._cohort.codes import with_codes_as_flags
 from .._cohort.schema import Schema, covariate_names, read_cohort
-from .._layout import Layout
 from .._typing import Array, Floats, Mask
 from ..exceptions import OverlapWarning
 from ._model import Model
@@ -73,19 +72,19 @@ class Query:
         cohort, own_times = read_cohort(schema, X)
         self.cohort = with_codes_as_flags(cohort, model.latent.codes)
         self.times = own_times if times is None else _read_times(times, len(X))
-        column = X.iloc[:, schema["layout"]["treatment"]]
+        column = X.iloc[:, schema.layout.treatment]
         self.options = [treatment.read(column, option) for option in options]
         self.propensity_ratio = np.empty((len(options), len(X)))  # filled by collect
         if treatment.dose_range is not None:
             for given, option in zip(self.options, options, strict=True):
                 _warn_outside("dose", given, treatment.dose_range, own=option is None)
         for k, span in enumerate(support.span.T):
-            asked = schema["y_visit"][schema["y_outcome"] == k] if self.like_y else slice(None)
+            asked = schema.y_visit[schema.y_outcome == k] if self.like_y else slice(None)
             _warn_outside("time", self.times[:, asked], span, own=self.like_y)
         if (new := support.new_values(self.cohort)).any():
             # The flags of codes have no names. They stand between the columns and the variables.
             names, place = covariate_names(schema, X), new.any(0).argmax()
-            is_variable = place >= self.cohort.covariates.shape[1]
+            is_variable = place >= self.cohort.static_columns.shape[1]
             warnings.warn(
                 f"{names[place - new.shape[1] * is_variable]!r} had one value throughout "
                 "fit, so the model cannot know what another does. The uncertainty is raised for "
@@ -96,9 +95,9 @@ class Query:
     def shaped(self, values: Array) -> Array:
         """Lay (n, times, outcomes, ...) out as the user expects it."""
         if self.like_y:
-            values = values[:, self.schema["y_visit"], self.schema["y_outcome"]]
-            return values[:, 0] if self.schema["y_is_vector"] else values
-        order = Layout(**self.schema["layout"]).outcome_rank
+            values = values[:, self.schema.y_visit, self.schema.y_outcome]
+            return values[:, 0] if self.schema.y_is_vector else values
+        order = self.schema.layout.outcome_rank
         return values[:, :, order if len(order) > 1 else 0]
 
     def _empty(self, *extra: int) -> Floats:

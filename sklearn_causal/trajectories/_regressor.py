@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._base import CausalEstimator, atomic, public
 from .._cohort.covariates import covariates_of
 from .._cohort.schema import fit_schema
-from .._layout import Layout
 from .._propensity import propensity
 from .._tabular.frames import (
     as_frame,
@@ -59,7 +58,8 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         paper's GRU alone.
     corrections : tuple of str, default=all
         The additions to the paper's method to use, of "augmentation", "balancing_score",
-        "last_value", "kernel", "linear" and "dropout". The user guide describes each.
+        "last_value", "gaussian_process", "linear" and "informative_dropout". The user guide
+        describes each.
     calibrate : bool, default=True
         Whether to fit the uncertainty to held-out errors. If False, it is the networks' own: the
         output scale, and the spread of the members and of the diffusion's paths.
@@ -68,8 +68,8 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
     hidden_size : int, default=64
         The width of the hidden layers.
     n_steps : int or "auto", default="auto"
-        The most solver steps, each ending at a knot of the outcomes' course. "auto" takes 4 to 16,
-        by the amount of data; raise it for a course with more than about six turns.
+        The most knots in the outcomes' course; the solver steps from each to the next. "auto" takes
+        4 to 16, by the amount of data; raise it for a course with more than about six turns.
     diffusion : float, default=0.003
         The noise of the latent equation. 0 makes it an ordinary differential equation.
     kl_weight : float, default=1e-6
@@ -83,8 +83,8 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
     max_iter : int or "auto", default="auto"
         The most gradient updates. Training stops sooner if held-out subjects stop improving.
     callbacks : list of skorch callbacks, default=None
-        Called during training. They can read ``train_loss`` and ``valid_loss`` in the history, and
-        an ``EarlyStopping`` among them can end training.
+        Called during training. An ``LRScheduler``, ``GradientNormClipping`` or ``EarlyStopping``
+        replaces the built-in one.
     device : str, default="cpu"
         Where to train, such as "cuda". Prediction is always on the CPU.
     random_state : int, RandomState instance or None, default=None
@@ -115,8 +115,8 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
     n_iter_ : int
         The gradient updates made.
     history_ : list of dict
-        For each epoch, a run of 20 or more updates: its number, the ``updates`` so far,
-        ``train_loss``, and the held-out error ``valid_loss``.
+        For each epoch, which is the updates between two validations: its number, the ``updates``
+        so far, ``train_loss``, and on another scale the held-out error, ``valid_loss``.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -233,7 +233,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         with training_mode():
             model, self.history_ = fit_model(study, settings, seeded_generator(self.random_state))
 
-        layout, treatment = Layout(**schema["layout"]), model.latent.treatment
+        layout, treatment = schema.layout, model.latent.treatment
         self._model_, self.n_iter_ = model, self.history_[-1]["updates"]
         self.treatment_column_ = treatment.name
         # Copies, since a user who sorts one of these must not relabel the model's own.
@@ -241,7 +241,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         self.history_variables_ = layout.variables.copy()
         self.outcome_names_ = layout.outcomes.copy()
         self.outcome_columns_ = text_labels(y)
-        self.outcome_times_ = schema["outcome_times"][schema["y_visit"]]
+        self.outcome_times_ = schema.outcome_times[schema.y_visit]
         self.time_range_ = model.latent.grid.knots[[0, -1]]
         self.network_weight_ = model.outcomes.network_weight[layout.outcome_rank]
         return self
@@ -366,7 +366,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             Shaped like the result of :meth:`predict`.
         std : ndarray
             The uncertainty about this subject's own noise-free effect, including what their
-            history leaves unknown. Only with ``return_std``.
+            history leaves unknown unless ``calibrate=False``. Only with ``return_std``.
 
         Warns
         -----

@@ -16,7 +16,6 @@ from .._cohort.schema import (
     read_outcomes,
     warn_of_guessed_times,
 )
-from .._layout import Layout
 from .._regression import Term
 from .._tabular.cells import distinct_text
 from .._typing import Floats, Indices
@@ -76,7 +75,7 @@ def _check_arms_measured(treatment: Treatment, given: Floats, y: Floats, names: 
 
 def read_study(schema: Schema, X: Any, table: pd.DataFrame, y: pd.DataFrame, groups: Any) -> Study:
     """Read the subjects. ``table`` holds the cells of the user's ``X``, whose index may group."""
-    layout, outcomes = Layout(**schema["layout"]), read_outcomes(schema, y)
+    layout, outcomes = schema.layout, read_outcomes(schema, y)
     treated, column = layout.treatment >= 0, table.iloc[:, layout.treatment]
     measured = np.any(~np.isnan(outcomes), axis=(1, 2))
     # Subjects without an outcome still show who is given what.

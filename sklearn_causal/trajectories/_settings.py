@@ -1,5 +1,6 @@
 """The estimator's parameters, checked."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,9 +15,9 @@ CORRECTIONS = (
     "augmentation",
     "balancing_score",
     "last_value",
-    "kernel",
+    "gaussian_process",
     "linear",
-    "dropout",
+    "informative_dropout",
 )
 # The paper's method, in a network that is small enough to train in a minute.
 PUBLISHED: dict[str, Any] = {
@@ -70,5 +71,11 @@ class Settings:
         names = self.corrections
         if not isinstance(names, list | tuple | set) or any(n not in CORRECTIONS for n in names):
             raise ValueError(f"corrections must list any of {CORRECTIONS}, got {names!r}.")
+        if not (self.calibrate or self.diffusion or self.n_estimators > 1):
+            warnings.warn(
+                "One network without diffusion or calibration has no measure of its own "
+                "uncertainty, so effects will have a standard deviation of 0. Set calibrate=True.",
+                stacklevel=5,
+            )
         check_callbacks(self.callbacks)
         check_device(self.device)

@@ -27,7 +27,7 @@ class Support:
 
     def new_values(self, cohort: Cohort) -> Mask:
         """Tell, as (n, static columns + variables), what differs from the only value seen."""
-        static = cohort.covariates[:, None]
+        static = cohort.static_columns[:, None]
         constants = np.split(self.constant, [static.shape[2]])
         return np.hstack(
             [
@@ -60,9 +60,9 @@ def fit_support(
     sample: Sample, times: Floats, scaling: Scaling, treatment: Treatment, n_knots: int
 ) -> Support:
     """Find the columns that never varied, and the doses and times that were never seen."""
-    static, arm = sample.cohort.covariates, treatment.arm(sample.given)
+    static, arm = sample.cohort.static_columns, treatment.arm(sample.given)
     in_arm = arm == np.arange(arm.max() + 1)[:, None]
-    centre, spread = np.hstack([scaling["static"][:, : static.shape[1]], scaling["values"]])
+    centre, spread = np.hstack([scaling.static[:, : static.shape[1]], scaling.values])
     blank = np.append(np.isnan(static).all(0), np.isnan(sample.cohort.values).all((0, 1)))
     measured = at_knots(sample.y, sample.positions, n_knots)[1] > 0
     # A knot counts as observed in subjects who were measured at or before it, and at or after it.

@@ -14,7 +14,7 @@ from .._cohort.splines import position, spline_weights
 from .._training import History, as_array, train
 from .._typing import Array, Floats, Indices, Mask
 from ._augmentation import hide_values, reconstruct, resample_visit_times
-from ._latent.encoder import as_history
+from ._latent.encoder import encoder_input
 from ._latent.module import Inputs, LatentSDE, Outputs
 from ._likelihoods import Likelihood, Observed
 from ._sample import Sample
@@ -75,14 +75,16 @@ def hold_out(y: Floats, groups: Indices | None, members: int, rng: np.random.Gen
 
     Each of the first subjects is held out by half of the members. That half is an ensemble which
     never saw the subject, to stop and calibrate on, while the other half still learns from them.
-    A single network loses its held-out subjects, and so takes fewer. All rows of a patient go
-    together.
+    A single network cannot learn from its held-out subjects, so it holds out only every fifth:
+    rare arms come first, and it would lose them all. All rows of a patient go together.
     """
     counts = sum_by_group(np.sum(~np.isnan(y), axis=1), groups)
-    n, share = len(counts), 0.5 if members > 1 else 1 / 6
-    chosen = np.arange(n) < max(1, min(1.2 * share * n, np.clip(0.1 * n, 200, 1000)))
-    for measured in counts.T > 0:  # a rare outcome needs its own subjects
-        chosen[np.flatnonzero(measured)[: min(int(np.ceil(share * measured.sum())), 50)]] = True
+    n, stride = len(counts), 1 if members > 1 else 5
+    chosen = np.zeros(n, dtype=bool)
+    chosen[::stride][: int(np.ceil(min(0.6 * n, np.clip(0.1 * n, 200, 1000))))] = True
+    for rows in map(np.flatnonzero, counts.T):  # a rare outcome needs its own subjects
+        if members > 1 or chosen[rows].sum() < min(len(rows) / 10, 25):
+            chosen[rows[::stride][: min(-(-len(rows) // 2), 50)]] = True
     halves = np.tile(np.arange(members)[:, None] < max(members // 2, 1), n)
     held = rng.permuted(halves, axis=0) & chosen
     return held if groups is None else held[:, groups]
@@ -118,7 +120,8 @@ def _batches(
     sample, scaling, grid, sizes = problem.sample, problem.scaling, problem.grid, module.sizes
     n = len(sample.y)
     size = min(n, _BATCH if n < 2000 else 2 * _BATCH)
-    # Weights sum to about 1 for the average subject. The history's fall to 0 for complete records.
+    # Weights sum to about 1 for the average subject. Those of the history are 0 for complete
+    # records.
     outcome_weight = n / np.sum(~np.isnan(sample.y))
     history_size = max(np.sum(~np.isnan(sample.cohort.values)) / n, 1)
     history_weight = min(2 * missing_share(sample), 1) / history_size
@@ -137,17 +140,19 @@ def _batches(
         if augment:
             resample = sizes.refinements > 0 and number >= _FIRST_RESAMPLED_ROUND
             shown = _augmented(module, problem, rows, resample, rng)
-        y, values = sample.y[rows], standardise(whole.values, scaling["values"])
+        y, values = sample.y[rows], standardise(whole.values, scaling.values)
         outcomes = split(y, outcome_weight * ~np.isnan(y), sample.positions[rows], len(grid.knots))
         # Values that the encoder was shown are easy to repeat, and count for less.
         weight = history_weight * (~np.isnan(values) - 0.8 * (shown.values == whole.values))
-        at = position(whole.times, scaling["knots"])
+        at = position(whole.times, scaling.knots)
         histories = split(values, weight, at, sizes.n_history_knots)
         controls = tensor(problem.treatment.controls(sample.given[rows], grid))
         in_training, score = tensor(~problem.held_out[:, rows]), sample.score[rows]
         for start in range(0, len(rows), size):
             batch = slice(start, start + size)
-            history = as_history(featurise(shown.take(batch), scaling), score[batch], module.like)
+            history = encoder_input(
+                featurise(shown.take(batch), scaling), score[batch], module.like
+            )
             noise = rng.standard_normal((len(grid.ends), 1, size, sizes.latent), np.float32)
             yield (
                 Inputs(
@@ -170,7 +175,7 @@ def train_networks(
     rows = np.flatnonzero(problem.held_out.any(0))[:_MAX_VALIDATED]
     valid, share = problem.sample.take(rows), problem.held_out[:, rows]
     like = module.to(settings.device).like
-    history = as_history(featurise(valid.cohort, problem.scaling), valid.score, like)
+    history = encoder_input(featurise(valid.cohort, problem.scaling), valid.score, like)
     controls = problem.treatment.controls(valid.given, problem.grid)
 
     def held_out_error(average: LatentSDE) -> float:

@@ -269,7 +269,7 @@ def test_a_steady_trend_in_a_small_cohort_is_not_taken_for_a_bar():
     assert not treated[:20].any()
     X = pd.DataFrame({"age": age, "treatment": treated})
     model = CFODERegressor(max_iter=1, random_state=0).fit(X, age + rng.normal(size=120))
-    assert np.isinf(model._model_.latent.propensity["limits"]).all()
+    assert np.isinf(model._model_.latent.propensity.limits).all()
 
 
 @pytest.mark.parametrize("estimator", ["auto", Ridge()], ids=["auto", "ridge"])

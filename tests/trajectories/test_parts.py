@@ -8,7 +8,7 @@ from scipy.spatial.distance import pdist
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_predict
 
-from sklearn_causal._cohort.curves import evidence, fit_curves, posterior_mean
+from sklearn_causal._cohort.curves import fit_curves, normal_equations, posterior_mean
 from sklearn_causal._cohort.splines import choose_knots, position, spline_weights
 from sklearn_causal.trajectories._gaussian.calibration import blend_weight
 from sklearn_causal.trajectories._gaussian.residuals import fit_residuals, ridge_path
@@ -34,8 +34,8 @@ def test_curves_recover_lines_and_their_noise_from_irregular_visits():
     at, line = rng.random((500, 8)), rng.normal(size=(2, 500, 1))
     values = (line[0] + line[1] * at + rng.normal(0, 0.2, at.shape))[..., None]
     curves = fit_curves(values, spline_weights(at, 5))
-    assert curves["noise"][0] == pytest.approx(0.04, rel=0.15)
-    fitted = posterior_mean(curves, *evidence(values, spline_weights(at, 5)))[:, 0]
+    assert curves.noise[0] == pytest.approx(0.04, rel=0.15)
+    fitted = posterior_mean(curves, *normal_equations(values, spline_weights(at, 5)))[:, 0]
     assert np.std(fitted - line[0] - line[1] * np.linspace(0, 1, 5)) < 0.14
 
 

@@ -1,11 +1,14 @@
 """The paper's model, in which nothing but the networks can give the answer."""
 
+import pickle
+
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import check_estimator
-from skorch.callbacks import Callback, EarlyStopping
+from skorch.callbacks import Callback, EarlyStopping, LRScheduler
 
 from sklearn_causal import CFODERegressor
 from sklearn_causal.datasets import make_oscillator
@@ -29,6 +32,7 @@ def test_it_reaches_the_papers_effect_error_and_its_surest_half_does_better():
     assert model.network_weight_ == 1
 
 
+@pytest.mark.filterwarnings("ignore:One network without diffusion")
 def test_its_uncertainty_is_the_spread_of_the_paths_and_the_fixed_scale(make_trial):
     X, y, _ = make_trial(100)
     spread = np.sqrt(np.nanmean((y - y.mean()) ** 2))
@@ -68,6 +72,25 @@ def test_one_network_can_be_calibrated(make_trial):
     lower, upper = small(calibrate=True).fit(X[:400], y[:400]).predict_interval(X[400:])
     inside = (lower <= y[400:]) & (y[400:] <= upper)
     assert inside.sum().sum() / y[400:].count().sum() == pytest.approx(0.9, abs=0.05)
+
+
+def test_it_warns_where_it_has_no_uncertainty_at_all(make_trial):
+    with pytest.warns(UserWarning, match="standard deviation of 0") as caught:
+        small(diffusion=0, max_iter=1).fit(*make_trial(30)[:2])
+    assert caught[0].filename == __file__
+
+
+def test_one_network_learns_a_rare_arm_among_many_subjects():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"age": rng.normal(size=5000), "treatment": np.arange(5000) < 40})
+    model = small(max_iter=300).fit(X, X["age"] + 3 * X["treatment"] + rng.normal(0, 0.3, 5000))
+    assert model.predict_effect(X[:100]).mean() == pytest.approx(3, abs=0.5)
+
+
+def test_a_model_with_a_users_scheduler_is_saved_without_the_optimiser(make_trial):
+    scheduler = LRScheduler("ReduceLROnPlateau", monitor="valid_loss")
+    model = small(max_iter=2, callbacks=[scheduler]).fit(*make_trial(30)[:2])
+    assert b"Soap" not in pickle.dumps(model)
 
 
 def test_callbacks_see_training_and_can_stop_it(make_trial):

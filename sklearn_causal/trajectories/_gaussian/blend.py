@@ -51,9 +51,9 @@ class Calibration:
     epistemic_paths: bool  # whether the variance between Brownian paths counts as epistemic
     quantiles: Floats  # of the standardised error, at NORMAL_SCORES
     noise: float  # the variance of a measurement
-    # The errors' correlation at a lag is constant + decaying * exp(-lag / time_scale).
-    constant: float
-    decaying: float
+    # The errors' correlation at a lag is intercept_share + ar1_share * exp(-lag / time_scale).
+    intercept_share: float
+    ar1_share: float
     time_scale: float
     # These three enter effect_variance.
     arm_correlation: float  # the lowest correlation between two arms' forecasts, over subjects

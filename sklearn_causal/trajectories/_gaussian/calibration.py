@@ -72,14 +72,14 @@ def _error_quantiles(z: Floats, n_subjects: int) -> Floats:
 
 
 def _correlation_shares(decay: Floats, product: Floats) -> tuple[float, float, float]:
-    """Fit ``constant + decaying * decay``, at most 1 at no lag; return the misfit and the two."""
-    constant, decaying = nnls(np.column_stack([np.ones_like(decay), decay]), product)[0]
-    if constant + decaying > 1:
+    """Fit ``intercept + ar1 * decay``, at most 1 at no lag; return the misfit and the two."""
+    intercept, ar1 = nnls(np.column_stack([np.ones_like(decay), decay]), product)[0]
+    if intercept + ar1 > 1:
         # Scaling both down instead would lose the correlation at the lags that were seen.
-        decaying = np.clip((1 - product) @ (1 - decay) / (np.sum((1 - decay) ** 2) + 1e-12), 0, 1)
-        constant = 1 - decaying
-    misfit = np.sum((constant + decaying * decay - product) ** 2)
-    return float(misfit), float(constant), float(decaying)
+        ar1 = np.clip((1 - product) @ (1 - decay) / (np.sum((1 - decay) ** 2) + 1e-12), 0, 1)
+        intercept = 1 - ar1
+    misfit = np.sum((intercept + ar1 * decay - product) ** 2)
+    return float(misfit), float(intercept), float(ar1)
 
 
 def _autocorrelation(z: Floats, positions: Floats) -> tuple[float, float, float, float]:
@@ -97,8 +97,8 @@ def _autocorrelation(z: Floats, positions: Floats) -> tuple[float, float, float,
         for time_scale in (0.1, 0.2, 0.4, 0.8)
     ]
     # Few distinct lags fit several time scales equally well; take the one that assumes least.
-    _, constant, decaying, time_scale = min(fits, key=lambda fit: fit[0] + 1e-6 * fit[2])
-    return constant, decaying, time_scale, min(abs(np.nanmean(product[:, second - first == 1])), 1)
+    _, intercept, ar1, time_scale = min(fits, key=lambda fit: fit[0] + 1e-6 * fit[2])
+    return (intercept, ar1, time_scale, min(abs(np.nanmean(product[:, second - first == 1])), 1))
 
 
 def _fit_multipliers(
@@ -181,8 +181,8 @@ def calibrate(
         epistemic_paths=not fit_variance,
         quantiles=NORMAL_SCORES.copy(),
         noise=np.inf,
-        constant=0.0,
-        decaying=0.0,
+        intercept_share=0.0,
+        ar1_share=0.0,
         time_scale=1.0,
         arm_correlation=0.0,
         unlikely_arm=_UNLIKELY_ARM,
@@ -193,9 +193,9 @@ def calibrate(
         result = _rescaled(terms, result, error[seen], n_subjects)
     blended, z = blend(terms, result), np.full(y.shape, np.nan)
     z[seen] = error[seen] / np.sqrt(blended.total + 1e-12)
-    constant, decaying, time_scale, adjacent = _autocorrelation(z, positions)
+    intercept, ar1, time_scale, adjacent = _autocorrelation(z, positions)
     # Measurement noise is the part of the smallest errors that the next visit does not share.
     noise = float((1 - adjacent) * np.quantile(blended.aleatoric, 0.2)) if fit_variance else np.inf
     return replace(
-        result, noise=noise, constant=constant, decaying=decaying, time_scale=time_scale
+        result, noise=noise, intercept_share=intercept, ar1_share=ar1, time_scale=time_scale
     ), z

@@ -62,7 +62,7 @@ def fit_outcomes(
         scale=scale, residuals=residuals, outcomes=outcomes, correlation_root=root
     )
     # The model can forecast from here on, and the last two stages learn from its forecasts.
-    if "dropout" in settings.corrections:
+    if "informative_dropout" in settings.corrections:
         model = _with_dropout(model, latent, sample, rng)
     return model if latent.propensity is None else _with_arm_correlation(model, latent, sample)
 
@@ -86,7 +86,9 @@ def _fit_residuals(
     n_knots = len(latent.grid.knots)
     error = sample.y - spline_weights(sample.positions, n_knots) @ mean
     # Without the correction the process is fitted to zeros, since calibration needs its variance.
-    error, weight = at_knots(("kernel" in settings.corrections) * error, sample.positions, n_knots)
+    error, weight = at_knots(
+        ("gaussian_process" in settings.corrections) * error, sample.positions, n_knots
+    )
     models, residual, gp_variance = fit_residuals(
         state, controls, error, weight[0], held_out, sample.groups
     )

@@ -128,10 +128,8 @@ class _Forecaster:
             one._replace(between_doses=one.between_doses + spread**2 * unseen)
             for one, spread in zip(blends, self.model.scale.spread, strict=True)
         ]
-        controls, positions = (
-            self.latent.treatment.encode(given),
-            self.latent.grid.position(self.times),
-        )
+        controls = self.latent.treatment.encode(given)
+        positions = self.latent.grid.position(self.times)
         return GaussianForecast(self.model, blends, controls, ratio, positions)
 
     def _blends(self, given: Floats, ratio: Floats) -> list[Blend]:
@@ -159,7 +157,8 @@ class _Forecaster:
         )
         result = blend(terms, outcome.calibration)
 
-        # The mean is blended again at the knots, so that it can be led across gaps between them.
+        # The final mean is blended at the knots instead, since the correction for dropout and the
+        # lines across long gaps between visits both start from there.
         weight = outcome.calibration.weight
         course = weight * networks.mean[..., k].mean(0) + (1 - weight) * linear.mean
         # Where there were no data, the outcome may be off by as much as it varies between subjects.
@@ -192,16 +191,14 @@ class _Forecaster:
     def _value_at_time_zero(self, k: int) -> Floats:
         """Return it from the outcome's own history, or else as at the first visit."""
         if (own := self.latent.own_history[k]) >= 0:
-            centre, spread = self.latent.scaling["values"][:, own]
+            centre, spread = self.latent.scaling.values[:, own]
             return (
                 centre + np.nan_to_num(spread, posinf=0) * self.subjects.features.curves[:, own, -1]
             )
         table, scale = self.tables[k], self.model.scale
         average_treatment = np.zeros((len(table), self.latent.architecture.n_controls))
-        first = (
-            self.model.outcomes[k].linear.predict(table, average_treatment, table[:, :0]).mean[:, 0]
-        )
-        return scale.mean[0, k] + scale.spread[k] * first
+        linear = self.model.outcomes[k].linear.predict(table, average_treatment, table[:, :0])
+        return scale.mean[0, k] + scale.spread[k] * linear.mean[:, 0]
 
     def _outside_the_visits(self, k: int, mean: Floats, origin: Floats) -> tuple[Floats, Floats]:
         """Return the mean, and the variance added before the first visit and after the last."""

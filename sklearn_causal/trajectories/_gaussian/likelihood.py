@@ -54,7 +54,7 @@ class Gaussian(NamedTuple):
         # Averaging each subject's own root mean square keeps one outlier from deciding.
         return float(np.sqrt(np.nanmean(miss**2, axis=(1, 2))).mean())
 
-    def calibrate(
+    def fit_outcome_model(
         self,
         model: LatentModel,
         sample: Sample,

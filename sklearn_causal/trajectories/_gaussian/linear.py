@@ -1,9 +1,9 @@
 """A Bayesian linear model of one outcome, which carries the forecast where subjects are few.
 
-    y(t) = sum_j x_j sum_k beta_jk cos(k pi t) + noise,    beta_jk ~ N(0, variance of its group)
+    y(t) = sum_j x_j sum_k beta_jk cos(k pi t) + noise,    beta_jk ~ N(0, variance of its block)
 
 The columns x are ``[1, inputs]`` times ``[1, controls]``, and each has a short cosine series in
-time. Groups of coefficients have a prior variance each, learned by maximising the evidence: the
+time. Blocks of coefficients have a prior variance each, learned by maximising the evidence: the
 outcome's own last value can then go unshrunk while a weak covariate, or an interaction with the
 treatment, is shrunk hard.
 """
@@ -77,33 +77,33 @@ class LinearProblem(NamedTuple):
 
 
 class _Coefficients(NamedTuple):
-    """Each coefficient's column of the design, cosine and group."""
+    """Each coefficient's column of the design, cosine and block."""
 
     column: Indices
     degree: Indices
-    group: Indices
-    expected: Floats  # the prior variance, one a group
+    block: Indices
+    expected: Floats  # the prior variance, one a block
 
 
 def _choose_coefficients(kinds: Array, n_controls: int, n_knots: int) -> _Coefficients:
-    """List the coefficients by group, the most needed first, until there are too many."""
-    # Each group is a rank, the design's columns, a cosine and the variance to explain.
-    groups: list[tuple[float, Indices, int, float]] = []
+    """List the coefficients by block, the most needed first, until there are too many."""
+    # Each block is a rank, the design's columns, a cosine and the variance to explain.
+    blocks: list[tuple[float, Indices, int, float]] = []
     shifts = len(kinds) * np.arange(1, n_controls + 1)
     for kind, (most, share) in _PRIORS.items():
         columns = shifts if kind == "treatment" else np.flatnonzero(kinds == kind)
-        groups += [(0 if most > 3 else k, columns, k, share) for k in range(min(most, n_knots))]
+        blocks += [(0 if most > 3 else k, columns, k, share) for k in range(min(most, n_knots))]
         if kind not in ("intercept", "treatment", "missing"):
             columns, share = np.add.outer(shifts, columns).ravel(), _INTERACTION * share
-            groups += [(1.5 + k, columns, k, share) for k in range(min(most - 1, 3, n_knots))]
+            blocks += [(1.5 + k, columns, k, share) for k in range(min(most - 1, 3, n_knots))]
     kept: list[tuple[Indices, int, float]] = []
-    for rank, columns, k, share in sorted(groups, key=lambda group: group[0]):
-        size = len(columns) + sum(len(group[0]) for group in kept)
+    for rank, columns, k, share in sorted(blocks, key=lambda block: block[0]):
+        size = len(columns) + sum(len(block[0]) for block in kept)
         if len(columns) and (rank == 0 or size <= _MAX_COEFFICIENTS):
             kept.append((columns, k, share / len(columns) / (1 + 3 * k) ** 2))
-    group = np.repeat(np.arange(len(kept)), [len(columns) for columns, _, _ in kept])
+    block = np.repeat(np.arange(len(kept)), [len(columns) for columns, _, _ in kept])
     lists, degrees, expected = zip(*kept, strict=True)
-    return _Coefficients(np.concatenate(lists), np.array(degrees)[group], group, np.array(expected))
+    return _Coefficients(np.concatenate(lists), np.array(degrees)[block], block, np.array(expected))
 
 
 def _normal_equations(
@@ -132,15 +132,15 @@ def _fit_variances(
     """Return each coefficient's ridge penalty and noise variance, by MacKay's updates."""
     variance, noise = terms.expected, np.full(n_knots, 0.5)
     for _ in range(_STEPS):
-        penalty = noise[terms.degree] / variance[terms.group]
+        penalty = noise[terms.degree] / variance[terms.block]
         inverse = cho_solve(cho_factor(matrix + np.diag(penalty)), np.eye(len(matrix)))
         coef, degrees_of_freedom = inverse @ target, 1 - penalty * np.diag(inverse)
         noise = noise_of(coef) / np.maximum(
             1 - np.bincount(terms.degree, degrees_of_freedom) / n, 0.1
         )
-        size = np.bincount(terms.group, coef**2) + _PRIOR_WEIGHT * terms.expected
-        variance = size / (np.bincount(terms.group, degrees_of_freedom) + _PRIOR_WEIGHT)
-    return noise[terms.degree] / variance[terms.group], noise[terms.degree]
+        size = np.bincount(terms.block, coef**2) + _PRIOR_WEIGHT * terms.expected
+        variance = size / (np.bincount(terms.block, degrees_of_freedom) + _PRIOR_WEIGHT)
+    return noise[terms.degree] / variance[terms.block], noise[terms.degree]
 
 
 def fit_linear(

@@ -15,7 +15,7 @@ def _term_inputs(covariates: Covariates, propensity: Propensity | None) -> Float
     """Return the columns that terms refer to, which are the propensity model's if there is one."""
     if propensity is None:
         return covariates.table
-    return regression_inputs(covariates, propensity["axes"])
+    return regression_inputs(covariates, propensity.axes)
 
 
 @part
@@ -33,7 +33,7 @@ class LinearInputs:
         return np.hstack([covariates.summary, covariates.missing - self.missing_mean, score, terms])
 
     def kinds(self, sample: Sample, n_knots: int, own_history: int) -> Array:
-        """Label each input with the group whose prior variance it shares."""
+        """Label each input with the kind whose prior variance it shares."""
         curves = np.full((sample.cohort.values.shape[2], n_knots), "history", dtype="U8")
         curves[:, -1] = "last"
         if own_history >= 0:

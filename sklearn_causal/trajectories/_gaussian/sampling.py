@@ -21,7 +21,7 @@ def _correlate_in_time(calibration: Calibration, positions: Floats, normal: Floa
     process = normal[1].copy()
     for k, kept in enumerate(np.exp(-np.diff(positions[order]) / calibration.time_scale)):
         process[k + 1] = kept * process[k] + np.sqrt(1 - kept**2) * process[k + 1]
-    shares = calibration.constant, calibration.decaying
+    shares = calibration.intercept_share, calibration.ar1_share
     scores = np.sqrt(shares[0]) * normal[0, :1] + np.sqrt(shares[1]) * process
     return (scores + np.sqrt(max(1 - sum(shares), 0)) * normal[2])[np.argsort(order)]
 

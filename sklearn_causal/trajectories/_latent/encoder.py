@@ -17,7 +17,7 @@ _MINIMAL_GRU_SIZE = 12
 Rng = np.random.Generator | None
 
 
-class History(NamedTuple):
+class EncoderInput(NamedTuple):
     """An encoder's input, shared by all members. :class:`Features` describes the curves."""
 
     static: Tensor  # (n, columns): the balancing score and the static columns
@@ -31,7 +31,7 @@ class History(NamedTuple):
     moment: Tensor  # (n, variables, knots), scaled alike
 
 
-def as_history(features: Features, score: Floats, like: Tensor) -> History:
+def encoder_input(features: Features, score: Floats, like: Tensor) -> EncoderInput:
     """Sort each subject's visits by time, without the empty ones, into tensors as ``like``."""
     present = np.sum(~np.isnan(features.values), axis=2) > 0
     order = np.argsort(np.where(present, -features.positions, 1), axis=1, kind="stable")
@@ -51,7 +51,9 @@ def as_history(features: Features, score: Floats, like: Tensor) -> History:
         "gram": features.gram / count[..., None],
         "moment": features.moment / count,
     }
-    return History(**{name: torch.from_numpy(array).to(like) for name, array in arrays.items()})
+    return EncoderInput(
+        **{name: torch.from_numpy(array).to(like) for name, array in arrays.items()}
+    )
 
 
 def _two_layers(members: int, n_in: int, width: int, n_out: int, rng: Rng) -> nn.Module:
@@ -87,7 +89,7 @@ class GRUEncoder(nn.Module):
             state = torch.lerp(state, torch.tanh(new + reset * old), (1 - keep) * seen)
         return state
 
-    def forward(self, history: History) -> tuple[Tensor, list[Tensor]]:
+    def forward(self, history: EncoderInput) -> tuple[Tensor, list[Tensor]]:
         """Return the latent state, (members, n, latent), and no reconstructions."""
         state = self.recur(history.visits, history.present)
         static = torch.cat([history.static, history.static_missing], dim=1)
@@ -149,7 +151,7 @@ class CurveEncoder(nn.Module):
             self.reconstruct = _two_layers(members, width, width, n_cells, rng)
             self.correct = _two_layers(members, width + 2 * n_cells, width, width, rng)
 
-    def forward(self, history: History) -> tuple[Tensor, list[Tensor]]:
+    def forward(self, history: EncoderInput) -> tuple[Tensor, list[Tensor]]:
         """Return the latent state, and each reconstruction, (members, n, variables, knots)."""
         state = self.gru(history.visits, history.present)
         missing = history.curves_missing.expand(len(state), -1, -1)

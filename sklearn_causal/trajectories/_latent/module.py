@@ -12,7 +12,7 @@ from ..._parts import part
 from ..._training import EnsembleLinear, as_float32
 from ..._typing import Floats
 from .._time_grid import TimeGrid
-from .encoder import CurveEncoder, GRUEncoder, History
+from .encoder import CurveEncoder, EncoderInput, GRUEncoder
 from .sde import Drift, kl_divergence, solve
 
 _HEAD_WIDTH = 16
@@ -40,7 +40,7 @@ class Architecture:
 class Inputs:
     """A batch of subjects, and what drives their paths."""
 
-    history: History
+    history: EncoderInput
     controls: Tensor  # (n, steps, n_controls)
     grid: TimeGrid
     noise: Tensor  # (steps, members, n, latent): standard normal draws
@@ -99,7 +99,7 @@ class LatentSDE(nn.Module):
         """A tensor with the module's dtype and device."""
         return self.linear_head.weight
 
-    def encode(self, history: History) -> tuple[Tensor, list[Tensor]]:
+    def encode(self, history: EncoderInput) -> tuple[Tensor, list[Tensor]]:
         """Return the state at time zero, (members, n, latent), and any reconstructed histories."""
         state, reconstructions = self.encoder(history)
         return state + history.latest @ self.skip, reconstructions
