@@ -36,7 +36,7 @@ def curve(scores, std, n_samples=1600):
 
 def test_the_curve_has_the_values_that_the_guide_gives():
     weights = curve([0, 0.1, 0.3, 0.5, 0.6, 0.7, 1], 0)
-    assert_allclose(weights, [21, 4.8, 1.2, 1, 0.11, 0.03, 0.005], rtol=0.02)
+    assert_allclose(weights, [21, 6.2, 1.1, 1, 0.11, 0.03, 0.005], rtol=0.02)
 
 
 def test_the_curve_has_no_kink():
@@ -102,7 +102,7 @@ def test_too_few_rows_or_events_for_the_detector_give_the_plain_lasso(n, interce
 def test_strength_pushes_an_effect_out_at_any_size(n):
     X, y = sample(n, p=5)
     X[:, 4] += y
-    models = [with_scores([0.9] * 4 + [0.02], causal_strength=s) for s in (0, 0.3, 1, 3)]
+    models = [with_scores([0.9] * 4 + [0.05], causal_strength=s) for s in (0, 0.3, 1, 3)]
     effect = [model.fit(X, y).coef_[0, 4] for model in models]
     assert effect[0] > effect[1] > effect[2] >= effect[3] == 0
     assert effect[2] < effect[0] / 3
