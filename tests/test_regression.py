@@ -90,7 +90,7 @@ def test_regressions_side_by_side_predict_as_they_do_alone():
     models = [
         fit_regression(X, y + rng.normal(size=500)).model for y in (X.sum(1) / 6, X[:, 0] ** 2)
     ]
-    assert models[0]["columns"].size and models[1]["terms"]
+    assert models[0].columns.size and models[1].terms
     expected = np.column_stack([np.zeros(500), *(predict(model, X) for model in models)])
     assert_allclose(predict(side_by_side([None, *models]), X), expected)
 
