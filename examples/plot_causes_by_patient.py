@@ -4,8 +4,7 @@ A cause that matters more to some patients
 
 A drug raises the risk of bleeding, but hardly at all while the kidneys clear it well. A linear
 model gives every patient the same coefficient for it.
-:class:`~sklearn_causal.neural_network.NonlinearCausalNet` gives each their own, and still keeps
-out the transfusions that follow a bleed.
+:class:`~sklearn_causal.neural_network.NonlinearCausalNet` gives each their own.
 """
 
 # %%
@@ -40,8 +39,9 @@ X.loc[rng.random(n) < 0.02, "kidney"] = np.nan
 # %%
 # The model
 # ---------
-# Tune what concerns prediction alone, as here. A search over ``alpha`` or ``causal_strength``
-# would let the transfusions in, since they do predict.
+# Transfusions follow a bleed. With so few columns the detector cannot be sure of that, so we say
+# it with ``timing``. Tune only what concerns prediction, as here: a search over ``alpha`` or
+# ``causal_strength`` would let effects of the label in, since they do predict.
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import Pipeline
@@ -49,7 +49,9 @@ from sklearn.pipeline import Pipeline
 from sklearn_causal import CausalLassoClassifier, NonlinearCausalNet
 
 X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
-pipeline = Pipeline([("fill", SimpleImputer()), ("net", NonlinearCausalNet(random_state=0))])
+timing = {"transfusions": "after"}
+net = NonlinearCausalNet(timing=timing, random_state=0)
+pipeline = Pipeline([("fill", SimpleImputer()), ("net", net)])
 pipeline.set_output(transform="pandas")
 search = GridSearchCV(pipeline, {"net__max_updates": [20, 200]}, scoring="neg_log_loss", cv=2)
 search.fit(X_train, y_train)
@@ -66,7 +68,7 @@ print(local.describe().loc[["min", "50%", "max"]].round(3))
 # not its whole size. To see that, predict with and without the drug.
 import matplotlib.pyplot as plt
 
-lasso = CausalLassoClassifier().fit(fill.transform(X_train), y_train)
+lasso = CausalLassoClassifier(timing=timing).fit(fill.transform(X_train), y_train)
 treated = patients[patients["drug"] == 1]
 change = net.decision_function(treated) - net.decision_function(treated.assign(drug=0))
 kidney = np.linspace(15, 110)

@@ -32,7 +32,7 @@ class NonlinearCausalNet(CausalNet):
 
     The model starts as :class:`~sklearn_causal.linear_model.CausalLassoClassifier`. An ensemble of
     gating networks then reads an embedding of the columns that matter, and adjusts their
-    coefficients for each row. A column pays its causal penalty on all its influence, whether
+    coefficients for each row. A column's causal penalty falls on all its influence, whether
     through its own coefficient or another's. If the networks do not beat the lasso on held-out
     rows, the model stays the lasso. More than two classes are fitted one against the rest.
 
@@ -106,7 +106,7 @@ class NonlinearCausalNet(CausalNet):
         The alpha used.
     penalty_weights_ : ndarray, shaped like `gated_`
         The weights used. A column that goes with the label only in combination with another is
-        beyond the detector, and pays at most 1.
+        beyond the detector, and has at most 1.
     causal_scores_, causal_scores_std_ : ndarray, shaped like `gated_`
         The probability that each column is a cause, and how far it moves between views of the
         same data; NaN if no detector ran.

@@ -54,7 +54,7 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
     penalty_weights : array-like of shape (n_features,) or mapping, default=None
         An array gives each column's weight, and no detector runs. A mapping or Series, from column
         name or index to weight, overrides the detector for those columns: 0 for a known cause,
-        ``inf`` to forbid a column. A unit pays the largest weight among its columns.
+        ``inf`` to forbid a column. A unit takes the largest given to its columns.
     timing : "before" or mapping, default=None
         Which columns were settled ``"before"`` or ``"after"`` the label, by name or index. A later
         one is forbidden, unless a mapping in `penalty_weights` names it.

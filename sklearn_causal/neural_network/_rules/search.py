@@ -48,6 +48,7 @@ class _Search:
         self.logits = np.full(len(y), logit(y.mean()))
 
     def values(self, terms: list[Term]) -> NDArray[np.float32]:
+        """Return how far each row meets each term."""
         values = np.ones((len(self.y), len(terms)), np.float32, order="F")
         for k, term in enumerate(terms):
             for i in term:
@@ -89,6 +90,7 @@ class _Search:
         ]
 
     def candidates(self) -> list[Term]:
+        """Return the chosen terms, all single conditions, and terms one change away from them."""
         singles: list[Term] = [(i,) for i in range(self.half)]
         terms, seeds = self.chosen + singles, singles[: self.n_sharp]
         for size in range(2, self.longest + 1):
