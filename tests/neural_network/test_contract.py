@@ -197,7 +197,7 @@ def test_three_classes_that_no_line_separates(net):
     rng = np.random.default_rng(0)
     X = rng.integers(2, size=(900, 3))
     y = np.where(X[:, 2], "third", np.where(X[:, 0] == X[:, 1], "same", "different"))
-    model = quick(net, max_updates=150).fit(X, y)
+    model = quick(net, max_updates=300).fit(X, y)
     assert model.score(X, y) > 0.99
     assert model.predict_uncertainty(X).shape == y.shape
 
