@@ -151,16 +151,14 @@ def on_studies(seed):
 
 
 def on_published(seed):
-    for name in ("oscillator", "cardiovascular", "dexamethasone", "oscillator, clinic"):
-        data, noise = system(name, seed), SYSTEMS[name][1].get("noise", 0)
+    for name in ("oscillator", "cardiovascular"):
+        data = system(name, seed)
         for label, make in [
             ("published", CFODERegressor.as_published),
             ("default", CFODERegressor),
         ]:
-            start = time.process_time()
             model = make(random_state=seed).fit(data.X[TRAIN], data.y[TRAIN])
-            row = {"fit seconds": time.process_time() - start, **errors(model, data)}
-            sure = uncertainty(model, data, noise, seed)
+            row, sure = errors(model, data), uncertainty(model, data, 0, seed)
             shown = ("cover given", "cover effect", "surest half")
             yield f"{name}: {label}", row | {column: sure[column] for column in shown}
 

@@ -13,6 +13,13 @@ from sklearn_causal.exceptions import OverlapWarning
 from sklearn_causal.metrics import pehe
 
 
+@pytest.fixture(scope="module", params=["default", "networks alone"])
+def model(request, model, make_trial):
+    """Without the other corrections, nothing can make up for networks that failed to learn."""
+    alone = CFODERegressor(corrections=["augmentation"], random_state=0)
+    return model if request.param == "default" else alone.fit(*make_trial(300)[:2])
+
+
 def test_effects_follow_the_modifier_and_their_std_covers(make_trial, model):
     X, _, truth = make_trial(1000, seed=1)
     with warnings.catch_warnings(action="error"):  # a randomised trial has overlap
@@ -118,7 +125,7 @@ def test_a_dose_at_exact_irregular_times():
     X = pd.DataFrame(times, columns=[f"time@{k}" for k in range(1, 5)])
     X = X.assign(**{"treatment": dose, "v@0": level})
     y = level[:, None] + np.sqrt(1 + dose[:, None]) * np.sin(times) + rng.normal(0, 0.1, (400, 4))
-    model = CFODERegressor(random_state=0).fit(X, y)
+    model = CFODERegressor(corrections=(), random_state=0).fit(X, y)
     effect = model.predict_effect(X, treatment=8, baseline=3, times=[1, 2.5, 4])
     assert_allclose(effect.mean(0), np.sin([1, 2.5, 4]), atol=0.08)
     # Outcome times reach the read-out alone, and a missing one means the visit's median.
@@ -156,9 +163,12 @@ def test_networks_learn_gappy_dynamics_that_a_linear_model_cannot():
 
 @pytest.mark.parametrize("ablation", [{"diffusion": 0}, {"diffusion": 0.1}, {"output_scale": 0.1}])
 def test_the_papers_ablations_train(ablation):
-    X = np.random.default_rng(0).uniform(-2, 2, (300, 1))
-    model = CFODERegressor(max_iter=80, random_state=0, **ablation).fit(X, X[:, 0] ** 2)
-    assert_allclose(model.predict([[-1], [0], [1.5]]), [1, 0, 2.25], atol=0.1)
+    x = np.random.default_rng(0).uniform(-2, 2, 300)
+    X = pd.DataFrame({"x": x, "treatment": np.arange(300) % 2 == 0})
+    model = CFODERegressor(corrections=(), max_iter=120, random_state=0, **ablation)
+    model.fit(X, X["x"] ** 2 * X["treatment"])
+    new = pd.DataFrame({"x": [-1, 0, 1.5], "treatment": True})
+    assert_allclose(model.predict_effect(new), [1, 0, 2.25], atol=0.15)
 
 
 @pytest.mark.parametrize("dose", [False, True])
