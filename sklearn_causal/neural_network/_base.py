@@ -4,7 +4,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import Tags
 
 from .._base import CausalEstimator
 from .._causal_penalty import CausalPenalty, overridden_weights, resolve_penalty
@@ -109,14 +108,14 @@ class CausalNet(LinearPredictionsMixin, CausalEstimator):
         return Scorer(data, self.detector, self.causal_strength, self.n_jobs)
 
     def _choose_columns(
-        self, data: TrainingData, start: Start, sample: Sample, longest: int
+        self, data: TrainingData, start: Start, sample: Sample, max_conditions: int
     ) -> Screened:
-        """Return the columns for a network, after rescoring conjunctions of up to ``longest``."""
+        """Choose a network's columns. A high-penalty one stays only if the lasso uses it."""
         if not self.screen:
             return leading_columns(data.X, start, sample, self.max_columns)
         screened = screen(data.X, start, sample, self.max_columns)
-        if self.rescore_pairs and longest > 1:
-            screened = rescore_pairs(self._scorer(data), start, sample, screened, longest)
+        if self.rescore_pairs and max_conditions > 1:
+            screened = rescore_pairs(self._scorer(data), start, sample, screened, max_conditions)
         return screened.only(~screened.high_penalty | (start.coef[screened.columns] != 0))
 
     def _training_options(self, *own: str) -> dict[str, Any]:
@@ -147,10 +146,3 @@ class CausalNet(LinearPredictionsMixin, CausalEstimator):
             Standard deviations, on the scale of probability.
         """
         return super().predict_uncertainty(X)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        # The columns of scikit-learn's test blobs are effects of the label.
-        tags.classifier_tags.poor_score = True
-        return tags

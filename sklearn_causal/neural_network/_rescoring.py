@@ -16,15 +16,15 @@ _CONTEXT = 24  # columns shown to the detector beside the hypotheses and their o
 
 
 class Scorer(NamedTuple):
-    """Scores new columns with the detector and the rule that gave X's columns their weights."""
+    """Scores new columns with the detector, and turns the scores into weights as for X's own."""
 
     data: TrainingData
     detector: Any
     causal_strength: float | str
     n_jobs: int | None
 
-    def score_table(self, table: Array, y: Mask, timing: Any) -> CausalPenalty:
-        """Return a weight, a score and its deviation for each column of a table."""
+    def penalty_of(self, table: Array, y: Mask, timing: Any) -> CausalPenalty:
+        """Return a weight, a score and its standard deviation for each column of a table."""
         shown = self.data._replace(X=table, labels=y[None], counts=np.ones(len(y)), timing=timing)
         (scores,), (std,) = detect(shown, self.detector, self.n_jobs)
         n, k = self.data.X.shape
@@ -39,8 +39,8 @@ class Scorer(NamedTuple):
     def score_hypotheses(self, start: Start, layer: Layer, binary: bool = True) -> CausalPenalty:
         """Score each activation, or if ``binary`` whether it passes 0.5, as one more column.
 
-        The detector orients a column by its neighbours, so it also sees the hypotheses' own
-        columns and those closest to the label.
+        The detector tells a cause from an effect by the other columns, so it also sees the
+        hypotheses' own columns and those most correlated with the label.
         """
         X = self.data.X
         active = layer.activations(X)
@@ -48,12 +48,12 @@ class Scorer(NamedTuple):
         neighbours = dense_block(X, np.arange(len(active)), context)
         table = np.hstack([active > 0.5 if binary else active, neighbours])
         timing = np.append(self.timing(layer.hypotheses()), self.data.timing[context])
-        found = self.score_table(table, start.y, timing)
+        found = self.penalty_of(table, start.y, timing)
         return CausalPenalty(*(values[: active.shape[1]] for values in found))
 
 
 def rescore_pairs(
-    scorer: Scorer, start: Start, sample: Sample, screened: Screened, longest: int = 2
+    scorer: Scorer, start: Start, sample: Sample, screened: Screened, max_conditions: int
 ) -> Screened:
     """Lift the high penalty from the columns of any conjunction that is a likely cause.
 
@@ -61,7 +61,9 @@ def rescore_pairs(
     detector often takes one of them for an effect. It reads their conjunction far better.
     """
     eligible = screened.high_penalty & start.from_detector[screened.columns]
-    rules = find_rules(screened.block, sample.y, longest, screened.n_tried) if any(eligible) else []
+    if not eligible.any():
+        return screened
+    rules = find_rules(screened.block, sample.y, max_conditions, screened.n_tried)
     rules = [rule for rule in rules if len(rule) > 1]
     if not any(eligible[c.column] for rule in rules for c in rule):
         return screened

@@ -40,7 +40,7 @@ def dense_block(X: Any, rows: Indices, columns: Indices) -> Floats:
 
 
 def dense_chunks(X: Any, columns: Indices) -> Iterator[Floats]:
-    """Yield a few columns of all rows, so many rows at a time."""
+    """Yield a few columns of all rows, in chunks of rows."""
     if sparse.issparse(X):
         X = X[:, columns].tocsr().astype(np.float64, copy=False)
     for first in range(0, X.shape[0], _CHUNK):

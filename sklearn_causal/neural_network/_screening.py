@@ -32,7 +32,7 @@ class Start(NamedTuple):
 
 
 class Screened(NamedTuple):
-    """Columns, with their sampled values and penalty weights, chosen from ``n_tried``."""
+    """Columns of X, with their sampled values and penalty weights, out of ``n_tried`` tested."""
 
     columns: Indices
     block: Floats
@@ -64,8 +64,8 @@ def score_statistics(left: Any, right: Any, residual: Floats, variance: Floats) 
     """
     residual, variance = residual.astype(left.dtype), variance.astype(left.dtype)
     left_square, right_square = left * left, right * right
-    spread = np.maximum(*((left_square.T * v) @ right_square for v in (variance, residual**2)))
-    return np.abs((left.T * residual) @ right) / np.sqrt(spread + 1e-12)
+    expected, observed = ((left_square.T * v) @ right_square for v in (variance, residual**2))
+    return np.abs((left.T * residual) @ right) / np.sqrt(np.maximum(expected, observed) + 1e-12)
 
 
 def by_association(X: Any, start: Start) -> Indices:
@@ -95,7 +95,7 @@ def screen(X: Any, start: Start, sample: Sample, max_columns: int) -> Screened:
     values = (values - sample.weight @ values).astype(np.float32)
     ones, weight = np.ones((len(values), 1), np.float32), sample.weight * len(values)
 
-    def against(risk: Any, other: Any) -> Floats:
+    def score_test(risk: Any, other: Any) -> Floats:
         residual, variance = weight * (sample.y - risk), weight * risk * (1 - risk)
         return score_statistics(values, other, residual, variance)
 
@@ -103,21 +103,21 @@ def screen(X: Any, start: Start, sample: Sample, max_columns: int) -> Screened:
     in_lasso, from_detector = start.coef[columns] != 0, start.from_detector[columns]
     # The detector reads each column's association with the label, so its low score says nothing
     # of a column that has none. Such a column takes a weight of 1, and can enter only in a pair.
-    unassociated = against(rate, ones)[:, 0] < _ASSOCIATED
+    unassociated = score_test(rate, ones)[:, 0] < _ASSOCIATED
     unassociated &= from_detector & (weights > 1) & ~in_lasso
     weights = np.where(unassociated, 1, weights)
     high_penalty = has_high_penalty(weights, start.alpha, rate)
 
-    alone, pairs = against(risk, ones)[:, 0], against(risk, values)
-    alone[unassociated] = pairs[unassociated, unassociated] = 0
+    alone, pairs = score_test(risk, ones)[:, 0], score_test(risk, values)
+    alone[unassociated] = pairs[unassociated, unassociated] = 0  # nor paired with itself
     noise = np.sqrt(2 * np.log(n_tried + 1))  # about the largest of so many normal draws
     paired = pairs[:, ~high_penalty].max(axis=1, initial=0) - np.sqrt(2) * noise
     evidence = np.maximum(alone - noise, paired)
     # The lasso's coefficients in standard errors, which its own residual no longer shows.
     information = len(start.y) * sample.weight @ (risk * (1 - risk))
-    fitted = np.abs(start.coef * start.std)[columns] * np.sqrt(information)
-    chosen = np.flatnonzero((fitted > 1) | ((evidence > 0) & (in_lasso | ~high_penalty)))
-    chosen = chosen[np.argsort(-(evidence.clip(0) + fitted)[chosen], kind="stable")[:max_columns]]
+    lasso_z = np.abs(start.coef * start.std)[columns] * np.sqrt(information)
+    chosen = np.flatnonzero((lasso_z > 1) | ((evidence > 0) & (in_lasso | ~high_penalty)))
+    chosen = chosen[np.argsort(-(evidence.clip(0) + lasso_z)[chosen], kind="stable")[:max_columns]]
     extra = np.flatnonzero(high_penalty & ~in_lasso & from_detector & (paired > 0))
     extra = extra[np.argsort(-paired[extra], kind="stable")[:_MAX_RESCORED]]
     return Screened(columns, block, weights, high_penalty, n_tried).only(np.append(chosen, extra))

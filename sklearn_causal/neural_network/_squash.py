@@ -1,4 +1,4 @@
-"""A bounded, unit-free reading of each column, which is zero where the column is zero."""
+"""Squashes each column with a tanh: bounded, free of units, and zero where the column is zero."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ Squash = dict[str, Array]
 
 
 def spread(values: Floats) -> float:
-    """Return a deviation that ignores values at the median, and a few wild ones such as 9999."""
+    """Return a robust scale, which ignores values at the median and wild ones such as 9999."""
     distance = np.abs(values - np.median(values))
     distance = distance[distance > 0]
     return 1.3 * float(distance.clip(max=np.quantile(distance, 0.9, method="lower")).mean())
@@ -18,8 +18,11 @@ def fit_squash(block: Floats, bounded: bool = True) -> Squash:
     """Choose a curve for each column of a block; none may be constant.
 
     A column of mostly zeros, such as a count of a code, is read as little more than present or
-    absent. Any other is read linearly within about two deviations of its median. If not
-    ``bounded``, every curve is a straight line that standardises its column.
+    absent. Any other is read linearly within about two `spread`s of its median. If not
+    ``bounded``, the curve is a straight line over the column's range, and divides it by ``scale``.
+
+    The curve is ``height * tanh((x - centre) / width)``. ``step`` is a typical distance from the
+    centre, and ``far`` marks the columns that never come near zero.
     """
     centre, step = np.zeros((2, block.shape[1]))
     is_code = np.count_nonzero(block, axis=0) < len(block) / 2
@@ -47,6 +50,7 @@ def squash(block: Floats, curve: Squash) -> Floats:
     """Read a block through its curves."""
     centre, width, far = curve["centre"], curve["width"], curve["far"]
     read = np.tanh((block - centre) / width) + np.where(far, 0, np.tanh(centre / width))
-    # A column that never comes near zero stays centred, and falls to zero outside its range.
+    # Local coefficients need 0 to map to 0. Shifting would put a far column off centre, so its
+    # curve instead fades out near zero, where there were no data.
     read[:, far] *= np.minimum(2 * np.abs(block[:, far]) / curve["step"][far], 1)
     return read * curve["height"]

@@ -60,7 +60,7 @@ def can_hold_out(sample: Sample) -> bool:
 
 
 def _hold_out(sample: Sample, rng: np.random.Generator) -> tuple[Indices, Floats]:
-    """Return each member's rows, as (members, rows), and weights for them that sum to 1."""
+    """Return each member's rows, as (members, rows), and weights that sum to 1 over all."""
     rows, weights = [], []
     for side in (~sample.y, sample.y):
         count = min(side.sum() // MEMBERS, _MAX_HELD)
@@ -84,8 +84,9 @@ def train_members(
 ) -> tuple[History, bool]:
     """Train a module that maps ([members,] rows, columns) of ``inputs`` to an `Output`.
 
-    Returns the history, and whether the held-out log loss fell. That test is strict: the starting
-    point was fitted to the held-out rows too, and each member is tested alone.
+    ``offset`` is added to the module's log odds. Returns the history, and whether the held-out log
+    loss fell. That test is strict: the starting point was fitted to the held-out rows too, and
+    each member is tested alone.
     """
     tensor = partial(as_float32, device=device)
     X, y = tensor(inputs), tensor(sample.y)

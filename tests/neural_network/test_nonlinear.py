@@ -111,6 +111,18 @@ def test_the_penalty_on_a_linear_model_is_the_lassos():
     assert_allclose(influence, np.abs(coef) * z.std(axis=0), rtol=0.03)
 
 
+def test_the_noise_of_dropout_is_not_taken_for_influence():
+    rng = np.random.default_rng(0)
+    z, rows = rng.normal(size=(100, 2)), np.full(100, 1 / 100)
+    gate = Gate(np.diag([1.0, 0]), np.zeros(2), rng, dropout=0.5)  # blind to the second column
+    penalty = InfluencePenalty(gate, np.hstack([z, z]), np.zeros(2), rows, rng)
+    with torch.no_grad():
+        gate.gate.weight += 1
+        first, second = (penalty(torch.ones(3, 4)) for _ in range(2))
+    assert not torch.equal(first.logits, second.logits)
+    assert first.sizes[:, 0, 1].max() < 0.03 < 1 < first.sizes[:, 0, 0].min()
+
+
 def test_finds_a_product_that_the_detector_cannot_see_but_not_a_spread_out_effect():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3000, 6))

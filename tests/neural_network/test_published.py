@@ -140,6 +140,32 @@ def test_the_detector_steers_the_dense_units_while_they_train():
     assert final_loss(0.0) > final_loss(1.0) + 0.1
 
 
+def test_with_screening_a_high_penalty_column_stays_out_of_the_dense_units():
+    X, y = planted("codes", 1000)
+    X[:, -1] = np.random.default_rng(0).random(1000) < 0.05 + 0.9 * y
+
+    def detector(table, y):
+        return [0.5] * 9 + [0] if table.shape == X.shape else np.full(table.shape[1], 0.5)
+
+    model = CausalHypothesisNet(init="dense", detector=detector, max_updates=50, random_state=0)
+    table = model.fit(X, y).summary()
+    assert max(map(len, model.hypotheses_)) > 1
+    assert [columns for columns in model.hypotheses_ if 9 in columns] == [(9,)]
+    assert table.loc["x9 > 0.5", "penalty_weight"] == model.penalty_weights_[0, 9]
+
+
+def test_dense_units_are_scored_on_all_cases_of_a_rare_class():
+    X, cases = planted("continuous", 10_000)[0], []
+
+    def detector(table, y):
+        cases.append(y.sum())
+        return np.full(table.shape[1], 0.5)
+
+    model = CausalHypothesisNet.as_published(detector=detector, max_updates=1, random_state=0)
+    model.fit(X, np.arange(10_000) < 6)
+    assert cases == [6, 6, 6]
+
+
 @each_net
 def test_a_wide_sparse_table_is_read_up_to_max_columns(net):
     X, y = planted("codes", 1000)

@@ -40,22 +40,15 @@ class NonlinearCausalNet(CausalNet):
 
     Parameters
     ----------
-    alpha : float or "auto", default="auto"
-        The overall size of the penalty. ``"auto"`` sets it at the level of sampling noise. Tuning
-        it for prediction undoes the causal penalty; change `causal_strength` instead.
+    alpha, detector, timing, class_weight, feature_names
+        As in :class:`~sklearn_causal.linear_model.CausalLassoClassifier`.
     causal_strength : float or "paper", default=1.0
         Trades prediction for causality. At 0 every column pays the same; higher values push likely
         non-causes out harder. ``"paper"`` takes ``1 - score`` for a column's weight.
-    detector : {"multivariate", "pairwise"} or callable, default="multivariate"
-        A method of :func:`~sklearn_causal.detection.causal_scores`, or a function
-        ``(X, y) -> scores`` of the validated X and a boolean y.
     penalty_weights : array-like of shape (n_features,) or mapping, default=None
         An array is the weights themselves, and no detector runs. A mapping or Series, from column
         name or index to weight, overrides the detector for those columns: 0 for a known cause,
         ``inf`` to forbid a column, which then has no influence at all.
-    timing : "before" or mapping, default=None
-        Which columns were settled ``"before"`` or ``"after"`` the label, by name or index. A later
-        one is forbidden, unless a mapping in `penalty_weights` names it.
     embedding : array-like of shape (n_features, n_components), default=None
         A vector for each column to start from, such as pretrained embeddings of codes. By default,
         the leading singular vectors of the columns' co-occurrence. A DataFrame whose index holds
@@ -77,14 +70,10 @@ class NonlinearCausalNet(CausalNet):
         The most columns that the networks read, besides those let in by `rescore_pairs`; up to 256
         with screening. The others keep the lasso's coefficients.
     max_updates : int, default=None
-        The most training steps. By default from 150 to 1000 with the rows, or 600 unscreened.
+        The most training steps. By default ``2 * sqrt(n_samples)``, kept between 150 and 1000;
+        600 without screening.
     callbacks : list, default=None
         skorch callbacks, to watch or stop training. They run again for each class.
-    class_weight : "balanced" or mapping, default=None
-        Multiplies the rows' weights in the loss, so that predicted probabilities are no longer
-        risks. The detector never sees it.
-    feature_names : array-like of shape (n_features,), default=None
-        Names for the columns of an array or a sparse matrix.
     device : str or torch.device, default="cpu"
         Where to train. The fitted model predicts on the CPU.
     n_jobs : int, default=None
@@ -96,29 +85,21 @@ class NonlinearCausalNet(CausalNet):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
-        The sorted labels.
-    intercept_ : ndarray of shape (1,) or (n_classes,)
-        Log odds where every column is zero.
+    classes_, intercept_, alpha_, n_features_in_, feature_names_in_
+        As in :class:`~sklearn_causal.linear_model.CausalLassoClassifier`.
     gated_ : ndarray of shape (1, n_features) or (n_classes, n_features)
         Whether each column's coefficient differs between rows. All false if the model is the lasso.
-    alpha_ : float or ndarray of shape (n_classes,)
-        The alpha used.
     penalty_weights_ : ndarray, shaped like `gated_`
-        The weights used. A column that goes with the label only in combination with another is
-        beyond the detector, and has at most 1.
+        The weights used. Screening lowers that of a gated column to 1 if it has no association
+        with the label by itself, or to its conjunction's if `rescore_pairs` let it in.
     causal_scores_, causal_scores_std_ : ndarray, shaped like `gated_`
-        The probability that each column is a cause, and how far it moves between views of the
-        same data; NaN if no detector ran.
+        The probability that each column is a cause, and its standard deviation, as in
+        :func:`~sklearn_causal.detection.score_columns`; NaN if no detector ran.
     n_updates_ : ndarray of shape (1,) or (n_classes,)
         The training steps taken.
     history_ : list of dict
-        For each epoch of each ``class``: ``epoch``, ``updates``, and the penalised ``train_loss``
-        and ``valid_loss``. Empty if nothing was trained.
-    n_features_in_ : int
-        The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features,)
-        Their names, if X had names that are all strings.
+        For each epoch of each ``class``: ``epoch``, ``updates``, the penalised ``train_loss`` and
+        ``valid_loss``, and ``valid_loss_best``. Empty if nothing was trained.
 
     See Also
     --------
@@ -215,10 +196,11 @@ class NonlinearCausalNet(CausalNet):
         self.gated_ = np.zeros(lasso.coef.shape, dtype=bool)
         histories: list[History] = [[] for _ in starts]
         options = self._training_options("penalty", "squash", "dropout", "screen")
-        longest = 1 if callable(self.detector) else 3  # a callable is promised the columns of X
+        # A callable detector is promised the columns of X, so it is shown no conjunctions.
+        max_conditions = 1 if callable(self.detector) else 3
         for k, start in enumerate(starts):
             sample = sample_rows(start.y, data.weight, rng)
-            screened = self._choose_columns(data, start, sample, longest)
+            screened = self._choose_columns(data, start, sample, max_conditions)
             if screened.high_penalty.all() or not can_hold_out(sample):
                 continue
             gate, histories[k] = fit_gate(start, sample, screened, embedding, rng=rng, **options)

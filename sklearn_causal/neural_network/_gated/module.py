@@ -17,7 +17,10 @@ _STEEPNESS = 4  # of the hidden sigmoids, which gives them a slope of 1
 
 
 class Gate(nn.Module):
-    """Equation 2: ``skip(z, u) + gate(E u) . E u``, for standardised columns z, squashed ones u."""
+    """Equation 2: ``skip(z, u) + gate(E u) . E u``, for standardised columns z, squashed ones u.
+
+    The paper's beta is part of the gate's last layer. Its w is the lasso's plus ``skip``.
+    """
 
     mean: Tensor
 
@@ -32,18 +35,23 @@ class Gate(nn.Module):
         self.gate = EnsembleLinear(MEMBERS, n_hidden, q, None)
         self.skip = EnsembleLinear(MEMBERS, 2 * k, 1, None)
 
-    def _embed_and_gate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    def _embed_and_gate(self, inputs: Tensor, dropout_rows: int | None) -> tuple[Tensor, Tensor]:
         squashed = inputs[..., self.mean.shape[1] :]
         embedded = torch.bmm(squashed.expand(MEMBERS, -1, -1), self.embedding)
         hidden = torch.sigmoid(_STEEPNESS * self.hidden(embedded - self.mean @ self.embedding))
         if self.training and self.dropout:  # torch's own would draw from its global generator
-            kept = self.rng.random(hidden.shape, np.float32) >= self.dropout
+            kept = (self.rng.random(hidden.shape, np.float32) >= self.dropout).astype(np.float32)
+            if dropout_rows is not None:
+                kept[:, dropout_rows:] = 1 - self.dropout
             hidden = hidden * torch.from_numpy(kept).to(hidden) / (1 - self.dropout)
         return embedded, self.gate(hidden)
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        """Map ([members,] rows, 2 * columns) to each member's addition to the log odds."""
-        embedded, gate = self._embed_and_gate(inputs)
+    def forward(self, inputs: Tensor, dropout_rows: int | None = None) -> Tensor:
+        """Map ([members,] rows, 2 * columns) to each member's addition to the log odds.
+
+        Rows past the first ``dropout_rows`` are spared dropout.
+        """
+        embedded, gate = self._embed_and_gate(inputs, dropout_rows)
         return self.skip(inputs)[..., 0] + (embedded * gate).sum(2)
 
     def complexity(self) -> Tensor:
@@ -54,7 +62,8 @@ class Gate(nn.Module):
     def coefficients(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Return each member's coefficients: on z for all rows, and on u for each row."""
         linear, squashed = self.skip.parts()[0].mT.chunk(2, dim=2)
-        return linear, torch.baddbmm(squashed, self._embed_and_gate(inputs)[1], self.embedding.mT)
+        _, gate = self._embed_and_gate(inputs, None)
+        return linear, torch.baddbmm(squashed, gate, self.embedding.mT)
 
 
 def gate_inputs(block: Floats, curve: Squash) -> Floats:
@@ -80,10 +89,10 @@ def added_intercept(saved: dict[str, Any]) -> float:
 
 
 def added_coefficients(X: Any, saved: dict[str, Any]) -> Iterator[Floats]:
-    """Yield the mean addition to the gated columns' coefficients, so many rows at a time."""
+    """Yield the mean addition to the gated columns' coefficients, in chunks of rows."""
     curve = saved["curve"]
     for gate, block, inputs in _read(X, saved):
         linear, squashed = (part.mean(0).numpy() for part in gate.coefficients(inputs))
-        # Any coefficient fits a zero. That of a typical value is the useful one.
+        # At x = 0 any coefficient gives the same log odds, so report that of a typical value.
         values = np.where(block == 0, curve["step"], block)
         yield linear / curve["scale"] + squashed * squash(values, curve) / values

@@ -21,7 +21,10 @@ _SMOOTHING = 0.02  # below this influence the penalty is quadratic
 
 
 class LocalPenalty(nn.Module):
-    """Equation 3: a column's size in a row is that row's own ``|coefficient| * std``."""
+    """Equation 3: a column's size in a row is that row's own ``|coefficient| * std``.
+
+    With squashing it is approximate: it adds the coefficients of the column's two inputs.
+    """
 
     coef: Tensor
     std: Tensor
@@ -74,11 +77,12 @@ class InfluencePenalty(nn.Module):
         return np.vstack([before, after]), change, weight
 
     def forward(self, batch: Tensor) -> Output:
-        k = len(self.coef)
+        k, n = len(self.coef), batch.shape[-2]
         swaps = self.draw_swaps(max(2, _SWAPS // k)) if self.training else self.fixed_swaps
         swapped, change, weight = (torch.from_numpy(part).to(batch) for part in swaps)
         rows = torch.cat([batch, swapped.expand(*batch.shape[:-2], -1, -1)], dim=-2)
-        logits, before, after = self.gate(rows).split([batch.shape[-2], *2 * [len(change)]], dim=1)
+        # Dropout would make the two rows of a swap differ, and that would count as influence.
+        logits, before, after = self.gate(rows, n).split([n, len(change), len(change)], dim=1)
         square = (weight * (after - before + change) ** 2).view(MEMBERS, k, -1).mean(2)
         influence = (square + _SMOOTHING**2).sqrt()
         return Output(logits, torch.column_stack([influence, self.gate.complexity()])[:, None])

@@ -27,7 +27,7 @@ Rule = tuple[Condition, ...]  # a conjunction
 
 
 def sharp_conditions(column: int, values: Floats) -> list[Condition]:
-    """Return a few thresholds to try for a column, each midway between two of its values."""
+    """Return a few steps to try for a column, each midway between two of its values."""
     levels, counts = np.unique(values, return_counts=True)
     below = counts.cumsum()[:-1]
     cuts = {int(np.abs(below - q * len(values)).argmin()) for q in _QUANTILES}

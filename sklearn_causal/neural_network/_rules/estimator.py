@@ -1,9 +1,10 @@
 """The generator of multivariate causal hypotheses of Bahadori et al. (2017), equation 4."""
 
 import warnings
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import block_diag
 from sklearn.base import TransformerMixin
@@ -20,9 +21,6 @@ from .._base import CausalNet
 from .._rows import sample_rows
 from .fitting import fit_hypotheses
 from .layer import Layer
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MAX_CONDITIONS = 4
 
@@ -41,9 +39,8 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
 
     Parameters
     ----------
-    alpha : float or "auto", default="auto"
-        The overall size of the penalty. ``"auto"`` sets it at the level of sampling noise. Tuning
-        it for prediction undoes the causal penalty; change `causal_strength` instead.
+    alpha, timing, class_weight, feature_names
+        As in :class:`~sklearn_causal.linear_model.CausalLassoClassifier`.
     causal_strength : float or "paper", default=1.0
         Trades prediction for causality. At 0 every unit pays the same; higher values push likely
         non-causes out harder. ``"paper"`` takes ``1 - score`` for a unit's weight.
@@ -55,9 +52,6 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         An array gives each column's weight, and no detector runs. A mapping or Series, from column
         name or index to weight, overrides the detector for those columns: 0 for a known cause,
         ``inf`` to forbid a column. A unit takes the largest given to its columns.
-    timing : "before" or mapping, default=None
-        Which columns were settled ``"before"`` or ``"after"`` the label, by name or index. A later
-        one is forbidden, unless a mapping in `penalty_weights` names it.
     init : {"search", "dense"}, default="search"
         Where the hypotheses come from. ``"dense"`` trains the paper's perceptron from random
         weights: each unit is a sigmoid of a weighted sum of columns, and is scored before each
@@ -65,7 +59,7 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
     max_conditions : int, default=3
         The most columns in a searched hypothesis, up to 4.
     screen : bool, default=True
-        Whether to keep out of the search the columns that have a high penalty, and those that
+        Whether to let a column with a high penalty act only by itself, and to leave out those that
         explain nothing alone or in a pair.
     rescore_pairs : bool, default=True
         Whether screening lets in a high-penalty column that is part of a conjunction which the
@@ -75,26 +69,15 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         with screening.
     max_updates : int, default=None
         The most training steps; by default 120, or 800 for dense units.
-    callbacks : list, default=None
-        skorch callbacks, to watch or stop training. They run again for each class.
-    class_weight : "balanced" or mapping, default=None
-        Multiplies the rows' weights in the loss, so that predicted probabilities are no longer
-        risks. The detector never sees it.
-    feature_names : array-like of shape (n_features,), default=None
-        Names for the columns of an array or a sparse matrix.
-    device : str or torch.device, default="cpu"
-        Where to train. The fitted model predicts on the CPU.
-    n_jobs : int, default=None
-        Number of threads for the detector and the lasso. The result is the same.
+    callbacks, device, n_jobs, verbose
+        As in :class:`NonlinearCausalNet`.
     random_state : int, Generator, RandomState or None, default=None
-        Seeds the batches, the held-out rows, and the sampling of a class of over 10,000 rows.
-    verbose : bool, default=False
-        Whether to show a progress bar.
+        Seeds the dense units, the batches, the held-out rows, and the sampling of a large class.
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
-        The sorted labels.
+    classes_, alpha_, n_features_in_, feature_names_in_
+        As in :class:`~sklearn_causal.linear_model.CausalLassoClassifier`.
     hypotheses_ : list of tuple of int
         The columns of each hypothesis, in the order of `transform`. A search gives no class the
         same set twice.
@@ -102,20 +85,13 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         The log odds are ``transform(X) @ weights_.T + intercept_``.
     intercept_ : ndarray of shape (1,) or (n_classes,)
         Log odds where no hypothesis holds.
-    alpha_ : float or ndarray of shape (n_classes,)
-        The alpha used.
     causal_scores_, causal_scores_std_, penalty_weights_ : ndarray
         Those of the columns by themselves, of shape (1, n_features) or (n_classes, n_features).
         The hypotheses' are in `summary`.
     n_updates_ : ndarray of shape (1,) or (n_classes,)
         The training steps taken: none if no threshold can move, as with binary columns.
     history_ : list of dict
-        For each epoch of each ``class``: ``epoch``, ``updates``, and the penalised ``train_loss``
-        and ``valid_loss``. Empty if nothing was trained.
-    n_features_in_ : int
-        The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features,)
-        Their names, if X had names that are all strings.
+        As in :class:`NonlinearCausalNet`.
 
     See Also
     --------
@@ -301,7 +277,7 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         ]
         return np.array(words, dtype=object)
 
-    def summary(self) -> "pd.DataFrame":
+    def summary(self) -> pd.DataFrame:
         """Tabulate the hypotheses, those that move the prediction most first.
 
         They are leads to follow up. A weight is a penalised association, and a hypothesis can be
@@ -316,8 +292,6 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
             standard deviation), ``causal_score``, ``causal_score_std``, ``verdict``,
             ``penalty_weight`` and the ``class`` whose odds these are, as in the lasso's summary.
         """
-        import pandas as pd
-
         index = pd.Index(self.get_feature_names_out(), name="hypothesis")
         weight, std, support, score, score_std, penalty = (
             np.concatenate([model[name] for model in self._models_])

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._causal_penalty import CausalPenalty, is_likely_cause
 from ..._training import History
-from ..._typing import Floats, Indices
+from ..._typing import Floats, Indices, Mask
 from ..._validation import TrainingData
 from ...linear_model._fit import LassoFit, fit_lasso
 from .._rescoring import Scorer
@@ -20,26 +20,27 @@ from .module import train_perceptron, tune_thresholds
 from .search import find_rules
 
 
-def _search(start: Start, sample: Sample, screened: Screened, max_conditions: int) -> Layer:
-    """Search for rules among the columns without a high penalty, and add the lasso's others."""
-    free = np.flatnonzero(~screened.high_penalty)
-    found = find_rules(screened.block[:, free], sample.y, max_conditions, screened.n_tried)
-    rules = [tuple(c._replace(column=free[c.column]) for c in rule) for rule in found]
-    used = [condition.column for rule in rules for condition in rule]
-    for j in np.setdiff1d(np.flatnonzero(start.coef[screened.columns]), used):
-        rules.append((plain_condition(j, screened.block[:, j]),))
-    rules = [tuple(sorted(rule, key=lambda c: screened.columns[c.column])) for rule in rules]
+def _alone(screened: Screened, which: Mask) -> Layer:
+    """Make a hypothesis of each of some columns by itself."""
+    conditions = (plain_condition(int(j), screened.block[:, j]) for j in np.flatnonzero(which))
+    return Layer.from_rules([(condition,) for condition in conditions], screened.columns)
+
+
+def _search(sample: Sample, screened: Screened, max_conditions: int) -> Layer:
+    """Search for rules, and write each one's conditions in the order of X's columns."""
+    found = find_rules(screened.block, sample.y, max_conditions, screened.n_tried)
+    rules = [tuple(sorted(rule, key=lambda c: screened.columns[c.column])) for rule in found]
     return Layer.from_rules(rules, screened.columns)
 
 
 def _penalty(
     scorer: Scorer, start: Start, screened: Screened, layer: Layer, dense: bool
 ) -> CausalPenalty:
-    """Return a weight, a score and its deviation for each hypothesis.
+    """Return a weight, a score and its standard deviation for each hypothesis.
 
-    One of a single column takes that column's. Any other is scored itself, and takes the largest
-    of its own weight and those that the user gave its columns. A searched rule must be a likely
-    cause, or else the weights that the detector gave its columns count too.
+    A hypothesis on one column takes that column's. Any other is scored itself. Its weight is then
+    the largest over its columns of: the user's weight for the column, if there is one, or else its
+    own. A searched rule that is no likely cause pays at least each column's weight.
     """
     hypotheses, by_column = layer.hypotheses(), start.penalty.weights.copy()
     by_column[screened.columns] = screened.weights
@@ -75,7 +76,7 @@ def _fit_output(
         return lasso._replace(coef=lasso.coef[:, :-1], std=lasso.std[:-1])
 
     lasso = fit(kept)
-    while True:  # fitted again after each choice, since the curvature must share its order
+    while True:  # the refit puts the curvature in the new order, and may zero further weights
         importance = np.abs(lasso.coef[0]) * lasso.std
         kept = kept[np.argsort(-importance, kind="stable")[: np.count_nonzero(importance)]]
         lasso = fit(kept)
@@ -94,16 +95,18 @@ def fit_hypotheses(
     **options: Any,
 ) -> tuple[dict[str, Any], History]:
     """Return one label's hypotheses and their model, as plain data, and the training history."""
-    data = scorer.data
-    if init == "dense" and len(screened.columns) and can_hold_out(sample):
-        members, history = train_perceptron(scorer, start, sample, screened, **options)
+    data, combinable = scorer.data, screened.only(~screened.high_penalty)
+    if init == "dense" and len(combinable.columns) and can_hold_out(sample):
+        members, history = train_perceptron(scorer, start, sample, combinable, **options)
         # The members' units do not correspond and cannot be averaged, so the lasso sees them all.
-        W, b = np.hstack([m.W for m, _ in members]), np.hstack([m.b for m, _ in members])
-        layer = Layer(screened.columns, W, b, np.eye(len(b))).only(W.any(axis=0))
+        units = [own.only(own.W.any(axis=0)) for own, _ in members]
+        layer = Layer.join(*units, _alone(screened, screened.high_penalty))
         penalty = _penalty(scorer, start, screened, layer, dense=True)
         kept, lasso = _fit_output(data, start, layer, penalty.weights)
     else:
-        layer = _search(start, sample, screened, max_conditions)
+        layer = _search(sample, combinable, max_conditions)
+        left_out = (start.coef[screened.columns] != 0) & ~np.isin(screened.columns, layer.columns)
+        layer = Layer.join(layer, _alone(screened, left_out))
         penalty = _penalty(scorer, start, screened, layer, dense=False)
         kept, lasso = _fit_output(data, start, layer, penalty.weights)
         rules = layer.only(kept), np.append(lasso.coef, lasso.intercept)

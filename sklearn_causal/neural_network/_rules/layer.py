@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.linalg import block_diag
 from torch import Tensor
 
 from ..._typing import Floats, Indices
@@ -19,7 +20,7 @@ from .conditions import Rule
 
 # A condition wider than this share of its column's spread reads as a trend.
 _GRADED = 0.3
-_NAMED = 4  # columns of a dense condition
+_NAMED = 4  # the most columns that the words for a dense condition name
 
 
 def activate(X: Tensor, W: Tensor, b: Tensor, membership: Tensor) -> Tensor:
@@ -47,6 +48,14 @@ class Layer(NamedTuple):
             W[column, k], b[k] = 1 / width, -threshold / width
         membership = np.eye(len(rules)).repeat([len(rule) for rule in rules], axis=0)
         return cls(columns, W, b, membership).only(slice(None))
+
+    @classmethod
+    def join(cls, *layers: "Layer") -> "Layer":
+        """Put the hypotheses of several layers side by side."""
+        columns = np.unique(np.concatenate([layer.columns for layer in layers]))
+        W = np.hstack([(columns[:, None] == layer.columns) @ layer.W for layer in layers])
+        b = np.concatenate([layer.b for layer in layers])
+        return cls(columns, W, b, block_diag(*(layer.membership for layer in layers)))
 
     def only(self, kept: Any) -> "Layer":
         """Keep some hypotheses, with the conditions and the columns that they use."""

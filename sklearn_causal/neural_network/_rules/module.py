@@ -22,13 +22,14 @@ from .._squash import fit_squash
 from .._training import MEMBERS, Output, PenalisedLogLoss, can_hold_out, train_members
 from .layer import Layer, activate
 
-_SATURATED = 7.0  # a step with no row nearer than this lies in a gap, and stays there
+_SATURATED = 7.0  # a threshold with no row within so many widths lies in a gap, and is not tuned
 _UNITS = 32  # of the perceptron
 # Its two layers are both penalised, so each takes only this share of alpha. This and the starting
 # weights were set on the simulators of benchmarks/causal_nets.py, at seeds that it does not use.
 _SHARE = 0.15
 _NEGLIGIBLE = 0.03  # gradient descent leaves an unused weight near zero, not at it
-_SCORED_ROWS = 2000
+_SCORED_ROWS = 2000  # that the detector sees before each epoch
+_SCORED_OF_A_CLASS = 50  # at least, or a rare class could be missing from them
 
 # A member of the ensemble: its layer, and its output weights with the intercept last.
 Member = tuple[Layer, Floats]
@@ -40,20 +41,20 @@ class _Hypotheses(nn.Module):
     The penalised sizes are those of the output weights, and then each input's L1 norm in W.
     """
 
-    start: Tensor  # W, with b as a last row
+    initial: Tensor  # W, with b as a last row
     free: Tensor
     membership: Tensor
 
-    def __init__(self, start: Floats, free: Any, membership: Floats, output: Floats) -> None:
+    def __init__(self, initial: Floats, free: Any, membership: Floats, output: Floats) -> None:
         super().__init__()
-        for name, values in {"start": start, "free": free, "membership": membership}.items():
+        for name, values in {"initial": initial, "free": free, "membership": membership}.items():
             self.register_buffer(name, as_float32(values))
-        self.change = nn.Parameter(self.start.new_zeros(MEMBERS, *start.shape[-2:]))
+        self.change = nn.Parameter(self.initial.new_zeros(MEMBERS, *initial.shape[-2:]))
         self.output = nn.Parameter(as_float32(output)[:, None].repeat(MEMBERS, 1, 1))
 
     def conditions(self) -> tuple[Tensor, Tensor]:
         """Return W and b, as (members, inputs, conditions) and (members, 1, conditions)."""
-        weights = self.start + self.free * self.change
+        weights = self.initial + self.free * self.change
         return weights[:, :-1], weights[:, -1:]
 
     def forward(self, inputs: Tensor) -> Output:
@@ -84,16 +85,16 @@ def tune_thresholds(
 ) -> tuple[Layer, list[Layer], History]:
     """Train searched rules. Return the members' mean layer, each one's own, and the history."""
     layer, output = rules
-    logits = dense_block(X, sample.rows, layer.columns) @ layer.W + layer.b
-    free = np.abs(logits).min(axis=0) < _SATURATED
+    margins = dense_block(X, sample.rows, layer.columns) @ layer.W + layer.b
+    free = np.abs(margins).min(axis=0) < _SATURATED
     if not (free.any() and can_hold_out(sample)):
         return layer, [layer] * MEMBERS, []
-    # Each condition reads only its own logit, which it may stretch and shift.
+    # Each condition reads only its own margin, (x - threshold) / width, to stretch and shift it.
     identity = np.eye(len(free) + 1, len(free))
     module = _Hypotheses(identity, np.vstack([np.diag(free), free]), layer.membership, output)
     criterion = PenalisedLogLoss(alpha, np.append(weights, np.zeros(len(free))))
     options |= {"max_updates": options["max_updates"] or 120, "learning_rate": 0.1}
-    history, improved = train_members(module, criterion, logits, sample, batch_size=256, **options)
+    history, improved = train_members(module, criterion, margins, sample, batch_size=256, **options)
     W, b = map(as_array, module.conditions())
     mean = layer.then(W.mean(axis=0), b.mean(axis=0)) if improved else layer
     return mean, list(map(layer.then, W, b)), history
@@ -118,9 +119,11 @@ def train_perceptron(
     weights = np.where(start.from_detector[columns], 1, screened.weights)
     criterion = PenalisedLogLoss(_SHARE * start.alpha, np.append(np.ones(_UNITS), weights))
     if not np.isnan(start.penalty.scores).any():
-        rows = rng.permutation(len(inputs))[:_SCORED_ROWS]
+        order = rng.permutation(len(inputs))
+        least = [order[side[order]][:_SCORED_OF_A_CLASS] for side in (sample.y, ~sample.y)]
+        rows = order[np.isin(order, np.concatenate([order[:_SCORED_ROWS], *least]))]
         y, timing = sample.y[rows], scorer.timing([columns] * (MEMBERS * _UNITS))
-        score = _ScoreUnits(inputs[rows], lambda h: scorer.score_table(h, y, timing).weights)
+        score = _ScoreUnits(inputs[rows], lambda h: scorer.penalty_of(h, y, timing).weights)
         options["callbacks"] = [score, *(options["callbacks"] or [])]
     options |= {"max_updates": options["max_updates"] or 800, "learning_rate": 0.03}
     history, _ = train_members(module, criterion, inputs, sample, batch_size=200, **options)

@@ -22,17 +22,18 @@ _ROUNDS = 6
 _MIN_STATISTIC = 2.5  # standard errors
 _FALSE_POSITIVES = 0.05  # conjunctions of each size that are expected from noise alone
 
-# Indices of conditions, in order. The second half of the conditions negates the first.
+# A rule, as sorted indices of conditions. The second half of the conditions negates the first.
 Term = tuple[int, ...]
 
 
 class _Search:
     """The conditions, and a logistic model of the terms chosen so far."""
 
-    def __init__(self, block: Floats, y: Mask, longest: int, n_tried: int) -> None:
-        self.y, self.longest = y.astype(np.float64), min(longest, block.shape[1])
+    def __init__(self, block: Floats, y: Mask, max_conditions: int, n_tried: int) -> None:
+        self.y = y.astype(np.float64)
+        self.sizes = range(2, min(max_conditions, block.shape[1]) + 1)  # of conjunctions
         # Bonferroni's critical deviances. A column's thresholds are so alike as to count as two.
-        tries = {size: math.comb(n_tried, size) * 2**size for size in range(2, self.longest + 1)}
+        tries = {size: math.comb(n_tried, size) * 2**size for size in self.sizes}
         self.critical = {size: chdtri(1, _FALSE_POSITIVES / n) for size, n in tries.items()}
         sharp = [c for j, values in enumerate(block.T) for c in sharp_conditions(j, values)]
         plain = [plain_condition(j, values) for j, values in enumerate(block.T)]
@@ -56,7 +57,7 @@ class _Search:
         return values
 
     def cost(self, term: Term) -> float:
-        """The deviance that a term must explain: the more like it there are, the more."""
+        """Return the deviance that a term must explain, which grows with the number tried."""
         if len(term) == 1:
             return 4.0 if term in self.plain else 4 + np.log(self.half)
         return float(self.critical[len(term)])
@@ -65,7 +66,7 @@ class _Search:
         self.logits = fit_logits(self.values(terms), self.y, self.logits)
 
     def grow(self, seeds: list[Term]) -> list[Term]:
-        """Return the most promising terms that add a condition to a seed, one a set of columns."""
+        """Return the best terms that add a condition to a seed, one for each set of columns."""
         risk = expit(self.logits)
         variance = risk * (1 - risk)
         share = (variance / variance.sum()).astype(np.float32)
@@ -93,7 +94,7 @@ class _Search:
         """Return the chosen terms, all single conditions, and terms one change away from them."""
         singles: list[Term] = [(i,) for i in range(self.half)]
         terms, seeds = self.chosen + singles, singles[: self.n_sharp]
-        for size in range(2, self.longest + 1):
+        for size in self.sizes:
             grown = [t for term in self.grow(seeds) for t in self.negations(term)] if seeds else []
             kept = [term for term in self.chosen if len(term) == size]
             parts = [
@@ -138,14 +139,14 @@ class _Search:
                 return self.confirm()
 
 
-def find_rules(block: Floats, y: Mask, longest: int, n_tried: int) -> list[Rule]:
-    """Return rules of up to ``longest`` conditions, at most one for each set of columns.
+def find_rules(block: Floats, y: Mask, max_conditions: int, n_tried: int) -> list[Rule]:
+    """Return rules of up to ``max_conditions`` conditions, at most one for each set of columns.
 
-    The block's columns were picked from ``n_tried``, for what they say of y.
+    The block's columns were chosen from ``n_tried`` by looking at y, which the tests allow for.
     """
     if not block.size:
         return []
-    search = _Search(block, y, longest, n_tried)
+    search = _Search(block, y, max_conditions, n_tried)
     search.refit(search.plain)
     for _ in range(_ROUNDS):
         before = set(search.chosen)

@@ -37,7 +37,7 @@ def quadratic_model(
     weighted means, and the log odds at those means.
     """
     risk = expit(logits)
-    # Both halves have the same expectation. The second damps the pull of a badly fitted row.
+    # The mean of the expected and the observed squared residual, which damps a badly fitted row.
     curvature = (risk * (1 - risk) + (y - risk) ** 2) / 2 + 1e-9
     response, root = logits + (y - risk) / curvature, np.sqrt(curvature)
     share = curvature / curvature.sum()
@@ -60,18 +60,15 @@ def select_terms(
     chosen = list(chosen)
     while True:
         inverse = np.linalg.inv(gram[np.ix_(chosen, chosen)])
-        coef, slopes, variance = (
-            inverse @ target[chosen],
-            inverse @ gram[chosen],
-            inverse.diagonal(),
-        )
+        coef, variance = inverse @ target[chosen], inverse.diagonal()
+        slopes = inverse @ gram[chosen]  # of each term, regressed on the chosen ones
         # What the chosen terms leave unexplained, of the target and of each other term.
-        left = target - coef @ gram[chosen]
+        unexplained = target - coef @ gram[chosen]
         norm = np.maximum(gram.diagonal() - (slopes * gram[chosen]).sum(axis=0), RIDGE / 2)
         # Row i gives the gain of each term once chosen term i is gone; the last row drops none.
-        freed = (left + slopes * (coef / variance)[:, None]) ** 2
+        freed = (unexplained + slopes * (coef / variance)[:, None]) ** 2
         freed /= norm + slopes**2 / variance[:, None]
-        gain = np.vstack([freed, left**2 / norm]) - cost
+        gain = np.vstack([freed, unexplained**2 / norm]) - cost
         gain[:, chosen] = -np.inf
         gain = np.column_stack([gain, np.zeros(len(gain))])  # the last column adds none
         gain[:-1] += (cost[chosen] - coef**2 / variance)[:, None]
