@@ -1,5 +1,7 @@
 """The closed-form parts, each against its own theory."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +10,16 @@ from scipy.spatial.distance import pdist
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_predict
 
+from sklearn_causal import CFODERegressor
 from sklearn_causal._cohort.curves import fit_curves, normal_equations, posterior_mean
 from sklearn_causal._cohort.splines import choose_knots, position, spline_weights
+from sklearn_causal.trajectories._gaussian.blend import (
+    Components,
+    Multipliers,
+    blend,
+    effect_variance,
+    hidden_std,
+)
 from sklearn_causal.trajectories._gaussian.calibration import blend_weight
 from sklearn_causal.trajectories._gaussian.residuals import fit_residuals, ridge_path
 from sklearn_causal.trajectories._time_grid import TimeGrid
@@ -97,3 +107,31 @@ def test_blend_weight_finds_the_true_share():
     network, linear, noise = np.random.default_rng(0).normal(size=(3, 500, 2))
     y = 0.7 * network + 0.3 * linear + 0.3 * noise
     assert blend_weight(network, linear, y) == pytest.approx(0.7, abs=0.03)
+
+
+@pytest.mark.parametrize("ratio", [1, 0.03])
+def test_the_variances_follow_the_guides_equations(ratio):
+    one = np.ones((1, 1))
+    terms = Components(
+        **dict.fromkeys(["network", "course_spread", "learned_variance"], one),
+        **dict.fromkeys(["member_deviations", "linear_deviations"], 2 * one[None]),
+        **dict.fromkeys(["linear", "missing_variance", "mse"], 3 * one),
+        path_variance=0 * one,
+        gp_variance=0.5 * one,
+        propensity_ratio=ratio * one,
+    )
+    fitted = CFODERegressor(max_iter=1).fit(np.eye(9), np.arange(9))._model_.outcomes.outcomes[0]
+    by = Multipliers(mse=2, learned=4, members=3, course=5, gp=7, linear=6)
+    calibration = replace(fitted.calibration, weight=0.75, multipliers=by, noise=5.5)
+    calibration = replace(calibration, arm_correlation=0.8)
+    result, rarity = blend(terms, calibration), min(ratio / 0.3, 1) ** -0.9
+    networks = 0.75**2 * (3 * 4 + 5 * 3) + 7 * 0.5 * 10
+    assert_allclose([result.mean, result.aleatoric], [1.5 * one, 10 + 0.25 * 6 * 3 * one])
+    assert_allclose(result.epistemic, rarity * networks + 0.25**2 * 6 * 4)
+
+    hidden = hidden_std(result, np.array([ratio]), calibration, spread=1)
+    assert_allclose(hidden**2, 9 * (1 + 2 * (1 - ratio)))
+    sure = result._replace(deviations=0 * result.deviations, independent=0, disagreement=0)
+    found = effect_variance(result, sure, [hidden, one], one, calibration)
+    expected = hidden**2 + 1 - 2 * 0.75 * 0.8 * hidden + result.epistemic + 0.75 * 0.25 * 2**2
+    assert_allclose(found, expected)

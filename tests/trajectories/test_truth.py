@@ -38,6 +38,7 @@ def test_intervals_nest_and_cover(make_trial, model):
         assert inside.sum().sum() / y.count().sum() == pytest.approx(level, abs=0.06)
         assert narrower is None or np.all((lower < narrower[0]) & (narrower[1] < upper))
         narrower = lower, upper
+    assert np.mean(upper - lower) < 11  # the noise alone needs 7.8
 
 
 def test_a_band_from_the_draws_covers_whole_curves(make_trial, model):
@@ -47,6 +48,7 @@ def test_a_band_from_the_draws_covers_whole_curves(make_trial, model):
     widest = np.abs((model.sample_y(X, 200) - mean[..., None]) / std[..., None]).max(axis=1)
     inside = np.abs((y - mean) / std).max(axis=1) < np.quantile(widest, 0.9, axis=1)
     assert inside.mean() == pytest.approx(0.9, abs=0.06)
+    assert std.mean() < 3  # the noise alone has 2
 
 
 def test_ten_patients_do_not_under_cover(make_trial, quick):
