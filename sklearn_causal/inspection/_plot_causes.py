@@ -272,11 +272,12 @@ class CoefficientPathDisplay(Display):
         display : CoefficientPathDisplay
             The values and their picture.
         """
-        from ..linear_model import causal_lasso_path
+        from ..linear_model import CausalLassoClassifier, causal_lasso_path
 
         check_number("n_labels", n_labels, 0, integer=True)
         steps, model = unwrap_fitted(estimator, "alpha_")
-        unwrap_fitted(model, "penalty_weights_")
+        if not isinstance(model, CausalLassoClassifier):
+            raise TypeError(f"This needs a causal lasso, and got a {type(model).__name__}.")
         X, y, sample_weight = match_rows(X=X, y=y, sample_weight=sample_weight)
         seen, labels, label = _one_class(steps, model, X, y, label)
         if set(labels) != set(model.classes_):

@@ -16,7 +16,7 @@ from ._gaussian.scale import OutcomeScale
 from ._latent.module import Architecture, LatentSDE
 from ._latent_model import LatentModel
 from ._likelihoods import Forecast, Likelihood, OutcomeModel
-from ._sample import FIRST_ROWS, Sample, Study
+from ._sample import FIRST_ROWS, Sample, Study, last_value_slopes
 from ._settings import Settings
 from ._support import fit_support
 from ._time_grid import TimeGrid
@@ -56,18 +56,6 @@ def _training_rows(y: Floats, arm: Indices, rng: np.random.Generator) -> Indices
     scarce = strata[:FIRST_ROWS].sum(0) < np.minimum(strata.sum(0), _ENOUGH)
     rank = np.where(strata & scarce, strata.cumsum(0), _ENOUGH + 1).min(1)
     return rows[np.argsort(np.minimum(rank, _ENOUGH + 1), kind="stable")]
-
-
-def _last_value_slopes(sample: Sample, own_history: list[int], n_history_knots: int) -> Floats:
-    """Return, as (variables, outcomes), each outcome's correlation with its own latest value."""
-    slopes = np.zeros((sample.cohort.values.shape[2], len(own_history)))
-    for k, (y, own) in enumerate(zip(np.moveaxis(sample.y, 2, 0), own_history, strict=True)):
-        if own >= 0:
-            column = sample.cohort.static.shape[1] + (own + 1) * n_history_knots - 1
-            latest, count = sample.covariates.summary[:, column], np.sum(~np.isnan(y), axis=1)
-            norm = np.sqrt(count @ latest**2 * count.sum() + 1e-12)
-            slopes[own, k] = np.nansum(y, axis=1) @ latest / norm
-    return slopes
 
 
 def _brownian_paths(settings: Settings, n_steps: int, rng: np.random.Generator) -> Floats:
@@ -133,7 +121,7 @@ def fit_model(study: Study, settings: Settings, rng: np.random.Generator) -> tup
     sizes = _architecture(sample, baseline.scaling, treatment, likelihood, settings)
     module = LatentSDE(sizes, rng)
     if "last_value" in settings.corrections:
-        module.carry_forward(_last_value_slopes(sample, study.own_history, sizes.n_history_knots))
+        module.carry_forward(last_value_slopes(sample, study.own_history))
     held_out = hold_out(sample.y, sample.groups, sizes.members, rng)
     brownian = _brownian_paths(settings, len(grid.ends), rng.spawn(1)[0])
     problem = Problem(sample, held_out, baseline.scaling, treatment, grid, likelihood, brownian)

@@ -23,6 +23,7 @@ from ._treatments import NoTreatment, Treatment, infer_treatment
 
 FIRST_ROWS = 3_000  # of a sample; stages whose cost grows fast with the subjects read only these
 _MIN_SUBJECTS = 4
+_CLOSE = 0.5  # the correlation from which a variable stands in for an outcome's own history
 
 
 class Study(NamedTuple):
@@ -62,6 +63,25 @@ def subject_means(y: Floats) -> Floats:
     """Average (n, visits, outcomes) over each subject's measured visits, less each visit's mean."""
     cells = np.ma.masked_invalid(y)
     return (cells - cells.mean(axis=0)).mean(axis=1).filled(np.nan)
+
+
+def last_value_slopes(sample: Sample, own_history: list[int]) -> Floats:
+    """Return, as (variables, outcomes), each outcome's correlation with its own latest value.
+
+    The other entries are 0. An outcome whose name is not in X, as when y is an array, takes the
+    variable that it follows most closely, if it follows any.
+    """
+    n_static, n_variables = sample.cohort.static.shape[1], sample.cohort.values.shape[2]
+    if not n_variables:
+        return np.empty((0, len(own_history)))
+    curves = sample.covariates.summary[:, n_static:]
+    latest = curves.reshape(len(curves), n_variables, -1)[..., -1]
+    counts = np.sum(~np.isnan(sample.y), axis=1)
+    norm = np.sqrt(latest.T**2 @ counts * counts.sum(0) + 1e-12)
+    correlation = latest.T @ np.nansum(sample.y, axis=1) / norm
+    closest = np.where(np.abs(correlation).max(0) > _CLOSE, np.abs(correlation).argmax(0), -1)
+    chosen = np.where(np.less(own_history, 0), closest, own_history)
+    return correlation * (np.arange(n_variables)[:, None] == chosen)
 
 
 def _check_arms_measured(treatment: Treatment, given: Floats, y: Floats, names: list[str]) -> None:

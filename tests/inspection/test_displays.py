@@ -12,7 +12,13 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
 
-from sklearn_causal import CausalityDetector, CausalLassoClassifier, CFODERegressor, inspection
+from sklearn_causal import (
+    CausalityDetector,
+    CausalLassoClassifier,
+    CFODERegressor,
+    NonlinearCausalNet,
+    inspection,
+)
 from sklearn_causal.metrics import masked_rmse
 
 # As a formula this cannot be parsed, and as a label matplotlib would hide it.
@@ -147,3 +153,10 @@ def test_the_path_passes_through_the_fitted_model(records, n_classes):
     assert_allclose(display.path.loc[0.02], model.coef_[-1] * X.std(ddof=0), atol=5e-3)
     assert "more" in drawn_text(display)
     assert AWKWARD in drawn_text(display.plot()).splitlines()
+
+
+def test_a_net_has_no_coefficient_path():
+    X, y = np.eye(8), np.arange(8) % 2
+    net = NonlinearCausalNet(penalty_weights=[1] * 8).fit(X, y)
+    with pytest.raises(TypeError, match="needs a causal lasso"):
+        inspection.CoefficientPathDisplay.from_estimator(net, X, y)

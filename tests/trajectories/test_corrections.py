@@ -26,9 +26,11 @@ def test_the_gaussian_process_removes_the_error_that_training_leaves():
     assert on < 0.2 * off
 
 
-def test_the_last_value_is_carried_forward_before_anything_is_learned(make_trial):
+@pytest.mark.parametrize("named", [True, False])
+def test_the_last_value_is_carried_forward_before_anything_is_learned(make_trial, named):
     X, y, _ = make_trial()
     y = y.add(X["bp@0"] - y.mean(axis=1).fillna(X["bp@0"]), axis=0)
+    y = y if named else y.to_numpy()
     on, off = (model.score(X, y) for model in with_and_without("last_value", X, y, max_iter=1))
     assert on > 0.5 > 0.2 > off
 

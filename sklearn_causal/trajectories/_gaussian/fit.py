@@ -9,7 +9,7 @@ from ..._cohort.order import sum_by_group
 from ..._cohort.splines import linear_weights, spline_weights
 from ..._typing import Array, Floats, Indices, Mask
 from .._latent_model import LatentModel
-from .._sample import FIRST_ROWS, Sample
+from .._sample import FIRST_ROWS, Sample, last_value_slopes
 from .._settings import Settings
 from .._time_grid import at_knots
 from .blend import NetworkForecast, components
@@ -99,9 +99,10 @@ def _fit_residuals(
 def _linear_problem(
     latent: LatentModel, sample: Sample, inputs: LinearInputs, k: int, y: Floats, positions: Floats
 ) -> LinearProblem:
+    own = last_value_slopes(sample, latent.own_history)[:, k] != 0
     return LinearProblem(
         table=inputs.table(sample.covariates, sample.score, latent.propensity),
-        kinds=inputs.kinds(sample, latent.architecture.n_history_knots, latent.own_history[k]),
+        kinds=inputs.kinds(sample, latent.architecture.n_history_knots, own),
         missing=inputs.unusually_missing(sample.covariates),
         controls=latent.treatment.encode(sample.given),
         y=y,

@@ -6,7 +6,7 @@ from ..._cohort.covariates import Covariates
 from ..._parts import part
 from ..._propensity import Propensity, regression_inputs
 from ..._regression import Term, evaluate, fit_regression
-from ..._typing import Array, Floats
+from ..._typing import Array, Floats, Mask
 from .._latent_model import LatentModel
 from .._sample import Sample, subject_means
 
@@ -32,12 +32,14 @@ class LinearInputs:
         terms = evaluate(self.terms, _term_inputs(covariates, propensity)) - self.term_means
         return np.hstack([covariates.summary, covariates.missing - self.missing_mean, score, terms])
 
-    def kinds(self, sample: Sample, n_knots: int, own_history: int) -> Array:
-        """Label each input with the kind whose prior variance it shares."""
+    def kinds(self, sample: Sample, n_knots: int, own: Mask) -> Array:
+        """Label each input with the kind whose prior variance it shares.
+
+        ``own`` marks the variable, if any, that is the outcome's own history.
+        """
         curves = np.full((sample.cohort.values.shape[2], n_knots), "history", dtype="U8")
         curves[:, -1] = "last"
-        if own_history >= 0:
-            curves[own_history], curves[own_history, -1] = "own", "own last"
+        curves[own], curves[own, -1] = "own", "own last"
         summary = ["static"] * sample.cohort.static.shape[1] + curves.ravel().tolist()
         others = ["missing"] * len(summary) + ["score"] * sample.score.shape[1]
         return np.array(summary + others + ["term"] * len(self.terms))
