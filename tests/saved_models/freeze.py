@@ -132,14 +132,15 @@ def published():
     return trajectories(X, y.sub(X["treatment"], axis=0), 1, 0, **settings.get_params())
 
 
-def classifier(name, n_classes, **settings):
+def classifier(name, n_classes, published=False, **settings):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(1500, 4)), columns=list("abcd"))
     both = (X["a"] > 0.33) & (X["b"] < 0.41)
     y = np.where(rng.random(1500) < 0.1 + 0.8 * both, "ill", "well")
     if n_classes == 3:
         y = np.where(rng.random(1500) < expit(2 * X["c"] - 2), "dead", y)
-    model = getattr(sklearn_causal, name)(timing="before", **settings).fit(X, y)
+    kind = getattr(sklearn_causal, name)
+    model = (kind.as_published if published else kind)(timing="before", **settings).fit(X, y)
     assert np.any(getattr(model, "n_updates_", 1))
     methods = "predict predict_proba decision_function predict_uncertainty local_coefficients"
     methods += " transform"
@@ -174,6 +175,12 @@ CASES = {
         "CausalHypothesisNet", 3, random_state=0
     ),
     "NonlinearCausalNet-three_classes": lambda: classifier("NonlinearCausalNet", 3, random_state=0),
+    "NonlinearCausalNet-published": lambda: classifier(
+        "NonlinearCausalNet", 2, True, random_state=0
+    ),
+    "CausalHypothesisNet-published": lambda: classifier(
+        "CausalHypothesisNet", 2, True, random_state=0
+    ),
     "CausalLassoClassifier-three_classes": lambda: classifier("CausalLassoClassifier", 3),
     "CausalityDetector-three_classes": lambda: classifier("CausalityDetector", 3),
     "LogBinner-counts": binner,
