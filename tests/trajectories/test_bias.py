@@ -67,7 +67,7 @@ def test_codes_are_told_from_skew_and_from_flags():
         rng.choice([*range(7), 100, 500, 1000], 200),
     ]
     cohort = Cohort(np.column_stack([coded, *others]), np.empty((200, 0, 0)), np.empty((200, 0)))
-    found = find_codes(cohort, np.zeros(200), None)["far"]
+    found = find_codes(cohort, np.zeros(200), None).far
     assert [codes.tolist() for codes in found] == [[-999, 998, 999], [], [], []]
 
 
@@ -76,7 +76,7 @@ def test_a_sites_number_is_told_from_an_age():
     site, age = rng.integers(60, size=(2, 1500))
     given = 1.0 * (rng.random(1500) < expit(rng.normal(size=60)[site] + (age - 30) / 15))
     cohort = Cohort(1.0 * np.c_[site, age], np.empty((1500, 0, 0)), np.empty((1500, 0)))
-    assert [len(found) for found in find_codes(cohort, given, None)["sites"]] == [60, 0]
+    assert [len(found) for found in find_codes(cohort, given, None).sites] == [60, 0]
 
 
 @pytest.mark.parametrize("named_index", [False, True])
