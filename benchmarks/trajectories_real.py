@@ -6,6 +6,7 @@ Run ``python benchmarks/trajectories_real.py DATA_FOLDER [--only trials small sh
 import argparse
 import time
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -40,8 +41,11 @@ def compare(X, y, splits, peers=("ridge",)):
     row = {"fit seconds": (time.process_time() - start) / len(splits), "CFODE": rmse(ours)}
     lower, upper = np.concatenate([model.predict_interval(rows) for model, rows in ours], axis=1)
     row["cover"] = np.mean(((lower <= truth) & (truth <= upper))[~np.isnan(truth)])
-    others = [name for name in CFODERegressor().corrections if name != "linear"]
-    row["networks alone"] = rmse(fits(CFODERegressor(corrections=others, random_state=0)))
+    for name, weight in [("linear part", 0.0), ("networks", 1.0)]:
+        for model, _ in ours:
+            (outcome,) = outcomes = model._model_.outcomes.outcomes
+            outcomes[0] = replace(outcome, calibration=replace(outcome.calibration, weight=weight))
+        row[name] = rmse(ours)
     return row | {
         name: min(rmse(fits(Peer(name, arms))) for arms in (False, True)) for name in peers
     }

@@ -1,6 +1,7 @@
 """The paper's model, in which nothing but the networks can give the answer."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,9 @@ from skorch.callbacks import Callback, EarlyStopping, LRScheduler
 from sklearn_causal import CFODERegressor
 from sklearn_causal.datasets import make_oscillator
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn_causal.exceptions.OverlapWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn_causal.exceptions.OverlapWarning", "ignore:Without calibration"
+)
 
 
 def small(**settings):
@@ -78,6 +81,15 @@ def test_it_warns_where_it_has_no_uncertainty_at_all(make_trial):
     with pytest.warns(UserWarning, match="standard deviation of 0") as caught:
         small(diffusion=0, max_iter=1).fit(*make_trial(30)[:2])
     assert caught[0].filename == __file__
+
+
+def test_it_warns_only_where_its_intervals_fail_on_held_out_subjects():
+    X, y = np.random.default_rng(0).normal(size=(2, 200, 1))
+    with pytest.warns(UserWarning, match="intervals cover only") as caught:
+        small(max_iter=1).fit(X, y)
+    assert caught[0].filename == __file__
+    with warnings.catch_warnings(action="error"):
+        small(max_iter=1, output_scale=1).fit(X, y)
 
 
 def test_one_network_learns_a_rare_arm_among_many_subjects():

@@ -1,5 +1,6 @@
 """Fits the model of Gaussian outcomes on top of the trained networks, one stage after another."""
 
+import warnings
 from dataclasses import replace
 from functools import partial
 
@@ -57,6 +58,8 @@ def fit_outcomes(
             Outcome(inputs=inputs, linear=linear, calibration=calibration, dropout=None)
         )
         errors.append(z.ravel())
+    if not settings.calibrate:
+        _warn_if_overconfident(np.concatenate(errors))
     root = correlation_root(np.array(errors))
     model = GaussianOutcomes(
         scale=scale, residuals=residuals, outcomes=outcomes, correlation_root=root
@@ -65,6 +68,15 @@ def fit_outcomes(
     if "informative_dropout" in settings.corrections:
         model = _with_dropout(model, latent, sample, rng)
     return model if latent.propensity is None else _with_arm_correlation(model, latent, sample)
+
+
+def _warn_if_overconfident(z: Floats) -> None:
+    if (covered := np.mean(np.abs(z[~np.isnan(z)]) < 1.645)) < 0.7:
+        warnings.warn(
+            f"Without calibration, 90% intervals cover only {covered:.0%} of the held-out "
+            "measurements. Set calibrate=True before you rely on this model's uncertainty.",
+            stacklevel=6,
+        )
 
 
 def _fit_residuals(
