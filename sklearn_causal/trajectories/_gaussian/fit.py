@@ -75,7 +75,7 @@ def _warn_if_overconfident(z: Floats) -> None:
         warnings.warn(
             f"Without calibration, 90% intervals cover only {covered:.0%} of the held-out "
             "measurements. Set calibrate=True before you rely on this model's uncertainty.",
-            stacklevel=6,
+            stacklevel=7,
         )
 
 
