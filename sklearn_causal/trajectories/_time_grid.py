@@ -1,5 +1,6 @@
 """The times at which the solver steps, and at which the outcomes are read."""
 
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -36,13 +37,13 @@ class TimeGrid:
         most = n_knots or int(np.clip(np.sqrt(len(times)) / 4, *_AUTO_KNOTS))
         return cls.through(choose_knots(times, most))
 
-    @property
+    @cached_property
     def step_sizes(self) -> Floats:
         """The length of each step in solver time."""
         real = np.append(0, self.knots)
         return np.diff(np.interp(self.ends, real, np.linspace(0, 1, len(real))), prepend=0)
 
-    @property
+    @cached_property
     def knot_steps(self) -> Indices:
         """The step that ends at each knot."""
         return np.searchsorted(self.ends, self.knots)

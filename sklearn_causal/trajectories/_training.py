@@ -97,10 +97,15 @@ def missing_share(sample: Sample) -> float:
 
 
 def _augmented(
-    module: LatentSDE, problem: Problem, rows: Indices, resample: bool, rng: np.random.Generator
+    module: LatentSDE,
+    problem: Problem,
+    rows: Indices,
+    missing: float,
+    resample: bool,
+    rng: np.random.Generator,
 ) -> Cohort:
     sample, scaling = problem.sample, problem.scaling
-    cohort, to_hide = sample.cohort.take(rows), np.full(len(rows), missing_share(sample))
+    cohort, to_hide = sample.cohort.take(rows), np.full(len(rows), missing)
     if resample:
         distinct, again = np.unique(rows, return_inverse=True)
         curves, noise = reconstruct(
@@ -118,13 +123,13 @@ def _batches(
 ) -> Iterator[tuple[Inputs, Targets]]:
     """Yield batches without end."""
     sample, scaling, grid, sizes = problem.sample, problem.scaling, problem.grid, module.sizes
-    n = len(sample.y)
+    n, missing = len(sample.y), missing_share(sample)
     size = min(n, _BATCH if n < 2000 else 2 * _BATCH)
     # Weights sum to about 1 for the average subject. Those of the history are 0 for complete
     # records.
     outcome_weight = n / np.sum(~np.isnan(sample.y))
     history_size = max(np.sum(~np.isnan(sample.cohort.values)) / n, 1)
-    history_weight = min(2 * missing_share(sample), 1) / history_size
+    history_weight = min(2 * missing, 1) / history_size
 
     def tensor(array: Array) -> Tensor:
         return torch.from_numpy(array).to(module.like)
@@ -139,7 +144,7 @@ def _batches(
         whole = shown = sample.cohort.take(rows)
         if augment:
             resample = sizes.refinements > 0 and number >= _FIRST_RESAMPLED_ROUND
-            shown = _augmented(module, problem, rows, resample, rng)
+            shown = _augmented(module, problem, rows, missing, resample, rng)
         y, values = sample.y[rows], standardise(whole.values, scaling.values)
         outcomes = split(y, outcome_weight * ~np.isnan(y), sample.positions[rows], len(grid.knots))
         # Values that the encoder was shown are easy to repeat, and count for less.

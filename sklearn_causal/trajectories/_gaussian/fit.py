@@ -18,7 +18,7 @@ from .calibration import calibrate
 from .dropout import Dropout, by_stage, impute, informative, variance_ratio
 from .forecast import GaussianOutcomes, Outcome
 from .linear import LinearProblem, fit_linear, no_linear_model
-from .linear_inputs import LinearInputs, choose_inputs
+from .linear_inputs import LinearInputs, choose_inputs, term_inputs
 from .residuals import ResidualModel, fit_residuals
 from .sampling import correlation_root
 from .scale import OutcomeScale
@@ -40,10 +40,13 @@ def fit_outcomes(
     rows = np.flatnonzero(held_out.any(0))
     residuals, networks, ratio = _fit_residuals(scale, latent, sample, held_out, rows, settings)
     held, n_knots, outcomes, errors = sample.take(rows), len(scale.mean), [], []
+    own = last_value_slopes(sample, latent.own_history) != 0
     with_linear = "linear" in settings.corrections
     for k, y in enumerate(np.moveaxis(held.y, 2, 0)):
         inputs = choose_inputs(latent, sample, k)
-        problem = _linear_problem(latent, sample, inputs, k, sample.y[..., k], sample.positions)
+        problem = _linear_problem(
+            latent, sample, inputs, own[:, k], sample.y[..., k], sample.positions
+        )
         linear, forecast = (fit_linear if with_linear else no_linear_model)(problem, rows, rng)
         calibration, z = calibrate(
             partial(components, networks, k, forecast, ratio, held.positions, scale.fill[k]),
@@ -66,7 +69,7 @@ def fit_outcomes(
     )
     # The model can forecast from here on, and the last two stages learn from its forecasts.
     if "informative_dropout" in settings.corrections:
-        model = _with_dropout(model, latent, sample, rng)
+        model = _with_dropout(model, latent, sample, own, rng)
     return model if latent.propensity is None else _with_arm_correlation(model, latent, sample)
 
 
@@ -109,11 +112,16 @@ def _fit_residuals(
 
 
 def _linear_problem(
-    latent: LatentModel, sample: Sample, inputs: LinearInputs, k: int, y: Floats, positions: Floats
+    latent: LatentModel,
+    sample: Sample,
+    inputs: LinearInputs,
+    own: Mask,
+    y: Floats,
+    positions: Floats,
 ) -> LinearProblem:
-    own = last_value_slopes(sample, latent.own_history)[:, k] != 0
+    for_terms = term_inputs(sample.covariates, latent.propensity)
     return LinearProblem(
-        table=inputs.table(sample.covariates, sample.score, latent.propensity),
+        table=inputs.table(sample.covariates, sample.score, for_terms),
         kinds=inputs.kinds(sample, latent.architecture.n_history_knots, own),
         missing=inputs.unusually_missing(sample.covariates),
         controls=latent.treatment.encode(sample.given),
@@ -135,7 +143,11 @@ def _forecast_knots(
 
 
 def _with_dropout(
-    model: GaussianOutcomes, latent: LatentModel, sample: Sample, rng: np.random.Generator
+    model: GaussianOutcomes,
+    latent: LatentModel,
+    sample: Sample,
+    own: Mask,
+    rng: np.random.Generator,
 ) -> GaussianOutcomes:
     """Correct the outcomes whose missed visits follow earlier ones, if there are any."""
     if not np.isnan(by_stage(sample.y)[:, 1:]).any():
@@ -152,7 +164,7 @@ def _with_dropout(
     outcomes = model.outcomes.copy()
     for k in np.flatnonzero(biased).tolist():
         inputs, target = outcomes[k].inputs, filled.expected[..., k]
-        problem = _linear_problem(latent, sample, inputs, k, target, stages)
+        problem = _linear_problem(latent, sample, inputs, own[:, k], target, stages)
         linear, _ = fit_linear(problem, np.empty(0, np.intp), rng)
         difference = linear.predict(problem.table, controls, problem.missing).mean
         drawn = filled.drawn[..., k] - np.einsum("nvk,nk->nv", splines, difference)
@@ -169,9 +181,8 @@ def _with_arm_correlation(
         np.unique(sample.given) if latent.treatment.arms else np.quantile(sample.given, [0.1, 0.9])
     )
     sample = sample.take(slice(_CORRELATION_SUBJECTS))
-    means = _forecast_knots(model, latent, sample, [np.full(len(sample.y), one) for one in levels])[
-        0
-    ]
+    options = [np.full(len(sample.y), level) for level in levels]
+    means, _ = _forecast_knots(model, latent, sample, options)
     means -= means.mean(1, keepdims=True)
     means /= np.linalg.norm(means, axis=1, keepdims=True) + 1e-300
     lowest = np.einsum("anko,bnko->oab", means, means).min((1, 2)) / means.shape[2]

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from ..._cohort.splines import linear_weights
 from ..._parts import part
-from ..._typing import Floats
+from ..._typing import Floats, Indices, Mask
 from ..._underflow import allow_underflow
 from .._gaps import bridge, unseen_variance
 from .._latent_model import Subjects
@@ -26,7 +26,7 @@ from .blend import (
 from .bridging import across_dose_gaps, across_time_gaps
 from .dropout import Dropout
 from .linear import LinearModel
-from .linear_inputs import LinearInputs
+from .linear_inputs import LinearInputs, term_inputs
 from .residuals import ResidualModel
 from .sampling import draw_errors
 from .scale import OutcomeScale
@@ -110,10 +110,11 @@ class _Forecaster:
 
     def __init__(self, model: GaussianOutcomes, subjects: Subjects, times: Floats) -> None:
         self.model, self.subjects, self.latent, self.times = model, subjects, subjects.model, times
-        self.tables = [
-            outcome.inputs.table(subjects.covariates, subjects.score, self.latent.propensity)
-            for outcome in model.outcomes
-        ]
+        covariates, inputs = subjects.covariates, [outcome.inputs for outcome in model.outcomes]
+        for_terms = term_inputs(covariates, self.latent.propensity)
+        self.tables = [own.table(covariates, subjects.score, for_terms) for own in inputs]
+        self.missing = [own.unusually_missing(covariates) for own in inputs]
+        self.origins = [self._value_at_time_zero(k) for k in range(len(inputs))]
 
     def under(self, given: Floats) -> GaussianForecast:
         """Forecast every outcome under the treatments ``given``."""
@@ -141,16 +142,26 @@ class _Forecaster:
         )
         counted = np.ones(mean.shape[:2], dtype=bool)
         networks = NetworkForecast(mean + residual, variance, paths, np.array(gp_variance), counted)
-        return [self._blend(k, networks, given, controls, ratio) for k in range(len(self.tables))]
+        arm = self.latent.treatment.arm(given)
+        new = self.latent.unprecedented(self.subjects.cohort, given)
+        return [
+            self._blend(k, networks, arm, new, controls, ratio) for k in range(len(self.tables))
+        ]
 
     def _blend(
-        self, k: int, networks: NetworkForecast, given: Floats, controls: Floats, ratio: Floats
+        self,
+        k: int,
+        networks: NetworkForecast,
+        arm: Indices,
+        unprecedented: Mask,
+        controls: Floats,
+        ratio: Floats,
     ) -> Blend:
         """Return outcome k's forecast in the user's units."""
         latent, scale, outcome = self.latent, self.model.scale, self.model.outcomes[k]
-        arm, within = latent.treatment.arm(given), np.clip(self.times, *latent.support.span[:, k])
+        within = np.clip(self.times, *latent.support.span[:, k])
         positions, spread = latent.grid.position(within), scale.spread[k]
-        missing = outcome.inputs.unusually_missing(self.subjects.covariates)
+        missing, origin = self.missing[k], self.origins[k]
         linear = outcome.linear.predict(self.tables[k], controls, missing)
         terms = components(
             networks, k, linear, ratio, positions, scale.fill[k], outcome.calibration.mse
@@ -162,10 +173,7 @@ class _Forecaster:
         weight = outcome.calibration.weight
         course = weight * networks.mean[..., k].mean(0) + (1 - weight) * linear.mean
         # Where there were no data, the outcome may be off by as much as it varies between subjects.
-        knot_variance = np.maximum(
-            latent.support.unobserved[arm, :, k],
-            latent.unprecedented(self.subjects.cohort, given)[:, None],
-        )
+        knot_variance = np.maximum(latent.support.unobserved[arm, :, k], unprecedented[:, None])
         near, widening = linear_weights(positions, course.shape[1]), 1.0
         if outcome.dropout is not None:
             difference = outcome.dropout.linear.predict(self.tables[k], controls, missing)
@@ -174,7 +182,6 @@ class _Forecaster:
             widening = np.einsum("ntk,nk->nt", near, outcome.dropout.widening[arm])
         course = spread * course @ scale.fill[k].T + scale.mean[:, k]
 
-        origin = self._value_at_time_zero(k)
         mean, errors, unseen = across_time_gaps(latent, course, origin, arm, within, k)
         mean, outside = self._outside_the_visits(k, mean, origin)
         independent = (

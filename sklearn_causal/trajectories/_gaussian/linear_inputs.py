@@ -11,7 +11,7 @@ from .._latent_model import LatentModel
 from .._sample import Sample, subject_means
 
 
-def _term_inputs(covariates: Covariates, propensity: Propensity | None) -> Floats:
+def term_inputs(covariates: Covariates, propensity: Propensity | None) -> Floats:
     """Return the columns that terms refer to, which are the propensity model's if there is one."""
     if propensity is None:
         return covariates.table
@@ -27,9 +27,9 @@ class LinearInputs:
     missing_mean: Floats  # of Covariates.missing, in training
     missing_std: Floats
 
-    def table(self, covariates: Covariates, score: Floats, propensity: Propensity | None) -> Floats:
-        """Return the inputs, centred."""
-        terms = evaluate(self.terms, _term_inputs(covariates, propensity)) - self.term_means
+    def table(self, covariates: Covariates, score: Floats, for_terms: Floats) -> Floats:
+        """Return the inputs, centred. ``for_terms`` is the result of :func:`term_inputs`."""
+        terms = evaluate(self.terms, for_terms) - self.term_means
         return np.hstack([covariates.summary, covariates.missing - self.missing_mean, score, terms])
 
     def kinds(self, sample: Sample, n_knots: int, own: Mask) -> Array:
@@ -56,7 +56,7 @@ def choose_inputs(latent: LatentModel, sample: Sample, outcome: int) -> LinearIn
     shrink a confounder as hard as the idle columns around it. A confounder predicts both, so it has
     two chances of being chosen.
     """
-    inputs = _term_inputs(sample.covariates, latent.propensity)
+    inputs = term_inputs(sample.covariates, latent.propensity)
     table, width = np.hstack([inputs, latent.treatment.encode(sample.given)]), inputs.shape[1]
     forced = [*range(width, table.shape[1]), *sample.treatment_terms]
     mean = subject_means(sample.y[..., [outcome]])[:, 0]
