@@ -1,6 +1,6 @@
 """The causal penalty of every classifier: from causal scores to penalty weights and verdicts.
 
-The classifiers minimise ``mean log loss + alpha * sum(weight * |coef|)``. `automatic_alpha` sets
+The classifiers minimise ``mean log loss + alpha * sum(weight * |coef|)``. `linear_model` sets
 alpha at the level of sampling noise, so weights of 1 give a well-tuned plain lasso.
 `resolve_penalty` finds the weights: it runs the detector, turns its scores into weights with
 `weights_from_scores`, and lets the timing and the user's own weights overrule them.
@@ -105,20 +105,9 @@ def _given_weights(given: Any, shape: tuple[int, int]) -> Floats:
     return np.broadcast_to(weights, shape).astype(np.float64, order="C")
 
 
-def _noise_multiple(n_features: int) -> float:
+def noise_multiple(n_features: int) -> float:
     """Return how many standard errors a column must clear: half the expected largest by chance."""
     return max(1.0, float(np.sqrt(np.log(n_features) / 2)))
-
-
-def automatic_alpha(y: Mask, counts: Floats, weight: Floats, n_features: int) -> float:
-    """Return a multiple of the standard error of an unrelated unit-variance column's gradient.
-
-    A row occurs ``counts`` times, and all its copies together have ``weight`` in the loss.
-    """
-    total = weight.sum()
-    each = np.divide(weight, counts, out=np.zeros(len(y)), where=counts > 0)
-    variance = (weight * each) @ (y - weight @ y / total) ** 2
-    return _noise_multiple(n_features) * float(np.sqrt(variance) / total)
 
 
 def _weight_floor(scores: Floats, n_events: float) -> float:
@@ -157,7 +146,7 @@ def weights_from_scores(
         return 1 - scores
     evidence = (2 * scores - 1) * np.maximum(1 - 4 * std**2, 0)
     against, in_favour = np.maximum([-evidence, evidence], 0)
-    growth = np.sqrt(n_samples) / _noise_multiple(n_features)
+    growth = np.sqrt(n_samples) / noise_multiple(n_features)
     highest = 1 + strength * NON_CAUSE_CORRELATION * growth
     lowest = 1 - min(strength, 1) * (1 - floor)
     return (1 + (highest - 1) * against**7) / (1 + (1 / lowest - 1) * in_favour**2)

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from .._causal_penalty import automatic_alpha
 from .._jobs import map_in_threads
 from .._typing import Floats, Mask
 from .._validation import TrainingData, check_number
+from ._alpha import automatic_alpha
 from ._solver.design import Design, make_design
 from ._solver.losses import Logistic
 from ._solver.prox_newton import Solution, Solver
