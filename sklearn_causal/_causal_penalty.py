@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ._typing import Array, Floats, Mask
-from ._validation import AFTER, TrainingData, by_column, check_number, is_mapping
+from ._validation import AFTER, TrainingData, Variables, by_column, check_number, is_mapping
 
 # At strength 1, a sure non-cause needs about this correlation with the label to enter the model.
 NON_CAUSE_CORRELATION = 0.5
@@ -29,7 +29,7 @@ LIKELY, UNLIKELY = 0.7, 0.2
 
 
 class CausalPenalty(NamedTuple):
-    """Arrays of shape (n_models, n_features). The scores are NaN if no detector ran."""
+    """Arrays of shape (n_models, n_columns). The scores are NaN if no detector ran."""
 
     weights: Floats
     scores: Floats
@@ -37,11 +37,11 @@ class CausalPenalty(NamedTuple):
 
 
 def detect(data: TrainingData, method: Any, n_jobs: int | None) -> tuple[Floats, Floats]:
-    """Return causal scores and their deviations, a row for each label, without class weights."""
+    """Return the variables' scores and deviations, a row for each label, without class weights."""
     from .detection import score_columns  # late: a fit with given weights needs none of it
 
-    options = {"method": method, "timing": data.timing, "sample_weight": data.counts}
-    scores, std = score_columns(data.X, data.labels, n_jobs=n_jobs, **options)
+    options = {"method": method, "timing": data.variables.timing, "sample_weight": data.counts}
+    scores, std = score_columns(data.variables.X, data.labels, n_jobs=n_jobs, **options)
     return np.atleast_2d(scores), np.atleast_2d(std)
 
 
@@ -56,10 +56,10 @@ def resolve_penalty(
     """Combine the detector, the timing and the user's weights, each overruling the one before."""
     if not (isinstance(causal_strength, str) and causal_strength == "paper"):
         check_number("causal_strength, unless 'paper',", causal_strength, 0)
-    shape = (len(data.labels), len(data.names))
-    overrides = overridden_weights(penalty_weights, data.names)
+    shape, of_column = (len(data.labels), len(data.names)), data.variables.of_column
+    overrides = overridden_weights(penalty_weights, data.variables)
     if penalty_weights is None or is_mapping(penalty_weights):
-        scores, std = detect(data, detector, n_jobs)
+        scores, std = (found[:, of_column] for found in detect(data, detector, n_jobs))
         weights, size = np.empty(shape), {"n_samples": data.counts.sum(), "n_features": shape[1]}
         for k, y in enumerate(data.labels):
             floor = _weight_floor(scores[k], n_events=np.bincount(y, data.counts).min())
@@ -68,23 +68,25 @@ def resolve_penalty(
             )
     else:
         scores, std = np.full(shape, np.nan), np.full(shape, np.nan)
-        weights = _given_weights(penalty_weights, shape)
+        given = _given_weights(penalty_weights, (shape[0], len(data.variables.names)))
+        weights = given.take(of_column, axis=1)
     weights[:, data.timing == AFTER] = np.inf
     weights[:, list(overrides)] = list(overrides.values())
     return CausalPenalty(weights, scores, std)
 
 
-def overridden_weights(penalty_weights: Any, names: NDArray[np.object_]) -> dict[int, float]:
-    """Return, by column index, the weights that a mapping names; none for an array or None."""
+def overridden_weights(penalty_weights: Any, variables: Variables) -> dict[int, float]:
+    """Return the weights that a mapping names, by column of the models' matrix."""
     if not is_mapping(penalty_weights):
         return {}
+    names = variables.names
     overrides = by_column(penalty_weights, names, "penalty_weights")
     for j, value in overrides.items():
         if not (isinstance(value, Real) and float(value) >= 0):
             raise ValueError(
                 f"penalty_weights must be numbers from 0 to inf, got {value!r} for {names[j]!r}."
             )
-    return overrides
+    return {k: overrides[j] for k, j in enumerate(variables.of_column.tolist()) if j in overrides}
 
 
 def _given_weights(given: Any, shape: tuple[int, int]) -> Floats:

@@ -181,10 +181,10 @@ def test_arrow_tables_give_the_same_model(model):
 @pytest.mark.parametrize("cell", [pd.Timedelta(days=1), pd.Timestamp(0), date(2020, 1, 1), "high"])
 def test_times_and_text_are_refused_by_name(cell, hold):
     wrong, detector = hold(X.assign(c=cell)), CausalityDetector(correlation).fit(X, ILL)
+    fits = [lambda table: lasso().fit(table, ILL), lambda table: causal_scores(table, ILL)]
     for call in (
         *methods(detector),
-        lambda table: lasso().fit(table, ILL),
-        lambda table: causal_scores(table, ILL),
+        *([] if cell == "high" else fits),  # to fit, text is a category
         lambda table: metrics.masked_rmse(table, X.to_numpy()),
     ):
         with pytest.raises(ValueError, match="'c'"):

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from .._parts import saved_part
+
 
 def _layer_from_rules(rules: list[Any]) -> dict[str, Any]:
     """Write rules, each a tuple of (column, threshold, width), as a layer of hypotheses."""
@@ -25,6 +27,10 @@ def _hypotheses_from_format_1(old: dict[str, Any]) -> dict[str, Any]:
 
 def to_format_2(attributes: dict[str, Any]) -> None:
     """Add the parts that format 1 lacked, each set so that it changes nothing."""
+    if "_names_" in attributes:  # any fitted classifier; only the detector could fill gaps
+        fill = attributes.pop("_means_", np.full(len(attributes["_names_"]), np.nan))
+        flagged = np.empty(0, dtype=np.intp)
+        attributes["_encoding_"] = saved_part("Encoding", levels={}, fill=fill, flagged=flagged)
     if "support_" in attributes:  # a CausalityDetector, which did not note each score's class
         classes = attributes["classes_"]
         known = classes[1:] if len(classes) == 2 else np.array([None])

@@ -17,16 +17,22 @@ def _holds_numbers(dtype: Any) -> bool:
     return is_numeric_dtype(inner)
 
 
+def is_numeric_polars(values: Any) -> bool:
+    """Tell whether this is a polars table of plain numbers."""
+    if not is_polars_dataframe(values):
+        return False
+    kinds: set[Any] = set(map(type, values.dtypes))
+    return all(kind.is_float() or kind.is_integer() or str(kind) == "Boolean" for kind in kinds)
+
+
 def as_numeric(values: Any, name: str = "X") -> Any:
     """Return what ``check_array`` can safely turn into floats, or name the column that is not.
 
     ``check_array`` alone reads dates and durations as ticks, in whatever unit they are stored.
     """
     # A numeric polars table passes as it is, since converting it takes longer than a prediction.
-    if is_polars_dataframe(values):
-        kinds: set[Any] = set(map(type, values.dtypes))
-        if all(kind.is_float() or kind.is_integer() or str(kind) == "Boolean" for kind in kinds):
-            return values
+    if is_numeric_polars(values):
+        return values
     values = to_pandas(values)
     if not isinstance(values, pd.DataFrame):
         refuse_times(values, name)

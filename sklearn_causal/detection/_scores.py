@@ -14,10 +14,7 @@ from .._validation import (
     AFTER,
     UNKNOWN,
     check_labelled_rows,
-    column_names,
     one_against_rest,
-    resolve_timing,
-    table_columns,
     warn_if_relative,
 )
 from ._multivariate.pipeline import multivariate_scores
@@ -34,6 +31,7 @@ def causal_scores(
     method: Method = "multivariate",
     timing: Any = None,
     sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
     feature_names: ArrayLike | None = None,
     n_jobs: int | None = None,
 ) -> Floats:
@@ -46,7 +44,7 @@ def causal_scores(
     Parameters
     ----------
     X : {array-like, sparse matrix} of shape (n_samples, n_features)
-        Binary, ordinal, count or continuous columns, in any units. NaN marks a missing value,
+        Numbers in any units, text or categories. NaN marks a missing value,
         or absence in a column that has only one other value.
     y : array-like of shape (n_samples,)
         Class labels.
@@ -60,6 +58,8 @@ def causal_scores(
         detector does not take an earlier one for an effect.
     sample_weight : array-like of shape (n_samples,), default=None
         How many times each row counts. Weights are counts: their sum is the sample size.
+    groups : array-like of shape (n_samples,), default=None
+        The patient of each row, if some have several. By default, a named index that repeats.
     feature_names : array-like of shape (n_features,), default=None
         Names for the columns of an array or a sparse matrix, for use in `timing`.
     n_jobs : int, default=None
@@ -83,16 +83,20 @@ def causal_scores(
     """
     if y is None:
         raise ValueError("causal_scores needs the label whose causes are sought, but y is None.")
-    column_labels = table_columns(X)
-    X, classes, weight = check_labelled_rows(
-        BaseEstimator(), X, y, sample_weight, ensure_all_finite="allow-nan"
+    rows = check_labelled_rows(
+        BaseEstimator(),
+        X,
+        y,
+        sample_weight,
+        groups=groups,
+        feature_names=feature_names,
+        timing=timing,
     )
-    names = column_names(X.shape[1], column_labels, feature_names)
-    when = resolve_timing(timing, names)
+    variables, weight = rows.variables, rows.counts
     warn_if_relative(weight, stacklevel=3)
-    _, labels = one_against_rest(classes, weight)
-    options: Any = {"method": method, "timing": when, "sample_weight": weight, "n_jobs": n_jobs}
-    return score_columns(X, labels, **options)[0].max(axis=0)
+    _, labels = one_against_rest(rows.y, weight)
+    options: Any = {"method": method, "timing": variables.timing, "sample_weight": weight}
+    return score_columns(variables.X, labels, n_jobs=n_jobs, **options)[0].max(axis=0)
 
 
 def score_columns(

@@ -7,13 +7,12 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base import CausalEstimator, atomic, public
 from .._causal_penalty import detect, score_table, summary_table
-from .._missing import fill_missing, mean_fill_values
-from .._tabular.frames import column_labels, is_table
+from .._tabular.frames import column_labels, is_table, to_pandas
 from .._tabular.indices import spell
 from .._tabular.matching import match_columns
 from .._tabular.numeric import as_numeric
@@ -60,8 +59,10 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         Whether each column is kept.
     classes_ : ndarray of shape (n_classes,)
         The sorted labels.
-    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    coef_ : ndarray of shape (1, n_columns) or (n_classes, n_columns)
         The two-step model's log odds for each unit of each column; 0 for a column not kept.
+    coef_names_ : ndarray of shape (n_columns,)
+        Their names. A category has a column for each level, such as ``"site=Leeds"``.
     intercept_ : ndarray of shape (1,) or (n_classes,)
         Its log odds where every column is zero.
     n_features_in_ : int
@@ -75,10 +76,9 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
 
     Notes
     -----
-    X may hold NaN. The detector reads it as missing and `transform` passes it on. The two-step
-    model puts the column's training mean in its place, and `predict_uncertainty` does not count
-    what that leaves unknown. A column that holds one value or NaN is read as a flag, present or
-    absent.
+    A column of text or categories is one variable, with one score, and is kept or dropped whole.
+    The detector reads NaN as missing, `transform` passes it on, and the two-step model puts the
+    column's training mean in its place. See :ref:`raw_tables`.
 
     Examples
     --------
@@ -109,17 +109,26 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         self.n_jobs = n_jobs
 
     @atomic
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Score the columns, and fit the two-step model on those that pass.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Binary, ordinal, count or continuous columns, in any units. NaN marks a missing value.
+            Numbers in any units, text or categories, with or without gaps. Sparse stays sparse.
         y : array-like of shape (n_samples,)
             Class labels. Like the weights, they are matched to X by index if both have one.
         sample_weight : array-like of shape (n_samples,), default=None
             How many times each row counts: the sum is taken for the sample size.
+        groups : array-like of shape (n_samples,), default=None
+            The patient of each row, if some have several. By default, a named index that repeats.
 
         Returns
         -------
@@ -128,20 +137,24 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         """
         check_number("threshold", self.threshold, 0, 1)
         data = check_training_data(
-            self, X, y, sample_weight, feature_names=self.feature_names, timing=self.timing
+            self,
+            X,
+            y,
+            sample_weight,
+            groups=groups,
+            feature_names=self.feature_names,
+            timing=self.timing,
+            flag_gaps=False,
         )
         scores, std = detect(data, self.method, self.n_jobs)
-        highest = scores.argmax(axis=0), np.arange(len(data.names))
+        highest = scores.argmax(axis=0), np.arange(scores.shape[1])
         self.scores_, self.scores_std_ = scores[highest], std[highest]
         self._score_class_ = data.classes[-len(scores) :][highest[0]]
         self.support_ = self.scores_ > self.threshold
-        self._means_ = np.zeros(len(data.names))
-        self._means_[self.support_] = mean_fill_values(data.X[:, self.support_], data.counts)
-        filled = data._replace(X=fill_missing(data.X, self._means_))
-        penalty_weights = np.broadcast_to(np.where(self.support_, 1.0, np.inf), scores.shape)
-        lasso = fit_lasso(filled, penalty_weights, n_jobs=self.n_jobs)
+        weights = np.where(self.support_[data.variables.of_column], 1.0, np.inf)
+        lasso = fit_lasso(data, np.tile(weights, (len(scores), 1)), n_jobs=self.n_jobs)
         self.coef_, self.intercept_, self._curvature_ = lasso.coef, lasso.intercept, lasso.curvature
-        self.classes_, self._names_ = data.classes, data.names
+        self.classes_ = data.classes
         return self
 
     def summary(self) -> pd.DataFrame:
@@ -173,10 +186,16 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
 
         Returns
         -------
-        X_selected : {ndarray, sparse matrix} of shape (n_samples, n_selected_features)
-            The kept columns, in the order of `get_feature_names_out`.
+        X_selected : {ndarray, sparse matrix, DataFrame} of shape (n_samples, n_selected_features)
+            The kept columns, in the order of `get_feature_names_out`. If `fit` saw text or
+            categories, a table comes back as a DataFrame, which keeps their dtypes.
         """
-        return super().transform(as_seen_in_fit(self, X))
+        X = as_seen_in_fit(self, X)
+        if not self._encoding_.levels:
+            return super().transform(as_numeric(X))
+        X = to_pandas(X) if is_table(X) else check_array(X, dtype=object, ensure_all_finite=False)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return self._transform(X)
 
     def inverse_transform(self, X: Any) -> Any:
         """Put zeros in place of the columns that `transform` removed.
@@ -194,13 +213,16 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         kept = self.get_support(indices=True)
         if is_table(X) and set(spell(column_labels(X))) == set(spell(self._names_[kept])):
             X = match_columns(X, self._names_[kept])
-        X = X.tocsr() if sparse.issparse(X) else np.asarray(as_numeric(X))
+        if sparse.issparse(X):
+            X = X.tocsr()
+        else:
+            X = np.asarray(to_pandas(X) if self._encoding_.levels else as_numeric(X))
         if X.ndim != 2 or X.shape[1] != len(kept):
             raise ValueError(f"X has shape {X.shape}, but {len(kept)} columns were selected.")
         shape = (X.shape[0], self.n_features_in_)
         if sparse.issparse(X):
             return type(X)((X.data.copy(), kept[X.indices], X.indptr.copy()), shape=shape)
-        restored = np.zeros(shape, X.dtype)
+        restored = np.zeros(shape, object if X.dtype.kind in "SU" else X.dtype)
         restored[:, kept] = X
         return restored
 
@@ -225,11 +247,7 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         check_is_fitted(self)
         return self.support_
 
-    def _rows(self, X: Any) -> Any:
-        return fill_missing(super()._rows(X), self._means_)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

@@ -38,8 +38,7 @@ def _one_class(steps: list[Any], model: Any, X: Any, y: Any, label: Any) -> tupl
     label, labels = label if label in classes else meant[0], read_classes(y, classes)
     if (positive := labels == label).all() or not positive.any():
         raise ValueError(f"y must have rows both with and without the class {label!r}.")
-    rules = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
-    return check_new_rows(model, transform(steps, X), **rules), labels, label
+    return check_new_rows(model, transform(steps, X)).astype(np.float64, copy=False), labels, label
 
 
 def _target(y: Any, label: Any) -> str:

@@ -8,13 +8,14 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from .._baseline import Baseline, fit_baseline
-from .._cohort.order import read_groups, sum_by_group
+from .._cohort.order import sum_by_group
 from .._cohort.schema import fit_schema, large_categories, read_cohort
 from .._layout import Layout, outcome_cells, parse_layout, split_name
 from .._propensity import PropensityFit
 from .._tabular.arms import choose_contrast, is_arm, list_arms, places_among, read_arms
 from .._tabular.cells import distinct_text, read_labels
 from .._tabular.frames import as_frame, check_same_length, text_labels
+from .._tabular.groups import read_groups
 from .._typing import Floats, Indices, Mask
 from ._frames import numbers
 from ._targets import Targets, at_visits, over_windows

@@ -64,8 +64,10 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalEstimator):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The sorted labels.
-    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
-        Log odds for each unit of each column.
+    coef_ : ndarray of shape (1, n_columns) or (n_classes, n_columns)
+        Log odds for each unit of each column. A category has a column for each level.
+    coef_names_ : ndarray of shape (n_columns,)
+        Their names, such as ``"age"``, ``"site=Leeds"`` or ``"crp=(missing)"``.
     intercept_ : ndarray of shape (1,) or (n_classes,)
         Log odds where every column is zero.
     alpha_ : float or ndarray of shape (n_classes,)
@@ -73,7 +75,8 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalEstimator):
     penalty_weights_ : ndarray, shaped like `coef_`
         The weights ``c`` used.
     causal_scores_ : ndarray, shaped like `coef_`
-        The probability that each column is a cause; NaN if no detector ran.
+        The probability that each column is a cause; NaN if no detector ran. The levels of a
+        category share its score and its weight.
     causal_scores_std_ : ndarray, shaped like `coef_`
         Their standard deviations, as in :func:`~sklearn_causal.detection.score_columns`.
     n_iter_ : ndarray of shape (1,) or (n_classes,)
@@ -133,18 +136,27 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalEstimator):
         self.n_jobs = n_jobs
 
     @atomic
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Score the columns, then fit the penalised model.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Numbers in any units, with none missing. A sparse matrix stays sparse.
+            Numbers in any units, text or categories, with or without gaps. Sparse stays sparse.
         y : array-like of shape (n_samples,)
             Class labels. Like the weights, they are matched to X by index if both have one.
         sample_weight : array-like of shape (n_samples,), default=None
             How many times each row counts: the sum is taken for the sample size. Scale survey or
             propensity weights to a mean of 1.
+        groups : array-like of shape (n_samples,), default=None
+            The patient of each row, if some have several. By default, a named index that repeats.
 
         Returns
         -------
@@ -158,6 +170,7 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalEstimator):
             X,
             y,
             sample_weight,
+            groups=groups,
             class_weight=self.class_weight,
             feature_names=self.feature_names,
             timing=self.timing,
@@ -179,7 +192,7 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalEstimator):
             n_jobs=self.n_jobs,
         )
         self.alpha_ = float(alpha[0]) if len(alpha) == 1 else alpha
-        self.classes_, self._names_ = data.classes, data.names
+        self.classes_ = data.classes
         return self
 
     def summary(self) -> pd.DataFrame:
@@ -208,6 +221,6 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalEstimator):
             "importance": np.abs(self.coef_) * self._std_,
             **score_table(self.causal_scores_, self.causal_scores_std_),
             "penalty_weight": self.penalty_weights_,
-            "class": np.repeat(self.classes_[-len(self.coef_) :], len(self._names_)),
+            "class": np.repeat(self.classes_[-len(self.coef_) :], self.coef_.shape[1]),
         }
-        return summary_table(columns, self._names_, ["importance", "causal_score"])
+        return summary_table(columns, self.coef_names_, ["importance", "causal_score"])

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.special import log_expit, logsumexp
 from sklearn.base import ClassifierMixin
@@ -15,7 +15,7 @@ from .._tabular.matching import match_rows
 from .._tabular.numeric import as_numeric
 from .._typing import Array, Floats
 from .._underflow import allow_underflow
-from .._validation import check_new_rows
+from .._validation import Encoding, check_new_rows
 from ._uncertainty import leading_logit, logit_std, probability_std
 
 
@@ -34,6 +34,13 @@ class LinearPredictionsMixin(ClassifierMixin):
     coef_: Floats
     intercept_: Floats
     _curvature_: list[dict[str, Any]]
+    _encoding_: Encoding
+    _names_: NDArray[np.object_]
+
+    @property
+    def coef_names_(self) -> NDArray[np.object_]:
+        """The names of the model's columns, in which a category has one for each level."""
+        return self._encoding_.names(self._names_)
 
     def _rows(self, X: Any) -> Any:
         return check_new_rows(self, X)
@@ -149,7 +156,7 @@ class LinearPredictionsMixin(ClassifierMixin):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
         # The columns of scikit-learn's test blobs are effects of the label.
         tags.classifier_tags.poor_score = True
         return tags

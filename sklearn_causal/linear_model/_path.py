@@ -29,6 +29,7 @@ def causal_lasso_path(
     timing: Any = None,
     standardize: bool = True,
     sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
     class_weight: Any = None,
     feature_names: ArrayLike | None = None,
     tol: float = 1e-6,
@@ -40,7 +41,7 @@ def causal_lasso_path(
     Parameters
     ----------
     X : {array-like, sparse matrix} of shape (n_samples, n_features)
-        Numbers in any units, with none missing. A sparse matrix stays sparse.
+        Numbers in any units, text or categories, with or without gaps. Sparse stays sparse.
     y : array-like of shape (n_samples,)
         Class labels.
     alphas : int or array-like of shape (n_alphas,), default=50
@@ -50,6 +51,8 @@ def causal_lasso_path(
         As in :class:`CausalLassoClassifier`.
     sample_weight : array-like of shape (n_samples,), default=None
         How many times each row counts.
+    groups : array-like of shape (n_samples,), default=None
+        The patient of each row, if some have several. By default, a named index that repeats.
     class_weight, feature_names, tol, max_iter, n_jobs
         As in :class:`CausalLassoClassifier`.
 
@@ -57,8 +60,9 @@ def causal_lasso_path(
     -------
     alphas : ndarray of shape (n_alphas,)
         The values, largest first.
-    coefs : ndarray of shape (n_features, n_alphas) or (n_classes, n_features, n_alphas)
-        In the units of X. With more than two classes, each is fitted against the rest.
+    coefs : ndarray of shape (n_columns, n_alphas) or (n_classes, n_columns, n_alphas)
+        In the units of X, and in the order of the classifier's ``coef_names_``. With more than two
+        classes, each is fitted against the rest.
     intercepts : ndarray of shape (n_alphas,) or (n_classes, n_alphas)
         The intercept at each value.
 
@@ -81,6 +85,7 @@ def causal_lasso_path(
         X,
         y,
         sample_weight,
+        groups=groups,
         class_weight=class_weight,
         feature_names=feature_names,
         timing=timing,

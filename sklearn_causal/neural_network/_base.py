@@ -61,7 +61,7 @@ class CausalNet(LinearPredictionsMixin, CausalEstimator):
         if not (isinstance(value, str | bool | np.bool_) and value in allowed):
             raise ValueError(f"{name} must be {' or '.join(map(repr, allowed))}, got {value!r}.")
 
-    def _check_fit(self, X: Any, y: ArrayLike) -> TrainingData:
+    def _check_fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None) -> TrainingData:
         check_alpha(self.alpha)
         self._check_choice("screen", True, False)
         self._check_choice("rescore_pairs", True, False)
@@ -75,6 +75,7 @@ class CausalNet(LinearPredictionsMixin, CausalEstimator):
             self,
             X,
             y,
+            groups=groups,
             class_weight=self.class_weight,
             feature_names=self.feature_names,
             timing=self.timing,
@@ -92,9 +93,9 @@ class CausalNet(LinearPredictionsMixin, CausalEstimator):
         self.penalty_weights_, self.causal_scores_, self.causal_scores_std_ = penalty
         lasso = fit_lasso(data, penalty.weights, alpha=self.alpha, n_jobs=self.n_jobs)
         self.alpha_ = float(lasso.alpha[0]) if len(lasso.alpha) == 1 else lasso.alpha
-        self.classes_, self._names_ = data.classes, data.names
+        self.classes_ = data.classes
         from_detector = ~np.isnan(self.causal_scores_[0])
-        from_detector[list(overridden_weights(self.penalty_weights, data.names))] = False
+        from_detector[list(overridden_weights(self.penalty_weights, data.variables))] = False
         logits = linear_logits(data.X, lasso.coef, lasso.intercept).T
         penalties = map(CausalPenalty, *penalty)
         return lasso, [

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._causal_penalty import CausalPenalty, detect, is_likely_cause, weights_from_scores
 from .._typing import Array, Mask
-from .._validation import BEFORE, UNKNOWN, TrainingData
+from .._validation import BEFORE, UNKNOWN, TrainingData, Variables
 from ._rows import Sample, dense_block
 from ._rules.layer import Layer
 from ._rules.search import find_rules
@@ -25,7 +25,8 @@ class Scorer(NamedTuple):
 
     def penalty_of(self, table: Array, y: Mask, timing: Any) -> CausalPenalty:
         """Return a weight, a score and its standard deviation for each column of a table."""
-        shown = self.data._replace(X=table, labels=y[None], counts=np.ones(len(y)), timing=timing)
+        variables = Variables.of_matrix(table, timing)
+        shown = self.data._replace(variables=variables, labels=y[None], counts=np.ones(len(y)))
         (scores,), (std,) = detect(shown, self.detector, self.n_jobs)
         n, k = self.data.X.shape
         weights = weights_from_scores(scores, std, self.causal_strength, n_samples=n, n_features=k)

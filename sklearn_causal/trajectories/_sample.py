@@ -8,7 +8,7 @@ import pandas as pd
 from .._baseline import Baseline, fit_baseline
 from .._cohort.covariates import Covariates
 from .._cohort.features import Cohort
-from .._cohort.order import read_groups, renumbered, sum_by_group
+from .._cohort.order import renumbered, sum_by_group
 from .._cohort.schema import (
     Schema,
     large_categories,
@@ -18,6 +18,7 @@ from .._cohort.schema import (
 )
 from .._regression import Term
 from .._tabular.cells import distinct_text
+from .._tabular.groups import read_groups
 from .._typing import Floats, Indices
 from ._treatments import NoTreatment, Treatment, infer_treatment
 

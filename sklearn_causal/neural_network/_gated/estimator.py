@@ -85,7 +85,7 @@ class NonlinearCausalNet(CausalNet):
 
     Attributes
     ----------
-    classes_, intercept_, alpha_, n_features_in_, feature_names_in_
+    classes_, intercept_, alpha_, coef_names_, n_features_in_, feature_names_in_
         As in :class:`~sklearn_causal.linear_model.CausalLassoClassifier`.
     gated_ : ndarray of shape (1, n_features) or (n_classes, n_features)
         Whether each column's coefficient differs between rows. All false if the model is the lasso.
@@ -169,15 +169,17 @@ class NonlinearCausalNet(CausalNet):
         self.verbose = verbose
 
     @atomic
-    def fit(self, X: Any, y: ArrayLike) -> Self:
+    def fit(self, X: Any, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
         """Score the columns, fit the causal lasso, and train the networks from there.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Numbers in any units, with none missing. A sparse matrix stays sparse.
+            Numbers in any units, text or categories, with or without gaps. Sparse stays sparse.
         y : array-like of shape (n_samples,)
             Class labels, matched to X by index if both have one.
+        groups : array-like of shape (n_samples,), default=None
+            The patient of each row, if some have several. By default, a named index that repeats.
 
         Returns
         -------
@@ -187,7 +189,7 @@ class NonlinearCausalNet(CausalNet):
         self._check_choice("penalty", "influence", "local")
         self._check_choice("squash", True, False)
         check_number("dropout", self.dropout, 0, 0.9)
-        rng, data = seeded_generator(self.random_state), self._check_fit(X, y)
+        rng, data = seeded_generator(self.random_state), self._check_fit(X, y, groups)
         embedding = _check_embedding(self.embedding, data.names)
         lasso, starts = self._fit_lasso(data)
         self._coef_, self._intercept_ = lasso.coef, lasso.intercept

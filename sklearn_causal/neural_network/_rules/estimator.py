@@ -76,7 +76,7 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
 
     Attributes
     ----------
-    classes_, alpha_, n_features_in_, feature_names_in_
+    classes_, alpha_, coef_names_, n_features_in_, feature_names_in_
         As in :class:`~sklearn_causal.linear_model.CausalLassoClassifier`.
     hypotheses_ : list of tuple of int
         The columns of each hypothesis, in the order of `transform`. A search gives no class the
@@ -154,15 +154,17 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         self.verbose = verbose
 
     @atomic
-    def fit(self, X: Any, y: ArrayLike) -> Self:
+    def fit(self, X: Any, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
         """Propose hypotheses, score them, and weigh them under the causal penalty.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Numbers in any units, with none missing. A sparse matrix stays sparse.
+            Numbers in any units, text or categories, with or without gaps. Sparse stays sparse.
         y : array-like of shape (n_samples,)
             Class labels, matched to X by index if both have one.
+        groups : array-like of shape (n_samples,), default=None
+            The patient of each row, if some have several. By default, a named index that repeats.
 
         Returns
         -------
@@ -171,7 +173,7 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         """
         self._check_choice("init", "search", "dense")
         check_number("max_conditions", self.max_conditions, 1, MAX_CONDITIONS, integer=True)
-        rng, data = seeded_generator(self.random_state), self._check_fit(X, y)
+        rng, data = seeded_generator(self.random_state), self._check_fit(X, y, groups)
         options = self._training_options("init", "max_conditions")
         self._models_, histories = [], []
         for start in self._fit_lasso(data)[1]:
@@ -265,7 +267,7 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         words = [
             text
             for model, layer in zip(self._models_, self._layers(), strict=True)
-            for text in layer.describe(names, model["spreads"])
+            for text in layer.describe(self._encoding_.names(names), model["spreads"])
         ]
         if len(self._models_) > 1:
             classes = self._hypothesis_classes()
@@ -297,8 +299,9 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
             np.concatenate([model[name] for model in self._models_])
             for name in ("coef", "std", "support", "score", "score_std", "penalty_weight")
         )
+        names = self.coef_names_
         table = {
-            "columns": [tuple(self._names_[list(columns)]) for columns in self.hypotheses_],
+            "columns": [tuple(names[list(columns)]) for columns in self.hypotheses_],
             "weight": weight,
             "support": support,
             "importance": np.abs(weight) * std,

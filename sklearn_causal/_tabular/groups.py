@@ -1,0 +1,63 @@
+"""Which rows belong to one patient."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import binom
+
+from .._typing import Indices, Mask
+from .cells import distinct_text
+from .frames import as_frame, row_labels, to_series
+
+_PATIENT = re.compile(r"pat(ient|_?id)|subj|participant|person|mrn|^p?id$", re.IGNORECASE)
+
+
+def _pairs(codes: Indices) -> float:
+    """Count the pairs of rows with the same code."""
+    counts = np.unique(codes, return_counts=True)[1]
+    return float(counts @ (counts - 1)) / 2
+
+
+def _rows_alike(table: pd.DataFrame, labels: Indices) -> bool:
+    """Tell whether rows with the same label share a column's value, as a patient's rows do."""
+    if not (pairs := _pairs(labels)):
+        return False
+    for name in table:
+        values = pd.factorize(table[name])[0] + 1
+        by_chance = _pairs(values) / _pairs(0 * values)
+        agreeing = _pairs(labels * (len(values) + 1) + values)
+        if agreeing > 0.9 * pairs and binom.sf(agreeing - 1, pairs, by_chance) < 1e-6:
+            return True
+    return False
+
+
+def read_groups(X: Any, groups: Any, used: Mask) -> Indices | None:
+    """Number the patient of each ``used`` row: by ``groups``, or else by X's index.
+
+    Returns None if no patient has two rows. A row whose index is blank is a patient of its own.
+    """
+    if groups is None:
+        if (index := row_labels(X)) is None:
+            return None
+        # Levels such as (site, patient) and (patient, stay) differ only by their names.
+        named = [k for k, name in enumerate(index.names) if name] or [0]
+        level = next((k for k in named if _PATIENT.search(str(index.names[k]))), named[0])
+        if (labels := index.get_level_values(level)).is_unique:
+            return None
+        codes = distinct_text(to_series(labels, "groups")[used])[0]
+        codes = np.where(codes < 0, codes.max(initial=0) + np.cumsum(codes < 0), codes)
+        # pandas drops an index's name easily, but pd.concat also repeats labels that mean nothing.
+        if not labels.name and not _rows_alike(as_frame(X)[used], codes):
+            return None
+    else:
+        if np.shape(groups) != used.shape:
+            raise ValueError(
+                f"groups must name the patient or cluster of each of the {len(used):,} rows of X, "
+                f"as in groups=table['patient']; got the shape {np.shape(groups)}."
+            )
+        codes = distinct_text(to_series(groups, "groups")[used])[0]
+        if (codes < 0).any():
+            raise ValueError(f"groups is blank for {np.sum(codes < 0):,} of {len(used):,} rows.")
+    return codes if len(np.unique(codes)) < len(codes) else None

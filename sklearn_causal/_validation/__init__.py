@@ -1,0 +1,40 @@
+"""Checks of the input that several estimators share. Start at ``training.py``."""
+
+from .arguments import (
+    check_benefit,
+    check_number,
+    check_sample_weight,
+    is_mapping,
+    warn_if_relative,
+)
+from .columns import by_column, column_names, table_columns
+from .encoding import Encoding
+from .labels import one_against_rest
+from .new_rows import as_seen_in_fit, check_new_rows, check_new_variables
+from .timing import AFTER, BEFORE, UNKNOWN, resolve_timing
+from .training import TrainingData, check_labelled_rows, check_training_data
+from .variables import Variables
+
+__all__ = [
+    "AFTER",
+    "BEFORE",
+    "UNKNOWN",
+    "Encoding",
+    "TrainingData",
+    "Variables",
+    "as_seen_in_fit",
+    "by_column",
+    "check_benefit",
+    "check_labelled_rows",
+    "check_new_rows",
+    "check_new_variables",
+    "check_number",
+    "check_sample_weight",
+    "check_training_data",
+    "column_names",
+    "is_mapping",
+    "one_against_rest",
+    "resolve_timing",
+    "table_columns",
+    "warn_if_relative",
+]

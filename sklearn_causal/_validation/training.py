@@ -1,0 +1,139 @@
+"""The input of ``fit``, checked and made ready for the detector and for the models."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn import config_context
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from .._tabular.classes import read_classes
+from .._tabular.groups import read_groups
+from .._tabular.matching import match_rows
+from .._tabular.numeric import as_numeric
+from .._typing import Array, Floats, Indices, Mask
+from .arguments import check_sample_weight, warn_if_relative
+from .columns import column_names, table_columns
+from .encoding import fit_encoding
+from .labels import class_weights, one_against_rest
+from .levels import Levels, as_level_numbers, find_levels, with_labels
+from .timing import resolve_timing, visits_of
+from .variables import MATRIX_RULES, Variables, has_gaps
+
+
+class LabelledRows(NamedTuple):
+    """X as variables, with the ``levels`` of its categories, and the rest in its order of rows."""
+
+    variables: Variables
+    levels: dict[int, Levels]
+    y: Array
+    counts: Floats
+    groups: Indices | None
+    complete: bool  # whether X has no gaps
+
+
+class TrainingData(NamedTuple):
+    """A classifier's checked input.
+
+    Attributes
+    ----------
+    X : {ndarray, CSR or CSC matrix} of shape (n_samples, n_columns)
+        The models' matrix, in floats of 32 or 64 bits: a column for each level of a category, and
+        no gaps. It may be the user's own array, so it must not be changed.
+    classes : ndarray of shape (n_classes,)
+        The sorted labels.
+    labels : ndarray of shape (n_models, n_samples)
+        Booleans: one row for two classes, else a row for each class against the rest.
+    counts : ndarray of shape (n_samples,)
+        How many times each row counts as evidence: its sample weight.
+    weight : ndarray of shape (n_samples,)
+        Each row's weight in the loss: its count times the weight of its class.
+    class_weight : ndarray of shape (n_classes,)
+        The weight of each class.
+    names, timing : ndarray of shape (n_columns,)
+        Each column's name, and whether it is BEFORE the label, AFTER it or UNKNOWN.
+    variables : Variables
+        The same rows with an entry for each column of the user's table, for the detector.
+    groups : ndarray of shape (n_samples,) or None
+        Each row's patient, numbered from 0; None if no patient has two rows.
+    """
+
+    X: Any
+    classes: Array
+    labels: Mask
+    counts: Floats
+    weight: Floats
+    class_weight: Floats
+    names: NDArray[np.object_]
+    timing: NDArray[np.int8]
+    variables: Variables
+    groups: Indices | None
+
+
+@config_context(assume_finite=False)  # or a caller's setting would let a NaN in y unchecked
+def check_labelled_rows(
+    estimator: BaseEstimator,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    groups: Any = None,
+    feature_names: ArrayLike | None = None,
+    timing: Any = None,
+) -> LabelledRows:
+    """Match the tables by their index, and read X as variables."""
+    X, y, sample_weight, groups = match_rows(X=X, y=y, sample_weight=sample_weight, groups=groups)
+    found, labels = table_columns(X), None if y is None else read_classes(y)
+    if (table := with_labels(X)) is None:
+        levels, numbers = {}, as_numeric(X)
+    else:
+        names = column_names(table.shape[1], found, feature_names)
+        levels = find_levels(table, names, check_sample_weight(sample_weight, len(table)))
+        numbers = as_level_numbers(table, names, levels)
+    numbers, labels = validate_data(estimator, numbers, labels, **MATRIX_RULES)
+    n_samples, n_variables = numbers.shape
+    counts = check_sample_weight(sample_weight, n_samples)
+    names = column_names(n_variables, found, feature_names)
+    variables = Variables.of_matrix(numbers, resolve_timing(timing, names))
+    if found is not None or feature_names is not None:
+        variables = variables._replace(names=names, visit=visits_of(names))
+    for j, own in levels.items():
+        variables.categorical[j] = len(own.names) > 2 and not own.ordered
+    patients = read_groups(X, groups, np.ones(n_samples, dtype=bool))
+    return LabelledRows(variables, levels, labels, counts, patients, not has_gaps(numbers))
+
+
+def check_training_data(
+    estimator: Any,
+    X: Any,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    *,
+    groups: Any = None,
+    class_weight: Any = None,
+    feature_names: ArrayLike | None = None,
+    timing: Any = None,
+    flag_gaps: bool = True,
+) -> TrainingData:
+    """Check the input of a classifier's ``fit``, and note its columns on the estimator.
+
+    With ``flag_gaps``, the matrix gets a flag for each variable whose gaps go with the label.
+    """
+    variables, levels, labels, counts, patients, complete = check_labelled_rows(
+        estimator, X, y, sample_weight, groups=groups, feature_names=feature_names, timing=timing
+    )
+    classes, indicators = one_against_rest(labels, counts)
+    members = np.vstack([~indicators, indicators]) if len(classes) == 2 else indicators
+    totals = np.array([counts @ member for member in members])
+    by_class = class_weights(class_weight, classes, totals)
+    weight = counts if class_weight is None else counts * by_class[members.argmax(axis=0)]
+    warn_if_relative(counts, stacklevel=5)
+    targets = indicators if flag_gaps else None
+    encoding, X = fit_encoding(variables.X, levels, counts, targets, complete=complete)
+    estimator._encoding_, estimator._names_ = encoding, variables.names
+    variables = variables._replace(of_column=encoding.of_column(len(variables.names)))
+    names, when = encoding.names(variables.names), variables.timing[variables.of_column]
+    return TrainingData(
+        X, classes, indicators, counts, weight, by_class, names, when, variables, patients
+    )
