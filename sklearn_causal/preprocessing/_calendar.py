@@ -8,8 +8,9 @@ import numpy as np
 from .._tabular.cells import Codes
 from .._typing import Floats, Mask
 from ._durations import DAY, HOUR, Span
+from ._exported import Column, Readings, read_columns
 from ._times import DATES, ZONED, Clock, Times, day_of
-from ._zones import home_zone, is_utc, offsets_in
+from ._zones import home_zone, is_utc, named_zones, offsets_in
 
 
 class Differences(NamedTuple):
@@ -77,7 +78,9 @@ class Calendar:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._zone, self.guessed = home_zone(clock.zoned) if clock.zoned else (None, False)
+        self._zone, self.guessed = clock.time_zone, False
+        if self._zone is None:
+            self._zone, self.guessed = home_zone(clock.zoned)
         self._converts = self._zone is not None and any(c.zone != self._zone for c in clock.zoned)
 
     def local(self, times: Times) -> Times:
@@ -99,6 +102,17 @@ class Calendar:
         if not self._converts:
             return times
         return _real_midnights(self.local(times), subject, variable)
+
+    def readings(self, columns: list[Column], *, wary: bool) -> list[Readings]:
+        """Return all that zoned times may stand for, as :func:`read_columns` does."""
+        stated, zone, named = (
+            self._clock.time_zone is not None,
+            self._zone,
+            named_zones(self._clock.zoned),
+        )
+        if named and not stated and is_utc(zone):
+            zone = named[0]
+        return read_columns(columns, zone, named=stated or bool(named), stated=stated, wary=wary)
 
     def since(self, times: Times, origin: Times) -> Differences:
         """Subtract from each local time its origin."""

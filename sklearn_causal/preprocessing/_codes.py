@@ -1,5 +1,6 @@
 """From a table of coded events to sparse counts."""
 
+from datetime import tzinfo
 from itertools import compress
 from typing import Any
 
@@ -13,12 +14,13 @@ from .._tabular.frames import to_series
 from .._typing import Floats, Mask
 from .._validation import check_number, is_mapping
 from ._calendar import Calendar
-from ._durations import Span
+from ._durations import DAY, Span
+from ._exported import Column, in_series
 from ._ids import check_digits, distinct_codes, match_ids, read_ids
 from ._table import Records, name_subject
 from ._time_arguments import TimeArguments
 from ._time_zero import match_controls
-from ._times import DURATIONS, Clock, Times, day_of
+from ._times import DURATIONS, ZONED, Clock, Times, day_of
 
 
 def count_codes(
@@ -37,6 +39,7 @@ def count_codes(
     case_sensitive: bool = False,
     time_unit: str = "D",
     date_format: str | None = None,
+    time_zone: str | tzinfo | None = None,
     random_state: int | np.random.Generator | None = 0,
 ) -> Bunch:
     """Count each subject's codes in a window that ends just before their index time.
@@ -81,6 +84,10 @@ def count_codes(
         For dates and durations, the unit of a `lookback` given as a number.
     date_format : str, default=None
         The ``strptime`` format of dates that would be ambiguous, such as ``"%d/%m/%Y"``.
+    time_zone : str or tzinfo, default=None
+        The subjects' local zone, such as ``"America/New_York"``, for times that were exported in
+        another, such as UTC. Without it, an event is left out if it may be a plain date that
+        is the index day somewhere, and counted in a warning.
     random_state : int, Generator or None, default=0
         The seed of the controls' index times.
 
@@ -112,7 +119,7 @@ def count_codes(
             "A window needs both time and index_time. Codes dated at or after the outcome would "
             "leak it; to count them all even so, give neither."
         )
-    clock = Clock(time_unit, date_format)
+    clock = Clock(time_unit, date_format, time_zone)
     back, rng = clock.span(lookback, "lookback"), np.random.default_rng(random_state)
     known = None if vocabulary is None else _read_vocabulary(vocabulary)
     names = list(code) if pd.api.types.is_list_like(code) else [code]
@@ -143,7 +150,7 @@ def count_codes(
         end = _index_times(arguments, ids, index_time, observed_from, observed_until, rng)
         kept = table.leave_out(ids, {"not matched to a case's index time": end.blank})
         index = pd.Series(clock.restore(end[kept]), index=ids[kept], name="index_time")
-        counted = _in_window(table, clock, when, end, row, back)
+        counted = _in_window(table, clock, when, end, row, place, back)
         moment, undated = pd.factorize(when.instant)[0], when.blank & decode(kept, row, False)
 
     if (undated := undated & (place >= 0).any(axis=0)).any():
@@ -203,11 +210,13 @@ def _choose_subjects(
 
 
 def _in_window(
-    table: Records, clock: Clock, when: Times, end: Times, row: Codes, lookback: Span
+    table: Records, clock: Clock, when: Times, end: Times, row: Codes, place: Codes, lookback: Span
 ) -> Mask:
     """Mark the events that are within `lookback` of their index time, and surely before it."""
     calendar = Calendar(clock)
-    end = calendar.settle(end, np.arange(len(end.instant))).take(row)
+    each = np.arange(len(end.instant))
+    index = Column(end, calendar.settle(end, each), each)
+    end = index.settled.take(row)
     settled = calendar.settle(when, table.subject)
     lags = calendar.since(settled, end)
     inside = (lags.elapsed < 0) & lags.within(lookback)
@@ -227,7 +236,25 @@ def _in_window(
             f"{table.example(doubtful.argmax())}. They may have only a date, and so be the "
             "outcome itself. If their times are exact, give all times as numbers."
         )
-    return inside & ~lags.unclear & ~doubtful
+    inside &= ~lags.unclear & ~doubtful
+    if clock.kind != ZONED:
+        return inside
+    events, ends = calendar.readings([Column(when, settled, table.subject), index], wary=True)
+    ends = ends.take(row)
+    near = np.flatnonzero(np.abs(ends.instant - events.instant) < 2 * DAY)
+    events.converted[near] &= ~in_series(events.take(near), [row[near], *place[:, near]])
+    if (doubtful := inside & events.may_reach(ends)).any():
+        advice = (
+            "Pass the subjects' local zone as time_zone."
+            if clock.time_zone is None
+            else "A value at 00:00 UTC may be a date or a time: give both in the local zone."
+        )
+        table.notes.append(
+            f"Left out {doubtful.sum():,} event(s) that may be on the local index day, such as one "
+            f"of {table.example(doubtful.argmax())}. The event or its index time may be a plain "
+            f"date from another time zone, and so the event may be the outcome itself. {advice}"
+        )
+    return inside & ~doubtful
 
 
 def _by_subject(arguments: TimeArguments, ids: pd.Index, given: Any, name: str) -> Times:

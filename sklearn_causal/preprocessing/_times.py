@@ -15,7 +15,7 @@ from .._tabular.frames import to_series
 from .._typing import Floats, Mask
 from ._dates import MONTH_NAMED, TIME_OF_DAY, parse_dates
 from ._durations import DAY, DURATION, TICK, Span, read_duration, read_span, read_unit
-from ._zones import Zoned, sample_zoned
+from ._zones import Zoned, read_zone, sample_zoned
 
 NUMBERS, DURATIONS = "numbers", "durations"
 DATES, ZONED = "dates without a time zone", "dates with a time zone"
@@ -161,9 +161,12 @@ class Clock:
         The ticks in the unit of the result.
     zoned : list of Zoned
         A sample of each column that has a time zone.
+    time_zone : tzinfo or None
+        The subjects' local zone, if the user states it.
     """
 
-    def __init__(self, time_unit: str, date_format: str | None) -> None:
+    def __init__(self, time_unit: str, date_format: str | None, time_zone: Any) -> None:
+        self.time_zone = read_zone(time_zone)
         self.unit, self._date_format = read_unit(time_unit), date_format
         self.kind: str | None = None
         self.zoned: list[Zoned] = []
@@ -189,6 +192,11 @@ class Clock:
             raise ValueError(
                 f"{name}={value!r} needs times that are dates or durations. Give it as a number, "
                 "in the unit of the times."
+            )
+        if self.time_zone is not None and self.kind != ZONED:
+            raise ValueError(
+                f"time_zone is for {ZONED}, but {self._source!r} holds {self.kind}. If they are "
+                "dates in UTC, say so with tz_localize('UTC'); otherwise leave time_zone out."
             )
         if self.kind == DURATIONS and kind == NUMBERS:
             return Times(times.instant * self.unit)

@@ -1,6 +1,7 @@
 """From a table of visits to one row a subject."""
 
 from collections.abc import Iterable, Mapping
+from datetime import tzinfo
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,14 @@ from .._layout import TIME, is_time_column, split_name
 from .._tabular.cells import decode, fold, read_numbers
 from .._typing import Floats
 from ._calendar import Calendar
+from ._exported import Column
 from ._grid import Grid, check_size, check_visits
 from ._like import arranged_like, like_columns, read_like
 from ._measurements import Measurements, joined, measured, read_measurements
 from ._subjects import (
     TREATMENT,
     check_day_of_start,
+    check_local_day,
     plain,
     read_arm,
     start_untreated,
@@ -24,7 +27,7 @@ from ._subjects import (
 )
 from ._table import Records
 from ._time_arguments import TimeArguments
-from ._times import DURATIONS, NUMBERS, Clock, spells_a_time
+from ._times import DURATIONS, NUMBERS, ZONED, Clock, spells_a_time
 
 
 def pivot_visits(
@@ -47,6 +50,7 @@ def pivot_visits(
     pack: bool | None = None,
     time_unit: str = "D",
     date_format: str | None = None,
+    time_zone: str | tzinfo | None = None,
     like: Any = None,
     random_state: int | np.random.Generator | None = 0,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -102,6 +106,10 @@ def pivot_visits(
         For dates and durations, the unit of the result and of spans given as numbers.
     date_format : str, default=None
         The ``strptime`` format of dates that would be ambiguous, such as ``"%d/%m/%Y"``.
+    time_zone : str or tzinfo, default=None
+        The subjects' local zone, such as ``"America/New_York"``, for times that were exported in
+        another, such as UTC. Without it, a plain date that may be the day of the start
+        somewhere is an error.
     like : DataFrame or pair of DataFrames, default=None
         An earlier X, or ``(X, y)``, whose columns and spellings the result takes. Subjects
         then need no arm or outcome. Pass the other arguments as before.
@@ -125,7 +133,7 @@ def pivot_visits(
     >>> list(X.columns), y["bp@7"].tolist()
     (['treatment', 'bp@0'], [130.0, 142.0])
     """
-    clock = Clock(time_unit, date_format)
+    clock = Clock(time_unit, date_format, time_zone)
     back, ahead = clock.span(lookback, "lookback"), clock.span(horizon, "horizon")
     step = clock.span(resolution, "resolution", 0)
     outcomes, static = _named(outcome), list(_named(static))
@@ -162,7 +170,9 @@ def pivot_visits(
         arm = read_arm(table, table[treatment], like_column(TREATMENT))
     zero = start_untreated(table, clock, zero, arm, entries, untreated_start, random_state)
     calendar = Calendar(clock)
-    zero = calendar.settle(zero, np.arange(len(has_start)))
+    each = np.arange(len(has_start))
+    starts = Column(zero, calendar.settle(zero, each), each)
+    zero = starts.settled
     if treatment is None and untreated_start not in (None, "drop"):
         arm = pd.Series(has_start)
     reasons = {}
@@ -174,11 +184,14 @@ def pivot_visits(
 
     # Count times from time zero, and split the measurements into history and outcomes.
     entries = entries.where(kept[entries.subject])
-    entries = entries._replace(
-        time=calendar.settle(entries.time, entries.subject, entries.variable)
-    )
+    settled = calendar.settle(entries.time, entries.subject, entries.variable)
+    times_given = Column(entries.time, settled, entries.subject)
+    entries = entries._replace(time=settled)
     lags = calendar.since(entries.time, zero[entries.subject])
     check_day_of_start(table, entries, lags.unclear, calendar.guessed)
+    if clock.kind == ZONED and time_zone is None:
+        readings = calendar.readings([times_given, starts], wary=False)
+        check_local_day(table, entries.subject, *readings)
     early = lags.elapsed <= 0
     after = ~early & (lags.against(ahead) <= round(ahead.length, 9))
     after &= entries.variable < len(outcomes)

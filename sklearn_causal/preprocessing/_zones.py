@@ -7,7 +7,7 @@ of the day before. The zone of a column is therefore not always the zone of its 
 import functools
 import zoneinfo
 from datetime import UTC, datetime, timedelta, tzinfo
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -47,6 +47,18 @@ def is_utc(zone: tzinfo | None) -> bool:
     return zone is not None and zone.utcoffset(None) == timedelta(0)
 
 
+def read_zone(name: Any) -> tzinfo | None:
+    """Read the argument ``time_zone``."""
+    if name is None or isinstance(name, tzinfo):
+        return name
+    try:
+        return zoneinfo.ZoneInfo(name)
+    except (KeyError, OSError, TypeError, ValueError):
+        raise ValueError(
+            f"time_zone must name a zone, such as 'America/New_York' or 'UTC', got {name!r}."
+        ) from None
+
+
 @functools.cache
 def _all_zones() -> list[tzinfo]:
     names = sorted(name for name in zoneinfo.available_timezones() if "/" in name)
@@ -81,6 +93,11 @@ def _zone_of(column: Zoned) -> tzinfo | None:
         return column.zone or UTC
     zone, share = _best_zone(column.instant, (column.instant + column.offset) % DAY)
     return zone if share == 1 else None
+
+
+def named_zones(columns: list[Zoned]) -> list[tzinfo | None]:
+    """List the columns' zones other than UTC, with None for text from several zones."""
+    return [zone for zone in map(_zone_of, columns) if not is_utc(zone)]
 
 
 def _converted_from(column: Zoned) -> list[tzinfo]:

@@ -1,0 +1,140 @@
+"""Local records that were exported in UTC, with some of their values as plain dates."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sklearn_causal.preprocessing import count_codes, pivot_visits
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+ZONES = [
+    *("Pacific/Honolulu", "America/Los_Angeles", "America/New_York", "America/St_Johns"),
+    *("Europe/London", "Europe/Berlin", "Asia/Kolkata", "Asia/Tokyo", "Australia/Adelaide"),
+    "Pacific/Auckland",
+]
+EVENTS = {"id": "id", "time": "time", "index_time": "zero", "code": "code"}
+VISITS = {"id": "id", "time": "time", "start": "zero", "outcome": "value"}
+
+
+def export(rng, local, zone, share, kinds):
+    """Convert local times to UTC, and cut a share of them to a date: as written, or converted."""
+
+    def in_utc(times):
+        summer = np.ones(len(times), bool)
+        return times.tz_localize(zone, summer, "shift_forward").tz_convert("UTC")
+
+    kind = np.where(rng.random(len(local)) < share, rng.choice(kinds, len(local)), "time")
+    times = in_utc(local).where(kind != "written", local.normalize().tz_localize("UTC"))
+    return times.where(kind != "converted", in_utc(local.normalize()))
+
+
+def records(seed, ticks=("s", "min", "h")):
+    """Return a table and its zone. The outcome is recorded at time zero, or later that day."""
+    rng = np.random.default_rng(seed)
+    zone, n, tick = str(rng.choice(ZONES)), rng.choice([1, 3, 10, 40, 300]), rng.choice(ticks)
+    opens, closes = [(0, 24), (0, 24), (7, 22), (8, 18)][rng.integers(4)]
+    kinds = [["written"], ["converted"], ["written", "converted"]][rng.integers(3)]
+    days = pd.Timestamp("2023-01-01") + pd.to_timedelta(rng.integers(700, size=n), "D")
+
+    def at(hours, day=0):
+        return (days + pd.to_timedelta(hours + 24 * day, "h")).floor(tick)
+
+    hour = rng.uniform(opens, closes, n)
+    zero = export(rng, at(hour), zone, rng.choice([0, 0, 0.2, 1]), kinds)
+    local = {"outcome": at(hour + rng.integers(2) * rng.random(n) * (closes - hour))}
+    local |= {str(day): at(rng.uniform(opens, closes, n), day) for day in (-30, -3, -1, 30)}
+    share = rng.choice([0.02, 0.1, 0.3, 0.6])
+    times = {code: export(rng, when, zone, share, kinds) for code, when in local.items()}
+    parts = [{"id": range(n), "zero": zero, "time": t, "code": code} for code, t in times.items()]
+    return pd.concat(map(pd.DataFrame, parts), ignore_index=True), zone
+
+
+def counts(table, **options):
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        codes = count_codes(table, **EVENTS, vocabulary=["outcome", "-30", "-3", "-1"], **options)
+    return codes.X.toarray().mean(axis=0)
+
+
+@pytest.mark.parametrize("stated", [False, True])
+def test_the_outcome_never_leaks_and_earlier_days_stay(stated):
+    found = []
+    for seed in range(70):
+        table, zone = records(seed)
+        found.append(counts(table, time_zone=zone if stated else None))
+    outcome, month, three_days, eve = np.transpose(found)
+    assert not outcome.any() and month.all() and three_days.min() == 1
+    assert eve.mean() > (0.9 if stated else 0.6)
+
+
+def test_dates_do_not_leak_once_their_column_is_converted_to_local_time():
+    for seed in range(30):
+        table, zone = records(seed, ticks=["s", "min"])
+        local = table.assign(**{name: table[name].dt.tz_convert(zone) for name in ("time", "zero")})
+        assert counts(local)[0] == 0
+
+
+def one_subject(zero, time):
+    """Return a row at `time`, beside others that are long before and after `zero`."""
+    times = pd.to_datetime(
+        ["2023-03-01 02:17", "2023-06-01 21:43", time, "2025-06-01 11:09"], utc=True
+    )
+    rows = {"time": times, "code": ["old", "old", "near", "late"], "value": [1, 2, 3, 4]}
+    return pd.DataFrame(rows).assign(id=1, zero=pd.Timestamp(zero, tz="UTC"))
+
+
+# The start, a value on the same local day, where that is, and a zone in which the value is earlier.
+SAME_DAY = [
+    ("2024-01-16 02:10", "2024-01-15 00:00", "America/New_York", "Europe/Paris"),
+    ("2024-01-15 00:00", "2024-01-14 22:10", "Asia/Tokyo", "UTC"),
+    ("2024-01-15 14:10", "2024-01-15 05:00", "America/New_York", "UTC"),
+    ("2024-01-15 06:10", "2024-01-14 18:30", "Asia/Kolkata", "Europe/Paris"),
+    ("2024-11-04 04:40", "2024-11-03 04:00", "America/New_York", "UTC"),  # a day of 25 hours
+]
+
+
+@pytest.mark.parametrize(("zero", "time", "home", "elsewhere"), SAME_DAY)
+def test_a_code_in_doubt_is_left_out_until_the_zone_is_given(zero, time, home, elsewhere):
+    table = one_subject(zero, time)
+    with pytest.warns(UserWarning, match="1 event.* on the local index day.*time_zone"):
+        assert list(count_codes(table, **EVENTS).feature_names) == ["old"]
+    assert list(count_codes(table, **EVENTS, time_zone=home).feature_names) == ["old"]
+    assert list(count_codes(table, **EVENTS, time_zone=elsewhere).feature_names) == ["near", "old"]
+
+
+@pytest.mark.parametrize(("zero", "time", "home", "elsewhere"), SAME_DAY)
+def test_a_measurement_in_doubt_is_refused_until_the_zone_is_given(zero, time, home, elsewhere):
+    table = one_subject(zero, time)
+    with pytest.raises(ValueError, match=r"subject 1 may be before or after.*time_zone"):
+        pivot_visits(table, **VISITS)
+    with pytest.raises(ValueError, match="subject 1 on the day of the start"):
+        pivot_visits(table, **VISITS, time_zone=home)
+    assert pivot_visits(table, **VISITS, time_zone=elsewhere)[0].max().max() == 3
+
+
+def test_hourly_records_in_utc_are_times_but_a_lone_code_among_them_may_be_a_date():
+    times = pd.date_range("2024-05-01 01:00", periods=60, freq="h", tz="UTC")
+    chart = pd.DataFrame({"id": 1, "time": times, "zero": times[40], "code": "pulse", "value": 1})
+    assert pivot_visits(chart, **VISITS)[0].count().sum() == 41
+    events = pd.concat([chart, chart, chart.iloc[[27]].assign(code="outcome")])
+    with pytest.warns(UserWarning, match="on the local index day"):
+        codes = count_codes(events, **EVENTS)
+    assert list(codes.feature_names) == ["pulse"] and codes.X.sum() == 39  # all but 00:00
+
+
+def test_appointments_by_day_are_taken_as_they_are():
+    times = pd.to_datetime(["2024-01-14 00:00", "2024-01-15 09:00", "2024-01-15 00:00"], utc=True)
+    table = pd.DataFrame({"id": 1, "time": times, "code": ["eve", "morning", "outcome"]})
+    codes = count_codes(table.assign(zero=times[1] + pd.Timedelta("90min")), **EVENTS)
+    assert list(codes.feature_names) == ["eve", "morning"]
+
+
+def test_a_time_zone_must_exist_and_have_zoned_times_to_apply_to():
+    table = one_subject("2024-01-15", "2024-01-01 08:00")
+    for zone in ("Eastern", "", 5):
+        with pytest.raises(ValueError, match="time_zone must name a zone"):
+            count_codes(table, **EVENTS, time_zone=zone)
+    with pytest.raises(ValueError, match="'time' holds dates without a time zone"):
+        pivot_visits(table.assign(time=table["time"].dt.date), **VISITS, time_zone="UTC")
