@@ -40,7 +40,7 @@ def detect(data: TrainingData, method: Any, n_jobs: int | None) -> tuple[Floats,
     """Return the variables' scores and deviations, a row for each label, without class weights."""
     from .detection import score_columns  # late: a fit with given weights needs none of it
 
-    options = {"method": method, "timing": data.variables.timing, "sample_weight": data.counts}
+    options = {"method": method, "timing": data.variables.timing, "sample_weight": data.evidence}
     scores, std = score_columns(data.variables.X, data.labels, n_jobs=n_jobs, **options)
     return np.atleast_2d(scores), np.atleast_2d(std)
 
@@ -60,9 +60,9 @@ def resolve_penalty(
     overrides = overridden_weights(penalty_weights, data.variables)
     if penalty_weights is None or is_mapping(penalty_weights):
         scores, std = (found[:, of_column] for found in detect(data, detector, n_jobs))
-        weights, size = np.empty(shape), {"n_samples": data.counts.sum(), "n_features": shape[1]}
+        weights, size = np.empty(shape), {"n_samples": data.evidence.sum(), "n_features": shape[1]}
         for k, y in enumerate(data.labels):
-            floor = _weight_floor(scores[k], n_events=np.bincount(y, data.counts).min())
+            floor = _weight_floor(scores[k], n_events=np.bincount(y, data.evidence).min())
             weights[k] = weights_from_scores(
                 scores[k], std[k], causal_strength, floor=floor, **size
             )

@@ -106,8 +106,3 @@ def test_balanced_class_weights_even_out_the_counts():
 def test_weights_that_lose_or_miss_a_class_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         check_training_data(BaseEstimator(), np.eye(3), [0, 1, 2], **options)
-
-
-def test_weights_that_sum_to_one_are_questioned():
-    with pytest.warns(UserWarning, match="4 rows are taken for 1"):
-        check_training_data(BaseEstimator(), np.eye(4), [0, 1, 0, 1], np.full(4, 0.25))

@@ -5,9 +5,9 @@ from .arguments import (
     check_number,
     check_sample_weight,
     is_mapping,
-    warn_if_relative,
 )
 from .columns import by_column, column_names, table_columns
+from .counts import evidence_weights, independent_counts
 from .encoding import Encoding
 from .labels import one_against_rest
 from .new_rows import as_seen_in_fit, check_new_rows, check_new_variables
@@ -32,9 +32,10 @@ __all__ = [
     "check_sample_weight",
     "check_training_data",
     "column_names",
+    "evidence_weights",
+    "independent_counts",
     "is_mapping",
     "one_against_rest",
     "resolve_timing",
     "table_columns",
-    "warn_if_relative",
 ]

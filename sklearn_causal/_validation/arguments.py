@@ -1,6 +1,5 @@
 """Checks of numbers and weights."""
 
-import warnings
 from numbers import Integral, Real
 from typing import Any
 
@@ -63,14 +62,3 @@ def check_sample_weight(sample_weight: ArrayLike | None, n_samples: int) -> Floa
     if not weight.any():
         raise ValueError("Sample weights must contain at least one non-zero number.")
     return weight
-
-
-def warn_if_relative(counts: Floats, stacklevel: int) -> None:
-    """Warn of weights that look like shares, since evidence is measured by their sum."""
-    if counts.max() < 0.5:
-        warnings.warn(
-            f"Sample weights are counts of rows, so these {len(counts):,} rows are taken for "
-            f"{counts.sum():.3g}. If the weights are only relative, scale them to a mean of 1.",
-            UserWarning,
-            stacklevel=stacklevel,
-        )

@@ -13,8 +13,9 @@ from .._tabular.groups import read_groups
 from .._tabular.matching import match_rows
 from .._tabular.numeric import as_numeric
 from .._typing import Array, Floats, Indices, Mask
-from .arguments import check_sample_weight, warn_if_relative
+from .arguments import check_sample_weight
 from .columns import column_names, table_columns
+from .counts import evidence_weights, independent_counts
 from .encoding import fit_encoding
 from .labels import class_weights, one_against_rest
 from .levels import Levels, as_level_numbers, find_levels, with_labels
@@ -46,9 +47,11 @@ class TrainingData(NamedTuple):
     labels : ndarray of shape (n_models, n_samples)
         Booleans: one row for two classes, else a row for each class against the rest.
     counts : ndarray of shape (n_samples,)
-        How many times each row counts as evidence: its sample weight.
+        How many independent observations each row stands for.
+    evidence : ndarray of shape (n_samples,)
+        Each row's sample weight, scaled so that the sum is the effective sample size.
     weight : ndarray of shape (n_samples,)
-        Each row's weight in the loss: its count times the weight of its class.
+        Each row's weight in the loss: its sample weight times the weight of its class.
     class_weight : ndarray of shape (n_classes,)
         The weight of each class.
     names, timing : ndarray of shape (n_columns,)
@@ -63,6 +66,7 @@ class TrainingData(NamedTuple):
     classes: Array
     labels: Mask
     counts: Floats
+    evidence: Floats
     weight: Floats
     class_weight: Floats
     names: NDArray[np.object_]
@@ -128,12 +132,12 @@ def check_training_data(
     totals = np.array([counts @ member for member in members])
     by_class = class_weights(class_weight, classes, totals)
     weight = counts if class_weight is None else counts * by_class[members.argmax(axis=0)]
-    warn_if_relative(counts, stacklevel=5)
+    independent = independent_counts(variables.X, indicators, counts, patients)
+    evidence = evidence_weights(counts, independent)
     targets = indicators if flag_gaps else None
-    encoding, X = fit_encoding(variables.X, levels, counts, targets, complete=complete)
+    encoding, X = fit_encoding(variables.X, levels, evidence, targets, complete=complete)
     estimator._encoding_, estimator._names_ = encoding, variables.names
     variables = variables._replace(of_column=encoding.of_column(len(variables.names)))
     names, when = encoding.names(variables.names), variables.timing[variables.of_column]
-    return TrainingData(
-        X, classes, indicators, counts, weight, by_class, names, when, variables, patients
-    )
+    weights = independent, evidence, weight, by_class
+    return TrainingData(X, classes, indicators, *weights, names, when, variables, patients)

@@ -15,7 +15,6 @@ from .._validation import (
     UNKNOWN,
     check_labelled_rows,
     one_against_rest,
-    warn_if_relative,
 )
 from ._multivariate.pipeline import multivariate_scores
 from ._pairwise import pairwise_scores
@@ -93,7 +92,6 @@ def causal_scores(
         timing=timing,
     )
     variables, weight = rows.variables, rows.counts
-    warn_if_relative(weight, stacklevel=3)
     _, labels = one_against_rest(rows.y, weight)
     options: Any = {"method": method, "timing": variables.timing, "sample_weight": weight}
     return score_columns(variables.X, labels, n_jobs=n_jobs, **options)[0].max(axis=0)

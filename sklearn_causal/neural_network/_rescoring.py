@@ -26,7 +26,7 @@ class Scorer(NamedTuple):
     def penalty_of(self, table: Array, y: Mask, timing: Any) -> CausalPenalty:
         """Return a weight, a score and its standard deviation for each column of a table."""
         variables = Variables.of_matrix(table, timing)
-        shown = self.data._replace(variables=variables, labels=y[None], counts=np.ones(len(y)))
+        shown = self.data._replace(variables=variables, labels=y[None])
         (scores,), (std,) = detect(shown, self.detector, self.n_jobs)
         n, k = self.data.X.shape
         weights = weights_from_scores(scores, std, self.causal_strength, n_samples=n, n_features=k)

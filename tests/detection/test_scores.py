@@ -90,12 +90,6 @@ def test_constant_empty_and_duplicate_columns(method):
     assert scores[1] > 0
 
 
-def test_weights_that_are_only_shares_are_pointed_out():
-    with pytest.warns(UserWarning, match="30 rows are taken for 1"):
-        causal_scores(*mixed_table(30, 2), sample_weight=np.full(30, 1 / 30))
-
-
-@pytest.mark.filterwarnings("ignore:Sample weights are counts")
 @both_methods
 @pytest.mark.parametrize("weight", [1e-9, 0.3, 1e12])
 @pytest.mark.parametrize("scale", [1e-300, 1e300])

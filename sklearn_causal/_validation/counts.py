@@ -12,7 +12,7 @@ from pandas.util import hash_array
 from scipy import sparse
 from sklearn.utils import gen_batches
 
-from ._typing import Array, Floats, Indices, Mask
+from .._typing import Array, Floats, Indices, Mask
 
 _MEASUREMENT = 12  # a column with more distinct values can tell one person from another
 _RARE = 0.1  # a value that more of the rows have, such as a zero, tells nobody apart
@@ -29,7 +29,7 @@ def independent_counts(X: Any, labels: Array, weight: Floats, groups: Indices | 
     if groups is not None:
         return used / _design_effects(labels, used, groups)
     counts = used.astype(np.float64) if np.any(weight % 1) else weight
-    if counts.max() <= 1 and _all_differ(X):
+    if counts.max() <= 1 and _plainly_no_copies(X):
         return counts
     X = sparse.csr_array(X) if sparse.issparse(X) else X
     pattern = _patterns(X, labels)
@@ -77,13 +77,20 @@ def _patterns(X: Any, labels: Array) -> Indices:
     return pd.factorize(key)[0]
 
 
-def _all_differ(X: Any) -> bool:
-    """Tell whether a quick look at a few columns shows that no two rows are equal."""
-    if sparse.issparse(X):
-        return False
+def _plainly_no_copies(X: Any) -> bool:
+    """Rule copies out by one random projection of the rows, which is quicker than a hash."""
     with np.errstate(all="ignore"):
-        key = np.sort(sum(np.sqrt(k + 1) * column for k, column in enumerate(X.T[:4])))
-    return bool(np.all(key[1:] > key[:-1]))
+        key = np.sort(X @ np.sin(np.arange(1, X.shape[1] + 1), dtype=X.dtype))
+        apart = np.diff(key) > 4 * np.finfo(X.dtype).eps * np.abs(key).max()
+    if sparse.issparse(X) and not len(_mostly_stored(X)):
+        return bool(np.any(apart[1:] & apart[:-1]))  # codes alone, and a row that occurs once
+    return bool(apart.all())
+
+
+def _mostly_stored(X: Any) -> Indices:
+    """Return the columns of a sparse matrix that may be measurements."""
+    stored = np.diff(X.indptr) if X.format == "csc" else np.bincount(X.indices)
+    return np.flatnonzero(stored > X.shape[0] / 2)
 
 
 def _are_copies(X: Any, totals: Floats) -> Mask:
@@ -103,7 +110,7 @@ def _are_copies(X: Any, totals: Floats) -> Mask:
         if n * np.prod(agreement) < 0.02:
             return np.ones(n, bool)
     if sparse.issparse(X):
-        X = X[:, np.flatnonzero(X.count_nonzero(axis=0) > n / 2)].toarray()
+        X = X[:, _mostly_stored(X)].toarray()
     twins, measured = np.full(n, float(n)), []
     for j, levels in enumerate(map(_levels, X.T)):
         if levels.max() >= _MEASUREMENT:
