@@ -22,7 +22,13 @@ def _hypotheses_from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     model = {name: value for name, value in old.items() if name not in ("units", "n_updates")}
     output = np.append(old["coef"], old["intercept"])  # which all members shared
     members = [(_layer_from_rules(rules), output) for rules in old["members"]]
-    return model | {"layer": _layer_from_rules(old["units"]), "members": members}
+    none = np.empty(0, dtype=np.intp)
+    return model | {
+        "layer": _layer_from_rules(old["units"]),
+        "lines": {"columns": none, "low": 1.0 * none, "high": 1.0 * none, "two_valued": none > 0},
+        "order": np.arange(len(old["coef"])),
+        "members": members,
+    }
 
 
 def to_format_2(attributes: dict[str, Any]) -> None:

@@ -64,7 +64,7 @@ def rescore_pairs(
     eligible = screened.high_penalty & start.from_detector[screened.columns]
     if not eligible.any():
         return screened
-    rules = find_rules(screened.block, sample.y, max_conditions, screened.n_tried)
+    rules = find_rules(screened.block, sample, max_conditions, screened.n_tried)
     rules = [rule for rule in rules if len(rule) > 1]
     if not any(eligible[c.column] for rule in rules for c in rule):
         return screened

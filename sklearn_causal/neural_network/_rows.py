@@ -7,29 +7,36 @@ import numpy as np
 from scipy import sparse
 
 from .._typing import Floats, Indices, Mask
+from .._validation import TrainingData
 
 MAX_ROWS = 25_000  # of each class
 _CHUNK = 4096
 
 
 class Sample(NamedTuple):
-    """Rows of X, their labels, and weights that sum to 1 and undo the sampling."""
+    """Rows of X, their labels, and weights that sum to 1 and undo the sampling.
+
+    A row is worth ``counts`` independent observations, and rows of one patient share a group.
+    """
 
     rows: Indices
     y: Mask
     weight: Floats
+    counts: Floats
+    groups: Indices
 
 
-def sample_rows(y: Mask, weight: Floats, rng: np.random.Generator) -> Sample:
+def sample_rows(data: TrainingData, y: Mask, rng: np.random.Generator) -> Sample:
     """Thin out a large class: past several controls for each case, another adds little."""
     sides = [np.flatnonzero(~y), np.flatnonzero(y)]
     cap = int(np.clip(8 * min(map(len, sides)), 10_000, MAX_ROWS))
-    kept = np.zeros(len(y))
+    weight, kept = data.weight, np.zeros(len(y))
     for side in sides:
         chosen = rng.permutation(side)[:cap]
         kept[chosen] = weight[chosen] * (weight[side].sum() / weight[chosen].sum())
     rows = np.flatnonzero(kept)
-    return Sample(rows, y[rows], kept[rows] / kept.sum())
+    groups = rows if data.groups is None else data.groups[rows]
+    return Sample(rows, y[rows], kept[rows] / kept.sum(), data.counts[rows], groups)
 
 
 def dense_block(X: Any, rows: Indices, columns: Indices) -> Floats:

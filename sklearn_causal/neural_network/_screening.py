@@ -56,15 +56,18 @@ def has_high_penalty(weights: Floats, alpha: float, rate: float) -> Mask:
 
 
 @allow_underflow
-def score_statistics(left: Any, right: Any, residual: Floats, variance: Floats) -> Floats:
+def score_statistics(
+    left: Any, right: Any, residual: Floats, variance: Floats, counts: Floats
+) -> Floats:
     """Return, in standard errors, how far each product of two columns goes with the residual.
 
     This is Rao's score test. It takes the larger of the expected and the observed variance, or
-    else a single event in a rare combination would look decisive.
+    else a single event in a rare combination would look decisive. A row's residual and
+    variance are sums over the ``counts`` observations that it stands for.
     """
-    residual, variance = residual.astype(left.dtype), variance.astype(left.dtype)
+    residual, variance, square = np.array([residual, variance, residual**2 / counts], left.dtype)
     left_square, right_square = left * left, right * right
-    expected, observed = ((left_square.T * v) @ right_square for v in (variance, residual**2))
+    expected, observed = ((left_square.T * v) @ right_square for v in (variance, square))
     return np.abs((left.T * residual) @ right) / np.sqrt(np.maximum(expected, observed) + 1e-12)
 
 
@@ -93,11 +96,11 @@ def screen(X: Any, start: Start, sample: Sample, max_columns: int) -> Screened:
     columns, block, weights, _, n_tried = leading_columns(X, start, sample, MAX_SCREENED)
     values = squash(block, fit_squash(block))
     values = (values - sample.weight @ values).astype(np.float32)
-    ones, weight = np.ones((len(values), 1), np.float32), sample.weight * len(values)
+    ones, weight = np.ones((len(values), 1), np.float32), sample.weight * sample.counts.sum()
 
     def score_test(risk: Any, other: Any) -> Floats:
         residual, variance = weight * (sample.y - risk), weight * risk * (1 - risk)
-        return score_statistics(values, other, residual, variance)
+        return score_statistics(values, other, residual, variance, sample.counts)
 
     rate, risk = float(sample.weight @ sample.y), expit(start.logits[sample.rows])
     in_lasso, from_detector = start.coef[columns] != 0, start.from_detector[columns]
@@ -114,7 +117,7 @@ def screen(X: Any, start: Start, sample: Sample, max_columns: int) -> Screened:
     paired = pairs[:, ~high_penalty].max(axis=1, initial=0) - np.sqrt(2) * noise
     evidence = np.maximum(alone - noise, paired)
     # The lasso's coefficients in standard errors, which its own residual no longer shows.
-    information = len(start.y) * sample.weight @ (risk * (1 - risk))
+    information = len(start.y) * sample.counts.mean() * sample.weight @ (risk * (1 - risk))
     lasso_z = np.abs(start.coef * start.std)[columns] * np.sqrt(information)
     chosen = np.flatnonzero((lasso_z > 1) | ((evidence > 0) & (in_lasso | ~high_penalty)))
     chosen = chosen[np.argsort(-(evidence.clip(0) + lasso_z)[chosen], kind="stable")[:max_columns]]

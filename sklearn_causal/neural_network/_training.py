@@ -1,4 +1,4 @@
-"""Trains an ensemble on a binary label. Each member holds out its own rows, to stop on."""
+"""Trains an ensemble on a binary label. Each member holds out its own patients, to stop on."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -14,7 +14,7 @@ from .._typing import Floats, Indices
 from ._rows import Sample
 
 MEMBERS = 5
-_MAX_HELD = 500  # rows of each class, for each member
+_MAX_HELD = 500  # patients of each class, for each member
 
 
 class Output(NamedTuple):
@@ -55,18 +55,31 @@ class PenalisedLogLoss(nn.Module):
 
 
 def can_hold_out(sample: Sample) -> bool:
-    """Whether every member can hold out a row of each class."""
-    return bool(min(sample.y.sum(), (~sample.y).sum()) >= MEMBERS)
+    """Whether there is a patient of each class for every member to hold out."""
+    return all(len(np.unique(sample.groups[side])) >= MEMBERS for side in (sample.y, ~sample.y))
 
 
 def _hold_out(sample: Sample, rng: np.random.Generator) -> tuple[Indices, Floats]:
-    """Return each member's rows, as (members, rows), and weights that sum to 1 over all."""
-    rows, weights = [], []
+    """Return each member's rows, as (members, rows), and weights that sum to 1 over all.
+
+    A patient's rows stay together, or a member could pass by remembering the patient.
+    """
+    rarer = sample.y if sample.y.mean() < 0.5 else ~sample.y
+    has_rarer, member = np.isin(sample.groups, sample.groups[rarer]), np.full(len(rarer), -1)
+    for stratum in (~has_rarer, has_rarer) if sample.y.mean() < 0.5 else (has_rarer, ~has_rarer):
+        patients, of_row = np.unique(sample.groups[stratum], return_inverse=True)
+        count = min(len(patients) // MEMBERS, _MAX_HELD)
+        if count:
+            member[stratum] = np.argsort(rng.permutation(len(patients)))[of_row] // count
+    held, weight = (member >= 0) & (member < MEMBERS), np.zeros(len(member))
     for side in (~sample.y, sample.y):
-        count = min(side.sum() // MEMBERS, _MAX_HELD)
-        rows.append(rng.permutation(np.flatnonzero(side))[: count * MEMBERS].reshape(MEMBERS, -1))
-        weights.append(np.full(rows[-1].shape, sample.weight[side].sum() / rows[-1].size))
-    return np.hstack(rows), np.hstack(weights)
+        weight[side & held] = sample.weight[side & held] * sample.weight[side].sum()
+        weight[side & held] /= sample.weight[side & held].sum()
+    # A member with fewer rows than the others repeats some, at a weight of zero.
+    own = [np.flatnonzero(member == k) for k in range(MEMBERS)]
+    width = max(map(len, own))
+    rows = np.array([np.resize(each, width) for each in own])
+    return rows, np.array([np.pad(weight[each], (0, width - len(each))) for each in own])
 
 
 def train_members(

@@ -1,14 +1,17 @@
 import itertools
+import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
-from sklearn_causal import CausalHypothesisNet
+from sklearn_causal import CausalHypothesisNet, CausalLassoClassifier
 from sklearn_causal.datasets import make_health_records
 from sklearn_causal.neural_network._rules.stepwise import select_terms
 
@@ -62,6 +65,56 @@ def test_the_hypotheses_are_the_whole_model(clinic):
     assert_allclose(table["support"], (active > 0.5).mean(axis=0))
     assert active.min() >= 0
     assert active.max() <= 1
+
+
+def additive(kind, n):
+    rng = np.random.default_rng(0)
+    if kind == "weak codes":
+        X = 1.0 * (rng.random((n, 200)) < 0.1)
+    elif kind == "sparse":  # of either sign, so that a zero lies inside a column's range
+        X = sparse.random_array((n, 1500), density=0.01, rng=rng, data_sampler=rng.standard_normal)
+        X = X.tocsr()
+    else:
+        X = rng.lognormal(size=(n, 8))
+    return X, X @ np.resize([0.6, -0.6], X.shape[1]) + rng.logistic(size=n) > 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "n"), [("weak codes", 3000), ("sparse", 5000), ("skewed", 150), ("skewed", 2000)]
+)
+def test_it_keeps_up_with_the_lasso_and_still_explains_everything(kind, n):
+    X, y = additive(kind, n + 3000)
+    lasso = CausalLassoClassifier(penalty_weights=np.ones(X.shape[1])).fit(X[:n], y[:n])
+    model, new = fit(X[:n], y[:n]), X[n:]
+    ours, linear = (roc_auc_score(y[n:], m.decision_function(new)) for m in (model, lasso))
+    assert ours > linear - 0.005
+    active, table = model.transform(new), model.summary()
+    assert_allclose(active @ table["weight"] + model.intercept_, model.decision_function(new))
+    assert_allclose(table["support"], (model.transform(X[:n]) > 0.5).mean(axis=0), atol=1e-9)
+    assert (active.min(), active.max()) == pytest.approx((0, 1))
+    assert table["columns"].is_unique
+
+
+def test_many_sparse_hypotheses_stay_sparse():
+    X, y = additive("sparse", 20_000)
+    model = fit(X[:5000], y[:5000])
+    tracemalloc.start()
+    model.predict_proba(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.5 * 8 * len(y) * len(model.hypotheses_)
+
+
+def test_the_columns_of_a_penalised_conjunction_stay_as_in_the_lasso():
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(3000, 2))
+    y = 3 * X[:, 0] * X[:, 1] + rng.logistic(size=3000) > 2
+
+    def detector(table, y):
+        return np.full(table.shape[1], 0.5 if table.shape == X.shape else 0.0)
+
+    model = fit(X, y, detector=detector, penalty_weights=None, causal_strength=2)
+    assert set(model.hypotheses_) == {(0,), (1,)}
 
 
 def test_hypotheses_are_features_for_a_pipeline(clinic):

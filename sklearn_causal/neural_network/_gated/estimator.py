@@ -201,7 +201,7 @@ class NonlinearCausalNet(CausalNet):
         # A callable detector is promised the columns of X, so it is shown no conjunctions.
         max_conditions = 1 if callable(self.detector) else 3
         for k, start in enumerate(starts):
-            sample = sample_rows(start.y, data.weight, rng)
+            sample = sample_rows(data, start.y, rng)
             screened = self._choose_columns(data, start, sample, max_conditions)
             if screened.high_penalty.all() or not can_hold_out(sample):
                 continue

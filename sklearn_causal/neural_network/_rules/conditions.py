@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from ..._typing import Floats
 from .._squash import spread
@@ -10,10 +11,14 @@ from .._squash import spread
 _QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 _MIN_ROWS = 5  # on each side of a threshold
 _FEW_VALUES = 12
+_STRAIGHT = 0.99  # a trend that is so correlated with its column is as good as a line
 
 
 class Condition(NamedTuple):
-    """``expit((x[column] - threshold) / width)``: a negative width means "below"."""
+    """``expit((x[column] - threshold) / width)``: a negative width means "below".
+
+    An infinite width stands for a straight line.
+    """
 
     column: int
     threshold: float
@@ -21,6 +26,12 @@ class Condition(NamedTuple):
 
     def negated(self) -> "Condition":
         return self._replace(width=-self.width)
+
+    def met(self, values: Floats) -> Floats:
+        """Return how far its column's values meet it. A line gets about a trend's variance."""
+        if np.isinf(self.width):
+            return (values - self.threshold) / (6 * values.std())
+        return np.asarray(expit((values - self.threshold) / self.width))
 
 
 Rule = tuple[Condition, ...]  # a conjunction
@@ -43,8 +54,14 @@ def sharp_conditions(column: int, values: Floats) -> list[Condition]:
     return found
 
 
-def plain_condition(column: int, values: Floats) -> Condition:
-    """Return the condition closest to the column itself: a trend, or a step between two values."""
+def plain_condition(trend: Condition, values: Floats) -> Condition:
+    """Return a column's trend, or a straight line if the trend flattens a long tail."""
+    straight = np.corrcoef(values, trend.met(values))[0, 1] > _STRAIGHT
+    return trend if straight else trend._replace(width=np.inf)
+
+
+def trend_condition(column: int, values: Floats) -> Condition:
+    """Return the sigmoid closest to the column itself: a trend, or a step between two values."""
     low, high = values.min(), values.max()
     if np.all((values == low) | (values == high)):
         return Condition(column, float(low + high) / 2, float(high - low) / 16)

@@ -13,13 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 from ..._base import atomic, public
 from ..._causal_penalty import score_table
 from ..._training import seeded_generator
-from ..._typing import Array, Floats
+from ..._typing import Array, Floats, Indices
 from ..._underflow import allow_underflow
 from ..._validation import check_number
 from ...linear_model._uncertainty import logit_std
 from .._base import CausalNet
 from .._rows import sample_rows
 from .fitting import fit_hypotheses
+from .hypotheses import Hypotheses
 from .layer import Layer
 
 MAX_CONDITIONS = 4
@@ -65,8 +66,8 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         Whether screening lets in a high-penalty column that is part of a conjunction which the
         detector finds to be a likely cause.
     max_columns : int, default=64
-        The most columns to use for each class, besides those let in by `rescore_pairs`; up to 256
-        with screening.
+        The most columns to search for each class, besides those let in by `rescore_pairs`; up to
+        256 with screening. Each other column that the lasso uses is a hypothesis by itself.
     max_updates : int, default=None
         The most training steps; by default 120, or 800 for dense units.
     callbacks, device, n_jobs, verbose
@@ -177,7 +178,7 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         options = self._training_options("init", "max_conditions")
         self._models_, histories = [], []
         for start in self._fit_lasso(data)[1]:
-            sample = sample_rows(start.y, data.weight, rng)
+            sample = sample_rows(data, start.y, rng)
             screened = self._choose_columns(data, start, sample, self.max_conditions)
             model, history = fit_hypotheses(
                 self._scorer(data), start, sample, screened, rng=rng, **options
@@ -185,18 +186,23 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
             self._models_.append(model)
             histories.append(history)
         self._set_history(histories)
-        self.hypotheses_ = [
-            tuple(columns.tolist()) for layer in self._layers() for columns in layer.hypotheses()
-        ]
-        self.weights_ = block_diag(*(model["coef"][None] for model in self._models_))
-        self.intercept_ = np.array([model["intercept"] for model in self._models_])
+        columns = [tuple(c.tolist()) for _, own in self._labels() for c in own.columns()]
+        self.hypotheses_ = [columns[k] for k in self._order()]
+        weights = block_diag(*(model["coef"][None] for model in self._models_))
+        self.weights_ = weights[:, self._order()]
+        self.intercept_ = np.array(
+            [model["intercept"] - model["coef"] @ own.offsets() for model, own in self._labels()]
+        )
         return self
 
-    def _layers(self) -> list[Layer]:
-        return [Layer(**model["layer"]) for model in self._models_]
+    def _labels(self) -> list[tuple[dict[str, Any], Hypotheses]]:
+        return [(model, Hypotheses.of_model(model)) for model in self._models_]
 
-    def _activations(self, X: Any) -> Floats:
-        return np.hstack([layer.activations(X) for layer in self._layers()])
+    def _order(self) -> Indices:
+        """Return the order in which hypotheses are shown: by class, and then by importance."""
+        orders = [model["order"] for model in self._models_]
+        firsts = np.cumsum([0, *map(len, orders[:-1])])
+        return np.concatenate([first + order for first, order in zip(firsts, orders, strict=True)])
 
     def _hypothesis_classes(self) -> Array:
         sizes = [len(model["coef"]) for model in self._models_]
@@ -204,14 +210,16 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
 
     @allow_underflow
     def _logits(self, X: Any) -> Floats:
-        return self._activations(X) @ self.weights_.T + self.intercept_
+        return np.column_stack(
+            [own.features(X) @ model["coef"] + model["intercept"] for model, own in self._labels()]
+        )
 
     @allow_underflow
     def _logit_std(self, X: Any) -> Floats:
         std = []
-        for model, layer in zip(self._models_, self._layers(), strict=True):
+        for model, hypotheses in self._labels():
             logits = [Layer(**own).activations(X) @ w[:-1] + w[-1] for own, w in model["members"]]
-            sampling = logit_std(layer.activations(X), model["curvature"])
+            sampling = logit_std(hypotheses.features(X), model["curvature"])
             std.append(np.hypot(sampling, np.std(logits, axis=0, ddof=1)))
         return np.column_stack(std)
 
@@ -239,7 +247,7 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
                 UserWarning,
                 stacklevel=3,
             )
-        return self._activations(X)
+        return np.hstack([own.activations(X) for _, own in self._labels()])[:, self._order()]
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """Put each hypothesis into words; past two classes, after its class.
@@ -266,14 +274,15 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
             )
         words = [
             text
-            for model, layer in zip(self._models_, self._layers(), strict=True)
-            for text in layer.describe(self._encoding_.names(names), model["spreads"])
+            for model, own in self._labels()
+            for text in own.describe(self._encoding_.names(names), model["spreads"])
         ]
+        words = [words[k] for k in self._order()]
         if len(self._models_) > 1:
             classes = self._hypothesis_classes()
             words = [f"{label}: {text}" for label, text in zip(classes, words, strict=True)]
         # Dense units on one column can read alike, and a table needs distinct names.
-        repeats = [words[: k + 1].count(text) for k, text in enumerate(words)]
+        repeats = pd.Series(words).groupby(np.array(words)).cumcount() + 1
         words = [
             text if n == 1 else f"{text} ({n})" for text, n in zip(words, repeats, strict=True)
         ]
@@ -296,7 +305,7 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         """
         index = pd.Index(self.get_feature_names_out(), name="hypothesis")
         weight, std, support, score, score_std, penalty = (
-            np.concatenate([model[name] for model in self._models_])
+            np.concatenate([model[name] for model in self._models_])[self._order()]
             for name in ("coef", "std", "support", "score", "score_std", "penalty_weight")
         )
         names = self.coef_names_

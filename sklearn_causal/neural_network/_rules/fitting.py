@@ -1,12 +1,14 @@
 """From the causal lasso of one label to its fitted hypotheses."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ..._causal_penalty import CausalPenalty, is_likely_cause
 from ..._training import History
-from ..._typing import Floats, Indices, Mask
+from ..._typing import Indices, Mask
 from ..._validation import TrainingData
 from ...linear_model._fit import LassoFit, fit_lasso
 from .._rescoring import Scorer
@@ -14,23 +16,20 @@ from .._rows import Sample
 from .._screening import Screened, Start
 from .._squash import spread
 from .._training import can_hold_out
-from .conditions import plain_condition
+from .hypotheses import Hypotheses
 from .layer import Layer
+from .lines import Lines
 from .module import train_perceptron, tune_thresholds
 from .search import find_rules
 
 
-def _alone(screened: Screened, which: Mask) -> Layer:
-    """Make a hypothesis of each of some columns by itself."""
-    conditions = (plain_condition(int(j), screened.block[:, j]) for j in np.flatnonzero(which))
-    return Layer.from_rules([(condition,) for condition in conditions], screened.columns)
-
-
-def _search(sample: Sample, screened: Screened, max_conditions: int) -> Layer:
-    """Search for rules, and write each one's conditions in the order of X's columns."""
-    found = find_rules(screened.block, sample.y, max_conditions, screened.n_tried)
+def _search(sample: Sample, screened: Screened, max_conditions: int) -> tuple[Layer, Indices]:
+    """Search for rules. Return them, and the columns of X that are best read as straight lines."""
+    found = find_rules(screened.block, sample, max_conditions, screened.n_tried)
+    straight = [rule[0].column for rule in found if np.isinf(rule[0].width)]
+    found = [rule for rule in found if np.isfinite(rule[0].width)]
     rules = [tuple(sorted(rule, key=lambda c: screened.columns[c.column])) for rule in found]
-    return Layer.from_rules(rules, screened.columns)
+    return Layer.from_rules(rules, screened.columns), screened.columns[straight]
 
 
 def _penalty(
@@ -58,30 +57,34 @@ def _penalty(
     return CausalPenalty(weights, scores, std)
 
 
+def _add_lines(
+    X: Any, start: Start, layer: Layer, penalty: CausalPenalty, left_out: Mask
+) -> tuple[Hypotheses, CausalPenalty]:
+    """Add a line for each column of X that is ``left_out``, under that column's own penalty."""
+    lines = Lines.of(X, np.flatnonzero(left_out))
+    joined = (np.append(a, b[left_out]) for a, b in zip(penalty, start.penalty, strict=True))
+    return Hypotheses(layer, lines), CausalPenalty(*joined)
+
+
 def _fit_output(
-    data: TrainingData, start: Start, layer: Layer, weights: Floats
-) -> tuple[Indices, LassoFit]:
-    """Solve for the output weights exactly. Return the hypotheses that keep one, and their lasso.
+    data: TrainingData, start: Start, hypotheses: Hypotheses, penalty: CausalPenalty
+) -> tuple[Hypotheses, CausalPenalty, LassoFit, Mask]:
+    """Solve for the output weights exactly, and keep the hypotheses that have one.
 
-    The hypotheses are in order of importance.
+    Returns those, their penalty, their lasso, and which of the given hypotheses they are.
     """
-    active, kept = layer.activations(data.X), np.arange(len(weights))
-
-    def fit(kept: Indices) -> LassoFit:
+    features, kept = hypotheses.features(data.X), np.ones(len(penalty.weights), dtype=bool)
+    stack: Any = partial(sparse.hstack, format="csc") if sparse.issparse(features) else np.hstack
+    while True:  # the refit numbers the curvature's columns afresh, and may zero further weights
         # A last, constant column lets the solver run when no hypothesis is left.
-        X = np.column_stack([active[:, kept], np.zeros(len(active))])
+        X = stack([features[:, kept], np.zeros((len(start.y), 1))])
         names = np.array([f"hypothesis {k}" for k in range(X.shape[1])], dtype=object)
         table = data._replace(X=X, labels=start.y[None], names=names)
-        lasso = fit_lasso(table, np.append(weights[kept], 1)[None], alpha=start.alpha)
-        return lasso._replace(coef=lasso.coef[:, :-1], std=lasso.std[:-1])
-
-    lasso = fit(kept)
-    while True:  # the refit puts the curvature in the new order, and may zero further weights
-        importance = np.abs(lasso.coef[0]) * lasso.std
-        kept = kept[np.argsort(-importance, kind="stable")[: np.count_nonzero(importance)]]
-        lasso = fit(kept)
+        lasso = fit_lasso(table, np.append(penalty.weights[kept], 1)[None], alpha=start.alpha)
+        lasso = lasso._replace(coef=lasso.coef[:, :-1], std=lasso.std[:-1])
         if lasso.coef.all():
-            return kept, lasso
+            return hypotheses.only(kept), CausalPenalty(*(v[kept] for v in penalty)), lasso, kept
+        kept[kept] = lasso.coef[0] != 0
 
 
 def fit_hypotheses(
@@ -96,37 +99,51 @@ def fit_hypotheses(
 ) -> tuple[dict[str, Any], History]:
     """Return one label's hypotheses and their model, as plain data, and the training history."""
     data, combinable = scorer.data, screened.only(~screened.high_penalty)
+    left_out = start.coef != 0
     if init == "dense" and len(combinable.columns) and can_hold_out(sample):
         members, history = train_perceptron(scorer, start, sample, combinable, **options)
         # The members' units do not correspond and cannot be averaged, so the lasso sees them all.
-        units = [own.only(own.W.any(axis=0)) for own, _ in members]
-        layer = Layer.join(*units, _alone(screened, screened.high_penalty))
+        layer = Layer.join(*(own.only(own.W.any(axis=0)) for own, _ in members))
+        left_out[combinable.columns] = False
         penalty = _penalty(scorer, start, screened, layer, dense=True)
-        kept, lasso = _fit_output(data, start, layer, penalty.weights)
+        found = _add_lines(data.X, start, layer, penalty, left_out)
+        hypotheses, penalty, lasso, _ = _fit_output(data, start, *found)
     else:
-        layer = _search(sample, combinable, max_conditions)
-        left_out = (start.coef[screened.columns] != 0) & ~np.isin(screened.columns, layer.columns)
-        layer = Layer.join(layer, _alone(screened, left_out))
+        layer, straight = _search(sample, combinable, max_conditions)
         penalty = _penalty(scorer, start, screened, layer, dense=False)
-        kept, lasso = _fit_output(data, start, layer, penalty.weights)
-        rules = layer.only(kept), np.append(lasso.coef, lasso.intercept)
-        penalty = CausalPenalty(*(values[kept] for values in penalty))
+        for columns, weight in zip(layer.hypotheses(), penalty.weights, strict=True):
+            # A raised penalty may take a conjunction out, and its columns must not go with it.
+            left_out[columns] &= (len(columns) > 1) & (weight > 1) & (start.coef[columns] != 0)
+        left_out[straight] = True
+        found = _add_lines(data.X, start, layer, penalty, left_out)
+        hypotheses, penalty, lasso, _ = _fit_output(data, start, *found)
+        (layer, lines), (coef, slopes) = hypotheses, hypotheses.split(lasso.coef[0])
         layer, tuned, history = tune_thresholds(
-            data.X, sample, rules, start.alpha, penalty.weights, **options
+            data.X,
+            sample,
+            (layer, np.append(coef, lasso.intercept)),
+            start.alpha,
+            hypotheses.split(penalty.weights)[0],
+            offset=(lines.from_zero(data.X) @ slopes)[sample.rows],
+            **options,
         )
-        kept, lasso = _fit_output(data, start, layer, penalty.weights)
-        members = [(own.only(kept), np.append(lasso.coef, lasso.intercept)) for own in tuned]
-    layer = layer.only(kept)
+        hypotheses, penalty, lasso, kept = _fit_output(
+            data, start, Hypotheses(layer, lines), penalty
+        )
+        output = np.append(hypotheses.split(lasso.coef[0])[0], lasso.intercept)
+        members = [(own.only(kept[: len(coef)]), output) for own in tuned]
     return {
-        "layer": layer._asdict(),
+        "layer": hypotheses.layer._asdict(),
+        "lines": hypotheses.lines._asdict(),
+        "order": np.argsort(-np.abs(lasso.coef[0]) * lasso.std, kind="stable"),
         "members": [(own._asdict(), output) for own, output in members],
         "spreads": dict(zip(screened.columns.tolist(), map(spread, screened.block.T), strict=True)),
         "coef": lasso.coef[0],
         "intercept": lasso.intercept[0],
         "curvature": lasso.curvature[0],
         "std": lasso.std,
-        "support": (layer.activations(data.X) > 0.5).mean(axis=0),
-        "penalty_weight": penalty.weights[kept],
-        "score": penalty.scores[kept],
-        "score_std": penalty.scores_std[kept],
+        "support": hypotheses.support(data.X),
+        "penalty_weight": penalty.weights,
+        "score": penalty.scores,
+        "score_std": penalty.scores_std,
     }, history
