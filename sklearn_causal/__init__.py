@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .detection import causal_scores
     from .feature_selection import CausalityDetector
-    from .linear_model import CausalLassoClassifier, causal_lasso_path
+    from .linear_model import CausalLassoClassifier, CausalLassoRegressor, causal_lasso_path
     from .neural_network import CausalHypothesisNet, NonlinearCausalNet
     from .trajectories import CFODERegressor
 
@@ -16,6 +16,7 @@ __all__ = [
     "CFODERegressor",
     "CausalHypothesisNet",
     "CausalLassoClassifier",
+    "CausalLassoRegressor",
     "CausalityDetector",
     "NonlinearCausalNet",
     "causal_lasso_path",
@@ -27,6 +28,7 @@ _HOMES = {
     "CFODERegressor": "trajectories",
     "CausalHypothesisNet": "neural_network",
     "CausalLassoClassifier": "linear_model",
+    "CausalLassoRegressor": "linear_model",
     "CausalityDetector": "feature_selection",
     "NonlinearCausalNet": "neural_network",
     "causal_lasso_path": "linear_model",

@@ -62,7 +62,8 @@ def resolve_penalty(
         scores, std = (found[:, of_column] for found in detect(data, detector, n_jobs))
         weights, size = np.empty(shape), {"n_samples": data.evidence.sum(), "n_features": shape[1]}
         for k, y in enumerate(data.labels):
-            floor = _weight_floor(scores[k], n_events=np.bincount(y, data.evidence).min())
+            sides = np.bincount(y, data.evidence) if y.dtype == bool else data.evidence.sum() / 2
+            floor = _weight_floor(scores[k], n_events=float(np.min(sides)))
             weights[k] = weights_from_scores(
                 scores[k], std[k], causal_strength, floor=floor, **size
             )

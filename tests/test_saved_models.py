@@ -119,7 +119,7 @@ def test_a_subclass_is_saved_as_itself():
 
 
 def test_an_estimators_source_can_be_found(model):
-    assert "def fit" in inspect.getsource(type(model))
+    assert f"class {type(model).__name__}(" in inspect.getsource(type(model))
 
 
 def test_a_damaged_file_is_refused(model):

@@ -45,7 +45,6 @@ def test_two_classes_need_one_model_and_three_need_three():
     ("y", "message"),
     [
         (np.ones(3), "only one class"),
-        (np.array([0.1, 0.2]), "Unknown label type"),
         (np.arange(101), "101 classes"),
         (np.array(["ill", None, "well"]), "missing labels"),
         (np.array(["ill", 1], dtype=object), "mixed types"),

@@ -11,6 +11,7 @@ from .counts import evidence_weights, independent_counts
 from .encoding import Encoding
 from .labels import one_against_rest
 from .new_rows import as_seen_in_fit, check_new_rows, check_new_variables
+from .outcome import as_varying_row, is_measurement, read_measurement
 from .timing import AFTER, BEFORE, UNKNOWN, resolve_timing
 from .training import TrainingData, check_labelled_rows, check_training_data
 from .variables import Variables
@@ -23,6 +24,7 @@ __all__ = [
     "TrainingData",
     "Variables",
     "as_seen_in_fit",
+    "as_varying_row",
     "by_column",
     "check_benefit",
     "check_labelled_rows",
@@ -35,7 +37,9 @@ __all__ = [
     "evidence_weights",
     "independent_counts",
     "is_mapping",
+    "is_measurement",
     "one_against_rest",
+    "read_measurement",
     "resolve_timing",
     "table_columns",
 ]

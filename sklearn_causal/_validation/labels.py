@@ -27,8 +27,9 @@ def _distinct(y: Array) -> Array:
 def one_against_rest(y: Array, sample_weight: Floats | None = None) -> tuple[Array, Mask]:
     """Return the classes, and a row of binary labels for each model: one row for two classes."""
     classes = _distinct(y)
-    # Repeated, lest scikit-learn warn that every label is different.
-    check_classification_targets(np.repeat(classes, 3))
+    if classes.dtype.kind != "f":  # fractions come this far only as the levels of a categorical
+        # Repeated, lest scikit-learn warn that every label is different.
+        check_classification_targets(np.repeat(classes, 3))
     all_count = sample_weight is None or sample_weight.all()
     present = classes if all_count else _distinct(y[np.asarray(sample_weight) > 0])
     if len(present) < 2:

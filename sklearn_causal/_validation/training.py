@@ -8,17 +8,17 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from .._tabular.classes import read_classes
 from .._tabular.groups import read_groups
 from .._tabular.matching import match_rows
 from .._tabular.numeric import as_numeric
-from .._typing import Array, Floats, Indices, Mask
+from .._typing import Array, Floats, Indices
 from .arguments import check_sample_weight
 from .columns import column_names, table_columns
 from .counts import evidence_weights, independent_counts
 from .encoding import fit_encoding
 from .labels import class_weights, one_against_rest
 from .levels import Levels, as_level_numbers, find_levels, with_labels
+from .outcome import as_varying_row, read_outcome
 from .timing import resolve_timing, visits_of
 from .variables import MATRIX_RULES, Variables, has_gaps
 
@@ -32,10 +32,11 @@ class LabelledRows(NamedTuple):
     counts: Floats
     groups: Indices | None
     complete: bool  # whether X has no gaps
+    measured: bool  # whether y is a measurement
 
 
 class TrainingData(NamedTuple):
-    """A classifier's checked input.
+    """A causal estimator's checked input.
 
     Attributes
     ----------
@@ -43,9 +44,10 @@ class TrainingData(NamedTuple):
         The models' matrix, in floats of 32 or 64 bits: a column for each level of a category, and
         no gaps. It may be the user's own array, so it must not be changed.
     classes : ndarray of shape (n_classes,)
-        The sorted labels.
+        The sorted labels; none for a measurement.
     labels : ndarray of shape (n_models, n_samples)
-        Booleans: one row for two classes, else a row for each class against the rest.
+        Booleans: one row for two classes, else a row for each class against the rest. For a
+        measurement, one row of floats.
     counts : ndarray of shape (n_samples,)
         How many independent observations each row stands for.
     evidence : ndarray of shape (n_samples,)
@@ -64,7 +66,7 @@ class TrainingData(NamedTuple):
 
     X: Any
     classes: Array
-    labels: Mask
+    labels: Array
     counts: Floats
     evidence: Floats
     weight: Floats
@@ -88,7 +90,8 @@ def check_labelled_rows(
 ) -> LabelledRows:
     """Match the tables by their index, and read X as variables."""
     X, y, sample_weight, groups = match_rows(X=X, y=y, sample_weight=sample_weight, groups=groups)
-    found, labels = table_columns(X), None if y is None else read_classes(y)
+    found = table_columns(X)
+    labels, measured = (None, False) if y is None else read_outcome(estimator, y)
     if (table := with_labels(X)) is None:
         levels, numbers = {}, as_numeric(X)
     else:
@@ -105,7 +108,9 @@ def check_labelled_rows(
     for j, own in levels.items():
         variables.categorical[j] = len(own.names) > 2 and not own.ordered
     patients = read_groups(X, groups, np.ones(n_samples, dtype=bool))
-    return LabelledRows(variables, levels, labels, counts, patients, not has_gaps(numbers))
+    return LabelledRows(
+        variables, levels, labels, counts, patients, not has_gaps(numbers), measured
+    )
 
 
 def check_training_data(
@@ -120,18 +125,25 @@ def check_training_data(
     timing: Any = None,
     flag_gaps: bool = True,
 ) -> TrainingData:
-    """Check the input of a classifier's ``fit``, and note its columns on the estimator.
+    """Check the input of a causal estimator's ``fit``, and note its columns on the estimator.
 
     With ``flag_gaps``, the matrix gets a flag for each variable whose gaps go with the label.
     """
-    variables, levels, labels, counts, patients, complete = check_labelled_rows(
+    variables, levels, labels, counts, patients, complete, measured = check_labelled_rows(
         estimator, X, y, sample_weight, groups=groups, feature_names=feature_names, timing=timing
     )
-    classes, indicators = one_against_rest(labels, counts)
-    members = np.vstack([~indicators, indicators]) if len(classes) == 2 else indicators
-    totals = np.array([counts @ member for member in members])
-    by_class = class_weights(class_weight, classes, totals)
-    weight = counts if class_weight is None else counts * by_class[members.argmax(axis=0)]
+    indicators: Array
+    if measured:
+        if class_weight is not None:
+            raise ValueError("class_weight needs class labels, but y is a measurement.")
+        indicators, weight = as_varying_row(labels, counts), counts
+        classes, by_class = np.empty(0), np.empty(0)
+    else:
+        classes, indicators = one_against_rest(labels, counts)
+        members = np.vstack([~indicators, indicators]) if len(classes) == 2 else indicators
+        totals = np.array([counts @ member for member in members])
+        by_class = class_weights(class_weight, classes, totals)
+        weight = counts if class_weight is None else counts * by_class[members.argmax(axis=0)]
     independent = independent_counts(variables.X, indicators, counts, patients)
     evidence = evidence_weights(counts, independent)
     targets = indicators if flag_gaps else None

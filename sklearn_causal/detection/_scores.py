@@ -13,6 +13,7 @@ from .._typing import Array, Floats, Mask
 from .._validation import (
     AFTER,
     UNKNOWN,
+    as_varying_row,
     check_labelled_rows,
     one_against_rest,
 )
@@ -46,7 +47,8 @@ def causal_scores(
         Numbers in any units, text or categories. NaN marks a missing value,
         or absence in a column that has only one other value.
     y : array-like of shape (n_samples,)
-        Class labels.
+        Class labels, or a measurement: numbers with fractions, or over a dozen different whole
+        numbers. Text, booleans and categoricals are always classes.
     method : {"multivariate", "pairwise"} or callable, default="multivariate"
         ``"multivariate"`` reads each column in the context of the others. ``"pairwise"`` is the
         detector of Bahadori et al. (2017), which reads one column at a time and is near chance
@@ -92,14 +94,16 @@ def causal_scores(
         timing=timing,
     )
     variables, weight = rows.variables, rows.counts
-    _, labels = one_against_rest(rows.y, weight)
+    labels = (
+        as_varying_row(rows.y, weight) if rows.measured else one_against_rest(rows.y, weight)[1]
+    )
     options: Any = {"method": method, "timing": variables.timing, "sample_weight": weight}
     return score_columns(variables.X, labels, n_jobs=n_jobs, **options)[0].max(axis=0)
 
 
 def score_columns(
     X: Any,
-    y: Mask,
+    y: Array,
     *,
     method: Method,
     timing: NDArray[np.int8] | None = None,
@@ -144,7 +148,11 @@ def score_columns(
     n_samples, n_features = X.shape
     when = np.full(n_features, UNKNOWN, dtype=np.int8) if timing is None else timing
     weight = np.ones(n_samples) if sample_weight is None else np.asarray(sample_weight, np.float64)
-    labels = np.atleast_2d(y).astype(bool, copy=False)
+    labels = np.atleast_2d(y)
+    if labels.dtype.kind == "f":  # a measurement is cut at its median
+        median = np.quantile(labels[0], 0.5, weights=weight, method="inverted_cdf")
+        labels = labels > median if median < labels[0, weight > 0].max() else labels >= median
+    labels = labels.astype(bool, copy=False)
     if not callable(method):
         if not isinstance(method, str) or method not in ("multivariate", "pairwise"):
             raise ValueError(

@@ -7,29 +7,33 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn.base import clone, is_regressor
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from .._tabular.classes import class_key, read_classes
 from .._tabular.frames import check_same_length
 from .._tabular.matching import match_rows
 from .._typing import Floats
-from .._validation import check_new_rows, check_number
+from .._validation import check_new_rows, check_number, check_training_data, read_measurement
 from ._canvas import BESIDE, BLUE, GREY, LITERAL, PALE, VERMILION, Display, line_style
 from ._wrapped import final_names, transform, unwrap_fitted
 
 
-def _moments(X: Any) -> tuple[Floats, Floats]:
-    """Return each column's mean and standard deviation over its measured cells."""
+def _spreads(X: Any) -> Floats:
+    """Return each column's standard deviation."""
     if sparse.issparse(X):
-        mean, variance = mean_variance_axis(X, axis=0)
-        return mean, np.sqrt(variance)
-    table = pd.DataFrame(X)
-    return table.mean().to_numpy(), table.std(ddof=0).to_numpy()
+        return np.sqrt(mean_variance_axis(X, axis=0)[1])
+    return np.std(X - X[0], axis=0)  # exactly zero for a constant column
 
 
-def _one_class(steps: list[Any], model: Any, X: Any, y: Any, label: Any) -> tuple[Any, Any, Any]:
-    """Return the final model's input, the labels as it spells them, and the class to show."""
+def _one_outcome(steps: list[Any], model: Any, X: Any, y: Any, label: Any) -> tuple[Any, Any, Any]:
+    """Return the final model's input, y as it reads it, and the class to show, if it has any."""
     check_same_length(X, y)
+    seen = check_new_rows(model, transform(steps, X)).astype(np.float64, copy=False)
+    if is_regressor(model):
+        if label is not None:
+            raise ValueError("label names a class to show, but this model is of a measurement.")
+        return seen, read_measurement(y), None
     classes = model.classes_.tolist()
     if label is None and len(classes) == 2:
         label = classes[1]
@@ -38,11 +42,12 @@ def _one_class(steps: list[Any], model: Any, X: Any, y: Any, label: Any) -> tupl
     label, labels = label if label in classes else meant[0], read_classes(y, classes)
     if (positive := labels == label).all() or not positive.any():
         raise ValueError(f"y must have rows both with and without the class {label!r}.")
-    return check_new_rows(model, transform(steps, X)).astype(np.float64, copy=False), labels, label
+    return seen, labels, label
 
 
 def _target(y: Any, label: Any) -> str:
-    return f"{getattr(y, 'name', None) or 'label'} = {label}"
+    name = getattr(y, "name", None)
+    return str(name or "the outcome") if label is None else f"{name or 'label'} = {label}"
 
 
 class CausalScoreDisplay(Display):
@@ -95,7 +100,7 @@ class CausalScoreDisplay(Display):
         Parameters
         ----------
         estimator : estimator
-            A fitted CausalityDetector or CausalLassoClassifier, or a Pipeline or search that ends
+            A fitted CausalityDetector or causal lasso, or a Pipeline or search that ends
             in one.
         X, y : array-like
             The rows and labels in which to measure association. X may be sparse.
@@ -114,17 +119,17 @@ class CausalScoreDisplay(Display):
 
         steps, model = unwrap_fitted(estimator, "causal_scores_", "scores_std_")
         X, y = match_rows(X=X, y=y)
-        seen, labels, label = _one_class(steps, model, X, y, label)
-        positive = labels == label
+        seen, labels, label = _one_outcome(steps, model, X, y, label)
+        outcome = labels if label is None else labels == label
         kind = "causal_scores" if hasattr(model, "causal_scores_") else "scores"
         scores, std = (np.atleast_2d(getattr(model, kind + end)) for end in ("_", "_std_"))
         k = model.classes_.tolist().index(label) if len(scores) > 1 else 0
         if np.isnan(scores).all():
             raise ValueError("This model was given its penalty_weights, so it has no scores.")
-        # The point-biserial correlation, from moments, so that sparse columns stay sparse.
-        gap = _moments(seen[positive])[0] - _moments(seen[~positive])[0]
-        spread = _moments(seen)[1]
-        correlation = np.nan_to_num(gap * positive.std() / np.where(spread > 0, spread, np.inf))
+        # Centring the outcome is enough, so sparse columns stay sparse.
+        covariance = (outcome - outcome.mean()) @ seen / len(outcome)
+        spread = _spreads(seen) * outcome.std()
+        correlation = covariance / np.where(spread > 0, spread, np.inf)
         table = pd.DataFrame(
             score_table(scores[k], std[k]) | {"correlation": correlation},
             pd.Index(final_names(steps, model, X), name="feature"),
@@ -206,12 +211,14 @@ class CoefficientPathDisplay(Display):
     Parameters
     ----------
     path : DataFrame
-        A row for each alpha, largest first, and a column for each feature: its log odds for one
+        A row for each alpha, largest first, and a column for each feature: its coefficient for one
         standard deviation.
     alpha : float, default=None
         The value to mark as the model's.
     target : str
-        The class whose log odds these are, for the axis.
+        The class or the measurement, for the axis.
+    odds : bool, default=True
+        Whether the coefficients are log odds, or else changes in a measurement.
 
     Attributes
     ----------
@@ -232,11 +239,17 @@ class CoefficientPathDisplay(Display):
     """
 
     def __init__(
-        self, path: pd.DataFrame, *, alpha: float | None = None, target: str = "the label"
+        self,
+        path: pd.DataFrame,
+        *,
+        alpha: float | None = None,
+        target: str = "the label",
+        odds: bool = True,
     ) -> None:
         self.path = path
         self.alpha = alpha
         self.target = target
+        self.odds = odds
 
     @classmethod
     def from_estimator(
@@ -256,7 +269,7 @@ class CoefficientPathDisplay(Display):
         Parameters
         ----------
         estimator : estimator
-            A fitted CausalLassoClassifier, or a Pipeline or search that ends in one.
+            A fitted causal lasso of either kind, or a Pipeline or search that ends in one.
         X, y : array-like
             The rows and labels that it was fitted on. X may be sparse.
         alphas, sample_weight
@@ -271,32 +284,34 @@ class CoefficientPathDisplay(Display):
         display : CoefficientPathDisplay
             The values and their picture.
         """
-        from ..linear_model import CausalLassoClassifier, causal_lasso_path
+        from ..linear_model._lasso import CausalLasso
+        from ..linear_model._path import lasso_path
 
         check_number("n_labels", n_labels, 0, integer=True)
         steps, model = unwrap_fitted(estimator, "alpha_")
-        if not isinstance(model, CausalLassoClassifier):
+        if not isinstance(model, CausalLasso):
             raise TypeError(f"This needs a causal lasso, and got a {type(model).__name__}.")
         X, y, sample_weight = match_rows(X=X, y=y, sample_weight=sample_weight)
-        seen, labels, label = _one_class(steps, model, X, y, label)
-        if set(labels) != set(model.classes_):
-            raise ValueError(f"y must have the classes seen in fit, {model.classes_.tolist()}.")
-        shared = ("standardize", "class_weight", "tol", "max_iter", "n_jobs")
-        grid, coefs, _ = causal_lasso_path(
-            seen,
-            labels,
-            alphas=alphas,
-            penalty_weights=model.penalty_weights_,
-            sample_weight=sample_weight,
-            **{name: getattr(model, name) for name in shared},
+        seen, labels, label = _one_outcome(steps, model, X, y, label)
+        classes = [None] if label is None else model.classes_.tolist()
+        if label is not None:
+            if set(labels) != set(classes):
+                raise ValueError(f"y must have the classes seen in fit, {classes}.")
+            labels = pd.Categorical(labels)
+        class_weight = getattr(model, "class_weight", None)
+        data = check_training_data(
+            clone(model), seen, labels, sample_weight, class_weight=class_weight
         )
-        k = model.classes_.tolist().index(label)
-        own = coefs[k] if coefs.ndim == 3 else coefs if k else -coefs
+        options = model.standardize, model.tol, model.max_iter, model.n_jobs
+        grid, coefs, _ = lasso_path(data, np.atleast_2d(model.penalty_weights_), alphas, *options)
+        k = classes.index(label)
+        own = coefs[k] if coefs.ndim == 3 else coefs if k == len(classes) - 1 else -coefs
         path = pd.DataFrame(
-            own.T * _moments(seen)[1], pd.Index(grid, name="alpha"), final_names(steps, model, X)
+            own.T * _spreads(seen), pd.Index(grid, name="alpha"), final_names(steps, model, X)
         )
-        alpha = np.broadcast_to(model.alpha_, len(model.classes_))[k]
-        return cls(path, alpha=float(alpha), target=_target(y, label)).plot(ax, n_labels=n_labels)
+        alpha = np.broadcast_to(model.alpha_, len(classes))[k]
+        display = cls(path, alpha=float(alpha), target=_target(y, label), odds=label is not None)
+        return display.plot(ax, n_labels=n_labels)
 
     def plot(self, ax: Any = None, *, n_labels: int = 7) -> Self:
         """Draw the picture.
@@ -314,9 +329,8 @@ class CoefficientPathDisplay(Display):
             This object.
         """
         check_number("n_labels", n_labels, 0, integer=True)
-        ax = self._axes(
-            ax, "Penalty (alpha)", f"Log odds of {self.target}\nfor one standard deviation"
-        )
+        what = f"{'Log odds of' if self.odds else 'Change in'} {self.target}"
+        ax = self._axes(ax, "Penalty (alpha)", f"{what}\nfor one standard deviation")
         alphas, coefs = self.path.index.to_numpy(), self.path.to_numpy()
         size = np.abs(coefs[np.argmin(np.abs(alphas - (self.alpha or 0)))])
         active = np.count_nonzero(coefs, axis=0)

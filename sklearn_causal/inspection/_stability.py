@@ -15,7 +15,7 @@ from .._tabular.cells import distinct_text
 from .._tabular.classes import read_classes
 from .._tabular.frames import check_same_length, to_pandas, to_series
 from .._tabular.matching import match_rows
-from .._validation import check_number
+from .._validation import check_number, is_measurement
 from ._frames import take
 from ._parallel import run, seeded_clone
 from ._wrapped import final_names, unwrap_fitted
@@ -47,7 +47,7 @@ def selection_stability(
     X : {array-like, sparse matrix} of shape (n_samples, n_features)
         The rows, as `estimator` takes them.
     y : array-like of shape (n_samples,)
-        The labels. Each part keeps their proportions, unless `groups` is given.
+        The outcome. Each part keeps the classes' proportions, unless `groups` is given.
     n_resamples : int, default=50
         The number of fits.
     sample_fraction : float, default=0.5
@@ -87,7 +87,11 @@ def selection_stability(
     groups = None if groups is None else _read_groups(X, groups)
     rng = check_random_state(random_state)
     model = seeded_clone(estimator, rng)
-    y = np.asarray(to_pandas(y)) if is_regressor(model) else read_classes(y)
+    if is_regressor(model):
+        y = np.asarray(to_pandas(y))
+    else:  # numbers that were marked as classes stay marked
+        y, measured = read_classes(y), is_measurement(y)
+        y = pd.Categorical(y) if is_measurement(y) and not measured else y
     by_row = ShuffleSplit if is_regressor(model) else StratifiedShuffleSplit
     splitter = (by_row if groups is None else GroupShuffleSplit)(
         n_resamples, train_size=sample_fraction, random_state=rng

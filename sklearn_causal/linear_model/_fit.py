@@ -9,13 +9,15 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from .._jobs import map_in_threads
-from .._typing import Floats, Mask
+from .._typing import Array, Floats, Indices
 from .._validation import TrainingData, check_number
-from ._alpha import automatic_alpha
+from ._alpha import HEAVY, alpha_for_noise, automatic_alpha
 from ._solver.design import Design, make_design
+from ._solver.least_squares import LeastSquaresSolver
 from ._solver.losses import Logistic
-from ._solver.prox_newton import Solution, Solver
+from ._solver.prox_newton import Solution, Solver, penalties_at
 from ._uncertainty import measure_curvature
+from ._wild import refuse_wild_values
 
 # Each unpenalised column stays in the working set, whose Gram matrix grows with the square.
 MAX_UNPENALISED = 5000
@@ -56,75 +58,108 @@ def fit_lasso(
     max_iter: int = 1000,
     n_jobs: int | None = None,
 ) -> LassoFit:
-    """Fit a logistic lasso to each row of ``data.labels``, with that row of penalty ``weights``."""
-    design = make_design(data.X, data.weight, tol)
-    alphas = [
-        _automatic_alpha(data, design, y, row, standardize) if alpha == "auto" else float(alpha)
-        for y, row in zip(data.labels, weights, strict=True)
-    ]
+    """Fit a lasso to each row of ``data.labels``, with that row of penalty ``weights``."""
+    design = checked_design(data, tol)
 
-    def fit_one(k: int) -> tuple[Solution, Floats, dict[str, Any]]:
-        penalty = column_penalties(design, alphas[k], weights[k], standardize)
-        solver = Solver(design, data.labels[k], Logistic())
-        solution = solver.solve(penalty, tol, max_iter)
-        return solution, penalty, measure_curvature(solver, solution.coef, data.counts)
+    def fit_one(k: int) -> tuple[Solution, float, Indices, dict[str, Any]]:
+        solver = make_solver(design, data.labels[k])
+        cost = column_costs(design, weights[k], standardize)
+        if alpha == "auto":
+            own = _automatic_alpha(data, solver, weights[k], standardize, tol, max_iter)
+        else:
+            own = float(alpha)
+        free = unpenalised(own, cost)
+        solution = solver.solve(np.array([own]), cost, tol, max_iter)
+        curvature = measure_curvature(solver, solution.coef[0], data.counts, data.groups)
+        return solution, own, free, curvature
 
-    solutions, penalties, curvature = zip(*for_each_label(fit_one, data, n_jobs), strict=True)
-    for y, solution, penalty in zip(data.labels, solutions, penalties, strict=True):
-        warn_of_trouble(data, y, [solution], penalty, stacklevel=5)
+    solutions, alphas, free, curvature = zip(*for_each_label(fit_one, data, n_jobs), strict=True)
+    for y, solution, columns in zip(data.labels, solutions, free, strict=True):
+        warn_of_trouble(data, y, solution, columns, stacklevel=5)
     coef, intercept, n_iter, _ = map(np.array, zip(*solutions, strict=True))
-    return LassoFit(coef, intercept, np.array(alphas), n_iter, list(curvature), design.std)
+    return LassoFit(
+        coef[:, 0], intercept[:, 0], np.array(alphas), n_iter, list(curvature), design.std
+    )
+
+
+def checked_design(data: TrainingData, tol: float) -> Design:
+    """Return the solver's view of X, once a measurement is known to be fit for least squares."""
+    design = make_design(data.X, data.weight, tol)
+    if data.labels.dtype != bool:
+        refuse_wild_values(data.labels[0], design)
+    return design
+
+
+def make_solver(design: Design, y: Array, *, path: bool = False) -> Solver:
+    """Return the logistic solver for booleans, and that of least squares for a measurement."""
+    if y.dtype == bool:
+        return Solver(design, y, Logistic(), path=path)
+    return LeastSquaresSolver(design, y, path=path)
 
 
 def for_each_label(function: Any, data: TrainingData, n_jobs: int | None) -> list[Any]:
     """Call ``function(k)`` for each row of the labels. Threads share the design without a copy."""
-    n_jobs = n_jobs if len(data.labels) > 1 else 1
+    if len(data.labels) == 1:
+        return [function(0)]
     return map_in_threads(function, range(len(data.labels)), n_jobs)
 
 
-def column_penalties(design: Design, alpha: float, weights: Floats, standardize: bool) -> Floats:
-    """Return the multiplier of each ``|coef|``: infinite for a forbidden or constant column."""
-    usable = np.isfinite(weights) & (design.std > 0)
-    penalty = np.full(len(weights), np.inf)
-    penalty[usable] = alpha * weights[usable] * (design.std[usable] if standardize else 1)
-    n_free = np.count_nonzero(penalty == 0)
-    if n_free > MAX_UNPENALISED:
+def column_costs(design: Design, weights: Floats, standardize: bool) -> Floats:
+    """Return what multiplies each ``alpha * |coef|``: infinite if forbidden or constant."""
+    usable = design.std > 0
+    cost = np.full(len(weights), np.inf)
+    cost[usable] = weights[usable] * (design.std[usable] if standardize else 1)
+    return cost
+
+
+def unpenalised(alpha: float, cost: Floats) -> Indices:
+    """Return the columns that have no penalty, unless they are more than the solver can hold."""
+    free = np.flatnonzero(penalties_at(alpha, cost) == 0)
+    if len(free) > MAX_UNPENALISED:
         raise ValueError(
-            f"{n_free:,} columns have no penalty, and the limit is {MAX_UNPENALISED:,}. Give alpha "
-            "and their penalty weights a positive value."
+            f"{len(free):,} columns have no penalty, and the limit is {MAX_UNPENALISED:,}. Give "
+            "alpha and their penalty weights a positive value."
         )
-    return penalty
+    return free
 
 
 def _automatic_alpha(
-    data: TrainingData, design: Design, y: Mask, weights: Floats, standardize: bool
+    data: TrainingData,
+    solver: Solver,
+    weights: Floats,
+    standardize: bool,
+    tol: float,
+    max_iter: int,
 ) -> float:
     """Choose alpha from the usable columns alone, so that forbidding one equals removing it."""
+    design = solver.design
     std = design.std[np.isfinite(weights) & (design.std > 0)]
-    alpha = automatic_alpha(y, data.counts, data.weight, max(len(std), 1))
-    if standardize or len(std) == 0:
-        return alpha
+    n_features = max(len(std), 1)
     # The median keeps one column in large units from emptying the model.
-    return alpha * float(np.median(std))
+    unit = 1.0 if standardize or len(std) == 0 else float(np.median(std))
+    if not isinstance(solver, LeastSquaresSolver):
+        return unit * automatic_alpha(solver.y, data.counts, data.weight, n_features)
+    cost = unit * column_costs(design, np.where(weights > HEAVY, np.inf, weights), standardize)
+    unpenalised(1, cost)
+    return unit * alpha_for_noise(solver, cost, data.counts, n_features, tol, max_iter)
 
 
 def warn_of_trouble(
-    data: TrainingData, y: Mask, solutions: list[Solution], penalty: Floats, stacklevel: int
+    data: TrainingData, y: Array, solution: Solution, free: Indices, stacklevel: int
 ) -> None:
-    """Warn if the solver stopped short, or if unpenalised columns leave no finite optimum."""
-    if not all(solution.converged for solution in solutions):
+    """Warn if the solver stopped short, or if the ``free`` columns leave no finite optimum."""
+    if not solution.converged:
         warnings.warn(
             "The solver reached max_iter before it converged. Raise max_iter, tol or alpha.",
             ConvergenceWarning,
             stacklevel=stacklevel,
         )
-    free = np.flatnonzero(penalty == 0)
-    if len(free) == 0:
+    if len(free) == 0 or y.dtype != bool:
         return
     X, counted = data.X[:, free], data.weight > 0
     (low, high), (other_low, other_high) = (_min_max(X[counted & side]) for side in (y, ~y))
     separating = free[(low >= other_high) | (high <= other_low)]
-    z = X @ solutions[-1].coef[free]
+    z = X @ solution.coef[-1, free]
     if len(separating) == 0 and z[counted & y].min() > z[counted & ~y].max():
         separating = free
     if len(separating):

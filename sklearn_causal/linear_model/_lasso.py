@@ -1,4 +1,4 @@
-"""The causally regularised logistic regression of Bahadori et al. (2017)."""
+"""The causal lasso's shell, and on it the logistic regression of Bahadori et al. (2017)."""
 
 from typing import Any, Self
 
@@ -9,13 +9,143 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import CausalEstimator, atomic, public
 from .._causal_penalty import resolve_penalty, score_table, summary_table
-from .._validation import check_training_data
+from .._typing import Array
+from .._validation import TrainingData, check_training_data
 from ._fit import check_alpha, check_solver_options, fit_lasso
-from ._linear import LinearPredictionsMixin
+from ._linear import LinearMixin, LinearPredictionsMixin
+
+
+class CausalLasso(LinearMixin, CausalEstimator):
+    """The shell of both lassos. They differ in what y is, and in the shapes of their attributes."""
+
+    n_iter_: Any
+
+    def __init__(
+        self,
+        alpha: float | str = "auto",
+        *,
+        causal_strength: float | str = 1.0,
+        detector: Any = "multivariate",
+        penalty_weights: Any = None,
+        timing: Any = None,
+        standardize: bool = True,
+        feature_names: ArrayLike | None = None,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.causal_strength = causal_strength
+        self.detector = detector
+        self.penalty_weights = penalty_weights
+        self.timing = timing
+        self.standardize = standardize
+        self.feature_names = feature_names
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+
+    @atomic
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Score the columns, then fit the penalised model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Numbers in any units, text or categories, with or without gaps. Sparse stays sparse.
+        y : array-like of shape (n_samples,)
+            The classifier's labels, or the regressor's measurement, with none missing. Like the
+            weights, it is matched to X by index if both have one.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts: the sum is taken for the sample size. Scale survey or
+            propensity weights to a mean of 1.
+        groups : array-like of shape (n_samples,), default=None
+            The patient of each row, if some have several. By default, a named index that repeats.
+
+        Returns
+        -------
+        self : estimator
+            The fitted model.
+        """
+        check_alpha(self.alpha)
+        check_solver_options(self.standardize, self.tol, self.max_iter)
+        data = check_training_data(
+            self,
+            X,
+            y,
+            sample_weight,
+            groups=groups,
+            class_weight=getattr(self, "class_weight", None),
+            feature_names=self.feature_names,
+            timing=self.timing,
+        )
+        self.penalty_weights_, self.causal_scores_, self.causal_scores_std_ = resolve_penalty(
+            data,
+            detector=self.detector,
+            penalty_weights=self.penalty_weights,
+            causal_strength=self.causal_strength,
+            n_jobs=self.n_jobs,
+        )
+        self.coef_, self.intercept_, alpha, self.n_iter_, self._curvature_, self._std_ = fit_lasso(
+            data,
+            self.penalty_weights_,
+            alpha=self.alpha,
+            standardize=self.standardize,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            n_jobs=self.n_jobs,
+        )
+        self.alpha_ = float(alpha[0]) if len(alpha) == 1 else alpha
+        self._finish(data)
+        return self
+
+    def _finish(self, data: TrainingData) -> None:
+        """Put the fitted attributes, which have a row for each label, in their final form."""
+        raise NotImplementedError
+
+    def _own_columns(self) -> tuple[dict[str, Array], dict[str, Array]]:
+        """Return the summary's further columns: those that follow ``coef``, and the last."""
+        return {}, {}
+
+    def summary(self) -> pd.DataFrame:
+        """Tabulate every column, those that move the prediction most first.
+
+        The coefficients are penalised associations, not causal effects. A column can be in the
+        model without being a cause: read its verdict.
+
+        Returns
+        -------
+        table : DataFrame
+            Indexed by column name, with ``coef`` for one unit, ``importance``
+            (``|coef|`` times the column's standard deviation), ``causal_score``,
+            ``causal_score_std``, ``verdict`` and ``penalty_weight``. The verdict is "likely
+            cause" above 0.7 and "likely not a cause" below 0.2, if that is more than two standard
+            deviations from 0.5; "undetermined" if not; and "not scored" if no detector
+            ran. The classifier adds ``odds_ratio``, and the ``class`` whose odds these are: the
+            second of two in sorted order. With more, there is a row for each class and column.
+        """
+        check_is_fitted(self)
+        early, last = self._own_columns()
+        columns = {
+            "coef": self.coef_,
+            **early,
+            "importance": np.abs(self.coef_) * self._std_,
+            **score_table(self.causal_scores_, self.causal_scores_std_),
+            "penalty_weight": self.penalty_weights_,
+            **last,
+        }
+        return summary_table(columns, self.coef_names_, ["importance", "causal_score"])
 
 
 @public("sklearn_causal.linear_model")
-class CausalLassoClassifier(LinearPredictionsMixin, CausalEstimator):
+class CausalLassoClassifier(LinearPredictionsMixin, CausalLasso):
     """Logistic regression that leans on the likely causes of the label.
 
     A detector gives each column a probability of being a cause. Those become weights ``c``, and
@@ -88,6 +218,7 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalEstimator):
 
     See Also
     --------
+    CausalLassoRegressor : The same for a measurement.
     causal_lasso_path : The coefficients for many values of alpha.
     sklearn_causal.feature_selection.CausalityDetector : Keeps or drops each column outright.
 
@@ -123,104 +254,25 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalEstimator):
         max_iter: int = 1000,
         n_jobs: int | None = None,
     ) -> None:
-        self.alpha = alpha
-        self.causal_strength = causal_strength
-        self.detector = detector
-        self.penalty_weights = penalty_weights
-        self.timing = timing
-        self.standardize = standardize
+        super().__init__(
+            alpha=alpha,
+            causal_strength=causal_strength,
+            detector=detector,
+            penalty_weights=penalty_weights,
+            timing=timing,
+            standardize=standardize,
+            feature_names=feature_names,
+            tol=tol,
+            max_iter=max_iter,
+            n_jobs=n_jobs,
+        )
         self.class_weight = class_weight
-        self.feature_names = feature_names
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
 
-    @atomic
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        groups: ArrayLike | None = None,
-    ) -> Self:
-        """Score the columns, then fit the penalised model.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Numbers in any units, text or categories, with or without gaps. Sparse stays sparse.
-        y : array-like of shape (n_samples,)
-            Class labels. Like the weights, they are matched to X by index if both have one.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How many times each row counts: the sum is taken for the sample size. Scale survey or
-            propensity weights to a mean of 1.
-        groups : array-like of shape (n_samples,), default=None
-            The patient of each row, if some have several. By default, a named index that repeats.
-
-        Returns
-        -------
-        self : CausalLassoClassifier
-            The fitted model.
-        """
-        check_alpha(self.alpha)
-        check_solver_options(self.standardize, self.tol, self.max_iter)
-        data = check_training_data(
-            self,
-            X,
-            y,
-            sample_weight,
-            groups=groups,
-            class_weight=self.class_weight,
-            feature_names=self.feature_names,
-            timing=self.timing,
-        )
-        self.penalty_weights_, self.causal_scores_, self.causal_scores_std_ = resolve_penalty(
-            data,
-            detector=self.detector,
-            penalty_weights=self.penalty_weights,
-            causal_strength=self.causal_strength,
-            n_jobs=self.n_jobs,
-        )
-        self.coef_, self.intercept_, alpha, self.n_iter_, self._curvature_, self._std_ = fit_lasso(
-            data,
-            self.penalty_weights_,
-            alpha=self.alpha,
-            standardize=self.standardize,
-            tol=self.tol,
-            max_iter=self.max_iter,
-            n_jobs=self.n_jobs,
-        )
-        self.alpha_ = float(alpha[0]) if len(alpha) == 1 else alpha
+    def _finish(self, data: TrainingData) -> None:
         self.classes_ = data.classes
-        return self
 
-    def summary(self) -> pd.DataFrame:
-        """Tabulate every column, those that move the prediction most first.
-
-        The odds ratios are penalised associations, not causal effects. A column can be in the
-        model without being a cause: read its verdict.
-
-        Returns
-        -------
-        table : DataFrame
-            Indexed by column name, with ``coef`` and ``odds_ratio`` for one unit, ``importance``
-            (``|coef|`` times the column's standard deviation), ``causal_score``,
-            ``causal_score_std``, ``verdict`` and ``penalty_weight``. The verdict is "likely
-            cause" above 0.7 and "likely not a cause" below 0.2, if that is more than two standard
-            deviations from 0.5; "undetermined" if not; and "not scored" if no detector
-            ran. Last comes the ``class`` whose odds these are: the second of two in sorted order.
-            With more than two classes there is a row for each class and column.
-        """
-        check_is_fitted(self)
+    def _own_columns(self) -> tuple[dict[str, Array], dict[str, Array]]:
         with np.errstate(over="ignore"):  # a column in tiny units
             odds_ratio = np.exp(self.coef_)
-        columns = {
-            "coef": self.coef_,
-            "odds_ratio": odds_ratio,
-            "importance": np.abs(self.coef_) * self._std_,
-            **score_table(self.causal_scores_, self.causal_scores_std_),
-            "penalty_weight": self.penalty_weights_,
-            "class": np.repeat(self.classes_[-len(self.coef_) :], self.coef_.shape[1]),
-        }
-        return summary_table(columns, self.coef_names_, ["importance", "causal_score"])
+        classes = np.repeat(self.classes_[-len(self.coef_) :], self.coef_.shape[1])
+        return {"odds_ratio": odds_ratio}, {"class": classes}

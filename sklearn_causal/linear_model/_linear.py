@@ -1,4 +1,4 @@
-"""The prediction methods of a fitted linear classifier."""
+"""The prediction methods of a fitted linear model."""
 
 from typing import Any
 
@@ -27,12 +27,11 @@ def linear_logits(X: Any, coef: Floats, intercept: Floats) -> Floats:
     return np.einsum("ij,kj->ik", X, coef) + intercept
 
 
-class LinearPredictionsMixin(ClassifierMixin):
-    """Predicts from ``coef_``, ``intercept_`` and ``_curvature_``, one class against the rest."""
+class LinearMixin:
+    """Reads new rows, and gives their linear predictors from ``coef_`` and ``_curvature_``."""
 
-    classes_: Array
     coef_: Floats
-    intercept_: Floats
+    intercept_: Any
     _curvature_: list[dict[str, Any]]
     _encoding_: Encoding
     _names_: NDArray[np.object_]
@@ -46,10 +45,21 @@ class LinearPredictionsMixin(ClassifierMixin):
         return check_new_rows(self, X)
 
     def _logits(self, X: Any) -> Floats:
-        return linear_logits(X, self.coef_, self.intercept_)
+        return linear_logits(X, np.atleast_2d(self.coef_), self.intercept_)
 
     def _logit_std(self, X: Any) -> Floats:
         return np.column_stack([logit_std(X, curvature) for curvature in self._curvature_])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags: Tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+
+class LinearPredictionsMixin(LinearMixin, ClassifierMixin):
+    """Predicts classes from linear predictors, one class against the rest."""
+
+    classes_: Array
 
     def decision_function(self, X: Any) -> Floats:
         """Predict log odds.
@@ -134,9 +144,9 @@ class LinearPredictionsMixin(ClassifierMixin):
     def predict_uncertainty(self, X: Any) -> Floats:
         """Estimate how far the predicted class's probability would move in another sample.
 
-        It comes from the curvature of the loss on the columns that the model uses. It leaves out
-        the bias from the penalty, and the chance that another sample would give other causal
-        scores or bring in other columns.
+        It comes from the curvature of the loss on the columns that the model uses. If `fit` had
+        `groups`, it lets a patient's rows err together. It leaves out the bias from the penalty,
+        and the chance that another sample would give other causal scores or bring in other columns.
 
         Parameters
         ----------
@@ -156,7 +166,6 @@ class LinearPredictionsMixin(ClassifierMixin):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
         # The columns of scikit-learn's test blobs are effects of the label.
         tags.classifier_tags.poor_score = True
         return tags

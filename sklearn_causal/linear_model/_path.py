@@ -10,10 +10,17 @@ from sklearn.utils import check_array
 from .._causal_penalty import resolve_penalty
 from .._typing import Floats
 from .._validation import TrainingData, check_number, check_training_data
-from ._fit import check_solver_options, column_penalties, for_each_label, warn_of_trouble
-from ._solver.design import Design, make_design
-from ._solver.losses import Logistic
-from ._solver.prox_newton import Solution, Solver
+from ._fit import (
+    check_solver_options,
+    checked_design,
+    column_costs,
+    for_each_label,
+    make_solver,
+    unpenalised,
+    warn_of_trouble,
+)
+from ._solver.design import Design
+from ._solver.prox_newton import Solution
 
 MAX_COEFFICIENTS = 250_000_000  # 2 GB
 
@@ -43,7 +50,8 @@ def causal_lasso_path(
     X : {array-like, sparse matrix} of shape (n_samples, n_features)
         Numbers in any units, text or categories, with or without gaps. Sparse stays sparse.
     y : array-like of shape (n_samples,)
-        Class labels.
+        Class labels, or a measurement: numbers with fractions, or over a dozen different whole
+        numbers. That gives the path of :class:`CausalLassoRegressor`, which has no `class_weight`.
     alphas : int or array-like of shape (n_alphas,), default=50
         The values, or how many to space on a log scale. Those run from where the first penalised
         column enters down to a hundredth of where it would if no penalty weight were below 1.
@@ -78,7 +86,7 @@ def causal_lasso_path(
     array([0, 2, 2, 2, 2])
     """
     if y is None:
-        raise ValueError("causal_lasso_path needs class labels, but y is None.")
+        raise ValueError("causal_lasso_path needs the outcome, but y is None.")
     check_solver_options(standardize, tol, max_iter)
     data = check_training_data(
         BaseEstimator(),
@@ -90,7 +98,7 @@ def causal_lasso_path(
         feature_names=feature_names,
         timing=timing,
     )
-    n_alphas, grid = _check_alphas(alphas, len(data.labels) * len(data.names))
+    _check_alphas(alphas, len(data.labels) * len(data.names))  # before the detector takes its time
     weights = resolve_penalty(
         data,
         detector=detector,
@@ -98,27 +106,36 @@ def causal_lasso_path(
         causal_strength=causal_strength,
         n_jobs=n_jobs,
     ).weights
-    design = make_design(data.X, data.weight, tol)
+    return lasso_path(data, weights, alphas, standardize, tol, max_iter, n_jobs)
+
+
+def lasso_path(
+    data: TrainingData,
+    weights: Floats,
+    alphas: ArrayLike | int,
+    standardize: bool,
+    tol: float,
+    max_iter: int,
+    n_jobs: int | None,
+) -> tuple[Floats, Floats, Floats]:
+    """Do the work of `causal_lasso_path`, on checked input and a row of weights for each label."""
+    n_alphas, grid = _check_alphas(alphas, weights.size)
+    design = checked_design(data, tol)
     if grid is None:
         grid = np.geomspace(*_ends(data, design, weights, standardize, tol, max_iter), n_alphas)
-    last_penalties = [column_penalties(design, grid[-1], row, standardize) for row in weights]
-    coefs = np.empty((len(weights), n_alphas, len(data.names)))
+    costs = [column_costs(design, row, standardize) for row in weights]
+    free = [unpenalised(grid[-1], cost) for cost in costs]
 
-    def follow(k: int) -> list[Solution]:
-        solver, solutions = Solver(design, data.labels[k], Logistic(), path=n_alphas > 1), []
-        for alpha, coef in zip(grid, coefs[k], strict=True):
-            penalty = column_penalties(design, alpha, weights[k], standardize)
-            solution = solver.solve(penalty, tol, max_iter)
-            coef[:] = solution.coef
-            solutions.append(solution._replace(coef=coef))  # a view, to keep one copy only
-        return solutions
+    def follow(k: int) -> Solution:
+        solver = make_solver(design, data.labels[k], path=n_alphas > 1)
+        return solver.solve(grid, costs[k], tol, max_iter)
 
     paths = for_each_label(follow, data, n_jobs)
-    for label, path, penalty in zip(data.labels, paths, last_penalties, strict=True):
-        warn_of_trouble(data, label, path, penalty, stacklevel=3)
-    intercepts = np.array([[solution.intercept for solution in path] for path in paths])
+    for label, path, columns in zip(data.labels, paths, free, strict=True):
+        warn_of_trouble(data, label, path, columns, stacklevel=4)
     if len(paths) == 1:
-        return grid, coefs[0].T, intercepts[0]
+        return grid, paths[0].coef.T, paths[0].intercept
+    coefs, intercepts, *_ = map(np.array, zip(*paths, strict=True))
     return grid, coefs.transpose(0, 2, 1), intercepts
 
 
@@ -150,12 +167,13 @@ def _ends(
     """Return the ends of the automatic grid, from the gradient with unpenalised columns fitted."""
     top = plain_top = 0.0
     for y, row in zip(data.labels, weights, strict=True):
-        cost = column_penalties(design, 1.0, row, standardize)
+        cost = column_costs(design, row, standardize)
+        unpenalised(1, cost)
         penalised = np.flatnonzero((cost > 0) & (cost < np.inf))
-        solver = Solver(design, y, Logistic())
-        solver.solve(np.where(cost == 0, 0, np.inf), tol, max_iter)
+        solver = make_solver(design, y)
+        solver.solve(np.ones(1), np.where(cost == 0, 0, np.inf), tol, max_iter)
         slope = np.abs(design.dots(penalised, solver.at.gradient)) * design.std[penalised] / len(y)
-        entry = slope / cost[penalised]  # the alpha at which each column would enter
+        entry = solver.unit * slope / cost[penalised]  # the alpha at which each column would enter
         top = max(top, entry.max(initial=0))
         # One nearly unpenalised column must not use up the whole grid before any other enters.
         plain_top = max(plain_top, (entry * np.minimum(row[penalised], 1)).max(initial=0))

@@ -1,8 +1,13 @@
 """Standard deviations of predictions, from the curvature of the loss on the active columns.
 
-The coefficients' covariance is the inverse curvature times one number, the dispersion: how large
-the residuals are beside what the predicted probabilities imply. A penalty pulls probabilities to
-the middle, so without it the spread would be overstated, up to twofold on well-separated classes.
+For labels of independent, equally weighted rows, the coefficients' covariance is the inverse
+curvature times one number, the dispersion: how large the residuals are beside what the predicted
+probabilities imply. A penalty pulls probabilities to the middle, so without it the spread would be
+overstated, up to twofold on well-separated classes.
+
+A measurement's noise may differ from row to row, and a patient's rows may err together. Then the
+covariance is the sandwich estimate: the inverse curvature on either side of the "meat", which is
+the covariance of the gradient, summed over patients.
 """
 
 from typing import Any
@@ -12,23 +17,29 @@ from scipy import linalg, sparse
 from scipy.special import expit, log_expit, logsumexp, softmax
 from sklearn.utils import gen_batches
 
-from .._typing import Floats
+from .._typing import Array, Floats, Indices
 from .._underflow import allow_underflow
 from ._solver.design import SparseDesign
 from ._solver.kernels import sparse_quadratic_forms
+from ._solver.losses import Logistic
 from ._solver.prox_newton import Solver
 
 # Past this many active columns, the rarest or weakest count as uncorrelated with the others.
 MAX_JOINT = 1000
+# Patients beyond this many may be pooled in the meat, which costs each deviation about 2% of error.
+MIN_POOLS = 1024
 _BATCH = 2**18  # cells of the largest dense temporary
 
 
-def measure_curvature(solver: Solver, coef: Floats, counts: Floats) -> dict[str, Any]:
+def measure_curvature(
+    solver: Solver, coef: Floats, counts: Floats, groups: Indices | None
+) -> dict[str, Any]:
     """Return the information matrix of the nonzero coefficients, as arrays for `logit_std`."""
     design, active, (_, residual, h) = solver.design, np.flatnonzero(coef), solver.at
     priority = design.sizes if isinstance(design, SparseDesign) else np.abs(coef) * design.std
     active = active[np.argsort(-priority[active], kind="stable")]
-    if np.array_equal(design.weight, counts / counts.mean()):  # no class weights
+    robust = groups is not None or not _weighted_by_class(solver, counts)
+    if robust or np.array_equal(design.weight, counts / counts.mean()):  # or no class weights
         information = implied = h
         centre, gram = solver.gram(active[:MAX_JOINT])
     else:
@@ -44,7 +55,7 @@ def measure_curvature(solver: Solver, coef: Floats, counts: Floats) -> dict[str,
     scale = np.abs(gram.diagonal()) + information.sum() * centre[:MAX_JOINT] ** 2
     gram.flat[:: len(gram) + 1] += ridge * scale + 1e-30
     each = np.divide(residual, counts, out=np.zeros(len(counts)), where=counts > 0)
-    return {
+    curvature = {
         "columns": active,
         "centre": design.shift[active] + centre * design.std[active],
         "std": design.std[active],
@@ -52,6 +63,60 @@ def measure_curvature(solver: Solver, coef: Floats, counts: Floats) -> dict[str,
         "total": information.sum(),
         "gram": gram,
         "diagonal": np.abs(diagonal) + 1e-30,
+    }
+    return curvature | _sandwich(solver, curvature, centre, counts, groups) if robust else curvature
+
+
+def _weighted_by_class(solver: Solver, counts: Floats) -> bool:
+    """Say whether y holds labels, and all the observations of a class have the same weight."""
+    if not isinstance(solver.loss, Logistic):
+        return False
+    each = np.divide(solver.design.weight, counts, out=np.zeros(len(counts)), where=counts > 0)
+    sides = each * solver.y, each * (1 - solver.y)
+    return all(side.max() * (side @ counts) <= (1 + 1e-9) * (side**2 @ counts) for side in sides)
+
+
+def _sandwich(
+    solver: Solver,
+    curvature: dict[str, Any],
+    centre: Floats,
+    counts: Floats,
+    groups: Indices | None,
+) -> dict[str, Any]:
+    """Return the meat of the active columns and then the intercept, and what `_robust` adds to it.
+
+    Pooling patients with random signs leaves the meat's expectation as it is, and saves much time.
+    """
+    design, active, (_, residual, h) = solver.design, curvature["columns"], solver.at
+    residual, counted = solver.unit * residual, design.weight > 0
+    noise = np.sum(residual[counted] ** 2 / design.weight[counted]) / h.sum()
+    if groups is None:
+        patient, share = np.arange(len(h)), 0.0
+        residual[counted] /= np.sqrt(counts[counted])
+    else:
+        patient, n_patients = groups, len(np.unique(groups[counted]))
+        residual *= np.sqrt(n_patients / max(n_patients - 1, 1))
+        share = 1 / n_patients
+    n_pools = max(MIN_POOLS, _BATCH // (len(active) + 1)) if len(active) else len(h)
+    if (size := patient.max() + 1) > n_pools:
+        residual *= (2 * np.random.default_rng(0).integers(2, size=size) - 1)[patient]
+    pool = (patient % n_pools).astype(np.uint32)
+    totals = np.bincount(pool, residual)
+
+    def gradients(part: slice, spare: int = 0) -> Array:
+        sums = np.zeros((len(active[part]) + spare, len(totals)))
+        design.sums(active[part], residual, pool, sums)
+        sums -= np.outer(np.append(centre[part], [-1.0] * spare), totals)
+        return sums
+
+    joint = gradients(slice(MAX_JOINT), spare=1)
+    later = [slice(first, first + 256) for first in range(MAX_JOINT, len(active), 256)]
+    return {
+        "meat": joint @ joint.T,
+        "meat_diagonal": np.concatenate([[], *(np.sum(gradients(at) ** 2, 1) for at in later)]),
+        "noise": noise * len(h) / h.sum(),  # the variance of one observation, on the scale of z
+        # A few patients give a meat of low rank, which must not leave any row certain.
+        "dispersion": share * noise,
     }
 
 
@@ -68,12 +133,51 @@ def _expected_class_weight(solver: Solver, counts: Floats) -> Floats:
 
 
 def logit_std(X: Any, curvature: dict[str, Any]) -> Floats:
-    """Return the standard deviation of each row's logit."""
-    columns, centre, std = (curvature[name] for name in ("columns", "centre", "std"))
-    k = len(curvature["gram"])
+    """Return the standard deviation of each row's linear predictor."""
     factor = linalg.cho_factor(curvature["gram"], check_finite=False)
-    joint = linalg.cho_solve(factor, np.eye(k), check_finite=False).T / np.outer(std[:k], std[:k])
-    alone = 1 / (curvature["diagonal"] * std[k:] ** 2)
+    inverse = linalg.cho_solve(factor, np.eye(len(curvature["gram"])), check_finite=False).T
+    plain = _quadratic_forms(X, curvature, inverse, 1 / curvature["diagonal"])
+    plain = np.maximum(plain, 0) + 1 / curvature["total"]
+    variance = curvature["dispersion"] * plain
+    if "meat" in curvature:
+        variance += _robust(X, curvature, inverse, plain)
+    return np.sqrt(variance)
+
+
+def _robust(X: Any, curvature: dict[str, Any], inverse: Floats, plain: Floats) -> Floats:
+    """Return the sandwich variance, with what the fit itself hides from the residuals.
+
+    A fit follows the share of a row's noise that is its leverage: all of it, for a code that only
+    one patient has. That share of the variance is taken from the residuals of all rows instead.
+    """
+    meat, total, noise = (curvature[name] for name in ("meat", "total", "noise"))
+    bread = linalg.block_diag(inverse, 1 / total) if len(inverse) else np.array([[1 / total]])
+    half, ratios = bread @ meat, curvature["meat_diagonal"] / curvature["diagonal"]
+    covariance, alone = half @ bread, ratios / curvature["diagonal"]
+    forms = _quadratic_forms(X, curvature, covariance[:-1, :-1], alone, 2 * covariance[-1, :-1])
+    sandwich = np.maximum(forms + covariance[-1, -1], 0)
+    if noise == 0:
+        return sandwich
+    trace = np.trace(half) + ratios.sum()
+    free = max(1 - trace / (total * noise), 0.1)  # the residuals' share of the degrees of freedom
+    pooled = plain * trace / (len(half) + len(ratios)) / free
+    return sandwich + pooled * np.minimum(pooled * free / noise, 1)
+
+
+def _quadratic_forms(
+    X: Any, curvature: dict[str, Any], joint: Floats, alone: Floats, linear: Floats | float = 0.0
+) -> Floats:
+    """Return ``x @ C @ x + linear @ x`` for each row's standardised active columns x.
+
+    C is ``joint``, followed by the diagonal ``alone``.
+    """
+    columns, centre, std = (curvature[name] for name in ("columns", "centre", "std"))
+    k = len(joint)
+    joint, alone, linear = (
+        joint / np.outer(std[:k], std[:k]),
+        alone / std[k:] ** 2,
+        linear / std[:k],
+    )
     variance = np.empty(X.shape[0])
     if sparse.issparse(X):
         # Centring would fill the matrix, so the square is expanded instead.
@@ -82,13 +186,14 @@ def logit_std(X: Any, curvature: dict[str, Any]) -> Floats:
         rows = (X.data, X.indices.astype(np.uint32), X.indptr.astype(np.int64))
         sparse_quadratic_forms(rows, joint, alone, variance)
         pull = np.append(joint @ centre[:k], alone * centre[k:])
-        variance += centre @ pull - 2 * (X @ pull)
+        slope = np.append(linear, np.zeros(len(alone)))
+        variance += centre @ (pull - slope) - X @ (2 * pull - slope)
     else:
         for batch in gen_batches(len(X), _BATCH // (len(columns) + 1) + 1):
             block = X[batch, columns] - centre
-            part = np.einsum("ij,ij->i", block[:, :k] @ joint, block[:, :k])
+            part = np.einsum("ij,ij->i", block[:, :k] @ joint + linear, block[:, :k])
             variance[batch] = part + block[:, k:] ** 2 @ alone
-    return np.sqrt(curvature["dispersion"] * (np.maximum(variance, 0) + 1 / curvature["total"]))
+    return variance
 
 
 @allow_underflow

@@ -150,7 +150,7 @@ def test_a_callable_supplies_the_scores():
         ({"X": pd.DataFrame({"seen": pd.date_range("2020", periods=30)})}, "'seen'.* hold times"),
         ({"y": np.ones(30)}, "at least 2 classes"),
         ({"y": None}, "y is None"),
-        ({"y": np.linspace(0, 1, 30)}, "continuous"),
+        ({"y": np.full(30, 0.5)}, "needs to vary"),
     ],
 )
 def test_bad_input_is_named(arguments, message):

@@ -197,7 +197,10 @@ def test_a_saved_model_does_not_grow_with_the_rows(cohort):
     X, y = cohort
     model = CausalLassoClassifier(0.01, penalty_weights=ONES)
     size = len(pickle.dumps(model.fit(X, y)))
-    assert len(pickle.dumps(model.fit(pd.concat([X] * 5), np.tile(y, 5)))) < size + 50
+    assert (
+        len(pickle.dumps(model.fit(pd.concat([X] * 5, ignore_index=True), np.tile(y, 5))))
+        < size + 50
+    )
 
 
 def test_weights_by_name_after_encoding_one_row_and_an_unseen_code(cohort):

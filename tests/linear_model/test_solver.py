@@ -14,7 +14,7 @@ from sklearn.linear_model import Lasso, LogisticRegression
 
 from sklearn_causal import CausalLassoClassifier, causal_lasso_path
 from sklearn_causal.linear_model._solver.design import make_design
-from sklearn_causal.linear_model._solver.losses import Evaluation, Logistic
+from sklearn_causal.linear_model._solver.losses import Logistic, Squared
 from sklearn_causal.linear_model._solver.prox_newton import Solver
 from sklearn_causal.linear_model._solver.quadratic import GramModel
 
@@ -114,14 +114,6 @@ def test_equal_weights_give_scikit_learns_lasso(form):
     assert_allclose(model.intercept_, peer.intercept_, atol=1e-7)
 
 
-class Squared:
-    def initial_intercept(self, y, weight):
-        return np.average(y, weights=weight)
-
-    def evaluate(self, z, y, weight):
-        return Evaluation(weight @ (z - y) ** 2 / 2, weight * (z - y), weight)
-
-
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("path", [False, True])
 @pytest.mark.parametrize(("n", "p", "atol"), [(200, 30, 1e-7), (8000, 40, 1e-4)])
@@ -131,10 +123,10 @@ def test_a_squared_loss_gives_scikit_learns_linear_lasso(form, path, n, p, atol)
     y = 3 + 0.4 * X[:, :6] @ rng.normal(size=6) + rng.normal(0, 0.7, n)
     solver = Solver(make_design(form(X), weight, 1e-8), y, Squared(), path=path)
     for alpha in 0.05, 0.005:
-        solution = solver.solve(np.full(p, alpha), 1e-8, 100)
+        solution = solver.solve(np.array([alpha]), np.ones(p), 1e-8, 100)
         peer = Lasso(alpha, tol=1e-12).fit(X, y, weight)
         assert solution.converged and 0 < np.count_nonzero(solution.coef) < p
-        assert_allclose(solution.coef, peer.coef_, atol=atol)
+        assert_allclose(solution.coef[0], peer.coef_, atol=atol)
         assert_allclose(solution.intercept, peer.intercept_, atol=atol)
 
 

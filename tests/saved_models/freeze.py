@@ -147,6 +147,14 @@ def classifier(name, n_classes, published=False, **settings):
     return model, X, [(method, {}) for method in methods.split() if hasattr(model, method)]
 
 
+def regressor():
+    rng, X, y = cohort(300, gaps=0.1)
+    model = sklearn_causal.CausalLassoRegressor(timing="before")
+    model.fit(X, y["bp@1"], groups=rng.integers(100, size=300))
+    assert model.coef_.any() and "meat" in model._curvature_[0]
+    return model, X, [("predict", {}), ("predict_uncertainty", {})]
+
+
 def binner():
     X = pd.DataFrame(np.random.default_rng(0).poisson([1, 30], size=(20, 2)), columns=["a", "b"])
     return LogBinner(4).fit(X), X, [("transform", {})]
@@ -182,6 +190,7 @@ CASES = {
         "CausalHypothesisNet", 2, True, random_state=0
     ),
     "CausalLassoClassifier-three_classes": lambda: classifier("CausalLassoClassifier", 3),
+    "CausalLassoRegressor-patients": regressor,
     "CausalityDetector-three_classes": lambda: classifier("CausalityDetector", 3),
     "LogBinner-counts": binner,
 }

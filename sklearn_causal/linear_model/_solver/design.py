@@ -57,6 +57,14 @@ class Design(ABC):
     def gram(self, chosen: Indices, h: Floats, dtype: DTypeLike) -> tuple[Floats, Floats]:
         """Return the chosen columns' centres under row weights h, and their centred Gram matrix."""
 
+    @abstractmethod
+    def more_gram(self, chosen: Indices, known: int, dtype: DTypeLike) -> tuple[Floats, Floats]:
+        """Return the weighted sums of ``chosen[known:]``, and their products with all chosen."""
+
+    @abstractmethod
+    def sums(self, chosen: Indices, u: Floats, bucket: Array, out: Array) -> None:
+        """Add each chosen column times u to its row of out, each term in the place ``bucket``."""
+
 
 class DenseDesign(Design):
     """Holds one standardised copy of X, a column to a row."""
@@ -102,6 +110,20 @@ class DenseDesign(Design):
         gram -= np.outer(sums, centre)
         return centre, gram
 
+    def more_gram(self, chosen: Indices, known: int, dtype: DTypeLike) -> tuple[Floats, Floats]:
+        k, height = len(chosen), max(1024, 2**17 // (len(chosen) + 1))
+        products, uniform = np.zeros((k - known, k)), (self.weight == 1).all()
+        for first in range(0, len(self.weight), height):
+            block = self.columns[chosen, first : first + height].astype(dtype, copy=False)
+            if not uniform:
+                block *= np.sqrt(self.weight[first : first + height], dtype=dtype)
+            products[:, :known] += block[known:] @ block[:known].T
+            products[:, known:] += block[known:] @ block[known:].T
+        return np.zeros(k - known), products  # the columns are centred
+
+    def sums(self, chosen: Indices, u: Floats, bucket: Array, out: Array) -> None:
+        kernels.dense_sums(self.columns, chosen, u, bucket, out)
+
 
 class SparseDesign(Design):
     """Holds a standardised copy of the stored values of X, in CSC order."""
@@ -124,17 +146,38 @@ class SparseDesign(Design):
     def add(self, chosen: Indices, v: Floats, z: Floats) -> None:
         kernels.sparse_add(self.matrix, chosen, v, z)
 
+    def sums(self, chosen: Indices, u: Floats, bucket: Array, out: Array) -> None:
+        kernels.sparse_sums(self.matrix, chosen, u, bucket, out)
+
     def gram(self, chosen: Indices, h: Floats, dtype: DTypeLike) -> tuple[Floats, Floats]:
-        k, height = len(chosen), 512
-        # An odd width keeps the rows from competing for the same cache sets.
-        places, values = (np.empty((height, k | 17), kind) for kind in (np.uint16, dtype))
-        lower, sums, count = np.zeros((k, k)), np.zeros(k), np.zeros(height, np.uint32)
-        scratch = (self.matrix[2][chosen], count, places, values)
-        kernels.sparse_gram(self.matrix, chosen, np.sqrt(h), *scratch, lower, sums)
+        sums, lower = self._lower_triangle(chosen, 0, h, dtype)
         gram, centre = lower + lower.T, sums / h.sum()
         np.fill_diagonal(gram, lower.diagonal())
         gram -= np.outer(sums, centre, out=lower)
         return centre, gram
+
+    def more_gram(self, chosen: Indices, known: int, dtype: DTypeLike) -> tuple[Floats, Floats]:
+        sums, products = self._lower_triangle(chosen, known, self.weight, dtype)
+        corner = products[:, known:]
+        diagonal = corner.diagonal().copy()
+        corner += corner.T
+        np.fill_diagonal(corner, diagonal)
+        return sums, products
+
+    def _lower_triangle(
+        self, chosen: Indices, known: int, h: Floats, dtype: DTypeLike
+    ) -> tuple[Floats, Floats]:
+        k, height = len(chosen), 512
+        # An odd width keeps the rows from competing for the same cache sets.
+        places, values = (np.empty((height, k | 17), kind) for kind in (np.uint16, dtype))
+        lower, sums, count = (
+            np.zeros((k - known, k)),
+            np.zeros(k - known),
+            np.zeros(height, np.uint32),
+        )
+        scratch = (self.matrix[2][chosen], count, places, values)
+        kernels.sparse_gram(self.matrix, chosen, known, np.sqrt(h), *scratch, lower, sums)
+        return sums, lower
 
 
 def _in_fours(values: Array) -> Array:

@@ -60,6 +60,38 @@ def gram_sweeps(
 
 
 @_compiled
+def gram_descent(
+    H: Array, slope: Array, penalty: Array, v: Array, loss: float, tol: float, n: int
+) -> tuple[bool, float]:
+    """Minimise a quadratic loss in place; return whether that converged, and the new loss.
+
+    Sweeps converge linearly. They give up as soon as their rate shows that n will not be enough.
+    """
+    previous = np.inf
+    for sweep in range(n):
+        gained, charged = 0.0, 0.0
+        for a in range(len(v)):
+            pull = v[a] * H[a, a] - slope[a]
+            excess = abs(pull) - penalty[a]
+            new = np.copysign(excess, pull) / H[a, a] if excess > 0 else 0.0
+            step = new - v[a]
+            charged += penalty[a] * abs(new)
+            if step != 0:
+                v[a] = new
+                gained += step * step * H[a, a]
+                loss += step * (slope[a] + step * H[a, a] / 2)
+                for b in range(len(v)):
+                    slope[b] += step * H[a, b]
+        goal, rate = 0.05 * tol * abs(loss + charged) + 1e-26 * H[0, 0], gained / previous
+        if gained <= goal * (max(1 - rate, 1e-3) if sweep else 1e-3):
+            return True, loss
+        if sweep > n // 4 and gained * rate ** (n - sweep) > goal:
+            break
+        previous = gained
+    return False, loss
+
+
+@_compiled
 def dense_standardise(
     source: Array, weight: Array, anchor: int, buffer: Array, out: Array, moments: Array
 ) -> None:
@@ -107,6 +139,14 @@ def dense_add(columns: Array, chosen: Array, v: Array, z: Array) -> None:
         for i in range(len(z)):
             pair = first * columns[j, i] + second * columns[k, i]
             z[i] += pair + third * columns[m, i] + fourth * columns[q, i]
+
+
+@_compiled
+def dense_sums(columns: Array, chosen: Array, u: Array, bucket: Array, out: Array) -> None:
+    for a in range(len(chosen)):
+        j = chosen[a]
+        for i in range(len(u)):
+            out[a, bucket[i]] += columns[j, i] * u[i]
 
 
 @_compiled
@@ -164,9 +204,18 @@ def sparse_add(matrix: Csc, chosen: Array, v: Array, z: Array) -> None:
 
 
 @_compiled
+def sparse_sums(matrix: Csc, chosen: Array, u: Array, bucket: Array, out: Array) -> None:
+    data, rows, starts = matrix
+    for a in range(len(chosen)):
+        for k in range(uint64(starts[chosen[a]]), uint64(starts[chosen[a] + 1])):
+            out[a, bucket[rows[k]]] += data[k] * u[rows[k]]
+
+
+@_compiled
 def sparse_gram(
     matrix: Csc,
     chosen: Array,
+    known: int,
     root: Array,
     cursor: Array,
     count: Array,
@@ -177,6 +226,7 @@ def sparse_gram(
 ) -> None:
     """Add the lower triangle of the chosen columns' Gram matrix, and their weighted sums.
 
+    It begins at the row after the first ``known`` columns.
     A row's weight is the square of its root. Rows are gathered a few hundred at a time into
     ``places`` and ``values``, which stay in cache.
     """
@@ -193,8 +243,11 @@ def sparse_gram(
                 k += uint64(1)
             cursor[a] = k
         for i in range(last - first):
-            for k in range(uint64(count[i])):
-                a, x = places[i, k], values[i, k]
+            old = uint64(count[i] if known else 0)
+            while old and places[i, old - uint64(1)] >= known:
+                old -= uint64(1)
+            for k in range(old, uint64(count[i])):
+                a, x = uint64(places[i, k] - known), values[i, k]
                 sums[a] += x * root[first + i]
                 for m in range(k + uint64(1)):
                     lower[a, places[i, m]] += x * values[i, m]

@@ -1,4 +1,4 @@
-"""The losses that the solver can minimise. Only its callers assume that labels are binary."""
+"""The losses that the solver can minimise."""
 
 from typing import NamedTuple, Protocol
 
@@ -44,3 +44,15 @@ class Logistic:
         np.log(softplus, out=softplus)
         value = logistic_terms(z, y, weight, tail, softplus)
         return Evaluation(value, gradient=tail, curvature=softplus)
+
+
+class Squared:
+    """``(y - z)^2 / 2``."""
+
+    def initial_intercept(self, y: Floats, weight: Floats) -> float:
+        return float(weight @ y / weight.sum())
+
+    def evaluate(self, z: Floats, y: Floats, weight: Floats) -> Evaluation:
+        error = z - y
+        gradient = weight * error
+        return Evaluation(float(gradient @ error / 2), gradient, curvature=weight)

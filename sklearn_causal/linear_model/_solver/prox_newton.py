@@ -13,6 +13,7 @@ Inside, the columns have unit variance and the loss is a sum over rows, in nats.
 affect only the speed, which benchmarks/lasso_speed.py measures.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ import numpy as np
 from ..._typing import Array, Floats, Indices
 from .design import Design, SparseDesign
 from .losses import Loss
-from .quadratic import GramModel, minimise_by_sweeps, subsample_weights
+from .quadratic import GramModel, minimise_by_sweeps, needs_precision, subsample_weights
 from .working_set import WorkingSet
 
 # Admit a column whose gradient has reached this share of its penalty; on a path, penalties fall.
@@ -32,12 +33,17 @@ SMALL_PROBLEM_TOL = 1e-14
 
 
 class Solution(NamedTuple):
-    """Coefficients in the units of X, and whether the solver reached its tolerance."""
+    """For each alpha, coefficients in the units of X; and whether all reached the tolerance."""
 
     coef: Floats
-    intercept: float
+    intercept: Floats
     n_iter: int
     converged: bool
+
+
+def penalties_at(alpha: float, cost: Floats) -> Floats:
+    """Return alpha times the costs. An infinite one stays so even at an alpha of 0."""
+    return alpha * cost if alpha > 0 else np.where(np.isinf(cost), np.inf, 0.0)
 
 
 class Solver:
@@ -46,6 +52,8 @@ class Solver:
     ``path`` says that the penalties will fall in small steps, each too short for an approximate
     Hessian to pay. ``z`` holds the rows' linear predictors, and ``at`` the loss evaluated there.
     """
+
+    unit = 1.0  # of z, in the units of the model's predictions
 
     def __init__(self, design: Design, y: Array, loss: Loss, *, path: bool = False) -> None:
         self.design, self.y, self.loss, self.path = design, y.astype(np.float64), loss, path
@@ -57,15 +65,27 @@ class Solver:
         self.working = WorkingSet(design, intercept, self.at.gradient)
         self.model: GramModel | None = None
 
-    def solve(self, penalty: Floats, tol: float, max_iter: int) -> Solution:
-        """Minimise ``mean loss + penalty @ |coef|``; a penalty may be zero or infinite."""
-        design, working, scaled = self.design, self.working, np.full(len(penalty), np.inf)
-        np.divide(len(self.y) * penalty, design.std, out=scaled, where=design.std > 0)
-        tol = min(tol, SMALL_PROBLEM_TOL) if design.small else tol
-        n_iter, converged = self._descend(scaled, tol, max_iter)
-        coef = np.zeros(len(penalty))
-        coef[working.columns] = working.coef[:-1] / design.std[working.columns]
-        return Solution(coef, working.coef[-1] - coef @ design.shift, n_iter, converged)
+    def solve(self, alphas: Floats, cost: Floats, tol: float, max_iter: int) -> Solution:
+        """Minimise ``mean loss + alpha * cost @ |coef|`` for each alpha, the largest first.
+
+        A cost may be zero, or infinite for a column that is zero so far and must stay so.
+        """
+        design, working, scaled = self.design, self.working, np.full(len(cost), np.inf)
+        np.divide(len(self.y) * cost, design.std, out=scaled, where=design.std > 0)
+        coef, intercept = np.zeros((len(alphas), len(cost))), np.empty(len(alphas))
+        n_iter, converged = 0, True
+        for k, (steps, done) in enumerate(self._follow(alphas, scaled, tol, max_iter)):
+            coef[k, working.columns] = working.coef[:-1] / design.std[working.columns]
+            intercept[k], n_iter, converged = working.coef[-1], n_iter + steps, converged and done
+        return Solution(coef, intercept - coef @ design.shift, n_iter, converged)
+
+    def _follow(
+        self, alphas: Floats, cost: Floats, tol: float, max_iter: int
+    ) -> Iterator[tuple[int, bool]]:
+        """Move to each alpha's solution in turn, and yield what `_descend` returns."""
+        tol = min(tol, SMALL_PROBLEM_TOL) if self.design.small else tol
+        for alpha in alphas:
+            yield self._descend(penalties_at(alpha, cost), tol, max_iter)
 
     def gram(self, columns: Indices) -> tuple[Floats, Floats]:
         """Return ``design.gram`` of active columns at the solution, or within a nat of it."""
@@ -149,8 +169,7 @@ class Solver:
             n_rows = 15 * len(working.columns) + 500
             self.approximate &= 2 * n_rows < len(h)
             h = subsample_weights(h, n_rows) if self.approximate else h
-            # Unpenalised columns can form valleys that rounding to single precision would hide.
-            precise = bool(np.sum(penalty[:-1] < 1e-5 * np.sqrt(h.sum())) > 1)
+            precise = needs_precision(penalty[:-1], h.sum())
             self.model = GramModel(design, working.columns, h, precise)
         return self.model.minimise(working.coef, self.at, penalty, dampings, goal)
 

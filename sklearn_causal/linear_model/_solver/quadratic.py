@@ -9,6 +9,7 @@ over, and it vanishes at the optimum.
 """
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.linalg import blas, lapack
 
 from ..._typing import Floats, Indices
@@ -16,6 +17,22 @@ from . import kernels
 from .design import Design, SparseDesign
 from .losses import Evaluation
 from .working_set import WorkingSet
+
+
+def rounding_error(dtype: DTypeLike) -> float:
+    """Return the relative error of a Gram matrix that was summed in this precision."""
+    return max(float(np.finfo(dtype).eps), 1e-14)
+
+
+def above_rounding(diagonal: Floats, centre: Floats, total: float, dtype: DTypeLike) -> Floats:
+    """Raise a Gram matrix's diagonal enough to keep duplicate columns positive definite."""
+    diagonal = np.abs(diagonal)
+    return diagonal + 8 * rounding_error(dtype) * (diagonal + total * centre**2) + 1e-30
+
+
+def needs_precision(penalty: Floats, total: float) -> bool:
+    """Say whether unpenalised columns can form valleys that single precision would hide."""
+    return bool(np.count_nonzero(penalty < 1e-5 * np.sqrt(total)) > 1)
 
 
 class GramModel:
@@ -33,9 +50,7 @@ class GramModel:
         total, self.centre = h.sum(), np.append(centre, 0.0)
         self.H = np.zeros((len(self.centre), len(self.centre)))
         self.H[:-1, :-1], self.H[-1, -1] = self.gram, total
-        # A ridge the size of the rounding error keeps duplicate columns positive definite.
-        diagonal, eps = np.abs(self.H.diagonal()), max(float(np.finfo(dtype).eps), 1e-14)
-        np.fill_diagonal(self.H, diagonal + 8 * eps * (diagonal + total * self.centre**2) + 1e-30)
+        np.fill_diagonal(self.H, above_rounding(self.H.diagonal(), self.centre, total, dtype))
 
     def minimise(
         self, start: Floats, at: Evaluation, penalty: Floats, dampings: Floats, goal: float
@@ -59,37 +74,12 @@ class GramModel:
             if swept and (attempt > 0 or not self.precise):
                 break
             for _ in range(1 + 2 * attempt):
-                if not self._solve_on_support(ridge, slope, penalty, v):
+                if not solve_on_support(self.H, ridge, slope, penalty, v):
                     break
         step = v - start
         decrease = penalty @ (np.abs(start) - np.abs(v)) - step @ (initial + slope) / 2
         step[-1] -= self.centre @ step
         return step, decrease
-
-    def _solve_on_support(self, ridge: Floats, slope: Floats, penalty: Floats, v: Floats) -> bool:
-        """Take a Newton step on the nonzero coefficients, in place; True if one became zero.
-
-        Coordinate descent is slow on correlated columns, and this step is not.
-        """
-        support = np.flatnonzero((v != 0) | (penalty == 0))
-        block = self.H[support].take(support, axis=1)
-        block.flat[:: len(support) + 1] += ridge[support]
-        old, cost = v[support], penalty[support]
-        _, direction, failed = lapack.dposv(block.T, -slope[support] - np.copysign(cost, old))
-        if failed:
-            return False
-        zero_at = np.full(len(old), np.inf)
-        np.divide(-old, direction, out=zero_at, where=(direction * old < 0) & (cost > 0))
-        safe = zero_at.min(initial=1.0)
-        for length in (*(t for t in (1, 0.5, 0.2, 0.05) if t > safe), safe):
-            new = np.where(zero_at <= length, 0.0, old + length * direction)
-            move = new - old
-            if move @ (slope[support] + block @ move / 2) < cost @ (np.abs(old) - np.abs(new)):
-                step = np.zeros(len(v))
-                step[support], v[support] = move, new
-                slope += self.H @ step + ridge * step
-                return bool(safe < 1)
-        return False
 
     def _update(self, step: Floats, change: Floats) -> None:
         """Make the matrix agree with the change of gradient that a step brought (BFGS)."""
@@ -99,6 +89,32 @@ class GramModel:
         if 0 < 0.01 * modelled < seen:
             pair, scale = np.array([change, expected]).T, np.array([1 / seen, -1 / modelled])
             blas.dgemm(1.0, pair * scale, pair, 1.0, self.H.T, trans_b=True, overwrite_c=True)
+
+
+def solve_on_support(H: Floats, ridge: Floats, slope: Floats, penalty: Floats, v: Floats) -> bool:
+    """Take a Newton step on the nonzero coefficients, in place; True if one became zero.
+
+    Coordinate descent is slow on correlated columns, and this step is not.
+    """
+    support = np.flatnonzero((v != 0) | (penalty == 0))
+    block = H[support].take(support, axis=1)
+    block.flat[:: len(support) + 1] += ridge[support]
+    old, cost = v[support], penalty[support]
+    _, direction, failed = lapack.dposv(block.T, -slope[support] - np.copysign(cost, old))
+    if failed:
+        return False
+    zero_at = np.full(len(old), np.inf)
+    np.divide(-old, direction, out=zero_at, where=(direction * old < 0) & (cost > 0))
+    safe = zero_at.min(initial=1.0)
+    for length in (*(t for t in (1, 0.5, 0.2, 0.05) if t > safe), safe):
+        new = np.where(zero_at <= length, 0.0, old + length * direction)
+        move = new - old
+        if move @ (slope[support] + block @ move / 2) < cost @ (np.abs(old) - np.abs(new)):
+            step = np.zeros(len(v))
+            step[support], v[support] = move, new
+            slope += H @ step + ridge * step
+            return bool(safe < 1)
+    return False
 
 
 def subsample_weights(h: Floats, size: int) -> Floats:

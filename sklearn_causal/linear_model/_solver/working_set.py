@@ -34,7 +34,7 @@ class WorkingSet:
         self._row_gradient, self._exact = row_gradient, outside
         return np.maximum(bound[outside] - penalty[outside], 0)
 
-    def renew(self, penalty: Floats, threshold: Floats) -> None:
+    def renew(self, penalty: Floats, threshold: Floats, most: int = MAX_NEW_COLUMNS) -> None:
         """Keep the nonzero coefficients, and admit columns whose ``|gradient|`` passes a threshold.
 
         The gradient is that of the last call to `violations`.
@@ -47,7 +47,7 @@ class WorkingSet:
         bound[inexact] = np.abs(design.dots(np.flatnonzero(inexact), self._row_gradient))
         candidates = np.flatnonzero(is_zero & (bound > threshold))
         ranked = candidates[np.argsort(penalty[candidates] / bound[candidates], kind="stable")]
-        room = max(min(MAX_NEW_COLUMNS, max(len(design.weight) // 5, 50)), len(support))
+        room = max(min(most, max(len(design.weight) // 5, 50)), len(support))
         columns = np.concatenate([support, ranked[:room]])
         # Frequent codes first, which keeps the busy corner of a sparse Gram matrix in cache.
         self.columns = columns[np.argsort(design.magnitude[columns], kind="stable")]

@@ -1,0 +1,126 @@
+"""The causal lasso for a measurement."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import public
+from .._tabular.matching import match_rows
+from .._tabular.numeric import as_numeric
+from .._typing import Floats
+from .._validation import TrainingData, read_measurement
+from ._lasso import CausalLasso
+
+
+@public("sklearn_causal.linear_model")
+class CausalLassoRegressor(RegressorMixin, CausalLasso):
+    """Linear regression that leans on the likely causes of a measurement.
+
+    It is :class:`CausalLassoClassifier` with a squared loss: it minimises
+    ``mean((y - prediction)^2) / 2 + alpha * sum(c * |coef|)`` with a free intercept. A few values
+    of y that lie far beyond all others, such as a 999 that means missing, are refused.
+
+    Read more in the :doc:`user guide </user_guide/causes>`.
+
+    Parameters
+    ----------
+    alpha : float or "auto", default="auto"
+        The overall size of the penalty, in the units of y. ``"auto"`` sets it at the level of the
+        noise in the residuals, so that the units of y change no answer. Tuning it for prediction
+        undoes the causal penalty; change `causal_strength` instead.
+    causal_strength, detector, penalty_weights, timing, standardize
+        As in :class:`CausalLassoClassifier`.
+    feature_names, tol, max_iter, n_jobs
+        As in :class:`CausalLassoClassifier`.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_columns,)
+        The change in y for each unit of each column. A category has a column for each level.
+    intercept_ : float
+        The prediction where every column is zero.
+    alpha_ : float
+        The alpha used.
+    n_iter_ : int
+        The Newton steps taken at that alpha.
+    coef_names_, penalty_weights_, causal_scores_, causal_scores_std_ : ndarray, shaped like `coef_`
+        As in :class:`CausalLassoClassifier`.
+    n_features_in_, feature_names_in_
+        As in :class:`CausalLassoClassifier`.
+
+    See Also
+    --------
+    causal_lasso_path : The coefficients for many values of alpha.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from sklearn_causal import CausalLassoRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = pd.DataFrame(rng.normal(size=(2000, 2)), columns=["salt", "height"])
+    >>> pressure = 120 + 5 * X["salt"] + rng.normal(0, 5, 2000)
+    >>> X["headache"] = pressure + rng.normal(0, 5, 2000)
+    >>> timing = {"salt": "before", "height": "before", "headache": "after"}
+    >>> model = CausalLassoRegressor(timing=timing).fit(X, pressure)
+    >>> model.summary()["coef"].round().abs().to_dict()
+    {'salt': 5.0, 'height': 0.0, 'headache': 0.0}
+    """
+
+    def _finish(self, data: TrainingData) -> None:
+        for name in "coef_", "penalty_weights_", "causal_scores_", "causal_scores_std_":
+            setattr(self, name, getattr(self, name)[0])
+        self.intercept_, self.n_iter_ = self.intercept_.item(), self.n_iter_.item()
+
+    def predict(self, X: Any) -> Floats:
+        """Predict the measurement.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to predict for.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            Its expected value for each row.
+        """
+        return self._logits(self._rows(X))[:, 0]
+
+    def predict_uncertainty(self, X: Any) -> Floats:
+        """Estimate how far each prediction would move in another sample.
+
+        This is the error of the expected value; one patient's y lies much further from it. It
+        allows for noise that differs between rows, and is otherwise as in
+        :meth:`CausalLassoClassifier.predict_uncertainty`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to predict for.
+
+        Returns
+        -------
+        std : ndarray of shape (n_samples,)
+            Standard deviations, in the units of y.
+        """
+        return self._logit_std(self._rows(X))[:, 0]
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of the variance of y that the predictions explain.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        r2 : float
+            At most 1; 0 for predicting the mean of y.
+        """
+        check_is_fitted(self)
+        X, y, weight = match_rows(X=X, y=y, sample_weight=sample_weight)
+        return super().score(X, read_measurement(y), as_numeric(weight, "sample_weight"))
