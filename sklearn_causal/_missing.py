@@ -6,35 +6,23 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.sparsefuncs import min_max_axis
 
-from ._typing import Array, Floats, Indices
+from ._typing import Array, Floats, Mask
 
 _FEW_ROWS = 5
 _BEYOND_CHANCE = 3.29  # standard errors: one time in a thousand
 
 
-def mean_fill_values(X: Any, weight: Floats) -> Floats:
-    """Return `flag_fill_values`, and for other columns the weighted mean of what is not NaN."""
+def informative_gaps(X: Any, targets: Array, weight: Floats) -> Mask:
+    """Mark the columns whose gaps are correlated with any row of ``targets``, beyond chance."""
     X = sparse.csc_array(X) if sparse.issparse(X) else X
-    observed = weight.sum() - weight @ (X != X)  # unlike isnan, this works on a sparse matrix
-    totals, flags = weight @ fill_missing(X, np.zeros(X.shape[1])), flag_fill_values(X, weight)
-    means = np.divide(totals, observed, out=np.zeros(X.shape[1]), where=observed > 0)
-    return np.where(np.isnan(flags), means, flags)
-
-
-def informative_gaps(X: Any, targets: Array, weight: Floats) -> Indices:
-    """Return the columns whose gaps are correlated with any row of ``targets``, beyond chance.
-
-    A flag is left out, since its filled values already show its gaps.
-    """
-    X = sparse.csc_array(X) if sparse.issparse(X) else X
-    gaps, total = X != X, weight.sum()
+    gaps, total = X != X, weight.sum()  # unlike isnan, this works on a sparse matrix
     missing = weight @ gaps
     centred = targets - (targets @ weight / total)[:, None]
     covariance = (centred * weight) @ gaps
     variance = np.outer(centred**2 @ weight / total, missing * (1 - missing / total))
     related = (covariance**2 > _BEYOND_CHANCE**2 * variance).any(axis=0)
     enough = np.minimum(missing, total - missing) >= _FEW_ROWS
-    return np.flatnonzero(related & enough & np.isnan(flag_fill_values(X, weight)))
+    return related & enough
 
 
 def _has_missing(X: Any) -> bool:

@@ -8,7 +8,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import make_pipeline
 
@@ -19,6 +21,7 @@ from sklearn_causal import (
     NonlinearCausalNet,
     causal_lasso_path,
     causal_scores,
+    inspection,
 )
 from sklearn_causal._validation import check_training_data
 
@@ -79,13 +82,13 @@ def test_every_way_to_hold_a_table_gives_one_model(model):
 
 def test_the_variables_describe_the_users_table():
     grade = pd.Categorical(np.resize(["low", "mid", "high"], 800), ["low", "mid", "high"], True)
-    table = X.assign(grade=grade).rename(columns={"age": "age@-2"})
+    table = X.assign(grade=grade).rename(columns={"age": "age@2"})
     data = check_training_data(BaseEstimator(), table, Y, timing={"site": "after"})
     variables = data.variables
     assert list(variables.categorical) == [False, True, False, True, False]
     assert list(variables.of_column) == [0, 1, 1, 1, 2, 3, 3, 3, 4, 4, 4]
     assert list(data.timing[:5]) == [0, 1, 1, 1, 0]
-    assert_array_equal(variables.visit, [-2, *[np.nan] * 4])
+    assert_array_equal(variables.visit, [2, *[np.nan] * 4])
     assert_array_equal(variables.X[:, 1], X["site"].map({"Bath": 0, "Leeds": 1, "York": 2}))
     assert_array_equal(variables.X[:, 4], grade.codes)
     assert np.isfinite(data.X).all() and data.groups is None
@@ -136,3 +139,116 @@ def test_the_detector_passes_a_category_on_whole(hold, output):
     assert_array_equal(detector.inverse_transform(kept)[:, 3], 0)
     alone = lasso().fit(X.iloc[:, :3], Y).predict_proba(X.iloc[:, :3])
     assert_allclose(pipeline.predict_proba(hold(X)), alone)
+
+
+def test_rows_in_another_order_and_renamed_levels_give_the_same_risks():
+    other = X.replace({"Bath": "Zennor", "M": "A"})[::-1]
+    expected = lasso(tol=1e-10).fit(X, Y).predict_proba(X)
+    assert_allclose(lasso(tol=1e-10).fit(other, Y[::-1]).predict_proba(other)[::-1], expected, 1e-3)
+
+
+def test_numbers_are_levels_only_in_an_unordered_categorical():
+    codes = X["site"].map({"Bath": 10, "Leeds": 20, "York": 30})
+    ordered = codes.astype(pd.CategoricalDtype([10, 20, 30], ordered=True))
+    for column, expected in [
+        (codes.astype("category"), ["site=10", "site=20", "site=30"]),
+        (codes.clip(20).astype("category"), ["site"]),
+        (ordered, ["site"]),
+    ]:
+        assert list(lasso().fit(column.to_frame(), Y).coef_names_) == expected
+
+
+@pytest.mark.filterwarnings("error")
+def test_rare_levels_are_pooled_with_those_never_seen():
+    table = X.copy()
+    table.loc[:5, "site"] = ["Ayr", "Ayr", "Ely", "Ely", "Rye", "Rye"]
+    model = lasso().fit(table, Y)
+    assert list(model.coef_names_[1:5]) == [*COLUMNS[1:4], "site=(other)"]
+    assert_array_equal(*(model.predict_proba(X.assign(site=name)) for name in ("Ayr", "Hull")))
+
+
+def test_an_id_column_is_harmless_and_is_not_saved():
+    table = X.assign(id=[f"MRN{k}" for k in range(800)])
+    with pytest.warns(UserWarning, match="'id' has 800 different labels"):
+        model = lasso(penalty_weights=np.ones(5)).fit(table, Y)
+    expected = lasso(penalty_weights=np.ones(4)).fit(X, Y)
+    assert_allclose(model.predict_proba(table), expected.predict_proba(X))
+    assert b"MRN" not in pickle.dumps(model)
+
+
+@MODELS
+def test_an_unseen_level_or_a_first_gap_is_average_and_less_certain(model):
+    complete = X.notna().all(axis=1)
+    model, known = clone(model).fit(X[complete], Y[complete]), X[complete].assign(site="Bath")
+    with pytest.warns(UserWarning, match="'site' has labels that fit did not see, such as 'Hull'"):
+        unseen = model.decision_function(known.assign(site="Hull"))
+    assert_array_equal(unseen, model.decision_function(known.assign(site=np.nan)))
+    low, high = (model.decision_function(known.assign(site=name)) for name in ("York", "Leeds"))
+    assert low.mean() < unseen.mean() < high.mean()
+    for gap in ({"site": None}, {"age": np.nan}):
+        wider = model.predict_uncertainty(known.assign(**gap)).mean()
+        assert wider > 2 * model.predict_uncertainty(known).mean()
+
+
+def test_a_gap_adds_the_variance_of_what_it_hides():
+    table = X.dropna()
+    model = lasso().fit(table, Y[table.index])
+    hidden = [model.decision_function(table.assign(age=60.0, sex="F", ward="a")).var()]
+    hidden.append(table["age"].var(ddof=0) * model.coef_[0, 0] ** 2)
+    gaps = np.array([[60, np.nan, 0, 0], [np.nan, 0, 0, 0]])
+    assert_allclose(model._encoding_.gap_variance(gaps, model.coef_)[:, 0], hidden)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_gaps_get_a_coefficient_only_if_they_go_with_the_label(form):
+    rng = np.random.default_rng(0)
+    values, skipped = rng.normal(size=(2000, 2)), rng.random((2000, 2)) < 0.3
+    y = values[:, 1] - 2 * skipped[:, 0] + rng.logistic(size=2000) > 0
+    model = lasso().fit(form(np.where(skipped, np.nan, values)), y)
+    assert list(model.coef_names_) == ["x0", "x1", "x0=(missing)"]
+    log_odds = model.decision_function(form(np.array([[0, 0], [np.nan, 0]])))
+    assert np.diff(log_odds)[0] == pytest.approx(-2, abs=0.3)
+
+
+@pytest.mark.parametrize("present", ["yes", 1, True])
+def test_a_flag_with_blanks_for_absence_is_the_flag(present):
+    male = (X["sex"] == "M").to_frame()
+    blanks = male.map({True: present, False: None}.get)
+    assert_allclose(lasso().fit(blanks, Y).coef_, lasso().fit(male, Y).coef_)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["2020-01-31", "2021-02-01"], "'new' holds dates"),
+        (["31/01/2020", "1/2/21"], "'new' holds dates"),
+        (pd.to_datetime(["2020", "2021"]).astype("category"), "'new' holds dates"),
+        (["1.5", "2", "3", "<5"], "'new' should hold numbers"),
+        ([[1], [2, 3]], "'new' has lists"),
+    ],
+)
+def test_columns_that_are_neither_numbers_nor_labels_are_refused_by_name(cells, message):
+    column = pd.Series(cells).iloc[np.arange(800) % len(cells)].set_axis(X.index)
+    with pytest.raises(ValueError, match=message):
+        lasso().fit(X.assign(new=column), Y)
+
+
+def test_the_nets_speak_of_levels():
+    embedding = pd.DataFrame(np.eye(4), X.columns)[::-1]
+    gated = NonlinearCausalNet(embedding=embedding, screen=False, **NET).fit(X, Y)
+    assert gated.local_coefficients(X).shape == (800, len(COLUMNS)) and gated.gated_.any()
+    rules = CausalHypothesisNet(**NET).fit(X, Y).summary()
+    assert ("site=Leeds",) in set(rules["columns"])
+
+
+def test_displays_and_stability_have_a_row_for_each_variable():
+    model = lasso().fit(X, Y)
+    for fitted in (model, CausalityDetector(first_three).fit(X, Y)):
+        table = inspection.CausalScoreDisplay.from_estimator(fitted, X, Y, ax=Figure().gca()).table
+        assert table["causal_score"].to_dict() == {"age": 0.9, "site": 0.9, "sex": 0.9, "ward": 0.1}
+        assert abs(table.loc["site", "correlation"]) > 0.3
+        stable = inspection.selection_stability(fitted, X, Y, n_resamples=2)
+        assert stable.loc["site", "frequency"] == stable.loc["sex", "positive"] == 1
+        assert np.isnan(stable.loc["site", "positive"])
+    display = inspection.CoefficientPathDisplay.from_estimator(model, X, Y, ax=Figure().gca())
+    assert list(display.path) == COLUMNS

@@ -35,8 +35,15 @@ def to_format_2(attributes: dict[str, Any]) -> None:
     """Add the parts that format 1 lacked, each set so that it changes nothing."""
     if "_names_" in attributes:  # any fitted classifier; only the detector could fill gaps
         fill = attributes.pop("_means_", np.full(len(attributes["_names_"]), np.nan))
-        flagged = np.empty(0, dtype=np.intp)
-        attributes["_encoding_"] = saved_part("Encoding", levels={}, fill=fill, flagged=flagged)
+        unlimited = np.tile([[-np.inf], [np.inf]], len(fill))
+        attributes["_encoding_"] = saved_part(
+            "Encoding",
+            levels={},
+            limits=saved_part("Limits", near=unlimited, far=unlimited),
+            fill=fill,
+            variance=np.zeros(len(fill)),
+            flagged=np.empty(0, dtype=np.intp),
+        )
     if "support_" in attributes:  # a CausalityDetector, which did not note each score's class
         classes = attributes["classes_"]
         known = classes[1:] if len(classes) == 2 else np.array([None])
@@ -44,4 +51,5 @@ def to_format_2(attributes: dict[str, Any]) -> None:
     if "_gates_" in attributes or "_models_" in attributes:  # one of the nets
         attributes["history_"] = []
     if "_models_" in attributes:  # a CausalHypothesisNet
+        attributes["_coef_"] = np.zeros(attributes["penalty_weights_"].shape)
         attributes["_models_"] = list(map(_hypotheses_from_format_1, attributes["_models_"]))

@@ -1,13 +1,13 @@
 """The names of X's columns, and mappings whose keys name them."""
 
 import functools
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._tabular.frames import column_labels, is_table
+from .arguments import is_mapping
 
 
 def table_columns(X: Any) -> NDArray[np.object_] | None:
@@ -39,13 +39,13 @@ def column_names(
     return names
 
 
-def by_column(mapping: Mapping[Any, Any], names: NDArray[np.object_], what: str) -> dict[int, Any]:
-    """Turn the keys of a mapping, column names or indices, into indices."""
+def by_column(mapping: Any, names: NDArray[np.object_], what: str) -> dict[int, Any]:
+    """Turn the keys of a mapping or of its items, column names or indices, into indices."""
     places: dict[Any, list[int]] = {}
     for j, name in enumerate(names):
         places.setdefault(name, []).append(j)
     resolved: dict[int, Any] = {}
-    for key, value in mapping.items():
+    for key, value in mapping.items() if is_mapping(mapping) else mapping:
         is_integer = isinstance(key, int | np.integer) and not isinstance(key, bool)
         is_index = is_integer and 0 <= key < len(names)
         found = places.get(key, [int(key)] if is_index else [])

@@ -33,7 +33,7 @@ def independent_counts(X: Any, labels: Array, weight: Floats, groups: Indices | 
         return counts
     X = sparse.csr_array(X) if sparse.issparse(X) else X
     pattern = _patterns(X, labels)
-    totals = np.bincount(pattern, counts)
+    totals: Array = np.bincount(pattern, counts)
     if totals.max() <= 1:
         return counts
     example = np.empty(len(totals), np.intp)

@@ -6,11 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._missing import fill_missing, informative_gaps, mean_fill_values
+from .._missing import fill_missing
 from .._parts import part
-from .._typing import Array, Floats, Indices
+from .._typing import Floats, Indices
 from .levels import Levels
+from .tally import Tally, tally
 from .variables import has_gaps
+from .wild import Limits
 
 MISSING = "(missing)"
 MAX_ADDED_CELLS = 500_000_000  # 4 GB
@@ -24,15 +26,21 @@ class Encoding:
     ----------
     levels : dict
         The levels of each variable that has any, by position.
+    limits : Limits
+        The values of each variable that are believed. Any other is a gap.
     fill : ndarray
         What stands for a gap in each column before the flags: the mean, so that an unknown level
         is the average of the known ones. NaN if that is not known.
+    variance : ndarray
+        The variance of each of those columns, which a filled gap leaves unknown.
     flagged : ndarray of int
         The variables that get one more column, which is 1 where they have a gap.
     """
 
     levels: dict[int, Levels]
+    limits: Limits
     fill: Floats
+    variance: Floats
     flagged: Indices
 
     def of_column(self, n_variables: int) -> Indices:
@@ -49,10 +57,24 @@ class Encoding:
         names[len(self.fill) :] = [f"{name}={MISSING}" for name in variables[self.flagged]]
         return names
 
-    def matrix(self, X: Any) -> Any:
-        """Return the models' matrix for the variables X: X itself, if nothing needs encoding."""
+    def gap_variance(self, X: Any, coef: Floats) -> Floats:
+        """Return, as (n_samples, n_models), the variance that the gaps in X add to each row's sum.
+
+        ``coef`` has a row for each model. The variables are taken to be independent.
+        """
+        owners, coef = _owners(X.shape[1], self.levels), coef[:, : len(self.fill)]
+        starts, terms = owners.searchsorted(np.arange(X.shape[1])), coef * np.nan_to_num(self.fill)
+        own, squares, total = (
+            np.add.reduceat(each, starts, axis=1)
+            for each in (coef**2 * self.variance, terms**2, terms)
+        )
+        # Two levels of one category have a covariance of minus the product of their shares.
+        return (X != X) @ np.maximum(own + (squares - total**2), 0).T
+
+    def matrix(self, X: Any, complete: bool = False) -> Any:
+        """Return the models' matrix for the variables X, which may be known to be ``complete``."""
         filled = _spread(X, self.levels)
-        if has_gaps(X):
+        if not complete and has_gaps(X):
             filled = fill_missing(filled, self.fill)
             if has_gaps(filled):
                 raise ValueError(
@@ -96,20 +118,19 @@ def _spread(X: Any, levels: dict[int, Levels]) -> Any:
 
 
 def fit_encoding(
-    X: Any, levels: dict[int, Levels], counts: Floats, targets: Array | None, *, complete: bool
+    X: Any,
+    found: Tally,
+    levels: dict[int, Levels],
+    limits: Limits,
+    counts: Floats,
+    flagged: Indices,
 ) -> tuple[Encoding, Any]:
-    """Return the encoding of the variables X, and their matrix.
-
-    A variable is flagged if its gaps go with a row of ``targets``, of shape (n_models, n_samples).
-    ``complete`` says that X has no gaps.
-    """
-    flagged = np.empty(0, dtype=np.intp)
-    if complete:
-        spread = _spread(X, levels)
-        means = (counts / counts.sum()).astype(X.dtype) @ spread
-        return Encoding(levels=levels, fill=means.astype(np.float64), flagged=flagged), spread
-    if targets is not None:
-        flagged = informative_gaps(X, targets, counts)
-    fill = mean_fill_values(_spread(X, levels), counts)
-    encoding = Encoding(levels=levels, fill=fill, flagged=flagged)
-    return encoding, encoding.matrix(X)
+    """Return the encoding of the variables X, whose tally is ``found``, and their matrix."""
+    spread = _spread(X, levels)
+    columns = found if spread is X else tally(spread, counts)
+    is_flag = columns.gappy & (columns.low == columns.high)  # as in `flag_fill_values`
+    fill = np.where(is_flag, columns.low == 0, columns.mean)
+    encoding = Encoding(
+        levels=levels, limits=limits, fill=fill, variance=columns.variance, flagged=flagged
+    )
+    return encoding, encoding.matrix(X) if found.gappy.any() or not counts.all() else spread

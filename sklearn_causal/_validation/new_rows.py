@@ -1,6 +1,6 @@
 """The input of a fitted model's methods, read as ``fit`` read its own."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,17 @@ from .._tabular.matching import match_columns
 from .._tabular.numeric import as_numeric
 from .columns import column_names
 from .levels import as_level_numbers, with_labels
-from .variables import MATRIX_RULES
+from .tally import within
+from .variables import MATRIX_RULES, has_gaps
+from .wild import without_wild
+
+
+class NewVariables(NamedTuple):
+    """New rows as the ``X`` of `Variables`."""
+
+    believed: Any  # with gaps for wild cells; the same object as ``given`` if there are none
+    given: Any
+    complete: bool  # whether they are known to have no gaps
 
 
 def as_seen_in_fit(estimator: Any, X: Any) -> Any:
@@ -32,8 +42,7 @@ def as_seen_in_fit(estimator: Any, X: Any) -> Any:
     return X
 
 
-def check_new_variables(estimator: Any, X: Any) -> Any:
-    """Return new rows as the ``X`` of `Variables`. They may still be infinite."""
+def _as_numbers(estimator: Any, X: Any) -> Any:
     X = as_seen_in_fit(estimator, X)
     table, levels = with_labels(X), estimator._encoding_.levels
     if table is None and not levels:
@@ -47,7 +56,16 @@ def check_new_variables(estimator: Any, X: Any) -> Any:
     return check_array(as_level_numbers(table, estimator._names_, levels), **MATRIX_RULES)
 
 
+def check_new_variables(estimator: Any, X: Any) -> NewVariables:
+    """Read new rows as numbers, and find their wild cells."""
+    X, limits = _as_numbers(estimator, X), estimator._encoding_.limits
+    if within(X, *limits.near):
+        return NewVariables(X, X, True)
+    has_gaps(X)  # which raises for an infinite value
+    return NewVariables(without_wild(X, limits, estimator._names_), X, False)
+
+
 def check_new_rows(estimator: Any, X: Any) -> Any:
     """Return new rows as the models' matrix."""
-    variables = check_new_variables(estimator, X)
-    return estimator._encoding_.matrix(variables)
+    believed, _, complete = check_new_variables(estimator, X)
+    return estimator._encoding_.matrix(believed, complete)

@@ -8,6 +8,7 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from .._missing import informative_gaps
 from .._tabular.groups import read_groups
 from .._tabular.matching import match_rows
 from .._tabular.numeric import as_numeric
@@ -19,8 +20,10 @@ from .encoding import fit_encoding
 from .labels import class_weights, one_against_rest
 from .levels import Levels, as_level_numbers, find_levels, with_labels
 from .outcome import as_varying_row, read_outcome
-from .timing import resolve_timing, visits_of
+from .tally import Tally, canonical, tally
+from .timing import resolve_timing, timing_from_visits, timing_in_words, visits_of
 from .variables import MATRIX_RULES, Variables, has_gaps
+from .wild import Limits, find_limits, without_wild
 
 
 class LabelledRows(NamedTuple):
@@ -31,7 +34,8 @@ class LabelledRows(NamedTuple):
     y: Array
     counts: Floats
     groups: Indices | None
-    complete: bool  # whether X has no gaps
+    limits: Limits
+    tally: Tally
     measured: bool  # whether y is a measurement
 
 
@@ -77,6 +81,20 @@ class TrainingData(NamedTuple):
     groups: Indices | None
 
 
+def _tame(
+    X: Any, counts: Floats, names: NDArray[np.object_], categories: list[int]
+) -> tuple[Any, Limits, Tally]:
+    """Refuse infinite values and blank wild ones. Return X, its limits and its tally."""
+    columns = tally(X, counts)
+    if not (np.isfinite(columns.mean).all() and counts.all()):
+        has_gaps(X)  # which raises for an infinite value
+    limits, any_beyond = find_limits(X, columns, counts, categories)
+    if not any_beyond:
+        return X, limits, columns
+    X = without_wild(X, limits, names)
+    return X, limits, tally(X, counts)
+
+
 @config_context(assume_finite=False)  # or a caller's setting would let a NaN in y unchecked
 def check_labelled_rows(
     estimator: BaseEstimator,
@@ -102,15 +120,15 @@ def check_labelled_rows(
     n_samples, n_variables = numbers.shape
     counts = check_sample_weight(sample_weight, n_samples)
     names = column_names(n_variables, found, feature_names)
-    variables = Variables.of_matrix(numbers, resolve_timing(timing, names))
-    if found is not None or feature_names is not None:
-        variables = variables._replace(names=names, visit=visits_of(names))
-    for j, own in levels.items():
-        variables.categorical[j] = len(own.names) > 2 and not own.ordered
+    named = found is not None or feature_names is not None
+    visit = visits_of(names) if named else np.full(n_variables, np.nan)
+    when = resolve_timing(timing, names, timing_from_visits(names, visit, y))
+    categorical = np.zeros(n_variables, dtype=bool)
+    categorical[list(levels)] = [len(own.names) > 2 and not own.ordered for own in levels.values()]
+    numbers, limits, columns = _tame(canonical(numbers), counts, names, list(levels))
+    variables = Variables(numbers, categorical, names, when, visit, np.arange(n_variables))
     patients = read_groups(X, groups, np.ones(n_samples, dtype=bool))
-    return LabelledRows(
-        variables, levels, labels, counts, patients, not has_gaps(numbers), measured
-    )
+    return LabelledRows(variables, levels, labels, counts, patients, limits, columns, measured)
 
 
 def check_training_data(
@@ -129,7 +147,7 @@ def check_training_data(
 
     With ``flag_gaps``, the matrix gets a flag for each variable whose gaps go with the label.
     """
-    variables, levels, labels, counts, patients, complete, measured = check_labelled_rows(
+    variables, levels, labels, counts, patients, limits, columns, measured = check_labelled_rows(
         estimator, X, y, sample_weight, groups=groups, feature_names=feature_names, timing=timing
     )
     indicators: Array
@@ -146,9 +164,12 @@ def check_training_data(
         weight = counts if class_weight is None else counts * by_class[members.argmax(axis=0)]
     independent = independent_counts(variables.X, indicators, counts, patients)
     evidence = evidence_weights(counts, independent)
-    targets = indicators if flag_gaps else None
-    encoding, X = fit_encoding(variables.X, levels, evidence, targets, complete=complete)
+    flagged = np.flatnonzero(columns.gappy & (columns.low < columns.high) & flag_gaps)
+    if len(flagged):
+        flagged = flagged[informative_gaps(variables.X[:, flagged], indicators, evidence)]
+    encoding, X = fit_encoding(variables.X, columns, levels, limits, counts, flagged)
     estimator._encoding_, estimator._names_ = encoding, variables.names
+    estimator.timing_ = timing_in_words(variables.timing)
     variables = variables._replace(of_column=encoding.of_column(len(variables.names)))
     names, when = encoding.names(variables.names), variables.timing[variables.of_column]
     weights = independent, evidence, weight, by_class

@@ -11,7 +11,7 @@ from sklearn.utils import assert_all_finite
 from .._typing import Floats, Indices, Mask
 from .columns import column_names
 
-# Infinite values are refused by `has_gaps`, in the same pass that looks for NaN.
+# Infinite values are refused afterwards, in a pass over X that is needed anyway.
 MATRIX_RULES: dict[str, Any] = {
     "accept_sparse": ("csr", "csc"),
     "dtype": (np.float64, np.float32),

@@ -57,6 +57,7 @@ def causal_scores(
         Which columns were settled ``"before"`` or ``"after"`` the label, by name or index;
         the string ``"before"`` applies to all. A later column scores 0, and the multivariate
         detector does not take an earlier one for an effect.
+        By default it is read from names such as ``bp@-3``: see :ref:`time_order`.
     sample_weight : array-like of shape (n_samples,), default=None
         How many times each row counts. Weights are counts: their sum is the sample size.
     groups : array-like of shape (n_samples,), default=None

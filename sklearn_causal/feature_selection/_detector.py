@@ -43,6 +43,7 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         Which columns were settled ``"before"`` or ``"after"`` the label, by name or index;
         the string ``"before"`` applies to all. An earlier column cannot be an effect, and a later
         one scores 0.
+        By default it is read from names such as ``bp@-3``: see :ref:`time_order`.
     feature_names : array-like of shape (n_features,), default=None
         Names for the columns of an array or a sparse matrix.
     n_jobs : int, default=None
@@ -65,6 +66,8 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         Their names. A category has a column for each level, such as ``"site=Leeds"``.
     intercept_ : ndarray of shape (1,) or (n_classes,)
         Its log odds where every column is zero.
+    timing_ : ndarray of shape (n_features,)
+        The time order used: ``"before"``, ``"after"`` or ``"unknown"`` for each column of X.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

@@ -54,7 +54,7 @@ class CausalScoreDisplay(Display):
     """Each column's causal score against its association with the label.
 
     Make one with :meth:`from_estimator`. Columns far to either side and low down predict the
-    label but are unlikely to cause it.
+    label but are unlikely to cause it. A category stands at its most strongly correlated level.
 
     Parameters
     ----------
@@ -130,9 +130,14 @@ class CausalScoreDisplay(Display):
         covariance = (outcome - outcome.mean()) @ seen / len(outcome)
         spread = _spreads(seen) * outcome.std()
         correlation = covariance / np.where(spread > 0, spread, np.inf)
+        # A category is one point, at its most strongly correlated level.
+        names = final_names(steps, model, X)
+        by_variable = pd.Series(np.abs(correlation)).groupby(model._encoding_.of_column(len(names)))
+        strongest = by_variable.idxmax().to_numpy()
+        own = strongest if kind == "causal_scores" else slice(None)
         table = pd.DataFrame(
-            score_table(scores[k], std[k]) | {"correlation": correlation},
-            pd.Index(final_names(steps, model, X), name="feature"),
+            score_table(scores[k, own], std[k, own]) | {"correlation": correlation[strongest]},
+            pd.Index(names, name="feature"),
         )
         return cls(table, target=_target(y, label)).plot(ax, n_labels=n_labels)
 
@@ -300,15 +305,14 @@ class CoefficientPathDisplay(Display):
             labels = pd.Categorical(labels)
         class_weight = getattr(model, "class_weight", None)
         data = check_training_data(
-            clone(model), seen, labels, sample_weight, class_weight=class_weight
+            clone(model), seen, labels, sample_weight, class_weight=class_weight, flag_gaps=False
         )
         options = model.standardize, model.tol, model.max_iter, model.n_jobs
         grid, coefs, _ = lasso_path(data, np.atleast_2d(model.penalty_weights_), alphas, *options)
         k = classes.index(label)
         own = coefs[k] if coefs.ndim == 3 else coefs if k == len(classes) - 1 else -coefs
-        path = pd.DataFrame(
-            own.T * _spreads(seen), pd.Index(grid, name="alpha"), final_names(steps, model, X)
-        )
+        names = model._encoding_.names(np.array(final_names(steps, model, X), dtype=object))
+        path = pd.DataFrame(own.T * _spreads(seen), pd.Index(grid, name="alpha"), list(names))
         alpha = np.broadcast_to(model.alpha_, len(classes))[k]
         display = cls(path, alpha=float(alpha), target=_target(y, label), odds=label is not None)
         return display.plot(ax, n_labels=n_labels)

@@ -10,10 +10,11 @@ from scipy import sparse
 from sklearn.base import clone, is_regressor
 from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit, StratifiedShuffleSplit
 from sklearn.utils import check_random_state, column_or_1d
+from sklearn.utils.validation import has_fit_parameter
 
 from .._tabular.cells import distinct_text
 from .._tabular.classes import read_classes
-from .._tabular.frames import check_same_length, to_pandas, to_series
+from .._tabular.frames import check_same_length, row_labels, text_labels, to_pandas, to_series
 from .._tabular.matching import match_rows
 from .._validation import check_number, is_measurement
 from ._frames import take
@@ -67,7 +68,8 @@ def selection_stability(
         Indexed by the columns that reach the final model, the most stable first. ``frequency`` is
         the share of fits that select the column, for any class. With one coefficient a column,
         ``positive`` and ``negative`` are the shares that give it each sign, and
-        ``table.columns.name`` says which class a positive one favours.
+        ``table.columns.name`` says which class a positive one favours. A category is selected if
+        any of its levels is; with three or more it has no sign.
 
     Examples
     --------
@@ -87,24 +89,27 @@ def selection_stability(
     groups = None if groups is None else _read_groups(X, groups)
     rng = check_random_state(random_state)
     model = seeded_clone(estimator, rng)
+    names = text_labels(y)
     if is_regressor(model):
         y = np.asarray(to_pandas(y))
     else:  # numbers that were marked as classes stay marked
         y, measured = read_classes(y), is_measurement(y)
         y = pd.Categorical(y) if is_measurement(y) and not measured else y
+    if names and y.ndim == 1:  # a name such as 'died@30' gives the time order
+        y = pd.Series(y, row_labels(X), name=names[0])
     by_row = ShuffleSplit if is_regressor(model) else StratifiedShuffleSplit
     splitter = (by_row if groups is None else GroupShuffleSplit)(
         n_resamples, train_size=sample_fraction, random_state=rng
     )
     X = X.tocsr() if sparse.issparse(X) else X
-    tasks = [(model, X, y, np.sort(rows)) for rows, _ in splitter.split(y, y, groups)]
+    tasks = [(model, X, y, groups, np.sort(rows)) for rows, _ in splitter.split(y, y, groups)]
     parts = run(_selection, tasks, n_jobs)
     # A subsample that lacks one of three classes fits a binary model, whose signs do not compare.
     if len({part.columns.name for part in parts}) > 1:
         parts = [part[["frequency"]].rename_axis(columns=None) for part in parts]
     fits = pd.concat(parts)
     # An encoder or a filter may withhold a column from some fits, which then do not select it.
-    table = fits.groupby(level=0, sort=False).sum() / n_resamples
+    table = fits.groupby(level=0, sort=False).sum(min_count=1) / n_resamples
     return table.sort_values("frequency", ascending=False, kind="stable")
 
 
@@ -122,17 +127,27 @@ def _read_groups(X: Any, groups: Any) -> Any:
     return codes
 
 
-def _selection(estimator: Any, X: Any, y: Any, rows: Any) -> pd.DataFrame:
-    fitted = clone(estimator).fit(take(X, rows), take(y, rows))
+def _selection(estimator: Any, X: Any, y: Any, groups: Any, rows: Any) -> pd.DataFrame:
+    takes_groups = groups is not None and has_fit_parameter(estimator, "groups")
+    options = {"groups": groups[rows]} if takes_groups else {}
+    fitted = clone(estimator).fit(take(X, rows), take(y, rows), **options)
     steps, model = unwrap_fitted(fitted, "coef_", "get_support")
     names = pd.Index(final_names(steps, model, X), name="feature")
     if not names.is_unique:
         raise ValueError(f"The column name {names[names.duplicated()][0]!r} occurs more than once.")
     coef = np.atleast_2d(getattr(model, "coef_", []))
-    chosen = model.get_support() if hasattr(model, "get_support") else (coef != 0).any(axis=0)
+    of_column, several = np.arange(len(names)), np.zeros(len(names), dtype=bool)
+    if encoding := getattr(model, "_encoding_", None):
+        of_column = encoding.of_column(len(names))
+        several[[j for j, own in encoding.levels.items() if len(own.indicated) > 1]] = True
+    if hasattr(model, "get_support"):
+        chosen = model.get_support()
+    else:
+        chosen = np.bincount(of_column, (coef != 0).any(axis=0)) > 0
     table = pd.DataFrame({"frequency": chosen}, names)
-    if coef.shape == (1, len(names)):
-        table["positive"], table["negative"] = coef[0] > 0, coef[0] < 0
+    if coef.shape == (1, len(of_column)):
+        own = coef[0, np.unique(of_column, return_index=True)[1]]
+        table["positive"], table["negative"] = np.where(several, np.nan, [own > 0, own < 0])
         if hasattr(model, "classes_"):
             table.columns.name = f"class = {model.classes_[-1]}"
     return table

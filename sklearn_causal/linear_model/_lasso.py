@@ -175,6 +175,7 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalLasso):
         Which columns were settled ``"before"`` or ``"after"`` the label, by name or index;
         the string ``"before"`` applies to all. An earlier column cannot be an effect. A later one
         scores 0 and is forbidden, unless a mapping in `penalty_weights` names it.
+        By default it is read from names such as ``bp@-3``: see :ref:`time_order`.
     standardize : bool, default=True
         Whether the penalty falls on the coefficients of unit-variance columns, so that units do
         not matter. `coef_` is in the units of X either way.
@@ -211,6 +212,8 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalLasso):
         Their standard deviations, as in :func:`~sklearn_causal.detection.score_columns`.
     n_iter_ : ndarray of shape (1,) or (n_classes,)
         The Newton steps taken.
+    timing_ : ndarray of shape (n_features,)
+        The time order used: ``"before"``, ``"after"`` or ``"unknown"`` for each column of X.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

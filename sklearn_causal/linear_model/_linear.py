@@ -15,7 +15,7 @@ from .._tabular.matching import match_rows
 from .._tabular.numeric import as_numeric
 from .._typing import Array, Floats
 from .._underflow import allow_underflow
-from .._validation import Encoding, check_new_rows
+from .._validation import Encoding, check_new_rows, check_new_variables
 from ._uncertainty import leading_logit, logit_std, probability_std
 
 
@@ -43,6 +43,21 @@ class LinearMixin:
 
     def _rows(self, X: Any) -> Any:
         return check_new_rows(self, X)
+
+    def _linear_coef(self) -> Floats:
+        return np.atleast_2d(self.coef_)
+
+    def _logits_with_std(self, X: Any) -> tuple[Floats, Floats]:
+        """Read new rows, and add what their gaps leave unknown to the sampling error."""
+        believed, given, complete = check_new_variables(self, X)
+        X = self._encoding_.matrix(believed, complete)
+        z, std = self._logits(X), self._logit_std(X)
+        if complete:
+            return z, std
+        if believed is not given:  # a wild cell may as well be real
+            X = self._encoding_.matrix(given)
+            std = np.hypot(np.maximum(std, self._logit_std(X)), (self._logits(X) - z) / 2)
+        return z, np.sqrt(std**2 + self._encoding_.gap_variance(believed, self._linear_coef()))
 
     def _logits(self, X: Any) -> Floats:
         return linear_logits(X, np.atleast_2d(self.coef_), self.intercept_)
@@ -158,8 +173,7 @@ class LinearPredictionsMixin(LinearMixin, ClassifierMixin):
         std : ndarray of shape (n_samples,)
             Standard deviations, on the scale of probability.
         """
-        X = self._rows(X)
-        z, std = self._logits(X), self._logit_std(X)
+        z, std = self._logits_with_std(X)
         if z.shape[1] == 1:
             return probability_std(z[:, 0], std[:, 0])
         return probability_std(*leading_logit(z, std))

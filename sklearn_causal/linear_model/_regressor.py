@@ -47,7 +47,7 @@ class CausalLassoRegressor(RegressorMixin, CausalLasso):
         The Newton steps taken at that alpha.
     coef_names_, penalty_weights_, causal_scores_, causal_scores_std_ : ndarray, shaped like `coef_`
         As in :class:`CausalLassoClassifier`.
-    n_features_in_, feature_names_in_
+    timing_, n_features_in_, feature_names_in_
         As in :class:`CausalLassoClassifier`.
 
     See Also
@@ -106,7 +106,7 @@ class CausalLassoRegressor(RegressorMixin, CausalLasso):
         std : ndarray of shape (n_samples,)
             Standard deviations, in the units of y.
         """
-        return self._logit_std(self._rows(X))[:, 0]
+        return self._logits_with_std(X)[1][:, 0]
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the share of the variance of y that the predictions explain.

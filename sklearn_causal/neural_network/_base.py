@@ -93,7 +93,7 @@ class CausalNet(LinearPredictionsMixin, CausalEstimator):
         self.penalty_weights_, self.causal_scores_, self.causal_scores_std_ = penalty
         lasso = fit_lasso(data, penalty.weights, alpha=self.alpha, n_jobs=self.n_jobs)
         self.alpha_ = float(lasso.alpha[0]) if len(lasso.alpha) == 1 else lasso.alpha
-        self.classes_ = data.classes
+        self.classes_, self._coef_ = data.classes, lasso.coef
         from_detector = ~np.isnan(self.causal_scores_[0])
         from_detector[list(overridden_weights(self.penalty_weights, data.variables))] = False
         logits = linear_logits(data.X, lasso.coef, lasso.intercept).T
@@ -104,6 +104,9 @@ class CausalNet(LinearPredictionsMixin, CausalEstimator):
                 data.labels, logits, lasso.alpha, lasso.coef, penalties, strict=True
             )
         ]
+
+    def _linear_coef(self) -> Floats:
+        return self._coef_
 
     def _scorer(self, data: TrainingData) -> Scorer:
         return Scorer(data, self.detector, self.causal_strength, self.n_jobs)

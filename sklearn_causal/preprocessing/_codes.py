@@ -102,6 +102,9 @@ def count_codes(
             The id of each row. Select labels with it: ``y.loc[codes.subjects]``.
         index_time : Series or None
             Each subject's index time, given or matched.
+        timing : "before" or None
+            To pass as a causal estimator's ``timing``: every counted event precedes the index
+            time. None without a window.
 
     Examples
     --------
@@ -178,7 +181,13 @@ def count_codes(
             )
     table.warn()
     feature_names = np.array(labels, dtype=object)[columns]
-    return Bunch(X=X[:, columns], feature_names=feature_names, subjects=ids[kept], index_time=index)
+    return Bunch(
+        X=X[:, columns],
+        feature_names=feature_names,
+        subjects=ids[kept],
+        index_time=index,
+        timing=None if time is None else "before",
+    )
 
 
 def _unique_ids(values: Any, what: str) -> pd.Index:

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -14,7 +14,7 @@ from ..._tabular.indices import is_default, order_by_label
 from ..._tabular.numeric import as_numeric
 from ..._training import History, seeded_generator
 from ..._typing import Floats
-from ..._validation import check_number
+from ..._validation import Variables, check_number
 from ...linear_model._linear import linear_logits
 from .._base import CausalNet
 from .._rows import sample_rows
@@ -52,7 +52,7 @@ class NonlinearCausalNet(CausalNet):
     embedding : array-like of shape (n_features, n_components), default=None
         A vector for each column to start from, such as pretrained embeddings of codes. By default,
         the leading singular vectors of the columns' co-occurrence. A DataFrame whose index holds
-        the columns' names is matched by them.
+        the columns' names is matched by them. The levels of a category all start from its vector.
     penalty : {"influence", "local"}, default="influence"
         What is penalised: how far a column moves the log odds by any route, or only its own local
         coefficient, as in the paper's equation 3.
@@ -85,10 +85,11 @@ class NonlinearCausalNet(CausalNet):
 
     Attributes
     ----------
-    classes_, intercept_, alpha_, coef_names_, n_features_in_, feature_names_in_
+    classes_, intercept_, alpha_, coef_names_, timing_, n_features_in_, feature_names_in_
         As in :class:`~sklearn_causal.linear_model.CausalLassoClassifier`.
-    gated_ : ndarray of shape (1, n_features) or (n_classes, n_features)
-        Whether each column's coefficient differs between rows. All false if the model is the lasso.
+    gated_ : ndarray of shape (1, n_columns) or (n_classes, n_columns)
+        Whether the coefficient of each column of `coef_names_` differs between rows. All false if
+        the model is the lasso.
     penalty_weights_ : ndarray, shaped like `gated_`
         The weights used. Screening lowers that of a gated column to 1 if it has no association
         with the label by itself, or to its conjunction's if `rescore_pairs` let it in.
@@ -190,9 +191,9 @@ class NonlinearCausalNet(CausalNet):
         self._check_choice("squash", True, False)
         check_number("dropout", self.dropout, 0, 0.9)
         rng, data = seeded_generator(self.random_state), self._check_fit(X, y, groups)
-        embedding = _check_embedding(self.embedding, data.names)
+        embedding = _check_embedding(self.embedding, data.variables)
         lasso, starts = self._fit_lasso(data)
-        self._coef_, self._intercept_ = lasso.coef, lasso.intercept
+        self._intercept_ = lasso.intercept
         self._curvature_, self.intercept_ = lasso.curvature, lasso.intercept.copy()
         self._gates_: dict[int, dict[str, Any]] = {}
         self.gated_ = np.zeros(lasso.coef.shape, dtype=bool)
@@ -242,9 +243,10 @@ class NonlinearCausalNet(CausalNet):
 
         Returns
         -------
-        coefficients : {ndarray, CSR array} of shape (n_samples, n_features)
-            For sparse X, only at its stored entries. Past two classes, a list with one such
-            matrix for each class.
+        coefficients : {ndarray, CSR array} of shape (n_samples, n_columns)
+            In the order of `coef_names_`: a level's coefficient multiplies its flag, and that of a
+            gap the column's mean. For sparse X, only at its stored entries. Past two classes, a
+            list with one such matrix for each class.
         """
         X = self._rows(X)
         if sparse.issparse(X):
@@ -281,10 +283,10 @@ def _stored_coefficients(X: Any, coef: Floats, gate: dict[str, Any] | None) -> A
     return sparse.csr_array((local, X.indices.copy(), X.indptr.copy()), shape=X.shape)
 
 
-def _check_embedding(embedding: ArrayLike | None, names: NDArray[np.object_]) -> Floats | None:
+def _check_embedding(embedding: ArrayLike | None, variables: Variables) -> Floats | None:
     if embedding is None:
         return None
-    n_features, index = len(names), row_labels(embedding)
+    n_features, index = len(variables.names), row_labels(embedding)
     vectors = check_array(
         as_numeric(embedding, "embedding"), dtype=np.float64, input_name="embedding"
     )
@@ -293,7 +295,7 @@ def _check_embedding(embedding: ArrayLike | None, names: NDArray[np.object_]) ->
             f"embedding has shape {vectors.shape}, but needs a row for each of the {n_features} "
             f"features of X, and at most {MAX_COMPONENTS:,} components."
         )
-    if index is None or is_default(index):
-        return vectors
-    order = order_by_label(pd.Index(names), index, ("X", "embedding"), "columns")
-    return vectors if order is None else vectors[order]
+    if index is not None and not is_default(index):
+        order = order_by_label(pd.Index(variables.names), index, ("X", "embedding"), "columns")
+        vectors = vectors if order is None else vectors[order]
+    return vectors[variables.of_column]

@@ -77,7 +77,7 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
 
     Attributes
     ----------
-    classes_, alpha_, coef_names_, n_features_in_, feature_names_in_
+    classes_, alpha_, coef_names_, timing_, n_features_in_, feature_names_in_
         As in :class:`~sklearn_causal.linear_model.CausalLassoClassifier`.
     hypotheses_ : list of tuple of int
         The columns of each hypothesis, in the order of `transform`. A search gives no class the

@@ -1,0 +1,90 @@
+"""Compiled passes over X. With NumPy's several passes, checking would take as long as fitting."""
+
+import numpy as np
+from numba import uint64
+
+from .._numba import compiler
+from .._typing import Array
+
+_compiled = compiler("reassoc", "contract", "nsz")
+_TILE = 512  # rows; so many stay in the cache whichever way X is laid out
+
+
+@compiler("nnan", "nsz")
+def _range(values: Array, low: float, high: float) -> tuple[float, float]:
+    """Widen a range to hold some values. Only without NaN can it take several at a time."""
+    for i in range(len(values)):
+        x = np.float64(values[i])
+        low, high = x if x < low else low, x if x > high else high
+    return low, high
+
+
+@_compiled
+def _add(values: Array, weight: Array, out: Array, j: int) -> None:
+    """Update row j of ``out``: the least and the greatest value, and four weighted sums.
+
+    The sums are of being NaN, of being a number other than zero, of x and of its square.
+    """
+    gaps = nonzero = total = squares = 0.0
+    for i in range(len(values)):
+        x, w = np.float64(values[i]), weight[i]
+        value = x if x == x else 0.0
+        gaps += 0.0 if x == x else w
+        nonzero += w if value != 0 else 0.0
+        total += w * value
+        squares += w * value * value
+    if gaps:
+        out[j, 0], out[j, 1] = _range(values[values == values], out[j, 0], out[j, 1])
+    else:
+        out[j, 0], out[j, 1] = _range(values, out[j, 0], out[j, 1])
+    out[j, 2] += gaps
+    out[j, 3] += nonzero
+    out[j, 4] += total
+    out[j, 5] += squares
+
+
+@_compiled
+def tally_dense(X: Array, weight: Array, out: Array) -> None:
+    """Add each column to its row of ``out``. Every weight must be positive."""
+    for first in range(0, X.shape[0], _TILE):
+        for j in range(X.shape[1]):
+            _add(X[first : first + _TILE, j], weight[first : first + _TILE], out, j)
+
+
+@_compiled
+def tally_csc(data: Array, rows: Array, starts: Array, weight: Array, out: Array) -> None:
+    """Do as `tally_dense` for the stored cells of a CSC matrix."""
+    own, equal = weight.copy(), weight.min() == weight.max()
+    for j in range(len(starts) - 1):
+        if not equal:
+            for k in range(starts[j], starts[j + 1]):
+                own[k - starts[j]] = weight[uint64(rows[k])]
+        _add(data[starts[j] : starts[j + 1]], own, out, j)
+
+
+@_compiled
+def within_dense(X: Array, low: Array, high: Array) -> bool:
+    """Tell whether every cell is a number within its column's bounds."""
+    inside = 0
+    if X.strides[0] >= X.strides[1]:
+        for i in range(X.shape[0]):
+            for j in range(X.shape[1]):
+                inside += (X[i, j] >= low[j]) & (X[i, j] <= high[j])
+    else:
+        for j in range(X.shape[1]):
+            for i in range(X.shape[0]):
+                inside += (X[i, j] >= low[j]) & (X[i, j] <= high[j])
+    return inside == X.size
+
+
+@_compiled
+def within_sparse(
+    data: Array, indices: Array, starts: Array, by_row: bool, low: Array, high: Array
+) -> bool:
+    """Do as `within_dense` for the stored cells of a CSR (``by_row``) or CSC matrix."""
+    inside = 0
+    for major in range(len(starts) - 1):
+        for k in range(uint64(starts[major]), uint64(starts[major + 1])):
+            j = uint64(indices[k] if by_row else major)
+            inside += (data[k] >= low[j]) & (data[k] <= high[j])
+    return inside == starts[-1]

@@ -1,0 +1,76 @@
+"""What one pass over a dense or sparse matrix tells of each column."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._typing import Array, Floats, Mask
+
+
+class Tally(NamedTuple):
+    """Each column's range, mean and variance over its numbers, among the rows that have weight."""
+
+    low: Floats
+    high: Floats
+    mean: Floats
+    variance: Floats
+    nonzero: Floats  # the share of its numbers that are not zero
+    gappy: Mask
+
+
+def _view(array: Array) -> Array:
+    """Return a read-only view, so that a read-only input needs no kernel of its own."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _stored(X: Any) -> tuple[Any, ...]:
+    return _view(X.data), _view(X.indices), _view(X.indptr)
+
+
+def canonical(X: Any) -> Any:
+    """Return a sparse matrix as CSC, with no cell stored twice; a copy only if need be."""
+    if sparse.issparse(X) and not (X := X.tocsc()).has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def tally(X: Any, weight: Floats) -> Tally:
+    """Sum up the columns of a canonical matrix."""
+    from .kernels import tally_csc, tally_dense  # late: only the models need numba
+
+    if not weight.all():
+        X, weight = X[weight > 0], weight[weight > 0]
+    out = np.zeros((X.shape[1], 6))
+    out[:, :2] = np.inf, -np.inf
+    if sparse.issparse(X):
+        tally_csc(*_stored(X), weight, out)
+    else:
+        tally_dense(_view(X), weight, out)
+    low, high, gaps, nonzero, total, squares = np.ascontiguousarray(out.T)
+    observed = weight.sum() - gaps
+    if sparse.issparse(X):  # count the zeros, unless their weight is only rounding error
+        has_zero = observed - nonzero > 1e-11 * weight.sum()
+        np.minimum(low, 0, out=low, where=has_zero)
+        np.maximum(high, 0, out=high, where=has_zero)
+    observed[low > high] = np.inf  # a column of nothing but gaps has a mean of 0
+    with np.errstate(over="ignore", invalid="ignore"):  # the solver refuses values so large
+        mean = total / observed
+        variance = np.maximum(squares / observed - mean**2, 0)
+    return Tally(low, high, mean, variance, nonzero / observed, gaps > 0)
+
+
+def within(X: Any, low: Floats, high: Floats) -> bool:
+    """Tell whether every cell is sure to be a finite number within its column's bounds."""
+    from .kernels import within_dense, within_sparse
+
+    largest = np.finfo(np.float64).max
+    low, high = np.maximum(low, -largest), np.minimum(high, largest)
+    if not sparse.issparse(X):
+        return within_dense(_view(X), low, high)
+    return bool((low <= 0).all() and (high >= 0).all()) and within_sparse(
+        *_stored(X), X.format == "csr", low, high
+    )

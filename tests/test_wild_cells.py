@@ -1,0 +1,118 @@
+"""A wild cell is read as a gap, with a warning, and an honest long tail is left alone."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import BaseEstimator, clone
+
+from sklearn_causal import CausalityDetector, CausalLassoClassifier
+from sklearn_causal._validation import check_training_data
+
+FORMS = pytest.mark.parametrize("form", [np.array, sparse.csr_array, sparse.csc_matrix])
+NAMES = ["creatinine", "crp", "smokes", "ph"]
+LASSO = CausalLassoClassifier(penalty_weights=np.ones(4), feature_names=NAMES)
+rng = np.random.default_rng(0)
+X = np.column_stack(
+    [
+        rng.normal(1, 0.2, 1500),
+        rng.lognormal(1.5, 0.8, 1500),
+        rng.random(1500) < 0.3,
+        rng.normal(7.4, 0.05, 1500),
+    ]
+)
+Y = (X - X.mean(axis=0)) @ [5, 0.1, 1, -10] + rng.logistic(size=1500) > 0
+FAULTS = {
+    "one code": (0, [999]),
+    "codes at both ends": (0, [-99, -99, 999, 998]),
+    "many codes": (0, [999] * 300),
+    "slips of units": (0, 88 * X[:10, 0]),
+    "a slip beside a code": (0, [1e6, 999, 88]),
+    "codes in a long tail": (1, [999, -99]),
+    "codes in a flag": (2, [99] * 5),
+    "zero for missing": (3, [0] * 3),
+}
+
+
+def with_cells(column, values):
+    changed = X.copy()
+    changed[: len(values), column] = values
+    return changed
+
+
+@FORMS
+@pytest.mark.parametrize("fault", FAULTS)
+def test_wild_cells_give_the_model_of_gaps(fault, form):
+    column, values = FAULTS[fault]
+    wild, blank = form(with_cells(column, values)), with_cells(column, np.nan * np.array(values))
+    said = f"{len(values)} in '{NAMES[column]}'"
+    for weight in (None, np.arange(1500) % 3 + 0.5):
+        with pytest.warns(UserWarning, match=said):
+            model = clone(LASSO).fit(wild, Y, weight)
+        assert_allclose(model.coef_, clone(LASSO).fit(blank, Y, weight).coef_, rtol=0.01)
+    for fitted in (model, clone(LASSO).fit(X, Y)):
+        with pytest.warns(UserWarning, match=said):
+            assert_allclose(fitted.predict_proba(wild), fitted.predict_proba(blank))
+    assert_array_equal(sparse.csr_array(wild).toarray(), with_cells(column, values))
+
+
+def test_the_detector_keeps_its_cause_and_passes_the_cell_on():
+    table = pd.DataFrame(with_cells(0, [999]), columns=NAMES)
+    with pytest.warns(UserWarning, match="such as 999 in row 0"):
+        detector = CausalityDetector(lambda X, y: np.ones(4)).fit(table, Y)
+    assert detector.coef_[0, 0] == pytest.approx(5, rel=0.2)
+    assert detector.transform(table)[0, 0] == 999
+
+
+def test_a_row_with_a_wild_cell_is_less_certain_than_one_with_a_gap():
+    model = clone(LASSO).fit(X, Y)
+    with pytest.warns(UserWarning, match="1 in 'creatinine'"):
+        wild, blank = model.predict_uncertainty([[999, 6, 0, 7.4], [np.nan, 6, 0, 7.4]])
+    assert wild > 0.4 > blank > 0.1
+
+
+def test_a_code_that_goes_with_the_label_gets_a_coefficient():
+    coded = X.copy()
+    coded[np.flatnonzero(Y)[:100], 0] = 999
+    with pytest.warns(UserWarning, match="100 in 'creatinine'"):
+        table = clone(LASSO).fit(coded, Y).summary()
+    assert table.loc["creatinine=(missing)", "coef"] > 2 and table.loc["creatinine", "coef"] > 4
+
+
+@FORMS
+@pytest.mark.filterwarnings("error")
+def test_honest_columns_are_left_alone(form):
+    rng, size = np.random.default_rng(0), (1500, 10)
+    honest = form(
+        np.hstack(
+            [
+                rng.lognormal(6, 1.5, size),
+                rng.lognormal(3, 1, size).round(),
+                rng.negative_binomial(0.1, 0.05, size),
+                (rng.random(size) < 0.02) * rng.zipf(3, size),
+                999 * (rng.random(size) < 0.002),
+                rng.integers(95, 100, size),
+                rng.normal(size=size) + 1e9,
+            ]
+        )
+    )
+    assert not (honest != check_training_data(BaseEstimator(), honest, Y).X).sum()
+
+
+@FORMS
+@pytest.mark.filterwarnings("error")
+def test_a_row_without_weight_counts_for_nothing(form):
+    weight = np.arange(1500) > 0
+    model = clone(LASSO).fit(form(with_cells(0, [999])), Y, weight)
+    assert_allclose(model.coef_, clone(LASSO).fit(X[1:], Y[1:]).coef_, rtol=0.01)
+
+
+@FORMS
+def test_an_infinite_value_is_refused(form):
+    infinite, model = form(with_cells(0, [np.inf])), clone(LASSO).fit(X, Y)
+    for weight in (None, np.arange(1500) > 0):
+        with pytest.raises(ValueError, match="infinity"):
+            clone(LASSO).fit(infinite, Y, weight)
+    with pytest.raises(ValueError, match="infinity"):
+        model.predict(infinite)
