@@ -2,7 +2,7 @@
 
     python benchmarks/causal_nets.py [PART ...] [--data FOLDER]
 
-The parts are simulated, published, ablation, uncertainty, speed and large.
+The parts are simulated, published, ablation, additive, uncertainty, speed and large.
 FOLDER holds diabetic_data.csv.zip (Strack et al. 2014, UCI Machine Learning Repository), and adds
 the real codes. "Penalty off" is causal_strength=0, where every column pays the same.
 """
@@ -176,21 +176,100 @@ def ablation():
         compare(net.__name__, models)
 
 
-def uncertainty():
-    """Compare the claimed deviation with that between fits to five samples of one population."""
-    print("\nMean predict_uncertainty / mean spread of the risk between samples of 5,000 rows")
-    for name in "codes, 4 pairs", "continuous, 3 pairs":
-        data = PROBLEMS[name](27_000, 0)
-        samples, new = np.arange(25_000).reshape(5, -1), data.X[25_000:]
-        fixed = {"penalty_weights": np.where(data.role == "effect", np.inf, 1)}
-        for net in NETS:
-            models = {"effects forbidden": net(**fixed), "default": net()}
-            for label, model in (models | {"published": net.as_published()}).items():
-                model.set_params(random_state=0)
-                fits = [clone(model).fit(data.X[s], data.y[s]) for s in samples]
-                spread = np.std([fit.predict_proba(new)[:, 1] for fit in fits], axis=0, ddof=1)
-                ratio = np.mean([fit.predict_uncertainty(new) for fit in fits]) / spread.mean()
-                print(f"{name:22}{net.__name__:22}{label:20}{ratio:.2f}", flush=True)
+def cohort(kind, n, seed):
+    """Draw X and y. The columns are independent, and none is an effect of the label."""
+    rng = np.random.default_rng([seed, n, 1])
+    X = rng.normal(size=(n, 200 if kind == "idle columns" else 12))
+    a, b, c, d, e = X[:, :5].T
+    corner = (a > 0.2) & (b < 0.3)
+    if kind == "three classes":
+        utility = np.column_stack([0 * a, 2.2 * corner - 0.5, 0.9 * c - 0.4 * d])
+        return X, (utility + rng.gumbel(size=utility.shape)).argmax(axis=1)
+    if kind == "sparse codes":
+        X = sparse.csr_array(1.0 * (rng.random((n, 400)) < np.geomspace(0.3, 0.003, 400)))
+        pair = X[:, [1, 4]].sum(axis=1) == 2
+        return X, 1.8 * pair + X[:, 8::14] @ np.resize([1, -0.7, 0.6], 28) + rng.logistic(
+            size=n
+        ) > 2
+    log_odds = {
+        "conjunction": 2.4 * corner + 0.7 * c - 0.3 * d - 1,
+        "curves": 0.6 * a**2 + np.tanh(3 * b) + 0.6 * c * d - 1,
+        "rare events": 1.4 * corner + 0.8 * c + 0.4 * d - 4.4,
+    }.get(kind, 1.1 * a - 0.8 * b + 0.5 * c + 0.35 * d - 0.2 * e)
+    return X, log_odds + rng.logistic(size=n) > 0
+
+
+GIVEN, DEFAULT, TIMED = "weights of 1", "default", 'timing="before"'
+COHORTS = [
+    *(("conjunction", n, GIVEN) for n in (150, 600, 5000)),
+    *(("linear", n, GIVEN) for n in (200, 2000)),
+    ("curves", 1500, GIVEN),
+    ("sparse codes", 3000, GIVEN),
+    ("rare events", 3000, GIVEN),
+    ("idle columns", 500, GIVEN),
+    ("three classes", 500, GIVEN),
+    ("conjunction", 300, DEFAULT),
+    ("conjunction", 2000, DEFAULT),
+    ("linear", 500, DEFAULT),
+    ("linear", 500, TIMED),
+]
+
+
+def spread_ratios(fits, new):
+    """Return stated over true deviation: overall, and its 10th and 90th percentile over rows."""
+    risks = np.array([fit.predict_proba(new) for fit in fits])
+    likeliest = risks.mean(axis=0).argmax(axis=1)
+    spread = risks[:, np.arange(len(likeliest)), likeliest].var(axis=0, ddof=1)
+    # A deviation is that of the predicted class, which past two classes may be another one.
+    same = (risks.argmax(axis=2) == likeliest) | (risks.shape[2] == 2)
+    stated = np.array([fit.predict_uncertainty(new) ** 2 for fit in fits])
+    stated = (stated * same).sum(axis=0) / same.sum(axis=0)
+    by_row = np.quantile(np.sqrt(stated / spread), [0.1, 0.9])
+    return np.sqrt(stated.mean() / spread.mean()), *by_row
+
+
+def uncertainty(cohorts=COHORTS):
+    """Compare the stated deviation with that between fits to 16 fresh samples."""
+    print(
+        "\nStated / true deviation (10th to 90th percentile of rows): lasso, nonlinear, hypotheses"
+    )
+    for kind, n, setting in cohorts:
+        new, cells = cohort(kind, 400, 99)[0], []
+        options = {GIVEN: {"penalty_weights": np.ones(new.shape[1])}, TIMED: {"timing": "before"}}
+        for model in CausalLassoClassifier(), *(net(random_state=0) for net in NETS):
+            model.set_params(**options.get(setting, {}))
+            fits = [clone(model).fit(*cohort(kind, n, seed)) for seed in range(16)]
+            cells.append("{:.2f} ({:.2f} to {:.2f})".format(*spread_ratios(fits, new)))
+        print(f"{kind:15}{n:5}  {setting:17}", *cells, sep="  ", flush=True)
+
+
+def additive():
+    """Set the networks beside the lasso where it is the right model."""
+    tables = {
+        "200 weak codes": (8000, lambda rng, n: 1.0 * (rng.random((n, 200)) < 0.1), 0.7),
+        "3,000 sparse codes": (8000, lambda rng, n: codes_at_random(rng, n, 3000), 0.5),
+        "150 weak measurements": (2000, lambda rng, n: rng.normal(size=(n, 150)), 0.15),
+        "10 skewed columns": (500, lambda rng, n: rng.lognormal(size=(n, 10)), 0.5),
+        "10 measurements": (100, lambda rng, n: rng.normal(size=(n, 10)), 0.7),
+    }
+    print("\nMean AUC of the lasso, and each network's mean and least lead, with weights of 1")
+    for name, (n, draw, size) in tables.items():
+        aucs = []
+        for seed in SEEDS:
+            X = draw(rng := np.random.default_rng(seed), n + N_TEST)
+            log_odds = X @ rng.normal(0, size, X.shape[1])
+            y = log_odds - log_odds.mean() + rng.logistic(size=n + N_TEST) > 0
+            models = CausalLassoClassifier(), *(net(random_state=seed) for net in NETS)
+            for model in models:
+                model.set_params(penalty_weights=np.ones(X.shape[1])).fit(X[:n], y[:n])
+            aucs.append([roc_auc_score(y[n:], model.decision_function(X[n:])) for model in models])
+        lasso, *nets = np.transpose(aucs)
+        leads = (f"{np.mean(auc - lasso):+.3f} ({np.min(auc - lasso):+.3f})" for auc in nets)
+        print(f"{name:24}{n:5}  {lasso.mean():.3f}", *leads, sep="  ", flush=True)
+
+
+def codes_at_random(rng, n, n_codes):
+    return sparse.random_array((n, n_codes), density=0.01, rng=rng, format="csr").sign()
 
 
 def seconds(function, *args):
@@ -246,7 +325,8 @@ def real(folder):
 
 if __name__ == "__main__":
     parts = {
-        part.__name__: part for part in (simulated, published, ablation, uncertainty, speed, large)
+        part.__name__: part
+        for part in (simulated, published, ablation, additive, uncertainty, speed, large)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*")

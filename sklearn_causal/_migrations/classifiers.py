@@ -28,6 +28,8 @@ def _hypotheses_from_format_1(old: dict[str, Any]) -> dict[str, Any]:
         "lines": {"columns": none, "low": 1.0 * none, "high": 1.0 * none, "two_valued": none > 0},
         "order": np.arange(len(old["coef"])),
         "members": members,
+        "errors": np.zeros((len(old["units"]) + 1 + 2 * sum(map(len, old["units"])), 0)),
+        "replicas": None,
     }
 
 
@@ -50,6 +52,10 @@ def to_format_2(attributes: dict[str, Any]) -> None:
         attributes["_score_class_"] = known.repeat(len(attributes["support_"]))
     if "_gates_" in attributes or "_models_" in attributes:  # one of the nets
         attributes["history_"] = []
+    if "_gates_" in attributes:  # a NonlinearCausalNet
+        attributes["_discarded_"] = {}
+        for gate in attributes["_gates_"].values():
+            gate |= {"chance": 1.0, "errors": np.zeros((3 * len(gate["columns"]) + 2, 0))}
     if "_models_" in attributes:  # a CausalHypothesisNet
         attributes["_coef_"] = np.zeros(attributes["penalty_weights_"].shape)
         attributes["_models_"] = list(map(_hypotheses_from_format_1, attributes["_models_"]))

@@ -135,9 +135,9 @@ class CausalNet(LinearPredictionsMixin, CausalEstimator):
     def predict_uncertainty(self, X: Any) -> Floats:
         """Estimate how far the predicted class's probability would move in another sample.
 
-        It adds the disagreement of the ensemble's members to the sampling error of the linear
-        weights, which they share. It leaves out the bias from the penalty, and the possibility that
-        another sample would give other causal scores or bring in other columns.
+        It counts the sampling error of the weights and of the curves and thresholds, and the
+        chance that another sample would keep other rules, or would keep or discard the networks.
+        It leaves out bias, such as that from the penalty, and a change in the causal scores.
 
         Parameters
         ----------

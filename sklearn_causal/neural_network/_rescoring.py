@@ -65,7 +65,7 @@ def rescore_pairs(
     if not eligible.any():
         return screened
     rules = find_rules(screened.block, sample, max_conditions, screened.n_tried)
-    rules = [rule for rule in rules if len(rule) > 1]
+    rules = [rule for rule in rules if len({c.column for c in rule}) > 1]
     if not any(eligible[c.column] for rule in rules for c in rule):
         return screened
     # All are scored together: the detector tells a cause by its relation to the other causes.

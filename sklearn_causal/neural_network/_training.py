@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as log_loss
 
-from .._training import History, as_float32, train
+from .._training import History, as_array, as_float32, train
 from .._typing import Floats, Indices
 from ._rows import Sample
 
@@ -94,12 +94,12 @@ def train_members(
     max_updates: int,
     device: Any,
     **options: Any,
-) -> tuple[History, bool]:
+) -> tuple[History, float]:
     """Train a module that maps ([members,] rows, columns) of ``inputs`` to an `Output`.
 
-    ``offset`` is added to the module's log odds. Returns the history, and whether the held-out log
-    loss fell. That test is strict: the starting point was fitted to the held-out rows too, and
-    each member is tested alone.
+    ``offset`` is added to the module's log odds. Returns the history, and by how many standard
+    errors the held-out log loss fell. That test is strict: the starting point was fitted to the
+    held-out rows too, and each member is tested alone.
     """
     tensor = partial(as_float32, device=device)
     X, y = tensor(inputs), tensor(sample.y)
@@ -119,8 +119,9 @@ def train_members(
             rows = torch.from_numpy(edges.searchsorted(rng.random(batch_size))).to(device)
             yield X[rows], Targets(y[rows], fixed[rows], weight[:, rows])
 
-    def held_out_log_loss() -> float:
-        return criterion.unpenalised(module.eval()(held_X), held_targets).item()
+    def held_out_log_loss() -> Floats:
+        logits = module.eval()(held_X).logits + held_targets.offset
+        return as_array(log_loss(logits, held_targets.y, reduction="none")).astype(np.float64)
 
     module.to(device)
     before = held_out_log_loss()
@@ -136,4 +137,7 @@ def train_members(
         device=device,
         **options,
     )
-    return history, held_out_log_loss() < before
+    fall = before - held_out_log_loss()
+    mean = np.sum(held_weight * fall)
+    variance = np.sum((held_weight * (fall - mean)) ** 2 / sample.counts[held])
+    return history, float(mean / np.sqrt(variance + 1e-30))

@@ -190,6 +190,15 @@ def test_only_a_likely_cause_lets_in_a_high_penalty_column(score, found):
     assert (0,) not in model.hypotheses_
 
 
+def test_a_u_shape_is_one_band():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 3))
+    model = fit(X, 3 * (np.abs(X[:, 0]) > 1) + rng.logistic(size=2000) > 1.5)
+    words = model.summary().index[0].split()
+    assert words[:2] + words[3:6] == ["x0", ">", "and", "x0", "<"]
+    assert (float(words[2]), float(words[6])) == pytest.approx((-1, 1), abs=0.15)
+
+
 def test_a_rare_code_reads_as_present():
     rng = np.random.default_rng(0)
     X = rng.random((10_000, 1)) < 0.005

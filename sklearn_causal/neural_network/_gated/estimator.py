@@ -20,7 +20,7 @@ from .._base import CausalNet
 from .._rows import sample_rows
 from .._training import can_hold_out
 from .fitting import fit_gate
-from .module import added_coefficients, added_intercept, member_logits
+from .module import added_coefficients, added_intercept, added_variance, member_logits
 
 MAX_COMPONENTS = 1024
 MAX_DENSE_CELLS = 2**30
@@ -196,6 +196,7 @@ class NonlinearCausalNet(CausalNet):
         self._intercept_ = lasso.intercept
         self._curvature_, self.intercept_ = lasso.curvature, lasso.intercept.copy()
         self._gates_: dict[int, dict[str, Any]] = {}
+        self._discarded_: dict[int, dict[str, Any]] = {}  # another sample might keep these
         self.gated_ = np.zeros(lasso.coef.shape, dtype=bool)
         histories: list[History] = [[] for _ in starts]
         options = self._training_options("penalty", "squash", "dropout", "screen")
@@ -206,9 +207,11 @@ class NonlinearCausalNet(CausalNet):
             screened = self._choose_columns(data, start, sample, max_conditions)
             if screened.high_penalty.all() or not can_hold_out(sample):
                 continue
-            gate, histories[k] = fit_gate(start, sample, screened, embedding, rng=rng, **options)
-            if gate is not None:
-                self._gates_[k] = gate
+            gate, used, histories[k] = fit_gate(
+                start, sample, screened, embedding, rng=rng, **options
+            )
+            (self._gates_ if used else self._discarded_)[k] = gate
+            if used:
                 self.intercept_[k] += added_intercept(gate)
                 self.gated_[k, screened.columns] = ~screened.high_penalty
                 self.penalty_weights_[k, screened.columns] = screened.weights
@@ -223,8 +226,8 @@ class NonlinearCausalNet(CausalNet):
 
     def _logit_std(self, X: Any) -> Floats:
         std = super()._logit_std(X)
-        for k, gate in self._gates_.items():
-            std[:, k] = np.hypot(std[:, k], member_logits(X, gate).std(axis=0, ddof=1))
+        for k, gate in (self._gates_ | self._discarded_).items():
+            std[:, k] = np.sqrt(std[:, k] ** 2 + added_variance(X, gate))
         return std
 
     def local_coefficients(self, X: Any) -> Any:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 from torch import nn
 
 from ..._training import History, saved_weights, training_mode
@@ -11,7 +12,8 @@ from .._rows import Sample
 from .._screening import Screened, Start
 from .._squash import fit_squash
 from .._training import PenalisedLogLoss, train_members
-from .module import Gate, gate_inputs
+from .._uncertainty import tangent_errors
+from .module import Gate, gate_inputs, member_logits, tangents
 from .penalties import InfluencePenalty, LocalPenalty
 
 _COMPONENTS = 32
@@ -40,10 +42,11 @@ def fit_gate(
     max_updates: int | None,
     rng: np.random.Generator,
     **options: Any,
-) -> tuple[dict[str, Any] | None, History]:
-    """Return the network as plain arrays and its history.
+) -> tuple[dict[str, Any], bool, History]:
+    """Return the network as plain arrays, whether to use it, and its history.
 
-    With screening, the network is None unless it beats the lasso on held-out rows.
+    With screening, it is used only if it beats the lasso on held-out rows. Its ``chance`` is that
+    of doing so in another sample.
     """
     columns, curve = screened.columns, fit_squash(screened.block, bounded=squash)
     # A high-penalty column keeps one coefficient for all rows, and takes no part in the others'.
@@ -63,7 +66,7 @@ def fit_gate(
     else:
         module = InfluencePenalty(gate, inputs, coef, sample.weight, rng)
         weights = np.append(screened.weights, _LINK_WEIGHT)
-    history, improved = train_members(
+    history, gain = train_members(
         module,
         PenalisedLogLoss(start.alpha, weights),
         inputs,
@@ -76,5 +79,9 @@ def fit_gate(
         max_updates=max_updates or (int(np.clip(2 * np.sqrt(n), 150, 1000)) if screen else 600),
         **options,
     )
-    saved = {"columns": columns, "curve": curve, "weights": saved_weights(gate)}
-    return saved if improved or not screen else None, history
+    saved = {"columns": np.arange(len(columns)), "curve": curve, "weights": saved_weights(gate)}
+    logits = start.logits[sample.rows] + member_logits(screened.block, saved).mean(axis=0)
+    errors = tangent_errors(*tangents(screened.block, saved), sample, logits)
+    chance = float(ndtr(gain)) if screen else 1.0
+    own = {"columns": columns, "errors": errors, "chance": chance}
+    return saved | own, gain > 0 or not screen, history

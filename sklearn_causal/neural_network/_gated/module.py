@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..._training import EnsembleLinear, as_float32, load_weights
+from ..._training import EnsembleLinear, as_float32, load_weights, training_mode
 from ..._typing import Floats
 from .._rows import dense_chunks
 from .._squash import Squash, squash
 from .._training import MEMBERS
+from .._uncertainty import tangent_variance
 
 _STEEPNESS = 4  # of the hidden sigmoids, which gives them a slope of 1
 
@@ -81,6 +82,35 @@ def _read(X: Any, saved: dict[str, Any]) -> Iterator[tuple[Gate, Floats, Tensor]
 def member_logits(X: Any, saved: dict[str, Any]) -> Floats:
     """Return each member's addition to the lasso's log odds, as (members, rows)."""
     return np.hstack([gate(inputs).numpy() for gate, _, inputs in _read(X, saved)])
+
+
+@training_mode()
+def tangents(X: Any, saved: dict[str, Any]) -> tuple[Floats, Floats]:
+    """Return the linear inputs, and the change in log odds with each parameter of the shape.
+
+    The networks' addition may be taller or flatter, and each column that they read may be shifted
+    or stretched.
+    """
+    found, k = [], len(saved["columns"])
+    for gate, _, inputs in _read(X, saved):
+        added = gate(inputs.requires_grad_()).mean(dim=0)
+        slopes = torch.autograd.grad(added.sum(), inputs)[0][:, k:]
+        linear, squashed = inputs.chunk(2, dim=1)
+        parts = [linear, added, slopes, slopes * (squashed - gate.mean)]
+        found.append(torch.column_stack(parts).detach().numpy())
+    table = np.vstack(found)
+    return table[:, :k], table[:, k:]
+
+
+def added_variance(X: Any, saved: dict[str, Any]) -> Floats:
+    """Return the variance between samples of the addition, which is zero where it is discarded.
+
+    The members share most of their rows, so their disagreement is mainly that of training. The
+    sampling error that they have in common comes from the tangents.
+    """
+    logits, chance = member_logits(X, saved), saved["chance"]
+    if_kept = logits.var(axis=0, ddof=1) + tangent_variance(*tangents(X, saved), saved["errors"])
+    return np.asarray(chance * if_kept + chance * (1 - chance) * logits.mean(axis=0) ** 2)
 
 
 def added_intercept(saved: dict[str, Any]) -> float:

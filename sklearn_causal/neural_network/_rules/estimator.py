@@ -16,12 +16,11 @@ from ..._training import seeded_generator
 from ..._typing import Array, Floats, Indices
 from ..._underflow import allow_underflow
 from ..._validation import check_number
-from ...linear_model._uncertainty import logit_std
 from .._base import CausalNet
 from .._rows import sample_rows
 from .fitting import fit_hypotheses
 from .hypotheses import Hypotheses
-from .layer import Layer
+from .variance import logit_variance
 
 MAX_CONDITIONS = 4
 
@@ -216,12 +215,7 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
 
     @allow_underflow
     def _logit_std(self, X: Any) -> Floats:
-        std = []
-        for model, hypotheses in self._labels():
-            logits = [Layer(**own).activations(X) @ w[:-1] + w[-1] for own, w in model["members"]]
-            sampling = logit_std(hypotheses.features(X), model["curvature"])
-            std.append(np.hypot(sampling, np.std(logits, axis=0, ddof=1)))
-        return np.column_stack(std)
+        return np.sqrt(np.column_stack([logit_variance(X, model) for model in self._models_]))
 
     def transform(self, X: Any) -> Floats:
         """Say how far each row meets each hypothesis.

@@ -16,20 +16,28 @@ from .._rows import Sample
 from .._screening import Screened, Start
 from .._squash import spread
 from .._training import can_hold_out
+from .._uncertainty import tangent_errors
 from .hypotheses import Hypotheses
 from .layer import Layer
 from .lines import Lines
-from .module import train_perceptron, tune_thresholds
-from .search import find_rules
+from .module import Member, train_perceptron, tune_thresholds
+from .replicas import replicate
+from .search import Search
 
 
-def _search(sample: Sample, screened: Screened, max_conditions: int) -> tuple[Layer, Indices]:
-    """Search for rules. Return them, and the columns of X that are best read as straight lines."""
-    found = find_rules(screened.block, sample, max_conditions, screened.n_tried)
+def _search(
+    sample: Sample, screened: Screened, max_conditions: int, alpha: float
+) -> tuple[Layer, Indices, dict[str, Any] | None]:
+    """Return the rules found, the columns best read as lines, and the search's replicas."""
+    if not len(screened.columns):
+        return Layer.from_rules([], screened.columns), screened.columns, None
+    search = Search(screened.block, sample, max_conditions, screened.n_tried)
+    found = search.rules(terms := search.run())
     straight = [rule[0].column for rule in found if np.isinf(rule[0].width)]
     found = [rule for rule in found if np.isfinite(rule[0].width)]
     rules = [tuple(sorted(rule, key=lambda c: screened.columns[c.column])) for rule in found]
-    return Layer.from_rules(rules, screened.columns), screened.columns[straight]
+    replicas = replicate(search, terms, sample, screened, alpha)
+    return Layer.from_rules(rules, screened.columns), screened.columns[straight], replicas
 
 
 def _penalty(
@@ -68,11 +76,8 @@ def _add_lines(
 
 def _fit_output(
     data: TrainingData, start: Start, hypotheses: Hypotheses, penalty: CausalPenalty
-) -> tuple[Hypotheses, CausalPenalty, LassoFit, Mask]:
-    """Solve for the output weights exactly, and keep the hypotheses that have one.
-
-    Returns those, their penalty, their lasso, and which of the given hypotheses they are.
-    """
+) -> tuple[Hypotheses, CausalPenalty, LassoFit]:
+    """Solve for the output weights exactly, and keep the hypotheses that have one."""
     features, kept = hypotheses.features(data.X), np.ones(len(penalty.weights), dtype=bool)
     stack: Any = partial(sparse.hstack, format="csc") if sparse.issparse(features) else np.hstack
     while True:  # the refit numbers the curvature's columns afresh, and may zero further weights
@@ -83,7 +88,7 @@ def _fit_output(
         lasso = fit_lasso(table, np.append(penalty.weights[kept], 1)[None], alpha=start.alpha)
         lasso = lasso._replace(coef=lasso.coef[:, :-1], std=lasso.std[:-1])
         if lasso.coef.all():
-            return hypotheses.only(kept), CausalPenalty(*(v[kept] for v in penalty)), lasso, kept
+            return hypotheses.only(kept), CausalPenalty(*(v[kept] for v in penalty)), lasso
         kept[kept] = lasso.coef[0] != 0
 
 
@@ -99,7 +104,8 @@ def fit_hypotheses(
 ) -> tuple[dict[str, Any], History]:
     """Return one label's hypotheses and their model, as plain data, and the training history."""
     data, combinable = scorer.data, screened.only(~screened.high_penalty)
-    left_out = start.coef != 0
+    left_out, replicas = start.coef != 0, None
+    members: list[Member] = []  # only dense units differ between members
     if init == "dense" and len(combinable.columns) and can_hold_out(sample):
         members, history = train_perceptron(scorer, start, sample, combinable, **options)
         # The members' units do not correspond and cannot be averaged, so the lasso sees them all.
@@ -107,18 +113,18 @@ def fit_hypotheses(
         left_out[combinable.columns] = False
         penalty = _penalty(scorer, start, screened, layer, dense=True)
         found = _add_lines(data.X, start, layer, penalty, left_out)
-        hypotheses, penalty, lasso, _ = _fit_output(data, start, *found)
+        hypotheses, penalty, lasso = _fit_output(data, start, *found)
     else:
-        layer, straight = _search(sample, combinable, max_conditions)
+        layer, straight, replicas = _search(sample, combinable, max_conditions, start.alpha)
         penalty = _penalty(scorer, start, screened, layer, dense=False)
         for columns, weight in zip(layer.hypotheses(), penalty.weights, strict=True):
             # A raised penalty may take a conjunction out, and its columns must not go with it.
             left_out[columns] &= (len(columns) > 1) & (weight > 1) & (start.coef[columns] != 0)
         left_out[straight] = True
         found = _add_lines(data.X, start, layer, penalty, left_out)
-        hypotheses, penalty, lasso, _ = _fit_output(data, start, *found)
+        hypotheses, penalty, lasso = _fit_output(data, start, *found)
         (layer, lines), (coef, slopes) = hypotheses, hypotheses.split(lasso.coef[0])
-        layer, tuned, history = tune_thresholds(
+        layer, history = tune_thresholds(
             data.X,
             sample,
             (layer, np.append(coef, lasso.intercept)),
@@ -127,17 +133,18 @@ def fit_hypotheses(
             offset=(lines.from_zero(data.X) @ slopes)[sample.rows],
             **options,
         )
-        hypotheses, penalty, lasso, kept = _fit_output(
-            data, start, Hypotheses(layer, lines), penalty
-        )
-        output = np.append(hypotheses.split(lasso.coef[0])[0], lasso.intercept)
-        members = [(own.only(kept[: len(coef)]), output) for own in tuned]
+        hypotheses, penalty, lasso = _fit_output(data, start, Hypotheses(layer, lines), penalty)
+    spreads = dict(zip(screened.columns.tolist(), map(spread, screened.block.T), strict=True))
+    X, (coef, _) = data.X[sample.rows], hypotheses.split(lasso.coef[0])
+    logits = hypotheses.features(X) @ lasso.coef[0] + lasso.intercept[0]
     return {
+        "errors": tangent_errors(*hypotheses.layer.tangents(X, coef, spreads), sample, logits),
+        "replicas": replicas,
         "layer": hypotheses.layer._asdict(),
         "lines": hypotheses.lines._asdict(),
         "order": np.argsort(-np.abs(lasso.coef[0]) * lasso.std, kind="stable"),
         "members": [(own._asdict(), output) for own, output in members],
-        "spreads": dict(zip(screened.columns.tolist(), map(spread, screened.block.T), strict=True)),
+        "spreads": spreads,
         "coef": lasso.coef[0],
         "intercept": lasso.intercept[0],
         "curvature": lasso.curvature[0],

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.linalg import block_diag
+from scipy.special import expit
 from torch import Tensor
 
 from ..._typing import Floats, Indices
@@ -78,6 +79,17 @@ class Layer(NamedTuple):
         weights = [torch.from_numpy(a.copy()) for a in (self.W, self.b, self.membership)]
         blocks = map(torch.from_numpy, dense_chunks(X, self.columns))
         return np.vstack([activate(block, *weights).numpy() for block in blocks])
+
+    def tangents(self, X: Any, coef: Floats, spreads: dict[int, float]) -> tuple[Floats, Floats]:
+        """Return the activations, and the change in log odds as each threshold moves or sharpens.
+
+        A threshold moves by its column's spread, and its steepness doubles. A trend has none.
+        """
+        steepness = np.array([spreads[j] for j in self.columns]) @ np.abs(self.W)
+        margins = np.vstack([block @ self.W + self.b for block in dense_chunks(X, self.columns)])
+        active, sharp = self.activations(X), _GRADED * steepness >= 1
+        slopes = (active * coef) @ self.membership.T * expit(-margins) * sharp
+        return active, np.hstack([slopes * steepness, slopes * margins])
 
     def describe(self, names: NDArray[np.object_], spreads: dict[int, float]) -> list[str]:
         """Put each hypothesis into words, given the name and the spread of every column."""

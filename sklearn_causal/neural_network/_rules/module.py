@@ -82,22 +82,21 @@ class _ScoreUnits(Callback):
 @training_mode()
 def tune_thresholds(
     X: Any, sample: Sample, rules: Member, alpha: float, weights: Floats, **options: Any
-) -> tuple[Layer, list[Layer], History]:
-    """Train searched rules. Return the members' mean layer, each one's own, and the history."""
+) -> tuple[Layer, History]:
+    """Train searched rules. Return the members' mean layer, and the history."""
     layer, output = rules
     margins = dense_block(X, sample.rows, layer.columns) @ layer.W + layer.b
     free = np.abs(margins).min(axis=0) < _SATURATED
     if not (free.any() and can_hold_out(sample)):
-        return layer, [layer] * MEMBERS, []
+        return layer, []
     # Each condition reads only its own margin, (x - threshold) / width, to stretch and shift it.
     identity = np.eye(len(free) + 1, len(free))
     module = _Hypotheses(identity, np.vstack([np.diag(free), free]), layer.membership, output)
     criterion = PenalisedLogLoss(alpha, np.append(weights, np.zeros(len(free))))
     options |= {"max_updates": options["max_updates"] or 120, "learning_rate": 0.1}
-    history, improved = train_members(module, criterion, margins, sample, batch_size=256, **options)
+    history, gain = train_members(module, criterion, margins, sample, batch_size=256, **options)
     W, b = map(as_array, module.conditions())
-    mean = layer.then(W.mean(axis=0), b.mean(axis=0)) if improved else layer
-    return mean, list(map(layer.then, W, b)), history
+    return layer.then(W.mean(axis=0), b.mean(axis=0)) if gain > 0 else layer, history
 
 
 @training_mode()

@@ -63,6 +63,8 @@ class Search:
         """Return the deviance that a term must explain, which grows with the number tried."""
         if term == self.plain[self.column[term[0]]]:
             return _CLEARLY
+        if len(self.columns(term)) < len(term):  # a band is a step with a second threshold
+            return float(self.critical[1]) + _CLEARLY
         is_trend = len(term) == 1 and term[0] >= self.n_sharp
         return 2 * _CLEARLY if is_trend else float(self.critical[len(term)])
 
@@ -101,12 +103,7 @@ class Search:
         for size in self.sizes:
             grown = [t for term in self.grow(seeds) for t in self.negations(term)] if seeds else []
             kept = [term for term in self.chosen if len(term) == size]
-            parts = [
-                part
-                for term in self.chosen
-                if len(term) == size + 1
-                for part in itertools.combinations(term, size)
-            ]
+            parts = [part for t in self.chosen if len(t) == size + 1 for part in self.shorter(t)]
             terms += grown + parts + [t for term in kept for t in self.negations(term)]
             seeds = list(dict.fromkeys(kept + grown))
         return list(dict.fromkeys(terms))
@@ -139,24 +136,35 @@ class Search:
         """Return each column of a term by itself: as a whole, and under the term's condition."""
         return [self.plain[self.column[i]] for i in term] + [(i % self.half,) for i in term]
 
+    def shorter(self, term: Term) -> list[Term]:
+        """Return a term without each of its conditions in turn."""
+        return list(itertools.combinations(term, len(term) - 1))
+
     def confirm(self) -> None:
         """Replace by its columns each conjunction that fails an exact test against them."""
         for term in [term for term in self.chosen if len(term) > 1]:
             # A third condition can merely patch a pair's poor fit, so that pair is a part too.
             known = set(map(self.columns, self.chosen))
-            shorter = itertools.combinations(term, len(term) - 1)
-            parts = self.singles(term) + [p for p in shorter if self.columns(p) in known]
+            parts = self.singles(term) + [
+                p for p in self.shorter(term) if len(p) > 1 and self.columns(p) in known
+            ]
             rest = list(dict.fromkeys(t for t in self.chosen + parts if t != term))
             if self.deviance(rest) - self.deviance([*rest, term]) < self.critical[2]:
                 self.chosen.remove(term)
                 self.choose([other for other in rest if len(other) == 1 or other in self.chosen])
                 return self.confirm()
 
+    def bands(self, terms: list[Term]) -> list[Term]:
+        """Return the rule that a column lies between two thresholds, for any two among terms."""
+        steps = sorted(term[0] for term in terms if len(term) == 1 and term[0] < self.n_sharp)
+        pairs = itertools.combinations(steps, 2)
+        return [(i, j + self.half) for i, j in pairs if self.column[i] == self.column[j]]
+
     def conclude(self) -> list[Term]:
         """Confirm the chosen terms, and return the best model with one for each set of columns."""
         self.confirm()
         plain = [self.plain[self.column[term[0]]] for term in self.chosen if len(term) == 1]
-        terms = list(dict.fromkeys(self.chosen + plain))
+        terms = list(dict.fromkeys(self.chosen + plain + self.bands(self.chosen)))
         _, first, family = np.unique(
             [str(sorted(self.columns(term))) for term in terms], True, return_inverse=True
         )
