@@ -32,6 +32,14 @@ class Scorer(NamedTuple):
         weights = weights_from_scores(scores, std, self.causal_strength, n_samples=n, n_features=k)
         return CausalPenalty(weights, scores, std)
 
+    def on_rows(self, rows: Any) -> "Scorer":
+        """Return the scorer for tables that hold only some of the rows."""
+        groups = self.data.groups
+        groups = None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
+        return self._replace(
+            data=self.data._replace(evidence=self.data.evidence[rows], groups=groups)
+        )
+
     def timing(self, hypotheses: list[Any]) -> Any:
         """Return the timing of hypotheses: before the label if all their columns are."""
         earlier = [(self.data.timing[columns] == BEFORE).all() for columns in hypotheses]

@@ -122,6 +122,7 @@ def train_perceptron(
         least = [order[side[order]][:_SCORED_OF_A_CLASS] for side in (sample.y, ~sample.y)]
         rows = order[np.isin(order, np.concatenate([order[:_SCORED_ROWS], *least]))]
         y, timing = sample.y[rows], scorer.timing([columns] * (MEMBERS * _UNITS))
+        scorer = scorer.on_rows(sample.rows[rows])
         score = _ScoreUnits(inputs[rows], lambda h: scorer.penalty_of(h, y, timing).weights)
         options["callbacks"] = [score, *(options["callbacks"] or [])]
     options |= {"max_updates": options["max_updates"] or 800, "learning_rate": 0.03}
