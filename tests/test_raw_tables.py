@@ -233,6 +233,20 @@ def test_columns_that_are_neither_numbers_nor_labels_are_refused_by_name(cells, 
         lasso().fit(X.assign(new=column), Y)
 
 
+@pytest.mark.parametrize("mark", ["?", ".", "N/A"])
+def test_a_mark_among_numbers_is_a_gap(mark):
+    marked = X.assign(age=X["age"].map(repr).replace("nan", mark))
+    with pytest.warns(UserWarning, match=f"'age' holds numbers, so its {X['age'].isna().sum()}"):
+        risks = lasso().fit(marked, Y).predict_proba(marked)
+    assert_allclose(risks, lasso().fit(X, Y).predict_proba(X))
+
+
+def test_diagnosis_codes_are_levels_though_most_look_like_numbers():
+    codes = ["250", "401", "428", "585", "E849", "V45", "V57"]
+    model = lasso().fit(pd.DataFrame({"icd": np.resize(codes, 800)}), Y)
+    assert list(model.coef_names_) == [f"icd={code}" for code in codes]
+
+
 def test_the_nets_speak_of_levels():
     embedding = pd.DataFrame(np.eye(4), X.columns)[::-1]
     gated = NonlinearCausalNet(embedding=embedding, screen=False, **NET).fit(X, Y)

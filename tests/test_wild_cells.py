@@ -30,6 +30,7 @@ FAULTS = {
     "slips of units": (0, 88 * X[:10, 0]),
     "a slip beside a code": (0, [1e6, 999, 88]),
     "codes in a long tail": (1, [999, -99]),
+    "minus one": (1, [-1] * 400),
     "codes in a flag": (2, [99] * 5),
     "zero for missing": (3, [0] * 3),
 }
@@ -92,6 +93,7 @@ def test_honest_columns_are_left_alone(form):
                 rng.negative_binomial(0.1, 0.05, size),
                 (rng.random(size) < 0.02) * rng.zipf(3, size),
                 999 * (rng.random(size) < 0.002),
+                rng.integers(-1, 20, size),
                 rng.integers(95, 100, size),
                 rng.normal(size=size) + 1e9,
             ]

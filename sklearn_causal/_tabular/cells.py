@@ -97,7 +97,8 @@ def respell(
     return labels
 
 
-def _looks_numeric(text: list[str]) -> bool:
+def looks_numeric(text: list[str]) -> bool:
+    """Tell whether a column with these distinct spellings is meant to hold numbers."""
     if any(re.match(r"0\d", spelling) for spelling in text):  # a code, such as the site '006'
         return False
     # '1,5' and '15%' count as numbers here, so that they raise an error and are not categories.
@@ -130,7 +131,7 @@ def read_labels(column: pd.Series, like: pd.Series | None, notes: list[str]) -> 
     if not as_labels and column.dtype != "category":
         if text and {spelling.casefold() for spelling in text} <= _TRUTH.keys():
             return pd.Series(read_numbers(column), name=column.name).astype("boolean")
-        if _looks_numeric(text):
+        if looks_numeric(text):
             advice = " If these are categories, give the column a categorical dtype."
             return pd.Series(read_numbers(column, advice), name=column.name)
         if like is not None:

@@ -15,6 +15,7 @@ from .._tabular.cells import (
     distinct_text,
     fold,
     levels_of,
+    looks_numeric,
     read_labels,
     read_numbers,
 )
@@ -26,6 +27,9 @@ from .._typing import Floats
 MIN_ROWS, MAX_COMMON = 5, 100
 OTHER = "(other)"
 
+# Among numbers, these are how files spell a gap. Among labels they are levels like any other.
+_NO_VALUE = {".", "?", "-", "--", "na", "n/a", "#n/a", "<na>", "null", "missing", "unknown"}
+_LETTERED_CODE = re.compile(r"[A-Za-z]\d+(\.\d+)?")
 _TIMES = {"date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period"}
 _DATE = re.compile(
     r"\d{4}([-/])\d\d?\1\d\d?(\b|T)|\d\d?([-/.])(\d\d?|[A-Za-z]{3})\3\d{4}\b|\d\d?/\d\d?/\d\d\b"
@@ -110,6 +114,15 @@ def _levels(column: pd.Series, counts: Floats) -> Levels | None:
     if coded and (column.cat.ordered or column.nunique() <= 2):  # the numbers say all there is
         return None
     notes: list[str] = []
+    if column.dtype != "category":
+        text = [
+            spelling for spelling in distinct_text(column)[1] if fold(spelling) not in _NO_VALUE
+        ]
+        # Most ICD-9 codes look like numbers, but a typing error would not give several like V57.
+        lettered = sum(bool(_LETTERED_CODE.fullmatch(spelling)) for spelling in text)
+        if lettered < 3 and looks_numeric(text):
+            return None
+        column = column.astype("category") if lettered else column
     read = read_labels(column, None, notes)
     if not isinstance(read.dtype, pd.CategoricalDtype) or read.isna().all():
         return None
@@ -125,7 +138,7 @@ def _levels(column: pd.Series, counts: Floats) -> Levels | None:
     elif sizes[~common].sum() > sizes.sum() / 2:
         notes.append(
             f"The column {column.name!r} has {len(sizes):,} different labels, and most rows have "
-            f"a rare one. Only the {common.sum()} commonest are told apart. Drop it if it is an "
+            f"a rare one. {np.sum(~common):,} labels count as one. Drop the column if it is an "
             "id or free text, or group its labels."
         )
     for note in notes:
@@ -146,12 +159,27 @@ def find_levels(table: pd.DataFrame, names: Any, counts: Floats) -> dict[int, Le
     return {j: levels for j, levels in found.items() if levels is not None}
 
 
+def _numbers(column: pd.Series) -> Floats:
+    """Read numbers that are held as text, with a gap for a cell such as "?"."""
+    codes, text = distinct_text(column)
+    if marks := [k for k, spelling in enumerate(text) if fold(spelling) in _NO_VALUE]:
+        blank = np.isin(codes, marks)
+        warnings.warn(
+            f"The column {column.name!r} holds numbers, so its {blank.sum():,} cell(s) such as "
+            f"{text[marks[0]]!r} count as missing.",
+            UserWarning,
+            stacklevel=2,
+        )
+        column = column.mask(blank)
+    return read_numbers(column, " If these are categories, fit on a categorical dtype.")
+
+
 def as_level_numbers(table: pd.DataFrame, names: Any, levels: dict[int, Levels]) -> pd.DataFrame:
     """Return the table in numbers, with each category as its level numbers."""
     refuse_times(table, "X")
     table = table.copy(deep=False)
     for j, dtype in enumerate(table.dtypes):
         if j in levels or not is_numeric_dtype(dtype):
-            read = levels[j].numbers if j in levels else read_numbers
+            read = levels[j].numbers if j in levels else _numbers
             table.isetitem(j, read(table.iloc[:, j].rename(names[j])))
     return table

@@ -21,6 +21,7 @@ from .tally import Tally, canonical
 # The usual codes for "missing": 99, 999 and so on, their neighbours 97 and 98, of either sign.
 _CODES = (10.0 ** np.arange(2, 10)[:, None] - [1, 2, 3]).ravel()
 _LEAST_CODE = _CODES.min()
+_SMALL_CODES = -1, -9  # these are codes only in a measurement that is otherwise positive
 _MOST = 0.05  # the largest share of a column that can be wild, codes such as 999 aside
 _OUTLYING = 5  # standard deviations; a column with no value so far out is not searched
 _HIGH_COUNT = 30  # likewise among mostly zeros, in multiples of the mean of the other values
@@ -77,6 +78,9 @@ def _believable(column: Floats) -> tuple[Floats, Floats]:
     """Return a column's ordinary values, and the bounds halfway to any wild ones."""
     values, bounds = np.sort(column[~np.isnan(column)]), np.array([-np.inf, np.inf])
     # Codes are set aside here, and judged afterwards by the range of all the rest.
+    positive = values[values > values[0]]
+    if values[0] in _SMALL_CODES and positive[0] > 0 and len(np.unique(positive)) >= _FEW_VALUES:
+        values, bounds[0] = positive, 0
     is_code = _is_code(values)
     rest = values[~is_code]
     if len(rest) == 0 or rest[0] == rest[-1]:
@@ -87,7 +91,8 @@ def _believable(column: Floats) -> tuple[Floats, Floats]:
     n_values = int(np.count_nonzero(np.diff(rest))) + 1
     for k, (sign, distances) in enumerate(zip((-1, 1), sides, strict=True)):
         first = _first_wild(distances, typical, n_values, most)
-        bounds[k] = median + sign * (first + distances[distances < first].max(initial=0)) / 2
+        halfway = median + sign * (first + distances[distances < first].max(initial=0)) / 2
+        bounds[k] = halfway.clip(*bounds)
     rest = rest[(rest >= bounds[0]) & (rest <= bounds[1])]
     near = _near(rest[0], rest[-1]).clip(*bounds)
     codes = values[is_code]
@@ -112,7 +117,8 @@ def _suspects(found: Tally) -> Indices:
     ends = np.array([found.low, found.high])
     outlying = (np.abs(ends - mean) > _OUTLYING * std) & ((ends != 0) | (found.nonzero > 1 - _MOST))
     outlying &= (found.nonzero > 0.5) | (np.abs(ends) >= _HIGH_COUNT * np.abs(mean))
-    return which[(outlying | _is_code(ends)).any(axis=0)]
+    small_code = np.isin(found.low, _SMALL_CODES) & (found.high > 1) & (found.nonzero > 1 - 1e-9)
+    return which[(outlying | _is_code(ends)).any(axis=0) | small_code]
 
 
 def _cells(X: Any, columns: Indices, used: Mask) -> Iterator[Floats]:
