@@ -28,7 +28,7 @@ FAULTS = {
     "999": lambda x: 999,
     "-99": lambda x: -99,
     "x 10": lambda x: 10 * x,
-    "x 88": lambda x: 88 * x,
+    "x 1000": lambda x: 1000 * x,
 }
 
 

@@ -252,7 +252,7 @@ def test_the_nets_speak_of_levels():
     gated = NonlinearCausalNet(embedding=embedding, screen=False, **NET).fit(X, Y)
     assert gated.local_coefficients(X).shape == (800, len(COLUMNS)) and gated.gated_.any()
     rules = CausalHypothesisNet(**NET).fit(X, Y).summary()
-    assert ("site=Leeds",) in set(rules["columns"])
+    assert rules.loc["site=Leeds > 0.5", "columns"] == ("site=Leeds",)
 
 
 def test_displays_and_stability_have_a_row_for_each_variable():

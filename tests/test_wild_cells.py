@@ -30,6 +30,7 @@ FAULTS = {
     "slips of units": (0, 88 * X[:10, 0]),
     "a slip beside a code": (0, [1e6, 999, 88]),
     "codes in a long tail": (1, [999, -99]),
+    "a slip in a long tail": (1, [1000 * np.median(X[:, 1])]),
     "minus one": (1, [-1] * 400),
     "codes in a flag": (2, [99] * 5),
     "zero for missing": (3, [0] * 3),

@@ -25,9 +25,10 @@ _SMALL_CODES = -1, -9  # these are codes only in a measurement that is otherwise
 _MOST = 0.05  # the largest share of a column that can be wild, codes such as 999 aside
 _OUTLYING = 5  # standard deviations; a column with no value so far out is not searched
 _HIGH_COUNT = 30  # likewise among mostly zeros, in multiples of the mean of the other values
-_FALSE_ALARM = 3e-4  # the chance that a tail as long as a power law's leaves such a stretch
-_LEAST_RATIO = 3  # a wild value is at least so many times as far out as any other
-_FEW_VALUES, _FEW_VALUES_RATIO = 10, 20  # so few show no tail, and the ratio is then fixed
+_FALSE_ALARM = 3e-3  # the chance that a tail as long as a power law's leaves such a stretch
+# How many times as far out as any other a wild value must be: in the shortest tail, and the longest.
+_LEAST_RATIO, _MOST_RATIO = 3, 20
+_FEW_VALUES = 10  # fewer show nothing of the tail, which is then taken to be long
 # A new value may lie beyond the training range by as many times that range as the farthest training
 # value has standard deviations, within these bounds. A column of mostly zeros gets the larger.
 _REACH = 5, 50
@@ -65,10 +66,10 @@ def _first_wild(distances: Floats, typical: float, n_values: int, most: float) -
         n_beyond, m = len(steps) - at, int(np.clip(at // 4, 3, 20))
         if len(distances) - distances.searchsorted(distinct[at + 1]) > most:
             continue
-        needed = np.log(_FEW_VALUES_RATIO)
+        needed = np.log(_MOST_RATIO)
         if n_values - n_beyond >= _FEW_VALUES:
             tail = np.mean(logs[at - m + 1 : at + 1] - logs[at - m]) if at >= m else 0.0
-            needed = tail * m * (_FALSE_ALARM ** (-1 / m) - 1) / n_beyond
+            needed = min(needed, tail * m * (_FALSE_ALARM ** (-1 / m) - 1) / n_beyond)
         if steps[at] > needed:
             return float(distinct[at + 1])
     return np.inf

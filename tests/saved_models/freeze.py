@@ -155,6 +155,17 @@ def regressor():
     return model, X, [("predict", {}), ("predict_uncertainty", {})]
 
 
+def raw_table():
+    rng, X, y = cohort(400, gaps=0.1)
+    ill = (y["bp@1"] > y["bp@1"].median()).to_numpy()
+    X["site"] = rng.choice(["a", "b", "c"], 400).astype(object)
+    X.loc[:3, "site"], X.loc[4, "age"] = list("wxyz"), 999
+    X.loc[ill & (rng.random(400) < 0.3), "age"] = np.nan
+    model = sklearn_causal.CausalLassoClassifier().fit(X, ill)
+    assert {"site=(other)", "age=(missing)"} <= set(model.coef_names_)
+    return model, X, [("predict_proba", {}), ("predict_uncertainty", {})]
+
+
 def binner():
     X = pd.DataFrame(np.random.default_rng(0).poisson([1, 30], size=(20, 2)), columns=["a", "b"])
     return LogBinner(4).fit(X), X, [("transform", {})]
@@ -190,6 +201,7 @@ CASES = {
         "CausalHypothesisNet", 2, True, random_state=0
     ),
     "CausalLassoClassifier-three_classes": lambda: classifier("CausalLassoClassifier", 3),
+    "CausalLassoClassifier-raw_table": raw_table,
     "CausalLassoRegressor-patients": regressor,
     "CausalityDetector-three_classes": lambda: classifier("CausalityDetector", 3),
     "LogBinner-counts": binner,

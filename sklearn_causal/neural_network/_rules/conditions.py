@@ -37,8 +37,17 @@ class Condition(NamedTuple):
 Rule = tuple[Condition, ...]  # a conjunction
 
 
+def _is_filled_flag(values: Floats) -> bool:
+    """Tell whether a column holds 0 and 1, and its mean in place of gaps, which is no level."""
+    between = values[(values != 0) & (values != 1)]
+    if len(between) == 0 or np.ptp(between) > 0 or between[0] == 0.5:  # as in 0, 1 or 2, halved
+        return False
+    return bool(abs(between[0] - values.mean()) < 0.05 and np.ptp(values) == 1)
+
+
 def sharp_conditions(column: int, values: Floats) -> list[Condition]:
     """Return a few steps to try for a column, each midway between two of its values."""
+    values = values.round() if _is_filled_flag(values) else values
     levels, counts = np.unique(values, return_counts=True)
     below = counts.cumsum()[:-1]
     cuts = {int(np.abs(below - q * len(values)).argmin()) for q in _QUANTILES}
@@ -63,7 +72,7 @@ def plain_condition(trend: Condition, values: Floats) -> Condition:
 def trend_condition(column: int, values: Floats) -> Condition:
     """Return the sigmoid closest to the column itself: a trend, or a step between two values."""
     low, high = values.min(), values.max()
-    if np.all((values == low) | (values == high)):
+    if np.all((values == low) | (values == high)) or _is_filled_flag(values):
         return Condition(column, float(low + high) / 2, float(high - low) / 16)
     unusual = values[values != np.median(values)]
     if len(unusual) < len(values) / 2:  # a count: the sigmoid spans its few values
