@@ -18,6 +18,7 @@ from sklearn_causal import (
     CausalHypothesisNet,
     CausalityDetector,
     CausalLassoClassifier,
+    CausalLassoRegressor,
     NonlinearCausalNet,
     causal_lasso_path,
     causal_scores,
@@ -188,6 +189,14 @@ def test_an_unseen_level_or_a_first_gap_is_average_and_less_certain(model):
     for gap in ({"site": None}, {"age": np.nan}):
         wider = model.predict_uncertainty(known.assign(**gap)).mean()
         assert wider > 2 * model.predict_uncertainty(known).mean()
+
+
+def test_a_measurement_is_modelled_from_the_same_table():
+    y = X["site"].map(RISK).fillna(0) + np.random.default_rng(1).normal(0, 0.3, 800)
+    model = CausalLassoRegressor(detector=first_three).fit(X, y)
+    rows = X.dropna()[:3].assign(site=["Leeds", "York", None])
+    assert_allclose(model.predict(rows)[:2], [1.5, -1], atol=0.1)
+    assert model.predict_uncertainty(rows)[2] == pytest.approx(np.std([0, 1.5, -1]), rel=0.05)
 
 
 def test_a_gap_adds_the_variance_of_what_it_hides():

@@ -26,7 +26,7 @@ _MOST = 0.05  # the largest share of a column that can be wild, codes such as 99
 _OUTLYING = 5  # standard deviations; a column with no value so far out is not searched
 _HIGH_COUNT = 30  # likewise among mostly zeros, in multiples of the mean of the other values
 _FALSE_ALARM = 3e-3  # the chance that a tail as long as a power law's leaves such a stretch
-# How many times as far out as any other a wild value must be: in the shortest tail, and the longest.
+# How many times as far out as any other a wild value must be, in a short tail and a long one.
 _LEAST_RATIO, _MOST_RATIO = 3, 20
 _FEW_VALUES = 10  # fewer show nothing of the tail, which is then taken to be long
 # A new value may lie beyond the training range by as many times that range as the farthest training
