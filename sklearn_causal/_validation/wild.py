@@ -21,7 +21,7 @@ from .tally import Tally, canonical
 # The usual codes for "missing": 99, 999 and so on, their neighbours 97 and 98, of either sign.
 _CODES = (10.0 ** np.arange(2, 10)[:, None] - [1, 2, 3]).ravel()
 _LEAST_CODE = _CODES.min()
-_SMALL_CODES = -1, -9  # these are codes only in a measurement that is otherwise positive
+_SMALL_CODES = -1, -9  # in training, codes only in a measurement that is otherwise positive
 _MOST = 0.05  # the largest share of a column that can be wild, codes such as 999 aside
 _OUTLYING = 5  # standard deviations; a column with no value so far out is not searched
 _HIGH_COUNT = 30  # likewise among mostly zeros, in multiples of the mean of the other values
@@ -172,7 +172,7 @@ def without_wild(X: Any, limits: Limits, names: NDArray[np.object_]) -> Any:
     """Return X with NaN in its wild cells, and say which they are; X itself if there is none."""
     rows, columns, values = _outside(canonical(X), limits.near)
     low, high = limits.far[:, columns]
-    wild = _is_code(values) | (values < low) | (values > high)
+    wild = _is_code(values) | np.isin(values, _SMALL_CODES) | (values < low) | (values > high)
     if not wild.any():
         return X
     rows, columns, values = rows[wild], columns[wild], values[wild]
