@@ -70,7 +70,8 @@ def fit_lasso(
             own = float(alpha)
         free = unpenalised(own, cost)
         solution = solver.solve(np.array([own]), cost, tol, max_iter)
-        curvature = measure_curvature(solver, solution.coef[0], data.counts, data.groups)
+        coef, penalty = solution.coef[0], penalties_at(own, cost)
+        curvature = measure_curvature(solver, coef, penalty, data.counts, data.groups)
         return solution, own, free, curvature
 
     solutions, alphas, free, curvature = zip(*for_each_label(fit_one, data, n_jobs), strict=True)

@@ -32,7 +32,7 @@ _BATCH = 2**18  # cells of the largest dense temporary
 
 
 def measure_curvature(
-    solver: Solver, coef: Floats, counts: Floats, groups: Indices | None
+    solver: Solver, coef: Floats, penalty: Floats, counts: Floats, groups: Indices | None
 ) -> dict[str, Any]:
     """Return the information matrix of the nonzero coefficients, as arrays for `logit_std`."""
     design, active, (_, residual, h) = solver.design, np.flatnonzero(coef), solver.at
@@ -64,7 +64,12 @@ def measure_curvature(
         "gram": gram,
         "diagonal": np.abs(diagonal) + 1e-30,
     }
-    return curvature | _sandwich(solver, curvature, centre, counts, groups) if robust else curvature
+    if robust:
+        std = design.std[active]
+        curvature["size"] = np.abs(coef[active]) * std / solver.unit
+        curvature["penalty"] = len(h) * penalty[active] / std / solver.unit
+        curvature |= _sandwich(solver, active, centre, counts, groups)
+    return curvature
 
 
 def _weighted_by_class(solver: Solver, counts: Floats) -> bool:
@@ -78,7 +83,7 @@ def _weighted_by_class(solver: Solver, counts: Floats) -> bool:
 
 def _sandwich(
     solver: Solver,
-    curvature: dict[str, Any],
+    active: Indices,
     centre: Floats,
     counts: Floats,
     groups: Indices | None,
@@ -87,9 +92,9 @@ def _sandwich(
 
     Pooling patients with random signs leaves the meat's expectation as it is, and saves much time.
     """
-    design, active, (_, residual, h) = solver.design, curvature["columns"], solver.at
-    residual, counted = solver.unit * residual, design.weight > 0
-    noise = np.sum(residual[counted] ** 2 / design.weight[counted]) / h.sum()
+    design, (_, residual, h) = solver.design, solver.at
+    residual, counted = residual.copy(), design.weight > 0
+    noise = np.sum(residual[counted] ** 2 / design.weight[counted]) / h.sum() + 1e-30
     if groups is None:
         patient, share = np.arange(len(h)), 0.0
         residual[counted] /= np.sqrt(counts[counted])
@@ -97,21 +102,22 @@ def _sandwich(
         patient, n_patients = groups, len(np.unique(groups[counted]))
         residual *= np.sqrt(n_patients / max(n_patients - 1, 1))
         share = 1 / n_patients
-    n_pools = max(MIN_POOLS, _BATCH // (len(active) + 1)) if len(active) else len(h)
+    n_pools = max(MIN_POOLS, 2**16 // (len(active) + 1))
     if (size := patient.max() + 1) > n_pools:
-        residual *= (2 * np.random.default_rng(0).integers(2, size=size) - 1)[patient]
+        residual *= np.random.default_rng(0).choice([-1.0, 1.0], size)[patient]
     pool = (patient % n_pools).astype(np.uint32)
-    totals = np.bincount(pool, residual)
+    totals = np.bincount(pool, residual).astype(design.dtype)
 
     def gradients(part: slice, spare: int = 0) -> Array:
-        sums = np.zeros((len(active[part]) + spare, len(totals)))
+        offsets = np.append(-centre[part], [1.0] * spare)
+        sums = np.outer(offsets.astype(design.dtype), totals)
         design.sums(active[part], residual, pool, sums)
-        sums -= np.outer(np.append(centre[part], [-1.0] * spare), totals)
         return sums
 
     joint = gradients(slice(MAX_JOINT), spare=1)
     later = [slice(first, first + 256) for first in range(MAX_JOINT, len(active), 256)]
     return {
+        "unit": solver.unit,
         "meat": joint @ joint.T,
         "meat_diagonal": np.concatenate([[], *(np.sum(gradients(at) ** 2, 1) for at in later)]),
         "noise": noise * len(h) / h.sum(),  # the variance of one observation, on the scale of z
@@ -134,34 +140,57 @@ def _expected_class_weight(solver: Solver, counts: Floats) -> Floats:
 
 def logit_std(X: Any, curvature: dict[str, Any]) -> Floats:
     """Return the standard deviation of each row's linear predictor."""
-    factor = linalg.cho_factor(curvature["gram"], check_finite=False)
-    inverse = linalg.cho_solve(factor, np.eye(len(curvature["gram"])), check_finite=False).T
-    plain = _quadratic_forms(X, curvature, inverse, 1 / curvature["diagonal"])
-    plain = np.maximum(plain, 0) + 1 / curvature["total"]
+    inverse, alone = _invert(curvature["gram"]), 1 / curvature["diagonal"]
+    if "meat" in curvature:
+        inverse, alone = _stiffened(curvature, inverse)
+    plain = np.maximum(_quadratic_forms(X, curvature, inverse, alone), 0) + 1 / curvature["total"]
     variance = curvature["dispersion"] * plain
     if "meat" in curvature:
-        variance += _robust(X, curvature, inverse, plain)
-    return np.sqrt(variance)
+        variance += _robust(X, curvature, inverse, alone, plain)
+    return curvature.get("unit", 1) * np.sqrt(variance)
 
 
-def _robust(X: Any, curvature: dict[str, Any], inverse: Floats, plain: Floats) -> Floats:
+def _invert(gram: Floats) -> Floats:
+    factor = linalg.cho_factor(gram, check_finite=False)
+    return linalg.cho_solve(factor, np.eye(len(gram)), check_finite=False).T
+
+
+def _stiffened(curvature: dict[str, Any], inverse: Floats) -> tuple[Floats, Floats]:
+    """Return the inverse curvature, joint and diagonal, with columns near zero made stiffer.
+
+    In many other samples the penalty would hold such a column at zero, so it varies less than its
+    standard error says. ``kept`` approximates that share of the variance for a normal estimate
+    under soft thresholding; benchmarks/lasso_fresh_samples.py checks it.
+    """
+    k, diagonal = len(inverse), curvature["diagonal"]
+    give = np.append(inverse.diagonal(), 1 / diagonal)
+    joint = np.sum(inverse @ curvature["meat"][:k, :k] * inverse, axis=1)
+    error = np.sqrt(np.abs(np.append(joint, curvature["meat_diagonal"] / diagonal**2))) + 1e-150
+    held = np.minimum(curvature["penalty"] * give / error, 1)
+    kept = 1 - held * (1 - np.tanh(1.4 * curvature["size"] / error))
+    ridge = (1 / np.sqrt(np.maximum(kept, 0.01)) - 1) / give
+    return _invert(curvature["gram"] + np.diag(ridge[:k])), 1 / (diagonal + ridge[k:])
+
+
+def _robust(
+    X: Any, curvature: dict[str, Any], inverse: Floats, alone: Floats, plain: Floats
+) -> Floats:
     """Return the sandwich variance, with what the fit itself hides from the residuals.
 
     A fit follows the share of a row's noise that is its leverage: all of it, for a code that only
     one patient has. That share of the variance is taken from the residuals of all rows instead.
     """
     meat, total, noise = (curvature[name] for name in ("meat", "total", "noise"))
-    bread = linalg.block_diag(inverse, 1 / total) if len(inverse) else np.array([[1 / total]])
-    half, ratios = bread @ meat, curvature["meat_diagonal"] / curvature["diagonal"]
-    covariance, alone = half @ bread, ratios / curvature["diagonal"]
-    forms = _quadratic_forms(X, curvature, covariance[:-1, :-1], alone, 2 * covariance[-1, :-1])
-    sandwich = np.maximum(forms + covariance[-1, -1], 0)
-    if noise == 0:
-        return sandwich
+    bread = np.pad(inverse, (0, 1))
+    bread[-1, -1] = 1 / total
+    half, ratios = bread @ meat, curvature["meat_diagonal"] * alone
+    covariance = half @ bread
+    joint, cross = covariance[:-1, :-1], 2 * covariance[-1, :-1]
+    sandwich = _quadratic_forms(X, curvature, joint, ratios * alone, cross) + covariance[-1, -1]
     trace = np.trace(half) + ratios.sum()
     free = max(1 - trace / (total * noise), 0.1)  # the residuals' share of the degrees of freedom
-    pooled = plain * trace / (len(half) + len(ratios)) / free
-    return sandwich + pooled * np.minimum(pooled * free / noise, 1)
+    pooled = plain * trace / (len(half) + len(ratios))
+    return np.maximum(sandwich, 0) + pooled / free * np.minimum(pooled / noise, 1)
 
 
 def _quadratic_forms(
