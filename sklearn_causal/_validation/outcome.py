@@ -57,23 +57,26 @@ def read_outcome(estimator: BaseEstimator, y: Any) -> tuple[Array, bool]:
 
 def read_measurement(y: Any) -> Floats:
     """Return y as a vector of finite numbers."""
-    y = to_pandas(y)
-    if not isinstance(y, pd.Series | pd.DataFrame):
-        y = column_or_1d(y, warn=True)
-        y = pd.Series(y) if y.dtype.kind in "OSU" else y
-    try:
-        y = as_numeric(y, "y")
-    except ValueError as error:
-        raise ValueError(f"{error} For class labels, use CausalLassoClassifier.") from None
-    if isinstance(y, pd.Series | pd.DataFrame):
-        y = column_or_1d(y.to_numpy(np.float64, na_value=np.nan), warn=True)
-    y = y.astype(np.float64, copy=False)
+    if not (isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind in "biuf"):
+        y = _as_vector(y)
+    y = np.ma.filled(y.astype(np.float64, copy=False), np.nan)
     if len(unknown := np.flatnonzero(~(np.abs(y) < 1e150))):  # a larger square would overflow
         raise ValueError(
             f"y is missing (NaN or blank) or infinite in {len(unknown):,} of {len(y):,} rows, "
             f"first at position {unknown[0]}. Drop those rows."
         )
     return y
+
+
+def _as_vector(y: Any) -> Array:
+    y = to_pandas(y)
+    if not isinstance(y, pd.Series | pd.DataFrame):
+        y = pd.Series(column_or_1d(y, warn=True))
+    try:
+        y = as_numeric(y, "y")
+    except ValueError as error:
+        raise ValueError(f"{error} For class labels, use CausalLassoClassifier.") from None
+    return column_or_1d(y.to_numpy(np.float64, na_value=np.nan), warn=True)
 
 
 def as_varying_row(y: Floats, counts: Floats) -> Floats:

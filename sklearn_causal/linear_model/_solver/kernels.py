@@ -60,8 +60,17 @@ def gram_sweeps(
 
 
 @_compiled
+def shuffle(order: Array, seed: int) -> None:
+    """Permute in place. Sweeps in a fixed order are slow on columns that share a factor."""
+    for i in range(len(order) - 1, 0, -1):
+        seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
+        j = (seed * (i + 1)) >> 31
+        order[i], order[j] = order[j], order[i]
+
+
+@_compiled
 def gram_descent(
-    H: Array, slope: Array, penalty: Array, v: Array, loss: float, tol: float, n: int
+    H: Array, slope: Array, penalty: Array, v: Array, order: Array, loss: float, tol: float, n: int
 ) -> tuple[bool, float]:
     """Minimise a quadratic loss in place; return whether that converged, and the new loss.
 
@@ -70,7 +79,8 @@ def gram_descent(
     previous = np.inf
     for sweep in range(n):
         gained, charged = 0.0, 0.0
-        for a in range(len(v)):
+        shuffle(order, sweep)
+        for a in order:
             pull = v[a] * H[a, a] - slope[a]
             excess = abs(pull) - penalty[a]
             new = np.copysign(excess, pull) / H[a, a] if excess > 0 else 0.0

@@ -25,7 +25,7 @@ from .quadratic import (
 from .working_set import MAX_NEW_COLUMNS
 
 # Admit a column whose gradient has reached this share of its penalty.
-NEAR, NEAR_ON_PATH = 0.9, 0.6
+NEAR_AT_FIRST, NEAR, NEAR_ON_PATH = 0.97, 0.9, 0.6
 ROUGH = 0.01  # the tolerance while a large set is still changing
 FEW_COLUMNS = 256  # so few all join the set at once, on a path or with few rows
 
@@ -96,7 +96,7 @@ class LeastSquaresSolver(Solver):
                 done = decrease <= goal * max(1 - decrease / previous, 0.05)
                 if self.approximate and not self._too_wide_for_gram():
                     gain = self._choose_working_set(all_penalties)
-                    self.approximate = n_iter < 20 and gain > 2e-4 * self.at.value
+                    self.approximate = n_iter < 8 and gain > 3e-5 * self.at.value
                     self._update_gram()
                     continue
                 if not done and previous < np.inf and n_iter % 4:
@@ -129,9 +129,9 @@ class LeastSquaresSolver(Solver):
         penalty = np.append(penalty, 0.0)
         goal = 0.3 * tol * (self.at.value + penalty @ np.abs(self.working.coef))
         goal += 1e-16 * len(self.y)
-        share = 0.01 if self._too_wide_for_gram() else 0.1
+        share = 0.01 if self._too_wide_for_gram() else 0.05
         step, decrease = minimise_by_sweeps(
-            self.design, self.working, self.at, penalty, 0 * penalty, share, goal
+            self.design, self.working, self.at, penalty, 0 * penalty, share, goal, shuffled=True
         )
         self.working.coef = self.working.coef + step
         self._read_rows()
@@ -143,9 +143,11 @@ class LeastSquaresSolver(Solver):
         if len(v) == 0:
             return True
         start, n_sweeps = v.copy(), 60 + 5000 // len(v)  # about the cost of one linear solve
-        stalled, signs = False, v[:0]
+        stalled, signs, order = False, v[:0], np.arange(len(v))
         for attempt in range(50):
-            done, self.value = kernels.gram_descent(H, slope, penalty, v, self.value, tol, n_sweeps)
+            done, self.value = kernels.gram_descent(
+                H, slope, penalty, v, order, self.value, tol, n_sweeps
+            )
             # Sweeps can look done in a long, flat valley, as with nearly a column for each row.
             flat = attempt or self.precise or 2 * np.count_nonzero(v) > len(self.y)
             if done and (tol >= ROUGH or not flat):
@@ -191,7 +193,9 @@ class LeastSquaresSolver(Solver):
         if violations.any() or self.approximate:
             # The others' gradients will move by about as much as the worst violation is mended.
             margin = min(0.3 * violations.max(initial=0), 0.1 * np.sqrt(self.at.value))
-            near = (NEAR_ON_PATH if self.path else NEAR) * penalties - margin
+            share = NEAR_ON_PATH if self.path else NEAR_AT_FIRST if self.approximate else NEAR
+            near = share * penalties - margin
+            near[self._in_gram] /= 2  # their products are paid for
             # The Gram matrix of this many dense columns costs about as much as a check of them all.
             most = int(5 * np.sqrt(len(penalties)))
             most = MAX_NEW_COLUMNS if isinstance(self.design, SparseDesign) else most

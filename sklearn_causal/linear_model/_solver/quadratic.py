@@ -132,6 +132,7 @@ def minimise_by_sweeps(
     dampings: Floats,
     share: float,
     goal: float,
+    shuffled: bool = False,
 ) -> tuple[Floats, float]:
     """Return the step and its predicted decrease without a Gram matrix, by passes over the data.
 
@@ -146,6 +147,8 @@ def minimise_by_sweeps(
     decrease, work = totals[1] ** 2 / (2 * totals[0]), sizes.sum() + 1
     eps = 1e-3 * goal
     for sweep in range(200):
+        if shuffled:
+            kernels.shuffle(visit, sweep)
         least = max(eps, share**2 * decrease) / work
         gained = kernels.sparse_sweep(
             design.matrix, chosen, visit, h, u, totals, terms, v, start, sweep == 0, least
