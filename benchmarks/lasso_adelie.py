@@ -11,17 +11,18 @@ from scipy import sparse
 
 
 def best_time(problem, best, dtype, n_warm_ups):
+    family = adelie.glm.binomial if problem[1].dtype == bool else adelie.glm.gaussian
     X, y, c, alphas = (part.astype(dtype) for part in problem)
     warm_ups = np.geomspace(200 * alphas[0], alphas[0], n_warm_ups, endpoint=False)
     options = {"lmda_path": np.append(warm_ups, alphas).astype(dtype), "progress_bar": False}
 
     def fit(tol):
         matrix = adelie.matrix.sparse(X) if sparse.issparse(X) else X
-        loss, limits = adelie.glm.binomial(y), {"tol": tol, "irls_tol": 100 * tol}
+        loss, limits = family(y), {"tol": tol, "irls_tol": 100 * tol}
         state = adelie.grpnet(matrix, loss, penalty=c, early_exit=False, **limits, **options)
         return state.betas[n_warm_ups:].toarray(), state.intercepts[n_warm_ups:]
 
-    return fastest_passing(fit, np.logspace(-6, -11, 6), problem, best)
+    return fastest_passing(fit, np.logspace(-6, -12, 7), problem, best)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Time the solver beside its peers, on one thread and at equal accuracy.
 
-    python benchmarks/lasso_speed.py [--adelie PYTHON] [--seed 0]
+    python benchmarks/lasso_speed.py [--adelie PYTHON] [--seed 0] [--outcome measurement]
 
 adelie needs NumPy 1, so it runs in an interpreter of its own. Each peer is timed at the loosest of
 its settings that brings every objective within 1e-6 of the best known.
@@ -19,7 +19,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
-from sklearn_causal import CausalLassoClassifier, causal_lasso_path
+from sklearn_causal import CausalLassoClassifier, CausalLassoRegressor, causal_lasso_path
 from sklearn_causal.datasets import make_health_records
 
 
@@ -38,11 +38,26 @@ def problems(rng):
     yield "wide", *measurements(rng, 500, 5000)
 
 
+def measured_problems(rng):
+    """Yield the tables of `problems` and three more, with a y of which X explains about 60%."""
+    tables = [(name, X) for name, X, _ in problems(rng)]
+    few_codes = make_health_records(3000, 400, random_state=rng).X.astype(float).tocsc()
+    tables += [("few codes", few_codes), ("small", measurements(rng, 500, 50)[0])]
+    tables += [("collinear", np.asfortranarray(rng.normal(size=(2000, 400)).cumsum(axis=1) / 10))]
+    for name, X in tables:
+        odds = np.sqrt(np.ravel((X != 0).sum(axis=0)))
+        z = X[:, rng.choice(len(odds), 30, replace=False, p=odds / odds.sum())] @ rng.normal(
+            size=30
+        )
+        yield name, X, z / z.std() + 0.8 * rng.normal(size=len(z))
+
+
 def ours(X, y, c, alphas, tol=1e-6):
     options = {"penalty_weights": c, "standardize": False, "tol": tol}
     if len(alphas) == 1:
-        model = CausalLassoClassifier(alphas[0], **options).fit(X, y)
-        return model.coef_, model.intercept_
+        kind = CausalLassoClassifier if y.dtype == bool else CausalLassoRegressor
+        model = kind(alphas[0], **options).fit(X, y)
+        return np.atleast_2d(model.coef_), model.intercept_
     _, coefs, intercepts = causal_lasso_path(X, y, alphas=alphas, **options)
     return coefs.T, intercepts
 
@@ -74,10 +89,10 @@ def adelie_seconds(python, X, y, c, alphas, best):
         return json.loads(subprocess.check_output([python, worker, folder]).splitlines()[-1])
 
 
-def main(adelie, seed):
+def main(adelie, seed, outcome):
     rng = np.random.default_rng(seed)
-    print(f"{'CPU ms':14}{'ours':>8}{'adelie':>10}{'liblinear':>11}{'our gap':>10}")
-    for name, X, y in problems(rng):
+    print(f"{'CPU ms':17}{'ours':>8}{'adelie':>10}{'liblinear':>11}{'our gap':>10}")
+    for name, X, y in (problems if outcome == "labels" else measured_problems)(rng):
         c = np.where(rng.random(X.shape[1]) < 0.03, 0.02, rng.uniform(0.6, 1, X.shape[1]))
         top = np.abs(X.T @ (y - y.mean())).max() / len(y)
         for task, alphas in ("fit", [top / 200]), ("path", np.geomspace(top, top / 200, 50)):
@@ -87,14 +102,15 @@ def main(adelie, seed):
             times = [
                 seconds(ours, *problem),
                 adelie_seconds(adelie, *problem, best) if adelie else np.nan,
-                liblinear_seconds(*problem, best) if task == "fit" else np.nan,
+                liblinear_seconds(*problem, best) if task == "fit" and y.dtype == bool else np.nan,
             ]
-            print(f"{name + ', ' + task:12}", *(f"{1e3 * t:9.0f}" for t in times), f"{gap:10.0e}")
+            print(f"{name + ', ' + task:15}", *(f"{1e3 * t:9.1f}" for t in times), f"{gap:10.0e}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--adelie", metavar="PYTHON", help="an interpreter that has adelie")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--outcome", choices=["labels", "measurement"], default="labels")
     with threadpool_limits(1):
         main(**vars(parser.parse_args()))

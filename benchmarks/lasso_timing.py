@@ -6,9 +6,9 @@ import numpy as np
 
 
 def seconds(function, *args, repeats=3):
-    """Return the least CPU time of a few calls."""
+    """Return the least CPU time of a few calls, or of many if they are quick."""
     times = []
-    for _ in range(repeats):
+    while len(times) < repeats or sum(times) < 0.05:
         start = time.process_time()
         function(*args)
         times.append(time.process_time() - start)
@@ -17,6 +17,9 @@ def seconds(function, *args, repeats=3):
 
 def objectives(problem, coefs, intercepts):
     X, y, c, alphas = problem
+    if y.dtype != bool:
+        errors = (X @ coefs.T + intercepts).T - y
+        return np.mean(errors**2, axis=1) / 2 + alphas * (np.abs(coefs) @ c)
     margins = (X @ coefs.T + intercepts).T * np.where(y, 1, -1)
     return np.logaddexp(0, -margins).mean(axis=1) + alphas * (np.abs(coefs) @ c)
 

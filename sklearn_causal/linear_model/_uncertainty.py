@@ -123,6 +123,7 @@ def _sandwich(
         "noise": noise * len(h) / h.sum(),  # the variance of one observation, on the scale of z
         # A few patients give a meat of low rank, which must not leave any row certain.
         "dispersion": share * noise,
+        "by_row": residual @ residual / h.sum(),  # the dispersion if no two rows erred together
     }
 
 
@@ -189,7 +190,7 @@ def _robust(
     sandwich = _quadratic_forms(X, curvature, joint, ratios * alone, cross) + covariance[-1, -1]
     trace = np.trace(half) + ratios.sum()
     free = max(1 - trace / (total * noise), 0.1)  # the residuals' share of the degrees of freedom
-    pooled = plain * trace / (len(half) + len(ratios))
+    pooled = plain * max(trace / (len(half) + len(ratios)), curvature["by_row"])
     return np.maximum(sandwich, 0) + pooled / free * np.minimum(pooled / noise, 1)
 
 

@@ -8,7 +8,7 @@ from scipy.special import expit
 from scipy.stats import spearmanr
 from sklearn.base import clone
 
-from sklearn_causal import CausalLassoClassifier
+from sklearn_causal import CausalLassoClassifier, CausalLassoRegressor
 from sklearn_causal.linear_model import _uncertainty
 
 
@@ -74,3 +74,71 @@ def test_a_row_unlike_the_training_rows_is_uncertain():
     assert np.isfinite(usual).all() and np.median(usual) < 0.05
     assert model.predict_uncertainty(along)[0] > 0.2
     assert_allclose(model.predict_uncertainty(X[7:8]), usual[7], rtol=1e-6)
+
+
+def spread_ratios(kind, draw, rows):
+    """Return the reported deviation of each row over its spread in 100 fresh samples."""
+    rng, predictions, variances = np.random.default_rng(0), [], []
+    for _ in range(100):
+        X, y, options = draw(rng)
+        model = kind(penalty_weights=np.ones(X.shape[1])).fit(X, y, **options)
+        found = model.predict_proba(rows)[:, 1] if y.dtype == bool else model.predict(rows)
+        predictions.append(found)
+        variances.append(model.predict_uncertainty(rows) ** 2)
+    return np.sqrt(np.mean(variances, axis=0)) / np.std(predictions, axis=0)
+
+
+@pytest.mark.parametrize(("n", "p", "unequal"), [(500, 4, 0), (500, 4, 1), (150, 400, 0)])
+def test_a_measurements_deviation_is_its_spread_over_fresh_samples(n, p, unequal):
+    def draw(rng):
+        X = rng.normal(size=(n, p))
+        noise = rng.normal(size=n) * (X[:, 0] ** 2 if unequal else 1)
+        return X, 2 * X[:, :3].sum(axis=1) + noise, {}
+
+    rows = np.vstack([3 * np.eye(3, p), np.random.default_rng(1).normal(size=(10, p))])
+    assert_allclose(spread_ratios(CausalLassoRegressor, draw, rows), 1, atol=0.3)
+
+
+@pytest.mark.parametrize("kind", [CausalLassoRegressor, CausalLassoClassifier])
+def test_the_rows_of_a_patient_may_err_together(kind):
+    patient = np.arange(1600) // 8
+
+    def draw(rng):
+        # The first column is the patient's own, and the second differs at each visit.
+        X = np.column_stack([rng.normal(size=200)[patient], rng.normal(size=1600)])
+        y = X.sum(axis=1) + 2 * rng.normal(size=200)[patient] + 0.5 * rng.normal(size=1600)
+        return X, y > 0 if kind is CausalLassoClassifier else y, {"groups": patient}
+
+    assert_allclose(spread_ratios(kind, draw, [[0, 0], [2, 0], [0, 2], [2, -2]]), 1, atol=0.2)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n", [2000, 30_000])
+def test_without_a_penalty_a_measurement_has_whites_errors(form, n, monkeypatch):
+    rng = np.random.default_rng(0)
+    X, weight = rng.poisson(0.5, (n, 6)).astype(float), rng.uniform(0.2, 2, n)
+    y = X @ rng.normal(size=6) + rng.normal(size=n) * (0.5 + X[:, 0])
+    model = CausalLassoRegressor(0, penalty_weights=np.ones(6)).fit(form(X), y, weight)
+    rows = np.column_stack([X, np.ones(n)])
+    influence = np.linalg.solve(rows.T * weight @ rows, rows.T * weight * (y - model.predict(X)))
+    expected = np.linalg.norm(rows[:50] @ influence, axis=1)
+    assert_allclose(model.predict_uncertainty(form(X[:50])), expected, rtol=0.025)
+    monkeypatch.setattr(_uncertainty, "MAX_JOINT", 3)
+    found = model.fit(form(X), y, weight).predict_uncertainty(form(X[:50]))
+    assert 0.85 < np.median(found / expected) < 1.15
+
+
+def test_a_code_that_one_patient_has_leaves_the_whole_noise():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.arange(500) == 0, rng.normal(size=500)])
+    model = CausalLassoRegressor(0, penalty_weights=[1, 1]).fit(X, rng.normal(0, 3, 500))
+    assert model.predict_uncertainty(X[:1])[0] == pytest.approx(3, rel=0.1)
+
+
+@pytest.mark.parametrize("n_sites", [1, 2])
+def test_very_few_groups_leave_no_row_certain(n_sites):
+    X, y = sample(400)[0], np.random.default_rng(1).normal(size=400)
+    model = CausalLassoRegressor(0, penalty_weights=np.ones(8))
+    independent = model.fit(X, y).predict_uncertainty(X)
+    grouped = model.fit(X, y, groups=np.arange(400) % n_sites).predict_uncertainty(X)
+    assert (grouped > 0.5 * independent).all()
