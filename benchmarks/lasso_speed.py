@@ -43,7 +43,8 @@ def measured_problems(rng):
     tables = [(name, X) for name, X, _ in problems(rng)]
     few_codes = make_health_records(3000, 400, random_state=rng).X.astype(float).tocsc()
     tables += [("few codes", few_codes), ("small", measurements(rng, 500, 50)[0])]
-    tables += [("collinear", np.asfortranarray(rng.normal(size=(2000, 400)).cumsum(axis=1) / 10))]
+    walks = rng.normal(size=(2000, 425)).cumsum(axis=1)
+    tables += [("collinear", np.asfortranarray(walks[:, 25:] - walks[:, :-25]) / 5)]
     for name, X in tables:
         odds = np.sqrt(np.ravel((X != 0).sum(axis=0)))
         z = X[:, rng.choice(len(odds), 30, replace=False, p=odds / odds.sum())] @ rng.normal(

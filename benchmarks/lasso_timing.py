@@ -28,8 +28,8 @@ def fastest_passing(fit, tolerances, problem, best):
     """Time ``fit`` at the first tolerance that comes within 1e-6 of the best objectives."""
     for tol in tolerances:
         coefs, intercepts = fit(tol)
-        if len(coefs) == len(best) and all(
-            objectives(problem, coefs, intercepts) <= best * 1.000001
-        ):
+        if len(coefs) < len(best):  # it ran out of steps, and would at a tighter tolerance too
+            break
+        if all(objectives(problem, coefs, intercepts) <= best * 1.000001):
             return seconds(fit, tol, repeats=2)
     return np.inf

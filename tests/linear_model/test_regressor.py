@@ -109,7 +109,14 @@ def test_awkward_problems_meet_the_optimality_conditions(form, seed, n, p, share
     assert np.isfinite(model.predict_uncertainty(X)).all()
 
 
+def twins(n, p):
+    X, y = sample(n, p, shared=10)
+    X[:, 1::2] = X[:, ::2] + 1e-3 * X[:, 1::2]
+    return X, y
+
+
 LARGE = {
+    "twins": (lambda: twins(600, 300), 3e-2),
     "tall": (lambda: sample(5000, 300), 1e-2),
     "wide": (lambda: sample(150, 1500), 1e-2),
     "collinear": (lambda: sample(4000, 40, shared=300), 1e-2),
