@@ -90,6 +90,13 @@ def overridden_weights(penalty_weights: Any, variables: Variables) -> dict[int, 
     return {k: overrides[j] for k, j in enumerate(variables.of_column.tolist()) if j in overrides}
 
 
+def from_detector(scores: Floats, penalty_weights: Any, variables: Variables) -> Mask:
+    """Return whether each column's weight is the detector's, and not the user's."""
+    scored = ~np.isnan(scores[0])
+    scored[list(overridden_weights(penalty_weights, variables))] = False
+    return scored
+
+
 def _given_weights(given: Any, shape: tuple[int, int]) -> Floats:
     weights = np.asarray(given)
     if weights.dtype.kind not in "biuf" or weights.ndim == 0:

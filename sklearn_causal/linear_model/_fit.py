@@ -9,8 +9,9 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from .._jobs import map_in_threads
-from .._typing import Array, Floats, Indices
+from .._typing import Array, Floats, Indices, Mask
 from .._validation import TrainingData, check_number
+from ._adaptive import allow_for_scores
 from ._alpha import HEAVY, alpha_for_noise, automatic_alpha
 from ._solver.design import Design, make_design
 from ._solver.least_squares import LeastSquaresSolver
@@ -52,13 +53,17 @@ def fit_lasso(
     data: TrainingData,
     weights: Floats,
     *,
+    scored: Mask | None = None,
     alpha: float | str = "auto",
     standardize: bool = True,
     tol: float = 1e-6,
     max_iter: int = 1000,
     n_jobs: int | None = None,
 ) -> LassoFit:
-    """Fit a lasso to each row of ``data.labels``, with that row of penalty ``weights``."""
+    """Fit a lasso to each row of ``data.labels``, with that row of penalty ``weights``.
+
+    ``scored`` marks the columns whose weights a detector found from these same data.
+    """
     design = checked_design(data, tol)
 
     def fit_one(k: int) -> tuple[Solution, float, Indices, dict[str, Any]]:
@@ -78,9 +83,17 @@ def fit_lasso(
     for y, solution, columns in zip(data.labels, solutions, free, strict=True):
         warn_of_trouble(data, y, solution, columns, stacklevel=5)
     coef, intercept, n_iter, _ = map(np.array, zip(*solutions, strict=True))
-    return LassoFit(
-        coef[:, 0], intercept[:, 0], np.array(alphas), n_iter, list(curvature), design.std
-    )
+    curvatures = list(curvature)
+    if scored is not None:
+        cost = len(data.weight) * column_costs(design, np.ones(len(scored)), standardize)
+        n_tested = len(data.variables.names)
+        curvatures = [
+            allow_for_scores(
+                own, coef[k, 0], penalties_at(alphas[k], cost), weights[k], scored, n_tested
+            )
+            for k, own in enumerate(curvature)
+        ]
+    return LassoFit(coef[:, 0], intercept[:, 0], np.array(alphas), n_iter, curvatures, design.std)
 
 
 def checked_design(data: TrainingData, tol: float) -> Design:

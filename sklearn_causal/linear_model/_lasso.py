@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import CausalEstimator, atomic, public
-from .._causal_penalty import resolve_penalty, score_table, summary_table
+from .._causal_penalty import from_detector, resolve_penalty, score_table, summary_table
 from .._typing import Array
 from .._validation import TrainingData, check_training_data
 from ._fit import check_alpha, check_solver_options, fit_lasso
@@ -96,6 +96,7 @@ class CausalLasso(LinearMixin, CausalEstimator):
         self.coef_, self.intercept_, alpha, self.n_iter_, self._curvature_, self._std_ = fit_lasso(
             data,
             self.penalty_weights_,
+            scored=from_detector(self.causal_scores_, self.penalty_weights, data.variables),
             alpha=self.alpha,
             standardize=self.standardize,
             tol=self.tol,

@@ -161,7 +161,8 @@ class LinearPredictionsMixin(LinearMixin, ClassifierMixin):
 
         It comes from the curvature of the loss on the columns that the model uses. If `fit` had
         `groups`, it lets a patient's rows err together. It leaves out the bias from the penalty,
-        and the chance that another sample would give other causal scores or bring in other columns.
+        and the chance that another sample would bring in other columns. It does count that a
+        borderline column may be scored as a cause in one sample and not in the next.
 
         Parameters
         ----------

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base import CausalEstimator
-from .._causal_penalty import CausalPenalty, overridden_weights, resolve_penalty
+from .._causal_penalty import CausalPenalty, from_detector, resolve_penalty
 from .._training import History, check_callbacks, check_device
 from .._typing import Floats
 from .._validation import TrainingData, check_number, check_training_data
@@ -91,15 +91,16 @@ class CausalNet(LinearPredictionsMixin, CausalEstimator):
             n_jobs=self.n_jobs,
         )
         self.penalty_weights_, self.causal_scores_, self.causal_scores_std_ = penalty
-        lasso = fit_lasso(data, penalty.weights, alpha=self.alpha, n_jobs=self.n_jobs)
+        scored = from_detector(penalty.scores, self.penalty_weights, data.variables)
+        lasso = fit_lasso(
+            data, penalty.weights, scored=scored, alpha=self.alpha, n_jobs=self.n_jobs
+        )
         self.alpha_ = float(lasso.alpha[0]) if len(lasso.alpha) == 1 else lasso.alpha
         self.classes_, self._coef_ = data.classes, lasso.coef
-        from_detector = ~np.isnan(self.causal_scores_[0])
-        from_detector[list(overridden_weights(self.penalty_weights, data.variables))] = False
         logits = linear_logits(data.X, lasso.coef, lasso.intercept).T
         penalties = map(CausalPenalty, *penalty)
         return lasso, [
-            Start(y, data.weight, z, float(alpha), coef, lasso.std, own, from_detector)
+            Start(y, data.weight, z, float(alpha), coef, lasso.std, own, scored)
             for y, z, alpha, coef, own in zip(
                 data.labels, logits, lasso.alpha, lasso.coef, penalties, strict=True
             )
@@ -136,8 +137,8 @@ class CausalNet(LinearPredictionsMixin, CausalEstimator):
         """Estimate how far the predicted class's probability would move in another sample.
 
         It counts the sampling error of the weights and of the curves and thresholds, and the
-        chance that another sample would keep other rules, or would keep or discard the networks.
-        It leaves out bias, such as that from the penalty, and a change in the causal scores.
+        chance that another sample would keep other rules, keep or discard the networks, or spare a
+        borderline column its penalty. It leaves out bias, such as that from the penalty.
 
         Parameters
         ----------

@@ -79,13 +79,15 @@ def _fit_output(
 ) -> tuple[Hypotheses, CausalPenalty, LassoFit]:
     """Solve for the output weights exactly, and keep the hypotheses that have one."""
     features, kept = hypotheses.features(data.X), np.ones(len(penalty.weights), dtype=bool)
+    scored = np.array([start.from_detector[c].all() for c in hypotheses.columns()], dtype=bool)
     stack: Any = partial(sparse.hstack, format="csc") if sparse.issparse(features) else np.hstack
     while True:  # the refit numbers the curvature's columns afresh, and may zero further weights
         # A last, constant column lets the solver run when no hypothesis is left.
         X = stack([features[:, kept], np.zeros((len(start.y), 1))])
         names = np.array([f"hypothesis {k}" for k in range(X.shape[1])], dtype=object)
         table = data._replace(X=X, labels=start.y[None], names=names)
-        lasso = fit_lasso(table, np.append(penalty.weights[kept], 1)[None], alpha=start.alpha)
+        weights, own = np.append(penalty.weights[kept], 1), np.append(scored[kept], False)
+        lasso = fit_lasso(table, weights[None], scored=own, alpha=start.alpha)
         lasso = lasso._replace(coef=lasso.coef[:, :-1], std=lasso.std[:-1])
         if lasso.coef.all():
             return hypotheses.only(kept), CausalPenalty(*(v[kept] for v in penalty)), lasso
