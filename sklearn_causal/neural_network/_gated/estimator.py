@@ -14,7 +14,7 @@ from ..._tabular.indices import is_default, order_by_label
 from ..._tabular.numeric import as_numeric
 from ..._training import History, seeded_generator
 from ..._typing import Floats
-from ..._validation import Variables, check_number
+from ..._validation import Variables, check_new_variables, check_number
 from ...linear_model._linear import linear_logits
 from .._base import CausalNet
 from .._rows import sample_rows
@@ -251,7 +251,8 @@ class NonlinearCausalNet(CausalNet):
             gap the column's mean. For sparse X, only at its stored entries. Past two classes, a
             list with one such matrix for each class.
         """
-        X = self._rows(X)
+        believed, given, complete = check_new_variables(self, X)
+        X = self._encoding_.matrix(believed, complete)
         if sparse.issparse(X):
             X = sparse.csr_array(X, copy=True)
             X.sum_duplicates()
@@ -262,7 +263,20 @@ class NonlinearCausalNet(CausalNet):
             )
         build = _stored_coefficients if sparse.issparse(X) else _dense_coefficients
         found = [build(X, coef, self._gates_.get(k)) for k, coef in enumerate(self._coef_)]
+        if believed is not given:
+            for local in found:
+                _rescale(local, X, self._encoding_.matrix(given))
         return found[0] if len(found) == 1 else found
+
+
+def _rescale(local: Any, read: Any, given: Any) -> None:
+    """Make each wild cell's coefficient, in place, one for the value given and not the one read."""
+    given = sparse.csr_array(given) if sparse.issparse(given) else given
+    cells = (read != given).nonzero()
+    if len(cells[0]):
+        ratio = np.ones(len(cells[0]))
+        np.divide(read[cells], given[cells], out=ratio, where=given[cells] != 0)
+        local[cells] = local[cells] * ratio
 
 
 def _dense_coefficients(X: Floats, coef: Floats, gate: dict[str, Any] | None) -> Floats:
