@@ -4,6 +4,7 @@ Evidence grows with the number of people observed. A survey weight, a copy of a 
 second visit all add to a row's weight in the loss, but add little or nothing to that number.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -79,12 +80,24 @@ def _patterns(X: Any, labels: Array) -> Indices:
 
 def _plainly_no_copies(X: Any) -> bool:
     """Rule copies out by one random projection of the rows, which is quicker than a hash."""
+    if not sparse.issparse(X):
+        return bool(_apart(X).all())
+    # Unless measurements tell most rows apart, one row that occurs once is enough. A few of the
+    # columns usually show one.
+    X = X.tocsc()
+    stored = (X.data[X.indptr[j] : X.indptr[j + 1]] for j in _mostly_stored(X))
+    combinations = math.prod(len(pd.unique(values)) + 1 for values in stored)
+    for apart in map(_apart, (X[:, : 1 + X.shape[1] // 20], X)):
+        if 2 * combinations <= int(apart.sum()) and np.any(apart[1:] & apart[:-1]):
+            return True
+    return bool(apart.all())
+
+
+def _apart(X: Any) -> Mask:
+    """Sort the rows by a projection, and say of each whether it surely differs from the next."""
     with np.errstate(all="ignore"):
         key = np.sort(X @ np.sin(np.arange(1, X.shape[1] + 1), dtype=X.dtype))
-        apart = np.diff(key) > 4 * np.finfo(X.dtype).eps * np.abs(key).max()
-    if sparse.issparse(X) and not len(_mostly_stored(X)):
-        return bool(np.any(apart[1:] & apart[:-1]))  # codes alone, and a row that occurs once
-    return bool(apart.all())
+        return np.diff(key) > 4 * np.finfo(X.dtype).eps * np.abs(key).max()
 
 
 def _mostly_stored(X: Any) -> Indices:
