@@ -109,14 +109,7 @@ def test_awkward_problems_meet_the_optimality_conditions(form, seed, n, p, share
     assert np.isfinite(model.predict_uncertainty(X)).all()
 
 
-def twins(n, p):
-    X, y = sample(n, p, shared=10)
-    X[:, 1::2] = X[:, ::2] + 1e-3 * X[:, 1::2]
-    return X, y
-
-
 LARGE = {
-    "twins": (lambda: twins(600, 300), 3e-2),
     "tall": (lambda: sample(5000, 300), 1e-2),
     "wide": (lambda: sample(150, 1500), 1e-2),
     "collinear": (lambda: sample(4000, 40, shared=300), 1e-2),
@@ -143,6 +136,18 @@ def test_large_fits_and_paths_reach_the_tolerance_in_single_precision(name):
     _, coefs, intercepts = causal_lasso_path(X, y, alphas=alpha * 1.5 ** np.arange(8), **options)
     for found in quick, (coefs[:, -1], intercepts[-1]):
         assert objective(*found) <= objective(*exact) * (1 + 1e-6)
+
+
+def test_the_valley_between_nearly_equal_columns_is_followed_to_its_end():
+    for seed in range(6):
+        X, y = sample(600, 300, shared=0, seed=seed)
+        X[:, 1::2] = X[:, ::2] + 1e-3 * X[:, 1::2]
+        quick, exact = (
+            np.mean((model.predict(X) - y) ** 2) / 2 + 0.1 * np.abs(model.coef_).sum()
+            for tol in (1e-6, 1e-13)
+            for model in [plain(300, 0.1, standardize=False, tol=tol).fit(X, y)]
+        )
+        assert quick <= exact * (1 + 1e-6)
 
 
 @pytest.mark.parametrize("form", FORMS)

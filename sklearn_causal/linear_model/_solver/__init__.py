@@ -1,1 +1,1 @@
-"""The lasso's solver. It sees only arrays and a `losses.Loss`; start at `prox_newton.py`."""
+"""The lasso's solver. It sees only arrays; start at `prox_newton.py`, then `least_squares.py`."""

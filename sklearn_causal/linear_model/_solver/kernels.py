@@ -236,9 +236,8 @@ def sparse_gram(
 ) -> None:
     """Add the lower triangle of the chosen columns' Gram matrix, and their weighted sums.
 
-    It begins at the row after the first ``known`` columns.
-    A row's weight is the square of its root. Rows are gathered a few hundred at a time into
-    ``places`` and ``values``, which stay in cache.
+    Both start after the first ``known`` columns. A row's weight is the square of its root. Rows
+    are gathered a few hundred at a time into ``places`` and ``values``, which stay in cache.
     """
     data, rows, starts = matrix
     for first in range(0, len(root), len(count)):
