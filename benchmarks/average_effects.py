@@ -7,6 +7,7 @@ the simulations run. ``--networks`` repeats the trials with CFODERegressor, whic
 import argparse
 import warnings
 
+import joint_confounders
 import numpy as np
 import pandas as pd
 import real_data
@@ -85,6 +86,23 @@ def coverage(estimator, n_runs):
         )
 
 
+def joint_confounding(estimator, kinds, runs):
+    """The bias is taken against least squares that is told the confounder, which cancels noise."""
+    print(f"\nBias in standard errors, and intervals that cover, at {list(runs)} rows")
+    for kind in kinds:
+        line = f"  {kind.__name__.replace('_', ' '):29}"
+        for n, n_runs in runs.items():
+            errors, covered = [], 0
+            for seed in range(n_runs):
+                rng = np.random.default_rng([seed, n, *kind.__name__.encode()])
+                X, y, told = joint_confounders.cohort(kind, n, rng)
+                row = inspection.average_treatment_effect(estimator, X, y).iloc[0]
+                errors.append((row["effect"] - told) / row["std_error"])
+                covered += row["lower"] <= 0 <= row["upper"]
+            line += f"{np.mean(errors):+7.2f}{covered:3}/{n_runs}"
+        print(line, flush=True)
+
+
 def warfarin(folder):
     X, y = real_data.warfarin(folder)
     halves = X.assign(treatment=X["treatment"] > X["treatment"].median())
@@ -110,6 +128,9 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=100, help="simulated cohorts of each kind")
     arguments = parser.parse_args()
     coverage("auto", arguments.runs)
+    joint_confounding("auto", joint_confounders.DESIGNED_ON, {500: 6, 4000: 1})
+    joint_confounding("auto", joint_confounders.SET_ASIDE, {500: 10, 4000: 2})
+    joint_confounding(RIDGE, joint_confounders.SET_ASIDE, {1000: 4})
     if arguments.folder:
         trials(arguments.folder, "auto", "auto")
         trials(arguments.folder, RIDGE, "Ridge")

@@ -9,6 +9,8 @@ from sklearn.model_selection import cross_val_predict
 
 from sklearn_causal._regression import fit_regression, predict, side_by_side
 from sklearn_causal._regression.glm import Target, held_out, solve
+from sklearn_causal._regression.score_test import ScoreTest
+from sklearn_causal._regression.terms import is_index, line, step
 
 SIGNALS = {
     "threshold": lambda x: 2.0 * (x[0] > 0.83) - 0.5,
@@ -30,6 +32,84 @@ def test_a_signal_is_found_among_skewed_columns(signal, binary):
     y[2000:] = np.nan
     found = predict(fit_regression(inputs, y, binary=binary).model, inputs[2000:])
     assert np.std(found - truth[2000:]) < 0.42 * truth.std()
+
+
+JOINT = {
+    "gap": lambda x: np.abs(x[0] - x[1]),
+    "ratio over a limit": lambda x: (x[0] + 6) / (x[1] + 6) > 1.1,
+    "sum over a limit": lambda x: x[:4].sum(axis=0) > 1,
+    "maximum": lambda x: x[:3].max(axis=0),
+    "ball": lambda x: np.sum(x[:3] ** 2, axis=0) < 2.4,
+    "two of three signs": lambda x: np.sum(x[:3] > 0.33, axis=0) >= 2,
+    "product of three": lambda x: x[0] * x[1] * x[2],
+    "change from baseline": lambda x: np.abs(x[-1] - x[-2]),
+}
+
+
+def joint_signal(name, n):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(12, n))
+    x[-1] = x[-2] + 0.3 * x[-1]
+    return x.T, (truth := JOINT[name](x)) / truth.std(), rng
+
+
+@pytest.mark.parametrize("name", JOINT)
+def test_a_function_of_several_columns_is_followed_closely(name):
+    inputs, truth, rng = joint_signal(name, 4000)
+    y = np.append(truth[:1500] + 0.6 * rng.normal(size=1500), np.full(2500, np.nan))
+    found = predict(fit_regression(inputs, y).model, inputs[1500:])
+    smooth = name in ("gap", "maximum", "product of three", "change from baseline")
+    assert np.var(found - truth[1500:]) < (0.025 if smooth else 0.06)  # a jump is harder to place
+
+
+@pytest.mark.parametrize("name", ["sum over a limit", "product of three", "change from baseline"])
+def test_log_odds_follow_a_function_of_several_columns(name):
+    inputs, truth, rng = joint_signal(name, 4000)
+    y = 1.0 * (rng.random(4000) < expit(truth - truth.mean()))
+    assert np.var(fit_regression(inputs, y, binary=True).held_out - truth) < 0.15
+
+
+def test_a_long_score_is_told_from_the_columns_beside_it():
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(500, 12))
+        truth = 2.5 * (X[:, :8].sum(axis=1) > 1) + 0.5 * (X[:, 8] + X[:, 9])
+        assert np.var(fit_regression(X, truth + rng.normal(size=500)).held_out - truth) < 0.2
+
+
+def test_a_misplaced_threshold_is_moved_in_every_term():
+    X = np.random.default_rng(0).normal(size=(500, 2))
+    y = (X[:, 0] > 0.5) * (3 + X[:, 1])
+    rough = [[step(0, 0.4)], [step(0, 0.6), line(1, np.sort(X[:, 1]))]]
+    moved = fit_regression(X, y, forced=rough).chosen[:2]
+    assert_allclose([term[0][1][0] for term in moved], 0.5, atol=0.02)
+
+
+def test_no_index_is_fitted_to_outliers_or_holds_the_treatment():
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        X = rng.normal(size=(200, 8))
+        chosen = fit_regression(X, X[:, 0] + X[:, 1] + 0.5 * rng.standard_t(2, 200)).chosen
+        assert not any(is_index(term[0]) for term in chosen)
+    y = np.abs(X[:, 0] - X[:, 1]) + 0.2 * rng.normal(size=200)
+    assert any(is_index(term[0]) for term in fit_regression(X, y).chosen)
+    assert not any(is_index(term[0]) for term in fit_regression(X, y, forced=[1]).chosen)
+
+
+def test_undersmoothing_adds_a_surface_in_the_columns_that_act_together(monkeypatch):
+    monkeypatch.setattr("sklearn_causal._regression.search._MAX_TERMS", 0)
+    inputs, truth, _ = joint_signal("gap", 500)
+    product = [line(j, np.sort(inputs[:, j])) for j in (0, 1)]
+    fits = [fit_regression(inputs, truth, forced=[product], undersmooth=u) for u in (False, True)]
+    assert np.var(fits[1].held_out - truth) < 0.1 * np.var(fits[0].held_out - truth)
+
+
+def test_the_quick_score_statistic_is_the_fall_in_the_sum_of_squares():
+    rng = np.random.default_rng(0)
+    design, more, y = np.split(rng.normal(size=(500, 6)), [4, 5], axis=1)
+    target = Target(y[:, 0], False, None)
+    small, large = (ScoreTest(d, target, 0 * d[0]) for d in (design, np.hstack([design, more])))
+    assert_allclose(small.gains(more) * small.dispersion, small.deviance - large.deviance, 1e-3)
 
 
 def test_noise_is_seldom_taken_for_a_signal():

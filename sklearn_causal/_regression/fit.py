@@ -18,8 +18,11 @@ import numpy as np
 
 from .._parts import part
 from .._typing import Floats, Indices
+from .columns import Columns
 from .glm import Solution, Target, held_out, solve
-from .search import TERM_VARIANCE, Columns, select_terms
+from .index import creases
+from .score_test import TERM_VARIANCE
+from .search import select_terms
 from .terms import Term, evaluate, line
 
 _VARIANCE_STEPS = 6
@@ -28,6 +31,7 @@ _MIN_GAIN = 2.0  # in held-out deviance, for the ridge part to be kept
 _WIDE = 300  # with more columns, the ridge part is slow, so it is fitted only if a test suggests it
 _FEW_TERMS = 4  # if the search adds more, a fit that starts from the ridge part is tried too
 _UNDERSMOOTH = 10  # divides the penalty on the levels of a large category
+_CREASE_PENALTY = 6.0  # set on benchmarks/joint_confounders.py
 _MAX_CELLS = 2e7  # rows times columns in a fit, as far as the limits on rows allow
 _ROW_LIMITS = 10_000, 200_000
 _SEARCH_ROWS = 8_000
@@ -154,13 +158,18 @@ def _search_sample(target: Target) -> Indices:
     return np.sort(np.argsort(rank, kind="stable")[:_SEARCH_ROWS])
 
 
+def _apart(forced: Sequence[Term | int]) -> list[int]:
+    """List the columns that were forced in as they are, such as the treatment."""
+    return [term for term in forced if not isinstance(term, list)]
+
+
 def _select_and_fit(
     inputs: Floats, target: Target, forced: Sequence[Term | int], categories: Indices
 ) -> tuple[list[Term], _Candidate]:
     """Select terms without the ridge part and, if that is kept, again with it as a covariate."""
     n, sample = len(inputs), _search_sample(target)
     columns = Columns(inputs[sample])
-    select = partial(select_terms, columns, target.take(sample))
+    select = partial(select_terms, columns, target.take(sample), _apart(forced))
     fit_terms = partial(_fit_terms, inputs, target, columns, categories)
     given = [
         term if isinstance(term, list) else [line(term, columns.ordered[term])]
@@ -225,8 +234,9 @@ def fit_regression(
     asked : ndarray of shape (k, n, d), default=None
         Other inputs for each row, such as under another treatment, to give ``held_out`` for.
     undersmooth : bool, default=False
-        Whether to shrink the levels of categories less than is best for prediction. The part of
-        a site's effect that is shrunk away still confounds, whereas noise averages out.
+        Whether to fit more closely than is best for prediction, since what is left out still
+        confounds, whereas noise averages out. The levels of categories are shrunk less, and
+        columns that act together get a flexible surface as well.
     """
     most = int(np.clip(_MAX_CELLS / max(inputs.shape[1], 1), *_ROW_LIMITS))
     rows = np.flatnonzero(~np.isnan(y))[:most]
@@ -238,10 +248,13 @@ def fit_regression(
     model, solution, views = fit.model, fit.solution, inputs[None] if asked is None else asked
     in_sample = fit.held_out
     if undersmooth or asked is not None:
+        extra = creases(chosen, inputs[rows[:_SEARCH_ROWS]], _apart(forced)) if undersmooth else []
+        model = replace(model, terms=model.terms + extra)
         design = _with_intercept(model, inputs[rows])
-        if undersmooth and (levels := np.flatnonzero(categories[model.columns])).size:
-            fit.penalty[levels] /= _UNDERSMOOTH
-            solution = solve(design, target, fit.penalty, solution.coef)
+        if undersmooth:
+            penalty = np.insert(fit.penalty, -1, np.full(len(extra), _CREASE_PENALTY))
+            penalty[np.flatnonzero(categories[model.columns])] /= _UNDERSMOOTH
+            solution = solve(design, target, penalty, np.zeros(len(penalty)))
             model = replace(model, coef=solution.coef[:-1], intercept=solution.coef[-1])
         designs = np.stack([_with_intercept(model, view[rows]) for view in views])
         in_sample = held_out(design, solution, target.groups, designs)

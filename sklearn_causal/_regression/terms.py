@@ -1,4 +1,6 @@
-"""The terms of a regression: products of piecewise linear functions of single columns."""
+"""The terms of a regression: products of piecewise linear functions of columns, or of indices."""
+
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
@@ -6,7 +8,8 @@ from scipy.special import ndtr
 from .._typing import Floats
 
 # A column, and the knots x and f(x) of a piecewise linear function that is constant beyond them.
-Factor = tuple[int, Floats, Floats]
+# In place of the column's number there may be an index: a list of terms, to be summed.
+Factor = tuple[Any, Floats, Floats]
 Term = list[Factor]
 
 _NORMAL_SCORES = np.linspace(-3, 3, 25)
@@ -19,8 +22,34 @@ def evaluate(terms: list[Term], inputs: Floats) -> Floats:
     values = np.ones((len(terms), len(inputs)))
     for row, term in zip(values, terms, strict=True):
         for column, x, f in term:
-            row *= np.interp(inputs[:, column], x, f)
+            row *= np.interp(_argument(column, inputs), x, f)
     return values.T
+
+
+def _argument(column: Any, inputs: Floats) -> Floats:
+    if isinstance(column, list):
+        return evaluate(column, inputs).sum(axis=1)
+    return inputs[:, column]
+
+
+def is_index(factor: Factor) -> bool:
+    """Tell whether a factor is a function of several columns."""
+    return isinstance(factor[0], list)
+
+
+def factors_in(term: Term) -> list[Factor]:
+    """List a term's functions of single columns, with those inside its indices."""
+    found = []
+    for factor in term:
+        found += (
+            [f for part in factor[0] for f in factors_in(part)] if is_index(factor) else [factor]
+        )
+    return found
+
+
+def columns_in(term: Term) -> list[int]:
+    """List the columns that a term depends on."""
+    return [factor[0] for factor in factors_in(term)]
 
 
 def line(column: int, ordered: Floats) -> Factor:

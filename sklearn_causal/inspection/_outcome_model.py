@@ -13,6 +13,7 @@ from ._study import Study
 
 _MIN_EVENTS = 10  # of a yes/no outcome, for a logistic regression
 _MIN_FOR_TREES = 200  # measured subjects
+_MOST = 0.8  # with more of the weight in a stack, a model is used alone
 _CLEARLY_BETTER = 0.9  # the ratio of two models' squared errors
 
 
@@ -24,7 +25,8 @@ def _stack(first: Floats, second: Floats, y: Floats, in_arm: Mask) -> Floats:
     seen = in_arm & ~np.isnan(y)
     change, error = np.where(seen, second - first, 0), np.where(seen, y - first, 0)
     share = np.sum(change * error, axis=1) / (np.sum(change**2, axis=1) + np.finfo(float).tiny)
-    return first + np.clip(share, 0, 1)[:, None] * (second - first)
+    # A small share of a worse model hardly predicts better, but brings that share of its bias.
+    return first + np.where(share > _MOST, 1, np.maximum(share, 0))[:, None] * (second - first)
 
 
 def with_built_in(users: Floats, study: Study, n_jobs: int | None) -> Floats:

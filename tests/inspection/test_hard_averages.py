@@ -14,6 +14,7 @@ from sklearn.linear_model import Ridge
 from sklearn_causal import CFODERegressor
 from sklearn_causal.exceptions import OverlapWarning
 from sklearn_causal.inspection import average_treatment_effect, overlap_report
+from sklearn_causal.inspection._outcome_model import _stack
 
 
 def confounded(kind, n=1500):
@@ -59,6 +60,33 @@ def test_a_useless_drug_shows_no_effect(kind, estimator):
     row = average_treatment_effect(estimator, X, y).iloc[0]
     assert crude > 0.7
     assert abs(row["effect"]) < 2.6 * row["std_error"] < 0.22
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("estimator", ["auto", Ridge()], ids=["auto", "linear"])
+@pytest.mark.parametrize("kind", ["obesity", "change", "parity"])
+def test_a_confounder_made_of_several_columns_is_adjusted_for(kind, estimator):
+    rng = np.random.default_rng(0)
+    a, b, c, *idle = rng.normal(size=(8, 1000))
+    height, weight, later = 1.7 + 0.1 * a, 78 * np.exp(0.1 * a + 0.17 * b), a + 0.4 * b
+    columns, cause = {
+        "obesity": ([height, weight], weight / height**2 > 30),
+        "change": ([a, later], np.abs(later - a)),
+        "parity": ([a > 0, b > 0, c > 0], a * b * c > 0),
+    }[kind]
+    cause = (cause - cause.mean()) / cause.std()
+    treated, noise = rng.random(1000) < expit(0.8 * cause), rng.normal(size=1000)
+    X = pd.DataFrame(np.column_stack(columns + idle)).add_prefix("x").assign(treatment=treated)
+    row = average_treatment_effect(estimator, X, 1.5 * cause + noise).iloc[0]
+    told = np.linalg.lstsq(np.column_stack([treated, cause, np.ones(1000)]), noise)[0][0]
+    assert abs(row["effect"] - told) < 0.75 * row["std_error"] < 0.06
+
+
+def test_a_small_share_of_a_worse_model_is_not_stacked():
+    y = np.linspace(-1, 1, 20)
+    both = np.tile(y, (2, 1))
+    assert_allclose(_stack(0 * both, 1.1 * both, y, True), 1.1 * both)
+    assert_allclose(_stack(0 * both, 2 * both, y, True), both)
 
 
 def test_a_confounder_too_weak_to_show_in_the_treatment_is_adjusted_for():

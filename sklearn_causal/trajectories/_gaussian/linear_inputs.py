@@ -5,7 +5,7 @@ import numpy as np
 from ..._cohort.covariates import Covariates
 from ..._parts import part
 from ..._propensity import Propensity, regression_inputs
-from ..._regression import Term, evaluate, fit_regression
+from ..._regression import Term, columns_in, evaluate, fit_regression
 from ..._typing import Array, Floats, Mask
 from .._latent_model import LatentModel
 from .._sample import Sample, subject_means
@@ -62,7 +62,7 @@ def choose_inputs(latent: LatentModel, sample: Sample, outcome: int) -> LinearIn
     mean = subject_means(sample.y[..., [outcome]])[:, 0]
     chosen = fit_regression(table, mean, groups=sample.groups, forced=forced).chosen
     # The linear model multiplies its inputs by the treatment itself, so drop those factors.
-    terms = [own for term in chosen if (own := [factor for factor in term if factor[0] < width])]
+    terms = [own for term in chosen if (own := [f for f in term if max(columns_in([f])) < width])]
     missing = sample.covariates.missing
     return LinearInputs(
         terms=terms,
