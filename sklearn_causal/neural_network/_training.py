@@ -97,9 +97,9 @@ def train_members(
 ) -> tuple[History, float]:
     """Train a module that maps ([members,] rows, columns) of ``inputs`` to an `Output`.
 
-    ``offset`` is added to the module's log odds. Returns the history, and by how many standard
-    errors the held-out log loss fell. That test is strict: the starting point was fitted to the
-    held-out rows too, and each member is tested alone.
+    ``offset`` is added to the module's log odds. Returns the history, and the gain: how many
+    standard errors the held-out log loss fell by, less one. So a positive gain is the usual
+    one-standard-error rule, without which small samples keep what is worse than their start.
     """
     tensor = partial(as_float32, device=device)
     X, y = tensor(inputs), tensor(sample.y)
@@ -140,4 +140,4 @@ def train_members(
     fall = before - held_out_log_loss()
     mean = np.sum(held_weight * fall)
     variance = np.sum((held_weight * (fall - mean)) ** 2 / sample.counts[held])
-    return history, float(mean / np.sqrt(variance + 1e-30))
+    return history, float(mean / np.sqrt(variance + 1e-30)) - 1

@@ -34,7 +34,7 @@ def test_it_is_the_spread_between_samples_row_by_row(net, n):
 
 
 def test_a_network_that_narrowly_failed_still_counts():
-    X, y = cohort(200, 7)
+    X, y = cohort(200, 2)
     model = NonlinearCausalNet(**ONES, random_state=0).fit(X, y)
     lasso = CausalLassoClassifier(**ONES).fit(X, y)
     assert_array_equal(model.predict_proba(X), lasso.predict_proba(X))

@@ -1,7 +1,7 @@
 """How far the log odds vary because another sample would give other rules.
 
 It is a parametric bootstrap of the choice of rules. No rows are drawn: under the quadratic model of
-the log likelihood a sample is one normal vector, so that a replica takes about a millisecond.
+the log likelihood a sample is one normal vector, so that a replica takes a few milliseconds.
 """
 
 from typing import Any
@@ -41,6 +41,10 @@ class _Replica(Search):
 
     def deviance(self, terms: list[Term]) -> float:
         return -explained(self.gram, self.target, self.places(terms))
+
+    def starts(self) -> list[set[Term]]:
+        """Start only from the real sample's model, which is near."""
+        return [set(self.chosen)]
 
     def refit(self, terms: list[Term]) -> None:
         """Keep the one quadratic model."""

@@ -63,10 +63,12 @@ class Search:
         """Return the deviance that a term must explain, which grows with the number tried."""
         if term == self.plain[self.column[term[0]]]:
             return _CLEARLY
-        if len(self.columns(term)) < len(term):  # a band is a step with a second threshold
-            return float(self.critical[1]) + _CLEARLY
-        is_trend = len(term) == 1 and term[0] >= self.n_sharp
-        return 2 * _CLEARLY if is_trend else float(self.critical[len(term)])
+        if self.column[term[0]] != self.column[term[-1]]:  # a conjunction
+            return float(self.critical[len(term)])
+        if term[0] >= self.n_sharp:  # a trend that bends
+            return 2 * _CLEARLY
+        # A step must beat the whole column by the critical margin, and a band the step clearly.
+        return float(self.critical[1]) + len(term) * _CLEARLY
 
     def refit(self, terms: list[Term]) -> None:
         self.logits = fit_logits(self.values(terms), self.y, self.counts, self.logits)
@@ -117,14 +119,15 @@ class Search:
         logits = fit_logits(self.values(terms), self.y, self.counts, self.logits)
         return deviance(self.y, self.counts, logits)
 
+    def starts(self) -> list[set[Term]]:
+        """Return several models to start from, since each ends in a local optimum."""
+        return [set(self.chosen), set(self.plain), set()]
+
     def choose(self, terms: list[Term]) -> None:
-        """Choose among terms from several starts, since each ends in a local optimum, and refit."""
+        """Choose among terms, and refit."""
         gram, target = self.quadratic(terms)
         cost = np.array([self.cost(term) for term in terms])
-        starts = [
-            [k for k, term in enumerate(terms) if term in start]
-            for start in (set(self.chosen), self.plain, [])
-        ]
+        starts = [[k for k, term in enumerate(terms) if term in start] for start in self.starts()]
         best, _ = max((select_terms(gram, target, cost, s) for s in starts), key=lambda r: r[1])
         self.chosen = [terms[k] for k in best]
         self.refit(self.chosen)
