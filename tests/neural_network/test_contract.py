@@ -16,6 +16,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import (
@@ -24,7 +25,7 @@ from sklearn.utils.estimator_checks import (
 )
 from skorch.callbacks import EarlyStopping, EpochTimer
 
-from sklearn_causal import CausalHypothesisNet, NonlinearCausalNet
+from sklearn_causal import CausalHypothesisNet, CausalLassoClassifier, NonlinearCausalNet
 
 NETS = [
     pytest.param(NonlinearCausalNet, id="gated"),
@@ -274,3 +275,20 @@ def test_a_gpu_gives_the_same_model(fitted):
     X, y = table()
     model = pickle.loads(pickle.dumps(clone(fitted).set_params(device="cuda").fit(X, y)))
     assert_allclose(model.predict_proba(X), fitted.predict_proba(X), atol=0.05)
+
+
+@pytest.mark.parametrize("net", NETS[:2])
+@pytest.mark.parametrize("seed", [1, 4])  # samples in which a bend or a step fits well by chance
+def test_a_small_linear_sample_is_fitted_as_well_as_by_the_lasso(net, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(20_100, 10))
+    log_odds = X @ rng.normal(0, 0.7, 10)
+    y, ones = log_odds - log_odds.mean() + rng.logistic(size=len(X)) > 0, np.ones(10)
+    ours, lasso = (
+        roc_auc_score(y[100:], model.fit(X[:100], y[:100]).decision_function(X[100:]))
+        for model in (
+            net(penalty_weights=ones, random_state=seed),
+            CausalLassoClassifier(penalty_weights=ones),
+        )
+    )
+    assert ours > lasso - 0.01

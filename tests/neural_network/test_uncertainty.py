@@ -33,6 +33,18 @@ def test_it_is_the_spread_between_samples_row_by_row(net, n):
     assert np.quantile(np.sqrt(stated / spread), 0.1) > 0.7
 
 
+def test_a_row_at_a_threshold_is_as_uncertain_as_the_threshold():
+    risks, stated = [], []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(1000, 1))
+        y = 3 * expit(10 * X[:, 0]) + rng.logistic(size=1000) > 1.5
+        model = CausalHypothesisNet(penalty_weights=[1], random_state=0).fit(X, y)
+        risks.append(model.predict_proba([[0]])[0, 1])
+        stated.append(model.predict_uncertainty([[0]])[0])
+    assert 0.7 < np.mean(stated) / np.std(risks, ddof=1) < 1.6
+
+
 def test_a_network_that_narrowly_failed_still_counts():
     X, y = cohort(200, 2)
     model = NonlinearCausalNet(**ONES, random_state=0).fit(X, y)
