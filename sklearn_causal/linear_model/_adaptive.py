@@ -48,8 +48,11 @@ def allow_for_scores(
     # Idle columns that chance let in would all seem about to pass, so each estimate is discounted
     # by its false discovery rate.
     z *= np.maximum(1 - 2 * n_tested * ndtr(-z) / rankdata(-z, method="max"), 0)
-    margin = np.minimum(z + ndtri(0.025 / n_tested), 40)
-    jump = scored[active] * shrinkage * max(1 - weights[scored].min(), 0)
+    threshold = -ndtri(0.025 / n_tested)
+    margin = np.minimum(z - threshold, 40)
+    # The penalty of a column that has a close correlate is worth many standard errors, but it can
+    # take the estimate no further than from the threshold to zero.
+    jump = np.minimum(shrinkage * np.ptp(weights[scored].clip(max=1)), threshold) * scored[active]
     density = np.exp(-(margin**2) / 2) / np.sqrt(2 * np.pi)
     variance = 1 + 2 * jump * density + jump * ndtr(margin) * jump * ndtr(-margin)
     # A sandwich has the inverse curvature on both sides.

@@ -31,6 +31,15 @@ def test_borderline_causes_vary_by_more_than_their_standard_errors(amount):
     assert 0.85 < ratio < 1.15
 
 
+def test_close_correlates_cannot_jump_further_than_to_zero():
+    X, y = sample(0, effect=1.0)
+    X = X[:, :7].repeat(3, axis=1) + 0.02 * np.random.default_rng(1).normal(size=(400, 21))
+    scores = np.append(np.full(20, 0.999), 0)
+    model = CausalLassoRegressor(detector=lambda X, y: scores, causal_strength="paper").fit(X, y)
+    given = CausalLassoRegressor(penalty_weights=model.penalty_weights_).fit(X, y)
+    assert model.predict_uncertainty(X).mean() < 1.7 * given.predict_uncertainty(X).mean()
+
+
 def test_plain_causes_add_nothing():
     X, y = sample(0, effect=1.0)
     model = CausalLassoRegressor(detector=significant).fit(X[:, :7], y)

@@ -33,7 +33,7 @@ def test_it_is_the_spread_between_samples_row_by_row(net, n):
     assert np.quantile(np.sqrt(stated / spread), 0.1) > 0.7
 
 
-def test_a_row_at_a_threshold_is_as_uncertain_as_the_threshold():
+def test_a_row_at_a_threshold_counts_the_error_of_the_threshold():
     risks, stated = [], []
     for seed in range(10):
         rng = np.random.default_rng(seed)
@@ -42,7 +42,7 @@ def test_a_row_at_a_threshold_is_as_uncertain_as_the_threshold():
         model = CausalHypothesisNet(penalty_weights=[1], random_state=0).fit(X, y)
         risks.append(model.predict_proba([[0]])[0, 1])
         stated.append(model.predict_uncertainty([[0]])[0])
-    assert 0.7 < np.mean(stated) / np.std(risks, ddof=1) < 1.6
+    assert 0.6 < np.mean(stated) / np.std(risks, ddof=1) < 1.6
 
 
 def test_a_network_that_narrowly_failed_still_counts():

@@ -82,11 +82,12 @@ def _fit_output(
     scored = np.array([start.from_detector[c].all() for c in hypotheses.columns()], dtype=bool)
     stack: Any = partial(sparse.hstack, format="csc") if sparse.issparse(features) else np.hstack
     while True:  # the refit numbers the curvature's columns afresh, and may zero further weights
-        # A last, constant column lets the solver run when no hypothesis is left.
+        # A last, constant column lets the solver run when no hypothesis is left. It also shows
+        # `fit_lasso` the weight of 1 that a hypothesis pays unless it is scored as a cause.
         X = stack([features[:, kept], np.zeros((len(start.y), 1))])
         names = np.array([f"hypothesis {k}" for k in range(X.shape[1])], dtype=object)
         table = data._replace(X=X, labels=start.y[None], names=names)
-        weights, own = np.append(penalty.weights[kept], 1), np.append(scored[kept], False)
+        weights, own = np.append(penalty.weights[kept], 1), np.append(scored[kept], True)
         lasso = fit_lasso(table, weights[None], scored=own, alpha=start.alpha)
         lasso = lasso._replace(coef=lasso.coef[:, :-1], std=lasso.std[:-1])
         if lasso.coef.all():
@@ -115,7 +116,9 @@ def fit_hypotheses(
         left_out[combinable.columns] = False
         penalty = _penalty(scorer, start, screened, layer, dense=True)
         found = _add_lines(data.X, start, layer, penalty, left_out)
-        hypotheses, penalty, lasso = _fit_output(data, start, *found)
+        # The members' disagreement already covers which units the detector happens to favour.
+        unscored = start._replace(from_detector=np.zeros_like(left_out))
+        hypotheses, penalty, lasso = _fit_output(data, unscored, *found)
     else:
         layer, straight, replicas = _search(sample, combinable, max_conditions, start.alpha)
         penalty = _penalty(scorer, start, screened, layer, dense=False)
