@@ -26,7 +26,7 @@ class Baseline(NamedTuple):
     cohort: Cohort  # with those codes as flags
     scaling: Scaling
     covariates: Covariates
-    propensity: PropensityFit | None  # None if all had one treatment
+    propensity: PropensityFit | None  # None if all had one treatment, or if it is not wanted
 
 
 def _adjusts_for(cohort: Cohort, given: Floats, clusters: Indices | None) -> bool:
@@ -53,6 +53,7 @@ def fit_baseline(
     is_dose: bool,
     categories: Indices,
     groups: Indices | None,
+    with_propensity: bool = True,
 ) -> Baseline:
     """Order the rows, scale the columns, smooth the histories and fit the propensity.
 
@@ -67,7 +68,7 @@ def fit_baseline(
     groups = None if _adjusts_for(cohort, given, clusters) else clusters
     scaling = fit_scaling(cohort)
     covariates, propensity = covariates_of(cohort, scaling), None
-    if np.ptp(given) > 0:
+    if with_propensity and np.ptp(given) > 0:
         propensity = fit_propensity(
             cohort,
             covariates,

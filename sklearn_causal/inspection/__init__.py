@@ -1,20 +1,28 @@
 """From a fitted model, Pipeline or search to tables, decisions and pictures."""
 
+from ._analysis import EffectAnalysis, effect_analysis
 from ._average import average_treatment_effect
 from ._effects import overlap_report, predict_uncertainty, recommend_treatment, treatment_effects
+from ._plot_analysis import BalanceDisplay, SensitivityDisplay
 from ._plot_causes import CausalScoreDisplay, CoefficientPathDisplay
 from ._plot_outcomes import EffectDisplay, TrajectoryDisplay
 from ._plot_trust import OverlapDisplay, RetentionDisplay
+from ._scorer import make_effect_scorer
 from ._stability import selection_stability
 
 __all__ = [
+    "BalanceDisplay",
     "CausalScoreDisplay",
     "CoefficientPathDisplay",
+    "EffectAnalysis",
     "EffectDisplay",
     "OverlapDisplay",
     "RetentionDisplay",
+    "SensitivityDisplay",
     "TrajectoryDisplay",
     "average_treatment_effect",
+    "effect_analysis",
+    "make_effect_scorer",
     "overlap_report",
     "predict_uncertainty",
     "recommend_treatment",

@@ -1,22 +1,26 @@
 """The augmented inverse-probability-weighted (AIPW) estimate of an effect, and its interval.
 
-For arm a and subject i, let ``m_ai`` be the cross-fitted prediction, ``r_ai`` its residual, and
-``w_ai = [i was given a] / propensity_ai``, scaled to a mean of 1. Then::
+For arm a and subject i, let ``m_ai`` be the cross-fitted prediction and ``r_ai`` its residual.
+``h_i`` is the subject's weight in the population, and ``w_ai`` the weight that makes arm a stand
+for that population. Both have a mean of 1. Then::
 
     c_a    = mean_i(w_ai * r_ai)                    the outcome model's bias
-    effect = (mean_i(m_1i) + c_1) - (mean_i(m_0i) + c_0)
-    phi_i  = m_1i - m_0i - mean(m_1 - m_0) + w_1i * (r_1i - c_1) - w_0i * (r_0i - c_0)
-    V      = G / (G - 1) * sum_g(sum_{i in g} phi_i)**2 / n**2 + sum_a(u_a * sd_a)**2
+    mean_a = mean_i(h_i * m_ai) + c_a
+    phi_ai = h_i * (m_ai - mean(h * m_a)) + w_ai * (r_ai - c_a)
+    V      = G / (G - 1) * sum_g(sum_{i in g} phi_1i - phi_0i)**2 / n**2 + sum_a(u_a * sd_a)**2
 
 ``phi`` is the influence function, summed within each of G clusters. The last term allows the
 share ``u_a`` of subjects without overlap to be mispredicted by the outcome's standard deviation.
-The interval is ``effect +- sqrt(t**2 * V + extra)``, with Student's quantile t, and an ``extra``
-for each side where events are rare.
+The interval of ``mean_1 - mean_0`` reaches ``sqrt(t**2 * V + extra)`` to each side, with Student's
+quantile t, and an ``extra`` where events are rare. That of the ratio is Fieller's: it holds each
+``k`` for which the interval of ``mean_1 - k * mean_0`` holds zero.
 """
 
+from typing import NamedTuple
+
 import numpy as np
-import pandas as pd
-from scipy import stats
+from scipy.optimize import brentq
+from scipy.special import ndtri, stdtr, stdtrit
 
 from .._cohort.order import sum_by_group
 from .._typing import Floats, Indices
@@ -24,85 +28,159 @@ from .._typing import Floats, Indices
 # With this few events, nothing shows how correlated a cluster's rows are, so they count as one
 # observation. But at most _MAX_COPIES rows do, since a larger cluster is a site, not a patient.
 _FEW_EVENTS, _MAX_COPIES = 5, 5
-_TINY = np.finfo(float).tiny
+TINY = np.finfo(float).tiny
 
 
-def _effective_size(weights: Floats) -> Floats:
+def effective_size(weights: Floats) -> Floats:
     """Return Kish's effective sample size, along the first axis."""
-    return weights.sum(axis=0) ** 2 / (np.sum(weights**2, axis=0) + _TINY)
+    return weights.sum(axis=0) ** 2 / (np.sum(weights**2, axis=0) + TINY)
 
 
-def _extra_for_rare_events(values: Floats, weights: Floats, n_clusters: Floats, z: float) -> Floats:
-    """Return what to add to the squared margins below and above one target's effect.
+class Events(NamedTuple):
+    """How often each arm has any value but the one that most subjects have."""
 
-    An event is any value but the one that most subjects have. Wald's interval for a rare event
-    is too narrow, and has no width if there is none. So each arm adds the amount by which the
-    squared margin of Wilson's interval exceeds Wald's, and the arms are combined as Newcombe
-    (1998) does. ``values`` and ``weights`` are (2, n); ``n_clusters`` is each arm's effective one.
-    """
-    seen = ~np.isnan(values)
-    distinct, counts = np.unique(values[seen], return_counts=True)
-    if not distinct.size or 2 * counts.max() < counts.sum():
-        return np.zeros(2)
-    mode = distinct[counts.argmax()]
+    rate: Floats
+    n: Floats  # each arm's effective sample size
+    jump: float  # the root mean square step from the usual value to an event, with its sign
+
+    def squared_margins(self, z: float) -> tuple[Floats, Floats]:
+        """Return Wald's for each arm's mean, and Wilson's (below, above)."""
+        rate, n, jump = self
+        wald = z**2 * rate * (1 - rate) / n
+        centre = (rate + z**2 / n / 2) / (1 + z**2 / n)
+        half = np.sqrt(wald + (z**2 / n / 2) ** 2) / (1 + z**2 / n)
+        wilson = (np.array([centre - half, centre + half]) - rate) ** 2
+        return jump**2 * wald, jump**2 * (wilson if jump > 0 else wilson[::-1])
+
+
+def _find_events(values: Floats, weights: Floats, n_clusters: Floats) -> Events:
+    """Count events in (2, n) values. If no value is usual, their jump is zero."""
+    seen = ~np.isnan(values) & (weights > 0)
+    mode = np.median(values[seen])
     events = seen & (values != mode)
-    if not events.any() and mode not in (0, 1):  # not yes/no, so an event's size is unknown
-        return np.full(2, np.nan)
-    jumps = values[events] - mode if events.any() else np.array([1 - 2 * mode])
+    if 2 * events.sum() > seen.sum():
+        return Events(np.zeros(2), np.ones(2), 0.0)
+    # With no event, its size is known only for a yes/no outcome.
+    unseen = np.array([1 - 2 * mode if mode in (0, 1) else np.nan])
+    jumps = values[events] - mode if events.any() else unseen
     rate = np.sum(weights * events, axis=1) / np.sum(weights * seen, axis=1)
-    n = _effective_size((weights * seen).T)
+    n = effective_size((weights * seen).T)
     n = np.where(events.sum(axis=1) < _FEW_EVENTS, np.maximum(n_clusters, n / _MAX_COPIES), n)
-    wald = z**2 * rate * (1 - rate) / n
-    centre = (rate + z**2 / n / 2) / (1 + z**2 / n)
-    half = np.sqrt(wald + (z**2 / n / 2) ** 2) / (1 + z**2 / n)
-    fewer, more = np.maximum((np.array([centre - half, centre + half]) - rate) ** 2 - wald, 0)
-    extra = np.mean(jumps**2) * np.array([fewer[0] + more[1], more[0] + fewer[1]])
-    return extra if jumps.mean() > 0 else extra[::-1]
+    return Events(rate, n, float(np.copysign(np.sqrt(np.mean(jumps**2)), jumps.mean())))
+
+
+class Estimate(NamedTuple):
+    """The mean of one target under the treatment and under the baseline, and their errors."""
+
+    means: Floats
+    influence: Floats  # (2, n_clusters): its products sum to the covariance of the means
+    extrapolation: Floats  # u * sd, for each arm
+    df: float
+    events: Events
+
+    @property
+    def effect(self) -> float:
+        """The difference of the means."""
+        return float(self.means[0] - self.means[1])
+
+    def variance(self, k: float = 1.0) -> float:
+        """Return V for ``mean_1 - k * mean_0``."""
+        influence = self.influence[0] - k * self.influence[1]
+        return float(influence @ influence + self.extrapolation**2 @ [1, k**2])
+
+    def _wald_and_wilson(self, t: float) -> tuple[Floats, Floats]:
+        return self.events.squared_margins(-ndtri(max(stdtr(self.df, -t), TINY)))
+
+    def _extra(self, t: float) -> Floats:
+        """Return what to add to the squared margins (below, above) of each arm's mean.
+
+        Wald's interval for a rare event is too narrow, and has no width if there is none. So each
+        arm adds the amount by which the squared margin of Wilson's interval exceeds Wald's, and
+        the arms are then combined as Newcombe (1998) does.
+        """
+        wald, wilson = self._wald_and_wilson(t)
+        return np.maximum(wilson - wald, 0)
+
+    def _margins(self, t: float, k: float = 1.0) -> Floats:
+        extra = self._extra(t)
+        return np.sqrt(t**2 * self.variance(k) + extra[:, 0] + k**2 * extra[::-1, 1])
+
+    def _quantile(self, level: float) -> float:
+        return float(stdtrit(self.df, (1 + level) / 2))
+
+    def std_error(self, k: float = 1.0) -> float:
+        """Return the standard error of ``mean_1 - k * mean_0`` that its 95% interval implies."""
+        t = self._quantile(0.95)
+        return float(self._margins(t, k).mean() / t)
+
+    def interval(self, level: float) -> Floats:
+        """Return the limits of the difference."""
+        return self.effect + self._margins(self._quantile(level)) * [-1, 1]
+
+    def p_value(self) -> float:
+        """Return one minus the level at which the interval reaches zero."""
+        if np.isnan(self.events.jump):
+            return np.nan
+
+        def beyond_zero(t: float) -> float:
+            return float(self._margins(t)[int(self.effect < 0)] - abs(self.effect))
+
+        t = abs(self.effect) / max(np.sqrt(self.variance()), 1e-6 * abs(self.effect), TINY)
+        if self.events.jump and beyond_zero(t) > 0:
+            t = brentq(beyond_zero, 0, t)
+        return float(2 * stdtr(self.df, -t))
+
+    def ratio(self, level: float) -> tuple[float, float, float, float]:
+        """Return the ratio of two means that cannot be negative, its standard error and limits."""
+        means, t = np.maximum(self.means, 0), self._quantile(level)
+        covariance = self.influence @ self.influence.T + np.diag(self.extrapolation**2)
+        (below, above), (wald, wilson) = self._extra(t), self._wald_and_wilson(t)
+        # With a few events, Wald's margin reaches below zero, which would leave the ratio without
+        # an end. So the limit that is further from 1 takes Wilson's for the smaller mean.
+        shorter = np.sqrt(np.minimum((wilson[0] + TINY) / (wald + TINY), 1))
+
+        def lower_limit(top: int, bottom: int) -> float:
+            """Solve ``a * k**2 - 2 * b * k + c = 0`` for the least k that is not refuted."""
+            scale = np.full(2, t)
+            scale[top] *= shorter[top] if means[top] < means[bottom] else 1
+            form = np.outer(means, means) - np.outer(scale, scale) * covariance
+            a, b, c = form[bottom, bottom] - above[bottom], form[0, 1], form[top, top] - below[top]
+            return 0.0 if c <= 0 else c / (b + np.sqrt(max(b**2 - a * c, 0)))
+
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratio = means[0] / means[1]
+            error = self.std_error(ratio) / means[1] if means[1] else np.nan
+            return ratio, error, lower_limit(0, 1), np.divide(1, lower_limit(1, 0))
 
 
 def aipw(
     values: Floats,
     predicted: Floats,
     residuals: Floats,
+    population: Floats,
     weights: Floats,
     unsupported: Floats,
     clusters: Indices | None,
-    level: float,
-) -> pd.DataFrame:
-    """Return a row of estimates for each target.
+) -> Estimate:
+    """Estimate one target's means.
 
-    ``values`` (NaN outside the arm), ``predicted`` and ``residuals`` are (2, n, n_targets), with
-    the treatment before the baseline. ``weights`` is w, and ``unsupported`` is u for each target.
+    ``values`` (NaN outside the arm), ``predicted``, ``residuals`` and ``weights`` (w) are (2, n),
+    with the treatment before the baseline. ``population`` is h, and ``unsupported`` is u.
     """
-    bias = np.mean(weights[..., None] * residuals, axis=1, keepdims=True)
-    means = predicted.mean(axis=1) + bias[:, 0]
-    noise = weights[..., None] * (residuals - bias)
-    effect, contrast = means[0] - means[1], predicted[0] - predicted[1]
-    phi = sum_by_group(contrast + noise[0] - noise[1] - contrast.mean(axis=0), clusters)
-    variance = np.sum(phi**2, axis=0) / len(contrast) ** 2 * len(phi) / (len(phi) - 1)
-    sd = np.ma.masked_invalid(values).std(axis=1).filled(np.nan)
-    variance += np.sum((unsupported * sd) ** 2, axis=0)
+    n = len(population)
+    bias = np.mean(weights * residuals, axis=1, keepdims=True)
+    modelled = np.mean(population * predicted, axis=1, keepdims=True)
+    noise = sum_by_group((weights * (residuals - bias)).T, clusters)
+    phi = noise + sum_by_group((population * (predicted - modelled)).T, clusters)
+    n_clusters = np.count_nonzero(sum_by_group(population + weights.sum(axis=0), clusters))
 
     # Welch's degrees of freedom, so that a small or unevenly weighted arm widens the interval.
-    measured = weights[..., None] * ~np.isnan(values)
-    sizes = np.array([_effective_size(sum_by_group(arm, clusters)) for arm in measured])
-    by_arm = np.array([np.sum(sum_by_group(arm, clusters) ** 2, axis=0) for arm in noise]) + _TINY
-    df = 1 / np.sum((by_arm / by_arm.sum(axis=0)) ** 2 / np.maximum(sizes - 1, 1), axis=0)
-
-    def margins(level: float) -> Floats:
-        z, t = stats.norm.ppf((1 + level) / 2), stats.t.ppf((1 + level) / 2, df)
-        extra = [
-            _extra_for_rare_events(values[..., j], weights, sizes[:, j], z) for j in range(len(df))
-        ]
-        return np.sqrt(t**2 * variance + np.transpose(extra))
-
-    below, above = margins(level)
-    columns = {
-        "effect": effect,
-        "std_error": margins(0.95).mean(axis=0) / stats.t.ppf(0.975, df),
-        "lower": effect - below,
-        "upper": effect + above,
-        "mean_treatment": means[0],
-        "mean_baseline": means[1],
-    }
-    return pd.DataFrame(columns)
+    sizes = effective_size(sum_by_group((weights * ~np.isnan(values)).T, clusters))
+    by_arm = np.sum(noise**2, axis=0) + TINY
+    return Estimate(
+        means=(modelled + bias)[:, 0],
+        influence=phi.T * np.sqrt(n_clusters / (n_clusters - 1)) / n,
+        extrapolation=unsupported * np.nanstd(values, axis=1),
+        df=1 / np.sum((by_arm / by_arm.sum()) ** 2 / np.maximum(sizes - 1, 1)),
+        events=_find_events(values, weights, sizes),
+    )

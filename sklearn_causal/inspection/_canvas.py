@@ -28,6 +28,14 @@ def percent(level: float) -> str:
     return f"{100 * level:g}%"
 
 
+def one_of(table: Any, name: str, labels: Any, wanted: Any) -> Any:
+    """Return the rows of a table that have the label wanted, which may be None if all have one."""
+    found = labels.unique().tolist()
+    if len(found) > 1 if wanted is None else wanted not in found:
+        raise ValueError(f"Choose one {name}= of the table's, which begin {found[:5]}.")
+    return table if wanted is None else table[labels.isin([wanted]).to_numpy()]
+
+
 class Display:
     """Holds the axes and the figure, once drawn."""
 

@@ -1,16 +1,19 @@
 """Cross-fitting: the user's models predict each subject from a fit that left them out."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.compose import ColumnTransformer
+from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
 
 from .._cohort.order import sum_by_group
 from .._typing import Floats, Indices, Mask
 from .._unwrap import unwrap
+from .._validation import check_number
 from ._encoding import encode
 from ._frames import take
 from ._parallel import run
@@ -18,6 +21,10 @@ from ._study import Study
 from ._wrapped import Subjects
 
 Folds = list[tuple[Indices, Indices]]  # the training rows and the test rows of each fold
+
+# Splits are repeated until they hold this many independent subjects in all, but not beyond the
+# limits on repeats and on rows. benchmarks/effect_analysis.py measures the luck that remains.
+_ENOUGH_SUBJECTS, _MAX_REPEATS, _MAX_ROWS = 2_000, 10, 20_000
 
 
 def stratified_folds(
@@ -36,9 +43,52 @@ def stratified_folds(
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
 
 
-def _in_row_order(by_fold: list[Floats], folds: Folds) -> Floats:
-    """Join the predictions for each fold's test rows."""
-    return np.concatenate(by_fold)[np.argsort(np.concatenate([test for _, test in folds]))]
+def _users_folds(study: Study, cv: Any) -> Folds:
+    """Read a splitter, or its folds, whose row numbers are those of X."""
+    n, groups = len(study.index), study.baseline.clusters
+    place = np.full(n, -1)
+    place[study.rows] = np.arange(len(study.rows))
+    by_row = None if groups is None else groups[place]
+    given = check_cv(cv).split(np.empty((n, 0)), study.in_arm[0][place], by_row)
+    folds = [(place[train], place[test]) for train, test in given]
+    folds = [(np.sort(train[train >= 0]), np.sort(test[test >= 0])) for train, test in folds]
+    tested = np.bincount(np.concatenate([test for _, test in folds]), minlength=len(study.rows))
+    if not tested.all():
+        raise ValueError(f"cv must hold out every subject, but misses {np.sum(tested == 0):,}.")
+    unit = np.arange(len(study.rows)) if groups is None else groups
+    if any(np.isin(unit[test], unit[train], kind="table").any() for train, test in folds):
+        raise ValueError("cv puts a subject, or rows of one group, on both sides of a split.")
+    return folds
+
+
+def make_splits(
+    study: Study, cv: Any, n_repeats: int | str, rng: np.random.RandomState
+) -> list[Folds]:
+    """Return the folds of each split. A subject's held-out predictions are averaged over them."""
+    if n_repeats != "auto":
+        check_number("n_repeats", n_repeats, 1, integer=True)
+    if (not hasattr(cv, "split") and not np.iterable(cv)) or isinstance(cv, str):
+        check_number("cv", cv, 2, integer=True)
+    if not isinstance(cv, Integral):
+        return [_users_folds(study, cv)]
+    n, groups = len(study.rows), study.baseline.groups
+    if n_repeats == "auto":
+        independent = n if groups is None else groups.max() + 1
+        n_repeats = int(np.ceil(min(_ENOUGH_SUBJECTS / independent, _MAX_REPEATS, _MAX_ROWS / n)))
+    measured = ~np.isnan(study.targets.values[:, study.usable])
+    return [
+        stratified_folds(study.in_arm, measured, groups, int(cv), rng)
+        for _ in range(int(n_repeats))
+    ]
+
+
+def mean_by_row(by_fold: list[Floats], folds: Folds, n: int) -> Floats:
+    """Average each row's predictions, over the folds that held it out."""
+    totals, counts = np.zeros((n, *by_fold[0].shape[1:])), np.zeros(n)
+    for predicted, (_, test) in zip(by_fold, folds, strict=True):
+        totals[test] += predicted
+        counts[test] += 1
+    return (totals.T / counts).T
 
 
 def _selects_columns(estimator: Any) -> bool:
@@ -49,10 +99,10 @@ def _selects_columns(estimator: Any) -> bool:
     return bool(steps) and isinstance(steps[0], ColumnTransformer)
 
 
-def _forecast(estimator: Any, X: Any, y: Any, study: Study, train: Any, test: Any) -> Floats:
+def _forecast(estimator: Any, X: Any, study: Study, train: Any, test: Any) -> Floats:
     """Return a trajectory model's (n_test, 2, n_usable) means under both arms."""
     train, test = study.rows[train], study.rows[test]
-    fitted = clone(estimator).fit(take(X, train), take(y, train))
+    fitted = clone(estimator).fit(take(X, train), take(study.y, train))
     subjects = Subjects(fitted, take(X, test), study.treatment_index)
     outcome, times = study.targets.outcome[study.usable], study.targets.times[study.usable]
     # Clip rather than extrapolate: the weighted residuals correct the error that this makes.
@@ -67,27 +117,34 @@ def _regress(estimator: Any, X: pd.DataFrame, values: Floats, train: Any, test: 
     predicted = np.empty((len(test), values.shape[1]))
     for j, column in enumerate(values.T):
         rows = train[~np.isnan(column[train])]
-        fitted = clone(estimator).fit(X.iloc[rows], column[rows])
-        predicted[:, j] = np.ravel(fitted.predict(X.iloc[test]))
+        if not is_classifier(estimator):
+            fitted = clone(estimator).fit(X.iloc[rows], column[rows])
+            predicted[:, j] = np.ravel(fitted.predict(X.iloc[test]))
+        elif np.ptp(column[rows]):
+            fitted = clone(estimator).fit(X.iloc[rows], column[rows].astype(int))
+            predicted[:, j] = fitted.predict_proba(X.iloc[test])[:, 1]
+        else:  # a classifier refuses a single class
+            predicted[:, j] = column[rows[0]]
     return predicted
 
 
 def cross_fit_outcomes(
-    estimator: Any, X: Any, y: Any, study: Study, folds: Folds, n_jobs: int | None
+    estimator: Any, X: Any, study: Study, splits: list[Folds], n_jobs: int | None
 ) -> Floats:
     """Return the (2, n, n_usable) predictions of the usable targets under both arms."""
+    folds, n = [fold for split in splits for fold in split], len(study.rows)
     if hasattr(unwrap(estimator)[1], "predict_effect"):
-        by_fold = run(_forecast, [(estimator, X, y, study, *fold) for fold in folds], n_jobs)
-        return _in_row_order(by_fold, folds).swapaxes(0, 1)
+        by_fold = run(_forecast, [(estimator, X, study, *fold) for fold in folds], n_jobs)
+        return mean_by_row(by_fold, folds, n).swapaxes(0, 1)
     table = study.known
     if not _selects_columns(estimator):
         # Each arm has its own fit, so this column is constant; it keeps X from being empty.
         name = study.treatment_name
         table = encode(table.drop(columns=name).assign(**{name: 0.0}))
     values = study.targets.values[:, study.usable]
-    splits = [(train[in_arm[train]], test) for train, test in folds for in_arm in study.in_arm]
-    by_split = run(_regress, [(estimator, table, values, *split) for split in splits], n_jobs)
-    return np.stack([_in_row_order(by_split[arm::2], folds) for arm in range(2)])
+    parts = [(train[in_arm[train]], test) for train, test in folds for in_arm in study.in_arm]
+    by_part = run(_regress, [(estimator, table, values, *part) for part in parts], n_jobs)
+    return np.stack([mean_by_row(by_part[arm::2], folds, n) for arm in range(2)])
 
 
 def _classify(classifier: Any, X: pd.DataFrame, arm: Any, train: Any, test: Any) -> Floats:
@@ -95,11 +152,11 @@ def _classify(classifier: Any, X: pd.DataFrame, arm: Any, train: Any, test: Any)
 
 
 def cross_fit_propensities(
-    classifier: Any, study: Study, folds: Folds, n_jobs: int | None
+    classifier: Any, study: Study, splits: list[Folds], n_jobs: int | None
 ) -> Floats:
     """Return the (2, n) propensities of the two arms. All other arms form a third class."""
-    table = study.known.drop(columns=study.treatment_name)
+    table, folds = study.covariates, [fold for split in splits for fold in split]
     table = table if _selects_columns(classifier) else encode(table)
     arm = np.select(list(study.in_arm), [0, 1], 2)
     by_fold = run(_classify, [(classifier, table, arm, *fold) for fold in folds], n_jobs)
-    return _in_row_order(by_fold, folds).T
+    return mean_by_row(by_fold, folds, len(arm)).T

@@ -88,6 +88,8 @@ def _adjust_one_arm(
     """
     residuals = values - predicted
     measured = ~np.isnan(residuals)
+    if measured.all():
+        return residuals, ~measured
     # A subject who misses a stage but is measured at a later one has stayed.
     stays = measured.sum(axis=2)[:, ::-1].cumsum(axis=1)[:, ::-1] > 0
     z, unsupported = residuals.copy(), np.zeros(residuals.shape, dtype=bool)
@@ -110,13 +112,13 @@ def _adjust_one_arm(
     return z, unsupported
 
 
-def adjust_for_dropout(study: Study, predicted: Floats) -> tuple[Floats, Floats]:
-    """Return residuals without gaps, and the share of each arm for which they are extrapolated.
+def adjust_for_dropout(study: Study, predicted: Floats) -> tuple[Floats, Mask]:
+    """Return residuals without gaps, and where they are extrapolated.
 
-    The residuals are 0 outside their arm. Like ``predicted``, they have the shape
-    (2, n, n_targets), and the shares (2, n_targets).
+    The residuals are 0 outside their arm. Like ``predicted``, both have the shape
+    (2, n, n_targets).
     """
-    residuals, shares = np.zeros(predicted.shape), np.zeros((2, len(study.usable)))
+    residuals, extrapolated = np.zeros(predicted.shape), np.zeros(predicted.shape, dtype=bool)
     for arm, rows in enumerate(map(np.flatnonzero, study.in_arm)):
         both = np.stack([study.usable_values[rows], predicted[arm, rows]])
         for stages in study.targets.sequences:
@@ -124,5 +126,5 @@ def adjust_for_dropout(study: Study, predicted: Floats) -> tuple[Floats, Floats]
             values, means = np.where(exists, both[..., stages], np.nan)
             z, unsupported = _adjust_one_arm(values, means, study.baseline, rows)
             residuals[arm][np.ix_(rows, stages[exists])] = z[:, exists]
-            shares[arm, stages[exists]] = unsupported[:, exists].mean(axis=0)
-    return residuals, shares
+            extrapolated[arm][np.ix_(rows, stages[exists])] = unsupported[:, exists]
+    return residuals, extrapolated

@@ -2,10 +2,13 @@
 
 import re
 from collections import Counter
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from .._tabular.cells import levels_of, read_labels
+from .._typing import Floats
 
 _REFUSED = re.compile(r'[\[\]{}<>":,\\\n]')  # in a column's name, by LightGBM or XGBoost
 
@@ -21,21 +24,41 @@ def _accepted_names(names: list[str]) -> list[str]:
     return accepted
 
 
-def encode(frame: pd.DataFrame) -> pd.DataFrame:
-    """One-hot encode labels, and impute medians with an indicator of missingness.
+class Column(NamedTuple):
+    """A number, one label of a category, or the flag of a gap."""
 
-    Numeric columns keep their units. No outcome is read, so this can be done before cross-fitting.
-    """
-    parts: list[tuple[str, pd.Series]] = []
+    variable: str
+    name: str
+    values: Floats  # a number keeps its gaps
+
+    @property
+    def filled(self) -> Floats:
+        """The values, with their median in the gaps."""
+        if not (gaps := np.isnan(self.values)).any():
+            return self.values
+        return np.where(gaps, 0.0 if gaps.all() else np.median(self.values[~gaps]), self.values)
+
+
+def encoded_columns(frame: pd.DataFrame) -> list[Column]:
+    """One-hot encode labels, and add an indicator of missingness. Numbers keep their units."""
+    columns = []
     for name in frame:
         column = read_labels(frame[name].reset_index(drop=True), None, [])
+        parts = [(name, column)]
         if isinstance(column.dtype, pd.CategoricalDtype):
-            parts += [(f"{name}={level}", column == level) for level in levels_of(column)]
-        else:
-            column = column.astype(float)
-            parts.append((name, column.fillna(column.median() if column.notna().any() else 0.0)))
+            parts = [(f"{name}={level}", column == level) for level in levels_of(column)]
         if column.hasnans:
             parts.append((f"{name} is missing", column.isna()))
-    names = _accepted_names([name for name, _ in parts])
-    columns = {name: values for name, (_, values) in zip(names, parts, strict=True)}
-    return pd.DataFrame(columns, index=range(len(frame))).astype(float)
+        columns += [Column(name, label, part.astype(float).to_numpy()) for label, part in parts]
+    return columns
+
+
+def encode(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return the encoded columns, without gaps, under names that any model accepts.
+
+    No outcome is read, so this can be done before cross-fitting.
+    """
+    columns = encoded_columns(frame)
+    values = np.reshape([column.filled for column in columns], (len(columns), len(frame)))
+    names = _accepted_names([column.name for column in columns])
+    return pd.DataFrame(values.T, columns=names, copy=False)

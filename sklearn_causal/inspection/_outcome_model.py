@@ -6,15 +6,15 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from .._propensity import regression_inputs
 from .._regression import fit_regression
-from .._typing import Floats, Mask
-from ._crossfit import Folds
+from .._typing import Floats, Indices, Mask
+from ._crossfit import Folds, mean_by_row
 from ._parallel import run
 from ._study import Study
 
 _MIN_EVENTS = 10  # of a yes/no outcome, for a logistic regression
 _MIN_FOR_TREES = 200  # measured subjects
 _MOST = 0.8  # with more of the weight in a stack, a model is used alone
-_CLEARLY_BETTER = 0.9  # the ratio of two models' squared errors
+_CLEARLY_BETTER, _MATTERS = 0.9, 0.98  # ratios of two models' squared errors
 
 
 def _stack(first: Floats, second: Floats, y: Floats, in_arm: Mask) -> Floats:
@@ -43,24 +43,26 @@ def with_built_in(users: Floats, study: Study, n_jobs: int | None) -> Floats:
 
 
 def built_in_predictions(
-    study: Study, n_jobs: int | None, folds: Folds | None = None, seed: int = 0
+    study: Study, n_jobs: int | None, splits: list[Folds] | None = None, seed: int = 0
 ) -> Floats:
-    """Return (2, n, n_usable) held-out predictions; with ``folds``, improved by boosted trees."""
+    """Return (2, n, n_usable) held-out predictions; with ``splits``, improved by boosted trees."""
     inputs = regression_inputs(study.baseline.covariates, study.propensity.model.axes)
-    tasks = [(inputs, y, study, folds, seed) for y in study.targets.values.T[study.usable]]
-    return np.stack(run(_predict_target, tasks, n_jobs), axis=-1)
+    targets = np.where(study.in_arm.any(axis=0), study.targets.values.T[study.usable], np.nan)
+    found = run(_regress_target, [(inputs, y, study) for y in targets], n_jobs)
+    for j, y in enumerate(targets):
+        if splits and np.sum(~np.isnan(y)) >= _MIN_FOR_TREES and np.nanmax(y) > np.nanmin(y):
+            found[j] = _with_trees(found[j], inputs, y, study.in_arm, splits, seed, n_jobs)
+    return np.stack(found, axis=-1)
 
 
-def _predict_target(
-    inputs: Floats, y: Floats, study: Study, folds: Folds | None, seed: int
-) -> Floats:
+def _regress_target(inputs: Floats, y: Floats, study: Study) -> Floats:
     """Predict, as (2, n), each subject's y under both arms from the other subjects.
 
     One regression serves both arms, so that a small site's arms are compared with each other. It
     always holds the terms that predict the treatment (double selection), since a confounder's
     effect on y may be too weak for it to be selected.
     """
-    y, treated = np.where(study.in_arm.any(axis=0), y, np.nan), study.in_arm[0]
+    treated = study.in_arm[0]
     by_arm = np.stack([np.column_stack([inputs, np.full(len(y), arm)]) for arm in (1.0, 0.0)])
     factual = np.where(treated[:, None], *by_arm)
     values, counts = np.unique(y[~np.isnan(y)], return_counts=True)
@@ -75,22 +77,42 @@ def _predict_target(
         asked=by_arm,
         undersmooth=not binary,
     ).held_out
-    if binary:
-        predicted = values[0] + np.ptp(values) * expit(predicted)
-    if folds is None or counts.sum() < _MIN_FOR_TREES or len(values) == 1:
-        return predicted
+    return values[0] + np.ptp(values) * expit(predicted) if binary else predicted
 
-    residual, boosted = y - np.where(treated, *predicted), predicted.copy()
+
+def _boost(table: Floats, residual: Floats, train: Indices, test: Indices, seed: int) -> Floats:
+    """Predict, as (n_test, 2), the residual under both arms. The table's last column is the arm."""
+    rows = train[~np.isnan(residual[train])]
+    if len(rows) < _MIN_FOR_TREES / 2:
+        return np.zeros((len(test), 2))
     trees = HistGradientBoostingRegressor(
         max_iter=300,
         max_leaf_nodes=16,
         early_stopping=True,
         validation_fraction=0.2,
         random_state=seed,
-    )
-    for train, test in folds:
-        rows = train[~np.isnan(residual[train])]
-        if len(rows) >= _MIN_FOR_TREES / 2:
-            trees.fit(factual[rows], residual[rows])
-            boosted[:, test] += [trees.predict(arm[test]) for arm in by_arm]
-    return _stack(predicted, boosted, y, study.in_arm)
+    ).fit(table[rows], residual[rows])
+    asked = (np.column_stack([table[test, :-1], np.full(len(test), arm)]) for arm in (1.0, 0.0))
+    return np.column_stack([trees.predict(arm) for arm in asked])
+
+
+def _with_trees(
+    predicted: Floats,
+    inputs: Floats,
+    y: Floats,
+    in_arm: Mask,
+    splits: list[Folds],
+    seed: int,
+    n_jobs: int | None,
+) -> Floats:
+    """Stack the regression's (2, n) predictions with those that trees have corrected."""
+    table, residual = np.column_stack([inputs, in_arm[0]]), y - np.where(in_arm[0], *predicted)
+    folds, by_fold, stacked = [], [], predicted
+    for more in (splits[0], [fold for split in splits[1:] for fold in split]):
+        folds += more
+        by_fold += run(_boost, [(table, residual, *fold, seed) for fold in more], n_jobs)
+        stacked = _stack(predicted, predicted + mean_by_row(by_fold, folds, len(y)).T, y, in_arm)
+        # Only the trees depend on the split, so it is repeated only if they matter.
+        if np.nansum((y - np.where(in_arm[0], *stacked)) ** 2) > _MATTERS * np.nansum(residual**2):
+            break
+    return stacked

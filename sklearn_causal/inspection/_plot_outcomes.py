@@ -8,7 +8,18 @@ from numpy.typing import ArrayLike
 
 from .._layout import split_name
 from ._average import average_treatment_effect
-from ._canvas import BESIDE, BLUE, GREY, LITERAL, PALE, Display, line_style, percent, time_label
+from ._canvas import (
+    BESIDE,
+    BLUE,
+    GREY,
+    LITERAL,
+    PALE,
+    Display,
+    line_style,
+    one_of,
+    percent,
+    time_label,
+)
 from ._frames import numbers, take
 from ._wrapped import Subjects, visit_times
 
@@ -205,7 +216,8 @@ def _measurements(one: Subjects, outcome: str, y: Any) -> pd.DataFrame:
 class EffectDisplay(Display):
     """The effect of a treatment over time, with its interval: the cohort's, or one subject's.
 
-    Make one with :meth:`from_estimator` or :meth:`from_table`.
+    Make one with :meth:`from_estimator` or :meth:`from_table`. A table of subgroups, or of an
+    outcome without a time, is drawn as a forest plot.
 
     Parameters
     ----------
@@ -290,10 +302,7 @@ class EffectDisplay(Display):
             The values and their picture.
         """
         for name, wanted in [("outcome", outcome), ("subject", subject)]:
-            found = table[name].unique().tolist() if name in table else []
-            if len(found) > 1 if wanted is None else wanted not in found:
-                raise ValueError(f"Choose one {name}= of the table's, which begin {found[:5]}.")
-            table = table if wanted is None else table[table[name].isin([wanted])]
+            table = one_of(table, name, table.get(name, pd.Series()), wanted)
         return cls(table).plot(ax, time_unit=time_unit)
 
     def plot(self, ax: Any = None, *, time_unit: str | None = None) -> Self:
@@ -312,12 +321,17 @@ class EffectDisplay(Display):
             This object.
         """
         table, first = self.table, self.table.iloc[0]
-        contrast = (
-            f"Effect on {first['outcome']}\n({first['treatment']} against {first['baseline']})"
-        )
+        ratio = table.attrs.get("scale") == "ratio"
+        contrast = f"{'Ratio of' if ratio else 'Effect on'} {first['outcome']}"
+        contrast += f"\n({first['treatment']} against {first['baseline']})"
+        level = table.attrs.get("confidence_level")
+        interval = f", with {percent(level) if level else 'its'} interval"
+        if "p_interaction" in table or pd.isna(first.get("time", 0)):
+            _draw_forest(self._axes(ax, contrast + interval, ""), table, ratio)
+            return self
         ax = self._axes(ax, time_label(time_unit), contrast)
-        ax.axhline(0, color=GREY, linewidth=1)
-        ax.update_datalim([(0, 0)])
+        ax.axhline(int(ratio), color=GREY, linewidth=1)
+        ax.update_datalim([(0, int(ratio))])
         if "start" in table:
             table = table.assign(time=(table["start"] + table["end"]) / 2)
             ax.hlines(table["effect"], table["start"], table["end"], color=BLUE, linewidth=1)
@@ -330,9 +344,32 @@ class EffectDisplay(Display):
             spread = [effect - lower, upper - effect]
             handle = ax.errorbar(time, effect, spread, fmt="o", color=BLUE, capsize=4)
         label = f"Effect for subject {first['subject']}" if "subject" in table else "Average effect"
-        level = table.attrs.get("confidence_level")
-        label += f", with {percent(level) if level else 'its'} interval"
+        label += interval
         if not first.get("supported", True):
             label += EXTRAPOLATED
         self._legend([(handle, label)])
         return self
+
+
+def _draw_forest(ax: Any, table: pd.DataFrame, ratio: bool) -> None:
+    """Draw a line for each row. An interval without an end runs to the edge."""
+    labels, rows = list(table.index), -np.arange(len(table))
+    if "p_interaction" in table:
+        by, one_time = table.attrs.get("by", table.columns[0]), table.index.nunique() == 1
+        labels = [f"{'' if one_time else f'{row}, '}{by} = {v}" for row, v in table[by].items()]
+        if one_time and pd.notna(p := table["p_interaction"].iloc[0]):
+            ax.set_title(f"Test of interaction: p = {p:.2g}")
+    values = table[["lower", "effect", "upper"]].to_numpy()
+    drawn = np.isfinite(values) & ((values > 0) | (not ratio))
+    ax.axvline(int(ratio), color=GREY, linewidth=1)
+    ax.plot([int(ratio), *values[drawn]], np.zeros(drawn.sum() + 1), linestyle="none")
+    if ratio:
+        ax.set_xscale("log")
+        low, high = ax.get_xlim()
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_minor_formatter("{x:g}" if high < 10 * low else "")
+    lower, effect, upper = np.clip(values, *ax.get_xlim()).T
+    ax.set(xlim=ax.get_xlim(), ylim=(0.3 - len(rows), 0.7))
+    ax.hlines(rows, lower, upper, color=BLUE)
+    ax.plot(effect, rows, "s", color=BLUE)
+    ax.set_yticks(rows, labels, **LITERAL)

@@ -9,9 +9,12 @@ from sklearn.utils import Bunch
 from .._tabular.arms import is_arm
 from .._typing import Floats
 from ..metrics import retention_curve
+from ._analysis import EffectAnalysis
 from ._canvas import BLUE, GREY, LITERAL, VERMILION, Display
 from ._effects import overlap_report, predict_uncertainty
 from ._wrapped import Subjects
+
+_DWARFS = 10  # the ratio of the two sides' tallest bars
 
 
 class RetentionDisplay(Display):
@@ -131,8 +134,9 @@ class RetentionDisplay(Display):
 class OverlapDisplay(Display):
     """How likely each subject was to get the treatment, mirrored by what they did get.
 
-    Make one with :meth:`from_estimator`. Where bars stand on one side only, nobody comparable got
-    the other treatment. Hatching marks the subjects whose comparison is not supported.
+    Make one with :meth:`from_estimator` or :meth:`from_analysis`. Where bars stand on one side
+    only, nobody comparable got the other treatment. Hatching marks the subjects whose comparison
+    is not supported. If one arm would dwarf the other, counts are on a logarithmic scale.
 
     Parameters
     ----------
@@ -179,6 +183,26 @@ class OverlapDisplay(Display):
         """
         return cls(overlap_report(estimator, X, **params)).plot(ax)
 
+    @classmethod
+    def from_analysis(cls, study: EffectAnalysis, *, ax: Any = None) -> Self:
+        """Draw the overlap of an analysis, which needs no trajectory model.
+
+        Parameters
+        ----------
+        study : EffectAnalysis
+            The result of :func:`effect_analysis`.
+        ax : matplotlib Axes, default=None
+            Where to draw; by default, on a new figure.
+
+        Returns
+        -------
+        display : OverlapDisplay
+            The values and their picture.
+        """
+        rows = study.subjects.dropna().rename(columns={"propensity": "propensity_treatment"})
+        rows["propensity_baseline"] = 1 - rows["propensity_treatment"]
+        return cls(Bunch(summary=study.arms, subjects=rows)).plot(ax)
+
     def plot(self, ax: Any = None) -> Self:
         """Draw the picture.
 
@@ -206,9 +230,12 @@ class OverlapDisplay(Display):
             (given[1], -1, BLUE, f"Given {arms[1]}"),
             (~given[0] & ~given[1], 1, "#DDDDDD", "Given neither"),
         ]
-        edges, entries = np.linspace(0, 1, 26), []
+        # With a rare arm, all propensities may lie near one end, and would share a single bar.
+        start = 0 if propensity.min() < 0.75 else 1 - 1.1 * (1 - propensity.min()) - 1e-9
+        end = 1 if propensity.max() > 0.25 else 1.1 * propensity.max() + 1e-9
+        edges, entries = np.linspace(start, end, 26), []
         heights = {1: np.zeros(25), -1: np.zeros(25)}
-        bars = {"width": edges[1], "align": "edge", "linewidth": 0.5}
+        bars = {"width": edges[1] - edges[0], "align": "edge", "linewidth": 0.5}
         for members, side, colour, name in groups:
             for part, hatch, edge in [(supported, "", "white"), (~supported, "////", "black")]:
                 counts = side * np.histogram(propensity[members & part], edges)[0]
@@ -222,8 +249,13 @@ class OverlapDisplay(Display):
             hatched = Patch(facecolor="white", edgecolor="black", hatch="////")
             entries.append((hatched, f"Not supported ({(~supported).sum():,})"))
         ax.axhline(0, color=GREY, linewidth=1)
-        ax.set(xlim=(0, 1), ylim=(1.1 * heights[-1].min() - 1, 1.1 * heights[1].max() + 1))
+        tallest, room = np.array([heights[-1].min(), heights[1].max()]), 1.1
         ax.yaxis.set_major_locator(MaxNLocator(integer=True))
+        if np.abs(tallest).max() > _DWARFS * np.abs(tallest).min():
+            ax.set_yscale("symlog", linthresh=1, linscale=0.4)
+            ax.set_ylabel("Subjects (logarithmic scale)")
+            room = 2
+        ax.set(xlim=(start, end), ylim=room * tallest + [-1, 1])
         ax.yaxis.set_major_formatter(lambda count, _: f"{abs(count):,.0f}")
         ax.set_title(f"Supported for {supported.sum():,} of {len(rows):,} subjects", **LITERAL)
         self._legend(entries)

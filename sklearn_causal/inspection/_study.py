@@ -1,6 +1,5 @@
 """A user's X and y, read for a comparison of two arms, with the rows in canonical order."""
 
-import warnings
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -16,19 +15,26 @@ from .._tabular.arms import choose_contrast, is_arm, list_arms, places_among, re
 from .._tabular.cells import distinct_text, read_labels
 from .._tabular.frames import as_frame, check_same_length, text_labels
 from .._tabular.groups import read_groups
+from .._tabular.matching import match_rows
 from .._typing import Floats, Indices, Mask
-from ._frames import numbers
+from .._validation import check_sample_weight
+from ._frames import numbers, take
 from ._targets import Targets, at_visits, over_windows
+from ._warn import warn
 from ._wrapped import visit_times
+from ._yes_no import means_yes, read_yes_no
 
-_MIN_MEASURED = 10  # subjects in each arm; with fewer, the standard error is unreliable
-_MIN_GROUPS = 3  # groups in each arm, for the same reason
+MIN_MEASURED = 10  # subjects in each arm; with fewer, the standard error is unreliable
+MIN_GROUPS = 3  # groups in each arm, for the same reason
 _MAX_ARMS = 50  # with more, all but the two compared are modelled as one
 
 
 class Study(NamedTuple):
     """The subjects, the two arms and what to average."""
 
+    index: pd.Index  # of X, in the user's order
+    y: Any  # in the user's order, with labels as 0 and 1
+    counted: dict[str, Any]  # the label that became 1, by outcome
     rows: Indices  # each subject's row in the user's tables
     known: pd.DataFrame  # the columns from time zero or before, the treatment among them
     treatment_index: int  # the treatment's column in X
@@ -39,7 +45,27 @@ class Study(NamedTuple):
     targets: Targets
     usable: Mask  # the targets that were measured often enough in both arms
     baseline: Baseline  # the cohort at time zero
-    propensity: PropensityFit
+    survey: Floats  # the sample weights, with a mean of 1
+
+    @property
+    def propensity(self) -> PropensityFit:
+        """The built-in model of the arms, which is fitted unless the user gave their own."""
+        return cast(PropensityFit, self.baseline.propensity)
+
+    @property
+    def covariates(self) -> pd.DataFrame:
+        """What was known at time zero, without the treatment."""
+        return self.known.drop(columns=self.treatment_name)
+
+    @property
+    def yes_no(self) -> Mask:
+        """Which targets are 0 or 1 wherever they were measured."""
+        values = self.targets.values
+        return np.all(np.isnan(values) | (values == 0) | (values == 1), axis=0)
+
+    def in_users_order(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Give a table of the subjects the rows and the index of X."""
+        return table.set_axis(self.rows).reindex(range(len(self.index))).set_axis(self.index)
 
     @property
     def usable_values(self) -> Floats:
@@ -79,11 +105,11 @@ def _read_arms(
     arms = choose_contrast(found, ordered, treatment, baseline)
     in_arm = np.stack([is_arm(given, arm) for arm in arms])
     for arm, count in zip(arms, in_arm.sum(axis=1), strict=True):
-        if count < _MIN_MEASURED:
+        if count < MIN_MEASURED:
             advice = " Group doses or rare arms into a few larger ones." * (len(found) > 2)
             raise ValueError(
                 f"{count} of {len(given)} subjects were given {arm!r}, and an average effect "
-                f"needs {_MIN_MEASURED} in each arm. The treatments are {list_arms(found)}.{advice}"
+                f"needs {MIN_MEASURED} in each arm. The treatments are {list_arms(found)}.{advice}"
             )
     places = places_among(given, found if len(found) <= _MAX_ARMS else list(arms))
     return arms, in_arm, np.unique(places, return_inverse=True)[1].astype(float)
@@ -91,31 +117,37 @@ def _read_arms(
 
 def _check_groups(groups: Indices | None, in_arm: Mask, arms: tuple[Any, Any]) -> None:
     counts = np.count_nonzero(sum_by_group(in_arm.T, groups), axis=0)
-    if counts.min() < _MIN_GROUPS:
+    if counts.min() < MIN_GROUPS:
         raise ValueError(
             f"{arms[counts.argmin()]!r} was given in {counts.min()} group(s), and a standard error "
-            f"needs {_MIN_GROUPS} in each arm. Rows are grouped by groups=, or else by X's named "
+            f"needs {MIN_GROUPS} in each arm. Rows are grouped by groups=, or else by X's named "
             "index; if that is not the patient or the cluster, reset it."
         )
 
 
-def _usable(targets: Targets, in_arm: Mask, arms: Any, clusters: Indices | None) -> Mask:
-    """Tell which targets can be estimated, and warn of rows of the result that cannot."""
-    measured, index = in_arm.T[..., None] & ~np.isnan(targets.values[:, None]), targets.rows.index
+def count_measured(study: Study, members: Any = True) -> tuple[Indices, Mask]:
+    """Count, as (2, n_targets), the members who were measured, and tell where they are enough."""
+    in_arm = study.in_arm & members & (study.survey > 0)
+    measured = in_arm.T[..., None] & ~np.isnan(study.targets.values[:, None])
     counts = measured.sum(axis=0)
-    n_groups = np.count_nonzero(sum_by_group(measured, clusters), axis=0)
-    usable = (counts.min(axis=0) >= _MIN_MEASURED) & (n_groups.min(axis=0) >= _MIN_GROUPS)
+    n_groups = np.count_nonzero(sum_by_group(measured, study.baseline.clusters), axis=0)
+    return counts, (counts.min(axis=0) >= MIN_MEASURED) & (n_groups.min(axis=0) >= MIN_GROUPS)
+
+
+def _usable(study: Study) -> Mask:
+    """Tell which targets can be estimated, and warn of rows of the result that cannot."""
+    (counts, usable), index, arms = count_measured(study), study.targets.rows.index, study.arms
     if (short := ~usable[: len(index)]).any():
         first, second = counts[:, short.argmax()]
-        grouped = "" if clusters is None else f", from {_MIN_GROUPS} groups"
+        grouped = "" if study.baseline.clusters is None else f", from {MIN_GROUPS} groups"
         message = (
             f"No effect can be given for {short.sum()} of {len(index)} rows: each arm needs "
-            f"{_MIN_MEASURED} subjects with a measurement{grouped}, but {index[short][0]!r} has "
+            f"{MIN_MEASURED} subjects with a measurement{grouped}, but {index[short][0]!r} has "
             f"{first} under {arms[0]!r} and {second} under {arms[1]!r}. Wider windows= pool visits."
         )
         if short.all():
             raise ValueError(message)
-        warnings.warn(message, stacklevel=5)
+        warn(message)
     return usable
 
 
@@ -126,12 +158,39 @@ def _labels_as_static(known: pd.DataFrame) -> pd.DataFrame:
     return known.rename(columns={name: name.replace("@", " at visit ") for name in text})
 
 
+def _named(rows: pd.DataFrame, names: list[str] | None, counted: dict[str, Any]) -> pd.DataFrame:
+    """Give no time to an outcome that came without one, and say which label is counted."""
+    undated = len(rows) == 1 if names is None else not any("@" in name for name in names)
+    if undated and "time" in rows:
+        rows = rows.assign(time=np.nan).set_axis(names or ["y"])
+    labels = {name: f"{name}={label}" for name, label in counted.items() if not means_yes(label)}
+    if names is None and labels:
+        labels = {"y": f"y={next(iter(counted.values()))}"}
+    index = [
+        label.replace(name, labels.get(name, name), 1) for label, name in rows["outcome"].items()
+    ]
+    return rows.assign(outcome=[labels.get(name, name) for name in rows["outcome"]]).set_axis(index)
+
+
 def read_study(
-    X: Any, y: Any, column: Any, contrast: tuple[Any, Any], windows: Any, groups: Any
+    X: Any,
+    y: Any,
+    column: Any,
+    contrast: tuple[Any, Any],
+    *,
+    windows: Any = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    pos_label: Any = None,
+    with_propensity: bool = True,
 ) -> Study:
     """Check the tables, and fit the propensity."""
-    frame, outcomes = as_frame(X), as_frame(y, "y")
+    X, y, groups, sample_weight = match_rows(X=X, y=y, groups=groups, sample_weight=sample_weight)
+    frame, spelled = as_frame(X), as_frame(y, "y")
     check_same_length(X, y)
+    outcomes, counted = read_yes_no(spelled, pos_label)
+    if counted:
+        y = outcomes if text_labels(y) else outcomes.to_numpy()
     cells = outcome_cells(text_labels(y), outcomes.shape[1])
     layout = parse_layout(list(frame), cells, "treatment" if column is None else column)
     if layout.treatment < 0:
@@ -139,12 +198,16 @@ def read_study(
     values, name = numbers(outcomes), frame.columns[layout.treatment]
     names = text_labels(y) or [f"{outcome}@{visit:g}" for outcome, visit in cells]
     targets = _read_targets(frame, layout, values, names, windows)
+    targets = targets._replace(rows=_named(targets.rows, text_labels(y), counted))
 
     # A row that is blank throughout, as at the end of a spreadsheet, is not a subject.
     empty = np.isnan(values).all(axis=1) & (distinct_text(frame[name])[0] < 0)
     empty[empty] = np.all([distinct_text(frame.loc[empty, c])[0] < 0 for c in frame], axis=0)
     rows = np.flatnonzero(~empty)
     groups = read_groups(X, groups, ~empty)
+    if np.shape(sample_weight) == empty.shape:
+        sample_weight = take(sample_weight, rows)
+    survey = check_sample_weight(sample_weight, len(rows))
     arms, in_arm, given = _read_arms(frame[name].iloc[rows], *contrast)
     _check_groups(groups, in_arm, arms)
 
@@ -160,10 +223,14 @@ def read_study(
         is_dose=False,
         categories=large_categories(schema),
         groups=groups,
+        with_propensity=with_propensity,
     )
     order = baseline.order
     targets = targets._replace(values=targets.values[rows[order]])
-    return Study(
+    study = Study(
+        index=frame.index,
+        y=y,
+        counted=counted,
         rows=rows[order],
         known=known.iloc[order],
         treatment_index=layout.treatment,
@@ -172,7 +239,8 @@ def read_study(
         arm_numbers=given[in_arm.argmax(axis=1)].astype(np.intp),
         in_arm=in_arm[:, order],
         targets=targets,
-        usable=_usable(targets, in_arm[:, order], arms, baseline.clusters),
+        usable=np.ones(len(targets.outcome), dtype=bool),
         baseline=baseline,
-        propensity=cast(PropensityFit, baseline.propensity),  # there are two arms
+        survey=survey[order] / survey.mean(),
     )
+    return study._replace(usable=_usable(study))

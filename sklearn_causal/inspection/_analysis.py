@@ -1,0 +1,352 @@
+"""A whole analysis of one treatment: a single cross-fit, and everything that is read from it."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._cohort.order import sum_by_group
+from .._underflow import allow_underflow
+from .._validation import check_number
+from ..exceptions import OverlapWarning
+from ._aipw import effective_size
+from ._balance import balance_table
+from ._heterogeneity import heterogeneity_table
+from ._html import as_html, as_text
+from ._population import POPULATIONS
+from ._scores import Design, Scores, cross_fit, final_model
+from ._sensitivity import sensitivity_table
+from ._study import read_study
+from ._subgroups import read_rule, read_subgroups
+from ._summary import effect_table, overlap_problem, rule_table
+from ._warn import warn
+
+
+class EffectAnalysis:
+    """The result of :func:`effect_analysis`. No method fits the models again.
+
+    If over a quarter of the population lacks overlap, the methods that give effects raise a
+    ValueError, while `subjects` and :meth:`balance` still show why. If over one in twenty does,
+    they warn, and intervals are widened. The object holds the subjects' data.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from sklearn_causal.inspection import effect_analysis
+    >>> age, luck, noise = np.random.default_rng(0).normal(size=(3, 500))
+    >>> X = pd.DataFrame({"age": age, "treatment": age + 2 * luck > 0})
+    >>> study = effect_analysis("auto", X, 5 * age - 3 * X["treatment"] + noise)
+    >>> study.balance()[["smd_before", "smd_after"]].abs().round()
+               smd_before  smd_after
+    covariate
+    age               1.0        0.0
+    """
+
+    def __init__(self, design: Design, scores: Scores | None, confidence_level: float) -> None:
+        self._design, self._scores, self._level = design, scores, confidence_level
+
+    def _checked_scores(self) -> Scores:
+        problem = overlap_problem(self._design)
+        if self._scores is None:
+            raise ValueError(problem)
+        if problem:
+            warn(problem, OverlapWarning)
+        return self._scores
+
+    @property
+    def arms(self) -> pd.DataFrame:
+        """The treatment, then the baseline: ``n`` subjects, ``effective_n`` and ``max_weight``.
+
+        ``effective_n`` is Kish's effective sample size, which counts a group as one subject.
+        """
+        study, weights = self._design.study, self._design.weights().arms
+        columns = {
+            "n": study.in_arm.sum(axis=1),
+            "effective_n": effective_size(sum_by_group(weights.T, study.baseline.clusters)),
+            "max_weight": weights.max(axis=1) * study.in_arm.mean(axis=1),
+        }
+        return pd.DataFrame(columns, pd.Index(study.arms, name=study.treatment_name))
+
+    @property
+    def effective_sample_size(self) -> pd.Series:
+        """How many equally weighted subjects, or groups, each arm is worth."""
+        return self.arms["effective_n"]
+
+    @property
+    def subjects(self) -> pd.DataFrame:
+        """Indexed as X: the arm ``given``, ``propensity``, ``weight`` and ``supported``.
+
+        The propensity is that of the treatment rather than the baseline. The weights make each
+        arm stand for the population, have a mean of 1 in each, and are 0 in any further arm.
+        A subject is supported if similar ones were given both arms.
+        """
+        design, study = self._design, self._design.study
+        propensities = design.propensities + 1e-300
+        columns = {
+            "given": study.known[study.treatment_name].array,
+            "propensity": propensities[0] / propensities.sum(axis=0),
+            "weight": study.in_arm.mean(axis=1) @ design.weights().arms,
+            "supported": design.supported.all(axis=0),
+        }
+        table = study.in_users_order(pd.DataFrame(columns))
+        return table.assign(supported=table["supported"].eq(True))
+
+    @allow_underflow
+    def summary(self, *, scale: str = "difference", by: Any = None) -> pd.DataFrame:
+        """Estimate the effect, in the population or in each subgroup of it.
+
+        Parameters
+        ----------
+        scale : {"difference", "ratio"}, default="difference"
+            How to compare the arms' means. For a yes/no outcome, the ratio is the risk ratio.
+        by : str or array-like of shape (n_samples,), default=None
+            A covariate's name, or labels that are made from the covariates. A number with over
+            ten values is cut at its quartiles.
+
+        Returns
+        -------
+        table : DataFrame
+            A row for each column of y, or each window and outcome: ``effect``, ``std_error``,
+            ``lower``, ``upper``, ``p_value``, the arms' adjusted means ``mean_treatment`` and
+            ``mean_baseline``, and how many subjects were measured, ``n_treatment`` and
+            ``n_baseline``. ``outcome``, ``time`` (NaN if y names none; or ``start`` and ``end``),
+            ``treatment`` and ``baseline`` label the row. With `by`, each subgroup has a row, and
+            ``p_interaction`` tests whether all have one effect on this scale. With fewer than 10
+            measured in an arm, the estimates are NaN and a warning says so.
+        """
+        if scale not in ("difference", "ratio"):
+            raise ValueError(f"scale must be 'difference' or 'ratio', got {scale!r}.")
+        scores = self._checked_scores()
+        subgroups = None if by is None else read_subgroups(by, self._design)
+        return effect_table(scores, self._level, scale == "ratio", subgroups)
+
+    def balance(self) -> pd.DataFrame:
+        """Compare the arms' covariates, before and after weighting.
+
+        Returns
+        -------
+        table : DataFrame
+            A row for each number, each label of a category and each kind of gap. ``smd_before``
+            and ``smd_after`` are the differences in means, over the arms' pooled standard
+            deviation before weighting. The means are ``mean_treatment`` and ``mean_baseline``,
+            and then ``weighted_treatment`` and ``weighted_baseline``.
+        """
+        return balance_table(self._design)
+
+    @allow_underflow
+    def sensitivity(
+        self, *, benchmarks: Any = None, strength: float = 1.0, confounding: Any = None
+    ) -> pd.DataFrame:
+        """Say how strong a hidden confounder would have to be to explain the difference away.
+
+        A confounder's strength is two shares: of the outcome's residual variance, and of the mean
+        square of the weights. See :ref:`hidden_confounding`.
+
+        Parameters
+        ----------
+        benchmarks : "all", str or list, default=None
+            Suppose a hidden confounder as strong as each of these covariates. A list within the
+            list counts together. By default, the strongest single covariate.
+        strength : float, default=1.0
+            Multiplies both shares of each supposed confounder.
+        confounding : (float, float), default=None
+            The two shares, in place of a benchmark.
+
+        Returns
+        -------
+        table : DataFrame
+            A row for each outcome and supposed confounder, the strongest first.
+            ``robustness_value`` is the size of both shares that could bring ``effect`` to zero,
+            and ``robustness_value_interval`` that for its interval. A yes/no outcome also has
+            ``e_value`` and ``e_value_interval``. The ``benchmark`` has ``outcome_share`` and
+            ``treatment_share``, and would leave the effect between ``bound_lower`` and
+            ``bound_upper``, or, with sampling error, ``lower`` and ``upper``. Any shares cy and
+            cd bias the effect by at most ``bias_scale * sqrt(cy * cd / (1 - cd))``.
+        """
+        scores = self._checked_scores()
+        return sensitivity_table(scores, self._level, benchmarks, strength, confounding)
+
+    @allow_underflow
+    def heterogeneity(self) -> pd.DataFrame:
+        """Test whether the effect, as a difference, varies with the covariates, and with which.
+
+        Subjects count by their overlap, whatever the population.
+
+        Returns
+        -------
+        table : DataFrame
+            For each outcome, first the ``covariate`` "(any)", whose ``p_value`` tests a constant
+            effect. Then each covariate or label, the clearest first, with a ``p_value`` for a
+            trend or a bend, and the effect's ``slope`` for each unit of it, from ``lower`` to
+            ``upper``. These p-values and intervals allow for the number of covariates.
+        """
+        return heterogeneity_table(self._checked_scores(), self._level)
+
+    @allow_underflow
+    def rule_value(self, rule: Any) -> pd.DataFrame:
+        """Compare the mean outcome under a treatment rule with treating all, and treating none.
+
+        Parameters
+        ----------
+        rule : callable or array-like of shape (n_samples,)
+            True or False for each subject, or one of the two arms; or a function that returns
+            these from a pandas table of the covariates. It must not have been learned from these
+            subjects' outcomes, which would flatter it.
+
+        Returns
+        -------
+        table : DataFrame
+            For each outcome, a row ``against`` "treat all" and one against "treat none".
+            ``effect`` is the mean under the rule minus ``mean_against``, with ``std_error``,
+            ``lower``, ``upper`` and ``p_value``. The rule treats ``share_treated``.
+        """
+        return rule_table(self._checked_scores(), self._level, read_rule(rule, self._design))
+
+    def _overview(self) -> list[Any]:
+        design, (treatment, baseline) = self._design, self._design.study.arms
+        whom = {"all": "all subjects", "treated": "the treated"}.get(design.population)
+        title = f"Effect of {treatment} against {baseline}, in {whom or 'the overlap population'}"
+        effects: list[Any] = []
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            if self._scores is not None:
+                effects.append(f"Differences in means, with {100 * self._level:g}% intervals:")
+                effects.append(self.summary().iloc[:, :7])
+        notes = [str(one.message) for one in caught] if effects else [overlap_problem(design)]
+        balance = self.balance()[["smd_before", "smd_after"]]
+        worst = balance.iloc[np.argsort(-balance["smd_after"].abs().to_numpy())[:5]]
+        least = ["The covariates that weighting balances least:", worst] if len(worst) else []
+        return [title, *notes, *effects, self.arms, *least]
+
+    def __repr__(self) -> str:
+        return as_text(self._overview())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._overview())
+
+
+@allow_underflow
+def effect_analysis(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    treatment: Any = None,
+    baseline: Any = None,
+    population: str = "all",
+    windows: Any = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    pos_label: Any = None,
+    confidence_level: float = 0.95,
+    propensity: Any = None,
+    treatment_column: str | int | None = None,
+    cv: Any = 5,
+    n_repeats: int | str = "auto",
+    n_jobs: int | None = None,
+    random_state: Any = 0,
+) -> EffectAnalysis:
+    """Cross-fit a comparison of two treatments, for its effects, diagnostics and sensitivity.
+
+    The estimator is augmented inverse probability weighting. With an outcome model ``m_a`` and
+    a propensity ``e_a``, both fitted without the subject, the mean of all under arm ``a`` is::
+
+        mean(m_a(X)) + weighted mean of y - m_a(X) in arm a, with the weights 1 / e_a(X)
+
+    Missed visits are weighted for likewise. The result is right if either the outcome model or
+    the propensities are. It is causal only if X holds everything that drove both treatment and
+    outcome, and if missed visits depend only on X, the arm and earlier outcomes. See
+    :ref:`analysis`.
+
+    Parameters
+    ----------
+    estimator : "auto", regressor or classifier
+        The outcome model. "auto" is the library's own regression, which finds curves, thresholds
+        and products among many columns, with boosted trees added as far as they help. Your own
+        model, which for yes/no outcomes may be a classifier, is cloned, and stacked with that
+        regression unless `propensity` is given too. A
+        :class:`~sklearn_causal.trajectories.CFODERegressor` is fitted once a fold. Any other is
+        fitted for each arm and row of the result, with labels one-hot encoded and gaps filled and
+        flagged, unless it is a Pipeline that starts with a ColumnTransformer. Either may be inside
+        a Pipeline or a search.
+    X : DataFrame or array-like of shape (n_samples, n_features)
+        One row a subject: what was known at time zero, and the treatment given. Keep the subjects
+        who have no outcome.
+    y : DataFrame or array-like of shape (n_samples,) or (n_samples, n_columns)
+        The outcomes, with NaN where not measured: numbers, or two labels such as "yes" and "no".
+    treatment, baseline : scalar, default=None
+        The arms to compare, as X spells them. Two bool, numeric or ordered arms default to the
+        higher against the lower; with any two, `baseline` is enough. Subjects of further arms
+        count towards the population. A dose must be cut into arms first.
+    population : {"all", "treated", "overlap"}, default="all"
+        Whom to average over: everybody, those given `treatment`, or everybody weighted by how
+        open the choice between the two arms was.
+    windows : list of (start, end), default=None
+        Compare each subject's mean over ``start < time <= end``, in place of single visits.
+        Required if X has outcome-time columns, since the k-th visit is then no fixed time.
+    groups : array-like of shape (n_samples,), default=None
+        The patient or cluster of each row, if rows are not independent. A group's rows count
+        as one in the standard error. By default, X's index if it has a name: of several levels,
+        the one named for the patient or subject, or else the first.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Survey weights: how many people each row stands for. Their scale does not matter, and a
+        row is still one observation.
+    pos_label : scalar, default=None
+        The event to count, of an outcome with two values. By default it is the label that means
+        yes, or else the later in order, which the row's name then shows, as in ``status=dead``.
+    confidence_level : float, default=0.95
+        The level of each row's interval.
+    propensity : classifier, default=None
+        A model of the arm given, fed like a regressor. By default, the library's own, which
+        :func:`overlap_report` uses too. For a trial with one allocation ratio,
+        ``DummyClassifier()`` is the truth.
+    treatment_column : str or int, default=None
+        The treatment's column in X; by default the estimator's own, or "treatment".
+    cv : int, splitter or iterable of (train, test), default=5
+        The number of folds, or the folds themselves.
+    n_repeats : int or "auto", default="auto"
+        How many random splits into `cv` folds to average the held-out predictions over. "auto" is
+        up to 10 with few subjects or groups, and 1 from 2,000 on or for a trajectory model.
+    n_jobs : int, default=None
+        The number of fits to run at once. See :ref:`scaling_out`.
+    random_state : int, RandomState instance or None, default=0
+        Seeds the folds, and any step of the models that has no seed.
+
+    Returns
+    -------
+    study : EffectAnalysis
+        Its methods give the tables.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from sklearn_causal.inspection import effect_analysis
+    >>> age, luck, noise = np.random.default_rng(0).normal(size=(3, 2000))
+    >>> X = pd.DataFrame({"age": age, "old": age > 0, "treatment": age + 2 * luck > 0})
+    >>> y = pd.DataFrame({"bp": 5 * age - 3 * X["treatment"] * X["old"] + noise})
+    >>> effect_analysis("auto", X, y).summary(by="old")[["old", "effect"]].round().abs()
+          old  effect
+    bp  False     0.0
+    bp   True     3.0
+    """
+    check_number("confidence_level", confidence_level, 0, 1, strict=True)
+    if not isinstance(population, str) or population not in POPULATIONS:
+        raise ValueError(f"population must be one of {list(POPULATIONS)}, got {population!r}.")
+    final = final_model(estimator, propensity)
+    study = read_study(
+        X,
+        y,
+        getattr(final, "treatment_column", None) if treatment_column is None else treatment_column,
+        (treatment, baseline),
+        windows=windows,
+        groups=groups,
+        sample_weight=sample_weight,
+        pos_label=pos_label,
+        with_propensity=final is None or propensity is None,
+    )
+    splitting = {"cv": cv, "n_repeats": n_repeats, "n_jobs": n_jobs, "random_state": random_state}
+    design, scores = cross_fit(estimator, propensity, X, study, population, **splitting)
+    return EffectAnalysis(design, scores, confidence_level)

@@ -1,0 +1,116 @@
+"""How strong a confounder each measured covariate is, as a yardstick for hidden ones.
+
+Refitting every model without each covariate would take long, and its noise would swamp a weak
+one. Instead, the cross-fitted predictions are regressed on curves and products of the covariates,
+and each covariate is dropped from that regression.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from .._regression.glm import Target, solve
+from .._typing import Floats, Mask
+from ._basis import shapes, standardised
+from ._encoding import encoded_columns
+from ._population import tilt_over_propensity
+from ._scores import Scores
+
+_MAX_ROWS, _PRODUCTS = 20_000, 5
+_RIDGE = 1e-3  # makes the levels of a category, whose sum is constant, solvable
+
+
+class _Basis:
+    """Columns that are made from the covariates, and which covariates each is made from."""
+
+    def __init__(self, covariates: pd.DataFrame, sets: list[list[str]]) -> None:
+        columns = encoded_columns(covariates)
+        parts = [shapes(column.filled) for column in columns]
+        member = np.array([[column.variable in names for column in columns] for names in sets])
+        self.lines, self.line_sets = np.column_stack([part[0] for part in parts]), member
+        self.curves = np.column_stack([curve for part in parts for curve in part])
+        self.curve_sets = np.repeat(member, [len(part) for part in parts], axis=1)
+
+    def fit(self, values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """Return the fitted values, and for each set of covariates the part that needs it."""
+
+        def regress(design: Floats) -> tuple[Any, Any, Any]:
+            design = np.column_stack([design, np.ones(len(design))])
+            inverse = np.linalg.inv((design.T * weights) @ design + _RIDGE * np.eye(len(design.T)))
+            return design, inverse, inverse @ (design.T @ (weights * values))
+
+        design, _, coef = regress(self.curves)
+        left, lines = weights * (values - design @ coef), self.lines
+        gain = ((lines.T * left) @ lines) ** 2 / ((lines.T**2 * weights) @ lines**2 + _RIDGE)
+        best = np.argsort(-np.triu(gain, 1), axis=None)[:_PRODUCTS]
+        one, other = np.unravel_index(best, gain.shape)
+        one, other = one[one < other], other[one < other]
+        design, inverse, coef = regress(np.hstack([self.curves, lines[:, one] * lines[:, other]]))
+        sets = np.hstack([self.curve_sets, self.line_sets[:, one] | self.line_sets[:, other]])
+        changes = [
+            inverse[:, dropped] @ np.linalg.solve(inverse[np.ix_(dropped, dropped)], coef[dropped])
+            for dropped in map(np.flatnonzero, sets)
+        ]
+        return design @ coef, changes @ design.T
+
+
+def _treatment_shares(scores: Scores, basis: _Basis, rows: Mask) -> Floats:
+    """Return by what share each set of covariates raises the mean square of the weights."""
+    design = scores.design
+    propensities, survey = design.propensities[:, rows] + 1e-9, design.study.survey[rows]
+    either, shares = propensities.sum(axis=0), propensities.mean(axis=1, keepdims=True)
+    treated = propensities[0] / either
+    # A logistic regression attends least to subjects whose treatment is nearly certain.
+    information = survey * treated * (1 - treated)
+    fitted, parts = basis.fit(np.log(treated / (1 - treated)), information / information.mean())
+
+    def mean_square(index: Floats) -> float:
+        """Return it for propensities that know nothing but this index."""
+        line = np.column_stack([standardised(index.round(9)), np.ones(len(index))])
+        own = expit(
+            line @ solve(line, Target(treated, True, None), np.full(2, 1e-6), np.zeros(2)).coef
+        )
+        known = either * np.stack([own, 1 - own])
+        tilt, weights = tilt_over_propensity(design.population, known, shares)
+        return survey @ (tilt * weights.sum(axis=0)) * survey.sum() / (survey @ tilt) ** 2
+
+    return mean_square(fitted) / np.array([mean_square(fitted - part) for part in parts]) - 1
+
+
+def _outcome_shares(scores: Scores, basis: _Basis, rows: Mask, j: int) -> Floats:
+    """Return by what share the residual variance would grow without each set of covariates."""
+    study = scores.design.study
+    errors, gains = scores.errors(j), []
+    seen = study.survey * ~np.isnan(errors)
+    for in_arm, predicted in zip(study.in_arm, scores.predicted[..., j], strict=True):
+        weights = (seen * in_arm)[rows]
+        gains.append(basis.fit(predicted[rows], weights)[1] ** 2 @ weights / seen[rows].sum())
+    return np.sum(gains, axis=0) / (np.average(np.nan_to_num(errors) ** 2, weights=seen) + 1e-300)
+
+
+def covariate_strengths(
+    scores: Scores, targets: list[int], benchmarks: Any
+) -> dict[int, list[tuple[str, float, float]]]:
+    """List, for each target, (name, outcome share, treatment share), the strongest first."""
+    covariates = scores.design.study.covariates
+    named = [benchmarks] if isinstance(benchmarks, str) else benchmarks
+    if benchmarks is None or (isinstance(benchmarks, str) and benchmarks == "all"):
+        named = list(covariates)
+    sets = [[names] if isinstance(names, str) else list(names) for names in named]
+    if unknown := [name for names in sets for name in names if name not in covariates]:
+        raise ValueError(
+            f"The benchmark {unknown[0]!r} is not a covariate. They begin {list(covariates)[:5]}."
+        )
+    if not sets:
+        return {}
+    rows = np.arange(len(covariates)) < _MAX_ROWS  # their order is random
+    basis = _Basis(covariates[rows], sets)
+    treatment, found = np.clip(_treatment_shares(scores, basis, rows), 0, 1), {}
+    for j in targets:
+        outcome = np.clip(_outcome_shares(scores, basis, rows, j), 0, 1)
+        order = np.argsort(-outcome * treatment / (1 + 1e-9 - treatment), kind="stable")
+        order = order[:1] if benchmarks is None else order
+        found[j] = [(" + ".join(sets[k]), outcome[k], treatment[k]) for k in order]
+    return found

@@ -1,0 +1,151 @@
+"""One cross-fit of a study, from which every estimate is read."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import is_classifier, is_regressor
+from sklearn.utils import check_random_state
+
+from .._typing import Floats, Mask
+from .._unwrap import unwrap
+from ._aipw import Estimate, aipw
+from ._crossfit import cross_fit_outcomes, make_splits
+from ._dropout import adjust_for_dropout
+from ._outcome_model import built_in_predictions, with_built_in
+from ._parallel import seeded_clone
+from ._population import Weights, weigh
+from ._propensities import fit_propensities
+from ._study import Study
+
+WARN_SHARE, REFUSE_SHARE = 0.05, 0.25  # of the population, who lack overlap
+
+
+class Design(NamedTuple):
+    """Who stands for whom. It is settled without the outcomes' values."""
+
+    study: Study
+    population: str
+    propensities: Floats  # (2, n)
+    supported: Mask  # (2, n): whether similar subjects were given the arm
+
+    def weights(self, members: Any = True) -> Weights:
+        """Return the weights of the population, or of a subgroup of it."""
+        study = self.study
+        return weigh(self.population, self.propensities, study.in_arm, study.survey, members)
+
+    @property
+    def lacking(self) -> Mask:
+        """Tell, as (2, n), whose outcome under each arm is needed but has no support."""
+        if self.population == "all":
+            return ~self.supported
+        return ~self.supported & self.study.in_arm[::-1]
+
+    def share_lacking(self, weights: Weights) -> float:
+        """Return the share of a population that lacks overlap."""
+        return float(np.mean(weights.population * self.lacking.any(axis=0)))
+
+
+class Scores(NamedTuple):
+    """What the outcome models add. The arrays are (2, n, n_targets)."""
+
+    design: Design
+    predicted: Floats
+    residuals: Floats  # without gaps, and zero outside the arm
+    unmeasured: Mask  # where similar subjects were hardly ever measured
+
+    def errors(self, j: int) -> Floats:
+        """Return the residuals of target j as they were measured, with NaN for other subjects."""
+        study = self.design.study
+        own = np.select(list(study.in_arm), list(self.predicted[..., j]), np.nan)
+        return study.targets.values[:, j] - own
+
+    def share_unmeasured(self, j: int, weights: Weights) -> Floats:
+        """Return the share of each arm for whom target j is extrapolated."""
+        return np.mean(weights.arms * self.unmeasured[..., j], axis=1)
+
+    def estimate(self, j: int, weights: Weights) -> Estimate:
+        """Estimate the means of target j."""
+        study = self.design.study
+        lacking = np.mean(weights.population * self.design.lacking, axis=1)
+        return aipw(
+            np.where(study.in_arm, study.targets.values[:, j], np.nan),
+            self.predicted[..., j],
+            self.residuals[..., j],
+            weights.population,
+            weights.arms,
+            np.maximum(lacking, self.share_unmeasured(j, weights)),
+            study.baseline.clusters,
+        )
+
+    def r_learner(self, j: int) -> tuple[Floats, Floats]:
+        """Return weights h, and scores whose mean at any X is that of ``h * effect``.
+
+        They are those of the overlap population, which stay small where one arm is rare.
+        """
+        h, arms, _ = self.design._replace(population="overlap").weights()
+        by_arm = h * self.predicted[..., j] + arms * self.residuals[..., j]
+        return h, by_arm[0] - by_arm[1]
+
+
+def final_model(estimator: Any, classifier: Any) -> Any:
+    """Check the user's models, and return the last step of the outcome model; None for "auto"."""
+    if classifier is not None and not hasattr(classifier, "predict_proba"):
+        raise TypeError(f"propensity must be a classifier with predict_proba, got {classifier!r}.")
+    if isinstance(estimator, str):
+        if estimator != "auto":
+            raise ValueError(
+                f"estimator must be 'auto', a regressor or a classifier, got {estimator!r}."
+            )
+        return None
+    final = unwrap(estimator)[1]
+    if not hasattr(final, "fit") or not (
+        is_regressor(final) or (is_classifier(final) and hasattr(estimator, "predict_proba"))
+    ):
+        raise TypeError(
+            "The outcome model must be a regressor, a classifier with predict_proba or 'auto', "
+            f"got {type(final).__name__}."
+        )
+    return final
+
+
+def cross_fit(
+    estimator: Any,
+    classifier: Any,
+    X: Any,
+    study: Study,
+    population: str,
+    *,
+    cv: Any = 5,
+    n_repeats: int | str = "auto",
+    n_jobs: int | None = None,
+    random_state: Any = 0,
+) -> tuple[Design, Scores | None]:
+    """Fit the propensities and, unless too many subjects lack overlap, the outcome models."""
+    final, rng = final_model(estimator, classifier), check_random_state(random_state)
+    if final is not None and is_classifier(final) and not study.yes_no[study.usable].all():
+        raise TypeError(
+            f"The outcome model must be a regressor or 'auto', got {type(final).__name__}: a "
+            "classifier needs every outcome to be yes/no."
+        )
+    if n_repeats == "auto" and hasattr(final, "predict_effect"):
+        n_repeats = 1  # each fit of a trajectory model is slow
+    splits = make_splits(study, cv, n_repeats, rng)
+    estimator = None if final is None else seeded_clone(estimator, rng)
+
+    classifier = None if classifier is None else seeded_clone(classifier, rng)
+    design = Design(study, population, *fit_propensities(classifier, study, splits, n_jobs))
+    if design.share_lacking(design.weights()) > REFUSE_SHARE:
+        return design, None
+
+    if estimator is None:
+        means = built_in_predictions(study, n_jobs, splits, rng.randint(2**31 - 1))
+    else:
+        means = cross_fit_outcomes(estimator, X, study, splits, n_jobs)
+        if not np.isfinite(means).all():
+            raise ValueError("The outcome model predicted NaN or infinity.")
+        if classifier is None:
+            # The built-in propensities are shrunk, so they cannot correct a poor model in full.
+            means = with_built_in(means, study, n_jobs)
+    predicted = np.full((2, *study.targets.values.shape), np.nan)
+    predicted[..., study.usable] = means
+    return design, Scores(design, predicted, *adjust_for_dropout(study, predicted))

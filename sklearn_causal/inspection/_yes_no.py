@@ -1,0 +1,63 @@
+"""Outcomes with two labels, such as "yes" and "no", as 1 and 0."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._layout import split_name
+from .._tabular.arms import is_arm
+from .._tabular.cells import as_number, distinct_text, fold, levels_of, read_labels
+
+_YES = {"yes", "y", "true", "t", "positive", "pos", "present", "+"}
+_UNKNOWN = {"unknown", "missing", "na", "n/a", "nan", "null", "?", "."}
+_NO = re.compile(r"(no|n|false|f|negative|neg|absent|none|-)$|(no|non|not|never)[ _-]")
+
+
+def means_yes(label: Any) -> bool:
+    """Tell whether a label is so plainly the event that a table need not name it."""
+    return fold(label) in _YES
+
+
+def _default_event(cells: pd.Series) -> Any:
+    """Return the last label that does not mean no."""
+    labels = levels_of(read_labels(cells, None, []))
+    if unknown := [label for label in labels if fold(label) in _UNKNOWN]:
+        raise ValueError(
+            f"The outcome {cells.name!r} has the label {unknown[0]!r}. Make it NaN if it means "
+            "missing, or else say which label is the event, with pos_label=."
+        )
+    others = [label for label in labels if not _NO.match(fold(label))]
+    return (others or (labels if len(labels) == 2 else ["yes"]))[-1]
+
+
+def read_yes_no(outcomes: pd.DataFrame, pos_label: Any) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """Recode the outcomes that have two labels. The visits of an outcome are read together.
+
+    Also returns, by outcome, the label that is counted.
+    """
+    recoded, counted = outcomes.copy(deep=False), {}
+    variables, used = pd.Series([split_name(name)[0] for name in outcomes]), pos_label is None
+    for variable, names in outcomes.columns.groupby(variables).items():
+        if pos_label is None and all(outcomes[name].dtype.kind in "biuf" for name in names):
+            continue
+        cells = pd.concat([outcomes[name] for name in names], ignore_index=True).rename(variable)
+        text = {fold(spelling) for spelling in distinct_text(cells)[1]}
+        are_numbers = [as_number(spelling) is not None for spelling in text]
+        named = pos_label is not None and bool(is_arm(cells, pos_label).any())
+        if len(text) > 2 and not any(are_numbers):
+            raise ValueError(
+                f"The outcome {variable!r} has {len(text)} labels, such as {sorted(text)[:4]}, and "
+                "a yes/no outcome has two. Make any that means unknown NaN, and merge the others."
+            )
+        if len(text) > 2 or not text or (any(are_numbers) and not named):
+            continue
+        event = counted[variable] = pos_label if named else _default_event(cells)
+        used |= named
+        for name in names:
+            blank = distinct_text(outcomes[name])[0] < 0
+            recoded[name] = np.where(blank, np.nan, is_arm(outcomes[name], event))
+    if not used:
+        raise ValueError(f"pos_label={pos_label!r} is not a value of any outcome with two values.")
+    return recoded, counted
