@@ -60,7 +60,7 @@ def _rebalanced(propensities: Floats, study: Study) -> Floats:
     table = np.hstack([baseline.covariates.summary, baseline.covariates.missing])
     table = np.delete(table, np.flatnonzero(baseline.categories), axis=1)
     table = table[:, np.ptp(table, axis=0) > 0]
-    sizes = np.count_nonzero(sum_by_group(study.in_arm.T, baseline.groups), axis=0)
+    sizes = np.count_nonzero(sum_by_group(study.in_arm.T, baseline.clusters), axis=0)
     if not 0 < _PER_COLUMN * table.shape[1] <= sizes.min():
         return propensities
     table = np.column_stack([table - table.mean(axis=0), np.ones(len(table))])

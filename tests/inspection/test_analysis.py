@@ -388,7 +388,10 @@ def test_the_scorer_takes_classifiers_and_trajectory_models(trial, pipeline):
         (lambda s, X, y: linear(X, np.resize(["yes", "no", "lost"], 99)), "3 labels"),
         (lambda s, X, y: linear(X, np.resize(["dead", "unknown"], 99)), "means missing"),
         (lambda s, X, y: linear(X, y, cv=[(range(50), range(50, 99))]), "misses 50"),
-        (lambda s, X, y: linear(X, y, cv=list(KFold(2).split(X)), groups=X.index % 9), "both sides"),
+        (
+            lambda s, X, y: linear(X, y, cv=list(KFold(2).split(X)), groups=X.index % 9),
+            "both sides",
+        ),
     ],
 )
 def test_bad_input_is_named(study, ask, message):
