@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 from sklearn.utils import Bunch
 
 from .._tabular.arms import is_arm
 from .._tabular.frames import as_frame, check_one_or_each, check_times_order
 from .._typing import Floats
 from .._validation import check_benefit, check_number
+from ..metrics._curves import probability_above
 from ._frames import for_each_row
 from ._wrapped import Subjects, transform, unwrap_fitted
 
@@ -137,7 +138,7 @@ def treatment_effects(
         std=std,
         lower=effect - margin,
         upper=effect + margin,
-        probability_positive=_probability_above(effect.to_numpy(), std.to_numpy(), 0),
+        probability_positive=probability_above(effect.to_numpy(), std.to_numpy(), 0),
         supported=supported,
     )
     table.attrs["confidence_level"] = confidence_level
@@ -175,12 +176,6 @@ def _effects(
         "supported": np.broadcast_to(supported.reshape(n, -1), when.shape).ravel(),
     }
     return pd.DataFrame(columns), inputs[1]
-
-
-def _probability_above(mean: Floats, std: Floats, threshold: float) -> Floats:
-    # std is zero for a subject whose two treatments are the same, whose effect is exactly zero.
-    certain = np.where(mean > threshold, np.inf, -np.inf)
-    return ndtr(np.divide(mean - threshold, std, out=certain, where=std > 0))
 
 
 def recommend_treatment(
@@ -252,7 +247,7 @@ def recommend_treatment(
     kept = ["effect", "std", "supported", "treatment", "baseline"]
     table = table.loc[table["outcome"] == outcome, kept].set_axis(index)
     benefit = table["effect"].to_numpy() * (1 if greater_is_better else -1)
-    probability = _probability_above(benefit, table["std"].to_numpy(), min_effect)
+    probability = probability_above(benefit, table["std"].to_numpy(), min_effect)
     sure = np.array([probability, 1 - probability]) >= confidence_level
     decision = np.select(list(sure & table["supported"].to_numpy()), [0, 1], 2)
     table.insert(0, "probability_of_benefit", probability)

@@ -21,7 +21,8 @@ class RetentionDisplay(Display):
     """The error among the subjects whom a model is surest about, as more and more are kept.
 
     Make one with :meth:`from_estimator` or :meth:`from_predictions`. A curve that rises to the
-    right means that deferring the least sure subjects removes the worst errors.
+    right means that deferring the least sure subjects removes the worst errors. It ranks
+    predictions, by their standard deviation. To defer decisions, use :func:`recommend_treatment`.
 
     Parameters
     ----------

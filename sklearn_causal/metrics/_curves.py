@@ -1,12 +1,22 @@
 """What is gained by deferring the subjects about whom a model is least sure."""
 
+from typing import Literal
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtr
 
 from .._tabular.matching import match_rows
 from .._typing import Floats
 from .._validation import check_benefit
 from ._cells import matched_cells
+
+
+def probability_above(mean: Floats, std: Floats, threshold: float) -> Floats:
+    """Return the probability that a normal effect exceeds the threshold."""
+    # std is zero for a subject whose two treatments are the same, whose effect is exactly zero.
+    certain = np.where(mean > threshold, np.inf, -np.inf)
+    return ndtr(np.divide(mean - threshold, std, out=certain, where=std > 0))
 
 
 def _running_ratio(
@@ -39,7 +49,8 @@ def retention_curve(
     """The RMSE among the surest subjects, as more and more are kept.
 
     If the uncertainty is informative, the error is low at first and rises to
-    :func:`masked_rmse` of all. Subjects with no measured value are not counted.
+    :func:`masked_rmse` of all. Subjects with no measured value are not counted. These are the
+    surest predictions; for the surest decisions, see :func:`false_discovery_curve`.
 
     Parameters
     ----------
@@ -82,8 +93,9 @@ def false_discovery_curve(
     *,
     greater_is_better: bool,
     min_effect: float = 0.0,
+    rank_by: Literal["probability", "uncertainty"] = "probability",
 ) -> tuple[Floats, Floats, Floats]:
-    """The share of recommended treatments that do not help, as less sure subjects are kept.
+    """The share of recommended treatments that do not help, as less sure decisions are kept.
 
     Treatment is recommended where the predicted benefit exceeds `min_effect`, and the
     recommendation is false where the true benefit does not. True effects are known only in
@@ -95,24 +107,27 @@ def false_discovery_curve(
         Each subject's true and predicted effect at one time: treated minus untreated.
         Subjects whose true effect is NaN are not counted.
     uncertainty : array-like of shape (n_samples,)
-        What to rank the subjects by, least first. To keep the surest decisions, as
-        :func:`~sklearn_causal.inspection.recommend_treatment` does, pass each effect's standard
-        deviation divided by the distance of its benefit from `min_effect`. The deviation alone
-        keeps the small effects, which are often the closest calls.
+        The standard deviation of each predicted effect.
     greater_is_better : bool
         Whether a rise in the outcome is a benefit.
     min_effect : float, default=0.0
         The benefit that treatment must exceed to be worth giving. Never negative, whichever
         direction is better.
+    rank_by : {"probability", "uncertainty"}, default="probability"
+        Who is kept first. "probability" keeps those whose decision, to treat or not, is least
+        likely to be wrong, as :func:`~sklearn_causal.inspection.recommend_treatment` does.
+        "uncertainty" keeps the smallest `uncertainty`, as in Figure 8 of De Brouwer et al. (2022).
+        That favours small effects, which are often the closest calls.
 
     Returns
     -------
     share_kept : ndarray of shape (n_thresholds,)
-        The share of subjects whose uncertainty is at most the threshold, rising to 1.
+        The share of subjects at or below the threshold, rising to 1.
     false_discovery_rate : ndarray of shape (n_thresholds,)
         The share of false recommendations among theirs; NaN while there is none to judge.
     thresholds : ndarray of shape (n_thresholds,)
-        The distinct uncertainties, ascending.
+        The distinct probabilities of a wrong decision, or the distinct uncertainties, ascending.
+        A probability corresponds to ``1 - confidence_level`` in ``recommend_treatment``.
 
     Examples
     --------
@@ -124,6 +139,8 @@ def false_discovery_curve(
     (array([0.5, 1. ]), array([0. , 0.5]))
     """
     check_benefit(greater_is_better, min_effect)
+    if rank_by not in ("probability", "uncertainty"):
+        raise ValueError(f"rank_by must be 'probability' or 'uncertainty', got {rank_by!r}.")
     effect_true, effect_pred, uncertainty = match_rows(
         effect_true=effect_true, effect_pred=effect_pred, uncertainty=uncertainty
     )
@@ -135,5 +152,7 @@ def false_discovery_curve(
         )
     known, sign = ~np.isnan(truth), 1 if greater_is_better else -1
     recommended, helped = (sign * effect[known] > min_effect for effect in (predicted, truth))
-    spread = _uncertainty_by_subject(uncertainty, "effect_true", effect_true)
-    return _running_ratio(spread, recommended & ~helped, recommended)
+    doubt = _uncertainty_by_subject(uncertainty, "effect_true", effect_true)
+    if rank_by == "probability":
+        doubt = probability_above(-np.abs(sign * predicted[known] - min_effect), doubt, 0)
+    return _running_ratio(doubt, recommended & ~helped, recommended)

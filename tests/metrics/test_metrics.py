@@ -124,13 +124,35 @@ def test_retention_curve_is_the_error_of_the_surest(outcomes):
 def test_false_discovery_curve_follows_the_stated_direction(sign):
     truth, predicted = sign * np.array([[5, 3, 0.5, -2], [0.9, 2, 2, 2]])
     share, rate, _ = metrics.false_discovery_curve(
-        truth, predicted, [1, 2, 3, 4], greater_is_better=sign > 0, min_effect=1
+        truth,
+        predicted,
+        [1, 2, 3, 4],
+        greater_is_better=sign > 0,
+        min_effect=1,
+        rank_by="uncertainty",
     )
     assert_allclose(share, [0.25, 0.5, 0.75, 1])
     assert_allclose(rate, [np.nan, 0, 1 / 2, 2 / 3])
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_keeping_the_surest_decisions_lowers_false_discoveries(sign):
+    """The deviations are exact, and smallest for the closest calls."""
+    rng = np.random.default_rng(0)
+    margin = rng.normal(size=20_000)
+    std = np.sqrt(np.abs(margin))
+    truth, predicted = sign * (1 + margin + std * rng.normal(size=20_000)), sign * (1 + margin)
+    asked = {"greater_is_better": sign > 0, "min_effect": 1}
+    share, rate, wrong = metrics.false_discovery_curve(truth, predicted, std, **asked)
+    assert (np.diff(rate[np.searchsorted(share, [0.25, 0.5, 0.75, 1])]) > 0).all()
+    assert_allclose(rate[share > 0.25], (wrong.cumsum() / share / 20_000)[share > 0.25], atol=0.015)
+    narrow = metrics.false_discovery_curve(truth, predicted, std, **asked, rank_by="uncertainty")[1]
+    assert narrow[10_000] > narrow[-1] == rate[-1]
+
+
 def test_curves_refuse_what_is_unclear():
+    with pytest.raises(ValueError, match="rank_by must be"):
+        metrics.false_discovery_curve([1], [1], [1], greater_is_better=True, rank_by="std")
     with pytest.raises(TypeError, match="greater_is_better"):
         metrics.false_discovery_curve([1], [1], [1])
     with pytest.raises(ValueError, match="True or False"):
