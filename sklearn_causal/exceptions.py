@@ -6,8 +6,8 @@ __all__ = ["OverlapWarning"]
 class OverlapWarning(UserWarning):
     """The data cannot support a comparison of treatments.
 
-    Subjects like these were hardly ever given one of the treatments compared, so its outcome
-    is an extrapolation that no observation checks.
+    Subjects like these were hardly ever given one of the treatments compared, or were not
+    measured near that time, so its outcome is an extrapolation that no observation checks.
 
     Examples
     --------

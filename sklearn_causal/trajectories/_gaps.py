@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._parts import part
-from .._typing import Floats
+from .._typing import Floats, Mask
 
 # All distances are shares of the range of the data.
 MAX_DISTANCE = 0.25  # farther than this from any data, a forecast is unsupported
@@ -86,9 +86,26 @@ def distance(gaps: Gaps, points: Floats) -> Floats:
 def unseen_variance(gaps: Gaps, points: Floats) -> Floats:
     """Return the variance, in the outcome's own, of a turn that leaves no trace where data are.
 
-    It grows as the cube of the distance, as for a curve whose slope is a random walk.
+    The curve's slope is taken to be a random walk. The variance is then the cube of twice the
+    distance, both beyond the data and in the middle of a gap. Near the edge of a wide gap it is far
+    more than that, since a hump that fills the gap is already rising there.
     """
-    return np.minimum(2 * distance(gaps, points), 1) ** 3
+    _, start, end, _ = np.moveaxis(_edges_around(gaps, points), -1, 0)
+    left, right = (points - start) / gaps.scale, (end - points) / gaps.scale
+    between = 16 * (left * right) ** 2 / np.maximum(left + right, 1e-12)
+    return np.minimum(np.maximum(between, np.minimum(2 * distance(gaps, points), 1) ** 3), 1)
+
+
+def near_in_time(own: Gaps, everyone: Gaps, times: Floats) -> Mask:
+    """Tell which times are near enough to an arm's ``own`` visits to be supported.
+
+    The limit is halved where a whole hump could hide: in a gap of over half the study, and where
+    the arm skipped visits that the study thought worth making.
+    """
+    _, start, end, _ = np.moveaxis(_edges_around(own, times), -1, 0)
+    away, long = distance(own, times), end - start > 2 * MAX_DISTANCE * own.scale
+    skipped = away > distance(everyone, times) + _NEAR
+    return away <= MAX_DISTANCE / np.where(long | skipped, 2, 1)
 
 
 def bridge(gaps: Gaps, points: Floats) -> Bridge:

@@ -99,13 +99,15 @@ def fit_model(study: Study, settings: Settings, rng: np.random.Generator) -> tup
     if isinstance(treatment, Dose) and propensity:
         treatment = with_best_scale(treatment, baseline, study.given, study.y)
 
-    rows = _training_rows(study.y, treatment.arm(study.given), rng)
+    arm = treatment.arm(study.given)
+    rows = _training_rows(study.y, arm, rng)
     y, times, covariates = study.y[rows], study.times[rows], baseline.covariates.take(rows)
     n_knots = None if settings.n_steps == "auto" else settings.n_steps
     grid = TimeGrid.for_visits(times[~np.isnan(y).all(2)], n_knots)
     positions = grid.position(times)
     fixed_std = None if settings.output_scale == "learned" else float(settings.output_scale)
-    likelihood: Likelihood = Gaussian(OutcomeScale.of(y, positions, len(grid.knots), fixed_std))
+    scale = OutcomeScale.of(y, positions, len(grid.knots), arm[rows], fixed_std)
+    likelihood: Likelihood = Gaussian(scale)
     balanced = "balancing_score" in settings.corrections
     sample = Sample(
         cohort=baseline.cohort.take(rows),

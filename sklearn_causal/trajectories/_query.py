@@ -116,6 +116,28 @@ class Query:
         pairs = zip(self.options, self.propensity_ratio, strict=True)
         return np.array([self.model.latent.supported(self.cohort, *pair) for pair in pairs])
 
+    def warn_of_unseen_times(self) -> None:
+        """Warn of times within an outcome's range at which one of the treatments had no data."""
+        latent, (first, last) = self.model.latent, self.model.latent.support.span
+        times = self.times[..., None]
+        unseen = (first <= times) & (times <= last)  # the others have had their warning
+        unseen &= ~np.all(
+            [
+                latent.support.covers(latent.treatment.arm(given), self.times, latent.grid)
+                for given in self.options
+            ],
+            axis=0,
+        )
+        times, unseen = self.shaped(np.broadcast_to(times, unseen.shape)), self.shaped(unseen)
+        if unseen.mean() > _UNSUPPORTED_SHARE * self.like_y:
+            warnings.warn(
+                f"One of the treatments compared has hardly any outcome measured near the time "
+                f"{times[unseen][0]:g}, so the effect there is a guess. predict_propensity with "
+                "times= shows which times are supported.",
+                OverlapWarning,
+                stacklevel=3,
+            )
+
     def collect(self, *statistics: Callable[..., Floats]) -> list[Floats]:
         """Return each statistic, a function of one forecast for each treatment, for all rows."""
         results = [self._empty() for _ in statistics]

@@ -372,7 +372,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         -----
         OverlapWarning
             If, for more than one subject in twenty, similar subjects were hardly ever given one
-            of the two treatments.
+            of the two treatments; or if a time is far from all visits under one of them.
         """
         check_is_fitted(self)
         query = self._query(X, times, *self._model_.latent.treatment.contrast(treatment, baseline))
@@ -380,6 +380,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             lambda one, other: one.mean - other.mean, lambda one, other: one.effect_std(other)
         )
         warn_of_no_overlap(query.supported())
+        query.warn_of_unseen_times()
         return (effect, std) if return_std else effect
 
     def predict_propensity(

@@ -6,7 +6,7 @@ from .._cohort.features import Cohort, Scaling
 from .._cohort.splines import linear_weights
 from .._parts import part
 from .._typing import Floats, Indices, Mask
-from ._gaps import MAX_DISTANCE, Gaps, distance, find_gaps, no_gaps
+from ._gaps import Gaps, find_gaps, near_in_time, no_gaps
 from ._sample import Sample
 from ._time_grid import TimeGrid, at_knots
 from ._treatments import Treatment
@@ -43,8 +43,8 @@ class Support:
         for k, (first, last) in enumerate(self.span.T):
             covered[..., k] &= (times >= first * (1 - 1e-9)) & (times <= last * (1 + 1e-9))
             for one in np.unique(arm):
-                away = distance(self.times_by_arm[k][one], times[arm == one])
-                covered[arm == one, :, k] &= away <= MAX_DISTANCE
+                rows, own = arm == one, self.times_by_arm[k][one]
+                covered[rows, :, k] &= near_in_time(own, self.times[k], times[rows])
         return covered
 
 

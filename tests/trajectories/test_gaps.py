@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from sklearn_causal import inspection
-from sklearn_causal.trajectories._gaps import bridge, distance, find_gaps
+from sklearn_causal.exceptions import OverlapWarning
+from sklearn_causal.trajectories._gaps import bridge, distance, find_gaps, unseen_variance
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn_causal.exceptions.OverlapWarning")
 
@@ -92,6 +93,41 @@ def test_visits_that_one_arm_skipped_are_a_gap_for_that_arm(quick):
     quick.fit(X, y)
     supported = [quick.predict_propensity(X, treatment=arm, times=[3])[1] for arm in (True, False)]
     assert not supported[0].any() and supported[1].all()
+
+
+@pytest.mark.parametrize("both", [False, True], ids=["one arm", "both arms"])
+def test_a_hump_among_skipped_visits_is_covered_or_unsupported(quick, both):
+    def hump(t):
+        return 3 * np.exp(-(((t - 3.3) / 1.3) ** 2))
+
+    X, y = time_study([1, 2, 3, 4, 5, 6], hump)
+    y.iloc[X["treatment"].to_numpy() | both, 1:5] = np.nan
+    table = inspection.treatment_effects(quick.fit(X, y), X[:20], times=np.arange(4, 25) / 4)
+    assert (table["supported"] == ((table["time"] <= 1.75) | (table["time"] >= 5.25))).all()
+    supported = table[table["supported"]]
+    assert covers(supported, hump(supported["time"]))
+    assert table.loc[table["time"].isin([1, 6]), "std"].max() < 0.15
+    with pytest.warns(OverlapWarning, match="near the time 3"):
+        quick.predict_effect(X, times=[1, 3])
+
+
+@pytest.mark.parametrize(("n_visits", "supported"), [(6, False), (12, True)])
+def test_a_steady_effect_holds_at_a_visit_that_one_arm_skipped(quick, n_visits, supported):
+    X, y = time_study(np.arange(1, n_visits + 1), lambda t: np.full(len(t), 5.0))
+    y.loc[X["treatment"], "y@3"] = np.nan
+    table = inspection.treatment_effects(quick.fit(X, y), X[:20], times=[3])
+    assert covers(table, 5)
+    # The networks learn the difference from this mean, which must not dip at the skipped visit.
+    assert np.ptp(quick._model_.outcomes.scale.mean) < 0.3
+    assert (table["supported"] == supported).all()
+
+
+def test_the_unseen_variance_is_that_of_a_curve_whose_slope_is_a_random_walk():
+    gaps, at = find_gaps(np.repeat([0.0, 0.8], 5), 1), np.linspace(0, 0.8, 201)
+    curves = np.random.default_rng(0).normal(size=(5000, 201)).cumsum(1).cumsum(1)
+    off_the_line = curves - curves[:, :1] - at / 0.8 * (curves[:, -1:] - curves[:, :1])
+    expected = 0.8**3 * off_the_line.var(0) / off_the_line[:, 100].var()
+    assert_allclose(unseen_variance(gaps, at)[10:-10], expected[10:-10], rtol=0.1)
 
 
 def test_a_stray_value_does_not_close_a_gap_and_even_values_have_none():

@@ -9,7 +9,7 @@ from torch.nn.functional import softplus
 
 from ..._cohort.splines import spline_weights
 from ..._parts import part
-from ..._typing import Floats
+from ..._typing import Floats, Indices
 from .._time_grid import at_knots
 
 _MIN_STD = 0.003  # of the outcome's spread
@@ -27,6 +27,25 @@ def cohort_mean(values: Floats, positions: Floats, n_knots: int) -> tuple[Floats
     return np.einsum("ojk,ko->jo", fill, mean), fill
 
 
+def _without_arm_levels(y: Floats, positions: Floats, n_knots: int, arm: Indices) -> Floats:
+    """Take each arm's level out of (n, visits, outcomes), keeping the cohort's.
+
+    The cohort's mean would otherwise jump at a visit that one arm skipped. The models work on the
+    difference from that mean, and would lose about half of the effect there.
+    """
+    in_arm = 1.0 * (arm == np.arange(arm.max() + 1)[:, None])
+    each, weight = at_knots(y, positions, n_knots)
+    total, count = (np.einsum("an,nko->oak", in_arm, part) for part in (each * weight, weight))
+    # Least squares for a level at each knot plus one for each arm, with the knots' solved out.
+    mix = count / np.maximum(count.sum(1, keepdims=True), 1e-9)
+    matrix = count.sum(2)[..., None] * np.eye(len(in_arm)) - mix @ count.mT
+    target = np.sum(total - mix * total.sum(1, keepdims=True), axis=2, keepdims=True)
+    # The ridge, of one measurement, settles arms that never share a visit.
+    level = np.linalg.solve(matrix + np.eye(len(in_arm)), target)[..., 0].T
+    level -= in_arm.mean(1) @ level
+    return y - level[arm, None]
+
+
 @part
 class OutcomeScale:
     """Every model works on ``(y - mean(t)) / spread``."""
@@ -37,9 +56,13 @@ class OutcomeScale:
     fixed_std: float | None  # of the likelihood; None where the networks learn it
 
     @classmethod
-    def of(cls, y: Floats, positions: Floats, n_knots: int, fixed_std: float | None) -> Self:
+    def of(
+        cls, y: Floats, positions: Floats, n_knots: int, arm: Indices, fixed_std: float | None
+    ) -> Self:
         """Measure the scale of (n, visits, outcomes)."""
-        mean, fill = cohort_mean(y, positions, n_knots)
+        mean, fill = cohort_mean(
+            _without_arm_levels(y, positions, n_knots, arm), positions, n_knots
+        )
         spread = np.sqrt(np.nanmean((y - spline_weights(positions, n_knots) @ mean) ** 2, (0, 1)))
         # The floor keeps a constant outcome from being divided by its rounding error.
         spread = spread + 1e-9 * np.abs(mean).max(0) + 1e-150
