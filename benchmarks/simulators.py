@@ -1,8 +1,8 @@
 """Studies with known effects that share nothing with the CF-ODE paper's three systems.
 
-All have exact irregular times, gaps, static effect modifiers, skewed noise, and a treatment that
-follows what was observed. Each returns a Bunch with ``X``, ``y``, the ``contrasts`` to estimate as
-(treatment, baseline), and ``truth(treatment)``: the noise-free outcomes, shaped like y.
+The SIMULATORS have exact irregular times, gaps, static effect modifiers, skewed noise, and a
+treatment that follows what was observed. Each returns a Bunch with ``X``, ``y``, the ``contrasts``
+to estimate as (treatment, baseline), and ``truth(treatment)``: the noise-free y.
 """
 
 import numpy as np
@@ -133,4 +133,23 @@ def weak_effect(n, seed, confounding):
     return Bunch(X=X, y=y, contrasts=[(True, False)], truth=truth)
 
 
+def skipped_visits(n, seed, effect, skipped, both, jitter):
+    """Return X and y of a trial with six visits, of which the treated, or both arms, skip some."""
+    rng = np.random.default_rng([6, seed])
+    X = pd.DataFrame({"age": rng.normal(size=n), "treatment": rng.random(n) < 0.5})
+    visits, treated = np.arange(1, 7), X[["treatment"]].to_numpy()
+    times = visits + rng.uniform(-jitter, jitter, (n, 6))
+    y = X[["age"]].to_numpy() + treated * effect(times) + rng.normal(0, 0.3, (n, 6))
+    y[(treated | both) & np.isin(visits, skipped)] = np.nan
+    if jitter:
+        X[[f"time@{k}" for k in visits]] = times
+    return X, pd.DataFrame(y, columns=[f"y@{k}" for k in visits])
+
+
+# Effects over time, for skipped_visits. The bell hardly shows at the first and the last visit.
+COURSES = {
+    "rising": np.sqrt,
+    "arch": lambda t: 3 * np.sin(np.pi * t / 6),
+    "bell": lambda t: 3 * np.exp(-(((t - 3.3) / 1.3) ** 2)),
+}
 SIMULATORS = {"glucose": glucose, "tumour": tumour, "pressure": pressure}

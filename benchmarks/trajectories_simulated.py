@@ -4,6 +4,8 @@ Run ``python benchmarks/trajectories_simulated.py PART [--seeds 0 1]``, with PAR
 
 systems    the paper's three systems, clean and as in a clinic; its Table 1, Figures 5, 6, 8 and 9
 studies    a dose, three arms, two outcomes and irregular times (simulators.py)
+mean       why the mean effect is off on the noisy cardiovascular system
+gaps       effects at visits that were skipped
 published  as_published() beside the default
 ablations  the effect error without each part of the model; the paper's Table 2
 """
@@ -16,11 +18,12 @@ import warnings
 import numpy as np
 import pandas as pd
 from outcome_peers import Peer
-from scipy.special import ndtr
-from simulators import SIMULATORS, weak_effect
+from scipy.special import expit, logit, ndtr
+from simulators import COURSES, SIMULATORS, skipped_visits, weak_effect
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import average_precision_score
 
-from sklearn_causal import CFODERegressor, datasets
+from sklearn_causal import CFODERegressor, datasets, inspection
 from sklearn_causal.exceptions import OverlapWarning
 from sklearn_causal.metrics import false_discovery_curve
 
@@ -72,10 +75,10 @@ def uncertainty(model, data, noise, seed):
     # A benefit is an effect above the median one, so that half of the subjects have it.
     bar = np.median(true_effect[:, -1])
     gain, true_gain, last_std = effect[:, -1] - bar, true_effect[:, -1] - bar, std[:, -1]
-    share, false, _ = false_discovery_curve(true_gain, gain, last_std, greater_is_better=True)
-    by_decision = false_discovery_curve(
-        true_gain, gain, last_std / np.abs(gain), greater_is_better=True
+    curve = functools.partial(
+        false_discovery_curve, true_gain, gain, last_std, greater_is_better=True
     )
+    by_decision, (share, false, _) = curve(), curve(rank_by="uncertainty")
     # What the half with the least deviation should show, were the model's probabilities exact.
     narrow = (last_std <= np.median(last_std)) & (gain > 0)
     history = [name for name in X if "@" in name]
@@ -150,6 +153,78 @@ def on_studies(seed):
         )
 
 
+def treated_by_history(data, seed):
+    """Assign the treatment anew, by the part of its log odds that the noisy history shows."""
+    others = datasets.make_cardiovascular(10_000, random_state=0, **CLINIC)
+    history = others.X.columns.drop("treatment")
+    doctor = HistGradientBoostingRegressor(random_state=0)
+    doctor.fit(others.X[history], logit(others.propensity))
+    data.propensity, rows = expit(doctor.predict(data.X[history])), np.arange(len(data.X))
+    arm = 1 * (np.random.default_rng([5, seed]).random(len(rows)) < data.propensity)
+    data.y += (
+        data.potential_outcomes[arm, rows] - data.potential_outcomes[data.X["treatment"], rows]
+    )
+    data.X["treatment"] = arm
+    return data
+
+
+def on_mean(seed):
+    for name in ("true state", "history"):
+        data = system("cardiovascular, clinic", seed)
+        data = treated_by_history(data, seed) if name == "history" else data
+        truth, model = np.diff(data.potential_outcomes, axis=0)[0], fitted(data, seed)
+        effect, std = model.predict_effect(data.X[TEST], return_std=True)
+        miss, quarter = effect - truth[TEST], 4 * std.argsort(0).argsort(0) // len(std)
+        robust = inspection.average_treatment_effect("auto", data.X[TRAIN], data.y[TRAIN])
+        # The oracle knows the propensities, and the true effect of every treated subject.
+        weights = (data.X["treatment"] / data.propensity)[TRAIN]
+        errors = {
+            "model": miss.mean(),
+            "robust": robust["effect"].mean() - truth[TRAIN].mean(),
+            "oracle": np.average(truth[TRAIN].mean(1), weights=weights) - truth[TRAIN].mean(),
+        }
+        row = errors | {f"|{kind}|": abs(error) for kind, error in errors.items()}
+        row |= {"robust se": robust["std_error"].mean(), "effect": np.abs(miss).mean()}
+        row |= {
+            f"cover {k + 1}": np.mean((abs(miss) < 1.645 * std)[quarter == k]) for k in range(4)
+        }
+        sure = uncertainty(model, data, CLINIC["noise"], seed)
+        yield name, row | {column: sure[column] for column in sure if "FDR" in column}
+
+
+# The visits of six that are skipped, whether both arms skip them, and the jitter in their times.
+GAPS = {
+    "none": ([], False, 0),
+    "one arm skips 3": ([3], False, 0),
+    "one arm skips 2 to 5": ([2, 3, 4, 5], False, 0),
+    "the same, exact times": ([2, 3, 4, 5], False, 0.3),
+    "both skip 3 and 4": ([3, 4], True, 0),
+    "both skip 2 to 5": ([2, 3, 4, 5], True, 0),
+}
+
+
+def on_gaps(seed):
+    for name, design in GAPS.items():
+        tables = []
+        for course in COURSES.values():
+            X, y = skipped_visits(300, seed, course, *design)
+            model = CFODERegressor(random_state=seed).fit(X, y)
+            table = inspection.treatment_effects(model, X[:50], times=np.arange(2, 13) / 2)
+            tables.append(
+                table.assign(z=abs(table["effect"] - course(table["time"])) / table["std"])
+            )
+        table = pd.concat(tables)
+        kept, seen = table[table["supported"]], table["time"].isin([1, 6])
+        row = {
+            "supported": table["supported"].mean(),
+            "cover": np.mean(kept["z"] < 1.96),
+            "worst z": kept["z"].max(),
+            "cover all": np.mean(table["z"] < 1.96),
+            "std at visits": table.loc[seen, "std"].median(),
+        }
+        yield name, row
+
+
 def on_published(seed):
     for name in ("oscillator", "cardiovascular"):
         data = system(name, seed)
@@ -210,6 +285,8 @@ if __name__ == "__main__":
     parts = {
         "systems": on_systems,
         "studies": on_studies,
+        "mean": on_mean,
+        "gaps": on_gaps,
         "published": on_published,
         "ablations": on_ablations,
     }

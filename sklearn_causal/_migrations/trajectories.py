@@ -114,7 +114,12 @@ def _outcome(old: Saved, k: int) -> Saved:
     return saved_part(
         "Outcome",
         inputs=saved_part(
-            "LinearInputs", terms=[], term_means=np.empty(0), missing_mean=mean, missing_std=std
+            "LinearInputs",
+            terms=[],
+            term_means=np.empty(0),
+            missing_mean=mean,
+            missing_std=std,
+            kernel=None,
         ),
         linear=saved_part("LinearModel", **old["linear"][k]),
         calibration=saved_part(

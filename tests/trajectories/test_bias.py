@@ -9,6 +9,7 @@ from scipy.special import expit
 from sklearn_causal import CFODERegressor
 from sklearn_causal._cohort.codes import find_codes
 from sklearn_causal._cohort.features import Cohort
+from sklearn_causal.datasets import make_cardiovascular
 
 
 def null_trial(kind, n=1000):
@@ -41,6 +42,23 @@ def test_dropout_that_earlier_visits_explain_biases_no_course(quick, kind):
 
 def test_visits_missed_by_chance_are_not_imputed(quick):
     assert quick.fit(*null_trial("chance")[:2])._model_.outcomes.outcomes[0].dropout is None
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_causal.exceptions.OverlapWarning")
+def test_an_effect_that_peaks_where_treatment_is_rare_is_not_flattened(quick):
+    data = make_cardiovascular(1750, noise=0.02, random_state=0)
+    effect = quick.fit(data.X[:750], data.y[:750]).predict_effect(data.X[750:])
+    error = effect - np.diff(data.potential_outcomes[:, 750:], axis=0)[0]
+    assert abs(error.mean()) < 0.15 and np.abs(error).mean() < 0.28
+
+
+@pytest.mark.parametrize("values", [1, 2, 3])
+def test_a_history_with_few_distinct_values_fits(quick, values):
+    rng = np.random.default_rng(0)
+    stage = rng.integers(values, size=300)
+    X = pd.DataFrame({"stage@-1": stage, "stage@0": stage, "treatment": rng.random(300) < 0.5})
+    y = stage + X["treatment"] + rng.normal(0, 0.3, 300)
+    assert_allclose(quick.fit(X, y).predict_effect(X), 1, atol=0.2)
 
 
 @pytest.mark.parametrize("kind", ["plain", "weak", "threshold", "history", "code"])

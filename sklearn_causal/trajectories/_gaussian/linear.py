@@ -36,6 +36,7 @@ _PRIORS = {
     "last": (3, 0.03),
     "history": (2, 0.02),
     "missing": (1, 0.005),
+    "kernel": (3, 0.1),
 }
 _INTERACTION = 0.1  # of the main effect's expected variance
 _PRIOR_WEIGHT = 1.0  # in coefficients

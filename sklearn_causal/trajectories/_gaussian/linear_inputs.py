@@ -9,6 +9,7 @@ from ..._regression import Term, columns_in, evaluate, fit_regression
 from ..._typing import Array, Floats, Mask
 from .._latent_model import LatentModel
 from .._sample import Sample, subject_means
+from .kernel_inputs import KernelInputs, fit_kernel_inputs
 
 
 def term_inputs(covariates: Covariates, propensity: Propensity | None) -> Floats:
@@ -20,17 +21,21 @@ def term_inputs(covariates: Covariates, propensity: Propensity | None) -> Floats
 
 @part
 class LinearInputs:
-    """The summary of the record, which of it is missing, the balancing score, and chosen terms."""
+    """The summary of the record, its gaps, the balancing score, chosen terms, and a kernel."""
 
     terms: list[Term]  # curves, thresholds and products
     term_means: Floats
     missing_mean: Floats  # of Covariates.missing, in training
     missing_std: Floats
+    kernel: KernelInputs | None
 
     def table(self, covariates: Covariates, score: Floats, for_terms: Floats) -> Floats:
         """Return the inputs, centred. ``for_terms`` is the result of :func:`term_inputs`."""
         terms = evaluate(self.terms, for_terms) - self.term_means
-        return np.hstack([covariates.summary, covariates.missing - self.missing_mean, score, terms])
+        parts = [covariates.summary, covariates.missing - self.missing_mean, score, terms]
+        if self.kernel is not None:
+            parts.append(self.kernel.table(covariates.summary, score))
+        return np.hstack(parts)
 
     def kinds(self, sample: Sample, n_knots: int, own: Mask) -> Array:
         """Label each input with the kind whose prior variance it shares.
@@ -42,7 +47,8 @@ class LinearInputs:
         curves[own], curves[own, -1] = "own", "own last"
         summary = ["static"] * sample.cohort.static.shape[1] + curves.ravel().tolist()
         others = ["missing"] * len(summary) + ["score"] * sample.score.shape[1]
-        return np.array(summary + others + ["term"] * len(self.terms))
+        kernel = [] if self.kernel is None else ["kernel"] * len(self.kernel.mean)
+        return np.array(summary + others + ["term"] * len(self.terms) + kernel)
 
     def unusually_missing(self, covariates: Covariates) -> Floats:
         """Return how far each entry of the summary is more missing than training prepared for."""
@@ -69,4 +75,5 @@ def choose_inputs(latent: LatentModel, sample: Sample, outcome: int) -> LinearIn
         term_means=evaluate(terms, inputs).mean(0),
         missing_mean=missing.mean(0),
         missing_std=missing.std(0),
+        kernel=fit_kernel_inputs(latent, sample, mean),
     )

@@ -23,7 +23,7 @@ _NOISE = 0.1  # for the variance alone, against a prior variance of 1
 _PENALTIES = 10.0 ** np.array([-8, -6, -4.5, -3, -2, -1, 0, 1, 9])  # the last gives no correction
 _FOLDS = 5
 
-_kernel = Matern(nu=2.5)
+matern = Matern(nu=2.5)
 
 
 @part
@@ -37,7 +37,7 @@ class ResidualModel:
 
     def predict(self, state: Floats, controls: Floats) -> tuple[Floats, Floats]:
         """Return the residual, (n, knots, outcomes), and the Gaussian process's variance, (n,)."""
-        kernel = _kernel(np.hstack([state / self.length_scale, controls]), self.centres)
+        kernel = matern(np.hstack([state / self.length_scale, controls]), self.centres)
         residual = np.tensordot(np.c_[np.ones(len(state)), controls, kernel], self.coef, 1)
         return residual, np.clip(1 - np.sum(kernel @ self.explained * kernel, axis=1), 0, 1)
 
@@ -69,15 +69,21 @@ def ridge_path(
     return axes @ coefs, left_out
 
 
-def _choose_centres(points: Floats) -> Floats:
+def choose_centres(points: Floats, most: int) -> Floats:
     """Take points by farthest-point sampling, each moved halfway to its nearest neighbour."""
     chosen, distance = [], np.full(len(points), np.inf)
-    for _ in range(min(_CENTRES, len(points) // 2)):
+    for _ in range(min(most, len(points) // 2)):
         here = int(distance.argmax())
         new = cdist(points[[here]], points, "sqeuclidean")[0]
         chosen.append(points[[here, int(np.where(new > 0, new, np.inf).argmin())]].mean(0))
         distance = np.minimum(distance, new)
     return np.unique(chosen, axis=0)
+
+
+def nystrom_root(centres: Floats) -> Floats:
+    """Return the map from the kernel at the centres to features whose products give the kernel."""
+    variance, axes = np.linalg.eigh(matern(centres))
+    return axes / np.sqrt(np.abs(variance) + 1e-9)
 
 
 class _Process(NamedTuple):
@@ -94,10 +100,9 @@ def _fit_process(
     """Fit (n, knots, outcomes) residuals by ridge regression on Nystrom features."""
     length_scale = _LENGTH_SCALE * float(np.sqrt(2 * state.var(0).sum())) + 1e-3
     points = np.hstack([state / length_scale, controls])
-    centres = _choose_centres(points)
-    variance, axes = np.linalg.eigh(_kernel(centres))
-    root = axes / np.sqrt(np.abs(variance) + 1e-9)
-    features = _kernel(points, centres) @ root
+    centres = choose_centres(points, _CENTRES)
+    root = nystrom_root(centres)
+    features = matern(points, centres) @ root
 
     design = np.c_[np.ones(len(state)), controls, features]
     to_kernel = block_diag(np.eye(1 + controls.shape[1]), root)
