@@ -62,22 +62,33 @@ def draw(network, n, rng, changed=()):
     return pd.DataFrame(values)
 
 
-def run(name, rng):
-    """Yield, for a few inner nodes as the label, the scored columns and the models' figures."""
-    network, ancestors = read_network(name), {}
+def ancestors_of(network):
+    ancestors = {}
     for node, (parents, _) in network.items():
         ancestors[node] = set(parents).union(*(ancestors[v] for v in parents))
-    train, valid, test = (draw(network, N_ROWS, rng) for _ in range(3))
+    return ancestors
+
+
+def inner_labels(table, ancestors, rng):
+    """Draw nodes with a cause and an effect, and return the most even cut of each."""
     cuts = {
-        v: (train[v].value_counts().sort_index().cumsum() - N_ROWS / 2).abs().idxmin()
-        for v in train
+        v: (table[v].value_counts().sort_index().cumsum() - len(table) / 2).abs().idxmin()
+        for v in table
     }
-    inner = [v for v in network if ancestors[v] and any(v in a for a in ancestors.values())]
-    usable = [v for v in inner if 0.03 < (train[v] > cuts[v]).mean() < 0.97]
-    for label in rng.permutation(usable)[:LABELS_A_NETWORK].tolist():
+    inner = [v for v in table if ancestors[v] and any(v in a for a in ancestors.values())]
+    usable = [v for v in inner if 0.03 < (table[v] > cuts[v]).mean() < 0.97]
+    return {v: cuts[v] for v in rng.permutation(usable)[:LABELS_A_NETWORK].tolist()}
+
+
+def run(name, rng):
+    """Yield, for a few inner nodes as the label, the scored columns and the models' figures."""
+    network = read_network(name)
+    ancestors = ancestors_of(network)
+    train, valid, test = (draw(network, N_ROWS, rng) for _ in range(3))
+    for label, cut in inner_labels(train, ancestors, rng).items():
         children = [v for v, (parents, _) in network.items() if label in parents]
         tables = train, valid, test, draw(network, N_ROWS, rng, children)
-        (X, y), tuning, *tests = ((t.drop(columns=label), t[label] > cuts[label]) for t in tables)
+        (X, y), tuning, *tests = ((t.drop(columns=label), t[label] > cut) for t in tables)
         cause = X.columns.isin(ancestors[label])
         ours = CausalLassoClassifier().fit(X, y)
         plain = [

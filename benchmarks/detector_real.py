@@ -1,70 +1,95 @@
-"""The detectors on real records, beside two scores of one line each.
+"""The detector's scores and verdicts on real records, beside simpler rules.
 
-    python benchmarks/detector_real.py [development] [set-aside] [realism] [--sachs FOLDER]
+    python benchmarks/detector_real.py [held-out] [calibration] [planted] [realism] [--sachs FOLDER]
 
 FOLDER holds sachs.csv and sachs_graph.txt (Sachs et al. 2005, with their consensus graph).
 """
 
 import argparse
 import re
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from planted_causes import planted
+from real_tasks import Task
 from real_tasks_development import development
-from real_tasks_set_aside import set_aside
+from real_tasks_hard_health import hard_health
+from real_tasks_hard_other import hard_other
+from real_tasks_held_out_health import held_out_health
+from real_tasks_held_out_other import held_out_other
 from scipy.sparse.csgraph import shortest_path
-from scipy.stats import spearmanr
+from scipy.stats import spearmanr, zscore
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.feature_selection import mutual_info_classif
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, cross_val_predict
 from threadpoolctl import threadpool_limits
 
-from sklearn_causal import CausalityDetector, causal_scores
+from sklearn_causal import CausalityDetector, CausalLassoRegressor, causal_scores
 from sklearn_causal.detection._multivariate.binning import bin_table
 from sklearn_causal.detection._multivariate.features import stack, window_features
-from sklearn_causal.detection._multivariate.screen import screen
+from sklearn_causal.detection._screen import screen
 from sklearn_causal.detection._table import Table
 from sklearn_causal.detection.pretraining._examples import STEP, simulate_examples
 
-METHODS = {
-    "multivariate": causal_scores,
-    "pairwise": lambda X, y: causal_scores(X, y, method="pairwise"),
-    "minus mutual information": lambda X, y: -mutual_info_classif(X, y, random_state=0),
-    "minus largest correlation": lambda X, y: -(X.corr().abs() - np.eye(X.shape[1])).max(),
-}
+
+def wald_z(X, y):
+    """The z-score of each column in a logistic regression on them all."""
+    X = np.nan_to_num(zscore(X.to_numpy()))
+    model = LogisticRegression(C=100, max_iter=1000).fit(X, y)
+    design, variance = np.c_[X, np.ones(len(X))], model.predict_proba(X).prod(axis=1)
+    hessian = (design.T * variance) @ design + np.eye(design.shape[1]) / 100
+    return abs(model.coef_[0]) / np.sqrt(np.diag(np.linalg.inv(hessian))[:-1])
 
 
-def labelled_columns(tasks):
-    """A row for each column of known role that depends on the label (Spearman, p < 0.01)."""
-    parts = []
-    for task in tasks:
-        scores = {name: np.asarray(method(task.X, task.y)) for name, method in METHODS.items()}
-        part = pd.DataFrame(scores, task.X.columns).assign(task=task.name)
-        part["verdict"] = CausalityDetector().fit(task.X, task.y).summary()["verdict"]
-        part["cause"] = part.index.isin(task.causes)
-        known = task.causes + task.later
-        parts.append(part.loc[[c for c in known if spearmanr(task.X[c], task.y).pvalue < 0.01]])
-    return pd.concat(parts)
+def judged(task, timed, amount=False):
+    """A row for each column of known role that depends on the label (Spearman, p < 0.01).
+
+    With timing, the table holds only the columns that are known to precede the label.
+    """
+    X = task.X[task.causes + task.bystanders + task.earlier] if timed else task.X
+    y, estimator = (task.amount, CausalLassoRegressor) if amount else (task.y, CausalityDetector)
+    known = X.columns.intersection(task.causes + task.bystanders + task.later)
+    if not (known := [c for c in known if spearmanr(X[c], y).pvalue < 0.01]):
+        return None
+    table = estimator(timing="before" if timed else None).fit(X, y).summary().reindex(X.columns)
+    if not timed:
+        table["pairwise"] = causal_scores(X, y, method="pairwise")
+        table["minus mutual information"] = -mutual_info_classif(X, y, random_state=0)
+    elif not amount:
+        table["logistic z"] = wald_z(X, y)
+    return table.assign(task=task.name, cause=X.columns.isin(task.causes)).loc[known]
 
 
-def report(tasks):
-    table = labelled_columns(tasks)
+def report(tasks, timed, amount=False):
+    table = pd.concat(judged(task, timed, amount) for task in tasks)
+    table["network_score"] = table.network_score.fillna(0.5)
+    print(f"-- {'with' if timed else 'without'} timing{', amounts' * amount}: ", end="")
     print(f"{table.task.nunique()} tasks, {table.cause.sum()} causes among {len(table)} columns")
     groups = [part for _, part in table.groupby("task")]
     draws = np.random.default_rng(0).integers(len(groups), size=(200, len(groups)))
     resampled = [pd.concat(groups[k] for k in draw) for draw in draws]
-    for name in METHODS:
+    probabilities = ["causal_score", "network_score", "pairwise"]
+    for name in table.columns.intersection(
+        [*probabilities, "minus mutual information", "logistic z"]
+    ):
         spread = np.std([roc_auc_score(part.cause, part[name]) for part in resampled])
         line = f"{name:28} AUC {roc_auc_score(table.cause, table[name]):.3f} (SE {spread:.2f})"
-        if not name.startswith("minus"):
+        if name in probabilities:
             error = (table[name] - table.cause).abs()
             line += f"  Brier {(error**2).mean():.3f}  confidently wrong {(error > 0.8).mean():.1%}"
         print(line)
     print(pd.crosstab(table.verdict, table.cause))
-    worst = table[(table.multivariate - table.cause).abs() > 0.8]
-    print(worst[["task", "cause", "multivariate"]].round(2).to_string(), end="\n\n")
+    if "logistic z" in table:
+        print(pd.crosstab(table["logistic z"] > 2.58, table.cause))
+
+
+def both_ways(*sources):
+    for timed in False, True:
+        report(chain(*(source() for source in sources)), timed)
 
 
 def realism():
@@ -96,24 +121,19 @@ def sachs(folder):
     edges = re.findall(r"(\w+) --> (\w+)", (folder / "sachs_graph.txt").read_text())
     names = sorted(set(np.ravel(edges)))
     graph = pd.crosstab(*np.transpose(edges)).reindex(index=names, columns=names, fill_value=0)
-    reaches = np.isfinite(shortest_path(np.ascontiguousarray(graph)))
-    truth = reaches.T[~np.eye(len(names), dtype=bool)]
-    levels = pd.read_csv(folder / "sachs.csv")[names]
-    for name, method in METHODS.items():
-        scores = [method(levels.drop(columns=c), levels[c] > levels[c].median()) for c in names]
-        scores = np.concatenate(scores)
-        wrong = (
-            ""
-            if scores.min() < 0
-            else f"  confidently wrong {np.mean(abs(scores - truth) > 0.8):.1%}"
-        )
-        print(f"Sachs, {name:28} AUC {roc_auc_score(truth, scores):.3f}{wrong}")
+    reaches = pd.DataFrame(np.isfinite(shortest_path(np.ascontiguousarray(graph))), names, names)
+    levels = np.log(pd.read_csv(folder / "sachs.csv")[names])
+    for label in names:
+        X, y = levels.drop(columns=label), (levels[label] > levels[label].median()).to_numpy()
+        cause = reaches.loc[X.columns, label]
+        yield Task(label, X, y, list(X.columns[cause]), list(X.columns[~cause]), [], [], None)
 
 
 if __name__ == "__main__":
     parts = {
-        "development": lambda: report(development()),
-        "set-aside": lambda: report(set_aside()),
+        "held-out": lambda: both_ways(held_out_health, held_out_other),
+        "calibration": lambda: both_ways(hard_health, hard_other),
+        "planted": lambda: [report(planted(seed=10), True, amount) for amount in (False, True)],
         "realism": realism,
     }
     parser = argparse.ArgumentParser(description=__doc__)
@@ -125,4 +145,5 @@ if __name__ == "__main__":
             print(f"== {part}")
             parts[part]()
         if options.sachs:
-            sachs(options.sachs)
+            print("== Sachs")
+            report(sachs(options.sachs), timed=False)

@@ -8,8 +8,10 @@ read but not scored; those known to precede the label are listed as earlier.
 Roles are model-labelled from each data set's documentation.
 The data, credited by R package and name, come from Rdatasets (Vincent Arel-Bundock).
 
-No network is trained on these tables. The tasks of ``real_tasks_development`` guided the prior.
-Those of ``real_tasks_set_aside`` share no study with them, and had no part in any choice.
+No network is trained on these tables. The tasks of ``real_tasks_development`` guided its prior.
+They, ``real_tasks_plain`` and the ``real_tasks_hard`` files calibrate the detector. The
+``real_tasks_held_out`` files have other studies, and no part in any choice. The roles of the hard
+and held-out tasks were fixed before any score was seen.
 """
 
 from typing import NamedTuple

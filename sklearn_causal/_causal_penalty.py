@@ -1,6 +1,6 @@
-"""The causal penalty of every classifier: from causal scores to penalty weights and verdicts.
+"""The causal penalty of every model: from causal scores to penalty weights.
 
-The classifiers minimise ``mean log loss + alpha * sum(weight * |coef|)``. `linear_model` sets
+The models minimise ``mean loss + alpha * sum(weight * |coef|)``. `linear_model` sets
 alpha at the level of sampling noise, so weights of 1 give a well-tuned plain lasso.
 `resolve_penalty` finds the weights: it runs the detector, turns its scores into weights with
 `weights_from_scores`, and lets the timing and the user's own weights overrule them.
@@ -10,10 +10,9 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
+from sklearn.utils.validation import check_memory
 
-from ._typing import Array, Floats, Mask
+from ._typing import Floats, Mask
 from ._validation import AFTER, TrainingData, Variables, by_column, check_number, is_mapping
 
 # At strength 1, a sure non-cause needs about this correlation with the label to enter the model.
@@ -23,9 +22,6 @@ NON_CAUSE_CORRELATION = 0.5
 LEAST_WEIGHT = 0.005
 # With no more events than this for each likely cause, they would overfit unless they paid in full.
 EVENTS_A_CAUSE = 4
-# A verdict needs a score past one of these, and two of its standard deviations from 0.5. On real
-# records low scores are the less reliable, so they must go further.
-LIKELY, UNLIKELY = 0.7, 0.2
 
 
 class CausalPenalty(NamedTuple):
@@ -36,13 +32,15 @@ class CausalPenalty(NamedTuple):
     scores_std: Floats
 
 
-def detect(data: TrainingData, method: Any, n_jobs: int | None) -> tuple[Floats, Floats]:
-    """Return the variables' scores and deviations, a row for each label, without class weights."""
-    from .detection import score_columns  # late: a fit with given weights needs none of it
+def detect(
+    data: TrainingData, method: Any, n_jobs: int | None, memory: Any = None
+) -> dict[str, Floats]:
+    """Return the fields of the detector's `Evidence` and the timing, with a row for each label."""
+    from .detection._scores import find_evidence  # late: a fit with given weights needs none of it
 
-    options = {"method": method, "timing": data.variables.timing, "sample_weight": data.evidence}
-    scores, std = score_columns(data.variables.X, data.labels, n_jobs=n_jobs, **options)
-    return np.atleast_2d(scores), np.atleast_2d(std)
+    find = check_memory(memory).cache(find_evidence, ignore=["n_jobs"])
+    found = find(data.variables, data.labels, data.evidence, data.groups, method, n_jobs)
+    return found._asdict() | {"timing": data.variables.timing * np.ones(found.score.shape)}
 
 
 def resolve_penalty(
@@ -52,14 +50,24 @@ def resolve_penalty(
     penalty_weights: Any,
     causal_strength: float | str,
     n_jobs: int | None,
-) -> CausalPenalty:
-    """Combine the detector, the timing and the user's weights, each overruling the one before."""
+    memory: Any = None,
+) -> tuple[CausalPenalty, dict[str, Floats]]:
+    """Combine the detector, the timing and the user's weights, each overruling the one before.
+
+    Also return the evidence behind the scores, laid out like them; empty if no detector ran.
+    """
     if not (isinstance(causal_strength, str) and causal_strength == "paper"):
         check_number("causal_strength, unless 'paper',", causal_strength, 0)
     shape, of_column = (len(data.labels), len(data.names)), data.variables.of_column
     overrides = overridden_weights(penalty_weights, data.variables)
     if penalty_weights is None or is_mapping(penalty_weights):
-        scores, std = (found[:, of_column] for found in detect(data, detector, n_jobs))
+        found = detect(data, detector, n_jobs, memory)
+        evidence = {name: values[:, of_column] for name, values in found.items()}
+        # Why a value is missing is not what the detector judged: the outcome may be the reason.
+        for name, values in evidence.items():
+            if name != "timing":
+                values[:, data.gap_flags] = 0.5 if name in ("score", "std") else np.nan
+        scores, std = evidence.pop("score"), evidence.pop("std")
         weights, size = np.empty(shape), {"n_samples": data.evidence.sum(), "n_features": shape[1]}
         for k, y in enumerate(data.labels):
             sides = np.bincount(y, data.evidence) if y.dtype == bool else data.evidence.sum() / 2
@@ -68,12 +76,12 @@ def resolve_penalty(
                 scores[k], std[k], causal_strength, floor=floor, **size
             )
     else:
-        scores, std = np.full(shape, np.nan), np.full(shape, np.nan)
+        scores, std, evidence = np.full(shape, np.nan), np.full(shape, np.nan), {}
         given = _given_weights(penalty_weights, (shape[0], len(data.variables.names)))
         weights = given.take(of_column, axis=1)
     weights[:, data.timing == AFTER] = np.inf
     weights[:, list(overrides)] = list(overrides.values())
-    return CausalPenalty(weights, scores, std)
+    return CausalPenalty(weights, scores, std), evidence
 
 
 def overridden_weights(penalty_weights: Any, variables: Variables) -> dict[int, float]:
@@ -160,35 +168,3 @@ def weights_from_scores(
     highest = 1 + strength * NON_CAUSE_CORRELATION * growth
     lowest = 1 - min(strength, 1) * (1 - floor)
     return (1 + (highest - 1) * against**7) / (1 + (1 / lowest - 1) * in_favour**2)
-
-
-def is_likely_cause(scores: Floats, std: Floats) -> Mask:
-    """Return whether each score is above `LIKELY`, and two standard deviations above 0.5."""
-    return (scores > LIKELY) & (scores - 0.5 > 2 * std)
-
-
-def is_likely_not_a_cause(scores: Floats, std: Floats) -> Mask:
-    """Return whether each score is below `UNLIKELY`, and two standard deviations below 0.5."""
-    return (scores < UNLIKELY) & (0.5 - scores > 2 * std)
-
-
-def score_table(scores: Floats, std: Floats) -> dict[str, Array]:
-    """Return the table columns that report causal scores, with each one's verdict in words."""
-    verdict = np.select(
-        [np.isnan(scores), is_likely_cause(scores, std), is_likely_not_a_cause(scores, std)],
-        ["not scored", "likely cause", "likely not a cause"],
-        "undetermined",
-    )
-    return {"causal_score": scores, "causal_score_std": std, "verdict": verdict}
-
-
-def summary_table(
-    columns: dict[str, Array], names: NDArray[np.object_], sort_by: list[str]
-) -> pd.DataFrame:
-    """Lay out arrays of shape (n_features,) or (n_models, n_features), largest first."""
-    n_models = columns[sort_by[0]].size // len(names)
-    frame = pd.DataFrame(
-        {name: values.ravel() for name, values in columns.items()},
-        index=pd.Index(np.tile(names, n_models), name="feature"),
-    )
-    return frame.sort_values(sort_by, ascending=False, kind="stable")

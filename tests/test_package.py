@@ -20,7 +20,7 @@ FLOORS = [
     {"neural_network"},
     {"trajectories"},
     {"linear_model"},
-    {"_causal_penalty"},
+    {"_causal_penalty", "_verdicts"},
     {"detection"},
     {"preprocessing", "metrics", "datasets"},
     {"_training"},

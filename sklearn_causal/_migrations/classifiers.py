@@ -37,6 +37,7 @@ def to_format_2(attributes: dict[str, Any]) -> None:
     """Add the parts that format 1 lacked, each set so that it changes nothing."""
     if "_names_" in attributes:  # any fitted classifier; only the detector could fill gaps
         fill = attributes.pop("_means_", np.full(len(attributes["_names_"]), np.nan))
+        attributes["_verdict_limits_"] = 0.2, 0.7
         unlimited = np.tile([[-np.inf], [np.inf]], len(fill))
         attributes["_encoding_"] = saved_part(
             "Encoding",
@@ -46,6 +47,8 @@ def to_format_2(attributes: dict[str, Any]) -> None:
             variance=np.zeros(len(fill)),
             flagged=np.empty(0, dtype=np.intp),
         )
+    if "support_" in attributes or ("n_iter_" in attributes and "coef_" in attributes):
+        attributes["_evidence_"] = {}  # the detector and the lasso kept only the scores
     if "support_" in attributes:  # a CausalityDetector, which did not note each score's class
         classes = attributes["classes_"]
         known = classes[1:] if len(classes) == 2 else np.array([None])

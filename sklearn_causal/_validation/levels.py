@@ -24,7 +24,7 @@ from .._tabular.numeric import is_numeric_polars
 from .._typing import Floats
 
 # Levels with fewer rows than this, or beyond so many commoner ones, are pooled as one.
-MIN_ROWS, MAX_COMMON = 5, 100
+MIN_ROWS, MAX_COMMON = 5, 250
 OTHER = "(other)"
 
 # Among numbers, these are how files spell a gap. Among labels they are levels like any other.

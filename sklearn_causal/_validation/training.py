@@ -12,7 +12,7 @@ from .._missing import informative_gaps
 from .._tabular.groups import read_groups
 from .._tabular.matching import match_rows
 from .._tabular.numeric import as_numeric
-from .._typing import Array, Floats, Indices
+from .._typing import Array, Floats, Indices, Mask
 from .arguments import check_sample_weight
 from .columns import column_names, table_columns
 from .counts import evidence_weights, independent_counts
@@ -66,6 +66,8 @@ class TrainingData(NamedTuple):
         The same rows with an entry for each column of the user's table, for the detector.
     groups : ndarray of shape (n_samples,) or None
         Each row's patient, numbered from 0; None if no patient has two rows.
+    gap_flags : ndarray of shape (n_columns,)
+        Whether each column only marks where its variable is missing.
     """
 
     X: Any
@@ -79,6 +81,7 @@ class TrainingData(NamedTuple):
     timing: NDArray[np.int8]
     variables: Variables
     groups: Indices | None
+    gap_flags: Mask
 
 
 def _tame(
@@ -126,7 +129,8 @@ def check_labelled_rows(
     categorical = np.zeros(n_variables, dtype=bool)
     categorical[list(levels)] = [len(own.names) > 2 and not own.ordered for own in levels.values()]
     numbers, limits, columns = _tame(canonical(numbers), counts, names, list(levels))
-    variables = Variables(numbers, categorical, names, when, visit, np.arange(n_variables))
+    pooled = {j: len(own.labels) for j, own in levels.items() if own.pooled}
+    variables = Variables(numbers, categorical, names, when, visit, np.arange(n_variables), pooled)
     patients = read_groups(X, groups, np.ones(n_samples, dtype=bool))
     return LabelledRows(variables, levels, labels, counts, patients, limits, columns, measured)
 
@@ -173,4 +177,5 @@ def check_training_data(
     variables = variables._replace(of_column=encoding.of_column(len(variables.names)))
     names, when = encoding.names(variables.names), variables.timing[variables.of_column]
     weights = independent, evidence, weight, by_class
-    return TrainingData(X, classes, indicators, *weights, names, when, variables, patients)
+    flags = np.arange(len(names)) >= len(encoding.fill)
+    return TrainingData(X, classes, indicators, *weights, names, when, variables, patients, flags)

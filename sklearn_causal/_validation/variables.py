@@ -35,6 +35,8 @@ class Variables(NamedTuple):
         The number in a name of the form ``name@visit``, or else NaN.
     of_column : ndarray of shape (n_columns,)
         For each column of the models' matrix, the position of its variable.
+    pooled : dict
+        For each category whose rare levels were pooled, the number of that level.
     """
 
     X: Any
@@ -43,13 +45,14 @@ class Variables(NamedTuple):
     timing: NDArray[np.int8]
     visit: Floats
     of_column: Indices
+    pooled: dict[int, int]
 
     @classmethod
     def of_matrix(cls, X: Any, timing: NDArray[np.int8]) -> Self:
         """Take each column of a matrix of numbers for a variable."""
         n = X.shape[1]
         names, visit = column_names(n, None), np.full(n, np.nan)
-        return cls(X, np.zeros(n, dtype=bool), names, timing, visit, np.arange(n))
+        return cls(X, np.zeros(n, dtype=bool), names, timing, visit, np.arange(n), {})
 
 
 def has_gaps(X: Any) -> bool:

@@ -1,5 +1,6 @@
 """The entry points: they check the input, run a detector, and give later columns a score of 0."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -9,17 +10,23 @@ from sklearn.base import BaseEstimator
 
 from .._jobs import map_in_threads
 from .._missing import fill_missing, flag_fill_values
-from .._typing import Array, Floats, Mask
+from .._typing import Array, Floats, Indices, Mask
 from .._validation import (
     AFTER,
+    BEFORE,
     UNKNOWN,
+    Variables,
     as_varying_row,
     check_labelled_rows,
+    evidence_weights,
+    independent_counts,
     one_against_rest,
 )
-from ._multivariate.pipeline import multivariate_scores
+from ._evidence import Evidence, pool_classes, weigh
 from ._pairwise import pairwise_scores
+from ._screen import screen
 from ._table import Table
+from ._witnesses import hear, ranks_and_cuts
 
 Method = str | Callable[[Any, Array], ArrayLike]
 
@@ -98,8 +105,8 @@ def causal_scores(
     labels = (
         as_varying_row(rows.y, weight) if rows.measured else one_against_rest(rows.y, weight)[1]
     )
-    options: Any = {"method": method, "timing": variables.timing, "sample_weight": weight}
-    return score_columns(variables.X, labels, n_jobs=n_jobs, **options)[0].max(axis=0)
+    weight = evidence_weights(weight, independent_counts(variables.X, labels, weight, rows.groups))
+    return find_evidence(variables, labels, weight, rows.groups, method, n_jobs).score.max(axis=0)
 
 
 def score_columns(
@@ -146,14 +153,52 @@ def score_columns(
     >>> score_columns(X, y, method="multivariate")
     (array([0.]), array([0.]))
     """
-    n_samples, n_features = X.shape
-    when = np.full(n_features, UNKNOWN, dtype=np.int8) if timing is None else timing
-    weight = np.ones(n_samples) if sample_weight is None else np.asarray(sample_weight, np.float64)
+    when = np.full(X.shape[1], UNKNOWN, dtype=np.int8) if timing is None else timing
+    weight = np.ones(X.shape[0]) if sample_weight is None else np.asarray(sample_weight, np.float64)
     labels = np.atleast_2d(y)
-    if labels.dtype.kind == "f":  # a measurement is cut at its median
-        median = np.quantile(labels[0], 0.5, weights=weight, method="inverted_cdf")
-        labels = labels > median if median < labels[0, weight > 0].max() else labels >= median
-    labels = labels.astype(bool, copy=False)
+    labels = labels.astype(bool if np.isin(labels, [0, 1]).all() else np.float64)
+    weight = evidence_weights(weight, independent_counts(X, labels, weight, None))
+    found = _by_label(Variables.of_matrix(X, when), labels, weight, None, method, n_jobs)
+    return (found.score, found.std) if np.ndim(y) == 2 else (found.score[0], found.std[0])
+
+
+def find_evidence(
+    variables: Variables,
+    labels: Array,
+    weight: Floats,
+    groups: Indices | None,
+    method: Method,
+    n_jobs: int | None,
+) -> Evidence:
+    """Score the variables against one outcome: an amount, a label, or each of several classes.
+
+    ``labels`` has a row for each, and ``weight`` sums to the effective sample size.
+    """
+    # Called as a plain function, it would lose the timing, the weights and the deviations.
+    if callable(method) and inspect.unwrap(method) is causal_scores:
+        method = "multivariate"
+    if len(labels) == 1 or method != "multivariate":
+        return _by_label(variables, labels, weight, groups, method, n_jobs)
+    # Within a mixture of classes the effects of the label go together, as its causes do. So the
+    # network compares each class with just one other: the commonest, or at a tie the most distinct.
+    distinct = [screen(Table(variables.X, y, weight)).log_bayes_factor.max() for y in labels]
+    first, second = np.lexsort((distinct, (labels @ weight).round(6)))[:-3:-1]
+    compared = labels | labels[first]
+    compared[first] |= labels[second]
+    found = _by_label(variables, labels, weight, groups, method, n_jobs, compared)
+    return pool_classes(found, variables.timing == BEFORE)
+
+
+def _by_label(
+    variables: Variables,
+    labels: Array,
+    weight: Floats,
+    groups: Indices | None,
+    method: Method,
+    n_jobs: int | None,
+    compared: Mask | None = None,
+) -> Evidence:
+    X, zeros = variables.X, np.zeros(len(variables.names))
     if not callable(method):
         if not isinstance(method, str) or method not in ("multivariate", "pairwise"):
             raise ValueError(
@@ -164,19 +209,20 @@ def score_columns(
     # The threads share the labels if there are several, and else the windows of the one.
     label_jobs, window_jobs = (n_jobs, 1) if len(labels) > 1 else (1, n_jobs)
 
-    def score(label: Mask) -> Any:
+    def score(k: int) -> Evidence:
+        y, rows = labels[k], None if compared is None else compared[k]
         if callable(method):
-            return _check_scores(method(X, label), n_features), np.zeros(n_features)
-        table = Table(X, label, weight)
-        if not table.class_weights.all():
-            return np.zeros((2, n_features))
+            return Evidence.of_scores(_check_scores(method(X, y), len(zeros)), zeros)
+        if np.all(y[weight > 0] == y[weight.argmax()]):
+            return Evidence.of_scores(zeros, zeros)
         if method == "pairwise":
-            return pairwise_scores(table)
-        return multivariate_scores(table, when, window_jobs)
+            label = y if y.dtype == bool else ranks_and_cuts(y, weight)[1][0]
+            return Evidence.of_scores(*pairwise_scores(Table(X, label, weight)))
+        return weigh(hear(variables._replace(X=X), y, weight, groups, window_jobs, rows))
 
-    by_label = np.where(when == AFTER, 0.0, map_in_threads(score, labels, label_jobs))
-    scores, std = by_label.swapaxes(0, 1) if np.ndim(y) == 2 else by_label[0]
-    return scores, std
+    found = np.stack(map_in_threads(score, range(len(labels)), label_jobs), axis=1)
+    found[:2, :, variables.timing == AFTER] = 0
+    return Evidence(*found)
 
 
 def _check_scores(returned: ArrayLike, n_features: int) -> Floats:

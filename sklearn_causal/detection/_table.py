@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._numba import compiler
-from .._typing import Floats, Indices, Mask
+from .._typing import Array, Floats, Indices, Mask
 
 
 class ValueCounts(NamedTuple):
@@ -19,21 +19,23 @@ class ValueCounts(NamedTuple):
 
 
 class Table:
-    """Columns, a binary label and row weights.
+    """Columns, a label and row weights.
 
     Whatever is computed from value counts cannot depend on the order of the rows, and takes an
-    integer weight for that many copies of a row.
+    integer weight for that many copies of a row. The label is binary or, for the screen, the rank
+    of an amount from 0 to 1, by which a row's weight is shared between the two classes.
     """
 
-    def __init__(self, X: Any, y: Mask, weight: Floats) -> None:
+    def __init__(self, X: Any, y: Array, weight: Floats) -> None:
         if sparse.issparse(X):
             X = X.tocsc(copy=X.format == "csc" and not X.has_canonical_format)
             X.sum_duplicates()
         self.X, self.y, self.weight, self.sparse = X, y, weight, sparse.issparse(X)
         self.n_columns: int = X.shape[1]
-        self.class_weights = np.bincount(y, weight, minlength=2)
+        self._by_class = np.array([weight * (1.0 - y), weight * y])
+        self.class_weights = self._by_class.sum(axis=1)
 
-    def _stored(self, j: int) -> tuple[Any, Floats]:
+    def stored(self, j: int) -> tuple[Any, Floats]:
         """Return the rows of a column that are stored, and their values."""
         if not self.sparse:
             return slice(None), self.X[:, j].astype(np.float64)
@@ -42,12 +44,12 @@ class Table:
 
     def value_counts(self, j: int) -> ValueCounts:
         """Count the values of column ``j``; rows of weight 0 are left out."""
-        rows, stored = self._stored(j)
+        rows, stored = self.stored(j)
         values = np.unique(np.append(stored, 0.0))
         values = values[: values.searchsorted(np.nan)]
-        cells = 2 * locate(values, stored) + self.y[rows]
-        flat = np.bincount(cells, self.weight[rows], minlength=2 * len(values) + 2)
-        counts = flat.astype(np.float64, copy=False).reshape(-1, 2)
+        places, counts = locate(values, stored), np.empty((len(values) + 1, 2))
+        for k in range(2):
+            counts[:, k] = np.bincount(places, self._by_class[k][rows], len(counts))
         if self.sparse:  # add the zeros that are not stored, unless that is only rounding error
             implicit = self.class_weights - counts.sum(axis=0)
             counts[values.searchsorted(0.0)] += implicit * (implicit > 1e-11 * self.class_weights)
@@ -56,7 +58,7 @@ class Table:
 
     def encode(self, j: int, values: Floats, codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """Replace each of ``values`` in column ``j`` by its code, and NaN by one more code."""
-        rows, stored = self._stored(j)
+        rows, stored = self.stored(j)
         codes = np.append(codes, codes.max() + np.uint8(1))
         column = np.full(len(self.y), codes[values.searchsorted(0.0)])
         column[rows] = codes[locate(values, stored)]
@@ -87,3 +89,38 @@ def merge_levels(mass: Floats, n_levels: int) -> NDArray[np.uint8]:
     centre = ((mass.cumsum() - mass / 2) / mass.sum() - 0.5) * n_levels
     level = np.rint(centre.round(9)).clip(-(n_levels // 2), n_levels // 2)
     return np.append(0, (level[1:] > level[:-1]).cumsum()).astype(np.uint8)
+
+
+def row_keys(levels: NDArray[np.uint8]) -> NDArray[np.uint64]:
+    """Hash each row of a table of (columns, rows)."""
+    multipliers = np.random.default_rng(0).integers(2**64, size=len(levels), dtype=np.uint64)
+    key = np.zeros(levels.shape[1], dtype=np.uint64)
+    for multiplier, column in zip(multipliers, levels, strict=True):
+        key += multiplier * column
+    return key
+
+
+def merge_rows(levels: NDArray[np.uint8], weight: Array) -> tuple[NDArray[np.uint8], Array]:
+    """Merge equal rows into their total weight, and sort them by a hash of their content."""
+    key = row_keys(levels)
+    order = key.argsort()
+    first = np.flatnonzero(np.append(True, np.diff(key[order]) != 0))
+    return levels.take(order[first], axis=1), np.add.reduceat(weight[order], first)
+
+
+def sample_copies(is_rare: Array, weight: Array, max_rows: int, rng: np.random.Generator) -> Array:
+    """Make the weights whole numbers, about ``max_rows`` in all at most (systematic sampling).
+
+    Whole weights within the limit stay as they are. Past it, the rarer class (1) loses fewer
+    rows if it would otherwise keep under a tenth of the limit.
+    """
+    common, rare = np.bincount(is_rare, weight, minlength=2)
+    rare_kept = min(rare, max_rows * max(rare / (common + rare), 0.1))
+    share = np.array([min(1.0, (max_rows - rare_kept) / common), rare_kept / rare])
+    edges = np.floor((weight * share[is_rare]).cumsum() + rng.uniform(0.01, 0.99))
+    return np.diff(edges, prepend=0).astype(np.int64)
+
+
+def largest(evidence: Floats, k: int) -> Mask:
+    """Mark the k largest. Ties for last place all stay out, since only order could choose one."""
+    return evidence > (np.sort(evidence)[-k - 1] if len(evidence) > k else -np.inf)

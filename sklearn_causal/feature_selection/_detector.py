@@ -11,13 +11,14 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base import CausalEstimator, atomic, public
-from .._causal_penalty import detect, score_table, summary_table
+from .._causal_penalty import detect
 from .._tabular.frames import column_labels, is_table, to_pandas
 from .._tabular.indices import spell
 from .._tabular.matching import match_columns
 from .._tabular.numeric import as_numeric
 from .._typing import Mask
 from .._validation import as_seen_in_fit, check_number, check_training_data
+from .._verdicts import LIMITS, evidence_table, score_table, summary_table
 from ..linear_model._fit import fit_lasso
 from ..linear_model._linear import LinearPredictionsMixin
 
@@ -46,6 +47,8 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         By default it is read from names such as ``bp@-3``: see :ref:`time_order`.
     feature_names : array-like of shape (n_features,), default=None
         Names for the columns of an array or a sparse matrix.
+    memory : str or joblib.Memory, default=None
+        A folder in which to cache the detector's work, so that a search runs it once a fold.
     n_jobs : int, default=None
         Number of threads that share the work. The result is the same.
 
@@ -103,12 +106,14 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         threshold: float = 0.5,
         timing: Any = None,
         feature_names: ArrayLike | None = None,
+        memory: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self.method = method
         self.threshold = threshold
         self.timing = timing
         self.feature_names = feature_names
+        self.memory = memory
         self.n_jobs = n_jobs
 
     @atomic
@@ -149,10 +154,14 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
             timing=self.timing,
             flag_gaps=False,
         )
-        scores, std = detect(data, self.method, self.n_jobs)
-        highest = scores.argmax(axis=0), np.arange(scores.shape[1])
-        self.scores_, self.scores_std_ = scores[highest], std[highest]
+        found = detect(data, self.method, self.n_jobs, self.memory)
+        # Of classes with the same score, report the one with the strongest evidence.
+        scores, p_values = found["score"], (found["p_value"], found["adjusted_p_value"])
+        highest = np.lexsort([*p_values, -scores], axis=0)[0], np.arange(scores.shape[1])
+        self._evidence_ = {name: values[highest] for name, values in found.items()}
+        self.scores_, self.scores_std_ = self._evidence_.pop("score"), self._evidence_.pop("std")
         self._score_class_ = data.classes[-len(scores) :][highest[0]]
+        self._verdict_limits_ = LIMITS
         self.support_ = self.scores_ > self.threshold
         weights = np.where(self.support_[data.variables.of_column], 1.0, np.inf)
         lasso = fit_lasso(data, np.tile(weights, (len(scores), 1)), n_jobs=self.n_jobs)
@@ -166,16 +175,27 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         Returns
         -------
         table : DataFrame
-            Indexed by column name, with ``causal_score``, ``causal_score_std``, ``verdict``,
-            ``selected`` and the ``class`` that the score is for: of more than two, the one with
-            the highest. The verdict is "likely cause" above 0.7 and "likely not a cause" below
-            0.2, if that is more than two standard deviations from 0.5, and else "undetermined".
+            Indexed by column name, with:
+
+            - ``causal_score`` and ``causal_score_std``.
+            - ``verdict``: "likely cause" above 0.8 and "likely not a cause" below 0.1, if that
+              is more than two standard deviations from 0.5, and else "undetermined".
+            - ``selected``, and the ``class`` that the evidence is for.
+            - ``direct``: whether a likely cause matters given the other earlier columns. It is
+              missing for any other column, and where the timing or the data leave it open.
+            - ``evidence``: the reason for the verdict, in words.
+            - ``p_value`` for an association, and ``adjusted_p_value`` for one given the other
+              earlier columns. Neither allows for the number of columns; the score does.
+            - ``network_score``, the pretrained network's own probability, and ``network_trust``,
+              the factor by which its log odds were tempered on this table.
         """
         check_is_fitted(self)
+        scored = score_table(self.scores_, self.scores_std_, self._verdict_limits_)
         columns = {
-            **score_table(self.scores_, self.scores_std_),
+            **scored,
             "selected": self.support_,
             "class": self._score_class_,
+            **evidence_table(scored["verdict"], self._evidence_, self._names_),
         }
         return summary_table(columns, self._names_, ["causal_score"])
 

@@ -15,6 +15,7 @@ from .._tabular.frames import check_same_length
 from .._tabular.matching import match_rows
 from .._typing import Floats
 from .._validation import check_new_rows, check_number, check_training_data, read_measurement
+from .._verdicts import score_table
 from ._canvas import BESIDE, BLUE, GREY, LITERAL, PALE, VERMILION, Display, line_style
 from ._wrapped import final_names, transform, unwrap_fitted
 
@@ -115,8 +116,6 @@ class CausalScoreDisplay(Display):
         display : CausalScoreDisplay
             The values and their picture.
         """
-        from .._causal_penalty import score_table
-
         steps, model = unwrap_fitted(estimator, "causal_scores_", "scores_std_")
         X, y = match_rows(X=X, y=y)
         seen, labels, label = _one_outcome(steps, model, X, y, label)
@@ -136,7 +135,8 @@ class CausalScoreDisplay(Display):
         strongest = by_variable.idxmax().to_numpy()
         own = strongest if kind == "causal_scores" else slice(None)
         table = pd.DataFrame(
-            score_table(scores[k, own], std[k, own]) | {"correlation": correlation[strongest]},
+            score_table(scores[k, own], std[k, own], model._verdict_limits_)
+            | {"correlation": correlation[strongest]},
             pd.Index(names, name="feature"),
         )
         return cls(table, target=_target(y, label)).plot(ax, n_labels=n_labels)

@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import CausalEstimator, atomic, public
-from .._causal_penalty import from_detector, resolve_penalty, score_table, summary_table
+from .._causal_penalty import from_detector, resolve_penalty
 from .._typing import Array
 from .._validation import TrainingData, check_training_data
+from .._verdicts import LIMITS, evidence_table, score_table, summary_table
 from ._fit import check_alpha, check_solver_options, fit_lasso
 from ._linear import LinearMixin, LinearPredictionsMixin
 
@@ -32,6 +33,7 @@ class CausalLasso(LinearMixin, CausalEstimator):
         feature_names: ArrayLike | None = None,
         tol: float = 1e-6,
         max_iter: int = 1000,
+        memory: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self.alpha = alpha
@@ -43,6 +45,7 @@ class CausalLasso(LinearMixin, CausalEstimator):
         self.feature_names = feature_names
         self.tol = tol
         self.max_iter = max_iter
+        self.memory = memory
         self.n_jobs = n_jobs
 
     @atomic
@@ -86,13 +89,16 @@ class CausalLasso(LinearMixin, CausalEstimator):
             feature_names=self.feature_names,
             timing=self.timing,
         )
-        self.penalty_weights_, self.causal_scores_, self.causal_scores_std_ = resolve_penalty(
+        penalty, self._evidence_ = resolve_penalty(
             data,
             detector=self.detector,
             penalty_weights=self.penalty_weights,
             causal_strength=self.causal_strength,
+            memory=self.memory,
             n_jobs=self.n_jobs,
         )
+        self.penalty_weights_, self.causal_scores_, self.causal_scores_std_ = penalty
+        self._verdict_limits_ = LIMITS
         self.coef_, self.intercept_, alpha, self.n_iter_, self._curvature_, self._std_ = fit_lasso(
             data,
             self.penalty_weights_,
@@ -126,21 +132,24 @@ class CausalLasso(LinearMixin, CausalEstimator):
         table : DataFrame
             Indexed by column name, with ``coef`` for one unit, ``importance``
             (``|coef|`` times the column's standard deviation), ``causal_score``,
-            ``causal_score_std``, ``verdict`` and ``penalty_weight``. The verdict is "likely
-            cause" above 0.7 and "likely not a cause" below 0.2, if that is more than two standard
-            deviations from 0.5; "undetermined" if not; and "not scored" if no detector
-            ran. The classifier adds ``odds_ratio``, and the ``class`` whose odds these are: the
-            second of two in sorted order. With more, there is a row for each class and column.
+            ``causal_score_std``, ``verdict`` and ``penalty_weight``. The classifier adds
+            ``odds_ratio``, and the ``class`` whose odds these are: the second of two in sorted
+            order. With more, there is a row for each class and column. The verdict, and the
+            columns of evidence that come last, are those of
+            :meth:`~sklearn_causal.feature_selection.CausalityDetector.summary`. If no detector
+            ran, the verdict is "not scored".
         """
         check_is_fitted(self)
         early, last = self._own_columns()
+        scored = score_table(self.causal_scores_, self.causal_scores_std_, self._verdict_limits_)
         columns = {
             "coef": self.coef_,
             **early,
             "importance": np.abs(self.coef_) * self._std_,
-            **score_table(self.causal_scores_, self.causal_scores_std_),
+            **scored,
             "penalty_weight": self.penalty_weights_,
             **last,
+            **evidence_table(scored["verdict"], self._evidence_, self._names_),
         }
         return summary_table(columns, self.coef_names_, ["importance", "causal_score"])
 
@@ -189,6 +198,8 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalLasso):
         The relative error in the objective to aim for.
     max_iter : int, default=1000
         The most Newton steps to take. Reaching it gives a ``ConvergenceWarning``.
+    memory : str or joblib.Memory, default=None
+        A folder in which to cache the detector's work, so that a search runs it once a fold.
     n_jobs : int, default=None
         Number of threads that share the detector's work and the classes. The result is the same.
 
@@ -256,6 +267,7 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalLasso):
         feature_names: ArrayLike | None = None,
         tol: float = 1e-6,
         max_iter: int = 1000,
+        memory: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(
@@ -268,6 +280,7 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalLasso):
             feature_names=feature_names,
             tol=tol,
             max_iter=max_iter,
+            memory=memory,
             n_jobs=n_jobs,
         )
         self.class_weight = class_weight

@@ -99,14 +99,14 @@ def causal_lasso_path(
         timing=timing,
     )
     _check_alphas(alphas, len(data.labels) * len(data.names))  # before the detector takes its time
-    weights = resolve_penalty(
+    penalty, _ = resolve_penalty(
         data,
         detector=detector,
         penalty_weights=penalty_weights,
         causal_strength=causal_strength,
         n_jobs=n_jobs,
-    ).weights
-    return lasso_path(data, weights, alphas, standardize, tol, max_iter, n_jobs)
+    )
+    return lasso_path(data, penalty.weights, alphas, standardize, tol, max_iter, n_jobs)
 
 
 def lasso_path(

@@ -32,7 +32,7 @@ class CausalLassoRegressor(RegressorMixin, CausalLasso):
         undoes the causal penalty; change `causal_strength` instead.
     causal_strength, detector, penalty_weights, timing, standardize
         As in :class:`CausalLassoClassifier`.
-    feature_names, tol, max_iter, n_jobs
+    feature_names, tol, max_iter, memory, n_jobs
         As in :class:`CausalLassoClassifier`.
 
     Attributes

@@ -10,6 +10,7 @@ from .._causal_penalty import CausalPenalty, from_detector, resolve_penalty
 from .._training import History, check_callbacks, check_device
 from .._typing import Floats
 from .._validation import TrainingData, check_number, check_training_data
+from .._verdicts import LIMITS
 from ..linear_model._fit import LassoFit, check_alpha, fit_lasso
 from ..linear_model._linear import LinearPredictionsMixin, linear_logits
 from ._rescoring import Scorer, rescore_pairs
@@ -33,6 +34,7 @@ class CausalNet(LinearPredictionsMixin, CausalEstimator):
     max_updates: int | None
     callbacks: Any
     device: Any
+    memory: Any
     n_jobs: int | None
     verbose: bool | int
     _published: ClassVar[dict[str, Any]]
@@ -83,14 +85,16 @@ class CausalNet(LinearPredictionsMixin, CausalEstimator):
 
     def _fit_lasso(self, data: TrainingData) -> tuple[LassoFit, list[Start]]:
         """Set the attributes that describe the columns, and return a start for each label."""
-        penalty = resolve_penalty(
+        penalty, _ = resolve_penalty(
             data,
             detector=self.detector,
             penalty_weights=self.penalty_weights,
             causal_strength=self.causal_strength,
+            memory=self.memory,
             n_jobs=self.n_jobs,
         )
         self.penalty_weights_, self.causal_scores_, self.causal_scores_std_ = penalty
+        self._verdict_limits_ = LIMITS
         scored = from_detector(penalty.scores, self.penalty_weights, data.variables)
         lasso = fit_lasso(
             data, penalty.weights, scored=scored, alpha=self.alpha, n_jobs=self.n_jobs

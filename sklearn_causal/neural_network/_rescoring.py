@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._causal_penalty import CausalPenalty, detect, is_likely_cause, weights_from_scores
+from .._causal_penalty import CausalPenalty, detect, weights_from_scores
 from .._typing import Array, Mask
 from .._validation import BEFORE, UNKNOWN, TrainingData, Variables
+from .._verdicts import is_likely_cause
 from ._rows import Sample, dense_block
 from ._rules.layer import Layer
 from ._rules.search import find_rules
@@ -27,7 +28,8 @@ class Scorer(NamedTuple):
         """Return a weight, a score and its standard deviation for each column of a table."""
         variables = Variables.of_matrix(table, timing)
         shown = self.data._replace(variables=variables, labels=y[None])
-        (scores,), (std,) = detect(shown, self.detector, self.n_jobs)
+        found = detect(shown, self.detector, self.n_jobs)
+        scores, std = found["score"][0], found["std"][0]
         n, k = self.data.X.shape
         weights = weights_from_scores(scores, std, self.causal_strength, n_samples=n, n_features=k)
         return CausalPenalty(weights, scores, std)

@@ -13,7 +13,7 @@ from sklearn_causal import causal_scores
 from sklearn_causal.detection._layers import load_weights
 from sklearn_causal.detection._multivariate.binning import bin_table
 from sklearn_causal.detection._multivariate.features import stack, window_features
-from sklearn_causal.detection._multivariate.screen import screen
+from sklearn_causal.detection._screen import screen
 from sklearn_causal.detection._table import Table
 
 RECORD = Path(__file__).with_name("frozen.npz")

@@ -99,11 +99,12 @@ def test_extreme_weights_and_units_give_probabilities(method, weight, scale):
     assert np.all((scores >= 0) & (scores <= 1))
 
 
-def test_several_classes_give_the_largest_score():
+def test_several_classes_give_a_score_within_those_of_the_classes():
     X, y = mixed_table(300, 4)
     classes = y + (X[:, 1] > 0).astype(int)
     each = [causal_scores(X, classes == k) for k in range(3)]
-    assert_array_equal(causal_scores(X, classes), np.max(each, axis=0))
+    scores = causal_scores(X, classes)
+    assert np.all((np.min(each, axis=0) < scores) & (scores < np.max(each, axis=0)))
 
 
 @both_methods

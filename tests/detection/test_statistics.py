@@ -3,11 +3,11 @@ import itertools
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit, softmax, xlogy
+from scipy.special import softmax, xlogy
 from scipy.stats import chi2_contingency
 from scipy.stats.contingency import crosstab
 
-from sklearn_causal.detection._multivariate.aggregation import aggregate
+from sklearn_causal.detection._multivariate.aggregation import average_windows
 from sklearn_causal.detection._multivariate.binning import BinnedTable
 from sklearn_causal.detection._multivariate.contingency import Contingency
 from sklearn_causal.detection._multivariate.graph_search import (
@@ -15,8 +15,8 @@ from sklearn_causal.detection._multivariate.graph_search import (
     graph_features,
     resample_orders,
 )
-from sklearn_causal.detection._multivariate.screen import dependence_probability
 from sklearn_causal.detection._multivariate.windows import WINDOW_SIZE, covering_windows
+from sklearn_causal.detection._screen import dependence_probability
 from sklearn_causal.detection._table import locate, merge_levels
 
 
@@ -113,11 +113,10 @@ def test_windows_cover_every_target_with_its_closest_column():
     assert np.mean([any({j, j + 1} <= w for w in windows) for j in odd]) > 0.9
 
 
-def test_aggregation_follows_its_formula():
-    # Column 1 is in two windows, 2 is a sure cause of 1 with no association, and 3 is in none.
+def test_windows_are_averaged_where_they_hold_a_pair():
+    # Column 1 is in two windows, 2 in one, and 3 in none.
     first, second = np.full((3, 3), -20.0), np.full((2, 2), -20.0)
     first[1, 0], second[1, 0], first[2, 1] = 1, 3, 20
-    windows, connected = [np.arange(3), np.arange(2)], np.array([0, 1, 0.2, 1])
-    score, std = aggregate(windows, [first, second], connected)
-    assert_allclose(score[1:], [expit(2), 0.8 * expit(2), np.nan], atol=1e-6)
-    assert_allclose(std[1:3], np.array([1, 0.8]) * (expit(3) - expit(1)) / 2, atol=1e-6)
+    log_odds, std = average_windows([np.arange(3), np.arange(2)], [first, second], 4)
+    assert_allclose(log_odds[1:, :2], [[2, -20], [-20, 20], [np.nan, np.nan]])
+    assert_allclose(std[1:], [1, 0, 0])

@@ -7,7 +7,8 @@ from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
 from sklearn_causal import CausalLassoClassifier, causal_lasso_path
-from sklearn_causal._causal_penalty import score_table, weights_from_scores
+from sklearn_causal._causal_penalty import weights_from_scores
+from sklearn_causal._verdicts import score_table
 from sklearn_causal.linear_model._alpha import automatic_alpha
 
 SCORES = np.linspace(0, 1, 21)

@@ -1,36 +1,84 @@
-"""From the network's log odds in many windows to one score for each column."""
+"""From the network's log odds in many windows, and the table that it read, to its reading."""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from ..._typing import Floats, Indices
+from ..._typing import Floats, Indices, Mask
+
+_UNRELATED = 0.04  # the scale of a correlation that is as good as none
+_LINKED = 4.0  # standard errors, for two columns to count as correlated
 
 
-def aggregate(windows: list[Indices], log_odds: list[Floats], connected: Floats) -> Floats:
-    """Return two rows: each binned column's score and its std, or NaN if in no window.
+class Reading(NamedTuple):
+    """What the network says of each binned column, and the marks of a table that it reads well.
 
-    Let ``A[i, j]`` be the probability that i is an ancestor of j, from the mean log odds over the
-    windows that hold both, and ``A[i, i] = 1``. The network does not know how many columns were
-    tried, so its answer is discounted by c, the probability of being ``connected`` to the label::
-
-        direct[i] = c[i] * A[i, label]
-        score[i] = c[i] * direct[i] + (1 - c[i]) * max over j of A[i, j] * direct[j]
-
-    The second term is there because a cause of a cause needs no association of its own. The
-    std is that of the log odds between windows, carried through the same formula.
+    Attributes
+    ----------
+    position : ndarray of shape (n_features,)
+        Each column's place in the other arrays: -1 if it was not read, 0 for a copy of the label.
+    quantity : ndarray of shape (n_features,)
+        A number that columns share if they are near-duplicates.
+    correlation : ndarray of shape (p, p)
+        Of the normal scores.
+    log_odds : ndarray of shape (p, p)
+        That i is an ancestor of j, over the windows that hold both; NaN if none does.
+    std : ndarray of shape (p,)
+        Of the log odds of being the label's ancestor, between windows and networks.
+    linked : ndarray of shape (p, p)
+        From 0 to 1: whether two columns, neither of them the label, are clearly correlated.
+    separation : ndarray of shape (p,)
+        The share of the other columns that this one is unrelated to, alone or given the label.
+    anchor : ndarray of shape (p,)
+        From 0 to 1: whether the column goes with a plain root cause, as an effect of the label
+        must. A plain root is unrelated to another column, though both go with the label.
+    graphical : float
+        From 0 to 1: whether the table has many discrete columns and thousands of rows.
     """
-    p = len(connected)
+
+    position: Indices
+    quantity: Indices
+    correlation: Floats
+    log_odds: Floats
+    std: Floats
+    linked: Floats
+    separation: Floats
+    anchor: Floats
+    graphical: float
+
+
+def average_windows(
+    windows: list[Indices], log_odds: list[Floats], p: int
+) -> tuple[Floats, Floats]:
+    """Return the `Reading`'s ``log_odds`` and ``std``."""
     total, n_windows = np.zeros((2, p, p))
     of_label = np.ma.array(np.zeros((p, len(windows))), mask=True)
     for k, (window, own) in enumerate(zip(windows, log_odds, strict=True)):
         total[np.ix_(window, window)] += own
         n_windows[np.ix_(window, window)] += 1
         of_label[window, k] = own[:, 0]
-    mean, std = total / n_windows.clip(1), of_label.std(axis=1).filled(0)
-    ancestry = expit(mean) * (n_windows > 0)
-    half_range = (expit(mean[:, 0] + std) - expit(mean[:, 0] - std)) / 2
-    direct = connected * np.array([ancestry[:, 0], half_range])
-    np.fill_diagonal(ancestry, 1)
-    mediator = (ancestry * direct[0]).argmax(axis=1)
-    indirect = ancestry[np.arange(p), mediator] * direct[:, mediator]
-    return np.where(n_windows[:, 0] > 0, connected * direct + (1 - connected) * indirect, np.nan)
+    mean = np.where(n_windows > 0, total / n_windows.clip(1), np.nan)
+    return mean, of_label.std(axis=1).filled(0)
+
+
+def marks_of_trust(
+    correlation: Floats, n: float, discrete: Mask, is_cause: Floats
+) -> tuple[Floats, Floats, Floats, float]:
+    """Return the `Reading`'s last four fields, given the network's probability of each cause."""
+    p, with_label = len(correlation), correlation[0]
+    others = ~np.eye(p, dtype=bool)
+    others[0] = others[:, 0] = False
+    through_label, z = np.outer(with_label, with_label), np.sqrt(n) * correlation
+    spare = 1.001 - with_label**2
+    given_label = (correlation - through_label) / np.sqrt(np.outer(spare, spare))
+    weakest = np.minimum(abs(correlation), abs(given_label))
+    unrelated = np.exp(-((weakest / _UNRELATED) ** 2) / 2) * others
+    separation = unrelated.sum(axis=1) / (others.sum(axis=1) + 0.5)
+    # The log likelihood ratio of "unrelated" against "related through the label".
+    joint_causes = ((z - np.sqrt(n) * through_label) ** 2 - z**2) / 2 * (others & (abs(z) < 3))
+    root = is_cause * (1 - np.exp(-joint_causes.max(axis=1) / 4))
+    anchor = np.max(root * expit(z * np.sign(through_label) - _LINKED) * others, axis=1)
+    size = expit(3 * np.log(p / 16)) * expit(2 * np.log(n / 1000))
+    linked = expit(2 * (abs(z) - _LINKED)) * others
+    return linked, separation, anchor, float(discrete[1:].mean() ** 2 * size)

@@ -8,12 +8,13 @@ from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from ..._typing import Array, Floats, Indices, Mask
+from ..._typing import Array, Floats, Indices
 from ..._validation import AFTER
-from .._table import Table, merge_levels
+from .._table import Table, largest, merge_levels, merge_rows, row_keys, sample_copies
 
 FINE_LEVELS = 63
 MAX_COLUMNS = 192
@@ -47,40 +48,26 @@ class BinnedTable(NamedTuple):
         return BinnedTable(*arrays, self.marginals[columns], self.weight)
 
     def subsample(self, max_rows: int, rng: np.random.Generator) -> Self:
-        """Make the weights whole numbers, about ``max_rows`` in all at most (systematic sampling).
-
-        Whole weights within the limit stay as they are. Past it, the rarer class (1) loses fewer
-        rows if it would otherwise keep under a tenth of the limit.
-        """
-        common, rare = np.bincount(self.fine[0], self.weight, minlength=2)
-        rare_kept = min(rare, max_rows * max(rare / (common + rare), 0.1))
-        share = np.array([min(1.0, (max_rows - rare_kept) / common), rare_kept / rare])
-        edges = np.floor((self.weight * share[self.fine[0]]).cumsum() + rng.uniform(0.01, 0.99))
-        copies = np.diff(edges, prepend=0).astype(np.int64)
+        """Make the weights whole numbers, about ``max_rows`` in all at most."""
+        copies = sample_copies(self.fine[0], self.weight, max_rows, rng)
         return self._replace(fine=self.fine.compress(copies > 0, axis=1), weight=copies[copies > 0])
 
     def merge_rows(self) -> Self:
         """Merge equal rows into their total weight, and sort them by a hash of their content."""
-        multipliers = np.random.default_rng(0).integers(2**64, size=len(self.fine), dtype=np.uint64)
-        key = np.zeros(len(self.weight), dtype=np.uint64)
-        for multiplier, column in zip(multipliers, self.fine, strict=True):
-            key += multiplier * column
-        order = key.argsort()
-        first = np.flatnonzero(np.append(True, np.diff(key[order]) != 0))
-        weight = np.add.reduceat(self.weight[order], first)
-        return self._replace(fine=self.fine.take(order[first], axis=1), weight=weight)
+        fine, weight = merge_rows(self.fine, self.weight)
+        return self._replace(fine=fine, weight=weight)
 
 
 def bin_table(
-    table: Table, evidence: Floats, timing: NDArray[np.int8]
+    table: Table, evidence: Floats, timing: NDArray[np.int8], groups: Indices | None = None
 ) -> tuple[BinnedTable, Indices]:
     """Bin the label and the columns with the most evidence (log Bayes factor) of dependence.
 
     Also return each column's position in the binned table: -1 if it was left out.
     """
     evidence, later = evidence.round(6), timing == AFTER
-    evidence[later & ~_largest(np.where(later, evidence, -np.inf), MAX_LATER_COLUMNS)] = -np.inf
-    columns = np.flatnonzero(_largest(evidence, MAX_COLUMNS))
+    evidence[later & ~largest(np.where(later, evidence, -np.inf), MAX_LATER_COLUMNS)] = -np.inf
+    columns = np.flatnonzero(largest(evidence, MAX_COLUMNS))
     label = Table(table.y[:, None], table.y, table.weight)
     parts = [_bin_column(label, 0), *(_bin_column(table, j) for j in columns.tolist())]
     fine, to_coarse, to_normal, marginals = map(np.array, zip(*parts, strict=True))
@@ -97,7 +84,25 @@ def bin_table(
     distinct = ~np.array([False, *same])
     position = np.full(table.n_columns, -1)
     position[columns[order[1:] - 1]] = distinct.cumsum()[1:] - 1
-    return binned.select(order[distinct]).merge_rows(), position
+    binned = binned.select(order[distinct])
+    if groups is not None:
+        binned = _one_row_each(binned, groups[table.weight > 0])
+    return binned.merge_rows(), position
+
+
+def _one_row_each(binned: BinnedTable, groups: Indices) -> BinnedTable:
+    """Draw one row for each patient, by weight, in a way that the order of rows cannot change.
+
+    The network takes rows for independent. A patient's further rows would show it a dependence
+    between any two columns that stay the same from visit to visit.
+    """
+    rows = pd.DataFrame({"key": row_keys(binned.fine), "weight": binned.weight, "group": groups})
+    totals = rows.groupby("group").transform("sum").add_prefix("total_")
+    rows = rows.join(totals).sort_values(["total_key", "group", "key", "weight"])
+    rows["wait"] = np.random.default_rng(0).exponential(size=len(rows)) / rows["weight"]
+    drawn = rows.groupby("group")["wait"].idxmin().to_numpy()
+    weight = totals["total_weight"].to_numpy()[drawn].clip(max=1)
+    return binned._replace(fine=binned.fine[:, drawn], weight=weight)
 
 
 def by_position(values: Array, position: Indices) -> Array:
@@ -135,11 +140,6 @@ def standardised(values: Floats, weight: Array, min_variance: float = 1e-12) -> 
     share = weight / weight.sum()
     values = values - (values @ share)[..., None]
     return values / np.sqrt(values**2 @ share + min_variance)[..., None]
-
-
-def _largest(evidence: Floats, k: int) -> Mask:
-    """Mark the k largest. Ties for last place all stay out, since only order could choose one."""
-    return evidence > (np.sort(evidence)[-k - 1] if len(evidence) > k else -np.inf)
 
 
 def _bin_column(table: Table, j: int) -> tuple[Array, Array, Floats, dict[str, Any]]:

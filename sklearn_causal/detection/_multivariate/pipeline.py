@@ -1,54 +1,52 @@
-"""From a table to the probability that each of its columns is an ancestor of the label."""
+"""From a table to the network's reading of which columns are ancestors of the label."""
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.special import expit
 
 from ..._jobs import map_in_threads
-from ..._typing import Floats
-from ..._underflow import allow_underflow
-from ..._validation import AFTER
+from ..._typing import Array, Floats, Indices
+from ..._validation import AFTER, Variables
+from .._screen import Screened
 from .._table import Table
-from .aggregation import aggregate
+from .aggregation import Reading, average_windows, marks_of_trust
 from .binning import MAX_ROWS, bin_table, by_position, merge_near_duplicates
+from .categories import as_ordinal
 from .features import window_features
 from .network import N_MEMBERS, ancestor_log_odds
-from .screen import Screened, screen
 from .windows import plan_windows
 
 # A probability of dependence on the label, or of a path to it, that is too small to follow up.
-_NEGLIGIBLE = 0.05
+NEGLIGIBLE = 0.05
+_DISCRETE = 12  # the most levels
 
 
-@allow_underflow
-def multivariate_scores(table: Table, timing: NDArray[np.int8], n_jobs: int | None) -> Floats:
-    """Return two rows: the probability that each column is a cause, and its standard deviation."""
-    negative, positive = table.class_weights
-    # The network was trained with the rarer class as positive. At a tie, average both choices.
-    labels = [table.y] * int(positive <= negative) + [~table.y] * int(negative <= positive)
-    return np.mean([_score(Table(table.X, y, table.weight), timing, n_jobs) for y in labels], 0)
+def read_table(
+    table: Table,
+    screened: Screened,
+    variables: Variables,
+    one_hot: list[list[int]],
+    groups: Indices | None,
+    n_jobs: int | None,
+) -> Reading | None:
+    """Run the network on a table whose rarer class is 1; None if it has nothing to read."""
+    table, place = as_ordinal(table, variables.categorical, one_hot)
 
+    def merged(values: Array) -> Array:
+        return by_position(values, place + 1)[1:]
 
-def _score(table: Table, timing: NDArray[np.int8], n_jobs: int | None) -> tuple[Floats, Floats]:
-    screened = screen(table)
-    # A column that the network does not read is, if dependent, as likely a cause as not.
-    score = std = screened.dependence / 2
-    if screened.dependence.max() > _NEGLIGIBLE and table.class_weights.min() >= 1:
-        from_network = _network_scores(table, screened, timing, n_jobs)
-        score, std = np.where(np.isnan(from_network), score, from_network)
-    # Finding no dependence says little where there were too few rows to find it.
-    return score, np.minimum(std + (1 - screened.dependence) * screened.lack_of_power / 2, 0.5)
-
-
-def _network_scores(
-    table: Table, screened: Screened, timing: NDArray[np.int8], n_jobs: int | None
-) -> Floats:
-    """Return two rows, scores and their std; NaN for a column in no window or a copy of y."""
-    binned, position = bin_table(table, screened.log_bayes_factor, timing)
+    timing, evidence = merged(variables.timing), merged(screened.log_bayes_factor)
+    binned, position = bin_table(table, evidence, timing, groups)
+    if np.bincount(binned.fine[0], binned.weight, minlength=2).min() < 2:
+        return None
     binned, position, correlation = merge_near_duplicates(binned, position, timing)
-    # A column from after the label is only context: it can be neither a cause nor a mediator.
-    connected = by_position(screened.connected * (timing != AFTER), position)
+    if len(correlation) < 2:
+        return None
+    dependence = by_position(merged(screened.dependence), position)
     timing = by_position(timing, position)
-    windows = plan_windows(binned, correlation, targets=np.flatnonzero(connected > _NEGLIGIBLE))
+    # Paths can cancel, and the more columns depend on the label, the likelier that is of the rest.
+    # A column from after the label is only context: it can be neither a cause nor a mediator.
+    connected = (dependence + (1 - dependence) * screened.share) * (timing != AFTER)
+    windows = plan_windows(binned, correlation, 1 + np.flatnonzero(connected[1:] > NEGLIGIBLE))
 
     def read_window(k: int) -> Floats:
         rng = np.random.default_rng(k)
@@ -56,5 +54,11 @@ def _network_scores(
         # The members take the windows in turn, so the ensemble costs no more than one network.
         return ancestor_log_odds(features, timing[windows[k]], member=k % N_MEMBERS)
 
-    log_odds = map_in_threads(read_window, range(len(windows)), n_jobs)
-    return np.where(position > 0, aggregate(windows, log_odds, connected)[:, position], np.nan)
+    by_window = map_in_threads(read_window, range(len(windows)), n_jobs)
+    log_odds, std = average_windows(windows, by_window, len(correlation))
+    is_cause = dependence * np.nan_to_num(expit(log_odds[:, 0] - 1)) * (timing != AFTER)
+    n, discrete = min(binned.weight.sum(), MAX_ROWS), binned.fine.max(axis=1) < _DISCRETE
+    marks = marks_of_trust(correlation, n, discrete, is_cause)
+    position, in_block = position[place], np.bincount(place)[place] > 1
+    quantity = np.where((position > 0) & ~in_block, position, -1 - np.arange(len(place)))
+    return Reading(position, quantity, correlation, log_odds, std, *marks)

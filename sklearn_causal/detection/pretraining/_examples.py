@@ -9,8 +9,8 @@ import numpy as np
 from ..._typing import Array
 from .._multivariate.binning import bin_table, by_position
 from .._multivariate.features import LIMIT, stack, window_features
-from .._multivariate.screen import screen
 from .._multivariate.windows import WINDOW_SIZE, associations, covering_windows
+from .._screen import screen
 from .._table import Table
 from ._codes import simulate_codes
 from ._cohorts import simulate_cohort

@@ -76,6 +76,8 @@ class NonlinearCausalNet(CausalNet):
         skorch callbacks, to watch or stop training. They run again for each class.
     device : str or torch.device, default="cpu"
         Where to train. The fitted model predicts on the CPU.
+    memory : str or joblib.Memory, default=None
+        A folder in which to cache the detector's work, so that a search runs it once a fold.
     n_jobs : int, default=None
         Number of threads for the detector and the lasso. The result is the same.
     random_state : int, Generator, RandomState or None, default=None
@@ -144,6 +146,7 @@ class NonlinearCausalNet(CausalNet):
         class_weight: Any = None,
         feature_names: ArrayLike | None = None,
         device: Any = "cpu",
+        memory: Any = None,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: bool | int = False,
@@ -165,6 +168,7 @@ class NonlinearCausalNet(CausalNet):
         self.class_weight = class_weight
         self.feature_names = feature_names
         self.device = device
+        self.memory = memory
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose

@@ -11,11 +11,11 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..._base import atomic, public
-from ..._causal_penalty import score_table
 from ..._training import seeded_generator
 from ..._typing import Array, Floats, Indices
 from ..._underflow import allow_underflow
 from ..._validation import check_number
+from ..._verdicts import score_table
 from .._base import CausalNet
 from .._rows import sample_rows
 from .fitting import fit_hypotheses
@@ -69,7 +69,7 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         256 with screening. Each other column that the lasso uses is a hypothesis by itself.
     max_updates : int, default=None
         The most training steps; by default 120, or 800 for dense units.
-    callbacks, device, n_jobs, verbose
+    callbacks, device, memory, n_jobs, verbose
         As in :class:`NonlinearCausalNet`.
     random_state : int, Generator, RandomState or None, default=None
         Seeds the dense units, the batches, the held-out rows, and the sampling of a large class.
@@ -130,6 +130,7 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         class_weight: Any = None,
         feature_names: ArrayLike | None = None,
         device: Any = "cpu",
+        memory: Any = None,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: bool | int = False,
@@ -149,6 +150,7 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         self.class_weight = class_weight
         self.feature_names = feature_names
         self.device = device
+        self.memory = memory
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -308,7 +310,7 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
             "weight": weight,
             "support": support,
             "importance": np.abs(weight) * std,
-            **score_table(score, score_std),
+            **score_table(score, score_std, self._verdict_limits_),
             "penalty_weight": penalty,
             "class": self._hypothesis_classes(),
         }

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..._causal_penalty import CausalPenalty, is_likely_cause
+from ..._causal_penalty import CausalPenalty
 from ..._training import History
 from ..._typing import Indices, Mask
 from ..._validation import TrainingData
+from ..._verdicts import is_likely_cause
 from ...linear_model._fit import LassoFit, fit_lasso
 from .._rescoring import Scorer
 from .._rows import Sample

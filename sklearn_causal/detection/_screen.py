@@ -1,15 +1,17 @@
 """Which columns depend on the label at all, allowing for how many were tried."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logsumexp, softmax, xlogy
+from scipy.special import chdtrc, expit, logsumexp, softmax, xlogy
 
-from ..._typing import Floats
-from .._table import Table, merge_levels
+from .._typing import Array, Floats
+from ._table import Table, merge_levels
 
 _LEVELS = 7
 _SMALL_LOG_ODDS_RATIO = 0.15
+_LEVEL_SPREADS = np.array([0.15, 0.4, 1.0])  # how far a category's levels may differ, in log odds
 
 
 class Screened(NamedTuple):
@@ -18,18 +20,17 @@ class Screened(NamedTuple):
     log_bayes_factor: Floats
     dependence: Floats
     lack_of_power: Floats
+    p_value: Floats
 
     @property
-    def connected(self) -> Floats:
-        """The probability of a path to the label in the graph, even one that shows no dependence.
-
-        Paths can cancel. The more of the columns are dependent, the likelier that is of the rest.
-        """
-        share = self.dependence[np.isfinite(self.log_bayes_factor)].mean()
-        return self.dependence + (1 - self.dependence) * share
+    def share(self) -> float:
+        """The share of the columns that depend on the label, among those that vary."""
+        return float(self.dependence[np.isfinite(self.log_bayes_factor)].mean())
 
 
-def screen(table: Table) -> Screened:
+def screen(
+    table: Table, categorical: Iterable[int] = (), one_hot: Iterable[list[int]] = ()
+) -> Screened:
     """Test each column's table of levels by class, leaving out the rows where it is missing."""
     tables = np.zeros((table.n_columns, _LEVELS, 2))
     for j in range(table.n_columns):
@@ -39,8 +40,33 @@ def screen(table: Table) -> Screened:
         else:
             level = merge_levels(counts[:, 0] + counts[:, 1], _LEVELS)
             tables[j].T[:] = [np.bincount(level, part, _LEVELS) for part in counts.T]
-    factors = _log_bayes_factors(tables)
-    return Screened(factors, dependence_probability(factors), _lack_of_power(tables))
+    # Ranks vary less than a 0 or 1 with the same mean, so a row of them holds more information.
+    mean = table.class_weights[1] / table.class_weights.sum()
+    scale = mean * (1 - mean) / np.average((table.y - mean) ** 2, weights=table.weight)
+    factors, p_values = _test_levels(scale * tables)
+    for j in categorical:
+        factors[j], p_values[j] = _test_category(scale * table.value_counts(j).counts)
+    for block in one_hot:
+        levels = tables[block, 1]
+        counts = np.vstack([levels, (table.class_weights - levels.sum(axis=0)).clip(0)])
+        whole, _ = _test_category(scale * counts[counts.sum(axis=1) > 1e-6])
+        factors[block] = factors[block].clip(max=whole)
+    power = _lack_of_power(scale * tables)
+    return Screened(factors, dependence_probability(factors), power, p_values)
+
+
+def _test_category(counts: Floats) -> tuple[float, float]:
+    """Return the log Bayes factor of a random effect for each level, and Pearson's p-value."""
+    mass, rate = counts.sum(axis=1), counts[:, 1].sum() / counts.sum().clip(1e-300)
+    if len(counts) < 2 or not counts.sum(axis=0).all():
+        return -np.inf, 1.0
+    squares, information = (counts[:, 1] - rate * mass) ** 2, mass * rate * (1 - rate)
+    variance = _LEVEL_SPREADS[:, None] ** 2
+    by_level = squares / (information + 1 / variance) - np.log1p(variance * information)
+    # The levels' mean is the label's, and is not theirs to explain.
+    centring = np.log(np.sum(information / (1 + variance * information), 1) / information.sum())
+    factor = logsumexp((by_level.sum(axis=1) - centring) / 2, b=1 / len(variance))
+    return float(factor), float(chdtrc(len(counts) - 1, np.sum(squares / information)))
 
 
 def _g_statistic(tables: Floats) -> Floats:
@@ -59,8 +85,8 @@ def _trend_statistic(tables: Floats) -> Floats:
     return (tables[..., 1] * level).sum(axis=1) ** 2 / (variance + 1e-12)
 
 
-def _log_bayes_factors(tables: Floats) -> Floats:
-    """Return each column's log Bayes factor for depending on the label; -inf if it is constant.
+def _test_levels(tables: Floats) -> tuple[Floats, Floats]:
+    """Return each column's log Bayes factor for dependence, -inf if constant, and its p-value.
 
     If an effect's prior variance is g times its sampling variance, a chi-square gives
     ``chi2 / 2 * g / (1 + g) - df / 2 * log(1 + g)``. The alternative mixes three values of g, for
@@ -70,20 +96,28 @@ def _log_bayes_factors(tables: Floats) -> Floats:
     # The chi-square of a trend overstates the evidence of a few rows; G does not.
     trend = np.minimum(_trend_statistic(tables), overall)
     g = np.array([[4.0], [20.0], [100.0]])
-    factors = [
+    parts = [
         chi2 / 2 * g / (1 + g) - df / 2 * np.log1p(g) + np.log(prior / 3)
         for chi2, df, prior in ((trend, 1, 0.75), (overall, levels_df, 0.25))
     ]
-    return np.where(levels_df > 0, logsumexp(factors, axis=(0, 1)), -np.inf)
+    factors = np.where(levels_df > 0, logsumexp(parts, axis=(0, 1)), -np.inf)
+    return factors, trend_or_any_p_value(trend, overall, levels_df)
 
 
-def dependence_probability(log_bayes_factors: Floats) -> Floats:
+def trend_or_any_p_value(trend: Floats, overall: Floats, df: Array) -> Floats:
+    """Join the chi-squares of a trend and of any difference, by a weighted Bonferroni bound."""
+    either = np.minimum(chdtrc(1, trend) / 0.75, chdtrc(df.clip(1), overall) / 0.25)
+    return np.where(df > 1, either, chdtrc(1, trend)).clip(max=1)
+
+
+def dependence_probability(log_bayes_factors: Floats, most: float = 3.0) -> Floats:
     """Return posterior probabilities, integrating over the unknown share of dependent columns.
 
     Among columns that mostly matter, modest evidence is enough; for a label that nothing
-    explains, the largest of many chance associations is not.
+    explains, the largest of many chance associations is not. The share's log odds are at most
+    ``most``.
     """
-    log_odds = np.linspace(-14, 3, 35)[:, None]  # a grid for the share
+    log_odds = np.linspace(-14, most, 35)[:, None]  # a grid for the share
     # Half of the prior says that nothing depends on the label; the rest is Jeffreys's.
     prior = np.sqrt(expit(log_odds) * expit(-log_odds))[:, 0]
     prior[0] = prior.sum()

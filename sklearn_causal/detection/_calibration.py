@@ -1,0 +1,103 @@
+"""From the witnesses to the probability that a column which goes with the label is its cause.
+
+With ``l`` for the network's log odds, and ``trust`` for how much of them a table has earned::
+
+    without timing:  probability = expit(base + trust * l)
+    earlier column:  probability = direct + (1 - direct) * indirect
+
+``direct`` is the probability that the column matters given the other earlier ones, times the
+probability that no hidden confounder is the reason. The second rises with ``l``, with the size of
+the effect, and with the share of the association that the adjustment left. ``indirect`` is the
+credit for a cause of a cause.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit, ndtri
+
+from .._typing import Floats
+from ._conditional import Conditional
+from ._multivariate.aggregation import Reading
+
+# Where fewer pairs of columns than this are unrelated, as among close correlates or in a table of
+# one column, the network is at chance.
+_LEAST_SEPARATION = 0.15
+# A cause of a cause and a by-stander both lose their association given the direct causes. Unless
+# the network can be trusted to tell them apart, neither may be rejected, so this is not fitted.
+_INDIRECT = 0.25
+_WEAK = 0.4  # in log odds; a smaller effect needs little confounding to explain it
+_LEANING = 2.0  # the network gives log odds up to this to many an earlier by-stander
+
+
+class Coefficients(NamedTuple):
+    """The calibration. Each array multiplies the terms that are listed where it is used."""
+
+    base: Floats
+    in_favour: Floats
+    against: Floats
+    matters: Floats
+    unconfounded: Floats
+    indirect: Floats
+
+
+# Fitted by benchmarks/detector_calibration.py.
+FITTED = Coefficients(
+    base=np.array([-0.17]),
+    in_favour=np.array([0.57, 0.36, 0.45]),
+    against=np.array([0.46, 0.59, 0.08, 0.9]),
+    matters=np.array([-0.7, 1.3, 1.02]),
+    unconfounded=np.array([0.11, 1.73, 1.36, 0.27, 1.44, 0.91]),
+    indirect=np.array([0.44, 0.76, 0.69]),
+)
+
+
+class Network(NamedTuple):
+    """A `Reading` laid out by the table's own columns, with zeros for one that was not read."""
+
+    log_odds: Floats
+    std: Floats
+    separation: Floats
+    table_separation: Floats
+    anchor: Floats
+    graphical: Floats
+
+    @classmethod
+    def of(cls, reading: Reading) -> "Network":
+        """Look each column up by its position."""
+        ones = np.ones(len(reading.std))
+        whole = reading.separation[1:].mean() * ones, reading.anchor, reading.graphical * ones
+        fields = np.array([reading.log_odds[:, 0], reading.std, reading.separation, *whole])
+        return cls(*np.nan_to_num(fields[:, reading.position]) * (reading.position > 0))
+
+
+def trust(network: Network, fitted: Coefficients = FITTED) -> Floats:
+    """Return the factor by which the network's log odds are tempered."""
+    log_odds, std, own, table, anchor, graphical = network
+    earned, ones = 1 - np.exp(-((table / _LEAST_SEPARATION) ** 2)), np.ones(len(own))
+    in_favour = fitted.in_favour @ [ones, table, own]
+    against = fitted.against @ [ones, table, graphical, anchor**2]
+    # The last factor turns mean log odds into about those of the networks' mean probability.
+    return earned * np.where(log_odds > 0, in_favour, against) / np.sqrt(1 + np.pi * std**2 / 8)
+
+
+def without_timing(network: Network, fitted: Coefficients = FITTED) -> Floats:
+    """Return the probability of being a cause, for a column whose timing is unknown."""
+    return expit(fitted.base + trust(network, fitted) * network.log_odds)
+
+
+def with_timing(network: Network, given: Conditional, fitted: Coefficients = FITTED) -> Floats:
+    """Return the probability of being a cause, for a column that came before the label."""
+    raw, ones = network.log_odds, np.ones(len(network.log_odds))
+    # The z-score weighs the column alone, and the posterior odds allow for how many were tried.
+    z, odds = -ndtri(given.p_value.clip(1e-9, 0.99) / 2), logit(given.probability.clip(1e-3, 0.999))
+    matters = expit(fitted.matters @ [ones, z, odds])
+    # The network's doubt counts as far as it is trusted, or as the association has shrunk.
+    retained, doubt = given.retained.clip(-0.5, 1.2), raw.clip(max=0)
+    trusted_doubt, borne_out = trust(network, fitted) * doubt, (1 - retained.clip(0, 1)) * doubt
+    weakness = np.log((given.size / _WEAK).clip(0.25, 1))
+    terms = [ones, weakness, retained, raw.clip(0), trusted_doubt, borne_out]
+    direct = matters * expit(fitted.unconfounded @ terms)
+    terms = [network.graphical * raw, (raw - _LEANING).clip(0), trusted_doubt]
+    indirect = expit(logit(_INDIRECT) + fitted.indirect @ terms)
+    return direct + (1 - direct) * indirect

@@ -1,0 +1,116 @@
+"""Each column as a few uncorrelated terms of unit variance: a trend, then curves or levels."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from ..._typing import Floats, Indices, Mask
+from .._table import Table, merge_levels, merge_rows, sample_copies
+
+_FINE_LEVELS = 127
+_MAX_CELLS = 2e7  # rows times terms; past this, the rows are sampled
+_CURVES = np.array([2, 3, 1])  # half waves of a cosine over the ranks; the last is nearly the trend
+
+
+class Design(NamedTuple):
+    """Blocks of terms, side by side: one for each column, then one for each pattern of gaps."""
+
+    terms: Floats
+    sizes: Indices
+    unordered: Mask  # for each block, whether its terms are levels and not a trend and curves
+    common: Floats  # for each column, from 0 to 1: less than 1 if nearly all rows have one value
+    y: Floats
+    weight: Floats
+
+
+def _orthonormal(functions: Floats, share: Floats) -> Floats:
+    """Centre functions of the levels, and make them uncorrelated in turn, with variance 1."""
+    root = np.sqrt(share)[:, None]
+    q, r = np.linalg.qr(np.column_stack([root, functions * root])[:, : len(share)])
+    return (q * np.where(np.diag(r) < 0, -1, 1) / root)[:, 1:]
+
+
+def _curves(values: Floats, mass: Floats) -> tuple[NDArray[np.uint8], Floats]:
+    """Return each value's level, and each level's trend and curves.
+
+    The trend lies halfway between the value and its normal score, so it suits an effect that
+    follows either, and one wild value cannot take it over.
+    """
+    level = merge_levels(mass, _FINE_LEVELS)
+    share = np.bincount(level, mass) / mass.sum()
+    rank = (share.cumsum() - share / 2).clip(1e-9, 1 - 1e-9)
+    # Where the rank falls between two values, their mean keeps a reversed column a mirror image.
+    places = (mass.cumsum() / mass.sum()).searchsorted([rank - 1e-10, rank + 1e-10])
+    middle = values[places.clip(max=len(values) - 1)].mean(axis=0) / np.abs(values).max()
+    line = _orthonormal(_orthonormal(middle[:, None], share).clip(-5, 5), share)
+    trend = line + _orthonormal(ndtri(rank)[:, None], share)
+    waves = np.cos(np.pi * np.outer((rank - rank[0]) / (rank[-1] - rank[0]), _CURVES))
+    return level, _orthonormal(np.hstack([trend, waves]), share)
+
+
+def _levels(mass: Floats) -> tuple[NDArray[np.uint8], Floats]:
+    """Return each value's level, and contrasts between the levels."""
+    return np.arange(len(mass), dtype=np.uint8), _orthonormal(np.eye(len(mass)), mass / mass.sum())
+
+
+def _encode(table: Table, j: int, unordered: bool) -> tuple[NDArray[np.uint8], Floats]:
+    """Return each row's level and each level's terms; the last level is a gap, with terms of 0."""
+    values, counts, _ = table.value_counts(j)
+    mass = counts.sum(axis=1)
+    if len(values) < 2:
+        return np.zeros(len(table.y), np.uint8), np.zeros((2, 1))
+    level, terms = _levels(mass) if unordered else _curves(values, mass)
+    return table.encode(j, values, level), np.vstack([terms, 0 * terms[:1]])
+
+
+def make_design(table: Table, columns: Indices, categorical: Mask, y: Floats | Mask) -> Design:
+    """Expand columns that vary, and put an amount on the scale of log odds."""
+    binary = y.dtype == bool
+    outcome, outcome_terms = _encode(Table(y[:, None], table.y, table.weight), 0, False)
+    codes, terms = zip(*(_encode(table, j, categorical[j]) for j in columns), strict=True)
+    used = table.weight > 0
+    levels, weight = merge_rows(np.array([outcome, *codes])[:, used], table.weight[used])
+    most = int(_MAX_CELLS / sum(block.shape[1] for block in terms))
+    if len(weight) > most:
+        upper = outcome_terms[levels[0], 0] > 0
+        is_rare = (upper ^ (weight @ upper > weight.sum() / 2)).astype(np.intp)
+        weight = sample_copies(is_rare, weight, most, np.random.default_rng(0))
+        levels, weight = levels[:, weight > 0], weight[weight > 0].astype(np.float64)
+    blocks = [block[level] for block, level in zip(terms, levels[1:], strict=True)]
+    gaps = np.array([level == len(own) - 1 for own, level in zip(terms, levels[1:], strict=True)])
+    _fill_trends(blocks, gaps, weight, ~categorical[columns])
+    patterns = {gap.tobytes(): gap for gap in gaps if gap.any()}.values()
+    blocks += [(gap - np.average(gap, weights=weight))[:, None] for gap in patterns]
+    unordered = np.pad(categorical[columns], (0, len(patterns)))
+    sizes = np.array([block.shape[1] for block in blocks])
+    response = 1.0 * levels[0] if binary else 2 * outcome_terms[levels[0], 0]
+    at_mode = np.array([np.bincount(level, weight).max() for level in levels[1:]]) / weight.sum()
+    common = np.clip(16 * (1 - at_mode), 1e-3, 1)
+    return Design(np.hstack(blocks), sizes, unordered, common, response, weight)
+
+
+def _fill_trends(blocks: list[Floats], gaps: Mask, weight: Floats, ordered: Mask) -> None:
+    """Fill each gap in a trend with its regression on the other trends, in place.
+
+    Where a cause is missing, a by-stander would otherwise stand in for it, and take its credit.
+    """
+    if not gaps[ordered].any():
+        return
+    places = np.flatnonzero(ordered)
+    trends, gaps = np.column_stack([blocks[k][:, 0] for k in places]), gaps[places].T
+    seen = ~gaps * np.sqrt(weight)[:, None]
+    correlation = ((trends * seen).T @ (trends * seen)) / (seen.T @ seen + 1)
+    # Correlations from different rows need not fit together, so none is left near singular.
+    values, vectors = np.linalg.eigh(correlation)
+    precision = (vectors / values.clip(0.05)) @ vectors.T
+    # Conjugate gradients, for all rows at once, to the normal mean of the gaps given the rest.
+    direction = residual = -(trends @ precision) * gaps
+    for _ in range(min(gaps.sum(axis=1).max(), 8)):
+        image, size = (direction @ precision) * gaps, np.sum(residual**2, 1, keepdims=True)
+        step = size / (np.sum(direction * image, 1, keepdims=True) + 1e-30)
+        trends, residual = trends + step * direction, residual - step * image
+        direction = residual + np.sum(residual**2, 1, keepdims=True) / (size + 1e-30) * direction
+    for k, trend in zip(places, trends.T, strict=True):
+        blocks[k][:, 0] = trend

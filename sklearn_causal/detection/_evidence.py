@@ -1,0 +1,123 @@
+"""Each column's causal score, with the evidence that it rests on."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from .._typing import Floats, Mask
+from ._calibration import Network, trust, with_timing, without_timing
+from ._multivariate.aggregation import Reading
+from ._screen import dependence_probability
+from ._witnesses import Witnesses
+
+
+class Evidence(NamedTuple):
+    """Arrays with an entry for each column, or a row of them for each label; NaN if not found.
+
+    Attributes
+    ----------
+    score, std : ndarray
+        The probability of being a cause, and its standard deviation.
+    p_value, adjusted_p_value : ndarray
+        Of the association with the label: alone, and given the other earlier columns.
+    network, trust : ndarray
+        The network's own probability, and the factor on its log odds.
+    direct : ndarray
+        The probability that an earlier column matters given the other earlier ones.
+    through : ndarray
+        The number of the direct cause that accounts for most of the column's association.
+    """
+
+    score: Floats
+    std: Floats
+    p_value: Floats
+    adjusted_p_value: Floats
+    network: Floats
+    trust: Floats
+    direct: Floats
+    through: Floats
+
+    @classmethod
+    def of_scores(cls, score: Floats, std: Floats) -> "Evidence":
+        """Wrap scores that come with no evidence."""
+        return cls(score, std, *np.full((len(cls._fields) - 2, *score.shape), np.nan))
+
+
+def weigh(witnesses: Witnesses) -> Evidence:
+    """Combine the witnesses on one label."""
+    screened, readings, direct, total, _ = witnesses
+    # However many columns depend on the label, the next one must bring evidence of its own.
+    dependence = dependence_probability(screened.log_bayes_factor, most=0)
+    dependence = np.fmax(dependence, total.probability)
+    # A column that the network does not read is, if dependent, as likely a cause as not.
+    unread = np.full((5, len(dependence)), np.nan)
+    unread[:2] = dependence / 2
+    by_reading = [_weigh_reading(reading, witnesses, dependence) for reading in readings] or [
+        unread
+    ]
+    score, std, network, earned, _ = np.mean(by_reading, axis=0)
+    score, std = np.where(np.isnan(score), unread[:2], [score, std])
+    # Finding no dependence says little where there were too few rows to find it.
+    std = np.minimum(std + (1 - dependence) * screened.lack_of_power / 2, 0.5)
+    p_values = screened.p_value, direct.p_value
+    return Evidence(score, std, *p_values, network, earned, direct.probability, by_reading[0][4])
+
+
+def _weigh_reading(reading: Reading, witnesses: Witnesses, dependence: Floats) -> Floats:
+    """Return rows for the score, its std, the network's probability, the trust and ``through``.
+
+    With ``P`` for the calibrated probability, ``r`` for that of being related to the label, and
+    ``A[i, j]`` for the tempered probability that i is an ancestor of a column j that it goes with::
+
+        score[i] = r[i] * P[i] + (1 - r[i]) * max over j of A[i, j] * dependence[j] * P[j]
+
+    The second term is there because a cause of a cause needs no association of its own.
+    """
+    network, position = Network.of(reading), reading.position
+    read = (position > 0) & ~np.isnan(reading.log_odds[position, 0])
+
+    def probability(shift: float) -> Floats:
+        shifted = network._replace(log_odds=network.log_odds + shift * network.std)
+        timed = np.fmax(
+            *(with_timing(shifted, given) for given in (witnesses.direct, witnesses.total))
+        )
+        return np.where(np.isnan(timed), without_timing(shifted), timed)
+
+    low, own, high = map(probability, (-1, 0, 1))
+    earned, columns = trust(network), np.flatnonzero(read)
+    pairs = np.ix_(position[columns], position[columns])
+    linked, ancestry = reading.linked[pairs], np.nan_to_num(reading.log_odds[pairs])
+    # Paths can cancel, so a column that goes with a dependent one may be related all the same.
+    cancelled = witnesses.screened.share * np.max(linked * dependence[columns], axis=1, initial=0)
+    related = dependence[columns] + (1 - dependence[columns]) * cancelled
+    acts_on = linked * expit(earned[columns, None] * ancestry) * witnesses.possible[columns]
+    remote = np.max(acts_on * (dependence * own)[columns], axis=1, initial=0)
+
+    found = np.full((5, len(position)), np.nan)
+    found[0, columns] = related * own[columns] + (1 - related) * remote
+    found[1, columns] = related * abs(high - low)[columns] / 2
+    found[2:4, columns] = expit(network.log_odds[columns]), earned[columns]
+    # The part of a column's correlation with the label that runs through each direct cause.
+    correlation = reading.correlation[position[columns], 0]
+    paths = linked * reading.correlation[pairs] * np.outer(np.sign(correlation), correlation)
+    paths *= witnesses.direct.probability[columns] > 0.5
+    explained = paths.max(axis=1, initial=0) > 0
+    found[4, columns[explained]] = [columns[row.argmax()] for row in paths[explained]]
+    return found
+
+
+def pool_classes(evidence: Evidence, earlier: Mask) -> Evidence:
+    """Give every class the same scores, since a cause of one class is a cause of the label.
+
+    The network errs on some class for most columns, so its highest score would be biased. Each
+    class counts by the strength of its association instead. The test of an earlier column guards
+    against chance itself, and one class that it matters to is enough.
+    """
+    strength = np.log(evidence.p_value.clip(1e-300)) ** 2 + 1e-9
+    highest = evidence.score == evidence.score.max(axis=0)
+    weights = np.where(earlier, highest, strength)
+    score = np.average(evidence.score, axis=0, weights=weights)
+    variance = np.average(evidence.std**2 + (evidence.score - score) ** 2, axis=0, weights=weights)
+    std, ones = np.sqrt(variance).clip(0, 0.5), np.ones((len(weights), 1))
+    return evidence._replace(score=score * ones, std=std * ones)

@@ -1,0 +1,141 @@
+"""With time order, a verdict rests on whether a column matters given the other earlier ones."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.stats import kstest
+
+from sklearn_causal import CausalityDetector, CausalLassoRegressor, causal_scores
+
+
+def two_waves(n=3000, seed=0, shape=lambda x: 0.7 * x):
+    """Three causes, and a second measurement of each, which is a by-stander."""
+    rng = np.random.default_rng(seed)
+    first = rng.normal(size=(n, 3)) + 0.5 * rng.normal(size=(n, 1))
+    X = pd.DataFrame(np.c_[first, first + 0.7 * rng.normal(size=(n, 3))], columns=list("abcABC"))
+    return X, shape(first).sum(axis=1) + rng.logistic(size=n), rng
+
+
+def summary(X, y, timing="before"):
+    return CausalityDetector(timing=timing).fit(X, y).summary().loc[X.columns]
+
+
+def called(table):
+    return list(table.index[table["verdict"] == "likely cause"])
+
+
+@pytest.mark.parametrize(
+    "shape", [lambda x: 0.7 * x, lambda x: 1.3 * np.abs(x), lambda x: 1.5 * (x > 0.6)]
+)
+def test_causes_are_told_from_their_second_measurements(shape):
+    X, signal, _ = two_waves(shape=shape)
+    table = summary(X, signal > np.quantile(signal, 0.7))
+    assert called(table) == list("abc")
+    assert table["direct"].tolist() == [True] * 3 + [pd.NA] * 3
+    assert table["p_value"].max() < 1e-4
+    assert table["adjusted_p_value"][:3].max() < 1e-4
+
+
+def test_the_summary_names_the_cause_that_accounts_for_a_by_stander():
+    X, signal, _ = two_waves(seed=1)
+    assert [text[-2:] for text in summary(X, signal > 0)["evidence"][3:]] == [" a", " b", " c"]
+
+
+def test_the_causes_of_a_skewed_amount_are_found_in_any_units():
+    X, signal, _ = two_waves(600)
+    model = CausalLassoRegressor(timing="before").fit(X, np.exp(signal / 3))
+    assert sorted(called(model.summary())) == list("abc")
+    other = causal_scores(X, 5 - 1000 * np.exp(signal / 3), timing="before")
+    assert_allclose(other, model.causal_scores_, atol=1e-6)
+
+
+def test_a_by_stander_does_not_take_the_credit_where_its_cause_is_missing():
+    X, signal, rng = two_waves(8000)
+    X[list("abc")] = X[list("abc")].mask(rng.random((8000, 3)) < 0.4)
+    table = summary(X, signal > 0)
+    assert called(table) == list("abc")
+    assert table["adjusted_p_value"][3:].min() > 0.001
+
+
+def test_a_cause_that_another_one_masks_is_found():
+    rng = np.random.default_rng(0)
+    illness = rng.normal(size=3000)
+    drug = (illness + rng.normal(size=3000)) / np.sqrt(2)
+    y = np.sqrt(2) * illness - drug + rng.logistic(size=3000) > 0
+    table = summary(pd.DataFrame({"illness": illness, "drug": drug}), y)
+    assert table.loc["drug", "p_value"] > 0.05
+    assert called(table) == ["illness", "drug"]
+
+
+def test_an_earlier_visit_is_an_indirect_cause_and_a_later_one_is_not():
+    rng = np.random.default_rng(1)
+    pressure = rng.normal(size=(4000, 3)).cumsum(axis=1)
+    X = pd.DataFrame(pressure, columns=["bp@-2", "bp@-1", "bp@0"])
+    table = summary(X, 0.7 * X["bp@-1"].to_numpy() + rng.logistic(size=4000) > 1)
+    assert called(table) == ["bp@-2", "bp@-1"]
+    assert table["direct"].astype(str).fillna("<NA>").tolist() == ["False", "True", "<NA>"]
+    assert table["evidence"].iloc[0].endswith("act through bp@-1")
+
+
+def test_a_confounder_of_unknown_timing_is_adjusted_for():
+    X, signal, _ = two_waves()
+    assert called(summary(X, signal > 0, dict.fromkeys("ABC", "before")).loc[list("ABC")]) == []
+
+
+def test_an_effect_of_unknown_timing_opens_no_false_path():
+    X, signal, rng = two_waves()
+    X["idle"] = rng.normal(size=len(X))
+    X["effect"] = 2 * (signal > 0) + X["idle"] + 0.5 * rng.normal(size=len(X))
+    table = summary(X, signal > 0, dict.fromkeys(["a", "b", "c", "idle"], "before"))
+    assert table.loc["idle", "causal_score"] < 0.5
+
+
+@pytest.mark.filterwarnings("ignore:The column .site. has")
+@pytest.mark.parametrize("n_sites", [40, 400])
+def test_a_site_confounds_however_many_there_are(n_sites):
+    rng = np.random.default_rng(0)
+    site, habit = rng.integers(n_sites, size=6000), rng.normal(size=n_sites)
+    X = pd.DataFrame({"site": site.astype(str), "drug": habit[site] + rng.normal(size=6000)})
+    X["site"] = "site " + X["site"]
+    table = summary(X, habit[site] + rng.logistic(size=6000) > 0)
+    assert table.loc["drug", "p_value"] < 1e-20
+    assert called(table) == ["site"]
+
+
+def test_a_cause_recorded_twice_does_not_explain_itself_away():
+    X, signal, _ = two_waves()
+    table = summary(X.assign(again=(12 * X["a"]).round()), signal > 0)
+    assert called(table) == [*"abc", "again"]
+    assert table.loc["again", "adjusted_p_value"] < 1e-6
+
+
+def test_false_discoveries_are_few_among_many_correlated_columns():
+    rng, found = np.random.default_rng(0), []
+    for _ in range(4):
+        X = pd.DataFrame(rng.normal(size=(2000, 30)) + rng.normal(size=(2000, 1))).add_prefix("x")
+        signal = X.iloc[:, :5].to_numpy() @ [0.5, 0.5, 0.5, 0.5, -0.5]
+        found.append(summary(X, signal + rng.logistic(size=2000) > 0).reset_index(drop=True))
+    assert sum(k < 5 for table in found for k in called(table)) >= 14
+    assert sum(k >= 5 for table in found for k in called(table)) <= 1
+    p_values = np.concatenate([table["adjusted_p_value"][5:] for table in found])
+    assert kstest(p_values, "uniform", alternative="greater").pvalue > 0.01
+
+
+def test_order_units_and_sparsity_change_nothing():
+    X, signal, rng = two_waves(500)
+    X = X.mask(X.abs() < 0.3, 0).mask(rng.random(X.shape) < 0.05).to_numpy()
+    scores = causal_scores(X, signal > 0, timing="before")
+    rows, columns = rng.permutation(500), rng.permutation(6)
+    other = (X * [1, -1e6, 1e-6, 1, -1, 3] + 3)[rows][:, columns]
+    assert_allclose(
+        causal_scores(other, signal[rows] <= 0, timing="before"), scores[columns], atol=1e-6
+    )
+    assert_allclose(causal_scores(sparse.csr_array(X), signal > 0, timing="before"), scores)
+
+
+def test_a_sample_of_a_large_table_gives_the_same_verdicts(monkeypatch):
+    monkeypatch.setattr("sklearn_causal.detection._conditional.curves._MAX_CELLS", 24 * 2000)
+    X, signal, _ = two_waves(10_000)
+    assert called(summary(X, signal > 2)) == list("abc")

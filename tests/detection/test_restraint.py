@@ -1,0 +1,125 @@
+"""Without time order, the detector says only what the table can show."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from joblib import Memory
+from numpy.testing import assert_allclose, assert_array_equal
+
+from sklearn_causal import CausalityDetector, CausalLassoClassifier, causal_scores
+from sklearn_causal.detection import _scores
+
+
+def summary(X, y, **options):
+    return CausalityDetector().fit(X, y, **options).summary()
+
+
+def cohort(seed, n=600):
+    """Four causes, four effects and four idle columns."""
+    rng = np.random.default_rng(seed)
+    X = np.tile(np.arange(4) < 2, 3) * rng.normal(size=(n, 12))
+    X[:, 2:4], X[:, 10:] = rng.random((2, n, 2)) < 0.4
+    y = X[:, :4].sum(axis=1) + rng.logistic(size=n) > 1.5
+    X[:, 4:6] += y[:, None]
+    X[:, 6:8] = rng.random((n, 2)) < 0.2 + 0.35 * y[:, None]
+    return X, y, rng
+
+
+@pytest.mark.parametrize("column", [np.exp, np.sign, lambda x: np.round(3 * np.tanh(x))])
+def test_a_single_column_gets_no_verdict(column):
+    x = np.random.default_rng(0).normal(size=(5000, 2))
+    (row,) = summary(column(x[:, :1]), x.sum(axis=1) > 0).itertuples()
+    assert (row.verdict, row.network_trust) == ("undetermined", 0)
+    assert 0.4 < row.causal_score < 0.5
+    assert "direction" in row.evidence
+
+
+def test_close_correlates_get_no_verdict_however_sure_the_network_is():
+    rng = np.random.default_rng(0)
+    hidden = rng.normal(size=(3000, 1))
+    X = hidden + 0.7 * rng.normal(size=(3000, 12))
+    table = summary(X, 2 * hidden[:, 0] + 0.4 * X[:, 0] + rng.logistic(size=3000) > 0)
+    assert table["network_score"].min() < 0.2
+    assert table["causal_score"].between(0.4, 0.6).all()
+
+
+@pytest.mark.parametrize("encode", [pd.get_dummies, lambda table: table])
+def test_an_idle_category_is_not_selected(encode):
+    X, y, rng = cohort(0, 2000)
+    idle = encode(pd.DataFrame({"month": rng.integers(12, size=2000)}).map("month {}".format))
+    table = summary(pd.DataFrame(X[:, :8]).add_prefix("x").join(idle), y)
+    assert table.loc[idle.columns, "causal_score"].max() < 0.3
+
+
+@pytest.mark.parametrize("encode", [pd.get_dummies, lambda table: table])
+def test_a_category_that_the_label_sets_is_not_a_cause(encode):
+    X, y, rng = cohort(0, 3000)
+    ward = np.where(
+        y, rng.choice(5, 3000, p=[0.1, 0.1, 0.1, 0.35, 0.35]), rng.integers(4, size=3000)
+    )
+    ward = encode(pd.DataFrame({"ward": ward}).map("ward {}".format))
+    table = summary(pd.DataFrame(X[:, :4]).add_prefix("x").join(ward), y)
+    assert table.loc[ward.columns, "causal_score"].max() < 0.5 < table["causal_score"].iloc[3]
+
+
+def test_a_category_that_sets_the_label_is_a_cause_whatever_its_levels_are_called():
+    X, _, rng = cohort(0, 3000)
+    job = rng.integers(6, size=3000)
+    y = X[:, :2].sum(axis=1) + np.array([1, -1, 0, 0, -1, 1])[job] + rng.logistic(size=3000) > 0
+    table = pd.DataFrame(X[:, :2], columns=["a", "b"])
+    scores = [causal_scores(table.assign(job=np.array([*n])[job]), y) for n in ("uvwxyz", "zxuwyv")]
+    assert_allclose(*scores)
+    assert scores[0][2] > 0.8
+
+
+@pytest.mark.parametrize("n_classes", [3, 6])
+def test_more_classes_do_not_turn_effects_into_causes(n_classes):
+    rng = np.random.default_rng(10)
+    causes = rng.normal(size=(3000, 4))
+    y = np.argmax(causes @ rng.normal(size=(4, n_classes)) + rng.gumbel(size=(3000, n_classes)), 1)
+    effects = rng.normal(size=(n_classes, 4))[y] + rng.normal(size=(3000, 4))
+    scores = causal_scores(np.c_[causes, effects], y)
+    assert scores[4:].max() < 0.5 < scores[:4].min()
+
+
+def test_survey_weights_do_not_turn_causes_into_effects():
+    X, y, rng = cohort(0, 2000)
+    weight = rng.lognormal(size=2000)
+    scores = causal_scores(X, y, sample_weight=weight)
+    assert scores[4:].max() < 0.5 < scores[:4].min()
+    assert_allclose(causal_scores(X, y, sample_weight=1e4 * weight), scores, atol=1e-6)
+
+
+def test_a_table_stacked_on_itself_has_the_same_scores():
+    X, y, _ = cohort(0)
+    assert_allclose(
+        causal_scores(np.tile(X, (5, 1)), np.tile(y, 5)), causal_scores(X, y), atol=1e-6
+    )
+
+
+def test_a_patients_visits_are_not_further_patients():
+    X, y, rng = cohort(0, 1500)
+    patient = np.repeat(np.arange(1500), 8)
+    visits = X[patient] + 0.3 * rng.normal(size=(12_000, 12)) * (np.arange(12) % 4 < 2)
+    scores = causal_scores(visits, y[patient], groups=patient)
+    as_if_independent = causal_scores(visits, y[patient])
+    assert as_if_independent[:4].mean() < 0.5 < 0.7 < scores[:4].mean()
+    assert scores[4:].max() < 0.2
+    rows = rng.permutation(12_000)
+    shuffled = causal_scores(visits[rows], y[patient][rows], groups=-patient[rows])
+    assert_allclose(shuffled, scores, atol=1e-6)
+
+
+def test_a_cached_detector_runs_once_and_gives_the_same_model(tmp_path, monkeypatch):
+    X, y, _ = cohort(0, 200)
+    plain = CausalLassoClassifier(timing="before").fit(X, y)
+    as_function = Memory(tmp_path, verbose=0).cache(causal_scores)
+    assert_array_equal(
+        CausalLassoClassifier(timing="before", detector=as_function).fit(X, y).coef_, plain.coef_
+    )
+    cached = CausalLassoClassifier(timing="before", memory=str(tmp_path))
+    cached.fit(X, y)
+    monkeypatch.setattr(_scores, "hear", None)
+    pd.testing.assert_frame_equal(cached.fit(X, y).summary(), plain.summary())
+    with pytest.raises(TypeError):  # other timing is other work
+        cached.set_params(timing=None).fit(X, y)
