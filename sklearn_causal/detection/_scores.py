@@ -26,7 +26,7 @@ from ._evidence import Evidence, pool_classes, weigh
 from ._pairwise import pairwise_scores
 from ._screen import screen
 from ._table import Table
-from ._witnesses import hear, ranks_and_cuts
+from ._witnesses import even_cuts, hear
 
 Method = str | Callable[[Any, Array], ArrayLike]
 
@@ -179,8 +179,10 @@ def find_evidence(
         method = "multivariate"
     if len(labels) == 1 or method != "multivariate":
         return _by_label(variables, labels, weight, groups, method, n_jobs)
-    # Within a mixture of classes the effects of the label go together, as its causes do. So the
-    # network compares each class with just one other: the commonest, or at a tie the most distinct.
+    # Against all the rest, the effects of the label look like causes: they go together within the
+    # mixture of classes. Against one other class its causes look like effects, since choosing the
+    # rows makes them dependent. So the network reads both. The other class is the commonest or, at
+    # a tie, the most distinct.
     distinct = [screen(Table(variables.X, y, weight)).log_bayes_factor.max() for y in labels]
     first, second = np.lexsort((distinct, (labels @ weight).round(6)))[:-3:-1]
     compared = labels | labels[first]
@@ -216,7 +218,7 @@ def _by_label(
         if np.all(y[weight > 0] == y[weight.argmax()]):
             return Evidence.of_scores(zeros, zeros)
         if method == "pairwise":
-            label = y if y.dtype == bool else ranks_and_cuts(y, weight)[1][0]
+            label = y if y.dtype == bool else even_cuts(y, weight)[0]
             return Evidence.of_scores(*pairwise_scores(Table(X, label, weight)))
         return weigh(hear(variables._replace(X=X), y, weight, groups, window_jobs, rows))
 

@@ -25,7 +25,7 @@ class Witnesses(NamedTuple):
     screened : Screened
         Its association with the label.
     readings : list of Reading
-        The network's: none if it had nothing to read, and two if the classes are equally common.
+        The network's, which are to be averaged; none if it had nothing to read.
     direct : Conditional
         An earlier column's evidence given all the other earlier ones; NaN for the rest.
     total : Conditional
@@ -51,38 +51,40 @@ def hear(
 ) -> Witnesses:
     """Gather the evidence on a label of booleans or an amount, neither of them constant.
 
-    The network reads only the ``compared`` rows, if they are given.
+    If ``compared`` rows are given, the network also reads those alone.
     """
-    shown = weight if compared is None else weight * compared
-    ranks, cuts = ranks_and_cuts(y, shown)
-    table = Table(variables.X, ranks, weight)
+    table = Table(variables.X, y if y.dtype == bool else _ranks(y, weight), weight)
     one_hot = one_hot_blocks(table, variables.timing)
     screened = screen(table, np.flatnonzero(variables.categorical), one_hot)
-    readings = []
-    if screened.dependence.max() > NEGLIGIBLE:
-        for cut in cuts:
-            halves = Table(table.X, cut, shown)
-            readings.append(read_table(halves, screened, variables, one_hot, groups, n_jobs))
+    views = [weight] if compared is None else [weight, weight * compared]
+    readings = [
+        read_table(Table(table.X, cut, shown), screened, variables, one_hot, groups, n_jobs)
+        for shown in views * int(screened.dependence.max() > NEGLIGIBLE)
+        for cut in even_cuts(y, shown)
+    ]
     found = [reading for reading in readings if reading is not None]
     direct, total = _test_earlier(table, y, variables, screened, found)
     return Witnesses(screened, found, direct, total, variables.timing != AFTER)
 
 
-def ranks_and_cuts(y: Array, weight: Floats) -> tuple[Array, list[Mask]]:
-    """Return the label for the screen, and its most even cuts in two for the network.
-
-    The network was trained with the rarer class as positive. At a tie, it reads both choices.
-    """
+def _ranks(y: Floats, weight: Floats) -> Floats:
     level = np.unique(y, return_inverse=True)[1]
     share = np.bincount(level, weight) / weight.sum()
-    below = share.cumsum()
-    imbalance = abs(below[:-1] - 0.5).round(9)
-    cuts = []
-    for k in np.flatnonzero((imbalance == imbalance.min()) & (share[:-1] > 0)):
-        cuts += [level > k] * int(below[k] >= 0.5 - 1e-9) + [level <= k] * int(
-            below[k] <= 0.5 + 1e-9
-        )
-    return y if y.dtype == bool else (below - share / 2)[level], cuts
+    return (share.cumsum() - share / 2)[level]
+
+
+def even_cuts(y: Array, weight: Floats) -> list[Mask]:
+    """Return the most even ways to cut y in two, each with the rarer side as True.
+
+    The network was trained so. At a tie it reads every choice.
+    """
+    level = y.astype(np.intp) if y.dtype == bool else np.unique(y, return_inverse=True)[1]
+    share = np.bincount(level, weight)[:-1] / weight.sum()
+    excess = (share.cumsum() - 0.5).round(9)  # of the lower side
+    best = np.flatnonzero((abs(excess) == abs(excess).min()) & (share > 0))
+    return [level > k for k in best if excess[k] >= 0] + [
+        level <= k for k in best if excess[k] <= 0
+    ]
 
 
 def _without_pooled_rows(table: Table, variables: Variables, confounders: Mask) -> Table:

@@ -101,7 +101,8 @@ def test_a_site_confounds_however_many_there_are(n_sites):
     X["site"] = "site " + X["site"]
     table = summary(X, habit[site] + rng.logistic(size=6000) > 0)
     assert table.loc["drug", "p_value"] < 1e-20
-    assert called(table) == ["site"]
+    assert table.loc["drug", "adjusted_p_value"] > 0.01
+    assert table.loc["drug", "causal_score"] < 0.6 < table.loc["site", "causal_score"]
 
 
 def test_a_cause_recorded_twice_does_not_explain_itself_away():

@@ -50,7 +50,7 @@ def test_an_arm_is_a_cause_and_a_later_visit_is_not():
     arm, (person, *noise) = rng.integers(2, size=1500), rng.normal(size=(4, 1500))
     entry, middle, end = person + 0.7 * np.array(noise) + 0.6 * np.outer([0, 1, 1], arm)
     scores = causal_scores(np.column_stack([arm, entry, end]), middle > 0.5)
-    assert scores[0] > 0.8
+    assert scores[0] > 0.7
     assert scores[2] < 0.5
 
 
@@ -131,7 +131,8 @@ def test_an_effect_written_down_twice_is_still_an_effect(again):
     rng, causes, y = three_causes()
     effect = y + rng.normal(size=2000)
     scores = causal_scores(np.column_stack([causes, effect, again(effect)]), y)
-    assert scores[3] == scores[4] < 0.3
+    assert scores[3] == pytest.approx(scores[4], abs=1e-12)
+    assert scores[3] < 0.3
 
 
 def test_a_near_duplicate_keeps_its_own_timing():

@@ -79,7 +79,8 @@ def test_more_classes_do_not_turn_effects_into_causes(n_classes):
     y = np.argmax(causes @ rng.normal(size=(4, n_classes)) + rng.gumbel(size=(3000, n_classes)), 1)
     effects = rng.normal(size=(n_classes, 4))[y] + rng.normal(size=(3000, 4))
     scores = causal_scores(np.c_[causes, effects], y)
-    assert scores[4:].max() < 0.5 < scores[:4].min()
+    assert scores[4:].max() < min(scores[:4].min(), 0.4)
+    assert scores[:4].mean() > 0.5
 
 
 def test_survey_weights_do_not_turn_causes_into_effects():

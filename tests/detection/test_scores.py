@@ -99,12 +99,11 @@ def test_extreme_weights_and_units_give_probabilities(method, weight, scale):
     assert np.all((scores >= 0) & (scores <= 1))
 
 
-def test_several_classes_give_a_score_within_those_of_the_classes():
-    X, y = mixed_table(300, 4)
-    classes = y + (X[:, 1] > 0).astype(int)
-    each = [causal_scores(X, classes == k) for k in range(3)]
-    scores = causal_scores(X, classes)
-    assert np.all((np.min(each, axis=0) < scores) & (scores < np.max(each, axis=0)))
+def test_the_names_of_several_classes_change_nothing():
+    X, _ = mixed_table(300, 4)
+    classes = X[:, 3].argsort().argsort() // 100  # equally common
+    X[:, 3] += np.random.default_rng(0).normal(size=300)
+    assert_allclose(causal_scores(X, np.array([2, 0, 1])[classes]), causal_scores(X, classes))
 
 
 @both_methods

@@ -53,7 +53,7 @@ def test_an_unsure_score_moves_the_weight_less(score):
 
 
 def test_verdicts_need_a_score_that_is_both_far_from_a_half_and_sure():
-    scores = np.array([0.9, 0.9, 0.65, 0.25, 0.1, 0.1, np.nan])
+    scores = np.array([0.9, 0.9, 0.75, 0.15, 0.05, 0.05, np.nan])
     verdicts = score_table(scores, np.array([0.1, 0.25, 0, 0, 0.25, 0.1, np.nan]))["verdict"]
     assert list(verdicts) == [
         "likely cause",

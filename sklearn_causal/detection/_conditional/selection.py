@@ -34,7 +34,7 @@ class Conditional(NamedTuple):
 
     ``probability`` allows for the number of columns, so one less its mean over any of them
     estimates their false discovery rate. ``retained`` is the share of the column's own association
-    with the label that is left, which is negative if the sign turns. ``size`` is the standard
+    with the label that is left, which is least if the sign turns. ``size`` is the standard
     deviation of its effect in log odds; for a rare flag, a quarter of its log odds ratio.
     """
 
@@ -98,7 +98,10 @@ class _Blocks:
         alone, given = self.weigh(gradient[self.terms], information)[2], self.weigh(h, L)[2]
         # Twice the sampling variance, so that a column with no association to lose keeps all.
         doubt = 2 * h.shape[1] / np.trace(information, axis1=1, axis2=2).clip(1e-9)
-        return (np.sum(given * alone, axis=1) + doubt) / (np.sum(alone**2, axis=1) + doubt)
+        before = np.sum(alone**2, axis=1) + doubt
+        projection = (np.sum(given * alone, axis=1) + doubt) / before
+        # An effect that turns its sign but grows was masked, as a drug's is by its indication.
+        return np.maximum(projection, np.sqrt(np.sum(given**2, axis=1) / before) - 1)
 
 
 class _Regression:
