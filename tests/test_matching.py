@@ -160,7 +160,7 @@ def test_an_embedding_is_matched_by_name(monkeypatch):
     seen = []
     monkeypatch.setattr(
         "sklearn_causal.neural_network._gated.estimator.fit_gate",
-        lambda *given, **options: (seen.append(given[3]), []),
+        lambda *given, **options: (seen.append(given[3]), False, []),
     )
     vectors = pd.DataFrame(np.eye(3), list(X))
     NonlinearCausalNet(embedding=vectors[::-1], **NET).fit(pd.concat([X] * 3), np.tile(ILL, 3))

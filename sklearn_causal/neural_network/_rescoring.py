@@ -31,6 +31,7 @@ class Scorer(NamedTuple):
         found = detect(shown, self.detector, self.n_jobs)
         scores, std = found["score"][0], found["std"][0]
         n, k = self.data.X.shape
+        n *= self.data.evidence.mean()  # the effective size of all the rows, not only those shown
         weights = weights_from_scores(scores, std, self.causal_strength, n_samples=n, n_features=k)
         return CausalPenalty(weights, scores, std)
 

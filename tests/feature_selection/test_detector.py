@@ -16,7 +16,7 @@ FORMS = [np.asarray, sparse.csr_array, sparse.csc_matrix]
 
 
 def knows_the_graph(X, y):
-    return np.array([0.9, 0.1, 0.6, 0.5])
+    return np.array([0.9, 0.05, 0.6, 0.5])
 
 
 @dataclass(frozen=True)  # unlike a function's, its repr is the same in every test process

@@ -8,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from sklearn_causal import CausalLassoClassifier, NonlinearCausalNet
 from sklearn_causal.datasets import make_health_records
+from sklearn_causal.detection._evidence import Evidence
 from sklearn_causal.neural_network._gated.module import Gate
 from sklearn_causal.neural_network._gated.penalties import InfluencePenalty
 
@@ -141,11 +142,12 @@ def test_only_a_likely_cause_lets_in_a_high_penalty_column(score, rescore, let_i
     X = rng.integers(2, size=(4000, 3))
     y = 2 * X[:, 0] * X[:, 1] + X[:, 2] + rng.logistic(size=4000) > 2
 
-    def score_columns(table, y, **options):
+    def find_evidence(variables, labels, weight, groups, method, n_jobs):
+        table = variables.X
         scores = [0, 0.5, 0.5] if table.shape == X.shape else np.full(table.shape[1], score)
-        return np.array(scores), np.zeros(len(scores))
+        return Evidence.of_scores(np.array([scores]), np.zeros((1, len(scores))))
 
-    monkeypatch.setattr("sklearn_causal.detection.score_columns", score_columns)
+    monkeypatch.setattr("sklearn_causal.detection._scores.find_evidence", find_evidence)
     model = fit(
         X, y, penalty_weights=None, causal_strength=2, rescore_pairs=rescore, max_updates=40
     )
