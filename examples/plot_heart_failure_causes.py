@@ -35,58 +35,82 @@ from sklearn_causal.preprocessing import count_codes
 
 codes = count_codes(events, id="id", code="event", time="days", index_time=1, subjects=people.index)
 X = pd.DataFrame(codes.X.toarray() > 0, index=codes.subjects, columns=codes.feature_names)
-X = X.assign(age_in_decades=people["age"] / 10, male=people["male"])
+X = X.rename(
+    columns={
+        "afib": "Atrial fibrillation",
+        "ang/isc": "Angina or ischaemia",
+        "cardiac arrest": "Cardiac arrest",
+        "diabetes": "Diabetes",
+        "dyslipidemia": "Dyslipidaemia",
+        "htn": "Hypertension",
+        "MI": "Myocardial infarction",
+        "nafld": "Fatty liver disease",
+        "stroke": "Stroke",
+    }
+)
+X["Age, per decade"], X["Male sex"] = people["age"] / 10, people["male"]
+X["Body mass index, per 5"] = people["bmi"] / 5  # missing for some, which is fine
 
 # %%
-# The model
-# ---------
-# Every column precedes the outcome. Saying so leaves the detector one question: is a diagnosis
-# a cause, or does it only share a cause with heart failure? We adjust for age and sex whatever
-# it says of them, by giving them no penalty.
-from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import train_test_split
+# The verdicts
+# ------------
+# Every column precedes the outcome, and saying so gives the detector its best evidence: whether a
+# diagnosis still matters given age, sex, weight and the other diagnoses. Beside each verdict we
+# put the odds ratios that a paper would report, alone and adjusted for all the other columns.
+import numpy as np
 
-from sklearn_causal import CausalLassoClassifier
+from sklearn_causal import CausalityDetector, CausalLassoClassifier
 
-known = {"timing": "before", "penalty_weights": {"age_in_decades": 0, "male": 0}}
-X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_state=0)
-for name, strength in ("Plain lasso", 0), ("Causal lasso", 1):
-    model = CausalLassoClassifier(causal_strength=strength, **known).fit(X_train, y_train)
-    auc = roc_auc_score(y_test, model.decision_function(X_test))
-    print(f"{name}: AUC {auc:.3f} on held-out people")
+
+def odds_ratios(columns):
+    """Fit an ordinary logistic regression: a penalty weight of 0 leaves a column unshrunk."""
+    model = CausalLassoClassifier(penalty_weights=np.zeros(len(columns)))
+    return model.fit(X[columns], y).summary()["odds_ratio"]
+
+
+table = CausalityDetector(timing="before").fit(X, y).summary()
+table["alone"] = pd.concat(odds_ratios([column]) for column in X)
+table["adjusted"] = odds_ratios(X.columns)
 
 # %%
 # The answer
 # ----------
-# It is a ranking of hypotheses, not a proof. The odds ratios are penalised associations, and
-# smoking, drugs and much else that could explain them is not in the table. "Undetermined" means
-# that these data cannot tell, not that a diagnosis is harmless. An odds ratio below 1 for a likely
-# cause, as for dyslipidemia, may reflect the drugs that the diagnosis brings. Be wary of fatty
-# liver disease itself: the study matched on it, which makes it look like a randomised arm.
-table = CausalLassoClassifier(**known).fit(X, y).summary()
-print(table[["odds_ratio", "causal_score", "causal_score_std", "verdict"]].round(2).to_string())
-
-diagnoses = table[table.index.isin(codes.feature_names)]
-print("\nWhich diagnoses cause heart failure?")
-for verdict in "likely cause", "undetermined", "likely not a cause":
-    print(f"  {verdict}: {', '.join(diagnoses.index[diagnoses['verdict'] == verdict]) or 'none'}")
-print("These are hypotheses from a pretrained detector, to be weighed against what is known.")
-print("The study was sampled by nafld, which flatters that score.")
+# A *likely cause* scores above 0.8. The second group are risk factors in their own right, but
+# these records cannot show that they are causes: they also mark vascular disease, smoking and
+# other things that the table lacks. The last group adds little once the rest is known, as a
+# by-stander would, but so would a cause that acts through the others.
+likely, independent = table["verdict"] == "likely cause", table["adjusted_p_value"] < 0.01
+groups = {
+    "Likely causes": table[likely],
+    "Independent risk factors, which may share a hidden cause": table[~likely & independent],
+    "No clear effect of their own, given the rest": table[~likely & ~independent],
+}
+print(f"\n{'':28}{'Odds ratio':^17}\n{'':28}{'alone':>7}{'adjusted':>10}{'p':>8}{'Score':>7}")
+for heading, rows in groups.items():
+    print(heading)
+    for name, row in rows.iterrows():
+        p = "<0.001" if row.adjusted_p_value < 0.001 else f"{row.adjusted_p_value:.3f}"
+        print(f"  {name:26}{row.alone:7.1f}{row.adjusted:10.1f}{p:>8}{row.causal_score:7.2f}")
+print(
+    "The p-value is for the column given the others; the score is its probability of being a cause."
+)
 
 # %%
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 
-shown = table[::-1]
-figure, (left, right) = plt.subplots(1, 2, sharey=True, figsize=(8, 4), layout="constrained")
-left.errorbar(shown["causal_score"], shown.index, xerr=2 * shown["causal_score_std"], fmt="o")
-left.axvspan(0.2, 0.7, color="0.92", zorder=0)
-left.set(xlim=(0, 1), xlabel="Causal score ± 2 SD (grey: undetermined)")
-right.plot(shown["odds_ratio"], shown.index, "o")
-right.axvline(1, color="0.6", zorder=0)
-right.set(xlabel="Penalised odds ratio")
-figure.suptitle("Heart failure within five years")
+shown = pd.concat(groups.values())[::-1]
+figure, axes = plt.subplots(figsize=(8, 5), layout="constrained")
+axes.hlines(shown.index, shown["alone"], shown["adjusted"], color="0.85", zorder=0)
+axes.plot(shown["alone"], shown.index, "o", color="0.6", mfc="white", label="Unadjusted")
+for (heading, rows), marker in zip(groups.items(), "^so", strict=True):
+    axes.plot(rows["adjusted"], rows.index, marker, label=heading)
+axes.axvline(1, color="0.6", zorder=0)
+axes.set(xscale="log", xlabel="Odds ratio of heart failure within five years (filled: adjusted)")
+axes.set_xticks([0.5, 1, 2, 4, 8], ["0.5", "1", "2", "4", "8"])
+axes.minorticks_off()
+figure.legend(loc="outside lower center", frameon=False)
 
 if "__file__" in globals():  # run as a script, not by the gallery
     Path("build").mkdir(exist_ok=True)

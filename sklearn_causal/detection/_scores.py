@@ -44,9 +44,11 @@ def causal_scores(
 ) -> Floats:
     """Estimate the probability that each column is a cause of the label.
 
-    A cause is an ancestor of `y` in the causal graph. The scores come from a network that was
-    pretrained on simulated studies, so they are as good as those resemble your data: they rank
-    hypotheses and prove nothing. The :doc:`model card </model_card>` says where they fail.
+    A cause is an ancestor of `y` in the causal graph. A column known to be earlier is judged
+    mostly by whether it still matters given the other earlier ones. Any other rests on a network
+    that was pretrained on simulated studies, and stays near 0.5 on tables that the network reads
+    badly. The :doc:`model card </model_card>` has the method, and
+    :meth:`~sklearn_causal.feature_selection.CausalityDetector.summary` shows the evidence.
 
     Parameters
     ----------
@@ -66,7 +68,7 @@ def causal_scores(
         detector does not take an earlier one for an effect.
         By default it is read from names such as ``bp@-3``: see :ref:`time_order`.
     sample_weight : array-like of shape (n_samples,), default=None
-        How many times each row counts. Weights are counts: their sum is the sample size.
+        Survey or propensity weights on any scale, or the counts of a frequency table.
     groups : array-like of shape (n_samples,), default=None
         The patient of each row, if some have several. By default, a named index that repeats.
     feature_names : array-like of shape (n_features,), default=None
@@ -77,7 +79,7 @@ def causal_scores(
     Returns
     -------
     scores : ndarray of shape (n_features,)
-        Probabilities; with more than two classes, the largest over each class against the rest.
+        Probabilities.
 
     Examples
     --------
@@ -120,7 +122,7 @@ def score_columns(
 ) -> tuple[Floats, Floats]:
     """Score validated columns against a binary label, and say how stable each score is.
 
-    This is what the estimators call; :func:`causal_scores` takes raw input.
+    It takes only numbers; :func:`causal_scores` takes raw input.
 
     Parameters
     ----------
@@ -133,7 +135,7 @@ def score_columns(
     timing : ndarray of shape (n_features,), default=None
         -1 for a column settled before the label, 1 for one after it, 0 where unknown.
     sample_weight : ndarray of shape (n_samples,), default=None
-        How many times each row counts.
+        As in :func:`causal_scores`.
     n_jobs : int, default=None
         Number of threads that share the work.
 

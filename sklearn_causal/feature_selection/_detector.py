@@ -55,8 +55,7 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
     Attributes
     ----------
     scores_ : ndarray of shape (n_features,)
-        The probability that each column is a cause; with more than two classes, the largest over
-        each class against the rest.
+        The probability that each column is a cause.
     scores_std_ : ndarray of shape (n_features,)
         Their standard deviations, as in :func:`~sklearn_causal.detection.score_columns`.
     support_ : ndarray of shape (n_features,)
@@ -134,7 +133,7 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         y : array-like of shape (n_samples,)
             Class labels. Like the weights, they are matched to X by index if both have one.
         sample_weight : array-like of shape (n_samples,), default=None
-            How many times each row counts: the sum is taken for the sample size.
+            Survey or propensity weights on any scale, or the counts of a frequency table.
         groups : array-like of shape (n_samples,), default=None
             The patient of each row, if some have several. By default, a named index that repeats.
 

@@ -107,7 +107,7 @@ class CausalScoreDisplay(Display):
             The rows and labels in which to measure association. X may be sparse.
         label : class label, default=None
             The class to correlate with; by default the second of two. Past two classes, a
-            CausalityDetector has only each column's highest score.
+            CausalityDetector has one score for them all.
         n_labels, ax
             As in :meth:`plot`.
 

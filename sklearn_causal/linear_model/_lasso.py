@@ -67,8 +67,7 @@ class CausalLasso(LinearMixin, CausalEstimator):
             The classifier's labels, or the regressor's measurement, with none missing. Like the
             weights, it is matched to X by index if both have one.
         sample_weight : array-like of shape (n_samples,), default=None
-            How many times each row counts: the sum is taken for the sample size. Scale survey or
-            propensity weights to a mean of 1.
+            Survey or propensity weights on any scale, or the counts of a frequency table.
         groups : array-like of shape (n_samples,), default=None
             The patient of each row, if some have several. By default, a named index that repeats.
 

@@ -58,7 +58,7 @@ def causal_lasso_path(
     causal_strength, detector, penalty_weights, timing, standardize
         As in :class:`CausalLassoClassifier`.
     sample_weight : array-like of shape (n_samples,), default=None
-        How many times each row counts.
+        As in :meth:`CausalLassoClassifier.fit`.
     groups : array-like of shape (n_samples,), default=None
         The patient of each row, if some have several. By default, a named index that repeats.
     class_weight, feature_names, tol, max_iter, n_jobs

@@ -140,3 +140,15 @@ def test_a_sample_of_a_large_table_gives_the_same_verdicts(monkeypatch):
     monkeypatch.setattr("sklearn_causal.detection._conditional.curves._MAX_CELLS", 24 * 2000)
     X, signal, _ = two_waves(10_000)
     assert called(summary(X, signal > 2)) == list("abc")
+
+
+def test_a_rare_flag_has_about_the_p_value_of_an_exact_test():
+    rng = np.random.default_rng(0)
+    age, y = rng.normal(size=8000), np.arange(8000) % 50 == 0
+    flags = np.zeros((8000, 3))
+    flags[:18, 0] = flags[100:118, 1] = flags[200:218, 2] = 1  # each has one event
+    flags[[150, 250, 300, 350, 400, 450], 2] = 1
+    table = summary(pd.DataFrame(np.c_[flags, age + y], columns=list("abcd")), y)
+    assert table["adjusted_p_value"][:2].min() > 0.1
+    assert 1e-20 < table.loc["c", "adjusted_p_value"] < 1e-4
+    assert called(table) == ["c", "d"]

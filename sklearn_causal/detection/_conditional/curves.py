@@ -1,4 +1,4 @@
-"""Each column as a few uncorrelated terms of unit variance: a trend, then curves or levels."""
+"""Each column as a few uncorrelated terms: a trend, then curves or levels."""
 
 from typing import NamedTuple
 
@@ -20,7 +20,6 @@ class Design(NamedTuple):
     terms: Floats
     sizes: Indices
     unordered: Mask  # for each block, whether its terms are levels and not a trend and curves
-    common: Floats  # for each column, from 0 to 1: less than 1 if nearly all rows have one value
     y: Floats
     weight: Floats
 
@@ -81,14 +80,16 @@ def make_design(table: Table, columns: Indices, categorical: Mask, y: Floats | M
     blocks = [block[level] for block, level in zip(terms, levels[1:], strict=True)]
     gaps = np.array([level == len(own) - 1 for own, level in zip(terms, levels[1:], strict=True)])
     _fill_trends(blocks, gaps, weight, ~categorical[columns])
+    for block, level in zip(blocks, levels[1:], strict=True):
+        # A flag's term then has a range of 2, so that one prior suits rare and common flags.
+        at_mode = np.clip(np.bincount(level, weight).max() / weight.sum(), 0.5, 1)
+        block *= 2 * np.sqrt(at_mode * (1 - at_mode))
     patterns = {gap.tobytes(): gap for gap in gaps if gap.any()}.values()
     blocks += [(gap - np.average(gap, weights=weight))[:, None] for gap in patterns]
     unordered = np.pad(categorical[columns], (0, len(patterns)))
     sizes = np.array([block.shape[1] for block in blocks])
     response = 1.0 * levels[0] if binary else 2 * outcome_terms[levels[0], 0]
-    at_mode = np.array([np.bincount(level, weight).max() for level in levels[1:]]) / weight.sum()
-    common = np.clip(16 * (1 - at_mode), 1e-3, 1)
-    return Design(np.hstack(blocks), sizes, unordered, common, response, weight)
+    return Design(np.hstack(blocks), sizes, unordered, response, weight)
 
 
 def _fill_trends(blocks: list[Floats], gaps: Mask, weight: Floats, ordered: Mask) -> None:

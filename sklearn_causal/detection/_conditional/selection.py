@@ -25,8 +25,9 @@ from .curves import Design, make_design
 # rows the error in measuring a cause leaves some association to every column that goes with it.
 _SPIKE, _SLABS = 0.03, np.array([0.15, 0.4, 1.2])
 _CURVED_SHARES = np.array([0.001, 0.15, 0.6])  # of the effect's variance
+_MAX_STEP = 1.5  # in a row's log odds
 # The first rounds only find the fit. Forming the Hessian costs the most, so later ones share it.
-_ROUNDS, _WARM_UP, _RELINEARISED = 14, 2, (1, 2, 5, 8, 11)
+_ROUNDS, _WARM_UP, _RELINEARISED = 14, 2, (1, 2, 3, 5, 8, 11)
 
 
 class Conditional(NamedTuple):
@@ -35,7 +36,7 @@ class Conditional(NamedTuple):
     ``probability`` allows for the number of columns, so one less its mean over any of them
     estimates their false discovery rate. ``retained`` is the share of the column's own association
     with the label that is left, which is least if the sign turns. ``size`` is the standard
-    deviation of its effect in log odds; for a rare flag, a quarter of its log odds ratio.
+    deviation of its effect in log odds; for a flag, half of its log odds ratio.
     """
 
     probability: Floats
@@ -114,16 +115,18 @@ class _Regression:
         self.variance = np.average((self.y - centre) ** 2, weights=self.weight)
         self.noise = 1.0 if binary else self.variance
         self.mean = np.append(np.zeros(design.terms.shape[1]), logit(centre) if binary else centre)
+        self.predictor = self.terms @ self.mean
         self._expand()
 
     def _expand(self) -> None:
         """Expand the log likelihood to second order around the present coefficients."""
         curvature, response = np.ones(len(self.y)), self.y
         if self.binary:
-            predictor = self.terms @ self.mean
-            risk = expit(predictor)
+            # A full Newton step would overshoot on the few rows that have a rare flag.
+            self.predictor += (self.terms @ self.mean - self.predictor).clip(-_MAX_STEP, _MAX_STEP)
+            risk = expit(self.predictor)
             curvature = risk * (1 - risk) + 1e-9
-            response = curvature * predictor + self.y - risk
+            response = curvature * self.predictor + self.y - risk
         rooted = self.terms * np.sqrt(self.weight * curvature / self.noise)[:, None]
         self.hessian = rooted.T @ rooted
         self.moment = (self.weight * response / self.noise) @ self.terms
@@ -193,5 +196,5 @@ def given_the_others(
     k = len(columns)
     # An amount's effect is measured against its noise, as a label's is against logistic noise.
     unit = 1 if fit.binary else np.sqrt(3 * fit.noise) / np.pi
-    size = size[:k] / unit / np.sqrt(design.common)
+    size = size[:k] / unit
     return Conditional(probability[:k], p_values[:k], retained[:k], size)
