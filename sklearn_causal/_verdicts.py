@@ -70,9 +70,7 @@ def evidence_table(verdict: Array, evidence: dict[str, Floats], names: Array) ->
     conditions = [np.broadcast_to(condition, verdict.shape) for condition, _ in reasons]
     sentences = [np.asarray(sentence, dtype=object) for _, sentence in reasons]
     return {
-        "direct": pd.arrays.BooleanArray(
-            direct.ravel(), mask=~(yes & (direct | explained)).ravel()
-        ),
+        "direct": pd.arrays.BooleanArray(direct.ravel(), mask=~(yes & (direct | named)).ravel()),
         "evidence": np.select(conditions, sentences, unclear),
         "p_value": found["p_value"],
         "adjusted_p_value": found["adjusted_p_value"],

@@ -79,3 +79,10 @@ def test_a_row_of_no_weight_is_a_row_left_out():
     assert_array_equal(counts[weight == 0], 0)
     kept = weight > 0
     assert_allclose(counts[kept], independent_counts(X[kept], y[None, kept], weight[kept], None))
+
+
+def test_large_whole_weights_on_equal_rows_are_a_surveys():
+    rng = np.random.default_rng(0)
+    X, y = 1.0 * rng.integers([2, 2, 2, 60], size=(2000, 4)), rng.random(2000) < 0.3
+    weight = rng.integers(1000, 5000, 2000)
+    assert effective_size(X, y, weight) == pytest.approx(effective_size(X, y, weight + 0.5), 0.01)

@@ -18,6 +18,7 @@ from .._typing import Array, Floats, Indices, Mask
 _MEASUREMENT = 12  # a column with more distinct values can tell one person from another
 _RARE = 0.1  # a value that more of the rows have, such as a zero, tells nobody apart
 _MIN_PATTERNS = 100
+_LARGE_WEIGHT = 5
 
 
 def independent_counts(X: Any, labels: Array, weight: Floats, groups: Indices | None) -> Floats:
@@ -37,6 +38,9 @@ def independent_counts(X: Any, labels: Array, weight: Floats, groups: Indices | 
     totals: Array = np.bincount(pattern, counts)
     if totals.max() <= 1:
         return counts
+    # A frequency table lists each kind of row once, so large weights on equal rows are a survey's.
+    if counts[used].mean() > _LARGE_WEIGHT and np.bincount(pattern[used]).max() > 1:
+        return independent_counts(X, labels, 1.0 * used, None)
     example = np.empty(len(totals), np.intp)
     example[pattern] = np.arange(len(pattern))
     copied = np.zeros(len(totals), bool)

@@ -92,12 +92,14 @@ def with_timing(network: Network, given: Conditional, fitted: Coefficients = FIT
     # The z-score weighs the column alone, and the posterior odds allow for how many were tried.
     z, odds = -ndtri(given.p_value.clip(1e-9, 0.99) / 2), logit(given.probability.clip(1e-3, 0.999))
     matters = expit(fitted.matters @ [ones, z, odds])
-    # The network's doubt counts as far as it is trusted, or as the association has shrunk.
+    # The network's doubt counts only as far as the association has shrunk, and more if trusted.
     retained, doubt = given.retained.clip(-0.5, 1.2), raw.clip(max=0)
-    trusted_doubt, borne_out = trust(network, fitted) * doubt, (1 - retained.clip(0, 1)) * doubt
+    doubt = doubt * (1 - retained.clip(0, 1))
+    trusted_doubt = trust(network, fitted) * doubt
     weakness = np.log((given.size / _WEAK).clip(0.25, 1))
-    terms = [ones, weakness, retained, raw.clip(0), trusted_doubt, borne_out]
+    terms = [ones, weakness, retained, raw.clip(0), trusted_doubt, doubt]
     direct = matters * expit(fitted.unconfounded @ terms)
     terms = [network.graphical * raw, (raw - _LEANING).clip(0), trusted_doubt]
     indirect = expit(logit(_INDIRECT) + fitted.indirect @ terms)
-    return direct + (1 - direct) * indirect
+    # Whatever the network says, a column that plainly matters is not rejected.
+    return np.maximum(direct + (1 - direct) * indirect, _INDIRECT * given.probability)

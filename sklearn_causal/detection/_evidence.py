@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from .._typing import Floats, Mask
+from .._typing import Floats
 from ._calibration import Network, trust, with_timing, without_timing
 from ._multivariate.aggregation import Reading
 from ._screen import dependence_probability
@@ -46,10 +46,10 @@ class Evidence(NamedTuple):
 
 def weigh(witnesses: Witnesses) -> Evidence:
     """Combine the witnesses on one label."""
-    screened, readings, direct, total, _ = witnesses
+    screened, readings, direct, total, possible = witnesses
     # However many columns depend on the label, the next one must bring evidence of its own.
     dependence = dependence_probability(screened.log_bayes_factor, most=0)
-    dependence = np.fmax(dependence, total.probability)
+    dependence = np.fmax.reduce([dependence, direct.probability, total.probability])
     # A column that the network does not read is, if dependent, as likely a cause as not.
     unread = np.full((5, len(dependence)), np.nan)
     unread[:2] = dependence / 2
@@ -57,7 +57,7 @@ def weigh(witnesses: Witnesses) -> Evidence:
         unread
     ]
     score, std, network, earned, _ = np.mean(by_reading, axis=0)
-    score, std = np.where(np.isnan(score), unread[:2], [score, std])
+    score, std = np.where(np.isnan(score) | ~possible, unread[:2], [score, std])
     # Finding no dependence says little where there were too few rows to find it.
     std = np.minimum(std + (1 - dependence) * screened.lack_of_power / 2, 0.5)
     p_values = screened.p_value, direct.p_value
@@ -100,23 +100,22 @@ def _weigh_reading(reading: Reading, witnesses: Witnesses, dependence: Floats) -
     found[2:4, columns] = expit(network.log_odds[columns]), earned[columns]
     # The part of a column's correlation with the label that runs through each direct cause.
     correlation = reading.correlation[position[columns], 0]
-    paths = linked * reading.correlation[pairs] * np.outer(np.sign(correlation), correlation)
+    paths = (
+        (linked > 0.5) * reading.correlation[pairs] * np.outer(np.sign(correlation), correlation)
+    )
     paths *= witnesses.direct.probability[columns] > 0.5
     explained = paths.max(axis=1, initial=0) > 0
     found[4, columns[explained]] = [columns[row.argmax()] for row in paths[explained]]
     return found
 
 
-def pool_classes(evidence: Evidence, earlier: Mask) -> Evidence:
+def pool_classes(evidence: Evidence) -> Evidence:
     """Give every class the same scores, since a cause of one class is a cause of the label.
 
-    The network errs on some class for most columns, so its highest score would be biased. Each
-    class counts by the strength of its association instead. The test of an earlier column guards
-    against chance itself, and one class that it matters to is enough.
+    Some class misleads for most columns, as the middle one of three grades does, so the highest
+    score would be biased. Each class counts by the strength of its evidence instead.
     """
-    strength = np.log(evidence.p_value.clip(1e-300)) ** 2 + 1e-9
-    highest = evidence.score == evidence.score.max(axis=0)
-    weights = np.where(earlier, highest, strength)
+    weights = np.log(np.fmin(evidence.p_value, evidence.adjusted_p_value).clip(1e-300)) ** 2 + 1e-9
     score = np.average(evidence.score, axis=0, weights=weights)
     variance = np.average(evidence.std**2 + (evidence.score - score) ** 2, axis=0, weights=weights)
     std, ones = np.sqrt(variance).clip(0, 0.5), np.ones((len(weights), 1))

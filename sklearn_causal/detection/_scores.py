@@ -13,7 +13,6 @@ from .._missing import fill_missing, flag_fill_values
 from .._typing import Array, Floats, Indices, Mask
 from .._validation import (
     AFTER,
-    BEFORE,
     UNKNOWN,
     Variables,
     as_varying_row,
@@ -190,7 +189,7 @@ def find_evidence(
     compared = labels | labels[first]
     compared[first] |= labels[second]
     found = _by_label(variables, labels, weight, groups, method, n_jobs, compared)
-    return pool_classes(found, variables.timing == BEFORE)
+    return pool_classes(found)
 
 
 def _by_label(

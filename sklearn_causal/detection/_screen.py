@@ -4,9 +4,12 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.special import chdtrc, expit, logsumexp, softmax, xlogy
 
-from .._typing import Array, Floats
+from .._missing import fill_missing
+from .._typing import Array, Floats, Indices
+from .._validation.tally import tally
 from ._table import Table, merge_levels
 
 _LEVELS = 7
@@ -21,6 +24,7 @@ class Screened(NamedTuple):
     dependence: Floats
     lack_of_power: Floats
     p_value: Floats
+    explained: Floats  # the share of the label's variance, by a trend
 
     @property
     def share(self) -> float:
@@ -29,7 +33,10 @@ class Screened(NamedTuple):
 
 
 def screen(
-    table: Table, categorical: Iterable[int] = (), one_hot: Iterable[list[int]] = ()
+    table: Table,
+    categorical: Iterable[int] = (),
+    one_hot: Iterable[list[int]] = (),
+    groups: Indices | None = None,
 ) -> Screened:
     """Test each column's table of levels by class, leaving out the rows where it is missing."""
     tables = np.zeros((table.n_columns, _LEVELS, 2))
@@ -46,13 +53,20 @@ def screen(
     factors, p_values = _test_levels(scale * tables)
     for j in categorical:
         factors[j], p_values[j] = _test_category(scale * table.value_counts(j).counts)
+    if groups is not None:
+        within = _within_patients(table, groups)
+        factors = np.where(
+            np.isfinite(factors), np.maximum(factors, _log_bayes_factor(within, 1)), factors
+        )
+        p_values = np.minimum(2 * np.minimum(p_values, chdtrc(1, within)), 1)
     for block in one_hot:
         levels = tables[block, 1]
         counts = np.vstack([levels, (table.class_weights - levels.sum(axis=0)).clip(0)])
         whole, _ = _test_category(scale * counts[counts.sum(axis=1) > 1e-6])
         factors[block] = factors[block].clip(max=whole)
+    explained = scale * _trend_statistic(tables) / (tables.sum(axis=(1, 2)) + 1e-300)
     power = _lack_of_power(scale * tables)
-    return Screened(factors, dependence_probability(factors), power, p_values)
+    return Screened(factors, dependence_probability(factors), power, p_values, explained)
 
 
 def _test_category(counts: Floats) -> tuple[float, float]:
@@ -85,22 +99,40 @@ def _trend_statistic(tables: Floats) -> Floats:
     return (tables[..., 1] * level).sum(axis=1) ** 2 / (variance + 1e-12)
 
 
+def _log_bayes_factor(chi2: Floats, df: Array | int) -> Floats:
+    """Average over effects whose prior variance is g times their sampling variance."""
+    g = np.array([[4.0], [20.0], [100.0]])
+    return logsumexp(chi2 / 2 * g / (1 + g) - df / 2 * np.log1p(g), axis=0, b=1 / len(g))
+
+
+def _within_patients(table: Table, groups: Indices) -> Floats:
+    """Return the cluster-robust chi-square for the label following a column from visit to visit.
+
+    Large differences between patients can hide such a trend from the test of all rows.
+    """
+    n = len(groups)
+    by_patient = sparse.csr_array((table.weight, (groups, np.arange(n))))
+    sizes = by_patient.sum(axis=1).clip(1e-300)
+    change = table.y - (by_patient @ table.y / sizes)[groups]
+    change[abs(change) < 1e-9] = 0
+    X = sparse.csc_array(table.X) if table.sparse else table.X
+    X = fill_missing(X, tally(X, table.weight).mean)
+    scores = by_patient.multiply(change).tocsr() @ X
+    # A column that never changes within a patient leaves only rounding error here.
+    rounding = 1e-18 * (table.weight * change**2) @ (X * X) + 1e-300
+    return scores.sum(axis=0) ** 2 / ((scores * scores).sum(axis=0) + rounding)
+
+
 def _test_levels(tables: Floats) -> tuple[Floats, Floats]:
     """Return each column's log Bayes factor for dependence, -inf if constant, and its p-value.
 
-    If an effect's prior variance is g times its sampling variance, a chi-square gives
-    ``chi2 / 2 * g / (1 + g) - df / 2 * log(1 + g)``. The alternative mixes three values of g, for
-    a trend (three parts in four) and for any difference between levels.
+    The alternative is a trend (three parts in four) or any difference between levels.
     """
     levels_df, overall = tables.any(axis=2).sum(axis=1) - 1, _g_statistic(tables)
     # The chi-square of a trend overstates the evidence of a few rows; G does not.
     trend = np.minimum(_trend_statistic(tables), overall)
-    g = np.array([[4.0], [20.0], [100.0]])
-    parts = [
-        chi2 / 2 * g / (1 + g) - df / 2 * np.log1p(g) + np.log(prior / 3)
-        for chi2, df, prior in ((trend, 1, 0.75), (overall, levels_df, 0.25))
-    ]
-    factors = np.where(levels_df > 0, logsumexp(parts, axis=(0, 1)), -np.inf)
+    parts = _log_bayes_factor(trend, 1), _log_bayes_factor(overall, levels_df)
+    factors = np.where(levels_df > 0, logsumexp(parts, axis=0, b=[[0.75], [0.25]]), -np.inf)
     return factors, trend_or_any_p_value(trend, overall, levels_df)
 
 

@@ -124,3 +124,10 @@ def sample_copies(is_rare: Array, weight: Array, max_rows: int, rng: np.random.G
 def largest(evidence: Floats, k: int) -> Mask:
     """Mark the k largest. Ties for last place all stay out, since only order could choose one."""
     return evidence > (np.sort(evidence)[-k - 1] if len(evidence) > k else -np.inf)
+
+
+def ranks(values: Array, weight: Floats) -> Floats:
+    """Return the weighted mid-ranks, from 0 to 1."""
+    level = np.unique(values, return_inverse=True)[1]
+    share = np.bincount(level, weight) / weight.sum()
+    return (share.cumsum() - share / 2)[level]

@@ -155,8 +155,8 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         )
         found = detect(data, self.method, self.n_jobs, self.memory)
         # Of classes with the same score, report the one with the strongest evidence.
-        scores, p_values = found["score"], (found["p_value"], found["adjusted_p_value"])
-        highest = np.lexsort([*p_values, -scores], axis=0)[0], np.arange(scores.shape[1])
+        scores, p_values = found["score"], np.fmin(found["p_value"], found["adjusted_p_value"])
+        highest = np.lexsort([p_values, -scores], axis=0)[0], np.arange(scores.shape[1])
         self._evidence_ = {name: values[highest] for name, values in found.items()}
         self.scores_, self.scores_std_ = self._evidence_.pop("score"), self._evidence_.pop("std")
         self._score_class_ = data.classes[-len(scores) :][highest[0]]

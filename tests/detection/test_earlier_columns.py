@@ -152,3 +152,60 @@ def test_a_rare_flag_has_about_the_p_value_of_an_exact_test():
     assert table["adjusted_p_value"][:2].min() > 0.1
     assert 1e-20 < table.loc["c", "adjusted_p_value"] < 1e-4
     assert called(table) == ["c", "d"]
+
+
+@pytest.mark.parametrize("n_idle", [8, 300])
+def test_a_drug_that_its_indication_masks_is_not_rejected_among_idle_columns(n_idle):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(3000, n_idle + 2))).add_prefix("x")
+    X["x1"] = (X["x0"] + X["x1"]) / np.sqrt(2)
+    table = summary(X, np.sqrt(2) * X["x0"] - X["x1"] + rng.logistic(size=3000) > 0)
+    assert table.loc["x1", "adjusted_p_value"] < 1e-20
+    assert table["causal_score"][:2].min() > 0.45 > table["causal_score"][2:].mean()
+
+
+def test_the_middle_of_three_grades_does_not_make_a_by_stander_a_cause():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(5000, 2)), columns=["a", "b"])
+    X["by"] = X["a"] + X["b"] + 0.5 * rng.normal(size=5000)
+    grade = np.digitize(1.5 * (X["a"] + X["b"]) + rng.logistic(size=5000), [-1.5, 1.5])
+    table = summary(X, grade)
+    assert called(table) == ["a", "b"]
+    assert table.loc["by", "causal_score"] < 0.5
+
+
+def test_a_drug_that_helps_some_and_harms_others_is_a_cause():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.choice([-1, 1], (3000, 4)), columns=["drug", "gene", "a", "idle"])
+    table = summary(X, 0.7 * X["drug"] * X["gene"] + X["a"] + rng.logistic(size=3000) > 0)
+    assert called(table) == ["drug", "gene", "a"]
+
+
+def test_a_change_between_two_close_visits_makes_both_causes():
+    rng = np.random.default_rng(0)
+    first, change = rng.normal([[80], [0]], [[15], [1.5]], (2, 4000))
+    X = pd.DataFrame({"weight@-1": first, "weight@0": first + change})
+    table = summary(X, change + rng.logistic(size=4000) > 0)
+    assert table["adjusted_p_value"].max() < 1e-20
+    assert table["causal_score"].min() > 0.7
+
+
+def test_both_columns_of_a_two_level_category_are_direct():
+    X, signal, _ = two_waves()
+    X = X.assign(high=X["a"] > 0, low=X["a"] <= 0).drop(columns=["a", "A"])
+    assert summary(X, signal > 0).loc[["high", "low"], "direct"].tolist() == [True, True]
+
+
+def test_rows_with_no_site_do_not_let_it_confound():
+    rng = np.random.default_rng(0)
+    site, habit = rng.integers(20, size=5000), rng.normal(size=20)
+    X = pd.DataFrame({"site": pd.Categorical(site), "drug": habit[site] + rng.normal(size=5000)})
+    X["site"] = X["site"].mask(rng.random(5000) < 0.3)
+    table = summary(X, habit[site] + rng.logistic(size=5000) > 0)
+    assert table.loc["drug", "adjusted_p_value"] > 0.01
+
+
+def test_a_test_that_only_cases_have_hides_no_cause():
+    X, signal, rng = two_waves()
+    X["lab"] = np.where(signal > 0, rng.normal(size=len(X)), np.nan)
+    assert called(summary(X, signal > 0)) == list("abc")

@@ -124,3 +124,19 @@ def test_a_cached_detector_runs_once_and_gives_the_same_model(tmp_path, monkeypa
     pd.testing.assert_frame_equal(cached.fit(X, y).summary(), plain.summary())
     with pytest.raises(TypeError):  # other timing is other work
         cached.set_params(timing=None).fit(X, y)
+
+
+def test_differences_between_patients_do_not_hide_a_cause_within_them():
+    rng, patient = np.random.default_rng(0), np.repeat(np.arange(300), 20)
+    X = np.c_[rng.normal(size=6000), rng.normal(size=300)[patient]]
+    y = 5 * rng.normal(size=300)[patient] + 0.3 * X[:, 0] + rng.normal(size=6000)
+    dose, idle = causal_scores(X, y, groups=patient)
+    assert dose > 0.4 > 0.2 > idle
+
+
+def test_a_copy_of_an_amount_is_undetermined_and_hides_nothing():
+    X, _, rng = cohort(0, 2000)
+    y = X[:, :4].sum(axis=1) + rng.normal(size=2000)
+    scores = causal_scores(np.c_[X[:, :4], 2 * y], y)
+    assert scores[4] == pytest.approx(0.5)
+    assert scores[:4].min() > 0.8

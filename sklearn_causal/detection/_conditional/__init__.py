@@ -1,5 +1,10 @@
-"""Whether a column still matters given the others: ``curves.py`` feeds ``selection.py``."""
+"""Whether an earlier column still matters given the others.
 
-from .selection import Conditional, given_the_others
+`earlier` chooses what to adjust for, `curves` and `joint` make the terms of the regression, and
+`selection` weighs them.
+"""
 
-__all__ = ["Conditional", "given_the_others"]
+from .earlier import weigh_earlier
+from .selection import Conditional
+
+__all__ = ["Conditional", "weigh_earlier"]

@@ -11,6 +11,7 @@ from .._table import Table, merge_levels, merge_rows, sample_copies
 
 _FINE_LEVELS = 127
 _MAX_CELLS = 2e7  # rows times terms; past this, the rows are sampled
+_DUPLICATE = 0.998  # a correlation
 _CURVES = np.array([2, 3, 1])  # half waves of a cosine over the ranks; the last is nearly the trend
 
 
@@ -20,6 +21,7 @@ class Design(NamedTuple):
     terms: Floats
     sizes: Indices
     unordered: Mask  # for each block, whether its terms are levels and not a trend and curves
+    original: Indices  # for each column: itself, or the one that it repeats
     y: Floats
     weight: Floats
 
@@ -80,16 +82,31 @@ def make_design(table: Table, columns: Indices, categorical: Mask, y: Floats | M
     blocks = [block[level] for block, level in zip(terms, levels[1:], strict=True)]
     gaps = np.array([level == len(own) - 1 for own, level in zip(terms, levels[1:], strict=True)])
     _fill_trends(blocks, gaps, weight, ~categorical[columns])
-    for block, level in zip(blocks, levels[1:], strict=True):
+    # A quantity that is recorded twice is tested once, or each copy would explain the other away.
+    trends = np.array([block[:, 0] for block in blocks]) * ~categorical[columns, None]
+    covariance = (trends * weight) @ trends.T
+    alike = covariance**2 > _DUPLICATE**2 * np.outer(*[covariance.diagonal()] * 2)
+    original = np.argmax(alike | np.eye(len(blocks), dtype=bool), axis=1)
+    for k, (block, level) in enumerate(zip(blocks, levels[1:], strict=True)):
         # A flag's term then has a range of 2, so that one prior suits rare and common flags.
         at_mode = np.clip(np.bincount(level, weight).max() / weight.sum(), 0.5, 1)
-        block *= 2 * np.sqrt(at_mode * (1 - at_mode))
-    patterns = {gap.tobytes(): gap for gap in gaps if gap.any()}.values()
-    blocks += [(gap - np.average(gap, weights=weight))[:, None] for gap in patterns]
+        block *= 2 * np.sqrt(at_mode * (1 - at_mode)) * (original[k] == k)
+    response = 1.0 * levels[0] if binary else 2 * outcome_terms[levels[0], 0]
+    # A gap that nearly gives the label away is its effect, and is not to be adjusted for.
+    patterns = [
+        (gap - np.average(gap, weights=weight))[:, None]
+        for gap in {gap.tobytes(): gap for gap in gaps if gap.any()}.values()
+        if _squared_correlation(gap, response, weight) < 0.2
+    ]
+    blocks += patterns
     unordered = np.pad(categorical[columns], (0, len(patterns)))
     sizes = np.array([block.shape[1] for block in blocks])
-    response = 1.0 * levels[0] if binary else 2 * outcome_terms[levels[0], 0]
-    return Design(np.hstack(blocks), sizes, unordered, response, weight)
+    return Design(np.hstack(blocks), sizes, unordered, original[original], response, weight)
+
+
+def _squared_correlation(a: Mask, b: Floats, weight: Floats) -> float:
+    covariance = np.cov(a, b, aweights=weight, ddof=0)
+    return float(covariance[0, 1] ** 2 / (covariance[0, 0] * covariance[1, 1] + 1e-300))
 
 
 def _fill_trends(blocks: list[Floats], gaps: Mask, weight: Floats, ordered: Mask) -> None:

@@ -20,6 +20,7 @@ from ..._typing import Floats, Indices, Mask
 from .._screen import dependence_probability, trend_or_any_p_value
 from .._table import Table
 from .curves import Design, make_design
+from .joint import joint_terms
 
 # Standard deviations of a column's effect, in log odds. The spike is not zero, since with enough
 # rows the error in measuring a cause leaves some association to every column that goes with it.
@@ -156,15 +157,42 @@ class _Regression:
 
 
 def given_the_others(
-    table: Table, columns: Indices, categorical: Mask, y: Floats | Mask, left_out: Floats
+    table: Table,
+    columns: Indices,
+    categorical: Mask,
+    y: Floats | Mask,
+    left_out: Floats,
+    associated: Mask,
 ) -> Conditional:
     """Weigh each of ``columns`` given the rest of them, against a label or an amount.
 
     ``left_out`` has the log Bayes factors of further columns that were tried, but not kept.
+    ``associated`` says of each of ``columns`` whether it goes with the outcome by itself.
     """
-    design = make_design(table, columns, categorical, y)
+    design, binary = make_design(table, columns, categorical, y), y.dtype == bool
+    found, predictor = _select(design, binary, left_out)
+    residual = design.y - (expit(predictor) if binary else predictor)
+    if joint := joint_terms(design, predictor, residual, associated):
+        first, extended = (
+            len(design.sizes),
+            design._replace(
+                terms=np.column_stack([design.terms, *(values for values, _ in joint)]),
+                sizes=np.pad(design.sizes, (0, len(joint)), constant_values=1),
+                unordered=np.pad(design.unordered, (0, len(joint))),
+            ),
+        )
+        found, _ = _select(extended, binary, left_out)
+        for k, (_, members) in enumerate(joint, first):
+            for j in members:
+                if found[1, k] < found[1, j]:
+                    found[:, j] = found[:, k]
+    return Conditional(*found[:, design.original])
+
+
+def _select(design: Design, binary: bool, left_out: Floats) -> tuple[Floats, Floats]:
+    """Return the fields of `Conditional` for each block, and the fit's linear predictor."""
     kinds = sorted(set(zip(design.sizes.tolist(), design.unordered.tolist(), strict=True)))
-    groups, fit = [_Blocks(design, *kind) for kind in kinds], _Regression(design, y.dtype == bool)
+    groups, fit = [_Blocks(design, *kind) for kind in kinds], _Regression(design, binary)
     prior = np.full(len(fit.mean), 100.0)  # which only the intercept keeps
     slab, (factors, p_values, retained, size) = prior.copy(), np.empty((4, len(design.sizes)))
     for blocks in groups:
@@ -193,8 +221,7 @@ def given_the_others(
         p_values[blocks.members] = blocks.p_values(h, L)
         retained[blocks.members] = blocks.retained(h, L, *alone)
         size[blocks.members] = np.linalg.norm(blocks.weigh(h, L)[2], axis=1)
-    k = len(columns)
     # An amount's effect is measured against its noise, as a label's is against logistic noise.
     unit = 1 if fit.binary else np.sqrt(3 * fit.noise) / np.pi
-    size = size[:k] / unit
-    return Conditional(probability[:k], p_values[:k], retained[:k], size)
+    found = np.array([probability[: len(size)], p_values, retained, size / unit])
+    return found, fit.terms @ fit.mean

@@ -18,8 +18,6 @@ class Reading(NamedTuple):
     ----------
     position : ndarray of shape (n_features,)
         Each column's place in the other arrays: -1 if it was not read, 0 for a copy of the label.
-    quantity : ndarray of shape (n_features,)
-        A number that columns share if they are near-duplicates.
     correlation : ndarray of shape (p, p)
         Of the normal scores.
     log_odds : ndarray of shape (p, p)
@@ -38,7 +36,6 @@ class Reading(NamedTuple):
     """
 
     position: Indices
-    quantity: Indices
     correlation: Floats
     log_odds: Floats
     std: Floats

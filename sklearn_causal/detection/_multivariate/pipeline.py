@@ -59,6 +59,4 @@ def read_table(
     is_cause = dependence * np.nan_to_num(expit(log_odds[:, 0] - 1)) * (timing != AFTER)
     n, discrete = min(binned.weight.sum(), MAX_ROWS), binned.fine.max(axis=1) < _DISCRETE
     marks = marks_of_trust(correlation, n, discrete, is_cause)
-    position, in_block = position[place], np.bincount(place)[place] > 1
-    quantity = np.where((position > 0) & ~in_block, position, -1 - np.arange(len(place)))
-    return Reading(position, quantity, correlation, log_odds, std, *marks)
+    return Reading(position[place], correlation, log_odds, std, *marks)
