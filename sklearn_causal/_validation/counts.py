@@ -40,7 +40,7 @@ def independent_counts(X: Any, labels: Array, weight: Floats, groups: Indices | 
         return counts
     # A frequency table lists each kind of row once, so large weights on equal rows are a survey's.
     if counts[used].mean() > _LARGE_WEIGHT and np.bincount(pattern[used]).max() > 1:
-        return independent_counts(X, labels, 1.0 * used, None)
+        return independent_counts(X, labels, used.astype(np.float64), None)
     example = np.empty(len(totals), np.intp)
     example[pattern] = np.arange(len(pattern))
     copied = np.zeros(len(totals), bool)

@@ -76,6 +76,7 @@ def _weigh_reading(reading: Reading, witnesses: Witnesses, dependence: Floats) -
     """
     network, position = Network.of(reading), reading.position
     read = (position > 0) & ~np.isnan(reading.log_odds[position, 0])
+    read &= ~witnesses.screened.only_within  # the network saw one row of each patient
 
     def probability(shift: float) -> Floats:
         shifted = network._replace(log_odds=network.log_odds + shift * network.std)

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import chdtrc, expit, logsumexp, softmax, xlogy
 
 from .._missing import fill_missing
-from .._typing import Array, Floats, Indices
+from .._typing import Array, Floats, Indices, Mask
 from .._validation.tally import tally
 from ._table import Table, merge_levels
 
@@ -25,6 +25,7 @@ class Screened(NamedTuple):
     lack_of_power: Floats
     p_value: Floats
     explained: Floats  # the share of the label's variance, by a trend
+    only_within: Mask  # whether the dependence shows only between a patient's own rows
 
     @property
     def share(self) -> float:
@@ -53,11 +54,12 @@ def screen(
     factors, p_values = _test_levels(scale * tables)
     for j in categorical:
         factors[j], p_values[j] = _test_category(scale * table.value_counts(j).counts)
+    only_within = np.zeros(table.n_columns, dtype=bool)
     if groups is not None:
         within = _within_patients(table, groups)
-        factors = np.where(
-            np.isfinite(factors), np.maximum(factors, _log_bayes_factor(within, 1)), factors
-        )
+        factor = np.where(np.isfinite(factors), _log_bayes_factor(within, 1), -np.inf)
+        only_within = (factor > factors.clip(0)) & (p_values > 1e-3)
+        factors = np.maximum(factors, factor)
         p_values = np.minimum(2 * np.minimum(p_values, chdtrc(1, within)), 1)
     for block in one_hot:
         levels = tables[block, 1]
@@ -66,7 +68,9 @@ def screen(
         factors[block] = factors[block].clip(max=whole)
     explained = scale * _trend_statistic(tables) / (tables.sum(axis=(1, 2)) + 1e-300)
     power = _lack_of_power(scale * tables)
-    return Screened(factors, dependence_probability(factors), power, p_values, explained)
+    return Screened(
+        factors, dependence_probability(factors), power, p_values, explained, only_within
+    )
 
 
 def _test_category(counts: Floats) -> tuple[float, float]:
