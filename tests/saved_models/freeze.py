@@ -120,7 +120,8 @@ def dropout_codes_and_sites():
     y[-30:] = np.nan
     model, X, calls = trajectories(X, y, True, False, max_iter=40)
     latent, (outcome,) = model._model_.latent, model._model_.outcomes.outcomes
-    assert outcome.dropout and outcome.inputs.terms and latent.propensity.follow_up
+    assert outcome.inputs.kernel and outcome.dropout and outcome.inputs.terms
+    assert latent.propensity.follow_up
     assert all(any(map(len, codes)) for codes in (latent.codes.far, latent.codes.sites))
     return model, X, calls
 

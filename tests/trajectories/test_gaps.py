@@ -95,11 +95,19 @@ def test_visits_that_one_arm_skipped_are_a_gap_for_that_arm(quick):
     assert not supported[0].any() and supported[1].all()
 
 
+def hump(t):
+    return 3 * np.exp(-(((t - 3.3) / 1.3) ** 2))
+
+
+def test_a_peak_at_the_one_visit_that_an_arm_skipped_is_covered(quick):
+    X, y = time_study([1, 2, 3, 4, 5, 6], hump)
+    y.loc[X["treatment"], "y@3"] = np.nan
+    table = inspection.treatment_effects(quick.fit(X, y), X[:20], times=[2.5, 3, 3.5])
+    assert covers(table, hump(table["time"]))
+
+
 @pytest.mark.parametrize("both", [False, True], ids=["one arm", "both arms"])
 def test_a_hump_among_skipped_visits_is_covered_or_unsupported(quick, both):
-    def hump(t):
-        return 3 * np.exp(-(((t - 3.3) / 1.3) ** 2))
-
     X, y = time_study([1, 2, 3, 4, 5, 6], hump)
     y.iloc[X["treatment"].to_numpy() | both, 1:5] = np.nan
     table = inspection.treatment_effects(quick.fit(X, y), X[:20], times=np.arange(4, 25) / 4)

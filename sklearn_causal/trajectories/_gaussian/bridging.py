@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._cohort.splines import spline_weights
 from ..._typing import Floats, Indices, Mask
-from .._gaps import Bridge, bridge, unseen_variance
+from .._gaps import Bridge, bridge, distance, unseen_variance
 from .._latent_model import LatentModel
 from .blend import Blend
 
@@ -28,7 +28,8 @@ def across_time_gaps(
         return np.where(at.T > 0, later.T, origin[rows]).T
 
     smooth = mean = values(slice(None), times)
-    if (over := bridge(latent.support.times[outcome], times)).inside.any():
+    everyone = latent.support.times[outcome]
+    if (over := bridge(everyone, times)).inside.any():
         # Between evenly spaced visits a spline is the better guess, and over a long gap a line.
         straight = np.sum(over.straight * values(slice(None), over.at), axis=-1)
         mean = smooth + over.excess.max(0) * (straight - smooth)
@@ -38,7 +39,11 @@ def across_time_gaps(
         if (over := bridge(gaps, times[rows])).inside.any():
             around = values(rows, over.at)
             errors[0, rows] = np.sum(over.straight * around, axis=-1) - smooth[rows]
-            errors[1:, rows] = over.excess * np.sum(over.bends * around, axis=-1)
+            # A gap that holds another arm's visit is at least two of the study's steps wide.
+            middle = over.at[..., 1:3].mean(-1)
+            skipped = distance(everyone, middle) < distance(gaps, middle) / 2
+            excess = np.maximum(over.excess, skipped / 2)
+            errors[1:, rows] = excess * np.sum(over.bends * around, axis=-1)
             unseen[rows] = unseen_variance(gaps, times[rows])
     return mean, errors, unseen
 
