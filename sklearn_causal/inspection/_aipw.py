@@ -177,8 +177,10 @@ def aipw(
     # Welch's degrees of freedom, so that a small or unevenly weighted arm widens the interval.
     sizes = effective_size(sum_by_group((weights * ~np.isnan(values)).T, clusters))
     by_arm = np.sum(noise**2, axis=0) + TINY
+    # With no event in an arm, noise in the predictions can put its risk just below zero.
+    limits = (0, 1) if np.isin(values[~np.isnan(values)], [0, 1]).all() else (-np.inf, np.inf)
     return Estimate(
-        means=(modelled + bias)[:, 0],
+        means=np.clip(modelled + bias, *limits)[:, 0],
         influence=phi.T * np.sqrt(n_clusters / (n_clusters - 1)) / n,
         extrapolation=unsupported * np.nanstd(values, axis=1),
         df=1 / np.sum((by_arm / by_arm.sum()) ** 2 / np.maximum(sizes - 1, 1)),

@@ -292,7 +292,7 @@ def effect_analysis(
         the one named for the patient or subject, or else the first.
     sample_weight : array-like of shape (n_samples,), default=None
         Survey weights: how many people each row stands for. Their scale does not matter, and a
-        row is still one observation.
+        row is still one observation. A row of weight 0 is left out.
     pos_label : scalar, default=None
         The event to count, of an outcome with two values. By default it is the label that means
         yes, or else the later in order, which the row's name then shows, as in ``status=dead``.

@@ -12,13 +12,16 @@ import pandas as pd
 from scipy.special import expit
 
 from .._regression.glm import Target, solve
-from .._typing import Floats, Mask
+from .._typing import Floats, Indices, Mask
+from ._aipw import TINY, effective_size
 from ._basis import shapes, standardised
 from ._encoding import encoded_columns
 from ._population import tilt_over_propensity
 from ._scores import Scores
 
 _MAX_ROWS, _PRODUCTS = 20_000, 5
+# With too many columns, any would stand in for any other, and each covariate would look harmless.
+_MAX_COLUMNS, _ROWS_A_COLUMN = 200, 5
 _RIDGE = 1e-3  # makes the levels of a category, whose sum is constant, solvable
 
 
@@ -41,14 +44,27 @@ class _Basis:
             inverse = np.linalg.inv((design.T * weights) @ design + _RIDGE * np.eye(len(design.T)))
             return design, inverse, inverse @ (design.T @ (weights * values))
 
-        design, _, coef = regress(self.curves)
-        left, lines = weights * (values - design @ coef), self.lines
+        def most_related(columns: Floats) -> Indices:
+            size = np.abs(
+                (weights * (values - weights @ values / (weights.sum() + TINY))) @ columns
+            )
+            most = min(_MAX_COLUMNS, int(effective_size(weights) / _ROWS_A_COLUMN) + 1)
+            return np.sort(np.argsort(-size)[:most])
+
+        kept, straight = most_related(self.curves), most_related(self.lines)
+        curves, lines, line_sets = (
+            self.curves[:, kept],
+            self.lines[:, straight],
+            self.line_sets[:, straight],
+        )
+        design, _, coef = regress(curves)
+        left = weights * (values - design @ coef)
         gain = ((lines.T * left) @ lines) ** 2 / ((lines.T**2 * weights) @ lines**2 + _RIDGE)
         best = np.argsort(-np.triu(gain, 1), axis=None)[:_PRODUCTS]
         one, other = np.unravel_index(best, gain.shape)
         one, other = one[one < other], other[one < other]
-        design, inverse, coef = regress(np.hstack([self.curves, lines[:, one] * lines[:, other]]))
-        sets = np.hstack([self.curve_sets, self.line_sets[:, one] | self.line_sets[:, other]])
+        design, inverse, coef = regress(np.hstack([curves, lines[:, one] * lines[:, other]]))
+        sets = np.hstack([self.curve_sets[:, kept], line_sets[:, one] | line_sets[:, other]])
         changes = [
             inverse[:, dropped] @ np.linalg.solve(inverse[np.ix_(dropped, dropped)], coef[dropped])
             for dropped in map(np.flatnonzero, sets)
@@ -76,7 +92,8 @@ def _treatment_shares(scores: Scores, basis: _Basis, rows: Mask) -> Floats:
         tilt, weights = tilt_over_propensity(design.population, known, shares)
         return survey @ (tilt * weights.sum(axis=0)) * survey.sum() / (survey @ tilt) ** 2
 
-    return mean_square(fitted) / np.array([mean_square(fitted - part) for part in parts]) - 1
+    whole = mean_square(fitted)
+    return np.array([whole / mean_square(fitted - part) - 1 if part.any() else 0 for part in parts])
 
 
 def _outcome_shares(scores: Scores, basis: _Basis, rows: Mask, j: int) -> Floats:

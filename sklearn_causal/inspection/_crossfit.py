@@ -99,6 +99,12 @@ def _selects_columns(estimator: Any) -> bool:
     return bool(steps) and isinstance(steps[0], ColumnTransformer)
 
 
+def _encoded_for(estimator: Any, table: pd.DataFrame) -> Any:
+    """Encode a table. A linear model gets an array, as it checks names more slowly than it fits."""
+    is_linear = type(estimator).__module__.startswith("sklearn.linear_model.")
+    return np.ascontiguousarray(encode(table)) if is_linear else encode(table)
+
+
 def _forecast(estimator: Any, X: Any, study: Study, train: Any, test: Any) -> Floats:
     """Return a trajectory model's (n_test, 2, n_usable) means under both arms."""
     train, test = study.rows[train], study.rows[test]
@@ -112,17 +118,17 @@ def _forecast(estimator: Any, X: Any, study: Study, train: Any, test: Any) -> Fl
     return by_time[:, :, where.reshape(times.shape), outcome[:, None]].mean(axis=-1)
 
 
-def _regress(estimator: Any, X: pd.DataFrame, values: Floats, train: Any, test: Any) -> Floats:
+def _regress(estimator: Any, X: Any, values: Floats, train: Any, test: Any) -> Floats:
     """Return (n_test, n_usable) predictions, from a fit for each target."""
     predicted = np.empty((len(test), values.shape[1]))
     for j, column in enumerate(values.T):
         rows = train[~np.isnan(column[train])]
         if not is_classifier(estimator):
-            fitted = clone(estimator).fit(X.iloc[rows], column[rows])
-            predicted[:, j] = np.ravel(fitted.predict(X.iloc[test]))
+            fitted = clone(estimator).fit(take(X, rows), column[rows])
+            predicted[:, j] = np.ravel(fitted.predict(take(X, test)))
         elif np.ptp(column[rows]):
-            fitted = clone(estimator).fit(X.iloc[rows], column[rows].astype(int))
-            predicted[:, j] = fitted.predict_proba(X.iloc[test])[:, 1]
+            fitted = clone(estimator).fit(take(X, rows), column[rows].astype(int))
+            predicted[:, j] = fitted.predict_proba(take(X, test))[:, 1]
         else:  # a classifier refuses a single class
             predicted[:, j] = column[rows[0]]
     return predicted
@@ -140,15 +146,15 @@ def cross_fit_outcomes(
     if not _selects_columns(estimator):
         # Each arm has its own fit, so this column is constant; it keeps X from being empty.
         name = study.treatment_name
-        table = encode(table.drop(columns=name).assign(**{name: 0.0}))
+        table = _encoded_for(estimator, table.drop(columns=name).assign(**{name: 0.0}))
     values = study.targets.values[:, study.usable]
     parts = [(train[in_arm[train]], test) for train, test in folds for in_arm in study.in_arm]
     by_part = run(_regress, [(estimator, table, values, *part) for part in parts], n_jobs)
     return np.stack([mean_by_row(by_part[arm::2], folds, n) for arm in range(2)])
 
 
-def _classify(classifier: Any, X: pd.DataFrame, arm: Any, train: Any, test: Any) -> Floats:
-    return clone(classifier).fit(X.iloc[train], arm[train]).predict_proba(X.iloc[test])[:, :2]
+def _classify(classifier: Any, X: Any, arm: Any, train: Any, test: Any) -> Floats:
+    return clone(classifier).fit(take(X, train), arm[train]).predict_proba(take(X, test))[:, :2]
 
 
 def cross_fit_propensities(
@@ -156,7 +162,7 @@ def cross_fit_propensities(
 ) -> Floats:
     """Return the (2, n) propensities of the two arms. All other arms form a third class."""
     table, folds = study.covariates, [fold for split in splits for fold in split]
-    table = table if _selects_columns(classifier) else encode(table)
+    table = table if _selects_columns(classifier) else _encoded_for(classifier, table)
     arm = np.select(list(study.in_arm), [0, 1], 2)
     by_fold = run(_classify, [(classifier, table, arm, *fold) for fold in folds], n_jobs)
     return mean_by_row(by_fold, folds, len(arm)).T

@@ -1,7 +1,8 @@
 """The library's own model of the outcomes, alone or stacked with the user's."""
 
 import numpy as np
-from scipy.special import expit
+from scipy.optimize import brentq
+from scipy.special import expit, logit
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from .._propensity import regression_inputs
@@ -40,6 +41,20 @@ def with_built_in(users: Floats, study: Study, n_jobs: int | None) -> Floats:
     # so one model is used alone.
     errors = [np.nansum((y - model) ** 2 * in_arm, axis=(0, 1)) for model in (users, built_in)]
     return np.where(errors[0] < _CLEARLY_BETTER * errors[1], users, built_in)
+
+
+def at_surveyed_level(risks: Floats, y: Floats, weights: Floats) -> Floats:
+    """Shift the log odds of one arm's risks, so that their weighted mean is that of y.
+
+    A model of a case-control sample overstates every risk by a constant in the log odds. The
+    estimate would survive that, but its standard error would be several times too large.
+    """
+    seen, odds = ~np.isnan(y), logit(np.clip(risks, 1e-4, 1 - 1e-4))
+    rate = np.clip(np.average(y[seen], weights=weights[seen]), 1e-9, 1 - 1e-9)
+    shift = brentq(
+        lambda k: np.average(expit(odds[seen] + k), weights=weights[seen]) - rate, -40, 40
+    )
+    return expit(odds + shift)
 
 
 def built_in_predictions(

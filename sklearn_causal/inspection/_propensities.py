@@ -45,7 +45,7 @@ def _in_surveyed_population(propensities: Floats, study: Study) -> Floats:
         asked=asked,
     ).held_out
     shares = np.vstack([propensities, np.maximum(1 - propensities.sum(axis=0), 0)])
-    shares *= np.clip(typical, survey[survey > 0].min(), survey.max())
+    shares *= np.clip(typical, survey.min(), survey.max())
     return shares[:2] / shares.sum(axis=0)
 
 

@@ -11,7 +11,7 @@ from .._unwrap import unwrap
 from ._aipw import Estimate, aipw
 from ._crossfit import cross_fit_outcomes, make_splits
 from ._dropout import adjust_for_dropout
-from ._outcome_model import built_in_predictions, with_built_in
+from ._outcome_model import at_surveyed_level, built_in_predictions, with_built_in
 from ._parallel import seeded_clone
 from ._population import Weights, weigh
 from ._propensities import fit_propensities
@@ -148,4 +148,7 @@ def cross_fit(
             means = with_built_in(means, study, n_jobs)
     predicted = np.full((2, *study.targets.values.shape), np.nan)
     predicted[..., study.usable] = means
+    for j in np.flatnonzero(study.usable & study.yes_no) if np.ptp(study.survey) else []:
+        for risks, in_arm in zip(predicted[..., j], study.in_arm, strict=True):
+            risks[:] = at_surveyed_level(risks, study.targets.values[:, j], study.survey * in_arm)
     return design, Scores(design, predicted, *adjust_for_dropout(study, predicted))

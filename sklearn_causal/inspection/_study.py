@@ -127,7 +127,7 @@ def _check_groups(groups: Indices | None, in_arm: Mask, arms: tuple[Any, Any]) -
 
 def count_measured(study: Study, members: Any = True) -> tuple[Indices, Mask]:
     """Count, as (2, n_targets), the members who were measured, and tell where they are enough."""
-    in_arm = study.in_arm & members & (study.survey > 0)
+    in_arm = study.in_arm & members
     measured = in_arm.T[..., None] & ~np.isnan(study.targets.values[:, None])
     counts = measured.sum(axis=0)
     n_groups = np.count_nonzero(sum_by_group(measured, study.baseline.clusters), axis=0)
@@ -164,8 +164,6 @@ def _named(rows: pd.DataFrame, names: list[str] | None, counted: dict[str, Any])
     if undated and "time" in rows:
         rows = rows.assign(time=np.nan).set_axis(names or ["y"])
     labels = {name: f"{name}={label}" for name, label in counted.items() if not means_yes(label)}
-    if names is None and labels:
-        labels = {"y": f"y={next(iter(counted.values()))}"}
     index = [
         label.replace(name, labels.get(name, name), 1) for label, name in rows["outcome"].items()
     ]
@@ -188,10 +186,10 @@ def read_study(
     X, y, groups, sample_weight = match_rows(X=X, y=y, groups=groups, sample_weight=sample_weight)
     frame, spelled = as_frame(X), as_frame(y, "y")
     check_same_length(X, y)
-    outcomes, counted = read_yes_no(spelled, pos_label)
+    cells = outcome_cells(text_labels(y), spelled.shape[1])
+    outcomes, counted = read_yes_no(spelled, [outcome for outcome, _ in cells], pos_label)
     if counted:
         y = outcomes if text_labels(y) else outcomes.to_numpy()
-    cells = outcome_cells(text_labels(y), outcomes.shape[1])
     layout = parse_layout(list(frame), cells, "treatment" if column is None else column)
     if layout.treatment < 0:
         raise ValueError("X has no column 'treatment'. Name the right one with treatment_column=.")
@@ -204,10 +202,11 @@ def read_study(
     empty = np.isnan(values).all(axis=1) & (distinct_text(frame[name])[0] < 0)
     empty[empty] = np.all([distinct_text(frame.loc[empty, c])[0] < 0 for c in frame], axis=0)
     rows = np.flatnonzero(~empty)
-    groups = read_groups(X, groups, ~empty)
     if np.shape(sample_weight) == empty.shape:
         sample_weight = take(sample_weight, rows)
     survey = check_sample_weight(sample_weight, len(rows))
+    empty[rows[survey == 0]] = True  # nor is a row without weight
+    rows, survey, groups = rows[survey > 0], survey[survey > 0], read_groups(X, groups, ~empty)
     arms, in_arm, given = _read_arms(frame[name].iloc[rows], *contrast)
     _check_groups(groups, in_arm, arms)
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._layout import split_name
 from .._tabular.arms import is_arm
 from .._tabular.cells import as_number, distinct_text, fold, levels_of, read_labels
 
@@ -32,14 +31,16 @@ def _default_event(cells: pd.Series) -> Any:
     return (others or (labels if len(labels) == 2 else ["yes"]))[-1]
 
 
-def read_yes_no(outcomes: pd.DataFrame, pos_label: Any) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """Recode the outcomes that have two labels. The visits of an outcome are read together.
+def read_yes_no(
+    outcomes: pd.DataFrame, variables: list[str], pos_label: Any
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """Recode the outcomes that have two labels. Columns of the same variable are read together.
 
     Also returns, by outcome, the label that is counted.
     """
     recoded, counted = outcomes.copy(deep=False), {}
-    variables, used = pd.Series([split_name(name)[0] for name in outcomes]), pos_label is None
-    for variable, names in outcomes.columns.groupby(variables).items():
+    used = pos_label is None
+    for variable, names in outcomes.columns.groupby(pd.Index(variables)).items():
         if pos_label is None and all(outcomes[name].dtype.kind in "biuf" for name in names):
             continue
         cells = pd.concat([outcomes[name] for name in names], ignore_index=True).rename(variable)

@@ -195,6 +195,31 @@ def test_survey_weights_restore_the_population(by):
     assert_frame_equal(scaled.summary(), study.summary())
 
 
+def test_a_row_without_weight_is_left_out():
+    X, y, *_ = cohort(300)
+    kept = ~(X["treatment"] & X["female"] & (X["idle"] > 0))
+    study = linear(X, y, sample_weight=kept)
+    assert_frame_equal(study.summary(by=X["female"]), linear(X[kept], y[kept]).summary(by="female"))
+    assert study.subjects["weight"].notna().equals(kept)
+
+
+def test_a_case_control_sample_gives_the_cohorts_risk_ratio():
+    X, *_ = cohort(40_000)
+    rng = np.random.default_rng(1)
+    ill = rng.random(len(X)) < expit(X["risk"] - 4) * np.where(X["treatment"], 0.5, 1)
+    rows = ill | (rng.random(len(X)) < 0.04)
+    weights = np.where(ill[rows], 1, 25)
+    study = linear(X[rows], ill[rows], LogisticRegression(), sample_weight=weights)
+    assert_near(study.summary(scale="ratio"), 0.5, 0.09)
+
+
+def test_the_visits_of_an_unnamed_outcome_count_the_same_label():
+    X, y, *_ = cohort(100)
+    status = np.column_stack([np.full(100, "alive"), np.where(y > 1, "dead", "alive")])
+    table = linear(X, status).summary()
+    assert table.index.tolist() == ["y=dead@1", "y=dead@2"] and table["mean_baseline"].iloc[0] == 0
+
+
 def test_repeated_splits_take_the_luck_out_of_a_small_trial():
     X, y, *_ = cohort(80)
     options = {"model": KNeighborsRegressor(2), "propensity": DummyClassifier()}
@@ -264,6 +289,14 @@ def test_twin_covariates_are_strong_only_together():
     table = linear(X, y).sensitivity(benchmarks=["risk", ["risk", "twin"]])
     assert table["benchmark"].tolist() == ["risk + twin", "risk"]
     assert table["treatment_share"].iloc[0] > 0.15 > 0.01 > table["treatment_share"].iloc[1]
+
+
+def test_a_confounder_among_more_columns_than_subjects_is_still_a_strong_benchmark():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(150, 80))).add_prefix("x")
+    X["treatment"] = rng.random(150) < expit(X["x0"])
+    row = effect_analysis("auto", X, X["x0"] + rng.normal(size=150)).sensitivity().iloc[0]
+    assert row["benchmark"] == "x0" and row["outcome_share"] > 0.3 and row["treatment_share"] > 0.05
 
 
 def test_heterogeneity_is_found_where_it_lies(study):
