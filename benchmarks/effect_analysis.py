@@ -129,6 +129,7 @@ def coverage(options):
                 print(f"{label:38} p < 0.05 in {np.mean(np.array(rows) < 0.05):.0%}", flush=True)
                 continue
             error, std_error, lower, upper = np.array(rows, dtype=float).T
+            error = error[np.isfinite(error)]  # a ratio is infinite if the baseline has no event
             print(
                 f"{label:38} covers {np.mean((lower < 0) & (upper > 0)):.0%}  bias "
                 f"{error.mean():+.3f}  spread {error.std():.3f}  SE {np.nanmean(std_error):.3f}",

@@ -28,6 +28,7 @@ from .._typing import Floats, Indices
 # With this few events, nothing shows how correlated a cluster's rows are, so they count as one
 # observation. But at most _MAX_COPIES rows do, since a larger cluster is a site, not a patient.
 _FEW_EVENTS, _MAX_COPIES = 5, 5
+_MANY_EVENTS = 20
 TINY = np.finfo(float).tiny
 
 
@@ -66,6 +67,10 @@ def _find_events(values: Floats, weights: Floats, n_clusters: Floats) -> Events:
     rate = np.sum(weights * events, axis=1) / np.sum(weights * seen, axis=1)
     n = effective_size((weights * seen).T)
     n = np.where(events.sum(axis=1) < _FEW_EVENTS, np.maximum(n_clusters, n / _MAX_COPIES), n)
+    # A sample that is rich in events, as in a case-control study, knows their rate better than
+    # its size suggests. That shows only once there are many.
+    n_events = effective_size((weights * events).T)
+    n = np.where(n_events >= _MANY_EVENTS, np.maximum(n, n_events / (rate + TINY)), n)
     return Events(rate, n, float(np.copysign(np.sqrt(np.mean(jumps**2)), jumps.mean())))
 
 

@@ -113,8 +113,9 @@ class EffectAnalysis:
             ``mean_baseline``, and how many subjects were measured, ``n_treatment`` and
             ``n_baseline``. ``outcome``, ``time`` (NaN if y names none; or ``start`` and ``end``),
             ``treatment`` and ``baseline`` label the row. With `by`, each subgroup has a row, and
-            ``p_interaction`` tests whether all have one effect on this scale. With fewer than 10
-            measured in an arm, the estimates are NaN and a warning says so.
+            ``p_interaction`` tests whether those with a finite estimate have one effect on this
+            scale. With fewer than 10 measured in an arm, the estimates are NaN and a warning says
+            so.
         """
         if scale not in ("difference", "ratio"):
             raise ValueError(f"scale must be 'difference' or 'ratio', got {scale!r}.")

@@ -23,7 +23,7 @@ from ._scores import Scores
 from ._summary import labelled, target_estimates
 
 ANY = "(any)"
-_BLOCKS, _MIN_BLOCK, _MAX_FOR_TREES = 4, 50, 50_000
+_BLOCKS, _MIN_BLOCK, _MAX_FOR_TREES, _BINS = 4, 50, 50_000, 32
 
 
 def _terms(z: Floats, h: Floats, u: Floats, clusters: Indices | None) -> Floats:
@@ -52,7 +52,9 @@ def _p_by_trees(table: Floats, h: Floats, u: Floats, clusters: Indices | None) -
     trees = HistGradientBoostingRegressor(
         max_iter=30, max_leaf_nodes=8, max_features=0.7, early_stopping=False, random_state=0
     )
-    z = np.zeros(len(u))
+    # With weights, the trees take long to find bins, unless a column has few values already.
+    edges = np.quantile(table[:_MAX_FOR_TREES], np.arange(1, _BINS) / _BINS, axis=0)
+    table, z = np.array([*map(np.searchsorted, edges.T, table.T)], float).T, np.zeros(len(u))
     for k in range(1, _BLOCKS):
         train, test = np.flatnonzero((block < k) & (h > 0))[:_MAX_FOR_TREES], block == k
         if len(train) >= _MIN_BLOCK and h[test].any():

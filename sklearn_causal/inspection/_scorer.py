@@ -54,7 +54,8 @@ class _EffectScorer:
             y = match_columns(y, getattr(final, "outcome_columns_", None), "y")
         # The model predicts each outcome at the subject's own time, so no windows are needed.
         later = [name for name in frame if is_time_column(name) and (split_name(name)[1] or 0) > 0]
-        scores = self._cross_fit(frame.drop(columns=later), y, frame.columns[place])
+        known = frame.drop(columns=later) if later else X
+        scores = self._cross_fit(known, y, frame.columns[place])
         study = scores.design.study
         given = frame.iloc[:, place]
         one, other = (

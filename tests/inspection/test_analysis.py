@@ -399,6 +399,9 @@ def test_the_scorer_takes_classifiers_and_trajectory_models(trial, pipeline):
     coded, spelt = y > 1, np.where(y > 1, "event", "no event")
     scores = [make_effect_scorer()(model.fit(X, one), X, one) for one in (coded, spelt)]
     assert scores[0] == pytest.approx(scores[1], abs=1e-3)
+    arrays = X.to_numpy(float)[::-1], coded[::-1]
+    by_position = make_effect_scorer(treatment_column=3)(model.fit(*arrays), *arrays)
+    assert by_position == pytest.approx(scores[0], abs=0.01)
     X, y = (table[:150] for table in trial)
     scorer = make_effect_scorer(baseline="placebo")
     assert scorer(pipeline, X, y) == scorer(pipeline, X, y.iloc[:, ::-1]) > -0.1

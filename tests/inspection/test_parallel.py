@@ -109,6 +109,13 @@ def test_an_average_effect_runs_on_a_dask_cluster(cluster, clinic):
     )
 
 
+def test_the_folds_of_the_built_in_trees_run_on_a_dask_cluster(cluster, clinic):
+    X, y = clinic(0, 250)
+    assert_frame_equal(
+        *here_and_on(cluster, lambda n: average_treatment_effect("auto", X, y["bp@1"], n_jobs=n))
+    )
+
+
 def test_selection_stability_runs_on_a_dask_cluster(cluster, clinic):
     X, y = clinic(0, 100)
     serial, remote = here_and_on(
