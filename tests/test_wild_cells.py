@@ -27,6 +27,11 @@ FAULTS = {
     "one code": (0, [999]),
     "codes at both ends": (0, [-99, -99, 999, 998]),
     "many codes": (0, [999] * 300),
+    "a common 8888": (0, [8888] * 150),
+    "a code in most rows": (3, [-5000] * 900),
+    "codes of any digits at both ends": (0, [-1000] * 150 + [500] * 150 + [2000] * 150),
+    "a code in a flag": (2, [77] * 300),
+    "small negative codes": (1, [-7, -8, -9] * 100),
     "slips of units": (0, 88 * X[:10, 0]),
     "a slip beside a code": (0, [1e6, 999, 88]),
     "codes in a long tail": (1, [999, -99]),
@@ -57,6 +62,17 @@ def test_wild_cells_give_the_model_of_gaps(fault, form):
         with pytest.warns(UserWarning, match=said):
             assert_allclose(fitted.predict_proba(wild), fitted.predict_proba(blank))
     assert_array_equal(sparse.csr_array(wild).toarray(), with_cells(column, values))
+
+
+@FORMS
+def test_a_common_code_is_found_within_a_long_tail(form):
+    costs = np.random.default_rng(0).lognormal(5, 1.5, (1500, 1))
+    coded = np.arange(1500) < 300
+    costs[coded] = 8888
+    assert costs.max() > 8888
+    with pytest.warns(UserWarning, match="300 in 'x0'"):
+        read = check_training_data(BaseEstimator(), form(costs), Y).variables.X
+    assert_array_equal(np.isnan(read @ [1]), coded)
 
 
 def test_the_detector_keeps_its_cause_and_passes_the_cell_on():
@@ -97,6 +113,11 @@ def test_honest_columns_are_left_alone(form):
                 rng.integers(-1, 20, size),
                 rng.integers(95, 100, size),
                 rng.normal(size=size) + 1e9,
+                (rng.random(size) < 0.6) * rng.normal(100, 1, size),
+                rng.lognormal(6, 1.5, size).clip(max=999),
+                rng.normal(80, 15, size).round().clip(max=99),
+                rng.choice([0, 1, 2, 5, 10, 20, 1000], size),
+                rng.choice([0, 25, 50, 75, 88, 100], size),
             ]
         )
     )

@@ -5,11 +5,9 @@ import pandas as pd
 
 from .._parts import part
 from .._typing import Floats, Indices
+from .._validation import far_codes
 from .features import Cohort
 
-_MOST_CODES = 3  # at either end of a column, as in 997, 998 and 999
-_FAR = 4  # times the range of all other values
-_MIN_DISTINCT = 5
 _SITES = 9, 500  # fewer are told apart by steps
 _MAX_SITE_FLAGS = 1_000
 
@@ -20,23 +18,6 @@ class Codes:
 
     far: list[Floats]  # for each static column, then each variable; they leave their column
     sites: list[Floats]  # for each static column, which stays as it is
-
-
-def _high_codes(values: Floats, counts: Indices) -> Floats:
-    """Return the top few of sorted distinct values, if they repeat and huddle far above all."""
-    for k in range(min(_MOST_CODES, len(values) - _MIN_DISTINCT), 0, -1):
-        rest = values[:-k]
-        # From the middle, so that codes at the other end do not count towards the range.
-        width = 2 * (rest[-1] - rest[len(rest) // 2])
-        gap = values[-k] - rest[-1]
-        if counts[-k:].max() > 1 and gap > _FAR * max(width, _FAR * np.ptp(values[-k:])):
-            return values[-k:]
-    return values[:0]
-
-
-def _far_codes(column: Floats) -> Floats:
-    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-    return np.append(-_high_codes(-values[::-1], counts[::-1]), _high_codes(values, counts))
 
 
 def _site_numbers(column: Floats, given: Floats) -> Floats:
@@ -64,7 +45,7 @@ def find_codes(cohort: Cohort, given: Floats, groups: Indices | None) -> Codes:
     sites = [_site_numbers(column, given[rows]) for column in cohort.static_columns[rows].T]
     within_limit = np.cumsum([len(values) for values in sites]) <= _MAX_SITE_FLAGS
     return Codes(
-        far=[_far_codes(x) for x in (*cohort.static_columns.T, *np.moveaxis(cohort.values, 2, 0))],
+        far=[far_codes(x) for x in (*cohort.static_columns.T, *np.moveaxis(cohort.values, 2, 0))],
         sites=[
             values if ok else values[:0] for values, ok in zip(sites, within_limit, strict=True)
         ],

@@ -6,6 +6,7 @@ from .arguments import (
     check_sample_weight,
     is_mapping,
 )
+from .codes import far_codes
 from .columns import by_column, column_names, table_columns
 from .counts import evidence_weights, independent_counts
 from .encoding import Encoding
@@ -35,6 +36,7 @@ __all__ = [
     "check_training_data",
     "column_names",
     "evidence_weights",
+    "far_codes",
     "independent_counts",
     "is_mapping",
     "is_measurement",

@@ -63,6 +63,43 @@ def tally_csc(data: Array, rows: Array, starts: Array, weight: Array, out: Array
 
 
 @_compiled
+def _fill(values: Array, low: float, high: float, enough: int, seen: Array) -> tuple[int, int]:
+    """Count the bins that are filled, and the values that differ from the first in their bin."""
+    seen[:] = 0
+    filled, differing, scale = 0, 0, len(seen) / (high - low)
+    for i in range(len(values)):
+        x = np.float64(values[i])
+        place = (x - low) * scale
+        if x != 0 and place >= 0:  # which NaN is not
+            at = uint64(min(place, len(seen) - 1))
+            if seen[at] == 0:
+                seen[at], filled = x, filled + 1
+                if filled == enough:
+                    break
+            differing += seen[at] != x
+    return filled, differing
+
+
+@_compiled
+def fill_dense(
+    X: Array, columns: Array, ends: Array, enough: Array, seen: Array, out: Array
+) -> None:
+    """Write the two counts of `_fill` to a row of ``out`` for each of the columns."""
+    for k, j in enumerate(columns):
+        out[k, 0], out[k, 1] = _fill(X[:, j], ends[0, k], ends[1, k], enough[k], seen)
+
+
+@_compiled
+def fill_csc(
+    data: Array, starts: Array, columns: Array, ends: Array, enough: Array, seen: Array, out: Array
+) -> None:
+    """Do as `fill_dense` for a CSC matrix."""
+    for k, j in enumerate(columns):
+        values = data[starts[j] : starts[j + 1]]
+        out[k, 0], out[k, 1] = _fill(values, ends[0, k], ends[1, k], enough[k], seen)
+
+
+@_compiled
 def within_dense(X: Array, low: Array, high: Array) -> bool:
     """Tell whether every cell is a number within its column's bounds."""
     inside = 0

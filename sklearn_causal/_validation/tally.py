@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._typing import Array, Floats, Mask
+from .._typing import Array, Floats, Indices, Mask
+
+N_BINS = 32
 
 
 class Tally(NamedTuple):
@@ -61,6 +63,21 @@ def tally(X: Any, weight: Floats) -> Tally:
         mean = total / observed
         variance = np.maximum(squares / observed - mean**2, 0)
     return Tally(low, high, mean, variance, nonzero / observed, gaps > 0)
+
+
+def filled_bins(X: Any, columns: Indices, ends: Floats, enough: Indices) -> tuple[Indices, Mask]:
+    """Cut some columns' ranges into equal bins, and count the filled ones up to ``enough``.
+
+    Also say whether any bin was seen to hold two different values. Zeros are left out.
+    """
+    from .kernels import fill_csc, fill_dense
+
+    out, seen = np.zeros((len(columns), 2), np.intp), np.empty(N_BINS)
+    if sparse.issparse(X):
+        fill_csc(_view(X.data), _view(X.indptr), columns, ends, enough, seen, out)
+    else:
+        fill_dense(_view(X), columns, ends, enough, seen, out)
+    return out[:, 0], out[:, 1] > 0
 
 
 def within(X: Any, low: Floats, high: Floats) -> bool:

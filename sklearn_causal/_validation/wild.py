@@ -2,8 +2,9 @@
 
 One such cell can outweigh all the others in a linear model, so it is read as a gap. A value is wild
 if a wide empty stretch parts it from the rest of its column. How wide depends on how long the
-column's own tail is, so that costs and counts keep their large values. The constants were set on
-the columns of benchmarks/wild_cells.py.
+column's own tail is, so that costs and counts keep their large values. A value that many cells
+repeat exactly is a code if it lies far from the rest, however common it is. The constants were set
+on the columns of benchmarks/wild_cells.py.
 """
 
 import warnings
@@ -16,13 +17,13 @@ from scipy import sparse
 
 from .._parts import part
 from .._typing import Array, Floats, Indices, Mask
-from .tally import Tally, canonical
+from .codes import LEAST_CODE, far_codes, is_usual_code
+from .tally import N_BINS, Tally, canonical, filled_bins
 
-# The usual codes for "missing": 99, 999 and so on, their neighbours 97 and 98, of either sign.
-_CODES = (10.0 ** np.arange(2, 10)[:, None] - [1, 2, 3]).ravel()
-_LEAST_CODE = _CODES.min()
-_SMALL_CODES = -1, -9  # in training, codes only in a measurement that is otherwise positive
-_MOST = 0.05  # the largest share of a column that can be wild, codes such as 999 aside
+_SMALL_CODES = -1, -7, -8, -9  # in training, codes only in a measurement that is otherwise positive
+_MOST = 0.05  # the largest share of a column that can be wild, codes aside
+_COMMON, _LEAST_REPEATS = 0.02, 5  # the share and the number of cells that make a value common
+_SPIKE = 5  # how many times a common code outnumbers the other values beyond half its size
 _OUTLYING = 5  # standard deviations; a column with no value so far out is not searched
 _HIGH_COUNT = 30  # likewise among mostly zeros, in multiples of the mean of the other values
 _FALSE_ALARM = 3e-3  # the chance that a tail as long as a power law's leaves such a stretch
@@ -43,12 +44,6 @@ class Limits:
 
     near: Floats
     far: Floats
-
-
-def _is_code(values: Array) -> Mask:
-    large = np.abs(values) >= _LEAST_CODE
-    large[large] = np.isin(np.abs(values[large]), _CODES)
-    return large
 
 
 def _first_wild(distances: Floats, typical: float, n_values: int, most: float) -> float:
@@ -75,29 +70,65 @@ def _first_wild(distances: Floats, typical: float, n_values: int, most: float) -
     return np.inf
 
 
-def _believable(column: Floats) -> tuple[Floats, Floats]:
-    """Return a column's ordinary values, and the bounds halfway to any wild ones."""
-    values, bounds = np.sort(column[~np.isnan(column)]), np.array([-np.inf, np.inf])
-    # Codes are set aside here, and judged afterwards by the range of all the rest.
-    positive = values[values > values[0]]
-    if values[0] in _SMALL_CODES and positive[0] > 0 and len(np.unique(positive)) >= _FEW_VALUES:
-        values, bounds[0] = positive, 0
-    is_code = _is_code(values)
-    rest = values[~is_code]
-    if len(rest) == 0 or rest[0] == rest[-1]:
-        return values, bounds
-    median = rest[len(rest) // 2]
-    sides = (median - rest[rest < median])[::-1], rest[rest > median] - median
+def _gap_bounds(values: Floats) -> Floats:
+    """Return the bounds halfway to any wild ones among sorted values."""
+    median, bounds = values[len(values) // 2], np.empty(2)
+    sides = (median - values[values < median])[::-1], values[values > median] - median
     typical, most = float(np.median(np.concatenate(sides))), _MOST * sum(map(len, sides))
-    n_values = int(np.count_nonzero(np.diff(rest))) + 1
+    n_values = int(np.count_nonzero(np.diff(values))) + 1
     for k, (sign, distances) in enumerate(zip((-1, 1), sides, strict=True)):
         first = _first_wild(distances, typical, n_values, most)
-        halfway = median + sign * (first + distances[distances < first].max(initial=0)) / 2
-        bounds[k] = halfway.clip(*bounds)
-    rest = rest[(rest >= bounds[0]) & (rest <= bounds[1])]
-    near = _near(rest[0], rest[-1]).clip(*bounds)
-    codes = values[is_code]
-    return np.append(rest, codes[(codes >= near[0]) & (codes <= near[1])]), bounds
+        bounds[k] = median + sign * (first + distances[distances < first].max(initial=0)) / 2
+    return bounds
+
+
+def _code_bounds(values: Floats, repeats: float) -> Floats:
+    """Return the bounds halfway to any common codes, whatever their digits, among sorted values."""
+    # Zero is an honest amount, and a column of few values may hold doses.
+    codes = far_codes(values, repeats=repeats, n_others=_FEW_VALUES, huddled=False)
+    low, high = values[~np.isin(values, codes[codes != 0])][[0, -1]]
+    near = _near(low, high)
+    below, above = codes[codes < near[0]], codes[codes > near[1]]
+    return np.array([below.max(initial=-np.inf) + low, above.min(initial=np.inf) + high]) / 2
+
+
+def _spike_bounds(codes: Floats, rest: Floats, repeats: float) -> Floats:
+    """Return bounds that shut out the usual codes that are common, even within a long tail.
+
+    A value at which a column is capped is no such spike: many others lead up to it.
+    """
+    found, counts = np.unique(codes, return_counts=True)
+    leading = np.array([np.count_nonzero(rest / code > 0.5) for code in found])
+    spikes = found[(counts >= repeats) & (counts > _SPIKE * (leading + 1))]
+    if np.count_nonzero(np.diff(rest)) + 1 < _FEW_VALUES:
+        spikes = spikes[:0]
+    ends = spikes[spikes < 0].max(initial=-np.inf), spikes[spikes > 0].min(initial=np.inf)
+    return np.array(ends) + np.array([0.5, -0.5])
+
+
+def _believable(column: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return a column's ordinary values, the bounds for any value, and those for a usual code."""
+    values, bounds = np.sort(column[~np.isnan(column)]), np.array([-np.inf, np.inf])
+    repeats = max(_COMMON * len(values), _LEAST_REPEATS)
+    if values[0] in _SMALL_CODES:
+        positive = values[~np.isin(values, _SMALL_CODES)]
+        if len(np.unique(positive)) >= _FEW_VALUES and positive[0] > 0:
+            values, bounds[0] = positive, 0
+    # The usual codes are set aside here, and judged afterwards by all the rest.
+    is_code = is_usual_code(values)
+    codes, rest = values[is_code], values[~is_code]
+    if len(rest) == 0 or rest[0] == rest[-1]:
+        return values, bounds, bounds
+    bounds = _code_bounds(rest, repeats).clip(*bounds)
+    bounds = _gap_bounds(_inside(rest, bounds)).clip(*bounds)
+    rest = _inside(rest, bounds)
+    for_codes = _spike_bounds(codes, rest, repeats).clip(*bounds)
+    codes = _inside(codes, _near(rest[0], rest[-1]).clip(*for_codes))
+    return np.append(rest, codes), bounds, for_codes
+
+
+def _inside(values: Floats, bounds: Floats) -> Floats:
+    return values[(values >= bounds[0]) & (values <= bounds[1])]
 
 
 def _near(low: Any, high: Any) -> Floats:
@@ -106,20 +137,26 @@ def _near(low: Any, high: Any) -> Floats:
     return np.array([np.where(low >= 0, np.maximum(low - width, 0), low - width), high + width])
 
 
-def _suspects(found: Tally) -> Indices:
-    """Pick the columns worth sorting: those that end in a code, or have an outlying value."""
+def _suspects(X: Any, found: Tally, used: Mask) -> Indices:
+    """Pick the columns worth sorting: with a code at one end, an outlier, or a large gap."""
     # The moments leave zeros out, or else every rare code would be outlying.
     mean, size = found.mean / found.nonzero, np.maximum(found.high, -found.low)
     # Among mostly zeros, a high count is nothing unusual.
-    plain = (found.nonzero <= 0.5) & (size < np.minimum(_HIGH_COUNT * np.abs(mean), _LEAST_CODE))
+    plain = (found.nonzero <= 0.5) & (size < np.minimum(_HIGH_COUNT * np.abs(mean), LEAST_CODE))
     which = np.flatnonzero(~plain & (found.low < found.high))
     found, mean = Tally._make(values[which] for values in found), mean[which]
     std = np.sqrt(np.maximum((found.variance + found.mean**2) / found.nonzero - mean**2, 0))
     ends = np.array([found.low, found.high])
     outlying = (np.abs(ends - mean) > _OUTLYING * std) & ((ends != 0) | (found.nonzero > 1 - _MOST))
     outlying &= (found.nonzero > 0.5) | (np.abs(ends) >= _HIGH_COUNT * np.abs(mean))
-    small_code = np.isin(found.low, _SMALL_CODES) & (found.high > 1) & (found.nonzero > 1 - 1e-9)
-    return which[(outlying | _is_code(ends)).any(axis=0) | small_code]
+    small_code = (found.low[:, None] == _SMALL_CODES).any(axis=1) & (found.high > 1)
+    coded = is_usual_code(ends).any(axis=0) | (small_code & (found.nonzero > 1 - 1e-9))
+    # A common code is not outlying, but it squeezes the other values into a few bins. And where
+    # nearly all bins are filled, not even an outlying value can lie beyond a wide gap.
+    stray = outlying.any(axis=0)
+    enough = np.where(stray, 3 * N_BINS // 4, N_BINS // 2)
+    filled, crowded = filled_bins(X if used.all() else X[used], which, ends, enough)
+    return which[coded | ((filled < enough) & (stray | crowded))]
 
 
 def _cells(X: Any, columns: Indices, used: Mask) -> Iterator[Floats]:
@@ -138,16 +175,19 @@ def _cells(X: Any, columns: Indices, used: Mask) -> Iterator[Floats]:
 def find_limits(X: Any, found: Tally, weight: Floats, categories: list[int]) -> tuple[Limits, bool]:
     """Return the limits of the variables X, and whether any of its own cells is beyond them."""
     low, high, mean = found.low.copy(), found.high.copy(), found.mean.copy()
-    std, bounds = np.sqrt(found.variance), np.tile([[-np.inf], [np.inf]], X.shape[1])
+    std, used = np.sqrt(found.variance), weight > 0
     with np.errstate(all="ignore"):  # constant and empty columns, which get no limits
-        suspects = np.setdiff1d(_suspects(found), categories).astype(np.intp)
-        for j, column in zip(suspects, _cells(X, suspects, weight > 0), strict=True):
-            kept, bounds[:, j] = _believable(column)
+        suspects = np.array([j for j in _suspects(X, found, used) if j not in categories], np.intp)
+        bounds, for_codes = np.empty((2, 2, len(suspects)))
+        for k, (j, column) in enumerate(zip(suspects, _cells(X, suspects, used), strict=True)):
+            kept, bounds[:, k], for_codes[:, k] = _believable(column)
             low[j], high[j], mean[j], std[j] = kept.min(), kept.max(), kept.mean(), kept.std()
         tail = np.where(found.nonzero > 0.5, np.maximum(high - mean, mean - low) / std, np.inf)
         reach = (high - low) * np.fmin(np.fmax(tail, _REACH[0]), _REACH[1])
-        far = np.array([np.maximum(low - reach, bounds[0]), np.minimum(high + reach, bounds[1])])
-        near = np.minimum(np.maximum(_near(low, high), far[0]), far[1])
+        near, far = _near(low, high), np.array([low - reach, high + reach])
+        near = np.minimum(np.maximum(near, far[0], out=near), far[1], out=near)
+        far[:, suspects] = far[:, suspects].clip(*bounds)
+        near[:, suspects] = near[:, suspects].clip(*for_codes)
     free = np.append(np.flatnonzero(~(low < high)), categories).astype(np.intp)
     near[:, free] = far[:, free] = [[-np.inf], [np.inf]]
     return Limits(near=near, far=far), bool(((found.low < near[0]) | (found.high > near[1])).any())
@@ -172,7 +212,7 @@ def without_wild(X: Any, limits: Limits, names: NDArray[np.object_]) -> Any:
     """Return X with NaN in its wild cells, and say which they are; X itself if there is none."""
     rows, columns, values = _outside(canonical(X), limits.near)
     low, high = limits.far[:, columns]
-    wild = _is_code(values) | np.isin(values, _SMALL_CODES) | (values < low) | (values > high)
+    wild = is_usual_code(values) | np.isin(values, _SMALL_CODES) | (values < low) | (values > high)
     if not wild.any():
         return X
     rows, columns, values = rows[wild], columns[wild], values[wild]

@@ -18,7 +18,7 @@ from ._solver.least_squares import LeastSquaresSolver
 from ._solver.losses import Logistic
 from ._solver.prox_newton import Solution, Solver, penalties_at
 from ._uncertainty import measure_curvature
-from ._wild import refuse_wild_values
+from ._wild import without_wild_rows
 
 # Each unpenalised column stays in the working set, whose Gram matrix grows with the square.
 MAX_UNPENALISED = 5000
@@ -99,9 +99,7 @@ def fit_lasso(
 def checked_design(data: TrainingData, tol: float) -> Design:
     """Return the solver's view of X, once a measurement is known to be fit for least squares."""
     design = make_design(data.X, data.weight, tol)
-    if data.labels.dtype != bool:
-        refuse_wild_values(data.labels[0], design)
-    return design
+    return design if data.labels.dtype == bool else without_wild_rows(data, design, tol)
 
 
 def make_solver(design: Design, y: Array, *, path: bool = False) -> Solver:

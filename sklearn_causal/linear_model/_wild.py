@@ -1,46 +1,93 @@
-"""Refuses a measurement whose few wild values would decide a least-squares fit."""
+"""Keeps a few wild values of a measurement from deciding a least-squares fit."""
+
+import warnings
 
 import numpy as np
 
-from .._typing import Floats, Mask
-from ._solver.design import Design
+from .._typing import Floats, Indices, Mask
+from .._validation import TrainingData
+from ._alpha import alpha_for_noise
+from ._solver.design import Design, make_design
+from ._solver.least_squares import LeastSquaresSolver
 
 # How many times as far from the median as all the rest a wild value lies: where the rest have a
 # light tail, and where they have a heavy one.
 LEAST_GAP, MOST_GAP = 4, 15
 N_TAIL = 15  # the values that show how heavy it is
+# A value beyond this smaller gap may well be real, so it stays unless it hides a clear column.
+DOUBTFUL_GAP = 3
+CLEAR = 0.5  # a standardised coefficient, in multiples of the automatic alpha
+LOST = 0.25  # a column is hidden if less than this share of its coefficient is left
+_TRIAL = 1e-4, 100  # the tolerance and the most steps of the fits that show it
+_ADVICE = (
+    "If they are errors or mean missing, drop those rows; if they are real, cap them or model the "
+    "logarithm of y."
+)
 
 
-def refuse_wild_values(y: Floats, design: Design) -> None:
-    """Raise an error for values far beyond all others, unless a column says which rows they are."""
-    weight = design.weight
-    counted = y[weight > 0]
-    distance = np.abs(y - np.partition(counted, len(counted) // 2)[len(counted) // 2]) * (
-        weight > 0
-    )
-    wild = _beyond_a_gap(distance)
-    if not wild.any():
-        return
-    centred = wild - weight @ wild / len(y)
-    products = design.dots(np.arange(len(design.std)), weight * centred)
-    correlation = np.abs(products).max() / np.sqrt(len(y) * (weight @ centred**2))
-    if wild.sum() < 3 or correlation < 0.5:  # some rare code would mark any one or two rows
-        row, ordinary = distance.argmax(), y[~wild & (weight > 0)]
-        raise ValueError(
+def without_wild_rows(data: TrainingData, design: Design, tol: float) -> Design:
+    """Refuse values of y far beyond all others. Give no weight to nearer ones that do harm."""
+    y, used = data.labels[0], design.weight > 0
+    middle = used.sum() // 2
+    distance = np.abs(y - np.partition(y[used], middle)[middle]) * used
+    ranked = np.sort(distance[distance > 0])[::-1]
+
+    def described(wild: Mask) -> str:
+        row, ordinary = distance.argmax(), y[~wild & used]
+        return (
             f"y has {wild.sum():,} wild value(s), such as {y[row]:g} at position {row}, while the "
-            f"rest lie from {ordinary.min():g} to {ordinary.max():g}. They would decide the whole "
-            "fit. If they are errors or mean missing, drop those rows; if they are real, cap them "
-            "or model the logarithm of y."
+            f"rest lie from {ordinary.min():g} to {ordinary.max():g}."
         )
 
+    wild = distance > _edge_of_tail(ranked, len(y))
+    if wild.any() and not _marked_by_a_column(wild, design):
+        raise ValueError(f"{described(wild)} They would decide the whole fit. {_ADVICE}")
+    few = ranked[: min(1 + max(len(y) // 20, 3), max(len(ranked) - N_TAIL, 0))]
+    gaps = np.flatnonzero(few[:-1] > DOUBTFUL_GAP * few[1:])
+    if len(gaps) == 0:
+        return design
+    wild = distance >= few[gaps[-1]]
+    without = make_design(data.X, data.weight * ~wild, tol)
+    if len(hidden := _hidden_columns(data, design, without)) == 0:
+        return design
+    warnings.warn(
+        f"{described(wild)} They would hide the clear link with {data.names[hidden[0]]!r}, so the "
+        f"fit leaves their rows out. {_ADVICE}",
+        UserWarning,
+        stacklevel=2,
+    )
+    return without
 
-def _beyond_a_gap(distance: Floats) -> Mask:
-    """Mark the distances above a gap that the tail of those below it cannot account for."""
-    ranked = np.sort(distance[distance > 0])[::-1]
+
+def _marked_by_a_column(rows: Mask, design: Design) -> bool:
+    """Tell whether some column says which rows these are."""
+    weight, n = design.weight, len(rows)
+    centred = rows - weight @ rows / n
+    products = design.dots(np.arange(len(design.std)), weight * centred)
+    correlation = np.abs(products).max() / np.sqrt(n * (weight @ centred**2))
+    return bool(rows.sum() >= 3 and correlation >= 0.5)  # some rare code would mark one or two rows
+
+
+def _hidden_columns(data: TrainingData, design: Design, without: Design) -> Indices:
+    """Return the columns that a plain lasso clearly keeps ``without`` some rows, but not with."""
+
+    def fit(design: Design) -> tuple[Floats, float]:
+        solver = LeastSquaresSolver(design, data.labels[0])
+        cost = np.where(design.std > 0, design.std, np.inf)
+        alpha = alpha_for_noise(solver, cost, data.counts, len(cost), *_TRIAL)
+        return solver.solve(np.array([alpha]), cost, *_TRIAL).coef[0], alpha
+
+    (coef, alpha), (pulled, _) = fit(without), fit(design)
+    clear = np.abs(coef) * without.std > CLEAR * alpha
+    return np.flatnonzero(clear & (pulled * np.sign(coef) < LOST * np.abs(coef)))
+
+
+def _edge_of_tail(ranked: Floats, n_rows: int) -> float:
+    """Return the first of the falling distances below a gap that their tail cannot account for."""
     for k in 1 + np.flatnonzero(ranked[:-1] > LEAST_GAP * ranked[1:]):
         rest = ranked[k:]
         # Only a code such as 999 can fill many rows and still be wild.
-        most = len(distance) / (2 if len(np.unique(ranked[:k])) <= 3 else 20)
+        most = n_rows / (2 if len(np.unique(ranked[:k])) <= 3 else 20)
         if len(rest) <= N_TAIL or k > max(most, 3):
             break
         # Hill's estimate: the k-th gap between a tail's logarithms is about heaviness / k.
@@ -48,5 +95,5 @@ def _beyond_a_gap(distance: Floats) -> Mask:
         coarse = len(np.unique(rest)) < 5
         needed = np.log(MOST_GAP) if coarse else min(8 * heaviness / k, np.log(MOST_GAP))
         if np.log(ranked[k - 1] / rest[0]) > needed:
-            return distance > rest[0]
-    return np.zeros(len(distance), dtype=bool)
+            return float(rest[0])
+    return np.inf

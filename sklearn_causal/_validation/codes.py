@@ -1,0 +1,45 @@
+"""Numbers that stand for something else, such as a 999 for "missing"."""
+
+import numpy as np
+
+from .._typing import Array, Floats, Indices, Mask
+
+_NINES = 10.0 ** np.arange(2, 10) - 1
+# 99, 999 and so on with their neighbours 97 and 98; then 77, 88, 555, 666, 777, 888, 5555, ...
+_USUAL = np.sort(
+    np.r_[_NINES, _NINES - 1, _NINES - 2, 77, 88, np.outer(_NINES[1:] / 9, [5, 6, 7, 8]).ravel()]
+)
+LEAST_CODE = _USUAL[0]
+_MOST_CODES = 3  # at either end of a column, as in 997, 998 and 999
+_FAR = 4  # times the range of all other values
+
+
+def is_usual_code(values: Array) -> Mask:
+    """Mark the numbers, of either sign, that tables commonly use as codes."""
+    size = np.abs(values)
+    large = size >= LEAST_CODE
+    large[large] = _USUAL.take(_USUAL.searchsorted(size[large]), mode="clip") == size[large]
+    return large
+
+
+def far_codes(
+    column: Floats, *, repeats: float = 2, n_others: int = 5, huddled: bool = True
+) -> Floats:
+    """Return the few values at either end of a column that repeat, and lie far from all others.
+
+    One of an end's codes must occur ``repeats`` times, and ``n_others`` different values must
+    remain. If ``huddled``, they must also lie close together.
+    """
+
+    def at_top(values: Floats, counts: Indices) -> Floats:
+        for k in range(min(_MOST_CODES, len(values) - n_others), 0, -1):
+            rest, spread = values[:-k], huddled * (values[-1] - values[-k])
+            # From the middle, so that codes at the other end do not count towards the range.
+            width = 2 * (rest[-1] - rest[len(rest) // 2])
+            gap = values[-k] - rest[-1]
+            if counts[-k:].max() >= repeats and gap > _FAR * max(width, _FAR * spread):
+                return values[-k:]
+        return values[:0]
+
+    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    return np.append(-at_top(-values[::-1], counts[::-1]), at_top(values, counts))
