@@ -22,6 +22,8 @@ HONEST = {
     "overdispersed counts": lambda rng, size: rng.negative_binomial(0.1, 0.1, size),
     "rare counts": lambda rng, size: (rng.random(size) < 0.02) * rng.zipf(3, size),
     "costs, 90% zero": lambda rng, size: (rng.random(size) < 0.1) * rng.lognormal(6, 1.5, size),
+    "costs, capped": lambda rng, size: rng.lognormal(6, 1.5, size).clip(max=9999),
+    "doses": lambda rng, size: rng.choice([0, 1, 2, 5, 10, 20, 1000], size),
     "flags": lambda rng, size: rng.random(size) < 0.05,
 }
 FAULTS = {
@@ -51,6 +53,9 @@ def measure(draw, n, rng):
         wrong[few] = fault(X[few])
         row[name] = blanked(wrong)[1][few].mean()
         row[f"{name}, new"] = np.isnan(check_new_variables(checker, wrong[few])[0]).mean()
+    for code in 777, 8888, 5000:
+        coded = rng.random(X.shape) < rng.uniform(0.05, 0.4, N_COLUMNS)
+        row[f"common {code}"] = blanked(np.where(coded, code, X))[1][coded].mean()
     return row
 
 

@@ -19,6 +19,7 @@ _MEASUREMENT = 12  # a column with more distinct values can tell one person from
 _RARE = 0.1  # a value that more of the rows have, such as a zero, tells nobody apart
 _MIN_PATTERNS = 100
 _LARGE_WEIGHT = 5
+_FEW_COLUMNS = 4  # measurements that usually tell all rows apart
 
 
 def independent_counts(X: Any, labels: Array, weight: Floats, groups: Indices | None) -> Floats:
@@ -30,7 +31,7 @@ def independent_counts(X: Any, labels: Array, weight: Floats, groups: Indices | 
     used = weight > 0
     if groups is not None:
         return used / _design_effects(labels, used, groups)
-    counts = used.astype(np.float64) if np.any(weight % 1) else weight
+    counts = used.astype(np.float64) if np.any(weight != np.floor(weight)) else weight
     if counts.max() <= 1 and _plainly_no_copies(X):
         return counts
     X = sparse.csr_array(X) if sparse.issparse(X) else X
@@ -85,16 +86,22 @@ def _patterns(X: Any, labels: Array) -> Indices:
 def _plainly_no_copies(X: Any) -> bool:
     """Rule copies out by one random projection of the rows, which is quicker than a hash."""
     if not sparse.issparse(X):
-        return bool(_apart(X).all())
+        return bool(_apart(X[:, :_FEW_COLUMNS]).all() or _apart(X).all())
     # Unless measurements tell most rows apart, one row that occurs once is enough. A few of the
     # columns usually show one.
     X = X.tocsc()
     stored = (X.data[X.indptr[j] : X.indptr[j + 1]] for j in _mostly_stored(X))
     combinations = math.prod(len(pd.unique(values)) + 1 for values in stored)
-    for apart in map(_apart, (X[:, : 1 + X.shape[1] // 20], X)):
+    for apart in map(_apart, (_first_columns(X, 1 + X.shape[1] // 20), X)):
         if 2 * combinations <= int(apart.sum()) and np.any(apart[1:] & apart[:-1]):
             return True
     return bool(apart.all())
+
+
+def _first_columns(X: Any, k: int) -> Any:
+    """Return ``X[:, :k]`` of a CSC matrix, without the search that slicing makes."""
+    end = X.indptr[k]
+    return type(X)((X.data[:end], X.indices[:end], X.indptr[: k + 1]), shape=(X.shape[0], k))
 
 
 def _apart(X: Any) -> Mask:

@@ -7,36 +7,44 @@ from .._numba import compiler
 from .._typing import Array
 
 _compiled = compiler("reassoc", "contract", "nsz")
-_TILE = 512  # rows; so many stay in the cache whichever way X is laid out
+_TILE = 512  # rows; so many stay in the cache if X is in C order
 
 
 @compiler("nnan", "nsz")
-def _range(values: Array, low: float, high: float) -> tuple[float, float]:
+def _range(values: Array, start: int, end: int, low: float, high: float) -> tuple[float, float]:
     """Widen a range to hold some values. Only without NaN can it take several at a time."""
-    for i in range(len(values)):
+    for i in range(uint64(start), uint64(end)):
         x = np.float64(values[i])
         low, high = x if x < low else low, x if x > high else high
     return low, high
 
 
 @_compiled
-def _add(values: Array, weight: Array, out: Array, j: int) -> None:
+def _add(values: Array, start: int, end: int, weight: Array | None, out: Array, j: int) -> None:
     """Update row j of ``out``: the least and the greatest value, and four weighted sums.
 
     The sums are of being NaN, of being a number other than zero, of x and of its square.
     """
     gaps = nonzero = total = squares = 0.0
-    for i in range(len(values)):
-        x, w = np.float64(values[i]), weight[i]
-        value = x if x == x else 0.0
-        gaps += 0.0 if x == x else w
-        nonzero += w if value != 0 else 0.0
-        total += w * value
-        squares += w * value * value
-    if gaps:
-        out[j, 0], out[j, 1] = _range(values[values == values], out[j, 0], out[j, 1])
-    else:
-        out[j, 0], out[j, 1] = _range(values, out[j, 0], out[j, 1])
+    for i in range(uint64(start), uint64(end)):
+        x, w = np.float64(values[i]), 1.0 if weight is None else weight[i]
+        nonzero += w if x != 0 else 0.0
+        total += w * x
+        squares += w * x * x
+    low, high = out[j, 0], out[j, 1]
+    if total == total:
+        low, high = _range(values, start, end, low, high)
+    else:  # the slower way, around the gaps
+        nonzero = total = squares = 0.0
+        for i in range(uint64(start), uint64(end)):
+            x, w = np.float64(values[i]), 1.0 if weight is None else weight[i]
+            low, high = x if x < low else low, x if x > high else high
+            gaps += 0.0 if x == x else w
+            x = x if x == x else 0.0
+            nonzero += w if x != 0 else 0.0
+            total += w * x
+            squares += w * x * x
+    out[j, 0], out[j, 1] = low, high
     out[j, 2] += gaps
     out[j, 3] += nonzero
     out[j, 4] += total
@@ -44,22 +52,19 @@ def _add(values: Array, weight: Array, out: Array, j: int) -> None:
 
 
 @_compiled
-def tally_dense(X: Array, weight: Array, out: Array) -> None:
-    """Add each column to its row of ``out``. Every weight must be positive."""
-    for first in range(0, X.shape[0], _TILE):
+def tally_dense(X: Array, weight: Array | None, out: Array) -> None:
+    """Add each column to its row of ``out``. Weights must be positive; None means all ones."""
+    height = _TILE if X.strides[0] > X.strides[1] else 32 * _TILE
+    for first in range(0, len(X), height):
         for j in range(X.shape[1]):
-            _add(X[first : first + _TILE, j], weight[first : first + _TILE], out, j)
+            _add(X[:, j], first, min(first + height, len(X)), weight, out, j)
 
 
 @_compiled
-def tally_csc(data: Array, rows: Array, starts: Array, weight: Array, out: Array) -> None:
-    """Do as `tally_dense` for the stored cells of a CSC matrix."""
-    own, equal = weight.copy(), weight.min() == weight.max()
+def tally_csc(data: Array, starts: Array, weight: Array | None, out: Array) -> None:
+    """Do as `tally_dense` for the stored cells of a CSC matrix, given the weight of each."""
     for j in range(len(starts) - 1):
-        if not equal:
-            for k in range(starts[j], starts[j + 1]):
-                own[k - starts[j]] = weight[uint64(rows[k])]
-        _add(data[starts[j] : starts[j + 1]], own, out, j)
+        _add(data, starts[j], starts[j + 1], weight, out, j)
 
 
 @_compiled

@@ -48,10 +48,12 @@ def tally(X: Any, weight: Floats) -> Tally:
         X, weight = X[weight > 0], weight[weight > 0]
     out = np.zeros((X.shape[1], 6))
     out[:, :2] = np.inf, -np.inf
+    equal = weight.min() == weight.max()
+    weight = np.ones(len(weight)) if equal else weight
     if sparse.issparse(X):
-        tally_csc(*_stored(X), weight, out)
+        tally_csc(_view(X.data), _view(X.indptr), None if equal else weight[X.indices], out)
     else:
-        tally_dense(_view(X), weight, out)
+        tally_dense(_view(X), None if equal else weight, out)
     low, high, gaps, nonzero, total, squares = np.ascontiguousarray(out.T)
     observed = weight.sum() - gaps
     if sparse.issparse(X):  # count the zeros, unless their weight is only rounding error

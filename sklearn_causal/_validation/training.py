@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 from sklearn import config_context
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
@@ -84,6 +85,16 @@ class TrainingData(NamedTuple):
     gap_flags: Mask
 
 
+def _is_ready(X: Any, y: Array | None) -> bool:
+    """Tell whether scikit-learn's checks, slow beside a small fit, would pass both as they are."""
+    plain = type(X) in (np.ndarray, sparse.csc_matrix, sparse.csc_array)
+    if not (plain and X.ndim == 2 and X.dtype in MATRIX_RULES["dtype"] and min(X.shape) > 0):
+        return False
+    if y is None or y.shape != X.shape[:1] or y.dtype.kind not in "biuf":
+        return False
+    return bool(np.isfinite(y).all())
+
+
 def _tame(
     X: Any, counts: Floats, names: NDArray[np.object_], categories: list[int]
 ) -> tuple[Any, Limits, Tally]:
@@ -119,7 +130,10 @@ def check_labelled_rows(
         names = column_names(table.shape[1], found, feature_names)
         levels = find_levels(table, names, check_sample_weight(sample_weight, len(table)))
         numbers = as_level_numbers(table, names, levels)
-    numbers, labels = validate_data(estimator, numbers, labels, **MATRIX_RULES)
+    ready = _is_ready(numbers, labels)
+    numbers, labels = validate_data(
+        estimator, numbers, labels, skip_check_array=ready, **MATRIX_RULES
+    )
     n_samples, n_variables = numbers.shape
     counts = check_sample_weight(sample_weight, n_samples)
     names = column_names(n_variables, found, feature_names)

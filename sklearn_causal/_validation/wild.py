@@ -23,9 +23,11 @@ from .tally import N_BINS, Tally, canonical, filled_bins
 _SMALL_CODES = -1, -7, -8, -9  # in training, codes only in a measurement that is otherwise positive
 _MOST = 0.05  # the largest share of a column that can be wild, codes aside
 _COMMON, _LEAST_REPEATS = 0.02, 5  # the share and the number of cells that make a value common
+_MOST_SPREAD = 30  # the ratio of the quartiles beyond which only the usual codes are sought
 _SPIKE = 5  # how many times a common code outnumbers the other values beyond half its size
-_OUTLYING = 5  # standard deviations; a column with no value so far out is not searched
+_OUTLYING = 5  # standard deviations; a column is searched if it has a value so far out
 _HIGH_COUNT = 30  # likewise among mostly zeros, in multiples of the mean of the other values
+_SKEWED = 4  # or if it reaches so many times as far above its mean as below
 _FALSE_ALARM = 3e-3  # the chance that a tail as long as a power law's leaves such a stretch
 # How many times as far out as any other a wild value must be, in a short tail and a long one.
 _LEAST_RATIO, _MOST_RATIO = 3, 20
@@ -86,8 +88,13 @@ def _code_bounds(values: Floats, repeats: float) -> Floats:
     """Return the bounds halfway to any common codes, whatever their digits, among sorted values."""
     # Zero is an honest amount, and a column of few values may hold doses.
     codes = far_codes(values, repeats=repeats, n_others=_FEW_VALUES, huddled=False)
-    low, high = values[~np.isin(values, codes[codes != 0])][[0, -1]]
-    near = _near(low, high)
+    if not codes.any():
+        return np.array([-np.inf, np.inf])
+    rest = values[~np.isin(values, codes[codes != 0])]
+    (low, high), near = rest[[0, -1]], _near(rest[0], rest[-1])
+    # Where values span many powers of ten, the one at which they are capped can lie far out too.
+    small, large = np.quantile(np.abs(rest[rest != 0]), [0.25, 0.75])
+    codes = codes if large < _MOST_SPREAD * small else codes[:0]
     below, above = codes[codes < near[0]], codes[codes > near[1]]
     return np.array([below.max(initial=-np.inf) + low, above.min(initial=np.inf) + high]) / 2
 
@@ -151,11 +158,13 @@ def _suspects(X: Any, found: Tally, used: Mask) -> Indices:
     outlying &= (found.nonzero > 0.5) | (np.abs(ends) >= _HIGH_COUNT * np.abs(mean))
     small_code = (found.low[:, None] == _SMALL_CODES).any(axis=1) & (found.high > 1)
     coded = is_usual_code(ends).any(axis=0) | (small_code & (found.nonzero > 1 - 1e-9))
-    # A common code is not outlying, but it squeezes the other values into a few bins. And where
-    # nearly all bins are filled, not even an outlying value can lie beyond a wide gap.
-    stray = outlying.any(axis=0)
-    enough = np.where(stray, 3 * N_BINS // 4, N_BINS // 2)
+    # A common code is not outlying, but it skews the column or squeezes the rest into a few bins.
+    # Where nearly all bins are filled, not even an outlying value can lie beyond a wide gap.
+    skewed = (found.high - mean > _SKEWED * (mean - found.low)) & (found.high > LEAST_CODE)
+    stray = outlying.any(axis=0) | skewed
+    enough = np.where(stray, 3 * N_BINS // 4, 3 * N_BINS // 8)
     filled, crowded = filled_bins(X if used.all() else X[used], which, ends, enough)
+    crowded &= used.sum() >= _FEW_VALUES + _LEAST_REPEATS
     return which[coded | ((filled < enough) & (stray | crowded))]
 
 

@@ -17,16 +17,16 @@ _compiled = compiler("reassoc", "contract", "nsz")
 
 
 @_compiled
-def logistic_terms(z: Array, y: Array, weight: Array, tail: Array, softplus: Array) -> float:
-    """Return the loss; overwrite ``tail`` with its gradient and ``softplus`` with its curvature."""
+def logistic_terms(z: Array, y: Array, weight: Array, tail: Array, curvature: Array) -> float:
+    """Sum |z| over the mistakes; turn ``tail`` into the gradient, and fill in the curvature."""
     loss = 0.0
     for i in range(len(z)):
         likely = 1.0 / (1.0 + tail[i])  # the larger of the two classes' probabilities
         unlikely, sign = tail[i] * likely, 1.0 - 2.0 * y[i]
         mistake = sign * z[i]
-        loss += weight[i] * (softplus[i] + (mistake if mistake > 0 else 0.0))
+        loss += weight[i] * (mistake if mistake > 0 else 0.0)
         tail[i] = weight[i] * sign * (likely if mistake > 0 else unlikely)
-        softplus[i] = weight[i] * unlikely * likely
+        curvature[i] = weight[i] * unlikely * likely
     return loss
 
 
@@ -180,12 +180,20 @@ def sparse_standardise(source: Csc, weight: Array, out: Array, moments: Array) -
                 if weight[rows[k]] > 0:
                     missing, shift = missing - 1, np.float64(data[k])
             shift = 0.0 if missing else shift
-        for k in range(start, end):
-            x, w = data[k] - shift, 1.0 if uniform else weight[rows[k]]
-            first += w * x
-            second += w * x * x
-            third += w * x * x * abs(x)
-            plain += x * x
+        if uniform:  # a loop of its own, which can take several values at a time
+            for k in range(start, end):
+                x = data[k] - shift
+                first += x
+                second += x * x
+                third += x * x * abs(x)
+            plain = second
+        else:
+            for k in range(start, end):
+                x, w = data[k] - shift, weight[rows[k]]
+                first += w * x
+                second += w * x * x
+                third += w * x * x * abs(x)
+                plain += x * x
         std = np.sqrt(abs(second / n - (first / n) ** 2))
         gain = 1.0 / std if std > 0 else 0.0
         for k in range(start, end):

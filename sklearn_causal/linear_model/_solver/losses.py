@@ -36,14 +36,18 @@ class Logistic:
         return float(np.log(weight @ y / (weight @ (1 - y))))
 
     def evaluate(self, z: Floats, y: Floats, weight: Floats) -> Evaluation:
-        # NumPy's exp and log are vectorised and numba's are not, so the kernel is handed
-        # exp(-|z|) and log(1 + that). Capping |z| keeps the curvature above zero.
+        # The loss is log(1 + exp(-|z|)), plus |z| where z is on the wrong side. Capping |z| keeps
+        # the curvature above zero.
         tail = np.copysign(z, -1.0)
         np.exp(np.maximum(tail, -40.0, out=tail), out=tail)
-        softplus = tail + 1.0
-        np.log(softplus, out=softplus)
-        value = logistic_terms(z, y, weight, tail, softplus)
-        return Evaluation(value, gradient=tail, curvature=softplus)
+        spare = tail + 1.0
+        if (weight == 1).all():
+            # One logarithm serves a product of many factors: none exceeds 2, so none overflows.
+            value = np.log(np.multiply.reduceat(spare, np.arange(0, len(z), 1000))).sum()
+        else:
+            value = weight @ np.log(spare, out=spare)
+        value += logistic_terms(z, y, weight, tail, spare)
+        return Evaluation(float(value), gradient=tail, curvature=spare)
 
 
 class Squared:
