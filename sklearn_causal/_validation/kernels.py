@@ -40,10 +40,10 @@ def _add(values: Array, start: int, end: int, weight: Array | None, out: Array, 
             x, w = np.float64(values[i]), 1.0 if weight is None else weight[i]
             low, high = x if x < low else low, x if x > high else high
             gaps += 0.0 if x == x else w
-            x = x if x == x else 0.0
-            nonzero += w if x != 0 else 0.0
-            total += w * x
-            squares += w * x * x
+            value = x if x == x else 0.0
+            nonzero += w if value != 0 else 0.0
+            total += w * value
+            squares += w * value * value
     out[j, 0], out[j, 1] = low, high
     out[j, 2] += gaps
     out[j, 3] += nonzero
@@ -76,7 +76,7 @@ def _fill(values: Array, low: float, high: float, enough: int, seen: Array) -> t
         x = np.float64(values[i])
         place = (x - low) * scale
         if x != 0 and place >= 0:  # which NaN is not
-            at = uint64(min(place, len(seen) - 1))
+            at = int(min(place, len(seen) - 1))
             if seen[at] == 0:
                 seen[at], filled = x, filled + 1
                 if filled == enough:
