@@ -43,12 +43,12 @@ class Coefficients(NamedTuple):
 
 # Fitted by benchmarks/detector_calibration.py.
 FITTED = Coefficients(
-    base=np.array([-0.17]),
-    in_favour=np.array([0.57, 0.36, 0.45]),
-    against=np.array([0.46, 0.59, 0.08, 0.9]),
-    matters=np.array([-0.7, 1.3, 1.02]),
-    unconfounded=np.array([0.11, 1.73, 1.36, 0.27, 1.44, 0.91]),
-    indirect=np.array([0.44, 0.76, 0.69]),
+    base=np.array([-0.18]),
+    in_favour=np.array([0.59, 0.35, 0.42]),
+    against=np.array([0.44, 0.61, 0.1, 0.93]),
+    matters=np.array([-0.48, 1.16, 0.99]),
+    unconfounded=np.array([0.06, 1.93, 1.15, 0.37, 0.53, 1.04]),
+    indirect=np.array([0.6, 0.71, 1.18]),
 )
 
 
