@@ -11,7 +11,7 @@ from .._layout import TIME, is_time_column, split_name
 from .._tabular.cells import decode, fold, read_numbers
 from .._typing import Floats
 from ._calendar import Calendar
-from ._exported import Column, unordered
+from ._exported import Column
 from ._grid import Grid, check_size, check_visits
 from ._like import arranged_like, like_columns, read_like
 from ._measurements import Measurements, joined, measured, read_measurements
@@ -51,7 +51,6 @@ def pivot_visits(
     time_unit: str = "D",
     date_format: str | None = None,
     time_zone: str | tzinfo | None = None,
-    exact_times: bool = False,
     like: Any = None,
     random_state: int | np.random.Generator | None = 0,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -111,9 +110,6 @@ def pivot_visits(
         The subjects' local zone, such as ``"America/New_York"``, for times that were exported in
         another, such as UTC. Without it, a plain date that may be the day of the start
         somewhere is an error.
-    exact_times : bool, default=False
-        Whether every timestamp is the instant that it says. By default, one at midnight, locally
-        or in UTC, may stand for a plain date.
     like : DataFrame or pair of DataFrames, default=None
         An earlier X, or ``(X, y)``, whose columns and spellings the result takes. Subjects
         then need no arm or outcome. Pass the other arguments as before.
@@ -137,7 +133,7 @@ def pivot_visits(
     >>> list(X.columns), y["bp@7"].tolist()
     (['treatment', 'bp@0'], [130.0, 142.0])
     """
-    clock = Clock(time_unit, date_format, time_zone, exact_times)
+    clock = Clock(time_unit, date_format, time_zone)
     back, ahead = clock.span(lookback, "lookback"), clock.span(horizon, "horizon")
     step = clock.span(resolution, "resolution", 0)
     outcomes, static = _named(outcome), list(_named(static))
@@ -193,10 +189,9 @@ def pivot_visits(
     entries = entries._replace(time=settled)
     lags = calendar.since(entries.time, zero[entries.subject])
     check_day_of_start(table, entries, lags.unclear, calendar.guessed)
-    if clock.kind == ZONED and not exact_times:
-        measures_read, starts_read = calendar.readings([times_given, starts], wary=False)
-        doubtful = unordered(measures_read, starts_read, entries.subject, entries.variable)
-        check_local_day(table, doubtful, calendar.remedy)
+    if clock.kind == ZONED and time_zone is None:
+        readings = calendar.readings([times_given, starts], wary=False)
+        check_local_day(table, entries.subject, *readings)
     early = lags.elapsed <= 0
     after = ~early & (lags.against(ahead) <= round(ahead.length, 9))
     after &= entries.variable < len(outcomes)

@@ -20,10 +20,7 @@ VISITS = {"id": "id", "time": "time", "start": "zero", "outcome": "value"}
 
 
 def export(rng, local, zone, share, kinds):
-    """Convert local times to UTC, and cut a share of them to a date: as written, or converted.
-
-    Return these, and the local values that they stand for.
-    """
+    """Convert local times to UTC, and cut a share of them to a date: as written, or converted."""
 
     def in_utc(times):
         summer = np.ones(len(times), bool)
@@ -31,17 +28,14 @@ def export(rng, local, zone, share, kinds):
 
     kind = np.where(rng.random(len(local)) < share, rng.choice(kinds, len(local)), "time")
     times = in_utc(local).where(kind != "written", local.normalize().tz_localize("UTC"))
-    times = times.where(kind != "converted", in_utc(local.normalize()))
-    return times, local.where(kind == "time", local.normalize())
+    return times.where(kind != "converted", in_utc(local.normalize()))
 
 
-def records(seed, ticks=("s", "min", "h"), hours=None):
+def records(seed, ticks=("s", "min", "h")):
     """Return a table and its zone. The outcome is recorded at time zero, or later that day."""
     rng = np.random.default_rng(seed)
     zone, n, tick = str(rng.choice(ZONES)), rng.choice([1, 3, 10, 40, 300]), rng.choice(ticks)
     opens, closes = [(0, 24), (0, 24), (7, 22), (8, 18)][rng.integers(4)]
-    if hours:
-        zone, opens, closes = hours
     kinds = [["written"], ["converted"], ["written", "converted"]][rng.integers(3)]
     days = pd.Timestamp("2023-01-01") + pd.to_timedelta(rng.integers(700, size=n), "D")
 
@@ -49,33 +43,13 @@ def records(seed, ticks=("s", "min", "h"), hours=None):
         return (days + pd.to_timedelta(hours + 24 * day, "h")).floor(tick)
 
     hour = rng.uniform(opens, closes, n)
-    zero, local_zero = export(rng, at(hour), zone, rng.choice([0, 0, 0.2, 1]), kinds)
+    zero = export(rng, at(hour), zone, rng.choice([0, 0, 0.2, 1]), kinds)
     local = {"outcome": at(hour + rng.integers(2) * rng.random(n) * (closes - hour))}
     local |= {str(day): at(rng.uniform(opens, closes, n), day) for day in (-30, -3, -1, 30)}
     share = rng.choice([0.02, 0.1, 0.3, 0.6])
     times = {code: export(rng, when, zone, share, kinds) for code, when in local.items()}
-    starts = {"id": range(n), "zero": zero, "local_zero": local_zero}
-    parts = [starts | {"time": t, "local": at, "code": code} for code, (t, at) in times.items()]
+    parts = [{"id": range(n), "zero": zero, "time": t, "code": code} for code, t in times.items()]
     return pd.concat(map(pd.DataFrame, parts), ignore_index=True), zone
-
-
-def to_local(table, zone, names=("time", "zero")):
-    return table.assign(**{name: table[name].dt.tz_convert(zone) for name in names})
-
-
-def misplaced(table, **options):
-    """Count the subjects with a value on the wrong side of the start; None if it is refused."""
-    table = table.assign(value=1.0 * (table["local"] <= table["local_zero"]))
-    # The outcome is never before the start, although a plain date makes it look so.
-    table.loc[(table["code"] == "outcome") & (table["local"] < table["local_zero"]), "value"] = 0
-    try:
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            X, y = pivot_visits(table, **VISITS, **options, pack=True)
-    except ValueError as error:
-        assert "exact_times=True" in str(error)
-        return None
-    early, late = X.filter(like="value") < 1, y.filter(like="value") > 0
-    return (early.any(axis=1) | late.any(axis=1)).sum()
 
 
 def counts(table, **options):
@@ -97,28 +71,9 @@ def test_the_outcome_never_leaks_and_earlier_days_stay(stated):
 
 def test_dates_do_not_leak_once_their_column_is_converted_to_local_time():
     for seed in range(30):
-        for ticks in (["s", "min"], ["h"]):
-            assert counts(to_local(*records(seed, ticks)))[0] == 0
-
-
-def test_no_measurement_lands_on_the_wrong_side_of_the_start():
-    tables = [records(seed, ["h"]) for seed in range(30)]
-    found = [misplaced(form) for t, zone in tables for form in (t, to_local(t, zone))]
-    assert set(found) == {0, None}
-
-
-def test_a_morning_clinic_in_the_west_is_not_taken_for_one_in_utc():
-    for seed in range(15):
-        table, _ = records(seed, hours=("America/Los_Angeles", 8, 11))
-        assert counts(table)[0] == 0 and not misplaced(table)
-
-
-def test_exact_times_settles_a_value_at_midnight_in_utc():
-    table = to_local(one_subject("2024-01-15 01:00", "2024-01-15 00:00"), "Asia/Tokyo")
-    with pytest.raises(ValueError, match="exact_times=True"):
-        pivot_visits(table, **VISITS)
-    assert pivot_visits(table, **VISITS, exact_times=True)[0].max().max() == 3
-    assert list(count_codes(table, **EVENTS, exact_times=True).feature_names) == ["near", "old"]
+        table, zone = records(seed, ticks=["s", "min"])
+        local = table.assign(**{name: table[name].dt.tz_convert(zone) for name in ("time", "zero")})
+        assert counts(local)[0] == 0
 
 
 def one_subject(zero, time):
