@@ -88,9 +88,12 @@ def fit(rows, fitted, names, timed):
     def unpack(values):
         return fitted._replace(**dict(zip(names, np.split(values, ends), strict=True)))
 
+    # Earlier by-standers are under-represented, since only the plainest ones could be labelled.
+    weight = rows.weight * np.where(rows.cause | (not timed), 1, 1.2)
+
     def loss(values):
         p = predict(rows, unpack(values), timed).clip(1e-9, 1 - 1e-9)
-        return -300 * rows.weight @ np.log(np.where(rows.cause, p, 1 - p)) + values @ values / 4
+        return -300 * weight @ np.log(np.where(rows.cause, p, 1 - p)) + values @ values / 4
 
     bounds = [(None if is_free else 0, None) for is_free in free]
     return unpack(minimize(loss, np.concatenate(start), bounds=bounds).x.round(2))

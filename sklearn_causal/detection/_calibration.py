@@ -46,9 +46,9 @@ FITTED = Coefficients(
     base=np.array([-0.18]),
     in_favour=np.array([0.59, 0.35, 0.42]),
     against=np.array([0.44, 0.61, 0.1, 0.93]),
-    matters=np.array([-0.48, 1.16, 0.99]),
-    unconfounded=np.array([0.06, 1.93, 1.15, 0.37, 0.53, 1.04]),
-    indirect=np.array([0.6, 0.71, 1.18]),
+    matters=np.array([-0.71, 1.17, 1.04]),
+    unconfounded=np.array([-0.12, 2.01, 1.14, 0.38, 0.5, 1.03]),
+    indirect=np.array([0.53, 0.68, 1.61]),
 )
 
 
