@@ -38,6 +38,7 @@ def test_it_reaches_the_papers_effect_error_and_its_surest_half_does_better():
 @pytest.mark.filterwarnings("ignore:One network without diffusion")
 def test_its_uncertainty_is_the_spread_of_the_paths_and_the_fixed_scale(make_trial):
     X, y, _ = make_trial(100)
+    y = y.fillna(y.mean())  # with gaps, the cohort's mean allows for who was measured
     spread = np.sqrt(np.nanmean((y - y.mean()) ** 2))
     for diffusion in (0, 0.1):
         model = small(diffusion=diffusion, max_iter=20, output_scale=0.2).fit(X, y)
