@@ -150,7 +150,7 @@ def weights_from_scores(
 
         evidence = (2 * score - 1) * (1 - 4 * std**2)
         against, in_favour = max(-evidence, 0), max(evidence, 0)
-        weight = (1 + (highest - 1) * against**5) / (1 + (1 / lowest - 1) * in_favour**2)
+        weight = (1 + (highest - 1) * against**6) / (1 + (1 / lowest - 1) * in_favour**2)
 
         highest = 1 + strength * NON_CAUSE_CORRELATION * sqrt(n_samples) / noise_multiple
         lowest = 1 - min(strength, 1) * (1 - floor)
@@ -167,4 +167,4 @@ def weights_from_scores(
     growth = np.sqrt(n_samples) / noise_multiple(n_features)
     highest = 1 + strength * NON_CAUSE_CORRELATION * growth
     lowest = 1 - min(strength, 1) * (1 - floor)
-    return (1 + (highest - 1) * against**5) / (1 + (1 / lowest - 1) * in_favour**2)
+    return (1 + (highest - 1) * against**6) / (1 + (1 / lowest - 1) * in_favour**2)

@@ -38,7 +38,7 @@ def curve(scores, std, n_samples=1600):
 
 def test_the_curve_has_the_values_that_the_guide_gives():
     weights = curve([0, 0.1, 0.3, 0.5, 0.6, 0.7, 1], 0)
-    assert_allclose(weights, [21, 7.6, 1.2, 1, 0.11, 0.03, 0.005], rtol=0.02)
+    assert_allclose(weights, [21, 6.2, 1.08, 1, 0.11, 0.03, 0.005], rtol=0.02)
 
 
 def test_the_curve_has_no_kink():
