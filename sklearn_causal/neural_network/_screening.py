@@ -12,7 +12,7 @@ from ._rows import Sample, dense_block
 from ._squash import fit_squash, squash
 
 MAX_SCREENED = 256  # every pair of so many columns is tested
-_HIGH_PENALTY_CORRELATION = 0.2
+_HIGH_PENALTY_CORRELATION = 0.15
 _MAX_RESCORED = 16  # high-penalty columns that are kept because they show in a pair
 _ASSOCIATED = 3.0  # standard errors
 
@@ -47,7 +47,7 @@ class Screened(NamedTuple):
 
 
 def has_high_penalty(weights: Floats, alpha: float, rate: float) -> Mask:
-    """Whether a raised weight keeps a column out of the lasso up to a correlation of 0.2.
+    """Whether a raised weight keeps a column out of the lasso up to a correlation of 0.15.
 
     A standardised column enters once its covariance with the label exceeds ``alpha * weight``.
     """

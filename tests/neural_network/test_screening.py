@@ -8,8 +8,8 @@ from sklearn_causal.datasets import make_health_records
 from sklearn_causal.neural_network._screening import has_high_penalty
 
 
-def test_a_high_penalty_is_a_raised_weight_that_a_correlation_of_a_fifth_cannot_pay():
-    weights = np.array([1, 9, 11, np.inf])
+def test_a_high_penalty_is_a_raised_weight_that_a_modest_correlation_cannot_pay():
+    weights = np.array([1, 7, 8, np.inf])
     assert has_high_penalty(weights, 0.01, 0.5).tolist() == [False, False, True, True]
     assert not has_high_penalty(np.ones(1), 10, 0.5)
 
