@@ -27,7 +27,9 @@ FLOORS = [
     {"_baseline"},
     {"_propensity"},
     {"_cohort", "_regression"},
-    {"_tabular", "_layout", "_missing", "_validation", "_base", "_migrations", "exceptions"},
+    {"_validation", "_missing"},
+    {"_events"},
+    {"_tabular", "_layout", "_base", "_migrations", "exceptions"},
     {"_jobs", "_numba", "_parts", "_typing", "_underflow", "_unwrap"},
 ]
 PUBLIC = {

@@ -8,6 +8,7 @@ from pandas.api.types import infer_dtype
 from sklearn.base import BaseEstimator
 from sklearn.utils import column_or_1d, get_tags
 
+from .._events import refuse_events
 from .._tabular.classes import read_classes
 from .._tabular.frames import to_pandas
 from .._tabular.numeric import as_numeric
@@ -42,6 +43,7 @@ def read_outcome(estimator: BaseEstimator, y: Any) -> tuple[Array, bool]:
 
     To a regressor it always is, and a classifier refuses one. For any other caller y decides.
     """
+    refuse_events(y, type(estimator).__name__)
     kind = get_tags(estimator).estimator_type
     if kind != "regressor" and not is_measurement(y):
         return read_classes(y), False
