@@ -26,7 +26,7 @@ FLOORS = [
     {"_training"},
     {"_baseline"},
     {"_propensity"},
-    {"_cohort", "_regression"},
+    {"_cohort", "_families", "_regression"},
     {"_validation", "_missing"},
     {"_events"},
     {"_tabular", "_layout", "_base", "_migrations", "exceptions"},

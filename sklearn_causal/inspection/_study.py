@@ -16,13 +16,13 @@ from .._tabular.cells import distinct_text, read_labels
 from .._tabular.frames import as_frame, check_same_length, text_labels
 from .._tabular.groups import read_groups
 from .._tabular.matching import match_rows
+from .._tabular.yes_no import means_yes, read_yes_no
 from .._typing import Floats, Indices, Mask
 from .._validation import check_sample_weight
 from ._frames import numbers, take
 from ._targets import Targets, at_visits, over_windows
 from ._warn import warn
 from ._wrapped import visit_times
-from ._yes_no import means_yes, read_yes_no
 
 MIN_MEASURED = 10  # subjects in each arm; with fewer, the standard error is unreliable
 MIN_GROUPS = 3  # groups in each arm, for the same reason

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._tabular.arms import is_arm
-from .._tabular.cells import as_number, distinct_text, fold, levels_of, read_labels
+from .arms import is_arm
+from .cells import as_number, distinct_text, fold, levels_of, read_labels
 
 _YES = {"yes", "y", "true", "t", "positive", "pos", "present", "+"}
 _UNKNOWN = {"unknown", "missing", "na", "n/a", "nan", "null", "?", "."}
