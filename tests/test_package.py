@@ -24,7 +24,7 @@ FLOORS = [
     {"detection"},
     {"preprocessing", "metrics", "datasets"},
     {"_training"},
-    {"_baseline"},
+    {"_baseline", "_schedule"},
     {"_propensity"},
     {"_cohort", "_families", "_regression"},
     {"_validation", "_missing"},

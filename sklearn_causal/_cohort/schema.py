@@ -57,7 +57,7 @@ def _levels(column: pd.Series) -> list[Any] | None:
     return levels_of(labels) if isinstance(labels.dtype, pd.CategoricalDtype) else None
 
 
-def _gather(table: pd.DataFrame, columns: Indices) -> Floats:
+def gather(table: pd.DataFrame, columns: Indices) -> Floats:
     """Return (n, *columns.shape) numbers; NaN for an index of -1."""
     numbers = np.full((columns.size, len(table)), np.nan)
     for row, j in zip(numbers, columns.ravel(), strict=True):
@@ -67,7 +67,7 @@ def _gather(table: pd.DataFrame, columns: Indices) -> Floats:
 
 
 def _exact_times(X: pd.DataFrame, columns: Indices, outcome: bool) -> Floats:
-    times = _gather(X, columns)
+    times = gather(X, columns)
     if (wrong := times <= 0 if outcome else times > 0).any():
         row, visit = np.argwhere(wrong)[0]
         side = "an outcome at or before" if outcome else "history after"
@@ -79,7 +79,7 @@ def _exact_times(X: pd.DataFrame, columns: Indices, outcome: bool) -> Floats:
     return times
 
 
-def _median_times(times: Floats, columns: Indices, visits: Floats) -> Floats:
+def median_times(times: Floats, columns: Indices, visits: Floats) -> Floats:
     """Return each visit's median time: its number if it has no column, else from its neighbours."""
     medians = np.where(columns < 0, visits, pd.DataFrame(times).median().to_numpy(dtype=float))
     known = ~np.isnan(medians)
@@ -110,8 +110,8 @@ def fit_schema(
     return Schema(
         layout=layout,
         levels=levels,
-        history_times=_median_times(before, layout.history_time, layout.visits),
-        outcome_times=_median_times(after, time_columns, visits),
+        history_times=median_times(before, layout.history_time, layout.visits),
+        outcome_times=median_times(after, time_columns, visits),
         y_visit=place,
         y_outcome=layout.outcome_rank[layout.outcome_variable],
         y_is_vector=not is_table(y) and np.asarray(y).ndim == 1,
@@ -148,7 +148,7 @@ def read_cohort(schema: Schema, X: pd.DataFrame) -> tuple[Cohort, Floats]:
     ]
     before = _exact_times(X, layout.history_time, outcome=False)
     after = _exact_times(X, _outcome_visits(layout)[1], outcome=True)
-    values = _gather(X, layout.history)
+    values = gather(X, layout.history)
     # How often a variable was measured says how ill a subject looked, so it may confound.
     counts = np.sqrt(np.sum(~np.isnan(values), axis=1))
     cohort = Cohort(
@@ -166,7 +166,7 @@ def warn_of_guessed_times(schema: Schema, X: pd.DataFrame, cohort: Cohort, y: Fl
         (layout.visits, layout.history_time, schema.history_times, cohort.values),
         (*_outcome_visits(layout)[:2], schema.outcome_times, y),
     ]:
-        undated = np.isnan(_gather(X, columns)).all(0)
+        undated = np.isnan(gather(X, columns)).all(0)
         for k in np.flatnonzero(undated & ~np.isnan(values).all((0, 2))):
             if np.any(((times - times[k]) * (visits - visits[k]) <= 0) & ~undated):
                 warnings.warn(
@@ -194,7 +194,7 @@ def read_outcomes(schema: Schema, y: pd.DataFrame) -> Floats:
     """Return y as (n, visits, outcomes)."""
     columns = np.full((schema.y_visit.max() + 1, schema.y_outcome.max() + 1), -1)
     columns[schema.y_visit, schema.y_outcome] = np.arange(y.shape[1])
-    outcomes = _gather(y, columns)
+    outcomes = gather(y, columns)
     if (empty := np.isnan(outcomes).all((0, 1))).any():
         name = y.columns[columns[:, empty.argmax()].max()]
         raise ValueError(
