@@ -118,7 +118,7 @@ def _forecast(estimator: Any, X: Any, study: Study, train: Any, test: Any) -> Fl
     return by_time[:, :, where.reshape(times.shape), outcome[:, None]].mean(axis=-1)
 
 
-def _regress(estimator: Any, X: Any, values: Floats, train: Any, test: Any) -> Floats:
+def fit_and_predict(estimator: Any, X: Any, values: Floats, train: Any, test: Any) -> Floats:
     """Return (n_test, n_usable) predictions, from a fit for each target."""
     predicted = np.empty((len(test), values.shape[1]))
     for j, column in enumerate(values.T):
@@ -149,7 +149,7 @@ def cross_fit_outcomes(
         table = _encoded_for(estimator, table.drop(columns=name).assign(**{name: 0.0}))
     values = study.targets.values[:, study.usable]
     parts = [(train[in_arm[train]], test) for train, test in folds for in_arm in study.in_arm]
-    by_part = run(_regress, [(estimator, table, values, *part) for part in parts], n_jobs)
+    by_part = run(fit_and_predict, [(estimator, table, values, *part) for part in parts], n_jobs)
     return np.stack([mean_by_row(by_part[arm::2], folds, n) for arm in range(2)])
 
 

@@ -20,6 +20,7 @@ from ._aipw import TINY
 from ._basis import shapes
 from ._encoding import Column, encoded_columns
 from ._scores import Scores
+from ._study import Study
 from ._summary import labelled, target_estimates
 
 ANY = "(any)"
@@ -80,15 +81,21 @@ def _distinct(columns: list[Column]) -> list[Column]:
 
 def heterogeneity_table(scores: Scores, level: float) -> pd.DataFrame:
     """Return, for each target, a row for the overall test and one for each covariate."""
-    study = scores.design.study
+    usable = [j for j, one in enumerate(target_estimates(scores)) if one]
+    return tests_of_scores(scores.design.study, {j: scores.r_learner(j) for j in usable}, level)
+
+
+def tests_of_scores(
+    study: Study, scores: dict[int, tuple[Floats, Floats]], level: float
+) -> pd.DataFrame:
+    """Make that table from the weights h and the scores s of each target, by its number."""
     columns, clusters = _distinct(encoded_columns(study.covariates)), study.baseline.clusters
     if not columns:
         raise ValueError("X has no covariate that varies, so the effect cannot vary along one.")
     table = np.array([column.filled for column in columns]).T
     quantile, rows = stats.norm.isf((1 - level) / 2 / len(columns)), []
-    for j in [j for j, one in enumerate(target_estimates(scores)) if one]:
-        h, u = scores.r_learner(j)
-        u = u - h * u.mean()
+    for j, (h, s) in scores.items():
+        u = s - h * s.mean()
         found: list[dict[str, Any]] = []
         lines = []
         for column, values in zip(columns, table.T, strict=True):

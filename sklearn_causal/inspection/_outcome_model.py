@@ -18,7 +18,7 @@ _MOST = 0.8  # with more of the weight in a stack, a model is used alone
 _CLEARLY_BETTER, _MATTERS = 0.9, 0.98  # ratios of two models' squared errors
 
 
-def _stack(first: Floats, second: Floats, y: Floats, in_arm: Mask) -> Floats:
+def stack(first: Floats, second: Floats, y: Floats, in_arm: Mask) -> Floats:
     """Return ``first + s * (second - first)``, with each arm's least-squares s, clipped to [0, 1].
 
     The held-out predictions have the shape (2, *y.shape), and ``in_arm`` broadcasts to it.
@@ -36,7 +36,7 @@ def with_built_in(users: Floats, study: Study, n_jobs: int | None) -> Floats:
     y, in_arm = study.targets.values[:, study.usable], study.in_arm[..., None]
     sites = np.flatnonzero(study.baseline.categories)
     if not np.isin(sites, study.propensity.model.score.columns).any():
-        return _stack(users, built_in, y, in_arm)
+        return stack(users, built_in, y, in_arm)
     # Sites confound. Stacking would shrink their effects, which predicts better but leaves bias,
     # so one model is used alone.
     errors = [np.nansum((y - model) ** 2 * in_arm, axis=(0, 1)) for model in (users, built_in)]
@@ -126,7 +126,7 @@ def _with_trees(
     for more in (splits[0], [fold for split in splits[1:] for fold in split]):
         folds += more
         by_fold += run(_boost, [(table, residual, *fold, seed) for fold in more], n_jobs)
-        stacked = _stack(predicted, predicted + mean_by_row(by_fold, folds, len(y)).T, y, in_arm)
+        stacked = stack(predicted, predicted + mean_by_row(by_fold, folds, len(y)).T, y, in_arm)
         # Only the trees depend on the split, so it is repeated only if they matter.
         if np.nansum((y - np.where(in_arm[0], *stacked)) ** 2) > _MATTERS * np.nansum(residual**2):
             break

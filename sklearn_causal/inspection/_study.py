@@ -151,14 +151,16 @@ def _usable(study: Study) -> Mask:
     return usable
 
 
-def _labels_as_static(known: pd.DataFrame) -> pd.DataFrame:
+def labels_as_static(known: pd.DataFrame) -> pd.DataFrame:
     """Rename labels with a visit, such as 'stage@0', as static: they cannot be smoothed."""
     dated = [name for name in known if split_name(name)[1] is not None]
     text = [name for name in dated if not is_numeric_dtype(read_labels(known[name], None, []))]
     return known.rename(columns={name: name.replace("@", " at visit ") for name in text})
 
 
-def _named(rows: pd.DataFrame, names: list[str] | None, counted: dict[str, Any]) -> pd.DataFrame:
+def named_rows(
+    rows: pd.DataFrame, names: list[str] | None, counted: dict[str, Any]
+) -> pd.DataFrame:
     """Give no time to an outcome that came without one, and say which label is counted."""
     undated = len(rows) == 1 if names is None else not any("@" in name for name in names)
     if undated and "time" in rows:
@@ -168,6 +170,47 @@ def _named(rows: pd.DataFrame, names: list[str] | None, counted: dict[str, Any])
         label.replace(name, labels.get(name, name), 1) for label, name in rows["outcome"].items()
     ]
     return rows.assign(outcome=[labels.get(name, name) for name in rows["outcome"]]).set_axis(index)
+
+
+class Tables(NamedTuple):
+    """X and y with matching rows, and which of these rows are subjects."""
+
+    frame: pd.DataFrame  # X
+    y: Any  # with labels as 0 and 1
+    outcomes: pd.DataFrame  # the same, as a frame
+    cells: list[tuple[str, float]]  # the variable and the visit of each of its columns
+    counted: dict[str, Any]  # the label that became 1, by outcome
+    rows: Indices
+    survey: Floats  # of those rows
+    groups: Indices | None  # likewise
+
+    @property
+    def names(self) -> list[str]:
+        """The names of y's columns."""
+        return text_labels(self.y) or [f"{outcome}@{visit:g}" for outcome, visit in self.cells]
+
+
+def read_tables(X: Any, y: Any, *, groups: Any, sample_weight: Any, pos_label: Any) -> Tables:
+    """Read the arguments that do not depend on what is compared."""
+    X, y, groups, sample_weight = match_rows(X=X, y=y, groups=groups, sample_weight=sample_weight)
+    frame, spelled = as_frame(X), as_frame(y, "y")
+    check_same_length(X, y)
+    cells = outcome_cells(text_labels(y), spelled.shape[1])
+    outcomes, counted = read_yes_no(spelled, [outcome for outcome, _ in cells], pos_label)
+    if counted:
+        y = outcomes if text_labels(y) else outcomes.to_numpy()
+
+    # A row that is blank throughout, as at the end of a spreadsheet, is not a subject.
+    empty = np.count_nonzero(~np.isnan(numbers(outcomes)), axis=1) == 0
+    if empty.any():
+        empty[empty] = np.all([distinct_text(frame.loc[empty, c])[0] < 0 for c in frame], axis=0)
+    rows = np.flatnonzero(~empty)
+    if np.shape(sample_weight) == empty.shape:
+        sample_weight = take(sample_weight, rows)
+    survey = check_sample_weight(sample_weight, len(rows))
+    empty[rows[survey == 0]] = True  # nor is a row without weight
+    rows, survey, groups = rows[survey > 0], survey[survey > 0], read_groups(X, groups, ~empty)
+    return Tables(frame, y, outcomes, cells, counted, rows, survey, groups)
 
 
 def read_study(
@@ -183,36 +226,21 @@ def read_study(
     with_propensity: bool = True,
 ) -> Study:
     """Check the tables, and fit the propensity."""
-    X, y, groups, sample_weight = match_rows(X=X, y=y, groups=groups, sample_weight=sample_weight)
-    frame, spelled = as_frame(X), as_frame(y, "y")
-    check_same_length(X, y)
-    cells = outcome_cells(text_labels(y), spelled.shape[1])
-    outcomes, counted = read_yes_no(spelled, [outcome for outcome, _ in cells], pos_label)
-    if counted:
-        y = outcomes if text_labels(y) else outcomes.to_numpy()
+    tables = read_tables(X, y, groups=groups, sample_weight=sample_weight, pos_label=pos_label)
+    frame, y, outcomes, cells, counted, rows, survey, groups = tables
     layout = parse_layout(list(frame), cells, "treatment" if column is None else column)
     if layout.treatment < 0:
         raise ValueError("X has no column 'treatment'. Name the right one with treatment_column=.")
     values, name = numbers(outcomes), frame.columns[layout.treatment]
-    names = text_labels(y) or [f"{outcome}@{visit:g}" for outcome, visit in cells]
-    targets = _read_targets(frame, layout, values, names, windows)
-    targets = targets._replace(rows=_named(targets.rows, text_labels(y), counted))
+    targets = _read_targets(frame, layout, values, tables.names, windows)
+    targets = targets._replace(rows=named_rows(targets.rows, text_labels(y), counted))
 
-    # A row that is blank throughout, as at the end of a spreadsheet, is not a subject.
-    empty = np.isnan(values).all(axis=1) & (distinct_text(frame[name])[0] < 0)
-    empty[empty] = np.all([distinct_text(frame.loc[empty, c])[0] < 0 for c in frame], axis=0)
-    rows = np.flatnonzero(~empty)
-    if np.shape(sample_weight) == empty.shape:
-        sample_weight = take(sample_weight, rows)
-    survey = check_sample_weight(sample_weight, len(rows))
-    empty[rows[survey == 0]] = True  # nor is a row without weight
-    rows, survey, groups = rows[survey > 0], survey[survey > 0], read_groups(X, groups, ~empty)
     arms, in_arm, given = _read_arms(frame[name].iloc[rows], *contrast)
     _check_groups(groups, in_arm, arms)
 
     # The treatment may affect when later visits take place, so their times are not adjusted for.
     known = frame[[c for c in frame if c == name or (split_name(c)[1] or 0) <= 0]].iloc[rows]
-    table = _labels_as_static(known.drop(columns=name))
+    table = labels_as_static(known.drop(columns=name))
     schema = fit_schema(table, y, outcomes, None)
     by_name = np.lexsort([layout.outcome_visit, layout.outcome_rank[layout.outcome_variable]])
     baseline = fit_baseline(

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import stats
 
 from .._cohort.order import sum_by_group
-from .._typing import Mask
+from .._typing import Indices, Mask
 from ..exceptions import OverlapWarning
 from ._aipw import Estimate
 from ._population import POPULATIONS
@@ -91,7 +91,7 @@ def _columns(estimate: Estimate | None, level: float, ratio: bool = False) -> di
     return dict(zip(_ESTIMATES, values, strict=True))
 
 
-def _check_ratio(study: Study) -> None:
+def check_ratio(study: Study) -> None:
     for name, values in zip(study.targets.rows.index, study.targets.values.T, strict=False):
         if (values < 0).any():
             raise ValueError(f"{name!r} has negative values, so a ratio of means has no meaning.")
@@ -136,13 +136,25 @@ def effect_table(
     """Return a row for each target, or for each target and subgroup."""
     study = scores.design.study
     if ratio:
-        _check_ratio(study)
+        check_ratio(study)
     name, subgroups = by or (None, [(None, np.ones(len(study.rows), bool))])
     found = [
         target_estimates(scores, rows, name and f"{name} = {label}") for label, rows in subgroups
     ]
     counts = [count_measured(study, members)[0] for _, members in subgroups]
-    rows = []
+    return tabulate(scores.design, found, counts, level, ratio, by)
+
+
+def tabulate(
+    design: Design,
+    found: list[list[Estimate | None]],
+    counts: list[Indices],
+    level: float,
+    ratio: bool,
+    by: tuple[str, list[tuple[Any, Mask]]] | None,
+) -> pd.DataFrame:
+    """Lay out each subgroup's estimates, and its (2, n_targets) numbers of measured subjects."""
+    study, rows = design.study, []
     for j, estimates in enumerate(zip(*found, strict=True)):
         test = {"p_interaction": _p_interaction(list(estimates), ratio)} if by else {}
         for one, count in zip(estimates, counts, strict=True):
@@ -152,11 +164,12 @@ def effect_table(
             rows.append((j, _columns(one, level, ratio) | test | arms))
     table = labelled(study, rows, level)
     if by:
+        name, subgroups = by
         labels = [label for label, _ in subgroups] * len(found[0])
         table.attrs["by"] = f"{name}_subgroup" if name in table else name
         table.insert(0, table.attrs["by"], labels)
     table.attrs |= {"scale": "ratio" if ratio else "difference"}
-    table.attrs |= {"population": scores.design.population}
+    table.attrs |= {"population": design.population}
     return table
 
 

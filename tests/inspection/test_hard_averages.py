@@ -14,7 +14,7 @@ from sklearn.linear_model import Ridge
 from sklearn_causal import CFODERegressor
 from sklearn_causal.exceptions import OverlapWarning
 from sklearn_causal.inspection import average_treatment_effect, overlap_report
-from sklearn_causal.inspection._outcome_model import _stack
+from sklearn_causal.inspection._outcome_model import stack
 
 
 def confounded(kind, n=1500):
@@ -85,8 +85,8 @@ def test_a_confounder_made_of_several_columns_is_adjusted_for(kind, estimator):
 def test_a_small_share_of_a_worse_model_is_not_stacked():
     y = np.linspace(-1, 1, 20)
     both = np.tile(y, (2, 1))
-    assert_allclose(_stack(0 * both, 1.1 * both, y, True), 1.1 * both)
-    assert_allclose(_stack(0 * both, 2 * both, y, True), both)
+    assert_allclose(stack(0 * both, 1.1 * both, y, True), 1.1 * both)
+    assert_allclose(stack(0 * both, 2 * both, y, True), both)
 
 
 def test_a_confounder_too_weak_to_show_in_the_treatment_is_adjusted_for():
