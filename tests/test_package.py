@@ -25,7 +25,7 @@ FLOORS = [
     {"preprocessing", "metrics", "datasets"},
     {"_training"},
     {"_baseline", "_schedule"},
-    {"_propensity"},
+    {"_propensity", "_hazard"},
     {"_cohort", "_families", "_regression"},
     {"_validation", "_missing"},
     {"_events"},

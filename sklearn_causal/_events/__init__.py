@@ -1,6 +1,7 @@
-"""Times to an event: reading them, their curves without covariates, and a linear hazard."""
+"""Times to an event: reading them, their curves without covariates, and piecewise hazards."""
 
 from .curves import aalen_johansen, censoring_survival
+from .intervals import choose_cuts, exposures, incidence, restricted_mean, time_in_intervals
 from .outcome import (
     DURATION,
     EVENT,
@@ -22,7 +23,12 @@ __all__ = [
     "check_follow_up",
     "check_has_events",
     "check_no_marker_after_event",
+    "choose_cuts",
+    "exposures",
     "has_events",
+    "incidence",
     "read_events",
     "refuse_events",
+    "restricted_mean",
+    "time_in_intervals",
 ]

@@ -2,6 +2,7 @@
 
 from ._diseases import make_anaemia, make_arthritis
 from ._health_records import make_health_records
+from ._heart_failure import make_heart_failure
 from ._systems import make_cardiovascular, make_dexamethasone, make_oscillator
 
 __all__ = [
@@ -10,5 +11,6 @@ __all__ = [
     "make_cardiovascular",
     "make_dexamethasone",
     "make_health_records",
+    "make_heart_failure",
     "make_oscillator",
 ]

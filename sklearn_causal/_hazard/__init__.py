@@ -1,0 +1,10 @@
+"""The library's linear model of hazards, on a cohort's covariates.
+
+``CFODESurvival`` blends it with its networks, and the average effect on events adjusts by it. Read
+``inputs.py`` for its columns, ``linear.py`` for its priors, and ``_events/poisson.py`` for the fit.
+"""
+
+from .inputs import Columns, HazardInputs, fit_hazard_inputs
+from .linear import LinearHazard, fit_linear_hazard
+
+__all__ = ["Columns", "HazardInputs", "LinearHazard", "fit_hazard_inputs", "fit_linear_hazard"]

@@ -1,0 +1,195 @@
+"""The linear hazard: each kind of column acts alone, through the treatment, and as a trend."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solve
+
+from .._cohort.order import sum_by_group
+from .._events import Events, exposures
+from .._events.poisson import MAX_LOG_HAZARD, Design, Posterior, Prior, fit_poisson
+from .._parts import part
+from .._typing import Floats, Indices
+from .inputs import Columns
+
+_ALONE, _BY_TREATMENT, _TREND = _ROLES = "alone", "by treatment", "trend"
+# For each kind of column and each role, the variance of the log hazard that it is expected to
+# explain. Set on benchmarks/survival_simulated.py.
+_EXPECTED = {
+    "level": (4.0, 1.0, 0),
+    "course": (0.3, 0.1, 0),
+    "static": (0.3, 0.1, 0.02),
+    "last": (0.3, 0.1, 0.02),
+    "score": (0.1, 0.02, 0),
+    "forecast": (0.5, 0.2, 0),
+    "hinge": (0.05, 0.05, 0),
+    "history": (0.1, 0.1, 0),
+    "rank": (0.03, 0.01, 0),
+    "square": (0.03, 0.01, 0),
+    "missing": (0.02, 0, 0),
+}
+_ALWAYS = 4  # so many of the first kinds are used however wide they are
+_MAX_COEFFICIENTS = 1000
+_CLUSTERED = 1.1  # the design effect from which rows are weighted down
+
+Blocks = list[tuple[str, str]]  # each a kind and a role
+
+
+def _with_baseline(columns: dict[str, Columns], n: int, n_intervals: int) -> dict[str, Columns]:
+    """Add the baseline hazard: a level, and cosines in time that fade as they get faster."""
+    degree = np.arange(1, n_intervals)
+    cosines = np.cos(np.outer(np.arange(n_intervals) + 0.5, degree) * np.pi / n_intervals) / degree
+    course = np.broadcast_to(cosines * np.sqrt(n_intervals), (n, *cosines.shape))
+    level = Columns(np.ones((n, 1)), np.zeros(1, np.intp))
+    return columns | {"level": level, "course": Columns(course, degree)}
+
+
+def _choose_blocks(columns: dict[str, Columns], n_controls: int, n_intervals: int) -> Blocks:
+    """List the blocks that fit within the limit, in the order of a ``Design``'s coefficients."""
+    blocks, total = [], 0
+    for k, (role, copies) in enumerate(zip(_ROLES, (1, n_controls, n_intervals > 1), strict=True)):
+        for rank, (kind, expected) in enumerate(_EXPECTED.items()):
+            size = copies * len(columns[kind].source) if kind in columns and expected[k] else 0
+            needed = kind == "level" or (role == _ALONE and rank < _ALWAYS)
+            if size and (needed or total + size <= _MAX_COEFFICIENTS):
+                blocks.append((kind, role))
+                total += size
+    return sorted(blocks, key=lambda block: (columns[block[0]].values.ndim, block[1] == _TREND))
+
+
+def _design(columns: dict[str, Columns], controls: Floats, blocks: Blocks, n_times: int) -> Design:
+    steady, trending = [controls[:, :0]], [controls[:, :0]]
+    varying = [np.empty((len(controls), n_times, 0))]
+    for kind, role in blocks:
+        values = columns[kind].values
+        part = trending if role == _TREND else steady if values.ndim == 2 else varying
+        part += [(values.T * by).T for by in controls.T] if role == _BY_TREATMENT else [values]
+    return Design(*(np.concatenate(part, axis=-1) for part in (steady, trending, varying)))
+
+
+def _prior(columns: dict[str, Columns], n_controls: int, blocks: Blocks) -> Prior:
+    variances, numbers, sources = [], [], []
+    for number, (kind, role) in enumerate(blocks):
+        own = columns[kind].source
+        variance = _EXPECTED[kind][_ROLES.index(role)] / len(own)
+        for source in np.tile(own, n_controls if role == _BY_TREATMENT else 1):
+            variances.append(variance)
+            numbers.append(number)
+            sources.append((number, source))
+    source = np.unique(sources, axis=0, return_inverse=True)[1]
+    return Prior(np.array(variances), np.array(numbers), source.ravel())
+
+
+@part
+class LinearHazard:
+    """The posterior of each cause's hazard, as a mean and any fixed draws around it."""
+
+    cuts: Floats
+    rates: Floats  # (causes,): the cohort's events per unit of time
+    blocks: Blocks
+    coef: Floats  # (1 + draws, causes, coefficients): the mean, and then the draws
+
+    def hazards(self, columns: dict[str, Columns], controls: Floats, draws: bool = False) -> Floats:
+        """Return (n, causes, intervals); with ``draws``, on a first axis as that of ``coef``."""
+        n_intervals = len(self.cuts) - 1
+        columns = _with_baseline(columns, len(controls), n_intervals)
+        design = _design(columns, controls, self.blocks, n_intervals)
+        relative = design.predict(self.coef if draws else self.coef[0]).swapaxes(-2, -3)
+        return self.rates[:, None] * np.exp(relative.clip(-40, MAX_LOG_HAZARD))
+
+
+class LinearHazardFit(NamedTuple):
+    """The model, with what only fitting can tell."""
+
+    model: LinearHazard
+    held_out: Floats  # (n, causes, intervals): each subject's hazards, from a fit without them
+
+
+def _design_effect(scores: Floats, posterior: Posterior, groups: Indices | None) -> float:
+    """Return how many rows carry the information of one, since a patient's rows are alike."""
+    if groups is None:
+        return 1.0
+    together, apart = (
+        np.sum(part @ posterior.covariance * part)
+        for part in (sum_by_group(scores, groups), scores)
+    )
+    return float(together / (apart + 1e-300))
+
+
+def _fit_cause(
+    design: Design, prior: Prior, exposure: Floats, counts: Floats, groups: Indices | None
+) -> tuple[Posterior, Floats]:
+    """Return the posterior, and its (n, intervals) residuals."""
+    posterior = fit_poisson(design, prior, exposure, counts)
+    scores = design.scores(counts - posterior.expected)
+    if (copies := _design_effect(scores, posterior, groups)) > _CLUSTERED:
+        exposure, counts = exposure / copies, counts / copies
+        posterior = fit_poisson(design, prior, exposure, counts)
+    return posterior, counts - posterior.expected
+
+
+def _held_out(design: Design, posterior: Posterior, residual: Floats, folds: Indices) -> Floats:
+    """Return the log hazards of each fold after one Newton step towards a fit without it."""
+    result, precision = design.predict(posterior.coef), np.linalg.inv(posterior.covariance)
+    for fold in np.unique(folds[folds >= 0]):
+        rows = folds == fold
+        own = Design(*(part[rows] for part in design))
+        without = precision - own.information(posterior.expected[rows])
+        result[rows] -= own.predict(solve(without, own.scores(residual[rows]).sum(0)))
+    return result
+
+
+def fit_linear_hazard(
+    columns: dict[str, Columns],
+    controls: Floats,
+    events: Events,
+    cuts: Floats,
+    *,
+    n_causes: int = 1,
+    weight: Floats | None = None,
+    groups: Indices | None = None,
+    folds: Indices | None = None,
+    n_draws: int = 0,
+) -> LinearHazardFit:
+    """Fit the hazard of each cause.
+
+    Parameters
+    ----------
+    columns : dict of Columns
+        Those of ``HazardInputs.columns``, and any other kind that has a prior here.
+    controls : ndarray of shape (n, n_controls)
+        The treatment, centred, with two arms 1 apart.
+    events : Events
+    cuts : ndarray of shape (intervals + 1,)
+        As from ``choose_cuts``.
+    n_causes : int, default=1
+        The fewest causes to model.
+    weight : ndarray of shape (n,), default=None
+        How many subjects each row stands for.
+    groups : ndarray of shape (n,), default=None
+        Each row's patient, from 0.
+    folds : ndarray of shape (n,), default=None
+        The rows to hold out together, from 0. For -1 or None, ``held_out`` is the fitted hazard.
+    n_draws : int, default=0
+        How many draws from the posterior to keep.
+    """
+    n, n_intervals = len(controls), len(cuts) - 1
+    exposure, counts = exposures(events, cuts, max(n_causes, events.n_causes))
+    if weight is not None:
+        exposure, counts = exposure * weight[:, None], counts * weight[:, None, None]
+    columns = _with_baseline(columns, n, n_intervals)
+    blocks = _choose_blocks(columns, controls.shape[1], n_intervals)
+    design = _design(columns, controls, blocks, n_intervals)
+    prior = _prior(columns, controls.shape[1], blocks)
+    rates = (counts.sum((0, 2)) + 0.1) / exposure.sum()
+    folds = np.full(n, -1) if folds is None else folds
+    rng, coefs, held_out = np.random.default_rng(0), [], []
+    for rate, own in zip(rates, counts.swapaxes(0, 1), strict=True):
+        posterior, residual = _fit_cause(design, prior, rate * exposure, own, groups)
+        noise = rng.standard_normal((n_draws, len(prior.variance)))
+        draws = noise @ np.linalg.cholesky(posterior.covariance).T
+        coefs.append(posterior.coef + np.vstack([0 * posterior.coef, draws]))
+        relative = _held_out(design, posterior, residual, folds)
+        held_out.append(rate * np.exp(relative.clip(-40, MAX_LOG_HAZARD)))
+    model = LinearHazard(cuts=cuts, rates=rates, blocks=blocks, coef=np.stack(coefs, axis=1))
+    return LinearHazardFit(model, np.stack(held_out, axis=1))

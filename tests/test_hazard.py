@@ -1,0 +1,59 @@
+"""Piecewise-exponential hazards: their curves, and the linear model."""
+
+import numpy as np
+from numpy.testing import assert_allclose
+from scipy.linalg import expm
+
+from sklearn_causal._events import Events, aalen_johansen, choose_cuts, incidence, restricted_mean
+from sklearn_causal._hazard import Columns, fit_linear_hazard
+from sklearn_causal.datasets import make_heart_failure
+
+
+def test_curves_solve_the_equations_of_competing_risks():
+    hazards, cuts = np.array([[0.5, 0.0, 2.0], [0.1, 0.0, 0.3]]), np.array([0, 1, 1.5, 3])
+    times, state, expected = np.linspace(0, 3, 601), np.array([1.0, 0, 0]), []
+    for start in times:
+        expected.append(state)
+        own, generator = hazards[:, min(cuts.searchsorted(start + 1e-9) - 1, 2)], np.zeros((3, 3))
+        generator[0] = -own.sum(), *own
+        state = state @ expm(generator * times[1])
+    curves = incidence(hazards, cuts, times)
+    assert_allclose(curves, np.transpose(expected), atol=1e-12)
+    area = np.trapezoid(curves[0, :401], times[:401])
+    assert_allclose(restricted_mean(hazards, cuts, 2), area, atol=1e-5)
+
+
+def test_the_simulated_events_follow_the_true_curves():
+    data = make_heart_failure(8000, confounding=0, random_state=0)
+    events = Events(data.y["event"].to_numpy(), data.y["duration"].to_numpy())
+    for arm, truth in enumerate(data.potential_incidence[..., :37].mean(1)):
+        own = events.take(data.X["treatment"].to_numpy() == arm)
+        assert_allclose(aalen_johansen(own, data.times[:37]), truth, atol=0.02)
+
+
+def exponential_trial(n):
+    rng = np.random.default_rng(0)
+    x, arm = rng.normal(size=(n, 3)), rng.integers(2, size=(n, 1)) - 0.5
+    rate = np.exp(0.7 * x[:, 0] + arm[:, 0] * (0.8 * x[:, 1] - 0.5))
+    time, censored = rng.exponential(1 / rate), rng.uniform(0, 3, n)
+    events = Events(1 * (time < censored), np.minimum(time, censored))
+    return {"static": Columns(x, np.arange(3))}, arm, events, rate
+
+
+def test_the_linear_hazard_finds_the_truth_within_its_posterior():
+    columns, arm, events, rate = exponential_trial(3000)
+    model, _ = fit_linear_hazard(columns, arm, events, choose_cuts(events), n_draws=100)
+    log_hazards = np.log(model.hazards(columns, arm, draws=True)[:, :, 0])
+    error = log_hazards[0] - np.log(rate)[:, None]
+    assert np.sqrt(np.mean(error**2)) < 0.12
+    assert 0.5 < np.sqrt(np.mean(error**2 / log_hazards[1:].var(0))) < 1.5
+
+
+def test_repeating_a_patient_adds_no_certainty():
+    columns, arm, events, _ = exponential_trial(300)
+    spreads, cuts = [], choose_cuts(events)
+    for rows in (np.arange(300), np.arange(1200) % 300):
+        own = {"static": columns["static"].take(rows)}
+        fit = fit_linear_hazard(own, arm[rows], events.take(rows), cuts, groups=rows, n_draws=50)
+        spreads.append(fit.model.coef[1:].std(0))
+    assert_allclose(*spreads, rtol=0.02)
