@@ -77,7 +77,7 @@ class Calendar:
     """
 
     def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+        self.clock = clock
         self._zone, self.guessed = clock.time_zone, False
         if self._zone is None:
             self._zone, self.guessed = home_zone(clock.zoned)
@@ -103,12 +103,20 @@ class Calendar:
             return times
         return _real_midnights(self.local(times), subject, variable)
 
+    def later(self, times: Times, ticks: Floats) -> Times:
+        """Move settled times forward on the local clock. Whole days keep a plain date one."""
+        wall, offset = times.wall + ticks, times.offset
+        if self._zone is not None and not is_utc(self._zone):
+            change = offsets_in(self._zone, wall - offset) - offsets_in(self._zone, times.instant)
+            offset = offset + change
+        return Times(wall - offset, offset, np.logical_and(times.dated, wall == day_of(wall)))
+
     def readings(self, columns: list[Column], *, wary: bool) -> list[Readings]:
         """Return all that zoned times may stand for, as :func:`read_columns` does."""
         stated, zone, named = (
-            self._clock.time_zone is not None,
+            self.clock.time_zone is not None,
             self._zone,
-            named_zones(self._clock.zoned),
+            named_zones(self.clock.zoned),
         )
         if named and not stated and is_utc(zone):
             zone = named[0]
@@ -117,12 +125,12 @@ class Calendar:
     def since(self, times: Times, origin: Times) -> Differences:
         """Subtract from each local time its origin."""
         elapsed: Floats = times.instant - origin.instant
-        if self._clock.kind not in (DATES, ZONED):
-            gap = self._clock.in_unit(elapsed)
+        if self.clock.kind not in (DATES, ZONED):
+            gap = self.clock.in_unit(elapsed)
             return Differences(gap, gap, gap, np.zeros(len(gap), dtype=bool))
         dated, from_date = np.asarray(times.dated), np.asarray(origin.dated)
         end, begin, as_written = times.wall, origin.wall, False
-        if self._clock.kind == ZONED:
+        if self.clock.kind == ZONED:
             shift = times.offset - origin.offset
             near = np.abs(shift) <= HOUR
             # A date stamped as UTC may be a local one, so its day is unclear in both readings.
@@ -143,20 +151,20 @@ class Calendar:
         # When summer time ends, an hour repeats, and the clock may show the later time as earlier.
         turned = np.sign(calendar) != np.sign(elapsed)
         calendar, days = np.where(turned, elapsed, calendar), np.where(turned, elapsed, days)
-        elapsed, calendar, days = map(self._clock.in_unit, (elapsed, calendar, days))
+        elapsed, calendar, days = map(self.clock.in_unit, (elapsed, calendar, days))
         return Differences(elapsed, calendar, days, unclear)
 
-    def reported(self, lags: Differences, subject: Codes, resolution: Span) -> Floats:
+    def reported(self, lags: Differences, subject: Codes, resolution: Span | None = None) -> Floats:
         """Return the times for X and y: calendar days, but elapsed hours."""
-        if resolution.length:
+        if resolution is not None and resolution.length:
             return lags.against(resolution)
-        if self._clock.unit < DAY or self._clock.kind != ZONED:
+        if self.clock.unit < DAY or self.clock.kind != ZONED:
             return lags.elapsed
-        shift = np.round((lags.calendar - lags.elapsed) * self._clock.unit / HOUR, 3)
+        shift = np.round((lags.calendar - lags.elapsed) * self.clock.unit / HOUR, 3)
         if not shift.any():
             return lags.elapsed
         # Use elapsed time for a subject measured during a clock change, whose hours may repeat.
         order = np.lexsort((lags.elapsed, subject))
-        close = np.diff(lags.elapsed[order]) * self._clock.unit < 4 * HOUR
+        close = np.diff(lags.elapsed[order]) * self.clock.unit < 4 * HOUR
         through = close & (np.diff(shift[order]) != 0) & (np.diff(subject[order]) == 0)
         return np.where(np.isin(subject, subject[order][1:][through]), lags.elapsed, lags.calendar)

@@ -32,7 +32,7 @@ class Grid:
         like: list[str] | None,
     ) -> None:
         self.entries, self._variables, self._like = entries, [*variables, TIME], like
-        self._time = _rounded(entries.time, resolution) if resolution else entries.time
+        self._time = rounded(entries.time, resolution)
         sign = -1 if history else 1
         visit, distances = pd.factorize(sign * self._time + 0.0, sort=True)
         if like is not None:
@@ -98,8 +98,10 @@ class Grid:
         return pd.DataFrame(flat.reshape(len(names), len(ids)).T, ids, names, copy=False)
 
 
-def _rounded(time: Floats, resolution: float) -> Floats:
+def rounded(time: Floats, resolution: float) -> Floats:
     """Round to the nearest step, except that an outcome never becomes history."""
+    if not resolution:
+        return time
     steps = np.floor(np.round(time / resolution, 9) + 0.5)
     return np.round(np.where(time > 0, np.maximum(steps, 1), steps) * resolution, 9)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from .._layout import column_name, is_time_column, split_name
+from .._layout import TIME, column_name, split_name
 from .._tabular.cells import fold
 from ._subjects import TREATMENT
 from ._table import Table
@@ -18,7 +18,7 @@ def read_like(like: Any) -> tuple[Table | None, Table | None]:
 
 
 def like_columns(
-    like_x: Table | None, like_y: Table | None, outcomes: list[str]
+    like_x: Table | None, like_y: Table | None, outcomes: list[str], drugs: list[str]
 ) -> tuple[list[str] | None, list[str] | None]:
     """Return the columns wanted on each side of time zero; None leaves them to the data."""
     if like_x is None:
@@ -26,11 +26,12 @@ def like_columns(
     dated = {n: k for n in like_x.names if (k := split_name(str(n))[1]) is not None}
     past = [name for name, visit in dated.items() if visit <= 0]
     times = [name for name, visit in dated.items() if visit > 0]
-    if leaks := [name for name in times if not is_time_column(name)]:
+    if leaks := [name for name in times if split_name(name)[0] not in [TIME, *drugs]]:
         raise ValueError(f"like has the outcome column {leaks[0]!r}. Pass X, or the pair (X, y).")
     if like_y is not None:
         return past, [name for name in like_y.names if "@" in str(name)] + times
-    future = [column_name(name, dated[time]) for name in outcomes for time in times] + times
+    visits = sorted({dated[name] for name in times})
+    future = [column_name(name, visit) for name in outcomes for visit in visits] + times
     return past, future or None
 
 

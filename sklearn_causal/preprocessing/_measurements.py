@@ -29,11 +29,16 @@ class Measurements(NamedTuple, Generic[When]):
 
     def where(self, keep: Mask) -> "Measurements[When]":
         """Select entries."""
-        if keep.all():
-            return self
-        rows = np.flatnonzero(keep)
+        return self if keep.all() else self.take(np.flatnonzero(keep))
+
+    def take(self, rows: Codes) -> "Measurements[When]":
+        """Select entries by their places."""
         time: Any = self.time[rows]
         return Measurements(self.subject[rows], self.variable[rows], time, self.value[rows])
+
+    def renumbered(self, by: int) -> "Measurements[When]":
+        """Add to the numbers of the variables."""
+        return self._replace(variable=self.variable + by)
 
 
 def measured(subject: Codes, variable: int, time: When, value: Floats) -> Measurements[When]:
@@ -104,7 +109,6 @@ def _read_wide(
 ) -> Iterable[Measurements[Times]]:
     """Read a table with a row a subject, and a column for each variable at each visit."""
     table, clock = arguments.table, arguments.clock
-    yield measured(table.subject[:0], 0, Times(np.empty(0)), np.empty(0))  # all may be absent
     for j, (name, visits) in enumerate(columns.items()):
         if not isinstance(visits, Mapping) or not visits:
             raise ValueError(
@@ -143,15 +147,14 @@ def read_measurements(
         raise ValueError("A table with a row a measurement needs all of time, variable and value.")
     if time is not None and any(columns.values()):
         raise ValueError("With time=, outcome and covariates are names, not columns by time.")
+    none = measured(table.subject[:0], 0, Times(np.empty(0)), np.empty(0))  # all may be absent
     if time is None:
         row_time = Times(np.full(len(table.subject), np.nan))
-        entries = joined(_read_wide(arguments, columns, partial))
+        entries = joined([none, *_read_wide(arguments, columns, partial)])
     elif variable is None:
         row_time = arguments.clock.read(table[time])
-        entries = joined(
-            measured(table.subject, j, row_time, read_numbers(table[name]))
-            for j, name in enumerate(columns)
-        )
+        values = enumerate(read_numbers(table[name]) for name in columns)
+        entries = joined([none, *(measured(table.subject, j, row_time, v) for j, v in values)])
     else:
         row_time = arguments.clock.read(table[time])
         long_table = LongTable(table, variable, value, partial)

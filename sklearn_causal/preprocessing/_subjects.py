@@ -11,10 +11,10 @@ from ._exported import Readings
 from ._ids import distinct_codes
 from ._measurements import LongTable, Measurements
 from ._table import Records, name_subject
-from ._time_zero import draw_starts
-from ._times import Clock, Times
+from ._times import Times
 
 TREATMENT = "treatment"
+UNTREATED = "none"  # the arm of those who are given nothing, where the table has no label for it
 
 
 def _labels(table: Records, column: pd.Series, like: pd.Series | None) -> pd.Series:
@@ -91,32 +91,13 @@ def plain(values: pd.Series, whole: bool) -> pd.Series:
     return values
 
 
-def start_untreated(
-    table: Records,
-    clock: Clock,
-    start: Times,
-    arm: pd.Series | None,
-    entries: Measurements[Times],
-    rule: Any,
-    random_state: Any,
-) -> Times:
-    """Fill the gaps in `start` by the user's rule. NaN remains where it gives no time."""
+def check_starts(table: Records, start: Times, arm: pd.Series | None) -> None:
+    """Refuse gaps in `start` that cannot mean that the subject was not treated."""
     lacking = start.blank
-    if not lacking.any() or rule == "drop":
-        return start
-    example = name_subject(table.ids, lacking.argmax())
     if lacking.all():
         raise ValueError(
             "No subject has a start. For subjects not yet treated, set start to the time at "
             "which the decision is to be made."
-        )
-    if rule is None:
-        raise ValueError(
-            f"{lacking.sum():,} of {len(lacking):,} subjects have no start, such as {example}. "
-            "Their time zero can change the sign of the effect, so choose it with "
-            "untreated_start: 'sample' draws from the other subjects' starts, a time is used for "
-            "all of them, and 'drop' leaves them out. If the sick are the ones who get treated, "
-            "the first two are biased: one start for all subjects is safer."
         )
     if arm is not None and (mixed := lacking & arm.isin(arm[~lacking].dropna()).to_numpy()).any():
         raise ValueError(
@@ -124,18 +105,35 @@ def start_untreated(
             f"arm {arm[mixed].tolist()[0]!r} have one, so it is missing rather than untreated. "
             "Fill it in, or drop the subject."
         )
-    first, last = np.full(len(lacking), np.inf), np.full(len(lacking), -np.inf)
-    np.minimum.at(first, entries.subject, entries.time.instant)
+
+
+def start_untreated(
+    start: Times, fixed: Times, entries: Measurements[Times], has_end: bool
+) -> Times:
+    """Fill the gaps in `start` with one time, for those who were still followed then."""
+    last = np.full(len(start.instant), -np.inf)
     np.maximum.at(last, entries.subject, entries.time.instant)
-    if rule == "sample":
-        rng, starts = np.random.default_rng(random_state), start[~lacking]
-        return start.filled(draw_starts(starts.instant, first, last, rng), starts)
-    fixed = clock.read_one(rule, "untreated_start")
-    return start.filled(np.where(last >= fixed.instant, fixed.instant, np.nan), fixed)
+    followed = (last >= fixed.instant) | has_end
+    return start.filled(np.where(followed, fixed.instant, np.nan), fixed)
+
+
+def untreated_arm(arm: pd.Series, never: Mask) -> tuple[pd.Series, Any]:
+    """Return the arms, and the one that those who have not started are in."""
+    labels = arm[never].dropna().unique().tolist()
+    if len(labels) > 1:
+        raise ValueError(
+            f"The subjects without a start are in several arms, {labels[:5]}, so none stands for "
+            "'not yet treated'. Give them one arm, or give each a start."
+        )
+    if labels:
+        return arm, labels[0]
+    if arm.dtype != "category":
+        return arm, False if arm.dtype == "boolean" else 0.0
+    return arm.cat.set_categories(dict.fromkeys([UNTREATED, *arm.cat.categories])), UNTREATED
 
 
 def check_day_of_start(
-    table: Records, entries: Measurements[Times], unclear: Mask, guessed: bool
+    ids: pd.Index, entries: Measurements[Times], unclear: Mask, guessed: bool
 ) -> None:
     """Refuse a measurement on the day of the start, if a plain date hides which came first."""
     if not unclear.any():
@@ -148,7 +146,7 @@ def check_day_of_start(
         "If they are not, pass the subjects' local zone as time_zone."
     )
     raise ValueError(
-        f"A measurement of {name_subject(table.ids, entries.subject[first])} on the day of the "
+        f"A measurement of {name_subject(ids, entries.subject[first])} on the day of the "
         f"start may be before or after it: the {timed} has a time of day, but the {dated} is a "
         "plain date, or 00:00, which may stand for one. If such measurements come first, give "
         f"both as plain dates; otherwise give the {dated} its time of day. If 00:00 is the true "

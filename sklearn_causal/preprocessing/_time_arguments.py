@@ -21,7 +21,7 @@ class TimeArguments:
 
     def __init__(self, table: Records, clock: Clock, others: Iterable[Any]) -> None:
         self.table, self.clock = table, clock
-        others = [name for name in others if name is not None]
+        others = [name for name in others if name is not None and not isinstance(name, list)]
         self._taken = {fold(name) for name in others}
         self._numbered = any(_is_integer(name) for name in others)
 

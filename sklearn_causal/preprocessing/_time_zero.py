@@ -5,14 +5,6 @@ import numpy as np
 from .._typing import Floats
 
 
-def draw_starts(starts: Floats, first: Floats, last: Floats, rng: np.random.Generator) -> Floats:
-    """Draw for each subject one of the `starts` from their `first` to their `last`, or NaN."""
-    starts = np.sort(starts)
-    low, high = np.searchsorted(starts, first), np.searchsorted(starts, last, side="right")
-    place = low + (rng.random(len(low)) * (high - low)).astype(np.intp)
-    return np.where(high > low, starts[place.clip(0, len(starts) - 1)], np.nan)
-
-
 def match_controls(cases: Floats, first: Floats, last: Floats, rng: np.random.Generator) -> Floats:
     """Share the controls evenly among the cases' times, each at a time when they were observed.
 
@@ -20,10 +12,11 @@ def match_controls(cases: Floats, first: Floats, last: Floats, rng: np.random.Ge
     cases, and a shorter history would predict the label. So each time draws a control,
     starting with the latest, which has the fewest to draw from. A control left over gets NaN.
     """
-    eligible = np.flatnonzero(~np.isnan(draw_starts(cases, first, last, rng)))
+    cases = np.sort(cases)
+    eligible = np.flatnonzero(np.searchsorted(cases, last, "right") > np.searchsorted(cases, first))
     waiting = eligible[np.argsort(last[eligible], kind="stable")].tolist()
     quantiles = (np.arange(len(waiting)) + 0.5) / max(len(waiting), 1)
-    times = np.sort(cases)[(quantiles * len(cases)).astype(np.intp)]
+    times = cases[(quantiles * len(cases)).astype(np.intp)]
     matched = np.full(len(last), np.nan)
     pool: list[int] = []
     for time in times[::-1].tolist():

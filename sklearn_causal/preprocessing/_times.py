@@ -211,6 +211,17 @@ class Clock:
             self.zoned.append(sample_zoned(times.instant, times.offset, zone))
         return times
 
+    def read_length(self, column: pd.Series) -> Times | None:
+        """Read durations, or numbers of the unit, beside dates; None if these are dates too."""
+        try:
+            times, kind = _read(column, self._date_format)
+        except ValueError:
+            if not self._date_format:
+                raise
+            times, kind = _read(column, None)  # the format is that of the other columns
+        scale = {NUMBERS: self.unit, DURATIONS: 1.0}.get(kind)
+        return None if scale is None else Times(times.instant * scale)
+
     def read_one(self, value: Any, name: str) -> Times:
         """Return a single time."""
         if isinstance(value, np.timedelta64 | pd.offsets.BaseOffset):

@@ -7,18 +7,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._layout import TIME, is_time_column, split_name
+from .._layout import TIME, split_name
 from .._tabular.cells import decode, fold, read_numbers
 from .._typing import Floats
 from ._calendar import Calendar
-from ._exported import Column
+from ._doses import (
+    changes_of_periods,
+    check_day_of_dose,
+    doses_in_force,
+    drugs_of,
+    read_periods,
+    read_visit_doses,
+)
+from ._follow_up import before_event, check_axis, event_columns, read_follow_up
 from ._grid import Grid, check_size, check_visits
 from ._like import arranged_like, like_columns, read_like
 from ._measurements import Measurements, joined, measured, read_measurements
+from ._rows import settle, subject_rows, trial_rows, trial_times
 from ._subjects import (
     TREATMENT,
     check_day_of_start,
-    check_local_day,
+    check_starts,
     plain,
     read_arm,
     start_untreated,
@@ -27,14 +36,15 @@ from ._subjects import (
 )
 from ._table import Records
 from ._time_arguments import TimeArguments
-from ._times import DURATIONS, NUMBERS, ZONED, Clock, spells_a_time
+from ._times import DURATIONS, NUMBERS, Clock, spells_a_time
+from ._trials import SINCE_ENTRY, TIME_ZERO, repeated
 
 
 def pivot_visits(
     visits: Any,
     *,
     id: Any,
-    outcome: Any,
+    outcome: Any = None,
     time: Any = None,
     treatment: Any = None,
     start: Any = None,
@@ -43,6 +53,13 @@ def pivot_visits(
     variable: Any = None,
     value: Any = None,
     baseline: Any = None,
+    event: Any = None,
+    duration: Any = None,
+    causes: Any = None,
+    schedule: bool = False,
+    doses: Any = None,
+    period: tuple[Any, Any] = ("start", "stop"),
+    drug: Any = None,
     untreated_start: Any = None,
     lookback: Any = None,
     horizon: Any = None,
@@ -68,18 +85,22 @@ def pivot_visits(
         `time`, a row a subject.
     id : str
         The column, or index level, that identifies the subject.
-    outcome : str, list of str, or dict
+    outcome : str, list of str, or dict, default=None
         The variables to predict. With a row a subject, each one's columns by time, as in
         ``{"bp": {0: "bp_before", 6: "bp_month6"}}``; a column's name may stand for a time.
+        Required, unless there is an `event`.
     time : str, default=None
         The column with each row's time: numbers, dates or durations.
-    treatment : str, default=None
-        The column with each subject's one arm or dose. It becomes X's ``treatment``.
+    treatment : str or list of str, default=None
+        The column with each subject's one arm or dose. It becomes X's ``treatment``. With
+        `schedule`, it becomes ``treatment@k``, and the drugs in a list keep their own names.
     start : str or a time, default=None
         Time zero, when treatment is decided: a column, or one time for all. By default, 0.
         If only one of a start and a measurement on that day has a time of day, it is an error.
+        A column with gaps is the start of a treatment that not all get: see `untreated_start`.
     covariates : list of str, or dict, default=()
-        Other numeric variables, given like `outcome`. Only their history is used.
+        Other numeric variables, given like `outcome`. Without `schedule`, only their history
+        is used.
     static : list of str, default=()
         Columns, or values of `variable`, that have one value a subject and are known at time
         zero: numbers, booleans or categories. Naming `start` gives each subject's time zero.
@@ -88,11 +109,32 @@ def pivot_visits(
         With a row a measurement, the columns that say what was measured and hold the result.
     baseline : str or dict, default=None
         A column with the outcome at time zero, or a dict from variable to such a column.
+    event, duration : str, default=None
+        The columns that say how and when each subject's follow-up ended. y gets ``event``, 0 if
+        censored, and ``duration``, counted from time zero whatever the `horizon`. The end is
+        given on the axis of `time` and `start`; beside dates, it may also be the time since
+        `start`. Subjects whose follow-up ended before time zero are left out, in a warning.
+    causes : value or list, default=None
+        The values of `event` that are the causes 1, 2, ...; all others mean censored. Not needed
+        for booleans, codes from 0, or two labels of which one is like "censored" or "alive".
+    schedule : bool, default=False
+        Whether the treatment changes over time. X then has the dose in force from each visit
+        on, and y the later `covariates` too. A blank dose continues the one before.
+    doses : pandas, polars or pyarrow table, default=None
+        With `schedule`, a row for each period on one dose, with the columns `id`, `treatment`
+        and `period`. Outside its periods a dose is 0, and an arm is ``"none"``.
+    period : pair of str, default=("start", "stop")
+        The columns of `doses` with each period's start and stop. A plain date is the last day
+        of a period, and a blank stop means until the next period.
+    drug : str, default=None
+        The column of `doses` that says which of several drugs a row is about.
     untreated_start : "sample", "drop" or a time, default=None
-        Required if the column `start` has gaps. ``"sample"`` draws one of the other subjects'
-        starts, among those between the subject's first and last measurement. A time is used
-        for all who were still measured then. With either, and no `treatment`, the treatment is
-        whether a subject has a start. Both can bias an effect: see :ref:`untreated_start`.
+        What to do if the column `start` has gaps. By default, as with ``"sample"``, each start is
+        compared with about four controls who were followed and untreated at that time, and may
+        start later. This gives the effect of starting now rather than not now. A subject can
+        have several rows, and X gets ``time_zero``: see :ref:`untreated_start`. A time is the
+        time zero of all who have no start, which is right only if they were assigned to no
+        treatment then. Without `treatment`, the treatment is whether the row has a start.
     lookback, horizon : number or duration, default=None
         Keep only times from ``-lookback`` to ``horizon``, both included. A duration, such as
         ``"90D"``, is in weeks or smaller units. Days are calendar days.
@@ -114,7 +156,7 @@ def pivot_visits(
         An earlier X, or ``(X, y)``, whose columns and spellings the result takes. Subjects
         then need no arm or outcome. Pass the other arguments as before.
     random_state : int, Generator or None, default=0
-        The seed of ``untreated_start="sample"``.
+        The seed of the controls for staggered starts.
 
     Returns
     -------
@@ -140,13 +182,21 @@ def pivot_visits(
     columns = _named(covariates) | outcomes
     names = list(dict.fromkeys([*outcomes, *columns]))
     variables = [str(name).strip() for name in names]
-    _check_arguments(list(outcomes), names, static, pack, untreated_start)
+    n_later = len(names if schedule else outcomes)  # the variables that y has
+    _check_outcomes(list(outcomes), event, duration, causes, schedule)
+    _check_arguments(names, static, pack, untreated_start)
+    _check_schedule(schedule, treatment, time, doses, period, drug)
     baselines = _baseline_columns(baseline, list(outcomes), names)
     like_x, like_y = read_like(like)
-    like_past, like_future = like_columns(like_x, like_y, variables[: len(outcomes)])
+    like_drugs = drugs_of(like_x, variables) if schedule else []
+    like_past, like_future = like_columns(like_x, like_y, variables[:n_later], like_drugs)
     for is_past, wanted in [(True, like_past), (False, like_future)]:
         check_visits(len({split_name(name)[1] for name in wanted or []}), is_past)
 
+    def like_column(name: str) -> pd.Series | None:
+        return like_x[name] if like_x is not None and name in like_x else None
+
+    # Read the table. The calendar can be made only once every time is known.
     table = Records(visits, id, "visits")
     if not len(table.ids):
         raise ValueError("visits has no row with a subject.")
@@ -158,102 +208,154 @@ def pivot_visits(
     entries, row_time, long_table = read_measurements(
         arguments, {name: columns[name] for name in names}, time, variable, value, like is not None
     )
-
-    def like_column(name: str) -> pd.Series | None:
-        return like_x[name] if like_x is not None and name in like_x else None
-
-    # Find each subject's time zero and arm, and leave out those who lack either.
-    start = 0.0 if start is None else start
-    zero = arguments.by_subject(start, "start")
-    arm, has_start = None, ~zero.blank
-    if treatment is not None and (like is None or treatment in table):
+    given = None if start is None else arguments.by_subject(start, "start")
+    follow_up = read_follow_up(arguments, event, duration, list(_named(causes)), like is None)
+    given = arguments.by_subject(0.0, "start") if given is None else given
+    arm, dosing = None, None
+    if doses is not None:
+        dosing = read_periods(doses, table, clock, treatment, period, drug, like_x, like_drugs)
+    elif schedule:
+        dosing = read_visit_doses(table, treatment, row_time, long_table, like_x)
+        entries = joined([entries, dosing.given.renumbered(len(names))])
+    elif treatment is not None and (like is None or treatment in table):
         arm = read_arm(table, table[treatment], like_column(TREATMENT))
-    zero = start_untreated(table, clock, zero, arm, entries, untreated_start, random_state)
-    calendar = Calendar(clock)
-    each = np.arange(len(has_start))
-    starts = Column(zero, calendar.settle(zero, each), each)
-    zero = starts.settled
-    if treatment is None and untreated_start not in (None, "drop"):
-        arm = pd.Series(has_start)
-    reasons = {}
-    if arm is not None and like is None:
-        reasons["without a treatment"] = arm.isna().to_numpy()
-    why = "without a start" if untreated_start == "drop" else "not observed at any possible start"
-    kept = table.leave_out(table.ids, reasons | {why: zero.blank})
-    ids = table.ids[kept]
+    drugs = [] if dosing is None else list(dosing.arms)
+    _check_drugs(drugs, [*names, *static])
+
+    # Decide who gets a row, and from what time zero.
+    is_trials = untreated_start in (None, "sample") and bool(given.blank.any())
+    is_trials |= untreated_start == "sample" and like is None
+    if is_trials and (schedule or baselines):
+        raise ValueError(
+            f"With {'schedule=True' if schedule else 'baseline'}, each subject needs one time zero "
+            f"of their own, such as their entry, but {start!r} is taken for a start of treatment, "
+            "which not all have. Fill its gaps, or pass untreated_start='drop'."
+        )
+    if given.blank.any() and untreated_start != "drop":
+        check_starts(table, given, arm)
+    if untreated_start not in (None, "sample", "drop"):
+        arm = pd.Series(~given.blank) if treatment is None else arm
+        if given.blank.any():
+            fixed_start = clock.read_one(untreated_start, "untreated_start")
+            given = start_untreated(given, fixed_start, entries, follow_up is not None)
+    calendar, each = Calendar(clock), np.arange(len(table.ids))
+    zero = calendar.settle(given, each)
+    if follow_up is not None and not follow_up.relative:
+        follow_up = follow_up._replace(end=calendar.settle(follow_up.end, each))
+    if is_trials:
+        entries = settle(table, calendar, entries, given, zero)
+        rows = trial_rows(table, calendar, zero, arm, follow_up, entries, random_state)
+    else:
+        reasons = {"without a treatment": arm.isna()} if arm is not None and like is None else {}
+        why = (
+            "without a start" if untreated_start == "drop" else "not observed at any possible start"
+        )
+        rows = subject_rows(table, calendar, zero, arm, follow_up, reasons | {why: zero.blank})
+        entries = entries.where(np.isin(each, rows.subject)[entries.subject])
+        entries = settle(table, calendar, entries, given, zero)
+        if follow_up is not None and clock.kind in (NUMBERS, DURATIONS):
+            check_axis(follow_up, zero, entries)
+    if dosing is not None and dosing.stop is not None:
+        changes = changes_of_periods(dosing, dosing.stop, calendar, table.ids, table.notes)
+        check_day_of_dose(changes, entries, table.ids)
+        entries = joined([entries, changes.renumbered(len(names))])
+    ids, entries = table.ids[rows.subject], repeated(entries, rows.subject)
 
     # Count times from time zero, and split the measurements into history and outcomes.
-    entries = entries.where(kept[entries.subject])
-    settled = calendar.settle(entries.time, entries.subject, entries.variable)
-    times_given = Column(entries.time, settled, entries.subject)
-    entries = entries._replace(time=settled)
-    lags = calendar.since(entries.time, zero[entries.subject])
-    check_day_of_start(table, entries, lags.unclear, calendar.guessed)
-    if clock.kind == ZONED and time_zone is None:
-        readings = calendar.readings([times_given, starts], wary=False)
-        check_local_day(table, entries.subject, *readings)
+    lags = calendar.since(entries.time, rows.zero[entries.subject])
+    if is_trials:
+        check_day_of_start(ids, entries, lags.unclear, calendar.guessed)
     early = lags.elapsed <= 0
-    after = ~early & (lags.against(ahead) <= round(ahead.length, 9))
-    after &= entries.variable < len(outcomes)
-    n_after = np.bincount(entries.variable[after], minlength=len(outcomes))
+    inside = np.where(early, lags.within(back), lags.against(ahead) <= round(ahead.length, 9))
+    after = inside & ~early & (entries.variable < n_later)
+    n_after = np.bincount(entries.variable[after], minlength=n_later)[: len(outcomes)]
     if like is None and len(unseen := np.flatnonzero(n_after == 0)):
         raise ValueError(
             f"No subject has {names[unseen[0]]!r} measured after time zero and within the "
             "horizon. Check start and horizon; for new subjects, pass like=X."
         )
-
     since_zero = calendar.reported(lags, entries.subject, step)
     timed = Measurements(entries.subject, entries.variable, since_zero, entries.value)
-    before = timed.where(early & lags.within(back))
+    before, later = timed.where(early & inside & (timed.variable < len(names))), timed.where(after)
+    events = pd.DataFrame(index=ids)
+    if follow_up is not None:
+        markers, follow_up = entries.where(after), follow_up.take(rows.subject)
+        events = event_columns(follow_up, calendar, rows.zero, markers, later.time, ids, variables)
+        later = before_event(later, events, step.length, table.notes)
     if baselines:
-        before = joined([before, *_baselines(table, baselines, names)])
-        before = before.where(kept[before.subject])
-    row = np.cumsum(kept) - 1
+        before = joined(
+            [before, *(repeated(b, rows.subject) for b in _baselines(table, baselines, names))]
+        )
+    if dosing is not None:
+        # A change of dose is a visit too, unless it comes after everything that it could affect.
+        is_dose = timed.variable >= len(names)
+        last = np.inf if like is not None else later.time.max()
+        own = timed.where(is_dose & inside & (timed.time <= last))
+        in_force = doses_in_force(
+            dosing,
+            timed.where(is_dose).renumbered(-len(names)),
+            joined([before, later, own]),
+            step.length,
+            ids,
+            table.notes,
+        ).renumbered(len(names))
+        before = joined([before, in_force.where(in_force.time <= 0)])
+        later = joined([later, in_force.where(in_force.time > 0)])
     past, future = (
         Grid(
-            side._replace(subject=row[side.subject]),
-            variables,
+            side,
+            variables + drugs,
             history=history,
             resolution=step.length,
             pack=pack if like is None else False,
             like=wanted,
         )
-        for side, history, wanted in [
-            (before, True, like_past),
-            (timed.where(after), False, like_future),
-        ]
+        for side, history, wanted in [(before, True, like_past), (later, False, like_future)]
     )
-    fixed = {} if arm is None else {TREATMENT: arm}
+    fixed = {} if rows.arm is None else {TREATMENT: rows.arm}
     check_size(len(ids), len(fixed) + len(static) + past.n_columns + future.n_columns)
 
     if static:
-        of_rows = calendar.since(calendar.settle(row_time, table.subject), zero[table.subject])
-        later = (of_rows.elapsed > 0) & ~of_rows.unclear
-        has_history = np.zeros(len(kept), dtype=bool)
-        has_history[entries.subject[early]] = True
+        known_by = rows.known_by[table.subject]
+        of_rows = calendar.since(calendar.settle(row_time, table.subject), known_by)
+        too_late = (of_rows.elapsed > 0) & ~of_rows.unclear
+        kept, has_history = np.isin(each, rows.subject), np.zeros(len(each), dtype=bool)
+        has_history[rows.subject[entries.subject[early]]] = True
+    has_time_zero = False
     for name in static:
         is_start = fold(name) == fold(start) and arguments.names_column(start, "start")
         if is_start and clock.kind in (NUMBERS, DURATIONS):
-            label = pd.Series(clock.in_unit(zero.instant))
-        elif long_table is not None and name not in table:
-            label = static_variable(long_table, name, like_column(name), later, kept)
+            fixed[str(name)], has_time_zero = pd.Series(clock.in_unit(rows.zero.instant)), True
+            continue
+        if long_table is not None and name not in table:
+            label = static_variable(long_table, name, like_column(name), too_late, kept)
         else:
-            label = static_label(table, table[name], like_column(name), later, kept & has_history)
-        fixed[str(name)] = label
-    if like is None and (empty := [name for name, v in fixed.items() if v[kept].isna().all()]):
+            label = static_label(table, table[name], like_column(name), too_late, has_history)
+        fixed[str(name)] = label.iloc[rows.subject]
+    if like is None and (empty := [name for name, v in fixed.items() if v.isna().all()]):
         table.notes.append(f"The static columns {empty} have no value for any subject.")
+    if is_trials or like_column(TIME_ZERO) is not None or like_column(SINCE_ENTRY) is not None:
+        when = trial_times(calendar, rows, entries)
+        if like is None and not np.ptp(np.nan_to_num(when[TIME_ZERO] - when[SINCE_ENTRY]).round(6)):
+            del when[SINCE_ENTRY]  # everybody entered at once
+        if has_time_zero:
+            del when[TIME_ZERO]
+        fixed = fixed | {name: pd.Series(v) for name, v in when.items() if name not in fixed}
 
     history, y = past.fill(ids, table.notes), future.fill(ids, table.notes)
-    counts = sum(np.bincount(g.entries.variable, minlength=len(variables)) for g in (past, future))
+    counts = sum(
+        np.bincount(g.entries.variable, minlength=len(names))[: len(names)] for g in (past, future)
+    )
     if like is None and (unused := np.compress(counts == 0, variables).tolist()):
         table.notes.append(f"The covariates {unused} have no value in the history of any subject.")
-    times = list(filter(is_time_column, y))
-    front = {k: plain(v[kept], whole=k == TREATMENT).set_axis(ids) for k, v in fixed.items()}
-    X = pd.concat([pd.DataFrame(front, index=ids), history, y[times]], axis=1)
+    planned = [name for name in y if split_name(name)[0] in [TIME, *drugs]]
+    front = {k: plain(v, whole=k == TREATMENT).set_axis(ids) for k, v in fixed.items()}
+    X = pd.concat([pd.DataFrame(front, index=ids), history, y[planned]], axis=1)
+    X = X if dosing is None else dosing.labelled(X)
     if like_x is not None:
         X = arranged_like(X, like_x, id)
     table.warn()
-    return X, y.drop(columns=times)
+    return X, pd.concat([y.drop(columns=planned), events], axis=1)
 
 
 def _named(names: Any) -> dict[Any, Any]:
@@ -266,11 +368,37 @@ def _named(names: Any) -> dict[Any, Any]:
     return dict.fromkeys(names if several else [] if names is None else [names])
 
 
-def _check_arguments(
-    outcomes: list[Any], names: list[Any], static: list[Any], pack: Any, rule: Any
+def _check_outcomes(
+    outcomes: list[Any], event: Any, duration: Any, causes: Any, schedule: bool
 ) -> None:
-    if not outcomes:
+    if (event is None) != (duration is None) or (event is None and causes is not None):
+        raise ValueError("A time to an event needs both event and duration.")
+    if not outcomes and (event is None or schedule):
         raise ValueError("outcome must name at least one variable.")
+
+
+def _check_schedule(
+    schedule: bool, treatment: Any, time: Any, doses: Any, period: Any, drug: Any
+) -> None:
+    if not schedule and (doses is not None or isinstance(treatment, list)):
+        raise ValueError("A table of doses, or a list in treatment, needs schedule=True.")
+    if schedule and (treatment in (None, []) or (time is None and doses is None)):
+        raise ValueError(
+            "schedule=True needs treatment, the column with the dose, and either time or doses."
+        )
+    if drug is not None and (doses is None or isinstance(treatment, list)):
+        raise ValueError("drug names a column of doses, and needs one column in treatment.")
+    if not isinstance(period, tuple | list) or len(period) != 2:
+        raise ValueError(f"period must name two columns, the start and the stop; got {period!r}.")
+
+
+def _check_drugs(drugs: list[str], others: list[Any]) -> None:
+    taken = {TIME, *map(fold, others)}
+    if wrong := [name for name in drugs if "@" in name or fold(name) in taken]:
+        raise ValueError(f"The drug {wrong[0]!r} has the name of another variable, or an '@'.")
+
+
+def _check_arguments(names: list[Any], static: list[Any], pack: Any, rule: Any) -> None:
     if pack not in (None, True, False):
         raise ValueError(f"pack must be None, True or False, got {pack!r}.")
     if isinstance(rule, str) and rule not in ("sample", "drop") and not spells_a_time(rule):

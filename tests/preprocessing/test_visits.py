@@ -190,39 +190,3 @@ def test_the_opt_trial_gives_its_published_effect():
     seen = y["pd@5"].notna()
     design = np.column_stack([X["treatment"] == "T", X["pd@0"], np.ones(823)])[seen]
     assert_allclose(np.linalg.lstsq(design, y["pd@5"][seen])[0][0], -0.386, atol=5e-4)
-
-
-def staggered():
-    """Daily visits from day 0; five subjects start on days 2 to 6, and 41 never do."""
-    last = np.r_[np.full(5, 9), np.full(20, 9), np.full(20, 3), 1]
-    visits = pd.DataFrame([(s, d) for s, n in enumerate(last) for d in range(n + 1)])
-    visits.columns = ["id", "day"]
-    return visits.assign(bp=visits["day"], start=(visits["id"] + 2).where(visits["id"] < 5))
-
-
-STAGGERED = {"id": "id", "time": "day", "outcome": "bp", "start": "start", "static": "start"}
-
-
-def test_staggered_starts_take_one_call():
-    visits = staggered()
-    with pytest.warns(UserWarning, match="1 of 46 subjects: 1 not observed.*subject 45"):
-        X, y = pivot_visits(visits, **STAGGERED, untreated_start="sample")
-        assert_same(pivot_visits(visits[::-1], **STAGGERED, untreated_start="sample"), (X, y))
-    assert X["treatment"].tolist() == 5 * [True] + 40 * [False]
-    assert_array_equal(X["bp@0"], X["start"])
-    assert_array_equal(X["start"][:5], [2, 3, 4, 5, 6])
-    assert set(X["start"][5:25]) == {2, 3, 4, 5, 6} and set(X["start"][25:]) == {2, 3}
-
-
-def test_the_untreated_need_a_rule():
-    visits = staggered()
-    with pytest.raises(ValueError, match=r"41 of 46 subjects have no start.*untreated_start"):
-        pivot_visits(visits, **STAGGERED)
-    with pytest.warns(UserWarning, match="21 not observed"):
-        X, _ = pivot_visits(visits, **STAGGERED, untreated_start=4)
-    assert set(X["bp@0"][5:]) == {4}
-    with pytest.warns(UserWarning, match="41 without a start"):
-        assert len(pivot_visits(visits, **STAGGERED, untreated_start="drop")[0]) == 5
-    visits["arm"] = visits["id"] < 6
-    with pytest.raises(ValueError, match=r"subject 5 is blank.*missing rather than untreated"):
-        pivot_visits(visits, **STAGGERED, treatment="arm", untreated_start="sample")

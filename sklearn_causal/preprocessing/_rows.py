@@ -1,0 +1,140 @@
+"""Decide who gets a row of X, and when each row's time zero is."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._tabular.cells import Codes
+from ._calendar import Calendar
+from ._exported import Column
+from ._follow_up import FollowUp, check_complete
+from ._measurements import Measurements
+from ._subjects import check_day_of_start, check_local_day, untreated_arm
+from ._table import Records
+from ._times import DATES, ZONED, Times
+from ._trials import SINCE_ENTRY, TIME_ZERO, emulate_trials, first_times
+
+
+class Rows(NamedTuple):
+    """The rows of the result: one for each subject, or one for each subject in each trial.
+
+    Attributes
+    ----------
+    subject : ndarray
+        Whose each row is, ascending.
+    zero : Times
+        Each row's time zero.
+    arm : Series or None
+        Each row's treatment.
+    known_by : Times
+        For each subject of the table, the time by which a static value must have been recorded.
+    """
+
+    subject: Codes
+    zero: Times
+    arm: pd.Series | None
+    known_by: Times
+
+
+def settle(
+    table: Records, calendar: Calendar, entries: Measurements[Times], start: Times, zero: Times
+) -> Measurements[Times]:
+    """Make the times local, and refuse any that may be on either side of the subject's start.
+
+    `zero` is `start` as the calendar settled it.
+    """
+    settled = calendar.settle(entries.time, entries.subject, entries.variable)
+    given = Column(entries.time, settled, entries.subject)
+    entries = entries._replace(time=settled)
+    if calendar.clock.kind in (DATES, ZONED):
+        unclear = calendar.since(settled, zero[entries.subject]).unclear
+        check_day_of_start(table.ids, entries, unclear, calendar.guessed)
+    if calendar.clock.kind == ZONED and calendar.clock.time_zone is None:
+        starts = Column(start, zero, np.arange(len(table.ids)))
+        check_local_day(table, entries.subject, *calendar.readings([given, starts], wary=False))
+    return entries
+
+
+def subject_rows(
+    table: Records,
+    calendar: Calendar,
+    zero: Times,
+    arm: pd.Series | None,
+    follow_up: FollowUp | None,
+    reasons: dict[str, Any],
+) -> Rows:
+    """Give a row to each subject, except for the `reasons` and if their follow-up was over."""
+    reasons = {reason: np.asarray(applies) for reason, applies in reasons.items()}
+    if follow_up is not None:
+        stay = np.flatnonzero(~np.any(list(reasons.values()), axis=0))
+        check_complete(follow_up.take(stay), calendar.clock, zero[stay], table.ids[stay])
+        over = follow_up.durations(calendar, zero) < 0
+        reasons = reasons | {
+            "whose event came before time zero": over & (follow_up.cause > 0),
+            "censored before time zero": over,
+        }
+    subject = np.flatnonzero(table.leave_out(table.ids, reasons))
+    return Rows(subject, zero[subject], None if arm is None else arm.iloc[subject], zero)
+
+
+def trial_rows(
+    table: Records,
+    calendar: Calendar,
+    start: Times,
+    arm: pd.Series | None,
+    follow_up: FollowUp | None,
+    entries: Measurements[Times],
+    random_state: Any,
+) -> Rows:
+    """Give a row to each start of treatment, and to controls who had not started by then."""
+    n, never = len(table.ids), start.blank
+    entry = first_times(entries, n)
+    if follow_up is not None:
+        if follow_up.relative:
+            raise ValueError(
+                f"{follow_up.names[1]!r} counts from the start, which the untreated do not have. "
+                "Give the date of the event or of the last contact."
+            )
+        if not len(entries.subject) and calendar.clock.kind not in (DATES, ZONED):
+            entry = Times(np.zeros(n))
+        check_complete(follow_up, calendar.clock, entry, table.ids)
+    unknown = np.zeros(n, dtype=bool) if arm is None else arm.isna().to_numpy() & ~never
+    entry = entry.take(np.where(unknown, -1, np.arange(n)))
+    end, rng = None if follow_up is None else follow_up.end, np.random.default_rng(random_state)
+    trials = emulate_trials(
+        calendar, start, entry, end, entries.where(~unknown[entries.subject]), rng
+    )
+    started = np.isin(np.arange(n), trials.subject[trials.treated])
+    reasons = {
+        "without a treatment": unknown,
+        "without a measurement": entry.blank,
+        "who started before their first measurement": ~started & (start.wall < entry.wall),
+    }
+    if (unseen := table.leave_out(table.ids, reasons) & ~never & ~started).any():
+        table.notes.append(
+            f"{unseen.sum():,} subject(s) started treatment after their "
+            f"{'last measurement' if end is None else 'follow-up'}, and serve only as controls."
+        )
+    if trials.treated.all() or not trials.treated.any():
+        raise ValueError(
+            "Nobody started treatment while others were being followed without it, so there is "
+            "nobody to compare. Check that start is on the same axis as time."
+        )
+    if arm is None:
+        return Rows(trials.subject, trials.zero, pd.Series(trials.treated), trials.known_by)
+    arm, untreated = untreated_arm(arm, never)
+    arm = arm.iloc[trials.subject].where(trials.treated, untreated)
+    return Rows(trials.subject, trials.zero, arm, trials.known_by)
+
+
+def trial_times(calendar: Calendar, rows: Rows, entries: Measurements[Times]) -> dict[str, Any]:
+    """Return when each row's trial took place, which a model has to adjust for.
+
+    `entries` are by row. Dates are counted from 1970.
+    """
+    entry = first_times(entries, len(rows.subject))
+    return {
+        TIME_ZERO: calendar.clock.in_unit(rows.zero.wall),
+        SINCE_ENTRY: calendar.clock.in_unit(rows.zero.wall - entry.wall),
+    }
