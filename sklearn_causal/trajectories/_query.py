@@ -3,7 +3,7 @@
 import warnings
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,26 @@ def warn_of_no_overlap(supported: Mask) -> None:
             OverlapWarning,
             stacklevel=3,
         )
+
+
+def check_result_size(shape: tuple[int, ...]) -> None:
+    """Refuse a result that would be too large to hold."""
+    if np.prod(shape, dtype=float) > MAX_RESULT:
+        raise ValueError(
+            f"The result would have the shape {shape}, and the limit is {MAX_RESULT:,} "
+            "numbers. Ask for fewer subjects, times or draws at once."
+        )
+
+
+def row_generators(arrays: Iterable[Array], *seeds: int) -> Iterator[np.random.Generator]:
+    """Seed each subject by their own values, so that the other rows do not change a draw."""
+    repeats: Counter[int] = Counter()
+    for row in zip(*arrays, strict=True):
+        values = np.concatenate([np.ravel(part) for part in row])
+        key = zlib.crc32(np.nan_to_num(values, nan=np.pi).tobytes())
+        # Equal rows are different subjects, so each repeat takes the next stream.
+        yield np.random.default_rng([*seeds, key + (repeats[key] << 32)])
+        repeats[key] += 1
 
 
 def _warn_outside(what: str, values: Floats, seen: Floats, own: bool) -> None:
@@ -104,11 +124,7 @@ class Query:
         """Allocate a result, unless it would be too large to hold."""
         (n, n_times), n_outcomes = self.times.shape, self.model.latent.architecture.n_outcomes
         shape = n, *self.shaped(np.empty((0, n_times, n_outcomes))).shape[1:], *extra
-        if np.prod(shape, dtype=float) > MAX_RESULT:
-            raise ValueError(
-                f"The result would have the shape {shape}, and the limit is {MAX_RESULT:,} "
-                "numbers. Ask for fewer subjects, times or draws at once."
-            )
+        check_result_size(shape)
         return np.empty(shape)
 
     def supported(self) -> Mask:
@@ -147,19 +163,10 @@ class Query:
                 result[rows] = self.shaped(statistic(*forecasts))
         return results
 
-    def _generators(self, seed: int) -> Iterator[np.random.Generator]:
-        """Seed each subject by their own values, so that the other rows do not change a draw."""
-        repeats: Counter[int] = Counter()
-        for row in zip(*self.cohort, *self.options, strict=True):
-            values = np.concatenate([np.ravel(part) for part in row])
-            key = zlib.crc32(np.nan_to_num(values, nan=np.pi).tobytes())
-            # Equal rows are different subjects, so each repeat takes the next stream.
-            yield np.random.default_rng([self.model.seed, seed, key + (repeats[key] << 32)])
-            repeats[key] += 1
-
     def draw(self, n_draws: int, seed: int) -> Floats:
         """Return draws shaped like a prediction, with a last axis of ``n_draws``."""
-        result, generators = self._empty(n_draws), self._generators(seed)
+        result = self._empty(n_draws)
+        generators = row_generators([*self.cohort, *self.options], self.model.seed, seed)
         for rows, (forecast,) in self.model.forecast(self.cohort, self.options, self.times):
             own = [next(generators) for _ in self.times[rows]]
             for row, draws in enumerate(forecast.sample(own, n_draws), rows.start):
