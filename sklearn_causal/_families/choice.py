@@ -49,7 +49,7 @@ def _candidates(family: Family, y: Floats) -> list[str]:
 
 
 def _fit(
-    family: Family, y: Floats, mean: Floats, hints: Floats, extra: Floats
+    family: Family, y: Floats, mean: Floats, hints: Floats, extra: Floats, weight: Floats
 ) -> tuple[float, Family, Floats]:
     """Fit the dispersion and any mass at the bounds; return the loss, the family and the slopes."""
     bounds = {"at_lower": family.lower, "at_upper": family.upper}
@@ -72,7 +72,7 @@ def _fit(
         fitted, slopes = unpack(values)
         dispersion = widened(fitted, mean, fitted.dispersion * np.exp(hints @ slopes), extra)
         prior = precision @ (values - start) ** 2 / 2
-        return float(prior - log_likelihood(fitted, y, mean, dispersion).sum()) / len(y)
+        return float(prior - weight @ log_likelihood(fitted, y, mean, dispersion)) / len(y)
 
     limits = [(-18, 9)] + [(-8, 8)] * (len(start) - 1)
     best = minimize(loss, start, bounds=limits, tol=1e-6)
@@ -81,16 +81,24 @@ def _fit(
 
 
 def best_family(
-    family: Family, y: Floats, mean: Floats, hints: Floats, extra: Floats, *, keep_name: bool
+    family: Family,
+    y: Floats,
+    mean: Floats,
+    hints: Floats,
+    extra: Floats,
+    weight: Floats | None = None,
 ) -> tuple[Family, Floats]:
     """Return the family, within the same bounds, under which y is most likely given its means.
 
     The log of the dispersion is linear in the columns of ``hints``, whose slopes are returned too.
-    ``extra`` is a known variance on top, such as that of the means themselves.
+    ``extra`` is a known variance on top, such as that of the means themselves. ``weight`` is
+    that of each value in the likelihood.
     """
-    names = [family.name] if keep_name or family.name == "bernoulli" else _candidates(family, y)
-    names = [family.name] if names == ["bernoulli"] else names
-    data = [part[:: -(-len(y) // _MOST_VALUES)] for part in (y, mean, hints, extra)]
+    names = _candidates(family, y)
+    if family.named or "bernoulli" in (family.name, *names):
+        names = [family.name]
+    weight = np.ones(len(y)) if weight is None else weight
+    data = [part[:: -(-len(y) // _MOST_VALUES)] for part in (y, mean, hints, extra, weight)]
     fits = [_fit(replace(family, name=name), *data) for name in names]
     return min(fits, key=lambda fit: fit[0])[1:]
 
@@ -128,7 +136,7 @@ def detect_family(values: Floats, asked: Any = "auto", outcome: str = "y") -> Fa
     y = np.sort(values[~np.isnan(values)])
     centre, spread = float(y.mean()), float(y.std()) or 1.0
     if asked == "gaussian":
-        return Family(size=spread)
+        return Family(named=True, size=spread)
     if named := asked in FAMILIES:
         lower, upper = _named_bounds(asked, y, outcome)
     else:
@@ -145,9 +153,7 @@ def detect_family(values: Floats, asked: Any = "auto", outcome: str = "y") -> Fa
     far = y[0] == y[-1] or min(centre - lower, upper - centre) > _NEAR * spread
     if names == ["gaussian"] or (far and names[0] == "gaussian"):
         return gaussian
-    family = replace(gaussian, name=names[-1], size=centre - lower or 1 / len(y))
+    family = replace(gaussian, name=names[-1], named=named, size=centre - lower or 1 / len(y))
     same = np.ones(len(y))
-    best, _ = best_family(
-        family, y, centre * same, np.empty((len(y), 0)), 0 * same, keep_name=len(names) == 1
-    )
+    best, _ = best_family(family, y, centre * same, np.empty((len(y), 0)), 0 * same)
     return gaussian if best.name == "gaussian" else best

@@ -44,6 +44,7 @@ class Family:
     """What an outcome can be, and the shape of its distribution."""
 
     name: str = "gaussian"
+    named: bool = False  # whether the user asked for it, so that no data may change it
     lower: float = -np.inf
     upper: float = np.inf
     whole: bool = False  # whether all values are whole numbers

@@ -154,7 +154,12 @@ def _gaussian_outcomes(old: Saved) -> Saved:
     ]
     return saved_part(
         "GaussianOutcomes",
-        scale=saved_part("OutcomeScale", **scale, fixed_std=old["architecture"]["output_scale"]),
+        scale=saved_part(
+            "OutcomeScale",
+            **scale,
+            fixed_std=old["architecture"]["output_scale"],
+            families=[saved_part("Family") for _ in old["calibration"]],
+        ),
         residuals=residuals,
         outcomes=[_outcome(old, k) for k in range(len(old["calibration"]))],
         correlation_root=old["outcome_correlation"],
@@ -174,5 +179,8 @@ def to_format_2(attributes: Saved) -> None:
         outcomes=_gaussian_outcomes(old),
         seed=old["seed"],
     )
+    attributes["family"], attributes["pos_labels_"] = "gaussian", {}
+    attributes["family_"] = dict.fromkeys(attributes["outcome_names_"], "gaussian")
+    attributes["bounds_"] = dict.fromkeys(attributes["outcome_names_"], (-np.inf, np.inf))
     attributes["_column_labels_"] = attributes.get("feature_names_in_")
     attributes["_outcome_labels_"], attributes["history_"] = None, []

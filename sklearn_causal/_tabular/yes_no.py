@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._layout import outcome_cells
 from .arms import is_arm
 from .cells import as_number, distinct_text, fold, levels_of, read_labels
+from .frames import as_frame, text_labels
 
 _YES = {"yes", "y", "true", "t", "positive", "pos", "present", "+"}
 _UNKNOWN = {"unknown", "missing", "na", "n/a", "nan", "null", "?", "."}
@@ -25,18 +27,21 @@ def _default_event(cells: pd.Series) -> Any:
     if unknown := [label for label in labels if fold(label) in _UNKNOWN]:
         raise ValueError(
             f"The outcome {cells.name!r} has the label {unknown[0]!r}. Make it NaN if it means "
-            "missing, or else say which label is the event, with pos_label=."
+            "missing. Otherwise code the event as 1, or name it with pos_label= in an analysis."
         )
     others = [label for label in labels if not _NO.match(fold(label))]
     return (others or (labels if len(labels) == 2 else ["yes"]))[-1]
 
 
 def read_yes_no(
-    outcomes: pd.DataFrame, variables: list[str], pos_label: Any
+    outcomes: pd.DataFrame,
+    variables: list[str],
+    pos_label: Any,
+    known: dict[str, Any] | None = None,
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Recode the outcomes that have two labels. Columns of the same variable are read together.
 
-    Also returns, by outcome, the label that is counted.
+    Also returns, by outcome, the label that is counted. ``known`` holds those of an earlier call.
     """
     recoded, counted = outcomes.copy(deep=False), {}
     used = pos_label is None
@@ -54,7 +59,12 @@ def read_yes_no(
             )
         if len(text) > 2 or not text or (any(are_numbers) and not named):
             continue
-        event = counted[variable] = pos_label if named else _default_event(cells)
+        event = pos_label if named else _default_event(cells)
+        event = counted[variable] = (known or {}).get(variable, event)
+        if known is not None and (variable not in known or len(text - {fold(event)}) > 1):
+            raise ValueError(
+                f"The outcome {variable!r} has the labels {sorted(text)}, unlike in fit."
+            )
         used |= named
         for name in names:
             blank = distinct_text(outcomes[name])[0] < 0
@@ -62,3 +72,15 @@ def read_yes_no(
     if not used:
         raise ValueError(f"pos_label={pos_label!r} is not a value of any outcome with two values.")
     return recoded, counted
+
+
+def read_outcome_table(
+    y: Any, known: dict[str, Any] | None = None
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """Return a user's y as a table in which yes and no are 1 and 0, and the labels counted."""
+    try:
+        table = as_frame(y, "y", float)
+    except ValueError:  # an array of text; any other fault is raised again
+        table = as_frame(y, "y", object)
+    cells = outcome_cells(text_labels(y), table.shape[1])
+    return read_yes_no(table, [outcome for outcome, _ in cells], None, known)

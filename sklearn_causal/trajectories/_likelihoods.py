@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 from torch import Tensor
 
+from .._families import Family
 from .._typing import Floats, Mask
 from ._latent_model import LatentModel, Subjects
 from ._sample import Sample
@@ -62,6 +63,10 @@ class OutcomeModel(Protocol):
     @property
     def network_weight(self) -> Floats:
         """The networks' share in the forecast of each outcome."""
+
+    @property
+    def families(self) -> list[Family]:
+        """The distribution of each outcome, with its bounds."""
 
     def forecast(self, subjects: Subjects, options: list[Floats], times: Floats) -> list[Forecast]:
         """Forecast at (n, times), under each of the treatments ``options``."""

@@ -106,7 +106,7 @@ def fit_model(study: Study, settings: Settings, rng: np.random.Generator) -> tup
     grid = TimeGrid.for_visits(times[~np.isnan(y).all(2)], n_knots)
     positions = grid.position(times)
     fixed_std = None if settings.output_scale == "learned" else float(settings.output_scale)
-    scale = OutcomeScale.of(y, positions, len(grid.knots), arm[rows], fixed_std)
+    scale = OutcomeScale.of(y, positions, len(grid.knots), arm[rows], fixed_std, study.families)
     likelihood: Likelihood = Gaussian(scale)
     balanced = "balancing_score" in settings.corrections
     sample = Sample(

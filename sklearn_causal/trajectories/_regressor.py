@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._base import CausalEstimator, atomic, public
 from .._cohort.covariates import covariates_of
 from .._cohort.schema import fit_schema
+from .._events import refuse_events
 from .._propensity import propensity
 from .._tabular.frames import (
     as_frame,
@@ -22,6 +23,7 @@ from .._tabular.frames import (
     to_pandas,
 )
 from .._tabular.matching import match_columns, match_rows
+from .._tabular.yes_no import read_outcome_table
 from .._training import seeded_generator, training_mode
 from .._typing import Floats
 from .._validation import check_number, table_columns
@@ -51,6 +53,12 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
     treatment_column : str, int or None, default="treatment"
         The column of X with what was given: labels or two numbers for arms, more numbers for a
         dose. If X has no column of the default name, the model has no treatment.
+    family : str, pair of numbers, or mapping from outcomes to these, default="auto"
+        What the outcomes can be. "auto" reads each one's bounds from its values, and lets held-out
+        subjects choose among "gaussian", "bernoulli", "negative_binomial", "gamma", "lognormal",
+        "beta" and "beta_binomial". A name fixes the choice, and a pair such as ``(0, 30)`` the
+        bounds. Means and effects are always in the outcome's own units. Read more in
+        :doc:`/user_guide/outcomes`.
     n_estimators : int, default=4
         The number of networks.
     encoder : {"curves", "gru"}, default="curves"
@@ -104,6 +112,12 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         The variables of X that have visits.
     outcome_names_ : list of str
         The outcome variables, in the order of the last axis of predictions at given ``times``.
+    family_ : dict of str to str
+        The distribution of each outcome.
+    bounds_ : dict of str to (float, float)
+        The least and the most that each outcome can be.
+    pos_labels_ : dict
+        For each yes/no outcome that was given as text, the label whose probability is predicted.
     outcome_columns_ : list of str or None
         The names of y's columns.
     outcome_times_ : ndarray of shape (n_columns_of_y,)
@@ -142,6 +156,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         self,
         *,
         treatment_column: str | int | None = "treatment",
+        family: Any = "auto",
         n_estimators: int = 4,
         encoder: Literal["curves", "gru"] = "curves",
         corrections: tuple[str, ...] = CORRECTIONS,
@@ -160,6 +175,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         verbose: bool = False,
     ) -> None:
         self.treatment_column = treatment_column
+        self.family = family
         self.n_estimators = n_estimators
         self.encoder = encoder
         self.corrections = corrections
@@ -187,8 +203,8 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         """Return an unfitted estimator that is set to the paper's method.
 
         That is one network: a GRU, the latent SDE with its KL term, and a fixed output scale, with
-        no corrections. Its uncertainty is the spread of the diffusion's paths. It is not
-        calibrated, so it ranks subjects, and its intervals need not cover.
+        no corrections, for Gaussian outcomes. Its uncertainty is the spread of the diffusion's
+        paths. It is not calibrated, so it ranks subjects, and its intervals need not cover.
 
         Parameters
         ----------
@@ -212,6 +228,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             One row a subject: what was known at time zero, and the treatment given.
         y : DataFrame or array-like of shape (n_samples,) or (n_samples, n_columns)
             The outcomes, with NaN where not measured. Unnamed columns are visits 1, 2, ...
+            A yes/no outcome may be text.
         groups : array-like of shape (n_samples,), default=None
             The patient of each row, where a patient can have several, such as admissions. They are
             held out together. By default, X's index if it has a name, or repeats on rows alike.
@@ -224,12 +241,13 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
         table = as_frame(X, "X", float)
         validate_data(self, to_pandas(X), y, skip_check_array=True)
+        refuse_events(y, type(self).__name__)
         X, y, groups = match_rows(X=X, y=y, groups=groups)
         self._column_labels_, self._outcome_labels_ = table_columns(X), table_columns(y)
-        y_table = as_frame(y, "y", float)
+        y_table, self.pos_labels_ = read_outcome_table(y)
         check_same_subjects(X, y)
         self._schema_ = schema = fit_schema(table, y, y_table, self.treatment_column)
-        study = read_study(schema, X, table, y_table, groups)
+        study = read_study(schema, X, table, y_table, groups, self.family)
         with training_mode():
             model, self.history_ = fit_model(study, settings, seeded_generator(self.random_state))
 
@@ -240,6 +258,9 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         self.arms_, self.dose_range_ = copy(treatment.arms), copy(treatment.dose_range)
         self.history_variables_ = layout.variables.copy()
         self.outcome_names_ = layout.outcomes.copy()
+        families = dict(zip(sorted(layout.outcomes), model.outcomes.families, strict=True))
+        self.family_ = {name: families[name].name for name in layout.outcomes}
+        self.bounds_ = {name: (families[name].lower, families[name].upper) for name in self.family_}
         self.outcome_columns_ = text_labels(y)
         self.outcome_times_ = schema.outcome_times[schema.y_visit]
         self.time_range_ = model.latent.grid.knots[[0, -1]]
@@ -470,7 +491,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         check_same_subjects(X, y)
         if not self.outcome_columns_:
             y = match_columns(y, self._outcome_labels_, "y")
-        names, table = text_labels(y), as_frame(y, "y", float)
+        names, table = text_labels(y), read_outcome_table(y, self.pos_labels_)[0]
         if names and self.outcome_columns_:
             if sorted(names) != sorted(self.outcome_columns_):
                 raise ValueError(f"y has the columns {names}, but fit saw {self.outcome_columns_}.")

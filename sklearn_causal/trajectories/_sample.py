@@ -16,6 +16,7 @@ from .._cohort.schema import (
     read_outcomes,
     warn_of_guessed_times,
 )
+from .._families import Family, detect_family, families_asked
 from .._regression import Term
 from .._tabular.cells import distinct_text
 from .._tabular.groups import read_groups
@@ -36,6 +37,7 @@ class Study(NamedTuple):
     y: Floats  # (n, visits, outcomes), with the outcomes sorted by name; NaN where not measured
     times: Floats  # (n, visits)
     own_history: list[int]  # each outcome's place among the history's variables, or -1
+    families: list[Family]
 
 
 class Sample(NamedTuple):
@@ -94,7 +96,14 @@ def _check_arms_measured(treatment: Treatment, given: Floats, y: Floats, names: 
             )
 
 
-def read_study(schema: Schema, X: Any, table: pd.DataFrame, y: pd.DataFrame, groups: Any) -> Study:
+def read_study(
+    schema: Schema,
+    X: Any,
+    table: pd.DataFrame,
+    y: pd.DataFrame,
+    groups: Any,
+    family: Any = "gaussian",
+) -> Study:
     """Read the subjects. ``table`` holds the cells of the user's ``X``, whose index may group."""
     layout, outcomes = schema.layout, read_outcomes(schema, y)
     treated, column = layout.treatment >= 0, table.iloc[:, layout.treatment]
@@ -107,10 +116,13 @@ def read_study(schema: Schema, X: Any, table: pd.DataFrame, y: pd.DataFrame, gro
         raise ValueError(
             f"y has a measured outcome for {count} {what}; at least {_MIN_SUBJECTS} are needed."
         )
+    names = sorted(layout.outcomes)
+    asked = families_asked(family, names)
+    families = list(map(detect_family, np.moveaxis(outcomes, 2, 0), asked, names))
     cohort, times = read_cohort(schema, table)
     warn_of_guessed_times(schema, table, cohort, outcomes)
     treatment = infer_treatment(column) if treated else NoTreatment()
-    given, names = treatment.read(column.iloc[rows]), sorted(layout.outcomes)
+    given = treatment.read(column.iloc[rows])
     _check_arms_measured(treatment, given, outcomes[rows], names)
     measured_at = np.where(np.isnan(outcomes).all(2), np.nan, times)
     baseline = fit_baseline(
@@ -123,4 +135,4 @@ def read_study(schema: Schema, X: Any, table: pd.DataFrame, y: pd.DataFrame, gro
     )
     rows, given = rows[baseline.order], given[baseline.order]
     own = [layout.variables.index(name) if name in layout.variables else -1 for name in names]
-    return Study(baseline, treatment, given, outcomes[rows], times[rows], own)
+    return Study(baseline, treatment, given, outcomes[rows], times[rows], own, families)

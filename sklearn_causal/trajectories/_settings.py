@@ -21,6 +21,7 @@ CORRECTIONS = (
 )
 # The paper's method, in a network that is small enough to train in a minute.
 PUBLISHED: dict[str, Any] = {
+    "family": "gaussian",
     "n_estimators": 1,
     "encoder": "gru",
     "corrections": (),

@@ -82,7 +82,7 @@ def _correlation_shares(decay: Floats, product: Floats) -> tuple[float, float, f
     return float(misfit), float(intercept), float(ar1)
 
 
-def _autocorrelation(z: Floats, positions: Floats) -> tuple[float, float, float, float]:
+def autocorrelation(z: Floats, positions: Floats) -> tuple[float, float, float, float]:
     """Fit the three constants of the errors' correlation; also return that of adjacent visits."""
     order = np.argsort(np.where(np.isnan(z), 2, positions), axis=1)
     z, positions = (np.take_along_axis(part, order, 1) for part in (np.clip(z, -3, 3), positions))
@@ -193,7 +193,7 @@ def calibrate(
         result = _rescaled(terms, result, error[seen], n_subjects)
     blended, z = blend(terms, result), np.full(y.shape, np.nan)
     z[seen] = error[seen] / np.sqrt(blended.total + 1e-12)
-    intercept, ar1, time_scale, adjacent = _autocorrelation(z, positions)
+    intercept, ar1, time_scale, adjacent = autocorrelation(z, positions)
     # Measurement noise is the part of the smallest errors that the next visit does not share.
     noise = float((1 - adjacent) * np.quantile(blended.aleatoric, 0.2)) if fit_variance else np.inf
     return replace(

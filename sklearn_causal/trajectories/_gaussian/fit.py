@@ -1,4 +1,4 @@
-"""Fits the model of Gaussian outcomes on top of the trained networks, one stage after another."""
+"""Fits the model of the outcomes on top of the trained networks, one stage after another."""
 
 import warnings
 from dataclasses import replace
@@ -13,14 +13,28 @@ from .._latent_model import LatentModel
 from .._sample import FIRST_ROWS, Sample, last_value_slopes
 from .._settings import Settings
 from .._time_grid import at_knots
-from .blend import NetworkForecast, components
+from .blend import (
+    Components,
+    LinearForecast,
+    NetworkForecast,
+    blend,
+    components,
+)
 from .calibration import calibrate
+from .distribution import (
+    GAUSSIAN_SERIES,
+    fit_distribution,
+    hermite_series,
+    score_correlation,
+    with_score_correlation,
+)
 from .dropout import Dropout, by_stage, impute, informative, variance_ratio
 from .forecast import GaussianOutcomes, Outcome
-from .linear import LinearProblem, fit_linear, no_linear_model
+from .glm import KNEES, fit_glm, held_out_deviance
+from .linear import LinearModel, LinearProblem, fit_linear, no_linear_model
 from .linear_inputs import LinearInputs, choose_inputs, term_inputs
 from .residuals import ResidualModel, fit_residuals
-from .sampling import correlation_root
+from .sampling import correlation_root, unit_root
 from .scale import OutcomeScale
 
 _LINEAR_SUBJECTS = 10_000
@@ -42,14 +56,20 @@ def fit_outcomes(
     held, n_knots, outcomes, errors = sample.take(rows), len(scale.mean), [], []
     own = last_value_slopes(sample, latent.own_history) != 0
     with_linear = "linear" in settings.corrections
+    series = np.tile(GAUSSIAN_SERIES, (sample.y.shape[2], 1))
     for k, y in enumerate(np.moveaxis(held.y, 2, 0)):
-        inputs = choose_inputs(latent, sample, k)
+        inputs = choose_inputs(latent, _on_link_scale(scale, sample, k), k)
         problem = _linear_problem(
             latent, sample, inputs, own[:, k], sample.y[..., k], sample.positions
         )
-        linear, forecast = (fit_linear if with_linear else no_linear_model)(problem, rows, rng)
+        if with_linear and k in scale.linked:
+            knee, linear, forecast = _fit_with_best_link(scale, k, problem, rows, rng)
+        else:
+            knee = None
+            linear, forecast = (fit_linear if with_linear else no_linear_model)(problem, rows, rng)
+        terms_at = partial(components, networks, k, forecast, ratio, held.positions, scale.fill[k])
         calibration, z = calibrate(
-            partial(components, networks, k, forecast, ratio, held.positions, scale.fill[k]),
+            terms_at,
             y,
             held.positions,
             n_knots,
@@ -57,13 +77,23 @@ def fit_outcomes(
             with_linear=with_linear,
             fit_variance=settings.calibrate,
         )
-        outcomes.append(
-            Outcome(inputs=inputs, linear=linear, calibration=calibration, dropout=None)
+        outcome = Outcome(
+            inputs=inputs, linear=linear, calibration=calibration, dropout=None, knee=knee
         )
+        if k in scale.linked:
+            terms = terms_at(calibration.mse)
+            outcome, series[k] = _with_distribution(outcome, scale, k, terms, held, sample)
+        outcomes.append(outcome)
         errors.append(z.ravel())
     if not settings.calibrate:
         _warn_if_overconfident(np.concatenate(errors))
     root = correlation_root(np.array(errors))
+    if any(outcome.distribution for outcome in outcomes):
+        between = [
+            score_correlation(root @ row, own * series)
+            for row, own in zip(root, series, strict=True)
+        ]
+        root = unit_root(np.array(between))
     model = GaussianOutcomes(
         scale=scale, residuals=residuals, outcomes=outcomes, correlation_root=root
     )
@@ -71,6 +101,50 @@ def fit_outcomes(
     if "informative_dropout" in settings.corrections:
         model = _with_dropout(model, latent, sample, own, rng)
     return model if latent.propensity is None else _with_arm_correlation(model, latent, sample)
+
+
+def _on_link_scale(scale: OutcomeScale, sample: Sample, k: int) -> Sample:
+    """Put outcome k roughly on its link's scale, for the search for the linear model's terms."""
+    if k not in scale.linked:
+        return sample
+    own, y = scale.link_scale(k, KNEES[-1]), sample.y.copy()
+    centre = spline_weights(sample.positions, len(own.centre)) @ own.centre
+    # Each value moves a little towards the overall mean, since a bound has no logarithm.
+    y[..., k] = own.link(0.8 * (y[..., k] + centre) + 0.2 * own.typical)
+    return sample._replace(y=y)
+
+
+def _fit_with_best_link(
+    scale: OutcomeScale, k: int, problem: LinearProblem, rows: Indices, rng: np.random.Generator
+) -> tuple[float, LinearModel, LinearForecast]:
+    """Fit the linear model with the link that forecasts the held-out ``rows`` best."""
+    knees = [1.0] if scale.linked[k].link.is_logit else KNEES
+    fits = [(knee, *fit_glm(problem, scale.link_scale(k, knee), rows, rng)) for knee in knees]
+    return min(fits, key=lambda fit: held_out_deviance(problem, scale.linked[k], rows, fit[2]))
+
+
+def _with_distribution(
+    outcome: Outcome, scale: OutcomeScale, k: int, terms: Components, held: Sample, sample: Sample
+) -> tuple[Outcome, Floats]:
+    """Add the distribution that held-out subjects prefer; also return its Hermite series."""
+    y, everyone = (scale.in_user_units(k, s.y[..., k], s.positions) for s in (held, sample))
+    forecast, spread = blend(terms, outcome.calibration), scale.spread[k]
+    forecast = forecast._replace(
+        mean=spread * forecast.mean
+        + spline_weights(held.positions, len(scale.mean)) @ scale.mean[:, k],
+        deviations=spread * forecast.deviations,
+        independent=spread**2 * forecast.independent,
+        aleatoric=spread**2 * forecast.aleatoric,
+    )
+    everyone = everyone[~np.isnan(everyone)]
+    own = fit_distribution(scale.families[k], y, everyone, forecast, held.positions)
+    if own is None:
+        return outcome, GAUSSIAN_SERIES
+    forecast = forecast._replace(aleatoric=own.aleatoric(forecast.mean, forecast.aleatoric))
+    series = hermite_series(own, forecast, ~np.isnan(y))
+    # The distribution's hidden share takes the place of a noise that is the same for everyone.
+    calibration = replace(with_score_correlation(outcome.calibration, series), noise=0.0)
+    return replace(outcome, calibration=calibration, distribution=own), series
 
 
 def _warn_if_overconfident(z: Floats) -> None:
@@ -105,9 +179,15 @@ def _fit_residuals(
         ("gaussian_process" in settings.corrections) * error, sample.positions, n_knots
     )
     models, residual, gp_variance = fit_residuals(
-        state, controls, error, weight[0], held_out, sample.groups
+        state, controls, error, weight[0], held_out, sample.groups, list(scale.linked)
     )
-    parts: tuple[Array, ...] = mean + residual, variance, paths, gp_variance, held_out
+    parts: tuple[Array, ...] = (
+        scale.corrected(mean, residual),
+        variance,
+        paths,
+        gp_variance,
+        held_out,
+    )
     return models, NetworkForecast(*(part[:, rows] for part in parts)), np.concatenate(ratios)[rows]
 
 

@@ -1,12 +1,14 @@
-"""The fitted model of Gaussian outcomes, and its forecasts in the user's units."""
+"""The fitted model of the outcomes, and its forecasts in the user's units."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
-from ..._cohort.splines import linear_weights
+from ..._cohort.splines import linear_weights, spline_weights
+from ..._families import Family, quantile
 from ..._parts import part
 from ..._typing import Floats, Indices, Mask
 from ..._underflow import allow_underflow
@@ -17,6 +19,7 @@ from .blend import (
     NORMAL_SCORES,
     Blend,
     Calibration,
+    LinearForecast,
     NetworkForecast,
     blend,
     components,
@@ -24,11 +27,14 @@ from .blend import (
     hidden_std,
 )
 from .bridging import across_dose_gaps, across_time_gaps
+from .distribution import Distribution
 from .dropout import Dropout
+from .glm import through_link
 from .linear import LinearModel
 from .linear_inputs import LinearInputs, term_inputs
+from .link_scale import between_knots
 from .residuals import ResidualModel
-from .sampling import draw_errors
+from .sampling import draw_scores
 from .scale import OutcomeScale
 
 
@@ -40,6 +46,8 @@ class Outcome:
     linear: LinearModel
     calibration: Calibration
     dropout: Dropout | None
+    knee: float | None = None  # of the linear model's link, if it has one
+    distribution: Distribution | None = None  # without one, the calibration's quantiles serve
 
 
 @part
@@ -54,6 +62,13 @@ class GaussianOutcomes:
     @property
     def network_weight(self) -> Floats:
         return np.array([outcome.calibration.weight for outcome in self.outcomes])
+
+    @property
+    def families(self) -> list[Family]:
+        return [
+            own.distribution.family if own.distribution else replace(family, name="gaussian")
+            for own, family in zip(self.outcomes, self.scale.families, strict=True)
+        ]
 
     @allow_underflow
     def forecast(self, subjects: Subjects, options: list[Floats], times: Floats) -> list[Forecast]:
@@ -75,20 +90,38 @@ class GaussianForecast(NamedTuple):
         return np.dstack([one.mean for one in self.blends])
 
     def std(self, kind: str) -> Floats:
-        return np.sqrt(np.dstack([getattr(one, kind) for one in self.blends]))
+        variances = [getattr(one, kind) for one in self.blends]
+        for k, outcome in enumerate(self.model.outcomes):
+            if outcome.distribution:
+                total = outcome.distribution.total(self.blends[k])
+                variances[k] = total if kind == "total" else np.minimum(variances[k], total)
+        return np.sqrt(np.dstack(variances))
+
+    def _from_scores(self, k: int) -> Callable[[slice | int, Any], Floats]:
+        """Return the map from normal scores to some rows' values of outcome k, on a last axis."""
+        outcome, one = self.model.outcomes[k], self.blends[k]
+        mean, family = one.mean[..., None], self.model.scale.families[k]
+        if own := outcome.distribution:
+            dispersion = own.dispersion(one)[..., None]
+            return lambda rows, z: quantile(own.family, ndtr(z), mean[rows], dispersion[rows])
+        std, errors = np.sqrt(one.total)[..., None], outcome.calibration.quantiles
+        return lambda rows, z: np.clip(
+            mean[rows] + std[rows] * np.interp(z, NORMAL_SCORES, errors), family.lower, family.upper
+        )
 
     def quantile(self, level: float) -> Floats:
-        each = [outcome.calibration.quantiles for outcome in self.model.outcomes]
-        z = np.array([np.interp(ndtri(level), NORMAL_SCORES, quantiles) for quantiles in each])
-        return self.mean + z * self.std("total")
+        maps = map(self._from_scores, range(len(self.blends)))
+        return np.dstack([values(slice(None), ndtri(level)) for values in maps])
 
     def effect_std(self, baseline: Self) -> Floats:
         distance = np.minimum(np.sum((self.controls - baseline.controls) ** 2, 1, keepdims=True), 1)
         variances = []
         for k, spread in enumerate(self.model.scale.spread):
             calibration = self.model.outcomes[k].calibration
+            own = self.model.outcomes[k].distribution
+            share = own.hidden_share if own else 1.0
             hidden = [
-                hidden_std(arm.blends[k], arm.propensity_ratio, calibration, spread)
+                share**0.5 * hidden_std(arm.blends[k], arm.propensity_ratio, calibration, spread)
                 for arm in (self, baseline)
             ]
             variances.append(
@@ -98,11 +131,11 @@ class GaussianForecast(NamedTuple):
 
     def sample(self, rngs: Iterable[np.random.Generator], n_draws: int) -> Iterator[Floats]:
         calibrations = [outcome.calibration for outcome in self.model.outcomes]
-        for rng, mean, std, at in zip(
-            rngs, self.mean, self.std("total"), self.positions, strict=True
-        ):
-            errors = draw_errors(calibrations, self.model.correlation_root, at, n_draws, rng)
-            yield mean[..., None] + std[..., None] * errors
+        maps = [self._from_scores(k) for k in range(len(self.blends))]
+        families = self.model.scale.families
+        for row, (rng, at) in enumerate(zip(rngs, self.positions, strict=True)):
+            z = draw_scores(calibrations, self.model.correlation_root, at, n_draws, rng)
+            yield np.stack([f.possible(maps[k](row, z[:, k])) for k, f in enumerate(families)], 1)
 
 
 class _Forecaster:
@@ -141,7 +174,8 @@ class _Forecaster:
             *(m.predict(state, controls) for m, state in members), strict=True
         )
         counted = np.ones(mean.shape[:2], dtype=bool)
-        networks = NetworkForecast(mean + residual, variance, paths, np.array(gp_variance), counted)
+        mean = self.model.scale.corrected(mean, np.array(residual))
+        networks = NetworkForecast(mean, variance, paths, np.array(gp_variance), counted)
         arm = self.latent.treatment.arm(given)
         new = self.latent.unprecedented(self.subjects.cohort, given)
         return [
@@ -162,7 +196,7 @@ class _Forecaster:
         within = np.clip(self.times, *latent.support.span[:, k])
         positions, spread = latent.grid.position(within), scale.spread[k]
         missing, origin = self.missing[k], self.origins[k]
-        linear = outcome.linear.predict(self.tables[k], controls, missing)
+        linear = self._linear(k, controls, missing)
         terms = components(
             networks, k, linear, ratio, positions, scale.fill[k], outcome.calibration.mse
         )
@@ -175,15 +209,23 @@ class _Forecaster:
         # Where there were no data, the outcome may be off by as much as it varies between subjects.
         knot_variance = np.maximum(latent.support.unobserved[arm, :, k], unprecedented[:, None])
         near, widening = linear_weights(positions, course.shape[1]), 1.0
+        family, of_stayers = scale.families[k], spread * course @ scale.fill[k].T + scale.mean[:, k]
         if outcome.dropout is not None:
             difference = outcome.dropout.linear.predict(self.tables[k], controls, missing)
             course += difference.mean
             knot_variance += np.sum(difference.deviations**2, axis=0)
             widening = np.einsum("ntk,nk->nt", near, outcome.dropout.widening[arm])
         course = spread * course @ scale.fill[k].T + scale.mean[:, k]
+        course = family.link.corrected(of_stayers, course)
 
         mean, errors, unseen = across_time_gaps(latent, course, origin, arm, within, k)
+        if k in scale.linked:
+            splines = spline_weights(positions, course.shape[1])
+            mean = between_knots(family.link, splines, course, smooth=mean)
         mean, outside = self._outside_the_visits(k, mean, origin)
+        mean, aleatoric = np.clip(mean, family.lower, family.upper), spread**2 * result.aleatoric
+        if outcome.distribution:
+            aleatoric = outcome.distribution.aleatoric(mean, aleatoric)
         independent = (
             result.independent + np.einsum("ntk,nk->nt", near, knot_variance) + unseen + outside
         )
@@ -191,9 +233,16 @@ class _Forecaster:
             mean=mean,
             deviations=np.concatenate([spread * result.deviations, errors]),
             independent=spread**2 * independent,
-            aleatoric=spread**2 * widening * result.aleatoric,
+            aleatoric=widening * aleatoric,
             disagreement=spread * result.disagreement,
         )
+
+    def _linear(self, k: int, controls: Floats, missing: Floats) -> LinearForecast:
+        outcome = self.model.outcomes[k]
+        forecast = outcome.linear.predict(self.tables[k], controls, missing)
+        if outcome.knee is None:
+            return forecast
+        return through_link(self.model.scale.link_scale(k, outcome.knee), forecast)
 
     def _value_at_time_zero(self, k: int) -> Floats:
         """Return it from the outcome's own history, or else as at the first visit."""
@@ -204,7 +253,7 @@ class _Forecaster:
             )
         table, scale = self.tables[k], self.model.scale
         average_treatment = np.zeros((len(table), self.latent.architecture.n_controls))
-        linear = self.model.outcomes[k].linear.predict(table, average_treatment, table[:, :0])
+        linear = self._linear(k, average_treatment, table[:, :0])
         return scale.mean[0, k] + scale.spread[k] * linear.mean[:, 0]
 
     def _outside_the_visits(self, k: int, mean: Floats, origin: Floats) -> tuple[Floats, Floats]:

@@ -6,6 +6,7 @@ Its mean removes the smooth error that gradient descent leaves on precise data. 
 how far a subject, under a treatment, is from those that training saw.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -131,9 +132,11 @@ def _fit_process(
     return _Process(model, left_out, gp_variance)
 
 
-def _best_penalties(miss: Floats, weight: Floats, held_out: Mask) -> Indices:
+def _best_penalties(miss: Floats, weight: Floats, held_out: Mask, skewed: Sequence[int]) -> Indices:
     """Choose each outcome's penalty, from (members, penalties, n, knots, outcomes) errors."""
-    error = np.einsum("mpnko,nko,mn->pno", np.abs(miss), weight, held_out * 1.0)
+    miss = np.abs(miss)
+    miss[..., list(skewed)] **= 2  # the absolute error would reward a shift towards the median
+    error = np.einsum("mpnko,nko,mn->pno", miss, weight, held_out * 1.0)
     # A correction must beat none by two standard errors. Ties go to the larger penalty.
     gain = (error[-1] - error)[::-1, held_out.any(0)]
     lower = gain.mean(1) - 2 * gain.std(1) / np.sqrt(gain.shape[1])
@@ -147,19 +150,21 @@ def fit_residuals(
     weight: Floats,
     held_out: Mask,
     groups: Indices | None,
+    skewed: Sequence[int] = (),
 ) -> tuple[list[ResidualModel], Floats, Floats]:
     """Fit each member's residuals, with the penalty that does best on held-out subjects.
 
     ``residual`` is (members, n, knots, outcomes), and ``weight`` says how much of a measurement
     each stands for. Beside the models, this returns what they would predict for each subject had
-    they not seen that subject: the residual, and the variance as (members, n).
+    they not seen that subject: the residual, and the variance as (members, n). ``skewed`` lists the
+    outcomes that are not Gaussian.
     """
     fits = [
         _fit_process(own_state, controls, own_residual, weight, groups)
         for own_state, own_residual in zip(state, residual, strict=True)
     ]
     left_out = np.stack([fit.left_out for fit in fits])
-    best = _best_penalties(left_out - residual[:, None], weight, held_out)
+    best = _best_penalties(left_out - residual[:, None], weight, held_out, skewed)
 
     def chosen(path: Floats) -> Floats:
         return np.take_along_axis(path, best[None, None, None], axis=0)[0]

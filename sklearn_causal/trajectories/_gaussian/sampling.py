@@ -3,14 +3,19 @@
 import numpy as np
 
 from ..._typing import Floats
-from .blend import NORMAL_SCORES, Calibration
+from .blend import Calibration
 
 
 def correlation_root(errors: Floats) -> Floats:
     """Return a square root of the correlation between (outcomes, cells) errors with gaps."""
     seen, z = 1.0 * ~np.isnan(errors), np.nan_to_num(np.clip(errors, -3, 3))
     # Outcomes that are rarely measured together are taken as independent.
-    variance, axes = np.linalg.eigh(z @ z.T / (seen @ seen.T + 10) + 1e-6 * np.eye(len(z)))
+    return unit_root(z @ z.T / (seen @ seen.T + 10) + 1e-6 * np.eye(len(z)))
+
+
+def unit_root(covariance: Floats) -> Floats:
+    """Return a square root of the correlation matrix that is nearest to this estimate."""
+    variance, axes = np.linalg.eigh(covariance)
     root = axes * np.sqrt(np.maximum(variance, 1e-6))
     return root / np.linalg.norm(root, axis=1, keepdims=True)
 
@@ -26,17 +31,14 @@ def _correlate_in_time(calibration: Calibration, positions: Floats, normal: Floa
     return (scores + np.sqrt(max(1 - sum(shares), 0)) * normal[2])[np.argsort(order)]
 
 
-def draw_errors(
+def draw_scores(
     calibrations: list[Calibration],
     root: Floats,
     positions: Floats,
     n_draws: int,
     rng: np.random.Generator,
 ) -> Floats:
-    """Draw one subject's errors, (times, outcomes, n_draws)."""
+    """Draw the normal scores of one subject's errors, (times, outcomes, n_draws)."""
     normal = root @ rng.standard_normal((3, len(positions), len(root), n_draws))
-    errors = [
-        np.interp(_correlate_in_time(c, positions, normal[:, :, k]), NORMAL_SCORES, c.quantiles)
-        for k, c in enumerate(calibrations)
-    ]
-    return np.stack(errors, axis=1)
+    scores = [_correlate_in_time(c, positions, normal[:, :, k]) for k, c in enumerate(calibrations)]
+    return np.stack(scores, axis=1)

@@ -1,0 +1,69 @@
+"""How the models forecast an outcome whose mean must stay within bounds.
+
+The networks and the linear model each work through a link, and hand on a mean. Whatever follows,
+such as the blend, averages means, so it stays within the bounds and adds no bias.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..._families import Family, Link
+from ..._families.arrays import like
+from ..._typing import Floats
+
+_MOST_GAIN = 2.0
+_OFF_THE_BOUND = 0.02  # of the way from a bound to the overall mean
+
+
+class LinkScale(NamedTuple):
+    """One outcome as a height above its lower bound, in units of its spread.
+
+    Methods take NumPy arrays or tensors.
+    """
+
+    link: Link
+    centre: Floats  # (knots,): the cohort's mean height
+    typical: Floats  # (): its mean over all visits
+
+    @classmethod
+    def of(cls, family: Family, mean: Floats, spread: float, knee: float = 1.0) -> Self:
+        """Convert from the user's units. The link's ``knee`` is a multiple of the overall mean."""
+        typical = family.size / spread
+        link = Link(lower=0.0, upper=(family.upper - family.lower) / spread, knee=knee * typical)
+        return cls(link, (mean - family.lower) / spread, np.array(typical))
+
+    @property
+    def gain(self) -> float:
+        """What a unit of a model's output is on the link's scale.
+
+        It is one spread near the mean, as without a link, so the same priors and learning rate
+        serve. For a rare or very skewed outcome that would be an absurdly large ratio.
+        """
+        return min(1 / float(self.link.slope(self.typical)), _MOST_GAIN)
+
+    def height(self, output: Any) -> Any:
+        """Return the mean for a model's (..., knots) output; zero gives the cohort's."""
+        # A visit without a single event would otherwise start at minus infinity.
+        ends = (b + _OFF_THE_BOUND * (self.typical - b) for b in (0, min(self.link.upper, 1e30)))
+        offset = self.link(np.clip(self.centre, *ends))
+        return self.link.inverse(like(output, offset) + self.gain * output)
+
+    def relative_variance(self, height: Any) -> Any:
+        """Return the variance function, against its value at the overall mean."""
+        return self.link.variance(height) / float(self.link.variance(self.typical))
+
+    def deviance(self, y: Any, height: Any) -> Any:
+        """Return the deviance of heights, scaled to be about their squared error."""
+        return self.link.deviance(y, height) * float(self.link.variance(self.typical))
+
+
+def between_knots(link: Link, splines: Any, at_knots: Any, smooth: Any = None) -> Any:
+    """Interpolate (..., n, knots) means to (..., n, times), without overshooting a bound.
+
+    ``smooth`` replaces the spline's own result.
+    """
+    if smooth is None:
+        smooth = (splines @ at_knots[..., None])[..., 0]
+    nearest = splines**4  # positive weights, nearly all on the two knots around each time
+    return link.corrected((nearest @ at_knots[..., None])[..., 0] / nearest.sum(-1), smooth)
