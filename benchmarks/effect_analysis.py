@@ -6,6 +6,7 @@ PART is coverage, luck, doubleml (needs `pip install doubleml`) or scale. Times 
 """
 
 import argparse
+import functools
 import time
 import warnings
 from collections import defaultdict
@@ -19,6 +20,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsRegressor
 
+from sklearn_causal.datasets import make_cardiovascular
 from sklearn_causal.inspection import effect_analysis
 
 
@@ -115,8 +117,63 @@ def surveys(rng):
         yield name, study.summary(scale=scale).iloc[0], truth or GAIN_ALL.mean()
 
 
+def dropout(rng):
+    """A stratum that is not in X sets the survey weight, the gain and who leaves."""
+    X, _, prognosis = cohort(rng, 600)
+    sparse = rng.random(len(X)) < 0.3
+    y = prognosis + X["treatment"] * 2 * sparse + rng.normal(size=len(X))
+    seen = rng.random(len(X)) < np.where(sparse, 0.5, 0.9)
+    study = effect_analysis("auto", X, y.where(seen), sample_weight=1 + 4 * sparse)
+    yield "Survey whose strata drop out unevenly", study.summary().iloc[0], 2 * 1.5 / 2.2
+
+
+def rules(rng):
+    """The drug does nothing, so no rule is worth anything."""
+    X, _, prognosis = cohort(rng, 600)
+    y = prognosis + rng.normal(size=len(X))
+    study = effect_analysis("auto", X, y)
+    for name, model in [("auto", "auto"), ("line", Ridge()), ("neighbours", KNeighborsRegressor())]:
+        value = study.rule_value(model, greater_is_better=True)
+        yield f"Rule learned by {name}", value.iloc[1], 0
+        if name != "auto":
+            Z, arms = X.drop(columns="treatment"), (X["treatment"], ~X["treatment"])
+            treats = np.greater(*(model.fit(Z[arm], y[arm]).predict(Z) for arm in arms))
+            yield f"  in sample, {name}", study.rule_value(treats, prespecified=True).iloc[1], 0
+            yield f"  in sample, {name}, refused", _refused(study, treats), None
+    yield "A fixed rule, refused", _refused(study, np.sin(3 * X["x1"]) > X["x2"]), None
+
+
+def _refused(study, treats):
+    """Return 0 for a refusal, which is then counted like a small p-value."""
+    try:
+        study.rule_value(treats)
+    except ValueError:
+        return 0
+    return 1
+
+
+@functools.cache
+def _cardiovascular_effects():
+    return np.diff(make_cardiovascular(20_000, random_state=0).potential_outcomes, axis=0)[0].mean(
+        0
+    )
+
+
+def rare(rng):
+    """The effect peaks among subjects of whom one in twenty is treated."""
+    data, visits = make_cardiovascular(750, noise=0.05, missing=0.5, random_state=rng), [4, 9]
+    try:
+        table = effect_analysis("auto", data.X, data.y.iloc[:, visits]).summary()
+    except ValueError as refusal:
+        print(refusal)
+        return
+    for k, visit in enumerate(visits):
+        yield f"Rare treatment, visit {visit + 1}", table.iloc[k], _cardiovascular_effects()[visit]
+
+
 def coverage(options):
-    designs = {one.__name__: one for one in (varying, constant, events, clusters, surveys)}
+    every = varying, constant, events, clusters, surveys, dropout, rules, rare
+    designs = {one.__name__: one for one in every}
     for name in options.only or designs:
         found = defaultdict(list)
         for run in range(options.runs):
@@ -131,7 +188,7 @@ def coverage(options):
             error, std_error, lower, upper = np.array(rows, dtype=float).T
             error = error[np.isfinite(error)]  # a ratio is infinite if the baseline has no event
             print(
-                f"{label:38} covers {np.mean((lower < 0) & (upper > 0)):.0%}  bias "
+                f"{label:38} covers {np.mean((lower <= 0) & (upper >= 0)):.0%}  bias "
                 f"{error.mean():+.3f}  spread {error.std():.3f}  SE {np.nanmean(std_error):.3f}",
                 flush=True,
             )

@@ -1,6 +1,7 @@
 """The first steps of every analysis of a treatment, which read X and not the outcomes' values."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -15,27 +16,59 @@ from ._typing import Floats, Indices
 _MOST, _SOME = 0.5, 0.1  # shares of the rows
 
 
-class Baseline(NamedTuple):
-    """A cohort at time zero. All its rows are in canonical order."""
+@dataclass
+class Baseline:
+    """A cohort at time zero. All its rows are in canonical order.
+
+    Each property is computed when first read, since an analysis with the user's own models may
+    need none of them.
+    """
 
     order: Indices  # each row's place in the user's table
     clusters: Indices | None  # rows that are not independent
-    groups: Indices | None  # rows that a model must hold out together
-    codes: Codes
-    categories: Indices  # as fit_regression takes them
-    cohort: Cohort  # with those codes as flags
-    scaling: Scaling
-    covariates: Covariates
-    propensity: PropensityFit | None  # None if all had one treatment, or if it is not wanted
+    _cohort: Cohort
+    _given: Floats
+    _categories: Indices
+    propensity: PropensityFit | None = None  # None if all had one treatment, or if it is not wanted
+
+    @cached_property
+    def codes(self) -> Codes:
+        """The numbers that are labels."""
+        return find_codes(self._cohort, self._given, self.clusters)
+
+    @property
+    def categories(self) -> Indices:
+        """The numbers of the large categories, as :func:`fit_regression` takes them."""
+        return site_categories(self._categories, self.codes)
+
+    @cached_property
+    def cohort(self) -> Cohort:
+        """The cohort, with the codes as flags."""
+        return with_codes_as_flags(self._cohort, self.codes)
+
+    @cached_property
+    def groups(self) -> Indices | None:
+        """The rows that a model must hold out together."""
+        if self.clusters is None or _adjusts_for(self.cohort, self._given, self.clusters):
+            return None
+        return self.clusters
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        """The scales of the columns, and the cohort's curves."""
+        return fit_scaling(self.cohort)
+
+    @cached_property
+    def covariates(self) -> Covariates:
+        """The cohort as one table of numbers."""
+        return covariates_of(self.cohort, self.scaling)
 
 
-def _adjusts_for(cohort: Cohort, given: Floats, clusters: Indices | None) -> bool:
+def _adjusts_for(cohort: Cohort, given: Floats, clusters: Indices) -> bool:
     """Tell whether X has a flag for most clusters, and the treatment varies within them.
 
     The clusters are then sites to adjust for, and holding out a whole site would hide its level.
     """
-    if clusters is None:
-        return False
     flagged = np.zeros(len(given), dtype=bool)
     for column in cohort.static_columns.T:
         rows = column == 1
@@ -61,23 +94,15 @@ def fit_baseline(
     and orders rows that are otherwise equal.
     """
     order, clusters = canonical_order([*cohort], [given, y], groups)
-    cohort, given = cohort.take(order), given[order]
-    codes = find_codes(cohort, given, clusters)
-    categories = site_categories(categories, codes)
-    cohort = with_codes_as_flags(cohort, codes)
-    groups = None if _adjusts_for(cohort, given, clusters) else clusters
-    scaling = fit_scaling(cohort)
-    covariates, propensity = covariates_of(cohort, scaling), None
+    baseline = Baseline(order, clusters, cohort.take(order), given[order], categories)
     if with_propensity and np.ptp(given) > 0:
-        propensity = fit_propensity(
-            cohort,
-            covariates,
-            given,
+        baseline.propensity = fit_propensity(
+            baseline.cohort,
+            baseline.covariates,
+            given[order],
             is_dose=is_dose,
             measured=np.any(~np.isnan(y[order].reshape(len(y), -1)), axis=1),
-            categories=categories,
-            groups=groups,
+            categories=baseline.categories,
+            groups=baseline.groups,
         )
-    return Baseline(
-        order, clusters, groups, codes, categories, cohort, scaling, covariates, propensity
-    )
+    return baseline

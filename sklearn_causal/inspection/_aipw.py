@@ -10,7 +10,7 @@ for that population. Both have a mean of 1. Then::
     V      = G / (G - 1) * sum_g(sum_{i in g} phi_1i - phi_0i)**2 / n**2 + sum_a(u_a * sd_a)**2
 
 ``phi`` is the influence function, summed within each of G clusters. The last term allows the
-share ``u_a`` of subjects without overlap to be mispredicted by the outcome's standard deviation.
+share ``u_a`` with little overlap to be mispredicted by the outcome's standard deviation.
 The interval of ``mean_1 - mean_0`` reaches ``sqrt(t**2 * V + extra)`` to each side, with Student's
 quantile t, and an ``extra`` where events are rare. That of the ratio is Fieller's: it holds each
 ``k`` for which the interval of ``mean_1 - k * mean_0`` holds zero.
@@ -72,6 +72,14 @@ def _find_events(values: Floats, weights: Floats, n_clusters: Floats) -> Events:
     n_events = effective_size((weights * events).T)
     n = np.where(n_events >= _MANY_EVENTS, np.maximum(n, n_events / (rate + TINY)), n)
     return Events(rate, n, float(np.copysign(np.sqrt(np.mean(jumps**2)), jumps.mean())))
+
+
+def _spread(values: Floats, weights: Floats) -> Floats:
+    """Return each arm's weighted standard deviation."""
+    shares, values = weights * ~np.isnan(values), np.nan_to_num(values)
+    shares /= shares.sum(axis=1, keepdims=True) + TINY
+    centred = values - np.sum(shares * values, axis=1, keepdims=True)
+    return np.sqrt(np.sum(shares * centred**2, axis=1))
 
 
 class Estimate(NamedTuple):
@@ -179,15 +187,16 @@ def aipw(
     phi = noise + sum_by_group((population * (predicted - modelled)).T, clusters)
     n_clusters = np.count_nonzero(sum_by_group(population + weights.sum(axis=0), clusters))
 
-    # Welch's degrees of freedom, so that a small or unevenly weighted arm widens the interval.
-    sizes = effective_size(sum_by_group((weights * ~np.isnan(values)).T, clusters))
+    # Welch's degrees of freedom, so that a small or unevenly weighted arm widens the interval. An
+    # arm's variance sums squares, so it is the squared weights that say how many subjects tell it.
+    totals = sum_by_group((weights * ~np.isnan(values)).T, clusters)
     by_arm = np.sum(noise**2, axis=0) + TINY
     # With no event in an arm, noise in the predictions can put its risk just below zero.
     limits = (0, 1) if np.isin(values[~np.isnan(values)], [0, 1]).all() else (-np.inf, np.inf)
     return Estimate(
         means=np.clip(modelled + bias, *limits)[:, 0],
         influence=phi.T * np.sqrt(n_clusters / (n_clusters - 1)) / n,
-        extrapolation=unsupported * np.nanstd(values, axis=1),
-        df=1 / np.sum((by_arm / by_arm.sum()) ** 2 / np.maximum(sizes - 1, 1)),
-        events=_find_events(values, weights, sizes),
+        extrapolation=unsupported * _spread(values, weights),
+        df=1 / np.sum((by_arm / by_arm.sum()) ** 2 / np.maximum(effective_size(totals**2) - 1, 1)),
+        events=_find_events(values, weights, effective_size(totals)),
     )

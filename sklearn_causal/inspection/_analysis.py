@@ -15,16 +15,17 @@ from ._balance import balance_table
 from ._heterogeneity import heterogeneity_table
 from ._html import as_html, as_text
 from ._population import POPULATIONS
+from ._rules import check_not_learned, is_learner, learn_rule, rule_table
 from ._scores import Design, Scores, cross_fit, final_model
 from ._sensitivity import sensitivity_table
 from ._study import read_study
 from ._subgroups import read_rule, read_subgroups
-from ._summary import effect_table, overlap_problem, rule_table
+from ._summary import effect_table, overlap_problem
 from ._warn import warn
 
 
 class EffectAnalysis:
-    """The result of :func:`effect_analysis`. No method fits the models again.
+    """The result of :func:`effect_analysis`. Only learning a rule fits any model again.
 
     If over a quarter of the population lacks overlap, the methods that give effects raise a
     ValueError, while `subjects` and :meth:`balance` still show why. If over one in twenty does,
@@ -44,8 +45,8 @@ class EffectAnalysis:
     age               1.0        0.0
     """
 
-    def __init__(self, design: Design, scores: Scores | None, confidence_level: float) -> None:
-        self._design, self._scores, self._level = design, scores, confidence_level
+    def __init__(self, design: Design, scores: Scores | None, level: float, X: Any) -> None:
+        self._design, self._scores, self._level, self._X = design, scores, level, X
 
     def _checked_scores(self) -> Scores:
         problem = overlap_problem(self._design)
@@ -186,15 +187,34 @@ class EffectAnalysis:
         return heterogeneity_table(self._checked_scores(), self._level)
 
     @allow_underflow
-    def rule_value(self, rule: Any) -> pd.DataFrame:
+    def rule_value(
+        self,
+        rule: Any = "auto",
+        *,
+        greater_is_better: bool | None = None,
+        outcome: str | None = None,
+        prespecified: bool = False,
+        n_jobs: int | None = None,
+    ) -> pd.DataFrame:
         """Compare the mean outcome under a treatment rule with treating all, and treating none.
 
         Parameters
         ----------
-        rule : callable or array-like of shape (n_samples,)
-            True or False for each subject, or one of the two arms; or a function that returns
-            these from a pandas table of the covariates. It must not have been learned from these
-            subjects' outcomes, which would flatter it.
+        rule : "auto", estimator, callable or array-like of shape (n_samples,), default="auto"
+            To learn a rule from these subjects, give "auto" or an outcome model as in
+            :func:`effect_analysis`. Fitted or not, it is fitted anew five times, and each subject
+            is treated if a fit that left them out expects a gain. A rule that was fixed in advance
+            is True or False for each subject, or one of the two arms; or a function that returns
+            these from a pandas table of the covariates.
+        greater_is_better : bool, default=None
+            Whether a rise in `outcome` is a benefit. Required to learn a rule.
+        outcome : str, default=None
+            The row of :meth:`summary` that a learned rule is to improve, if there are several.
+        prespecified : bool, default=False
+            Declares that a fixed rule never saw these subjects' outcomes. Otherwise it is refused
+            if it calls a fitted model, or if its decisions follow the noise in the outcomes.
+        n_jobs : int, default=None
+            The number of fits to run at once.
 
         Returns
         -------
@@ -203,7 +223,16 @@ class EffectAnalysis:
             ``effect`` is the mean under the rule minus ``mean_against``, with ``std_error``,
             ``lower``, ``upper`` and ``p_value``. The rule treats ``share_treated``.
         """
-        return rule_table(self._checked_scores(), self._level, read_rule(rule, self._design))
+        scores = self._checked_scores()
+        if not is_learner(rule):
+            treats = read_rule(rule, self._design)
+            if not prespecified:
+                check_not_learned(rule, treats, scores)
+            return rule_table(scores, self._level, treats)
+        if prespecified:
+            raise ValueError("A prespecified rule is given by its decisions, or as a function.")
+        learned = learn_rule(rule, self._X, scores, outcome, greater_is_better, n_jobs)
+        return rule_table(scores, self._level, *learned)
 
     def _overview(self) -> list[Any]:
         design, (treatment, baseline) = self._design, self._design.study.arms
@@ -350,4 +379,4 @@ def effect_analysis(
     )
     splitting = {"cv": cv, "n_repeats": n_repeats, "n_jobs": n_jobs, "random_state": random_state}
     design, scores = cross_fit(estimator, propensity, X, study, population, **splitting)
-    return EffectAnalysis(design, scores, confidence_level)
+    return EffectAnalysis(design, scores, confidence_level, X)

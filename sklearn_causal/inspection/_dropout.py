@@ -9,6 +9,9 @@ from t = T to the first stage, each step replaces ``z``, for all who stayed unti
 Here ``p_t = P(R_t = 1 | X, past)`` is the propensity to stay, and ``q_t = E[z | R_t = 1, past]``
 a ridge regression. In the end every subject has a ``z``. If dropout is at random given X and the
 past, and either p or q is right at each stage, its mean is what it would be without dropout.
+
+Survey weights enter both models as a covariate (Little and Vartivarian 2003), since the strata that
+set them may also differ in who leaves.
 """
 
 from typing import Any
@@ -24,6 +27,7 @@ from .._cohort.order import renumbered
 from .._propensity import MIN_RATIO
 from .._regression import fit_regression
 from .._typing import Floats, Indices, Mask
+from ._outcome_model import at_surveyed_level
 from ._study import Study
 
 _MIN_EVENTS = 5  # with fewer who stay, or who leave, p is the same for all
@@ -56,16 +60,31 @@ def _propensity_to_stay(stayed: Mask, past: Floats, baseline: Baseline, rows: In
     return expit(fit.held_out)
 
 
+def _with_survey(
+    stayed: Mask, past: Floats, baseline: Baseline, rows: Indices, survey: Floats
+) -> tuple[Floats, Floats]:
+    """Return p in the surveyed population, and the regressors of q."""
+    if stayed.all() or not stayed.any() or not np.ptp(survey):
+        return _propensity_to_stay(stayed, past, baseline, rows), past
+    # A weight that hardly any who stayed have was set by leaving, so it cannot be a cause of it.
+    lighter, heavier = survey < survey[stayed].min(), survey > survey[stayed].max()
+    if np.mean((lighter | heavier)[~stayed]) < 0.5:
+        past = np.column_stack([past, scale(np.log(survey))])
+    propensity = _propensity_to_stay(stayed, past, baseline, rows)
+    return at_surveyed_level(propensity, stayed.astype(float), survey), past
+
+
 def _step_back(
-    z: Floats, predicted: Floats, stayed: Mask, propensity: Floats, past: Floats
+    z: Floats, predicted: Floats, stayed: Mask, survey: Floats, propensity: Floats, past: Floats
 ) -> tuple[Floats, Mask]:
     """Return ``q + R / p * (z - q)`` for each column of z, and whose p is too low to weight by."""
     if stayed.all():
         return z, ~stayed
-    floor = MIN_RATIO * stayed.mean()
+    survey = survey / survey.mean()
+    floor = MIN_RATIO * np.mean(survey * stayed)
     weight = stayed / np.maximum(propensity, floor)
-    weight /= weight.mean()
-    q = np.tile(weight[stayed] @ z[stayed] / len(z), (len(z), 1))
+    weight /= np.mean(survey * weight)
+    q = np.tile((survey * weight)[stayed] @ z[stayed] / len(z), (len(z), 1))
     if past.shape[1] and stayed.sum() >= _MIN_TO_REGRESS:
         ridge = RidgeCV(np.logspace(-1, 5, 13))
         for j, (residual, mean) in enumerate(zip(z[stayed].T, predicted[stayed].T, strict=True)):
@@ -74,12 +93,12 @@ def _step_back(
             # no signal falls as the subject's own outcome rises, and would leak that outcome.
             has_signal = np.cov(mean, mean + residual)[0, 1] > 0
             table = np.column_stack([past, scale(predicted[:, j])]) if has_signal else past
-            q[:, j] = ridge.fit(table[stayed], residual).predict(table)
+            q[:, j] = ridge.fit(table[stayed], residual, survey[stayed]).predict(table)
     return q + weight[:, None] * np.where(stayed[:, None], z - q, 0), propensity < floor
 
 
 def _adjust_one_arm(
-    values: Floats, predicted: Floats, baseline: Baseline, arm_rows: Indices
+    values: Floats, predicted: Floats, study: Study, arm_rows: Indices
 ) -> tuple[Floats, Mask]:
     """Return z, and where subjects like this one were hardly ever measured.
 
@@ -102,11 +121,14 @@ def _adjust_one_arm(
         steps: list[Any] = [np.nonzero(later), *(([stage], [k]) for k in range(len(later.T)))]
         known = np.column_stack([stays[rows, stage], measured[rows, stage]])
         patterns, pattern = np.unique(known, axis=1, return_inverse=True)
-        p = [_propensity_to_stay(stayed, past, baseline, arm_rows[rows]) for stayed in patterns.T]
+        survey = study.survey[arm_rows[rows]]
+        fits = [
+            _with_survey(one, past, study.baseline, arm_rows[rows], survey) for one in patterns.T
+        ]
         for targets, stayed, k in zip(steps, known.T, pattern.ravel(), strict=True):
             if len(targets[0]) and stayed.any():
                 cells = (rows[:, None], *targets)
-                z[cells], too_low = _step_back(z[cells], predicted[cells], stayed, p[k], past)
+                z[cells], too_low = _step_back(z[cells], predicted[cells], stayed, survey, *fits[k])
                 unsupported[cells] |= too_low[:, None]
                 later[targets] = True
     return z, unsupported
@@ -124,7 +146,7 @@ def adjust_for_dropout(study: Study, predicted: Floats) -> tuple[Floats, Mask]:
         for stages in study.targets.sequences:
             exists = stages >= 0
             values, means = np.where(exists, both[..., stages], np.nan)
-            z, unsupported = _adjust_one_arm(values, means, study.baseline, rows)
+            z, unsupported = _adjust_one_arm(values, means, study, rows)
             residuals[arm][np.ix_(rows, stages[exists])] = z[:, exists]
             extrapolated[arm][np.ix_(rows, stages[exists])] = unsupported[:, exists]
     return residuals, extrapolated

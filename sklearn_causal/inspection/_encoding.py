@@ -42,8 +42,11 @@ class Column(NamedTuple):
 def encoded_columns(frame: pd.DataFrame) -> list[Column]:
     """One-hot encode labels, and add an indicator of missingness. Numbers keep their units."""
     columns = []
-    for name in frame:
-        column = read_labels(frame[name].reset_index(drop=True), None, [])
+    for name, cells in frame.reset_index(drop=True).items():
+        if cells.dtype == float and np.isfinite(values := cells.to_numpy()).all():
+            columns.append(Column(name, name, values))  # the usual case, which needs no reading
+            continue
+        column = read_labels(cells, None, [])
         parts = [(name, column)]
         if isinstance(column.dtype, pd.CategoricalDtype):
             parts = [(f"{name}={level}", column == level) for level in levels_of(column)]

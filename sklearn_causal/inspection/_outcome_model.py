@@ -61,23 +61,27 @@ def built_in_predictions(
     study: Study, n_jobs: int | None, splits: list[Folds] | None = None, seed: int = 0
 ) -> Floats:
     """Return (2, n, n_usable) held-out predictions; with ``splits``, improved by boosted trees."""
-    inputs = regression_inputs(study.baseline.covariates, study.propensity.model.axes)
     targets = np.where(study.in_arm.any(axis=0), study.targets.values.T[study.usable], np.nan)
-    found = run(_regress_target, [(inputs, y, study) for y in targets], n_jobs)
+    found = run(regress_target, [(y, study) for y in targets], n_jobs)
     for j, y in enumerate(targets):
         if splits and np.sum(~np.isnan(y)) >= _MIN_FOR_TREES and np.nanmax(y) > np.nanmin(y):
-            found[j] = _with_trees(found[j], inputs, y, study.in_arm, splits, seed, n_jobs)
+            found[j] = _with_trees(found[j], _inputs(study), y, study.in_arm, splits, seed, n_jobs)
     return np.stack(found, axis=-1)
 
 
-def _regress_target(inputs: Floats, y: Floats, study: Study) -> Floats:
+def _inputs(study: Study) -> Floats:
+    covariates, fit = study.baseline.covariates, study.baseline.propensity
+    return covariates.table if fit is None else regression_inputs(covariates, fit.model.axes)
+
+
+def regress_target(y: Floats, study: Study) -> Floats:
     """Predict, as (2, n), each subject's y under both arms from the other subjects.
 
     One regression serves both arms, so that a small site's arms are compared with each other. It
     always holds the terms that predict the treatment (double selection), since a confounder's
     effect on y may be too weak for it to be selected.
     """
-    treated = study.in_arm[0]
+    inputs, treated, fit = _inputs(study), study.in_arm[0], study.baseline.propensity
     by_arm = np.stack([np.column_stack([inputs, np.full(len(y), arm)]) for arm in (1.0, 0.0)])
     factual = np.where(treated[:, None], *by_arm)
     values, counts = np.unique(y[~np.isnan(y)], return_counts=True)
@@ -88,7 +92,7 @@ def _regress_target(inputs: Floats, y: Floats, study: Study) -> Floats:
         binary=binary,
         categories=study.baseline.categories,
         groups=study.baseline.groups,
-        forced=[inputs.shape[1], *study.propensity.terms],
+        forced=[inputs.shape[1], *(fit.terms if fit else [])],
         asked=by_arm,
         undersmooth=not binary,
     ).held_out

@@ -6,9 +6,10 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import check_random_state
 
+from .._cohort.order import sum_by_group
 from .._typing import Floats, Mask
 from .._unwrap import unwrap
-from ._aipw import Estimate, aipw
+from ._aipw import Estimate, aipw, effective_size
 from ._crossfit import cross_fit_outcomes, make_splits
 from ._dropout import adjust_for_dropout
 from ._outcome_model import at_surveyed_level, built_in_predictions, with_built_in
@@ -18,6 +19,10 @@ from ._propensities import fit_propensities
 from ._study import Study
 
 WARN_SHARE, REFUSE_SHARE = 0.05, 0.25  # of the population, who lack overlap
+# An arm is rare where it is this much less likely than for the average subject. There, the prior
+# that the outcome model is off by the outcome's spread is worth this many of the arm's subjects.
+# Both were set on the design "rare" of benchmarks/effect_analysis.py, with seeds 100 to 111.
+_RARE_RATIO, _PRIOR_SUBJECTS = 0.2, 10
 
 
 class Design(NamedTuple):
@@ -44,6 +49,21 @@ class Design(NamedTuple):
         """Return the share of a population that lacks overlap."""
         return float(np.mean(weights.population * self.lacking.any(axis=0)))
 
+    def share_extrapolated(self, weights: Weights) -> Floats:
+        """Return the share of a population whose outcome under each arm may be mispredicted.
+
+        It holds all who lack overlap. Where an arm is only rare, its k subjects check the outcome
+        model to ``1 / sqrt(1 + k)`` of their residuals' spread. But a few residuals cannot show
+        that spread, so those places count in part too, and less as k grows. A thin tail of them is
+        ordinary, and does not count.
+        """
+        in_arm, survey = self.study.in_arm, self.study.survey
+        rare = self.propensities < _RARE_RATIO * np.mean(in_arm * survey, axis=1, keepdims=True)
+        k = effective_size(sum_by_group((weights.arms * rare).T, self.study.baseline.clusters))
+        unchecked = np.sqrt(_PRIOR_SUBJECTS / (_PRIOR_SUBJECTS + k) / (1 + k))
+        lacking, rare = np.mean(weights.population * [self.lacking, rare & ~in_arm], axis=2)
+        return np.maximum(lacking, unchecked * (rare - WARN_SHARE))
+
 
 class Scores(NamedTuple):
     """What the outcome models add. The arrays are (2, n, n_targets)."""
@@ -66,14 +86,13 @@ class Scores(NamedTuple):
     def estimate(self, j: int, weights: Weights) -> Estimate:
         """Estimate the means of target j."""
         study = self.design.study
-        lacking = np.mean(weights.population * self.design.lacking, axis=1)
         return aipw(
             np.where(study.in_arm, study.targets.values[:, j], np.nan),
             self.predicted[..., j],
             self.residuals[..., j],
             weights.population,
             weights.arms,
-            np.maximum(lacking, self.share_unmeasured(j, weights)),
+            np.maximum(self.design.share_extrapolated(weights), self.share_unmeasured(j, weights)),
             study.baseline.clusters,
         )
 
@@ -108,6 +127,17 @@ def final_model(estimator: Any, classifier: Any) -> Any:
     return final
 
 
+def check_outcome_model(estimator: Any, study: Study) -> Any:
+    """Return :func:`final_model`, if it can learn this study's outcomes."""
+    final = final_model(estimator, None)
+    if final is not None and is_classifier(final) and not study.yes_no[study.usable].all():
+        raise TypeError(
+            f"The outcome model must be a regressor or 'auto', got {type(final).__name__}: a "
+            "classifier needs every outcome to be yes/no."
+        )
+    return final
+
+
 def cross_fit(
     estimator: Any,
     classifier: Any,
@@ -121,12 +151,7 @@ def cross_fit(
     random_state: Any = 0,
 ) -> tuple[Design, Scores | None]:
     """Fit the propensities and, unless too many subjects lack overlap, the outcome models."""
-    final, rng = final_model(estimator, classifier), check_random_state(random_state)
-    if final is not None and is_classifier(final) and not study.yes_no[study.usable].all():
-        raise TypeError(
-            f"The outcome model must be a regressor or 'auto', got {type(final).__name__}: a "
-            "classifier needs every outcome to be yes/no."
-        )
+    final, rng = check_outcome_model(estimator, study), check_random_state(random_state)
     if n_repeats == "auto" and hasattr(final, "predict_effect"):
         n_repeats = 1  # each fit of a trajectory model is slow
     splits = make_splits(study, cv, n_repeats, rng)

@@ -1,4 +1,4 @@
-"""Tables of effects: in the population, in its subgroups, and of a treatment rule."""
+"""Tables of effects: in the population, and in its subgroups."""
 
 from typing import Any
 
@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from .._cohort.order import sum_by_group
 from .._typing import Indices, Mask
 from ..exceptions import OverlapWarning
 from ._aipw import Estimate
@@ -15,7 +14,7 @@ from ._scores import REFUSE_SHARE, WARN_SHARE, Design, Scores
 from ._study import MIN_GROUPS, MIN_MEASURED, Study, count_measured
 from ._warn import warn
 
-_ESTIMATES = ["effect", "std_error", "lower", "upper", "p_value"]
+ESTIMATES = ["effect", "std_error", "lower", "upper", "p_value"]
 
 
 def overlap_problem(design: Design) -> str | None:
@@ -82,13 +81,15 @@ def target_estimates(
     return found
 
 
-def _columns(estimate: Estimate | None, level: float, ratio: bool = False) -> dict[str, Any]:
+def estimate_columns(
+    estimate: Estimate | None, level: float, ratio: bool = False
+) -> dict[str, Any]:
     if estimate is None:
-        return dict.fromkeys(_ESTIMATES, np.nan)
+        return dict.fromkeys(ESTIMATES, np.nan)
     if ratio:
-        return dict(zip(_ESTIMATES, [*estimate.ratio(level), estimate.p_value()], strict=True))
+        return dict(zip(ESTIMATES, [*estimate.ratio(level), estimate.p_value()], strict=True))
     values = [estimate.effect, estimate.std_error(), *estimate.interval(level), estimate.p_value()]
-    return dict(zip(_ESTIMATES, values, strict=True))
+    return dict(zip(ESTIMATES, values, strict=True))
 
 
 def check_ratio(study: Study) -> None:
@@ -161,7 +162,7 @@ def tabulate(
             means = one.means if one else [np.nan] * 2
             names = ["mean_treatment", "mean_baseline", "n_treatment", "n_baseline"]
             arms = dict(zip(names, [*means, *count[:, j]], strict=True))
-            rows.append((j, _columns(one, level, ratio) | test | arms))
+            rows.append((j, estimate_columns(one, level, ratio) | test | arms))
     table = labelled(study, rows, level)
     if by:
         name, subgroups = by
@@ -171,41 +172,3 @@ def tabulate(
     table.attrs |= {"scale": "ratio" if ratio else "difference"}
     table.attrs |= {"population": design.population}
     return table
-
-
-def _diluted(one: Estimate, members: Mask, design: Design) -> Estimate:
-    """Turn an effect among the members into that, on everybody, of treating only them."""
-    population = design.weights().population
-    share = np.mean(population * members)
-    of_share = sum_by_group(population * (members - share), design.study.baseline.clusters)
-    return one._replace(
-        means=share * one.means,
-        influence=share * one.influence + np.outer(one.means, of_share / len(members)),
-        extrapolation=share * one.extrapolation,
-        events=one.events._replace(jump=share * one.events.jump),
-    )
-
-
-def _swapped(one: Estimate) -> Estimate:
-    events = one.events._replace(rate=one.events.rate[::-1], n=one.events.n[::-1])
-    return Estimate(one.means[::-1], one.influence[::-1], one.extrapolation[::-1], one.df, events)
-
-
-def rule_table(scores: Scores, level: float, treats: Mask) -> pd.DataFrame:
-    """Compare a rule with treating all and treating none. Only those it treats otherwise count."""
-    design, rows = scores.design, []
-    population = design.weights().population
-    overall = target_estimates(scores)
-    for arm, (against, differ) in enumerate([("treat all", ~treats), ("treat none", treats)]):
-        same = not population[differ].any()
-        whom = f"those whom the rule {'treats' if arm else 'does not treat'}"
-        for j, one in enumerate(overall if same else target_estimates(scores, differ, whom)):
-            if one and not same:
-                one = _diluted(one if arm else _swapped(one), differ, design)
-            row = _columns(one, level)
-            if one and same:
-                row = dict.fromkeys(_ESTIMATES, 0.0) | {"p_value": 1.0}
-            other = whole.means[arm] if (whole := overall[j]) else np.nan
-            row |= {"mean_against": other, "share_treated": np.mean(population * treats)}
-            rows.append((j, {"against": against} | row))
-    return labelled(design.study, sorted(rows, key=lambda row: row[0]), level)

@@ -17,10 +17,12 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
+from sklearn.tree import DecisionTreeClassifier
 
 from sklearn_causal import inspection
 from sklearn_causal.exceptions import OverlapWarning
 from sklearn_causal.inspection import average_treatment_effect, effect_analysis, make_effect_scorer
+from sklearn_causal.inspection._rules import learn_rule, rule_table
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 AWKWARD = "<script>$a_&b$</script>"
@@ -335,6 +337,74 @@ def test_a_rule_is_valued_against_all_and_none(study):
     assert_allclose(everyone[columns], [[0, 0, 0], study.summary()[columns].iloc[0]])
 
 
+def noise_only(n=1000):
+    X, y, effect, _ = cohort(n)
+    return X, y - X["treatment"] * effect
+
+
+def test_a_rule_is_learned_out_of_fold_even_from_a_fitted_model():
+    X, y = noise_only()
+    study, model = linear(X, y), KNeighborsRegressor(2).fit(X, y)
+    assert_near(study.rule_value(model, greater_is_better=True), 0, 0.08)
+
+
+@pytest.mark.parametrize("rule", ["auto", LinearRegression()])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_learned_rule_is_worth_about_as_much_as_the_best(study, rule, sign):
+    effect = cohort()[2]
+    treats, table = sign * effect > 0, study.rule_value(rule, greater_is_better=sign > 0)
+    assert_near(table, [-(effect * ~treats).mean(), (effect * treats).mean()], 0.06)
+    assert table["share_treated"].iloc[0] == pytest.approx(treats.mean(), abs=0.04)
+
+
+def test_rules_that_differ_by_fold_widen_the_interval():
+    X, y = noise_only()
+    study, model = linear(X, y), KNeighborsRegressor(2)
+    treats, instability = learn_rule(model, X, study._scores, None, True, None)
+    fixed = rule_table(study._scores, 0.95, treats)["std_error"]
+    assert instability > 0.05
+    assert np.all(study.rule_value(model, greater_is_better=True)["std_error"] > 1.05 * fixed)
+
+
+def test_a_rule_that_saw_the_outcomes_is_refused_unless_declared():
+    X, y = noise_only()
+    study, known, arms = linear(X, y), X.drop(columns="treatment"), (X.treatment, ~X.treatment)
+    one, other = (KNeighborsRegressor(2).fit(known[arm], y[arm]) for arm in arms)
+    treats = one.predict(known) > other.predict(known)
+    with pytest.raises(ValueError, match="follow the noise"):
+        study.rule_value(treats)
+    with pytest.raises(ValueError, match="calls a fitted model"):
+        study.rule_value(lambda table: one.predict(table) > 0)
+    assert study.rule_value(treats, prespecified=True)["lower"].min() > 0  # what was averted
+    assert_near(study.rule_value(np.random.default_rng(1).random(len(X)) < 0.5), 0, 0.08)
+
+
+@pytest.mark.parametrize("weighted_by", ["stratum", "leaving"])
+def test_dropout_is_adjusted_for_in_the_surveyed_population(weighted_by):
+    X, y, effect, _ = cohort(6000)
+    rng = np.random.default_rng(1)
+    if weighted_by == "stratum":  # which X does not hold
+        sparse = rng.random(len(X)) < 0.3
+        y, effect, weight = y + 3 * X["treatment"] * sparse, effect + 3 * sparse, 1 + 4 * sparse
+        stays, kept = rng.random(len(X)) < np.where(sparse, 0.4, 0.9), np.ones(len(X), bool)
+        truth = np.average(effect, weights=weight)
+    else:  # only a quarter of those who left were sampled
+        stays = rng.random(len(X)) < expit(0.6 * X["risk"].clip(-1.5, 1.5))
+        weight, kept, truth = 4 - 3 * stays, stays | (rng.random(len(X)) < 0.25), effect.mean()
+    study = linear(X[kept], y.where(stays)[kept], DummyRegressor(), sample_weight=weight[kept])
+    assert_near(study.summary(), truth, 0.2)
+
+
+def test_a_few_subjects_who_fit_the_model_do_not_vouch_for_many():
+    frail, noise = np.arange(400) < 100, np.random.default_rng(0).normal(size=400)
+    X = pd.DataFrame({"frail": frail, "treatment": np.arange(400) % np.where(frail, 25, 2) == 0})
+    X["age"] = noise
+    study = linear(
+        X, noise + 0.01 * noise[::-1], propensity=DecisionTreeClassifier(max_depth=1), cv=4
+    )
+    assert 0.04 < study.summary()["std_error"].item() < 0.2  # the residuals alone give 0.002
+
+
 def test_polars_and_pickles_give_the_same_analysis(study):
     X, y, *_ = cohort()
     other = pickle.loads(pickle.dumps(linear(pl.from_pandas(X), pl.from_pandas(y))))
@@ -415,6 +485,8 @@ def test_the_scorer_takes_classifiers_and_trajectory_models(trial, pipeline):
         (lambda s, X, y: s.summary(by="treatment"), "not a covariate"),
         (lambda s, X, y: s.rule_value([True]), "one value for each"),
         (lambda s, X, y: s.rule_value(lambda known: known["risk"]), "A rule gives"),
+        (lambda s, X, y: s.rule_value(), "greater_is_better"),
+        (lambda s, X, y: s.rule_value(outcome="age", greater_is_better=True), "one of .'bp'"),
         (lambda s, X, y: s.sensitivity(benchmarks=["age"]), "'age' is not a covariate"),
         (lambda s, X, y: s.sensitivity(confounding=(3, 3)), "Each share"),
         (lambda s, X, y: linear(X, y, population="att"), "population must be"),
