@@ -80,7 +80,7 @@ class Calendar:
         self.clock = clock
         self._zone, self.guessed = clock.time_zone, False
         if self._zone is None:
-            self._zone, self.guessed = home_zone(clock.zoned)
+            self._zone, self.guessed = home_zone(clock.zoned, guess=not clock.exact)
         self._converts = self._zone is not None and any(c.zone != self._zone for c in clock.zoned)
 
     def local(self, times: Times) -> Times:
@@ -112,15 +112,21 @@ class Calendar:
         return Times(wall - offset, offset, np.logical_and(times.dated, wall == day_of(wall)))
 
     def readings(self, columns: list[Column], *, wary: bool) -> list[Readings]:
-        """Return all that zoned times may stand for, as :func:`read_columns` does."""
-        stated, zone, named = (
-            self.clock.time_zone is not None,
-            self._zone,
-            named_zones(self.clock.zoned),
-        )
-        if named and not stated and is_utc(zone):
-            zone = named[0]
-        return read_columns(columns, zone, named=stated or bool(named), stated=stated, wary=wary)
+        """Return all that the times may stand for, as :func:`read_columns` does."""
+        stated, named = self.clock.time_zone is not None, named_zones(self.clock.zoned)
+        zone = named[0] if named and not stated and is_utc(self._zone) else self._zone
+        is_local = stated or bool(named) or self.clock.kind != ZONED
+        return read_columns(columns, zone, named=is_local, wary=wary)
+
+    @property
+    def remedy(self) -> str:
+        """What settles whether a value is a plain date."""
+        exact = "If no value is a plain date, pass exact_times=True."
+        if self.clock.kind != ZONED:
+            return exact
+        if self.clock.time_zone is None and not named_zones(self.clock.zoned):
+            return f"Pass the subjects' local zone as time_zone, such as 'Asia/Tokyo'. {exact}"
+        return f"{exact} If only local midnights are, give local times without a zone."
 
     def since(self, times: Times, origin: Times) -> Differences:
         """Subtract from each local time its origin."""

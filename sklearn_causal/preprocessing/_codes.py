@@ -15,7 +15,7 @@ from .._typing import Floats, Mask
 from .._validation import check_number, is_mapping
 from ._calendar import Calendar
 from ._durations import DAY, Span
-from ._exported import Column, in_series
+from ._exported import Column, in_run
 from ._ids import check_digits, distinct_codes, match_ids, read_ids
 from ._table import Records, name_subject
 from ._time_arguments import TimeArguments
@@ -40,6 +40,7 @@ def count_codes(
     time_unit: str = "D",
     date_format: str | None = None,
     time_zone: str | tzinfo | None = None,
+    exact_times: bool = False,
     random_state: int | np.random.Generator | None = 0,
 ) -> Bunch:
     """Count each subject's codes in a window that ends just before their index time.
@@ -88,6 +89,9 @@ def count_codes(
         The subjects' local zone, such as ``"America/New_York"``, for times that were exported in
         another, such as UTC. Without it, an event is left out if it may be a plain date that
         is the index day somewhere, and counted in a warning.
+    exact_times : bool, default=False
+        Whether every timestamp is the instant that it says. By default, one at midnight, locally
+        or in UTC, may stand for a plain date.
     random_state : int, Generator or None, default=0
         The seed of the controls' index times.
 
@@ -122,7 +126,7 @@ def count_codes(
             "A window needs both time and index_time. Codes dated at or after the outcome would "
             "leak it; to count them all even so, give neither."
         )
-    clock = Clock(time_unit, date_format, time_zone)
+    clock = Clock(time_unit, date_format, time_zone, exact_times)
     back, rng = clock.span(lookback, "lookback"), np.random.default_rng(random_state)
     known = None if vocabulary is None else _read_vocabulary(vocabulary)
     names = list(code) if pd.api.types.is_list_like(code) else [code]
@@ -234,7 +238,7 @@ def _in_window(
     rows = np.flatnonzero(np.logical_and(inside, midnight.dated != settled.dated))
     doubtful = lags.unclear & settled.moved & calendar.guessed & (when.instant < end.instant)
     doubtful[rows] = calendar.since(midnight[rows], end[rows]).unclear
-    if clock.kind == DURATIONS:
+    if clock.kind == DURATIONS and not clock.exact:
         whole = when.instant == day_of(when.instant)
         if 2 * whole.sum() > (~when.blank).sum():  # differences of plain dates
             doubtful = inside & (when.instant == day_of(end.instant))
@@ -243,25 +247,23 @@ def _in_window(
             f"Left out {doubtful.sum():,} event(s) at the very start of the index day"
             f"{' in another time zone' if calendar.guessed else ''}, such as one of "
             f"{table.example(doubtful.argmax())}. They may have only a date, and so be the "
-            "outcome itself. If their times are exact, give all times as numbers."
+            "outcome itself. If their times are exact, pass exact_times=True."
         )
     inside &= ~lags.unclear & ~doubtful
-    if clock.kind != ZONED:
+    if clock.kind != ZONED or clock.exact:
         return inside
     events, ends = calendar.readings([Column(when, settled, table.subject), index], wary=True)
     ends = ends.take(row)
-    near = np.flatnonzero(np.abs(ends.instant - events.instant) < 2 * DAY)
-    events.converted[near] &= ~in_series(events.take(near), [row[near], *place[:, near]])
-    if (doubtful := inside & events.may_reach(ends)).any():
-        advice = (
-            "Pass the subjects' local zone as time_zone."
-            if clock.time_zone is None
-            else "A value at 00:00 UTC may be a date or a time: give both in the local zone."
-        )
+    # A code with a run of records before the index time was there, whatever any one of them is.
+    near = np.flatnonzero(inside & (ends.instant - events.instant < 3 * DAY))
+    charted = np.zeros(len(row), dtype=bool)
+    charted[near] = in_run(events.instant[near], [row[near], *place[:, near]])
+    if (doubtful := inside & events.literal(charted).may_reach(ends)).any():
         table.notes.append(
             f"Left out {doubtful.sum():,} event(s) that may be on the local index day, such as one "
             f"of {table.example(doubtful.argmax())}. The event or its index time may be a plain "
-            f"date from another time zone, and so the event may be the outcome itself. {advice}"
+            f"date from another time zone, and so the event may be the outcome itself. "
+            f"{calendar.remedy}"
         )
     return inside & ~doubtful
 

@@ -19,11 +19,10 @@ from ._times import Times
 from ._zones import offsets_in
 
 _QUARTER = HOUR / 4
-_WEST, _EAST = -11 * HOUR, 14 * HOUR  # the range of the world's offsets from UTC
 _ODD_OFFSETS = [-9.5, -4.5, -3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 8.75, 9.5, 10.5, 12.75, 13.75]
-_MIDNIGHTS = -np.append(np.arange(24), _ODD_OFFSETS) * HOUR % DAY  # of every zone, in UTC
+_OFFSETS = np.append(np.arange(-11, 15), _ODD_OFFSETS) * HOUR  # of the world's zones from UTC
 _LONGEST_DAY = DAY + HOUR  # when summer time ends
-_OPENS, _CLOSES = 7 * HOUR, 19 * HOUR
+_OPENS, _CLOSES, _CLOSES_LATE = 7 * HOUR, 19 * HOUR, 23 * HOUR
 _MANY = 20  # times around the clock all fall in opening hours in one table of a million
 
 
@@ -34,6 +33,11 @@ class Column(NamedTuple):
     settled: Times
     subject: Codes
 
+    @property
+    def timed(self) -> Mask:
+        """Where the calendar takes a value for a time of day."""
+        return ~self.settled.blank & np.logical_not(self.settled.dated)
+
 
 class Readings(NamedTuple):
     """What each value may stand for, and the least and greatest offset of its local clock."""
@@ -41,14 +45,21 @@ class Readings(NamedTuple):
     instant: Floats
     time: Mask  # the instant that it says
     written: Mask  # a local date, written as 00:00 UTC
-    converted: Mask  # a local date, as its midnight in a zone that is not known
+    converted: Mask  # a local date, as its midnight
+    day: Floats  # how long that date may last
     west: Floats
     east: Floats
+    crowded: Mask  # a possible date, at a time of day that is much commoner than others
 
     def take(self, rows: Codes) -> "Readings":
         """Select values."""
         parts: list[Any] = [part[rows] for part in self]
         return Readings(*parts)
+
+    def literal(self, where: Mask) -> "Readings":
+        """Read these values only as times, if they can be times."""
+        keep = ~(where & self.time)
+        return self._replace(written=self.written & keep, converted=self.converted & keep)
 
     def may_reach(self, later: "Readings") -> Mask:
         """Mark the values that, in some reading, do not end before `later` begins."""
@@ -57,30 +68,49 @@ class Readings(NamedTuple):
             (gap <= 0)
             | (self.written & later.time & (gap < DAY - later.west))
             | (self.time & later.written & (gap <= self.east))
-            | (self.converted & later.time & (gap < _LONGEST_DAY))
+            | (self.converted & later.time & (gap < self.day))
         )
 
 
-def in_series(readings: Readings, series: list[Codes]) -> Mask:
-    """Mark the possible dates that follow a time in their series, such as one subject's code.
+def in_run(instant: Floats, series: list[Codes]) -> Mask:
+    """Mark the runs of three or more values, each less than half a day after the last.
 
-    Two values within half a day are not both midnights, so the series is one of timed records.
+    Plain dates alone make no such run in a series, such as one subject's pulse, even if they are
+    stored in both ways.
     """
-    rows = np.flatnonzero(readings.time & ~readings.written)
-    rows = rows[np.argsort(readings.instant[rows], kind="stable")]
-    gaps = pd.Series(readings.instant[rows]).groupby([key[rows] for key in series]).diff()
-    # A repeated row follows whatever its first copy follows.
-    gaps = gaps.groupby([key[rows] for key in (*series, readings.instant)]).transform("max")
-    found = np.zeros(len(readings.instant), dtype=bool)
-    found[rows] = gaps.between(0, DAY / 2, inclusive="right")
+    order = np.lexsort((instant, *series))
+    gap = np.diff(instant[order], prepend=-np.inf)
+    begins = gap >= DAY / 2
+    for key in series:
+        begins[1:] |= np.diff(key[order]) != 0
+    run = np.cumsum(begins)
+    found = np.empty(len(instant), dtype=bool)
+    found[order] = np.bincount(run, begins | (gap > 0))[run] >= 3
     return found
 
 
-def _timed(column: Column) -> Mask:
-    return ~column.settled.blank & np.logical_not(column.settled.dated)
+def unordered(
+    times: Readings, starts: Readings, subject: Codes, variable: Codes
+) -> tuple[Codes, Codes]:
+    """Find the measurements that may be before or after their start.
+
+    Also returns those of them for which a crowded hour shows that the doubt is real.
+    """
+    near = np.flatnonzero(np.abs(times.instant - starts.instant[subject]) < 3 * DAY)
+    subject, times, starts = subject[near], times.take(near), starts.take(subject[near])
+    gap = times.instant - starts.instant
+    # A chart that runs through the night has a value at every midnight, and may start at one.
+    charted = in_run(times.instant, [subject, variable[near]])
+    on_chart = np.isin(subject, subject[charted & (np.abs(gap) < DAY / 2)])
+    times = times.literal(charted & ~times.crowded)
+    starts = starts.literal(on_chart & ~starts.crowded)
+    # Two values at one time of day are read alike, unless the start may be a date or a time.
+    alike = (gap == 0) | ((gap % DAY == 0) & ~(starts.written & starts.time))
+    doubtful = times.may_reach(starts) & starts.may_reach(times) & ~alike
+    return near[doubtful], near[doubtful & (times.crowded | starts.crowded)]
 
 
-def _stands_out(column: Column, booked: bool) -> Mask:
+def _crowded(column: Column, booked: bool) -> Mask:
     """Mark the round times of day that are much commoner than the others, as dates would be."""
     instant = column.given.instant
     rows = np.flatnonzero(instant % _QUARTER == 0)
@@ -91,14 +121,31 @@ def _stands_out(column: Column, booked: bool) -> Mask:
     # Dates can fill three marks: 00:00 UTC, and the local midnights of summer and winter.
     usual = np.sort(counts)[-4]
     found = np.zeros(len(instant), dtype=bool)
-    found[rows] = counts[mark] > 2 * usual + 3 * np.sqrt(usual) + 2 * booked
+    # Among thousands of exact times, a few are round by chance.
+    found[rows] = counts[mark] > max(
+        2 * usual + 3 * np.sqrt(usual) + 2 * booked, len(instant) / 200
+    )
     return found
 
 
+def _waking_offsets(stamps: Floats, closes: float) -> Floats:
+    """Return the offsets at which some times are by day, and all the rest may be dates."""
+    quarters = stamps % DAY / _QUARTER
+    # One time between each two quarter hours stands for all the others there.
+    hours = np.unique(np.floor(quarters) + np.ceil(quarters)) * _QUARTER / 2
+    local = (hours + _OFFSETS[:, None]) % DAY
+    by_day = (local >= _OPENS) & (local < closes)
+    midnight = np.isin(local, [0, HOUR])  # summer's midnight, or winter's on the summer clock
+    # Late evening at UTC-11, where few people live, would put every morning in UTC in doubt.
+    return _OFFSETS[(by_day | midnight).all(axis=1) & by_day.any(axis=1) & (_OFFSETS > -11 * HOUR)]
+
+
 def read_columns(
-    columns: list[Column], zone: tzinfo | None, *, named: bool, stated: bool, wary: bool
+    columns: list[Column], zone: tzinfo | None, *, named: bool, wary: bool
 ) -> list[Readings]:
     """Return the readings of columns that have time zones.
+
+    A value may be a plain date if it is at midnight in UTC, or in a zone that may be the local one.
 
     Parameters
     ----------
@@ -108,36 +155,50 @@ def read_columns(
         The local zone, as far as it is known; None if each value has its own offset.
     named : bool
         Whether the table or the user names that zone. If not, it is UTC or a guess.
-    stated : bool
-        Whether the user does, which also settles that a local column's times are what they say.
     wary : bool
-        Whether to allow for a date or a time even where nothing in the table points to one.
+        Whether, among round times that run through the night, any may be a date.
     """
-    timed = [_timed(column) for column in columns]
-    stamps = np.concatenate([c.given.instant[t] for c, t in zip(columns, timed, strict=True)])
+    stamps = np.concatenate([column.given.instant[column.timed] for column in columns])
     booked = not np.any(stamps % _QUARTER)  # as appointments are, so a round time is no surprise
-    sure_of_zone = named
-    if not named:
-        # Times that all fall in opening hours are local ones, if they are many or appointments.
+    others = _OFFSETS[:0]  # the offsets of other zones that may be the local one
+    if not named and len(stamps):
+        others = _OFFSETS
+        # Times that all fall in opening hours were not recorded at night somewhere else, if they
+        # are many or appointments.
         hour = (stamps + offsets_in(zone or UTC, stamps)) % DAY
         by_day = np.all((hour >= _OPENS) & (hour <= _CLOSES))
-        sure_of_zone = bool(by_day) and (booked or len(np.unique(stamps)) >= _MANY)
+        if by_day and (booked or len(np.unique(stamps)) >= _MANY):
+            others = _waking_offsets(stamps, DAY)
+    # A round hour among exact times may be any zone's midnight. Where all times are round, that
+    # would put the whole day before the start in doubt, which only a count of codes can afford.
+    midnights = others if booked else _OFFSETS
+    if booked and not wary:
+        midnights = _waking_offsets(stamps, _CLOSES_LATE)
+    elif booked and len(np.unique(stamps)) >= _MANY:  # a night's records may begin at midnight
+        midnights = np.append(midnights, -np.min(stamps % DAY))
+    midnights = np.append(midnights, midnights - HOUR)  # in winter
 
-    def read(column: Column, timed: Mask) -> Readings:
-        given, instant = column.given, column.given.instant
+    def read(column: Column) -> Readings:
+        given, instant, timed = column.given, column.given.instant, column.timed
         unsure, hour = np.logical_not(given.sure), instant % DAY
-        suspect = timed & unsure & (not stated)
-        if not wary or (sure_of_zone and booked):
-            suspect &= _stands_out(column, booked)
-        in_utc = (given.offset == 0) & (given.dated if wary else ~timed)
+        offset, day = given.wall - instant, np.full(len(instant), DAY if named else _LONGEST_DAY)
+        if zone is not None:
+            offset = offsets_in(zone, instant)
+        own = timed & (given.dated | ((instant + offset) % DAY == 0))
+        if named and zone is not None:
+            day[own] += offset[own] - offsets_in(zone, instant[own] + DAY)
+        crowded = _crowded(column, booked)
+        foreign = np.isin(hour, -midnights % DAY) | (np.isin(hour, -_OFFSETS % DAY) & crowded)
+        foreign &= not named
         # Whoever converts a whole column to local time converts its written dates too.
-        written = (hour == 0) & (in_utc | column.settled.moved | suspect)
-        converted = suspect & np.isin(hour, _MIDNIGHTS) & (hour > 0) & (not named)
+        written = (hour == 0) & unsure
+        converted = (own | (timed & foreign)) & (hour > 0) & unsure
         # Beside times of day, 00:00 UTC may be one of them.
-        time = ~written | timed | (wary and timed.any()) & unsure
-        west, east = np.full(len(instant), _WEST), np.full(len(instant), _EAST)
-        if sure_of_zone:
-            west = east = given.wall - instant if zone is None else offsets_in(zone, instant)
-        return Readings(instant, time, written, converted, west, east)
+        time = ~written | timed.any()
+        west = np.minimum(offset, others.min(initial=np.inf))
+        east = np.maximum(offset, others.max(initial=-np.inf))
+        return Readings(
+            instant, time, written, converted, day, west, east, crowded & (written | converted)
+        )
 
-    return list(map(read, columns, timed))
+    return list(map(read, columns))

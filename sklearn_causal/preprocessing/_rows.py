@@ -7,11 +7,11 @@ import pandas as pd
 
 from .._tabular.cells import Codes
 from ._calendar import Calendar
-from ._exported import Column
+from ._exported import Column, unordered
 from ._follow_up import FollowUp, check_complete
 from ._measurements import Measurements
-from ._subjects import check_day_of_start, check_local_day, untreated_arm
-from ._table import Records
+from ._subjects import check_day_of_start, untreated_arm
+from ._table import Records, name_subject
 from ._times import DATES, ZONED, Times
 from ._trials import SINCE_ENTRY, TIME_ZERO, emulate_trials, first_times
 
@@ -38,22 +38,46 @@ class Rows(NamedTuple):
 
 
 def settle(
-    table: Records, calendar: Calendar, entries: Measurements[Times], start: Times, zero: Times
+    table: Records,
+    calendar: Calendar,
+    entries: Measurements[Times],
+    start: Times,
+    zero: Times,
+    n_variables: int,
 ) -> Measurements[Times]:
-    """Make the times local, and refuse any that may be on either side of the subject's start.
+    """Make the times local, and deal with any that may be on either side of the subject's start.
 
-    `zero` is `start` as the calendar settled it.
+    They are refused if the table shows that it has plain dates, and otherwise left out, so that
+    they cannot leak. `zero` is `start` as settled. Entries past `n_variables` are doses, and stay.
     """
-    settled = calendar.settle(entries.time, entries.subject, entries.variable)
-    given = Column(entries.time, settled, entries.subject)
-    entries = entries._replace(time=settled)
-    if calendar.clock.kind in (DATES, ZONED):
-        unclear = calendar.since(settled, zero[entries.subject]).unclear
-        check_day_of_start(table.ids, entries, unclear, calendar.guessed)
-    if calendar.clock.kind == ZONED and calendar.clock.time_zone is None:
-        starts = Column(start, zero, np.arange(len(table.ids)))
-        check_local_day(table, entries.subject, *calendar.readings([given, starts], wary=False))
-    return entries
+    clock, given = calendar.clock, entries.time
+    entries = entries._replace(time=calendar.settle(given, entries.subject, entries.variable))
+    if clock.kind not in (DATES, ZONED):
+        return entries
+    unclear = calendar.since(entries.time, zero[entries.subject]).unclear
+    check_day_of_start(table.ids, entries, unclear, calendar.guessed)
+    columns = [
+        Column(given, entries.time, entries.subject),
+        Column(start, zero, np.arange(len(table.ids))),
+    ]
+    has_midnights = any(np.any(column.given.dated & column.timed) for column in columns)
+    if clock.exact or not (clock.kind == ZONED or has_midnights):
+        return entries
+    times, starts = calendar.readings(columns, wary=False)
+    doubtful, shown = unordered(times, starts, entries.subject, entries.variable)
+    why = "one of the two falls at midnight, in UTC or in what may be the local zone, so it may be"
+    if len(shown):
+        raise ValueError(
+            f"A measurement of {name_subject(table.ids, entries.subject[shown].min())} may be "
+            f"before or after the start: {why} a plain date. {calendar.remedy}"
+        )
+    if len(doubtful := doubtful[entries.variable[doubtful] < n_variables]):
+        table.notes.append(
+            f"Left out {len(doubtful):,} measurement(s) that may be before or after the start, "
+            f"such as one of {name_subject(table.ids, entries.subject[doubtful].min())}: {why} a "
+            f"plain date. {calendar.remedy}"
+        )
+    return entries.where(np.bincount(doubtful, minlength=len(entries.value)) == 0)
 
 
 def subject_rows(

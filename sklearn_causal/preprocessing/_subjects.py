@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._tabular.cells import Codes, decode, distinct_text, read_labels
+from .._tabular.cells import decode, distinct_text, read_labels
 from .._typing import Mask
-from ._exported import Readings
 from ._ids import distinct_codes
 from ._measurements import LongTable, Measurements
 from ._table import Records, name_subject
@@ -150,18 +149,5 @@ def check_day_of_start(
         f"start may be before or after it: the {timed} has a time of day, but the {dated} is a "
         "plain date, or 00:00, which may stand for one. If such measurements come first, give "
         f"both as plain dates; otherwise give the {dated} its time of day. If 00:00 is the true "
-        f"time, give the times as durations since the start.{other_zone if guessed else ''}"
+        f"time, pass exact_times=True.{other_zone if guessed else ''}"
     )
-
-
-def check_local_day(table: Records, subject: Codes, times: Readings, starts: Readings) -> None:
-    """Refuse a measurement that may be on the day of the start, depending on the local zone."""
-    starts = starts.take(subject)
-    unclear = times.may_reach(starts) & starts.may_reach(times) & (times.instant != starts.instant)
-    if unclear.any():
-        raise ValueError(
-            f"A measurement of {name_subject(table.ids, subject[unclear].min())} may be before or "
-            "after the start: one of the two falls at midnight in UTC or in another time zone, so "
-            "it may be a plain date, and the table does not show when the local day ends. Pass "
-            "the subjects' local zone as time_zone, such as 'America/New_York' or 'UTC'."
-        )

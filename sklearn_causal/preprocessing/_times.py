@@ -163,10 +163,14 @@ class Clock:
         A sample of each column that has a time zone.
     time_zone : tzinfo or None
         The subjects' local zone, if the user states it.
+    exact : bool
+        Whether the user states that no time of day, not even 00:00, stands for a plain date.
     """
 
-    def __init__(self, time_unit: str, date_format: str | None, time_zone: Any) -> None:
-        self.time_zone = read_zone(time_zone)
+    def __init__(
+        self, time_unit: str, date_format: str | None, time_zone: Any, exact: bool
+    ) -> None:
+        self.time_zone, self.exact = read_zone(time_zone), exact
         self.unit, self._date_format = read_unit(time_unit), date_format
         self.kind: str | None = None
         self.zoned: list[Zoned] = []
@@ -209,6 +213,8 @@ class Clock:
         if kind == ZONED:
             zone = getattr(column.dtype, "tz", None)
             self.zoned.append(sample_zoned(times.instant, times.offset, zone))
+        if self.exact:
+            return replace(times, dated=times.dated & times.sure, sure=True)
         return times
 
     def read_length(self, column: pd.Series) -> Times | None:

@@ -68,6 +68,7 @@ def pivot_visits(
     time_unit: str = "D",
     date_format: str | None = None,
     time_zone: str | tzinfo | None = None,
+    exact_times: bool = False,
     like: Any = None,
     random_state: int | np.random.Generator | None = 0,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -150,8 +151,11 @@ def pivot_visits(
         The ``strptime`` format of dates that would be ambiguous, such as ``"%d/%m/%Y"``.
     time_zone : str or tzinfo, default=None
         The subjects' local zone, such as ``"America/New_York"``, for times that were exported in
-        another, such as UTC. Without it, a plain date that may be the day of the start
-        somewhere is an error.
+        another, such as UTC. Without it, a round hour may be a plain date from any zone.
+    exact_times : bool, default=False
+        Whether every timestamp is the instant that it says. By default, one at midnight, locally
+        or in UTC, may stand for a plain date, and a measurement that this puts on either side of
+        the start is left out, in a warning.
     like : DataFrame or pair of DataFrames, default=None
         An earlier X, or ``(X, y)``, whose columns and spellings the result takes. Subjects
         then need no arm or outcome. Pass the other arguments as before.
@@ -175,7 +179,7 @@ def pivot_visits(
     >>> list(X.columns), y["bp@7"].tolist()
     (['treatment', 'bp@0'], [130.0, 142.0])
     """
-    clock = Clock(time_unit, date_format, time_zone)
+    clock = Clock(time_unit, date_format, time_zone, exact_times)
     back, ahead = clock.span(lookback, "lookback"), clock.span(horizon, "horizon")
     step = clock.span(resolution, "resolution", 0)
     outcomes, static = _named(outcome), list(_named(static))
@@ -243,7 +247,7 @@ def pivot_visits(
     if follow_up is not None and not follow_up.relative:
         follow_up = follow_up._replace(end=calendar.settle(follow_up.end, each))
     if is_trials:
-        entries = settle(table, calendar, entries, given, zero)
+        entries = settle(table, calendar, entries, given, zero, len(names))
         rows = trial_rows(table, calendar, zero, arm, follow_up, entries, random_state)
     else:
         reasons = {"without a treatment": arm.isna()} if arm is not None and like is None else {}
@@ -252,7 +256,7 @@ def pivot_visits(
         )
         rows = subject_rows(table, calendar, zero, arm, follow_up, reasons | {why: zero.blank})
         entries = entries.where(np.isin(each, rows.subject)[entries.subject])
-        entries = settle(table, calendar, entries, given, zero)
+        entries = settle(table, calendar, entries, given, zero, len(names))
         if follow_up is not None and clock.kind in (NUMBERS, DURATIONS):
             check_axis(follow_up, zero, entries)
     if dosing is not None and dosing.stop is not None:

@@ -143,11 +143,12 @@ def _unnamed_zones(columns: list[Zoned]) -> list[tzinfo]:
     return zones
 
 
-def home_zone(columns: list[Zoned]) -> tuple[tzinfo | None, bool]:
+def home_zone(columns: list[Zoned], *, guess: bool) -> tuple[tzinfo | None, bool]:
     """Return the zone in which most times are plain dates, and whether no column is in it.
 
     The first column has the times of the rows, and counts most. In a tie, a local zone comes
-    before UTC. The zone is None for text whose offsets come from several zones.
+    before UTC. The zone is None for text whose offsets come from several zones. Without
+    `guess`, it is always the zone of a column.
     """
     columns = [column._replace(zone=_zone_of(column)) for column in columns if len(column.instant)]
     if not columns:
@@ -155,7 +156,7 @@ def home_zone(columns: list[Zoned]) -> tuple[tzinfo | None, bool]:
     given = [column.zone for column in columns if column.zone is not None]
     if len(set(given)) > 1:
         given.sort(key=lambda zone: (is_utc(zone), -sum(_share(zone, c.instant) for c in columns)))
-    zones = given + _unnamed_zones(columns)
+    zones = given + (_unnamed_zones(columns) if guess else [])
     best = max(zones, key=lambda zone: _date_shares(zone, columns).tolist(), default=None)
     if best is None or (len(given) < len(columns) and not _date_shares(best, columns).any()):
         return None, False

@@ -20,7 +20,10 @@ VISITS = {"id": "id", "time": "time", "start": "zero", "outcome": "value"}
 
 
 def export(rng, local, zone, share, kinds):
-    """Convert local times to UTC, and cut a share of them to a date: as written, or converted."""
+    """Convert local times to UTC, and cut a share of them to a date: as written, or converted.
+
+    Return these, and the local values that they stand for.
+    """
 
     def in_utc(times):
         summer = np.ones(len(times), bool)
@@ -28,14 +31,17 @@ def export(rng, local, zone, share, kinds):
 
     kind = np.where(rng.random(len(local)) < share, rng.choice(kinds, len(local)), "time")
     times = in_utc(local).where(kind != "written", local.normalize().tz_localize("UTC"))
-    return times.where(kind != "converted", in_utc(local.normalize()))
+    times = times.where(kind != "converted", in_utc(local.normalize()))
+    return times, local.where(kind == "time", local.normalize())
 
 
-def records(seed, ticks=("s", "min", "h")):
+def records(seed, ticks=("s", "min", "h"), hours=None):
     """Return a table and its zone. The outcome is recorded at time zero, or later that day."""
     rng = np.random.default_rng(seed)
     zone, n, tick = str(rng.choice(ZONES)), rng.choice([1, 3, 10, 40, 300]), rng.choice(ticks)
     opens, closes = [(0, 24), (0, 24), (7, 22), (8, 18)][rng.integers(4)]
+    if hours:
+        zone, opens, closes = hours
     kinds = [["written"], ["converted"], ["written", "converted"]][rng.integers(3)]
     days = pd.Timestamp("2023-01-01") + pd.to_timedelta(rng.integers(700, size=n), "D")
 
@@ -43,13 +49,34 @@ def records(seed, ticks=("s", "min", "h")):
         return (days + pd.to_timedelta(hours + 24 * day, "h")).floor(tick)
 
     hour = rng.uniform(opens, closes, n)
-    zero = export(rng, at(hour), zone, rng.choice([0, 0, 0.2, 1]), kinds)
+    zero, local_zero = export(rng, at(hour), zone, rng.choice([0, 0, 0.2, 1]), kinds)
     local = {"outcome": at(hour + rng.integers(2) * rng.random(n) * (closes - hour))}
     local |= {str(day): at(rng.uniform(opens, closes, n), day) for day in (-30, -3, -1, 30)}
     share = rng.choice([0.02, 0.1, 0.3, 0.6])
     times = {code: export(rng, when, zone, share, kinds) for code, when in local.items()}
-    parts = [{"id": range(n), "zero": zero, "time": t, "code": code} for code, t in times.items()]
+    starts = {"id": range(n), "zero": zero, "local_zero": local_zero}
+    parts = [starts | {"time": t, "local": at, "code": code} for code, (t, at) in times.items()]
     return pd.concat(map(pd.DataFrame, parts), ignore_index=True), zone
+
+
+def to_local(table, zone, names=("time", "zero")):
+    return table.assign(**{name: table[name].dt.tz_convert(zone) for name in names})
+
+
+def misplaced(table, **options):
+    """Count the subjects with a value on the wrong side of the start; None if it is refused."""
+    table = table.assign(value=1.0 * (table["local"] <= table["local_zero"]))
+    # The outcome is never before the start, although a plain date makes it look so.
+    table.loc[(table["code"] == "outcome") & (table["local"] < table["local_zero"]), "value"] = 0
+    table.loc[table["time"] == table["zero"], "value"] = 1  # one timestamp is one moment
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            X, y = pivot_visits(table, **VISITS, **options, pack=True)
+    except ValueError as error:
+        assert "exact_times=True" in str(error)
+        return None
+    early, late = X.filter(like="value") < 1, y.filter(like="value") > 0
+    return (early.any(axis=1) | late.any(axis=1)).sum()
 
 
 def counts(table, **options):
@@ -71,9 +98,67 @@ def test_the_outcome_never_leaks_and_earlier_days_stay(stated):
 
 def test_dates_do_not_leak_once_their_column_is_converted_to_local_time():
     for seed in range(30):
-        table, zone = records(seed, ticks=["s", "min"])
-        local = table.assign(**{name: table[name].dt.tz_convert(zone) for name in ("time", "zero")})
-        assert counts(local)[0] == 0
+        for ticks in (["s", "min"], ["h"]):
+            assert counts(to_local(*records(seed, ticks)))[0] == 0
+
+
+def test_no_measurement_lands_on_the_wrong_side_of_the_start():
+    found = []
+    for seed in range(25):
+        table, zone = records(seed, ["h"])
+        found += [misplaced(table, time_zone=zone), misplaced(to_local(table, zone))]
+        found += [misplaced(records(seed, ["min"])[0])]
+    assert set(found) == {0, None}
+
+
+@pytest.mark.parametrize("zone", [None, "UTC", "America/New_York"])
+@pytest.mark.parametrize("tick", ["s", "min", "h"])
+def test_laboratory_times_around_the_clock_are_not_refused(zone, tick):
+    rng = np.random.default_rng(0)
+    hours = np.repeat(rng.uniform(0, 9000, 300), 4) + [[0], [1]] * rng.uniform(-72, 72, 1200)
+    zero, time = (pd.to_datetime(h + 470_000, unit="h", utc=True).floor(tick) for h in hours)
+    table = pd.DataFrame({"id": np.arange(1200) // 4, "value": 1})
+    table = table.assign(zero=zero.tz_convert(zone), time=time.tz_convert(zone)).drop_duplicates()
+
+    def kept(**options):
+        X, y = pivot_visits(table, **VISITS, pack=True, **options)
+        return X.filter(like="value").count().sum() + y.count().sum()
+
+    assert kept(exact_times=True) == len(table)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        assert kept() > 0.95 * len(table)
+
+
+def test_a_lone_midnight_among_whole_hours_is_left_out_aloud():
+    zero = pd.date_range("2024-01-01 12:00", periods=96, freq="25h")
+    parts = [{"time": zero + pd.Timedelta(days=day), "value": 1} for day in (-2, 2)]
+    table = pd.concat(pd.DataFrame(part).assign(id=range(96), zero=zero) for part in parts)
+    table = pd.concat([table, table[:1].assign(time=pd.Timestamp("2024-01-01"), value=9)])
+    with pytest.warns(UserWarning, match="Left out 1 measurement.*subject 0.*exact_times"):
+        assert pivot_visits(table, **VISITS)[0].max().max() == 1
+    assert pivot_visits(table, **VISITS, exact_times=True)[0].max().max() == 9
+
+
+@pytest.mark.parametrize(
+    "hours",
+    [
+        ("America/Los_Angeles", 8, 11),
+        ("America/Los_Angeles", 0, 10),
+        ("Australia/Sydney", 18, 21),
+        ("Pacific/Honolulu", 21, 24),
+    ],
+)
+def test_records_that_fall_in_utcs_daytime_do_not_leak(hours):
+    for seed in range(12):
+        assert counts(records(seed, hours=hours)[0])[0] == 0
+
+
+def test_exact_times_settles_a_value_at_midnight_in_utc():
+    table = to_local(one_subject("2024-01-15 01:00", "2024-01-15 00:00"), "Asia/Tokyo")
+    with pytest.raises(ValueError, match="exact_times=True"):
+        pivot_visits(table, **VISITS)
+    assert pivot_visits(table, **VISITS, exact_times=True)[0].max().max() == 3
+    assert list(count_codes(table, **EVENTS, exact_times=True).feature_names) == ["near", "old"]
 
 
 def one_subject(zero, time):
