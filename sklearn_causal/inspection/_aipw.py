@@ -54,7 +54,7 @@ class Events(NamedTuple):
         return jump**2 * wald, jump**2 * (wilson if jump > 0 else wilson[::-1])
 
 
-def _find_events(values: Floats, weights: Floats, n_clusters: Floats) -> Events:
+def find_events(values: Floats, weights: Floats, n_clusters: Floats) -> Events:
     """Count events in (2, n) values. If no value is usual, their jump is zero."""
     seen = ~np.isnan(values) & (weights > 0)
     mode = np.median(values[seen])
@@ -74,7 +74,7 @@ def _find_events(values: Floats, weights: Floats, n_clusters: Floats) -> Events:
     return Events(rate, n, float(np.copysign(np.sqrt(np.mean(jumps**2)), jumps.mean())))
 
 
-def _spread(values: Floats, weights: Floats) -> Floats:
+def outcome_spread(values: Floats, weights: Floats) -> Floats:
     """Return each arm's weighted standard deviation."""
     shares, values = weights * ~np.isnan(values), np.nan_to_num(values)
     shares /= shares.sum(axis=1, keepdims=True) + TINY
@@ -196,7 +196,7 @@ def aipw(
     return Estimate(
         means=np.clip(modelled + bias, *limits)[:, 0],
         influence=phi.T * np.sqrt(n_clusters / (n_clusters - 1)) / n,
-        extrapolation=unsupported * _spread(values, weights),
+        extrapolation=unsupported * outcome_spread(values, weights),
         df=1 / np.sum((by_arm / by_arm.sum()) ** 2 / np.maximum(effective_size(totals**2) - 1, 1)),
-        events=_find_events(values, weights, effective_size(totals)),
+        events=find_events(values, weights, effective_size(totals)),
     )

@@ -14,13 +14,15 @@ from ._aipw import effective_size
 from ._balance import balance_table
 from ._heterogeneity import heterogeneity_table
 from ._html import as_html, as_text
+from ._plans.comparison import compare
+from ._plans.reading import asks_for_plans, check_options, read_course
 from ._population import POPULATIONS
 from ._rules import check_not_learned, is_learner, learn_rule, rule_table
 from ._scores import Design, Scores, cross_fit, final_model
 from ._sensitivity import sensitivity_table
 from ._study import read_study
 from ._subgroups import read_rule, read_subgroups
-from ._summary import effect_table, overlap_problem
+from ._summary import effect_table, is_ratio, overlap_problem
 from ._warn import warn
 
 
@@ -30,6 +32,9 @@ class EffectAnalysis:
     If over a quarter of the population lacks overlap, the methods that give effects raise a
     ValueError, while `subjects` and :meth:`balance` still show why. If over one in twenty does,
     they warn, and intervals are widened. The object holds the subjects' data.
+
+    For two plans, an arm is those who kept to a plan until the last visit, and the table
+    ``followers`` has them at each visit. :ref:`plans` says what else differs.
 
     Examples
     --------
@@ -118,11 +123,9 @@ class EffectAnalysis:
             scale. With fewer than 10 measured in an arm, the estimates are NaN and a warning says
             so.
         """
-        if scale not in ("difference", "ratio"):
-            raise ValueError(f"scale must be 'difference' or 'ratio', got {scale!r}.")
-        scores = self._checked_scores()
+        ratio, scores = is_ratio(scale), self._checked_scores()
         subgroups = None if by is None else read_subgroups(by, self._design)
-        return effect_table(scores, self._level, scale == "ratio", subgroups)
+        return effect_table(scores, self._level, ratio, subgroups)
 
     def balance(self) -> pd.DataFrame:
         """Compare the arms' covariates, before and after weighting.
@@ -238,13 +241,16 @@ class EffectAnalysis:
         design, (treatment, baseline) = self._design, self._design.study.arms
         whom = {"all": "all subjects", "treated": "the treated"}.get(design.population)
         title = f"Effect of {treatment} against {baseline}, in {whom or 'the overlap population'}"
+        return self._report(title, overlap_problem(design) if self._scores is None else None)
+
+    def _report(self, title: str, refusal: str | None) -> list[Any]:
         effects: list[Any] = []
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            if self._scores is not None:
+            if not refusal:
                 effects.append(f"Differences in means, with {100 * self._level:g}% intervals:")
                 effects.append(self.summary().iloc[:, :7])
-        notes = [str(one.message) for one in caught] if effects else [overlap_problem(design)]
+        notes = [str(one.message) for one in caught] if effects else [refusal]
         balance = self.balance()[["smd_before", "smd_after"]]
         worst = balance.iloc[np.argsort(-balance["smd_after"].abs().to_numpy())[:5]]
         least = ["The covariates that weighting balances least:", worst] if len(worst) else []
@@ -290,6 +296,10 @@ def effect_analysis(
     outcome, and if missed visits depend only on X, the arm and earlier outcomes. See
     :ref:`analysis`.
 
+    If X has the treatment at visits, as ``treatment@0``, ``treatment@1``, ..., two plans are
+    compared by longitudinal targeted estimation. y must then hold every later measurement that
+    drove the treatment. See :ref:`plans`.
+
     Parameters
     ----------
     estimator : "auto", regressor or classifier
@@ -306,10 +316,11 @@ def effect_analysis(
         who have no outcome.
     y : DataFrame or array-like of shape (n_samples,) or (n_samples, n_columns)
         The outcomes, with NaN where not measured: numbers, or two labels such as "yes" and "no".
-    treatment, baseline : scalar, default=None
+    treatment, baseline : scalar, list, dict or callable, default=None
         The arms to compare, as X spells them. Two bool, numeric or ordered arms default to the
         higher against the lower; with any two, `baseline` is enough. Subjects of further arms
-        count towards the population. A dose must be cut into arms first.
+        count towards the population. A dose must be cut into arms first. On a schedule table, each
+        is a plan for all subjects: an arm, one for each visit, ``{time: arm}`` or a rule.
     population : {"all", "treated", "overlap"}, default="all"
         Whom to average over: everybody, those given `treatment`, or everybody weighted by how
         open the choice between the two arms was.
@@ -332,8 +343,9 @@ def effect_analysis(
         A model of the arm given, fed like a regressor. By default, the library's own, which
         :func:`overlap_report` uses too. For a trial with one allocation ratio,
         ``DummyClassifier()`` is the truth.
-    treatment_column : str or int, default=None
-        The treatment's column in X; by default the estimator's own, or "treatment".
+    treatment_column : str, int or list of str, default=None
+        The treatment's column in X; by default the estimator's own, or "treatment". On a schedule
+        table, its name without a visit, or those of several drugs.
     cv : int, splitter or iterable of (train, test), default=5
         The number of folds, or the folds themselves.
     n_repeats : int or "auto", default="auto"
@@ -366,10 +378,20 @@ def effect_analysis(
     if not isinstance(population, str) or population not in POPULATIONS:
         raise ValueError(f"population must be one of {list(POPULATIONS)}, got {population!r}.")
     final = final_model(estimator, propensity)
+    if treatment_column is None:
+        treatment_column = getattr(final, "treatment_column", None)
+    splitting = {"cv": cv, "n_repeats": n_repeats, "n_jobs": n_jobs, "random_state": random_state}
+    if asks_for_plans(X, treatment_column, (treatment, baseline)):
+        from ._plans.analysis import PlanAnalysis  # which builds on this module
+
+        given = {"groups": groups, "sample_weight": sample_weight, "pos_label": pos_label}
+        check_options(population, windows)
+        course = read_course(X, y, treatment_column, (treatment, baseline), **given)
+        return PlanAnalysis(compare(estimator, propensity, course, **splitting), confidence_level)
     study = read_study(
         X,
         y,
-        getattr(final, "treatment_column", None) if treatment_column is None else treatment_column,
+        treatment_column,
         (treatment, baseline),
         windows=windows,
         groups=groups,
@@ -377,6 +399,5 @@ def effect_analysis(
         pos_label=pos_label,
         with_propensity=final is None or propensity is None,
     )
-    splitting = {"cv": cv, "n_repeats": n_repeats, "n_jobs": n_jobs, "random_state": random_state}
     design, scores = cross_fit(estimator, propensity, X, study, population, **splitting)
     return EffectAnalysis(design, scores, confidence_level, X)

@@ -91,7 +91,7 @@ def mean_by_row(by_fold: list[Floats], folds: Folds, n: int) -> Floats:
     return (totals.T / counts).T
 
 
-def _selects_columns(estimator: Any) -> bool:
+def selects_columns(estimator: Any) -> bool:
     """Tell whether a Pipeline starts by picking columns, and so needs them as the user has them."""
     steps, _ = unwrap(estimator)
     while steps and isinstance(steps[0], Pipeline):
@@ -143,7 +143,7 @@ def cross_fit_outcomes(
         by_fold = run(_forecast, [(estimator, X, study, *fold) for fold in folds], n_jobs)
         return mean_by_row(by_fold, folds, n).swapaxes(0, 1)
     table = study.known
-    if not _selects_columns(estimator):
+    if not selects_columns(estimator):
         # Each arm has its own fit, so this column is constant; it keeps X from being empty.
         name = study.treatment_name
         table = _encoded_for(estimator, table.drop(columns=name).assign(**{name: 0.0}))
@@ -162,7 +162,7 @@ def cross_fit_propensities(
 ) -> Floats:
     """Return the (2, n) propensities of the two arms. All other arms form a third class."""
     table, folds = study.covariates, [fold for split in splits for fold in split]
-    table = table if _selects_columns(classifier) else _encoded_for(classifier, table)
+    table = table if selects_columns(classifier) else _encoded_for(classifier, table)
     arm = np.select(list(study.in_arm), [0, 1], 2)
     by_fold = run(_classify, [(classifier, table, arm, *fold) for fold in folds], n_jobs)
     return mean_by_row(by_fold, folds, len(arm)).T

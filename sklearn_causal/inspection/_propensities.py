@@ -13,7 +13,7 @@ from .._typing import Floats, Mask
 from ._crossfit import Folds, cross_fit_propensities
 from ._study import Study
 
-_PER_COLUMN = 10  # subjects in the smaller arm: the usual rule for an unshrunk logistic regression
+PER_COLUMN = 10  # subjects in the smaller arm: the usual rule for an unshrunk logistic regression
 
 
 def _built_in_propensities(study: Study) -> tuple[Floats, Mask]:
@@ -61,7 +61,7 @@ def _rebalanced(propensities: Floats, study: Study) -> Floats:
     table = np.delete(table, np.flatnonzero(baseline.categories), axis=1)
     table = table[:, np.ptp(table, axis=0) > 0]
     sizes = np.count_nonzero(sum_by_group(study.in_arm.T, baseline.clusters), axis=0)
-    if not 0 < _PER_COLUMN * table.shape[1] <= sizes.min():
+    if not 0 < PER_COLUMN * table.shape[1] <= sizes.min():
         return propensities
     table = np.column_stack([table - table.mean(axis=0), np.ones(len(table))])
     offset = np.subtract(*np.log(propensities + 1e-12))

@@ -92,6 +92,13 @@ def estimate_columns(
     return dict(zip(ESTIMATES, values, strict=True))
 
 
+def is_ratio(scale: str) -> bool:
+    """Read the ``scale`` of a summary."""
+    if scale not in ("difference", "ratio"):
+        raise ValueError(f"scale must be 'difference' or 'ratio', got {scale!r}.")
+    return scale == "ratio"
+
+
 def check_ratio(study: Study) -> None:
     for name, values in zip(study.targets.rows.index, study.targets.values.T, strict=False):
         if (values < 0).any():
