@@ -14,8 +14,10 @@ from .link_scale import LinkScale, between_knots
 _STEPS = 6
 _LONGEST_STEP = 1.5  # on the link's scale; one huge value would otherwise throw the fit far off
 _SETTLED = 0.05
-_POWER = 1.0
-KNEES = 0.5, 8.0
+# These three were set on the simulators of benchmarks/outcome_families.py.
+_POWER = 1.75  # of the mean, in the variance above a lower bound: between a count's and an amount's
+_INTERACTION = 0.01  # the link already lets an effect grow with the risk, so less is left for them
+KNEES = 0.3, 3.0  # mostly the identity, and mostly the log
 
 
 def through_link(scale: LinkScale, forecast: LinearForecast) -> LinearForecast:
@@ -35,7 +37,9 @@ def _linearised(problem: LinearProblem, scale: LinkScale, output: Floats) -> Lin
     slopes = problem.splines * (scale.gain * scale.link.slope(height))[:, None]
     residual = problem.y + problem.splines @ scale.centre - fitted
     working = residual + np.einsum("nvk,nk->nv", slopes, output)
-    return problem._replace(y=root_weight * working, splines=root_weight[..., None] * slopes)
+    return problem._replace(
+        y=root_weight * working, splines=root_weight[..., None] * slopes, interaction=_INTERACTION
+    )
 
 
 def fit_glm(

@@ -75,6 +75,7 @@ class LinearProblem(NamedTuple):
     y: Floats  # (n, visits), with gaps
     splines: Floats  # (n, visits, knots)
     groups: Indices | None
+    interaction: float = _INTERACTION
 
 
 class _Coefficients(NamedTuple):
@@ -86,7 +87,9 @@ class _Coefficients(NamedTuple):
     expected: Floats  # the prior variance, one a block
 
 
-def _choose_coefficients(kinds: Array, n_controls: int, n_knots: int) -> _Coefficients:
+def _choose_coefficients(
+    kinds: Array, n_controls: int, n_knots: int, interaction: float
+) -> _Coefficients:
     """List the coefficients by block, the most needed first, until there are too many."""
     # Each block is a rank, the design's columns, a cosine and the variance to explain.
     blocks: list[tuple[float, Indices, int, float]] = []
@@ -95,7 +98,7 @@ def _choose_coefficients(kinds: Array, n_controls: int, n_knots: int) -> _Coeffi
         columns = shifts if kind == "treatment" else np.flatnonzero(kinds == kind)
         blocks += [(0 if most > 3 else k, columns, k, share) for k in range(min(most, n_knots))]
         if kind not in ("intercept", "treatment", "missing"):
-            columns, share = np.add.outer(shifts, columns).ravel(), _INTERACTION * share
+            columns, share = np.add.outer(shifts, columns).ravel(), interaction * share
             blocks += [(1.5 + k, columns, k, share) for k in range(min(most - 1, 3, n_knots))]
     kept: list[tuple[Indices, int, float]] = []
     for rank, columns, k, share in sorted(blocks, key=lambda block: block[0]):
@@ -148,10 +151,10 @@ def fit_linear(
     problem: LinearProblem, held_out: Indices, rng: np.random.Generator
 ) -> tuple[LinearModel, LinearForecast]:
     """Fit the model, and forecast the rows ``held_out`` from fits without them."""
-    table, kinds, missing, controls, y, splines, groups = problem
+    table, kinds, missing, controls, y, splines, groups, interaction = problem
     n, _, n_knots = splines.shape
     kinds = np.append("intercept", np.where(np.ptp(table, axis=0) > 1e-9, kinds, ""))
-    terms = _choose_coefficients(kinds, controls.shape[1], n_knots)
+    terms = _choose_coefficients(kinds, controls.shape[1], n_knots, interaction)
     columns, place = np.unique(terms.column, return_inverse=True)
     x = _design(table, controls, columns)
 
