@@ -86,6 +86,13 @@ class Link:
             return 2 * (xlogy(y, y) - xlogy(y, mean) + xlogy(rest, rest) - xlogy(rest, 1 - mean))
         return 2 * (xlogy(y, y) - xlogy(y, mean) - y + mean)
 
+    def tilted(self, mean: Any, shift: Any) -> Any:
+        """Add ``shift`` to the log of the distance from the lower bound, or to the log odds."""
+        height, factor = mean - self.lower, namespaces(shift)[0].exp(shift)
+        return self.lower + height * factor / (
+            1 + height / (self.upper - self.lower) * (factor - 1)
+        )
+
     def corrected(self, mean: Any, to: Any) -> Any:
         """Move a mean ``to`` another value, but no more than most of the way to a bound."""
         if self.is_identity:

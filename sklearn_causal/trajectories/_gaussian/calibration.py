@@ -153,6 +153,7 @@ def calibrate(
     *,
     with_linear: bool,
     fit_variance: bool,
+    two_valued: bool = False,
 ) -> tuple[Calibration, Floats]:
     """Fit one outcome's calibration, and return it with the standardised errors.
 
@@ -190,7 +191,9 @@ def calibrate(
     )
     if fit_variance:
         result = _fit_multipliers(terms, result, error[seen], n_subjects)
-        result = _rescaled(terms, result, error[seen], n_subjects)
+        # A yes or no varies by p (1 - p) however well p is known, so the size of its errors says
+        # nothing about the epistemic terms.
+        result = result if two_valued else _rescaled(terms, result, error[seen], n_subjects)
     blended, z = blend(terms, result), np.full(y.shape, np.nan)
     z[seen] = error[seen] / np.sqrt(blended.total + 1e-12)
     intercept, ar1, time_scale, adjacent = autocorrelation(z, positions)

@@ -81,8 +81,8 @@ def fit_distribution(
     if family.name == "gaussian":
         return None
     fitted = Distribution(family=family, slopes=slopes, hint_range=hint_range, hidden_share=0.0)
-    if family.name == "bernoulli" and seen.sum(1).max() < 2:
-        return fitted  # with one yes or no a subject, risk means nothing but the risk given X
+    if seen.sum(1).max() < 2:
+        return fitted  # one value cannot tell traits from chance, so effects are those given X
     z = (y - forecast.mean) / np.sqrt(fitted.aleatoric(forecast.mean, forecast.aleatoric))
     return replace(fitted, hidden_share=float(autocorrelation(z, positions)[3]))
 

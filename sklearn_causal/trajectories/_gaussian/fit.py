@@ -33,6 +33,7 @@ from .forecast import GaussianOutcomes, Outcome
 from .glm import KNEES, fit_glm, held_out_deviance
 from .linear import LinearModel, LinearProblem, fit_linear, no_linear_model
 from .linear_inputs import LinearInputs, choose_inputs, term_inputs
+from .link_scale import between_knots, fit_tilt
 from .residuals import ResidualModel, fit_residuals
 from .sampling import correlation_root, unit_root
 from .scale import OutcomeScale
@@ -76,6 +77,7 @@ def fit_outcomes(
             int(np.count_nonzero(sum_by_group(np.sum(~np.isnan(y), axis=1), held.groups))),
             with_linear=with_linear,
             fit_variance=settings.calibrate,
+            two_valued=scale.families[k].name == "bernoulli",
         )
         outcome = Outcome(
             inputs=inputs, linear=linear, calibration=calibration, dropout=None, knee=knee
@@ -97,7 +99,8 @@ def fit_outcomes(
     model = GaussianOutcomes(
         scale=scale, residuals=residuals, outcomes=outcomes, correlation_root=root
     )
-    # The model can forecast from here on, and the last two stages learn from its forecasts.
+    # The model can forecast from here on, and the last stages learn from its forecasts.
+    model = _with_tilts(model, latent, sample) if scale.linked else model
     if "informative_dropout" in settings.corrections:
         model = _with_dropout(model, latent, sample, own, rng)
     return model if latent.propensity is None else _with_arm_correlation(model, latent, sample)
@@ -220,6 +223,19 @@ def _forecast_knots(
         arms = model.forecast(subjects, [given[rows] for given in options], times[rows])
         chunks.append([[a.mean - model.scale.mean for a in arms], [a.std("total") for a in arms]])
     return np.concatenate(chunks, axis=2) / model.scale.spread
+
+
+def _with_tilts(model: GaussianOutcomes, latent: LatentModel, sample: Sample) -> GaussianOutcomes:
+    """Bring the mean of each outcome with a link to the level measured in each arm."""
+    scale, outcomes = model.scale, model.outcomes.copy()
+    means = _forecast_knots(model, latent, sample, [sample.given])[0, 0]
+    splines = spline_weights(sample.positions, len(scale.mean))
+    controls = latent.treatment.encode(sample.given)
+    for k, (link, centre, _) in scale.linked.items():
+        fitted = between_knots(link, splines, means[..., k] + centre)
+        tilt = fit_tilt(link, sample.y[..., k] + splines @ centre, fitted, controls)
+        outcomes[k] = replace(outcomes[k], tilt=tilt)
+    return replace(model, outcomes=outcomes)
 
 
 def _with_dropout(

@@ -48,6 +48,7 @@ class Outcome:
     dropout: Dropout | None
     knee: float | None = None  # of the linear model's link, if it has one
     distribution: Distribution | None = None  # without one, the calibration's quantiles serve
+    tilt: Floats | None = None  # of the mean, if it has a link; see fit_tilt
 
 
 @part
@@ -209,14 +210,16 @@ class _Forecaster:
         # Where there were no data, the outcome may be off by as much as it varies between subjects.
         knot_variance = np.maximum(latent.support.unobserved[arm, :, k], unprecedented[:, None])
         near, widening = linear_weights(positions, course.shape[1]), 1.0
-        family, of_stayers = scale.families[k], spread * course @ scale.fill[k].T + scale.mean[:, k]
+        family, course = scale.families[k], spread * course @ scale.fill[k].T + scale.mean[:, k]
+        if outcome.tilt is not None:
+            shift = outcome.tilt[0] + controls @ outcome.tilt[1:]
+            course = family.link.tilted(course, shift[:, None])
         if outcome.dropout is not None:
             difference = outcome.dropout.linear.predict(self.tables[k], controls, missing)
-            course += difference.mean
+            change = spread * difference.mean @ scale.fill[k].T
+            course = family.link.corrected(course, course + change)
             knot_variance += np.sum(difference.deviations**2, axis=0)
             widening = np.einsum("ntk,nk->nt", near, outcome.dropout.widening[arm])
-        course = spread * course @ scale.fill[k].T + scale.mean[:, k]
-        course = family.link.corrected(of_stayers, course)
 
         mean, errors, unseen = across_time_gaps(latent, course, origin, arm, within, k)
         if k in scale.linked:

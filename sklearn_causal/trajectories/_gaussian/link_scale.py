@@ -7,12 +7,13 @@ such as the blend, averages means, so it stays within the bounds and adds no bia
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.optimize import minimize
 
 from ..._families import Family, Link
 from ..._families.arrays import like
 from ..._typing import Floats
 
-_MOST_GAIN = 2.0
+_MOST_GAIN = 2.0  # less shrank effects towards zero in benchmarks/outcome_families.py
 _OFF_THE_BOUND = 0.02  # of the way from a bound to the overall mean
 
 
@@ -56,6 +57,28 @@ class LinkScale(NamedTuple):
     def deviance(self, y: Any, height: Any) -> Any:
         """Return the deviance of heights, scaled to be about their squared error."""
         return self.link.deviance(y, height) * float(self.link.variance(self.typical))
+
+
+def fit_tilt(link: Link, y: Floats, mean: Floats, controls: Floats) -> Floats:
+    """Return the tilt, linear in ``[1, controls]``, at which each arm's errors average zero.
+
+    Early stopping and weights that discount large values both leave a skewed outcome's mean too
+    low, and the arms too alike. At the least deviance the errors sum to zero, as they do in least
+    squares. ``y`` and ``mean`` are (n, visits).
+    """
+    rows, seen = np.nonzero(~np.isnan(y))[0], ~np.isnan(y)
+    design, y, mean = np.c_[np.ones(len(rows)), controls[rows]], y[seen], mean[seen]
+    # The ridge is a prior standard deviation of 1, which holds an arm without events.
+    ridge = np.sum((y - mean) ** 2) / np.sum(link.variance(mean))
+    scale = np.sum(link.variance(mean)) / link.unit**2
+
+    def loss(tilt: Floats) -> tuple[float, Floats]:
+        tilted = link.tilted(mean, design @ tilt)
+        value = (link.deviance(y, tilted).sum() + ridge * tilt @ tilt) / 2
+        return value / scale, ((tilted - y) / link.unit @ design + ridge * tilt) / scale
+
+    start = np.zeros(design.shape[1])
+    return np.asarray(minimize(loss, start, jac=True, bounds=[(-5, 5)] * len(start)).x)
 
 
 def between_knots(link: Link, splines: Any, at_knots: Any, smooth: Any = None) -> Any:
