@@ -16,6 +16,7 @@ _NEAR = 3.0  # standard deviations from the mean; a bound beyond them leaves an 
 _MOST_STEPS = 200  # between the bounds of a beta-binomial
 _FINE = 10  # whole numbers that are mostly above this may count as amounts
 _MOST_VALUES = 3000
+_CLEARLY = 3.0  # the gain in log likelihood, a factor of 20, that it takes to change the family
 
 
 def families_asked(family: Any, outcomes: list[str]) -> list[Any]:
@@ -100,7 +101,7 @@ def best_family(
     weight = np.ones(len(y)) if weight is None else weight
     data = [part[:: -(-len(y) // _MOST_VALUES)] for part in (y, mean, hints, extra, weight)]
     fits = [_fit(replace(family, name=name), *data) for name in names]
-    return min(fits, key=lambda fit: fit[0])[1:]
+    return min(fits, key=lambda fit: fit[0] + _CLEARLY * (fit[1].name != family.name))[1:]
 
 
 def _named_bounds(name: str, y: Floats, outcome: str) -> tuple[float, float]:
@@ -153,7 +154,7 @@ def detect_family(values: Floats, asked: Any = "auto", outcome: str = "y") -> Fa
     far = y[0] == y[-1] or min(centre - lower, upper - centre) > _NEAR * spread
     if names == ["gaussian"] or (far and names[0] == "gaussian"):
         return gaussian
-    family = replace(gaussian, name=names[-1], named=named, size=centre - lower or 1 / len(y))
+    family = replace(gaussian, name=names[0], named=named, size=centre - lower or 1 / len(y))
     same = np.ones(len(y))
     best, _ = best_family(family, y, centre * same, np.empty((len(y), 0)), 0 * same)
     return gaussian if best.name == "gaussian" else best

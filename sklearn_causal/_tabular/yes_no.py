@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._layout import outcome_cells
+from .._layout import outcome_cells, split_name
 from .arms import is_arm
 from .cells import as_number, distinct_text, fold, levels_of, read_labels
 from .frames import as_frame, text_labels
@@ -19,6 +19,11 @@ _NO = re.compile(r"(no|n|false|f|negative|neg|absent|none|-)$|(no|non|not|never)
 def means_yes(label: Any) -> bool:
     """Tell whether a label is so plainly the event that a table need not name it."""
     return fold(label) in _YES
+
+
+def named_outcome(name: str, counted: dict[str, Any]) -> str:
+    """Name an outcome for a table or an axis, with the label counted unless that is plain."""
+    return name if name not in counted or means_yes(counted[name]) else f"{name}={counted[name]}"
 
 
 def _default_event(cells: pd.Series) -> Any:
@@ -72,6 +77,13 @@ def read_yes_no(
     if not used:
         raise ValueError(f"pos_label={pos_label!r} is not a value of any outcome with two values.")
     return recoded, counted
+
+
+def with_history_recoded(X: pd.DataFrame, counted: dict[str, Any]) -> pd.DataFrame:
+    """Recode the earlier visits, in X, of the outcomes whose labels were ``counted`` in y."""
+    cells = {name: split_name(name) for name in (X if counted else [])}
+    own = {name: of for name, (of, visit) in cells.items() if of in counted and visit is not None}
+    return X.assign(**read_yes_no(X[list(own)], list(own.values()), None, counted)[0]) if own else X
 
 
 def read_outcome_table(

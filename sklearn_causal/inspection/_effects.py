@@ -10,6 +10,7 @@ from sklearn.utils import Bunch
 
 from .._tabular.arms import is_arm
 from .._tabular.frames import as_frame, check_one_or_each, check_times_order
+from .._tabular.yes_no import named_outcome
 from .._typing import Floats
 from .._validation import check_benefit, check_number
 from ..metrics._curves import probability_above
@@ -131,13 +132,19 @@ def treatment_effects(
     effect, std, supported = table.pop("effect"), table.pop("std"), table.pop("supported")
     mean = subjects.model.predict(under_baseline, times=times).ravel()
     margin = ndtri((1 + confidence_level) / 2) * std
+    # A difference of two risks, or of two bounded scores, cannot pass the width of their range.
+    widths = {name: high - low for name, (low, high) in subjects.model.bounds_.items()}
+    most = table["outcome"].map(widths)
     table = table.assign(
+        outcome=table["outcome"].map(
+            {name: named_outcome(name, subjects.pos_labels) for name in widths}
+        ),
         mean_treatment=mean + effect,
         mean_baseline=mean,
         effect=effect,
         std=std,
-        lower=effect - margin,
-        upper=effect + margin,
+        lower=np.maximum(effect - margin, -most),
+        upper=np.minimum(effect + margin, most),
         probability_positive=probability_above(effect.to_numpy(), std.to_numpy(), 0),
         supported=supported,
     )
@@ -250,6 +257,8 @@ def recommend_treatment(
     probability = probability_above(benefit, table["std"].to_numpy(), min_effect)
     sure = np.array([probability, 1 - probability]) >= confidence_level
     decision = np.select(list(sure & table["supported"].to_numpy()), [0, 1], 2)
+    if outcome in subjects.pos_labels:  # greater_is_better is about this label, so show it
+        table["outcome"] = named_outcome(outcome, subjects.pos_labels)
     table.insert(0, "probability_of_benefit", probability)
     table.insert(0, "decision", pd.Categorical.from_codes(decision, _DECISIONS))
     return table

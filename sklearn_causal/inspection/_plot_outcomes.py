@@ -5,8 +5,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 
+from .._families import Link
 from .._layout import split_name
+from .._tabular.yes_no import named_outcome, with_history_recoded
+from .._typing import Floats
 from ._average import average_treatment_effect
 from ._canvas import (
     BESIDE,
@@ -30,6 +34,7 @@ class TrajectoryDisplay(Display):
     """A subject's history, and their predicted future under each treatment with its band.
 
     Make one with :meth:`from_estimator`. The bands are for the outcome as it will be measured.
+    For yes or no, which such a band would nearly always span, they are for the probability.
     Their overlap says little about the effect: see :class:`EffectDisplay` for that.
 
     Parameters
@@ -42,6 +47,8 @@ class TrajectoryDisplay(Display):
         The text of the vertical axis, and that above the picture.
     confidence_level : float
         The level of the bands.
+    of_probability : bool, default=False
+        Whether the bands are for a probability, and not for measurements.
 
     Attributes
     ----------
@@ -68,12 +75,14 @@ class TrajectoryDisplay(Display):
         outcome: str,
         title: str,
         confidence_level: float,
+        of_probability: bool = False,
     ) -> None:
         self.measured = measured
         self.futures = futures
         self.outcome = outcome
         self.title = title
         self.confidence_level = confidence_level
+        self.of_probability = of_probability
 
     @classmethod
     def from_estimator(
@@ -135,10 +144,15 @@ class TrajectoryDisplay(Display):
         first, last = model.time_range_
         grid = np.linspace(first, last, 60) if times is None else np.unique(times)
         k, futures = model.outcome_names_.index(outcome), []
+        yes_no = model.family_[outcome] == "bernoulli"
         for option in options:
             seen = one.under(option)
             bounds = model.predict_interval(seen, times=grid, confidence_level=confidence_level)
             curves = np.reshape([model.predict(seen, times=grid), *bounds], (3, len(grid), -1))
+            if yes_no:
+                std = model.predict_uncertainty(seen, times=grid, kind="epistemic")
+                mean, std = curves[0, :, k], std.reshape(len(grid), -1)[:, k]
+                curves[1:, :, k] = _around_risk(mean, std, model.bounds_[outcome], confidence_level)
             alone = option is None or len(model.arms_ or []) == 1
             futures.append(
                 pd.DataFrame(curves[..., k].T, columns=["mean", "lower", "upper"]).assign(
@@ -150,9 +164,10 @@ class TrajectoryDisplay(Display):
         return cls(
             measured=_measurements(one, outcome, None if y is None else cohort.outcomes(y)[row]),
             futures=pd.concat(futures, ignore_index=True),
-            outcome=outcome,
+            outcome=named_outcome(outcome, cohort.pos_labels),
             title=title,
             confidence_level=confidence_level,
+            of_probability=yes_no,
         ).plot(ax, time_unit=time_unit)
 
     def plot(self, ax: Any = None, *, time_unit: str | None = None) -> Self:
@@ -192,9 +207,17 @@ class TrajectoryDisplay(Display):
             (line,) = ax.plot(time, rows["mean"], marker="o" * single, **style)
             caveat = "" if rows["supported"].all() else EXTRAPOLATED
             entries.append(((band, line), f"{name}{caveat}"))
-        title = f"Bands: {percent(self.confidence_level)} of measurements"
+        of = "interval of the probability" if self.of_probability else "of measurements"
+        title = f"Bands: {percent(self.confidence_level)} {of}"
         self._legend(entries, title=title, **BESIDE)
         return self
+
+
+def _around_risk(mean: Floats, std: Floats, bounds: tuple[float, float], level: float) -> Floats:
+    """Return the two ends of an interval that is normal on the scale of the log odds."""
+    link = Link(lower=bounds[0], upper=bounds[1])
+    margin = ndtri((1 + level) / 2) * std / link.slope(mean)
+    return np.array([link.inverse(link(mean) + way * margin) for way in (-1, 1)])
 
 
 def _measurements(one: Subjects, outcome: str, y: Any) -> pd.DataFrame:
@@ -204,7 +227,8 @@ def _measurements(one: Subjects, outcome: str, y: Any) -> pd.DataFrame:
         name: visit for name, (of, visit) in cells.items() if of == outcome and visit is not None
     }
     visits = list(past.values())
-    times, values = visit_times(one.frame, visits, visits)[0], numbers(one.frame[list(past)])[0]
+    times = visit_times(one.frame, visits, visits)[0]
+    values = numbers(with_history_recoded(one.frame[list(past)], one.pos_labels))[0]
     if y is not None:
         outcomes, later = one.cells()
         own = np.array(outcomes) == outcome

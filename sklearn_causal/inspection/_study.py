@@ -16,7 +16,7 @@ from .._tabular.cells import distinct_text, read_labels
 from .._tabular.frames import as_frame, check_same_length, text_labels
 from .._tabular.groups import read_groups
 from .._tabular.matching import match_rows
-from .._tabular.yes_no import means_yes, read_yes_no
+from .._tabular.yes_no import named_outcome, read_yes_no
 from .._typing import Floats, Indices, Mask
 from .._validation import check_sample_weight
 from ._frames import numbers, take
@@ -165,7 +165,7 @@ def named_rows(
     undated = len(rows) == 1 if names is None else not any("@" in name for name in names)
     if undated and "time" in rows:
         rows = rows.assign(time=np.nan).set_axis(names or ["y"])
-    labels = {name: f"{name}={label}" for name, label in counted.items() if not means_yes(label)}
+    labels = {name: named_outcome(name, counted) for name in counted}
     index = [
         label.replace(name, labels.get(name, name), 1) for label, name in rows["outcome"].items()
     ]

@@ -11,6 +11,7 @@ from .._tabular.arms import choose_contrast, places_among, read_arms, spelled_as
 from .._tabular.cells import read_numbers
 from .._tabular.frames import as_frame, check_one_or_each, check_same_length, text_labels, to_pandas
 from .._tabular.matching import match_columns, match_rows
+from .._tabular.yes_no import read_outcome_table
 from .._typing import Floats
 from .._unwrap import unwrap
 from .._validation import column_names, table_columns
@@ -153,13 +154,19 @@ class Subjects:
         y = match_rows(X=self.X, y=y)[1]
         if not self.model.outcome_columns_:
             y = match_columns(y, getattr(self.model, "_outcome_labels_", None), "y")
-        table, expected = as_frame(y, "y"), self.model.outcome_columns_
+        table, _ = read_outcome_table(y, self.pos_labels)
+        expected = self.model.outcome_columns_
         named = expected and text_labels(y)
         if table.shape[1] != len(self.model.outcome_times_) or (
             named and set(table) != set(expected)
         ):
             raise ValueError(f"y has the columns {list(table)}, which are not those seen in fit.")
         return numbers(table[expected] if named else table)
+
+    @property
+    def pos_labels(self) -> dict[str, Any]:
+        """The label that the model counts, for each outcome that it was given as text."""
+        return getattr(self.model, "pos_labels_", {})
 
     def outcome(self, name: str | None) -> str:
         """Return the outcome that the user named, or the only one."""

@@ -23,7 +23,7 @@ from .._tabular.frames import (
     to_pandas,
 )
 from .._tabular.matching import match_columns, match_rows
-from .._tabular.yes_no import read_outcome_table
+from .._tabular.yes_no import read_outcome_table, with_history_recoded
 from .._training import seeded_generator, training_mode
 from .._typing import Floats
 from .._validation import check_number, table_columns
@@ -245,6 +245,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         X, y, groups = match_rows(X=X, y=y, groups=groups)
         self._column_labels_, self._outcome_labels_ = table_columns(X), table_columns(y)
         y_table, self.pos_labels_ = read_outcome_table(y)
+        table = with_history_recoded(table, self.pos_labels_)
         check_same_subjects(X, y)
         self._schema_ = schema = fit_schema(table, y, y_table, self.treatment_column)
         study = read_study(schema, X, table, y_table, groups, self.family)
@@ -278,6 +279,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         for treatment in treatments:
             check_one_or_each(X, len(table), treatment, "treatment")
         check_times_order(X, times)
+        table = with_history_recoded(table, self.pos_labels_)
         return Query(self._model_, self._schema_, table, times, treatments)
 
     def predict(self, X: Any, *, treatment: Any = None, times: ArrayLike | None = None) -> Floats:
