@@ -83,23 +83,35 @@ def warfarin(folder):
 
 
 def physionet(folder, resolution=1):
-    """Heart rate for 12 hours after a first ventilation in hours 6 to 36, against none at all."""
+    """Heart rate for 12 hours after a first ventilation in hours 6 to 36, or after a like hour.
+
+    This is a task of forecasting, with one row a patient. The others' hours are drawn from those
+    starts, so the difference of the arms is no effect: ``ten_lines.py`` estimates that.
+    """
     rows = pd.read_parquet(Path(folder, "physionet2012_seta.parquet")).query("value > 0")
     rows["hour"] = rows["minute"] / 60
     rows["start"] = (
         rows["hour"].where(rows["var"] == "MechVent").groupby(rows["id"]).transform("min")
     )
+    rows = rows[rows["start"].between(6, 36) | rows["start"].isna()]
+    covariates, start = ["GCS", "Temp", "NIMAP", "MAP", "Urine"], rows.groupby("id")["start"].max()
+    hours = rows["hour"].where(rows["var"].isin(["HR", *covariates])).groupby(rows["id"])
+    starts = np.sort(start.dropna())
+    low, high = starts.searchsorted(hours.min()), starts.searchsorted(hours.max(), "right")
+    place = low + (np.random.default_rng(0).random(len(low)) * (high - low)).astype(int)
+    drawn = pd.Series(starts.take(place, mode="clip"), start.index).where(high > low)
     return pivot_visits(
-        rows[rows["start"].between(6, 36) | rows["start"].isna()],
+        rows.assign(ventilated=rows["start"].notna(), start=rows["id"].map(start.fillna(drawn))),
         id="id",
         time="hour",
         variable="var",
         value="value",
         outcome="HR",
-        covariates=["GCS", "Temp", "NIMAP", "MAP", "Urine"],
+        covariates=covariates,
+        treatment="ventilated",
         static=["start"],
         start="start",
-        untreated_start="sample",
+        untreated_start="drop",
         lookback=12,
         horizon=12,
         resolution=resolution,

@@ -1,4 +1,4 @@
-"""Measure pivot_visits and count_codes: speed, bias of a borrowed time zero, and real tables.
+"""Measure pivot_visits and count_codes: speed, bias under staggered starts, and real tables.
 
 Run ``python benchmarks/tables.py [DATA_FOLDER]``. Without the folder, only the simulations run.
 """
@@ -22,6 +22,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_causal.datasets import make_health_records
+from sklearn_causal.inspection import average_treatment_effect
 from sklearn_causal.metrics import masked_rmse
 from sklearn_causal.preprocessing import count_codes, pivot_visits
 
@@ -72,53 +73,67 @@ def time_count():
     print(f"  {ours / peer:.2f}")
 
 
-def ward(seed, triggered, discharge, n=2000, hours=36):
-    """Hourly severity, which falls over a stay, and a treatment that does nothing at all."""
+def ward(seed, triggered, discharge, benefit, n=2000, hours=36):
+    """Hourly severity, which falls over a stay, and a drug that lowers it by `benefit` an hour.
+
+    Also returns the true effect six hours on, among those who start, of starting when they did
+    rather than not then. They would have started at the next hour that their severity prompted it.
+    """
     rng = np.random.default_rng(seed)
-    severity = np.empty((n, hours))
-    severity[:, 0] = rng.normal(size=n)
+    untreated = np.empty((n, hours))
+    untreated[:, 0] = rng.normal(size=n)
     for hour in range(1, hours):
-        severity[:, hour] = 0.9 * severity[:, hour - 1] + rng.normal(0, 0.19**0.5, n)
-    severity -= np.arange(hours) / hours
+        untreated[:, hour] = 0.9 * untreated[:, hour - 1] + rng.normal(0, 0.19**0.5, n)
+    untreated -= np.arange(hours) / hours
+    prompts = rng.random((n, hours)) < expit(-4 + 1.5 * triggered * untreated)
+    prompts[:, :2] = prompts[:, 25:] = False
+    start, second = (np.sum(prompts.cumsum(axis=1) < k, axis=1) for k in (1, 2))
+
+    def relief(hours_on):
+        return benefit * (1 - 0.9 ** np.maximum(hours_on, 0)) / 0.1
+
+    severity = untreated - relief(np.arange(hours) - start[:, None])
     leaves = rng.random((n, hours)) < discharge * expit(-4 - 1.5 * severity)
     present = np.cumsum(leaves, axis=1) - leaves == 0
-    starts = present & (rng.random((n, hours)) < expit(-4 + 1.5 * triggered * severity))
-    starts[:, :2] = starts[:, 25:] = False
-    start = np.where(starts.any(axis=1), starts.argmax(axis=1), np.nan)
+    started = start < present.sum(axis=1)
+    truth = np.mean(relief(start + 6 - second)[started]) - relief(6)
     subject, hour = np.nonzero(present)
-    return pd.DataFrame(
-        {"id": subject, "hour": hour, "severity": severity[present], "start": start[subject]}
-    )
+    start = np.where(started, start, np.nan)[subject]
+    visits = {"id": subject, "hour": hour, "severity": severity[present], "start": start}
+    return pd.DataFrame(visits), truth
 
 
-def estimated_effect(visits, rule):
-    """Six hours on, by least squares, adjusted for severity at time zero and any drawn start."""
-    if rule == "landmark":  # those who start at hour 4, against all who have not started by then
-        visits = visits[~(visits["start"] < 4)].assign(now=lambda v: v["start"] == 4)
-        options = {"start": 4, "treatment": "now"}
-    else:
-        static = ["start"] if rule == "sample" else []
-        options = {"start": "start", "untreated_start": rule, "static": static}
+def estimated_effect(visits, untreated_start):
+    """Return the effect on the treated six hours on, and its 95% interval."""
     X, y = pivot_visits(
-        visits, id="id", time="hour", outcome="severity", lookback=0, horizon=6, **options
+        visits,
+        id="id",
+        time="hour",
+        outcome="severity",
+        start="start",
+        untreated_start=untreated_start,
+        lookback=0,
+        horizon=6,
     )
-    seen = y["severity@6"].notna()
-    design = X.assign(intercept=1)[seen].to_numpy(float)
-    return np.linalg.lstsq(design, y["severity@6"][seen])[0][0]
+    effects = average_treatment_effect(RidgeCV(), X, y, population="treated", n_repeats=1)
+    return effects[["effect", "lower", "upper"]].iloc[-1].to_numpy()
 
 
-def null_bias(n_seeds=100, rules=("sample", 0, "landmark")):
-    print(f"\nEstimate of a null effect, in standard deviations: mean (SE) of {n_seeds} cohorts")
-    for label, triggered, discharge in [
-        ("starts at random", False, False),
-        ("starts at random, the well leave", False, True),
-        ("the sick start", True, False),
-        ("the sick start, the well leave", True, True),
+def staggered_bias(n_seeds=20):
+    print(f"\nStaggered starts, {n_seeds} cohorts: truth; mean error (SE) and intervals that cover")
+    for label, triggered, discharge, benefit in [
+        ("useless, the sick start", True, False, 0),
+        ("useless, and the well leave", True, True, 0),
+        ("useful, the sick start", True, False, 0.1),
+        ("useful, and the well leave", True, True, 0.1),
     ]:
-        cohorts = (ward(seed, triggered, discharge) for seed in range(n_seeds))
-        effects = pd.DataFrame([{r: estimated_effect(v, r) for r in rules} for v in cohorts])
-        cells = [f"{rule!r}: {e.mean():+.3f} ({e.sem():.3f})" for rule, e in effects.items()]
-        print(f"  {label:34}", *cells, sep="  ")
+        cohorts = [ward(seed, triggered, discharge, benefit) for seed in range(n_seeds)]
+        truth, cells = np.mean([truth for _, truth in cohorts]), []
+        for rule, some in [(None, cohorts), (0, cohorts[:4])]:  # four show the bias of the second
+            effect, lower, upper = np.transpose([estimated_effect(v, rule) for v, _ in some])
+            error, covered = pd.Series(effect - truth), np.sum((lower < truth) & (truth < upper))
+            cells.append(f"{rule}: {error.mean():+.3f} ({error.sem():.3f}) {covered}")
+        print(f"  {label:30} {truth:+.3f}", *cells, sep="  ", flush=True)
 
 
 def window_leak(n=20_000):
@@ -164,7 +179,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", nargs="?", help="the folder with the real data")
     folder = parser.parse_args().folder
     warnings.filterwarnings("ignore", "Left out")
-    null_bias()
+    staggered_bias()
     window_leak()
     time_count()
     if folder:

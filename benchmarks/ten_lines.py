@@ -41,29 +41,24 @@ def liver(folder):
 
 
 def physionet(folder):
-    """How does heart rate differ after a first ventilation in hours 6 to 36?
-
-    The sickest are ventilated, so the sampled time zero of the others biases this comparison.
-    """
+    """What does ventilating now, from hour 6 on, rather than not now do to the heart rate?"""
     rows = pd.read_parquet(Path(folder, "physionet2012_seta.parquet")).query("value > 0")
     rows["hour"] = rows["minute"] / 60
     rows["start"] = rows["id"].map(rows.query("var == 'MechVent'").groupby("id")["hour"].min())
     X, y = pivot_visits(
-        rows[rows["start"].between(6, 36) | rows["start"].isna()],
+        rows[~(rows["start"] < 6)],
         id="id",
         time="hour",
         variable="var",
         value="value",
         outcome="HR",
         covariates=["GCS", "Temp"],
-        static=["start"],
         start="start",
-        untreated_start="sample",
         lookback=6,
         horizon=12,
         resolution=2,
     )
-    effects = inspection.average_treatment_effect(RidgeCV(), X, y)
+    effects = inspection.average_treatment_effect(RidgeCV(), X, y, population="treated")
     inspection.EffectDisplay.from_table(effects, time_unit="hours")
     return effects
 

@@ -14,7 +14,7 @@ from ._grid import rounded
 from ._ids import distinct_codes, match_ids
 from ._measurements import LongTable, Measurements, joined, measured
 from ._subjects import TREATMENT, UNTREATED
-from ._table import Records, Table, name_subject
+from ._table import Records, Table, column_of, name_subject
 from ._times import Clock, Times, day_of
 
 
@@ -60,8 +60,7 @@ def _read_columns(
     """Read each drug as amounts, or as places among its labels, which begin with `first`."""
     values, arms = [], dict.fromkeys(columns)
     for name, column in columns.items():
-        earlier = like[f"{name}@0"] if like is not None and f"{name}@0" in like else None
-        read = read_labels(column, earlier, notes)
+        read = read_labels(column, column_of(like, f"{name}@0"), notes)
         if read.dtype == "category":
             levels_of(read)  # refuses free text
             arms[name] = labels = list(dict.fromkeys([*first, *read.cat.categories]))

@@ -1,5 +1,6 @@
 """How and when each subject's follow-up ended, from the columns of a visits table."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,13 +10,15 @@ from .._events import DURATION, EVENT
 from .._tabular.cells import Codes, as_text, decode, distinct_text, fold, read_labels
 from .._typing import Floats, Mask
 from ._calendar import Calendar
+from ._durations import DAY
 from ._grid import rounded
-from ._measurements import Measurements
+from ._measurements import Measurements, first_times
 from ._table import Records, name_subject
 from ._time_arguments import TimeArguments
 from ._times import DATES, ZONED, Clock, Times
 
 _CENSORED = {"0", "false", "no", "n", "none", "no event", "censor", "censored", "alive", "living"}
+_INVERTED = re.compile("cnsr|censored|alive|survived")
 _ONE_EACH = "Give every row the subject's final value, or leave all rows but one blank."
 
 
@@ -54,14 +57,16 @@ def _number_causes(labels: list[str], name: Any, causes: list[Any], whole: bool)
     others = [label for label in folded if label not in _CENSORED]
     # Without any 0, the codes 1 and 2 may be two causes, or censored and dead, as they are in R.
     shows_censored = len(others) < len(folded) or not whole or others == ["1"]
+    # In a column such as CDISC's CNSR, 1 or "yes" means that there was no event.
+    shows_censored &= not (_INVERTED.search(fold(name)) and set(others) <= {"1", "y", "yes"})
     if shows_censored and all(label.isdecimal() for label in others):
         return [int(label) if label in others else 0 for label in folded]
-    if shows_censored and len(others) == 1 and (len(folded) <= 2 or not whole):
+    if shows_censored and len(others) == 1:
         return [int(label in others) for label in folded]
     raise ValueError(
         f"The column {name!r} has the values {labels[:12]}, which do not show which are events, "
         "or which cause is the first. List the events in order, as in "
-        "causes=['death', 'transplant']; every other value then means censored."
+        "causes=['death', 'transplant'] or causes=0; every other value then means censored."
     )
 
 
@@ -108,17 +113,27 @@ def check_complete(follow_up: FollowUp, clock: Clock, zero: Times, ids: pd.Index
             )
 
 
-def check_axis(follow_up: FollowUp, zero: Times, entries: Measurements[Times]) -> None:
-    """Refuse ends that fit the measurements only if they are counted from each subject's start."""
-    if len(set(zero.instant[~zero.blank])) < 2:
-        return
-    past_end = entries.time.instant - follow_up.end.instant[entries.subject]
-    if (past_end > 0).any() and (past_end <= zero.instant[entries.subject] + 1e-9).all():
-        raise ValueError(
-            f"The column {follow_up.names[1]!r} seems to count from each subject's start, since "
-            "measurements follow it otherwise. It must be on the same axis as time and start: "
-            "add the start to it."
-        )
+def check_origin(
+    follow_up: FollowUp, clock: Clock, zero: Times, entries: Measurements[Times]
+) -> None:
+    """Refuse ends that the measurements show to be counted from another moment."""
+    name, end, subject = follow_up.names[1], follow_up.end.instant, entries.subject
+    if follow_up.relative:
+        # Counted from entry, some would end before their start, and none before a measurement.
+        end, time = end + first_times(entries, len(end)).instant, entries.time.instant
+        fits = not (time > end[subject] + DAY).any() and (time > zero.instant[subject]).any()
+        if fits and (end < zero.instant).any():
+            raise ValueError(
+                f"The column {name!r} may count from each subject's entry, and not from their "
+                "start. Give the date on which follow-up ended."
+            )
+    elif clock.kind not in (DATES, ZONED) and pd.Series(zero.instant).nunique() > 1:
+        past_end = entries.time.instant - end[subject]
+        if (past_end > 0).any() and not (past_end > zero.instant[subject] + 1e-9).any():
+            raise ValueError(
+                f"The column {name!r} seems to count from each subject's start, since measurements "
+                "follow it otherwise. It must be on the axis of time and start: add the start."
+            )
 
 
 def event_columns(

@@ -9,11 +9,11 @@ from .._tabular.cells import Codes
 from ._calendar import Calendar
 from ._exported import Column, unordered
 from ._follow_up import FollowUp, check_complete
-from ._measurements import Measurements
+from ._measurements import Measurements, first_times
 from ._subjects import check_day_of_start, untreated_arm
 from ._table import Records, name_subject
 from ._times import DATES, ZONED, Times
-from ._trials import SINCE_ENTRY, TIME_ZERO, emulate_trials, first_times
+from ._trials import SINCE_ENTRY, TIME_ZERO, emulate_trials
 
 
 class Rows(NamedTuple):
@@ -147,18 +147,22 @@ def trial_rows(
         )
     if arm is None:
         return Rows(trials.subject, trials.zero, pd.Series(trials.treated), trials.known_by)
-    arm, untreated = untreated_arm(arm, never)
+    arm, untreated = untreated_arm(arm, never, table.notes)
     arm = arm.iloc[trials.subject].where(trials.treated, untreated)
     return Rows(trials.subject, trials.zero, arm, trials.known_by)
 
 
-def trial_times(calendar: Calendar, rows: Rows, entries: Measurements[Times]) -> dict[str, Any]:
+def trial_times(
+    calendar: Calendar, rows: Rows, entries: Measurements[Times], has_start: bool, every: bool
+) -> dict[str, pd.Series]:
     """Return when each row's trial took place, which a model has to adjust for.
 
-    `entries` are by row. Dates are counted from 1970.
+    `entries` are by row. Unless `every` column is wanted, those that add nothing are left out.
     """
-    entry = first_times(entries, len(rows.subject))
-    return {
-        TIME_ZERO: calendar.clock.in_unit(rows.zero.wall),
-        SINCE_ENTRY: calendar.clock.in_unit(rows.zero.wall - entry.wall),
-    }
+    clock, entry = calendar.clock, first_times(entries, len(rows.subject)).wall
+    is_dates, columns = clock.kind in (DATES, ZONED), {}
+    if not is_dates and not has_start:
+        columns[TIME_ZERO] = pd.Series(clock.in_unit(rows.zero.wall))
+    if is_dates or every or pd.Series(entry).nunique() > 1:
+        columns[SINCE_ENTRY] = pd.Series(clock.in_unit(rows.zero.wall - entry))
+    return columns

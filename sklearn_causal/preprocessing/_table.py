@@ -151,3 +151,8 @@ class Records(Table):
 def name_subject(ids: pd.Index, place: Any) -> str:
     """Name a subject for a message."""
     return f"subject {ids[[place]].tolist()[0]!r}"
+
+
+def column_of(table: Table | None, name: Any) -> pd.Series | None:
+    """Return a column, if there is a table and it has one."""
+    return table[name] if table is not None and name in table else None

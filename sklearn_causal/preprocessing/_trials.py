@@ -30,14 +30,6 @@ class Trials(NamedTuple):
     known_by: Times  # for each subject, the earliest time zero that any trial could give them
 
 
-def first_times(entries: Measurements[Times], n_subjects: int) -> Times:
-    """Return the time of each subject's first measurement."""
-    rows = np.full(n_subjects, -1)
-    first = pd.Series(entries.time.instant).groupby(entries.subject).idxmin()
-    rows[first.index] = first
-    return entries.time.take(rows)
-
-
 def draw_visits(starts: Floats, visits: Floats, rng: np.random.Generator) -> Mask:
     """Draw controls for treatments that began at a visit, from the visits of those at risk.
 

@@ -10,6 +10,14 @@ import pandas as pd
 from .._layout import TIME, split_name
 from .._tabular.cells import decode, fold, read_numbers
 from .._typing import Floats
+from ._arguments import (
+    baseline_columns,
+    check_arguments,
+    check_drugs,
+    check_outcomes,
+    check_schedule,
+    named,
+)
 from ._calendar import Calendar
 from ._doses import (
     changes_of_periods,
@@ -19,11 +27,12 @@ from ._doses import (
     read_periods,
     read_visit_doses,
 )
-from ._follow_up import before_event, check_axis, event_columns, read_follow_up
+from ._follow_up import before_event, check_origin, event_columns, read_follow_up
 from ._grid import Grid, check_size, check_visits
 from ._like import arranged_like, like_columns, read_like
 from ._measurements import Measurements, joined, measured, read_measurements
 from ._rows import settle, subject_rows, trial_rows, trial_times
+from ._static import static_columns
 from ._subjects import (
     TREATMENT,
     check_day_of_start,
@@ -31,12 +40,10 @@ from ._subjects import (
     plain,
     read_arm,
     start_untreated,
-    static_label,
-    static_variable,
 )
-from ._table import Records
+from ._table import Records, column_of
 from ._time_arguments import TimeArguments
-from ._times import DURATIONS, NUMBERS, Clock, spells_a_time
+from ._times import Clock
 from ._trials import SINCE_ENTRY, TIME_ZERO, repeated
 
 
@@ -133,7 +140,7 @@ def pivot_visits(
         What to do if the column `start` has gaps. By default, as with ``"sample"``, each start is
         compared with about four controls who were followed and untreated at that time, and may
         start later. This gives the effect of starting now rather than not now. A subject can
-        have several rows, and X gets ``time_zero``: see :ref:`untreated_start`. A time is the
+        have several rows, and X says when each began: see :ref:`untreated_start`. A time is the
         time zero of all who have no start, which is right only if they were assigned to no
         treatment then. Without `treatment`, the treatment is whether the row has a start.
     lookback, horizon : number or duration, default=None
@@ -182,23 +189,20 @@ def pivot_visits(
     clock = Clock(time_unit, date_format, time_zone, exact_times)
     back, ahead = clock.span(lookback, "lookback"), clock.span(horizon, "horizon")
     step = clock.span(resolution, "resolution", 0)
-    outcomes, static = _named(outcome), list(_named(static))
-    columns = _named(covariates) | outcomes
+    outcomes, static = named(outcome), list(named(static))
+    columns = named(covariates) | outcomes
     names = list(dict.fromkeys([*outcomes, *columns]))
     variables = [str(name).strip() for name in names]
     n_later = len(names if schedule else outcomes)  # the variables that y has
-    _check_outcomes(list(outcomes), event, duration, causes, schedule)
-    _check_arguments(names, static, pack, untreated_start)
-    _check_schedule(schedule, treatment, time, doses, period, drug)
-    baselines = _baseline_columns(baseline, list(outcomes), names)
+    check_outcomes(list(outcomes), event, duration, causes, schedule)
+    check_arguments(names, static, pack, untreated_start)
+    check_schedule(schedule, treatment, time, doses, period, drug)
+    baselines = baseline_columns(baseline, list(outcomes), names)
     like_x, like_y = read_like(like)
     like_drugs = drugs_of(like_x, variables) if schedule else []
     like_past, like_future = like_columns(like_x, like_y, variables[:n_later], like_drugs)
     for is_past, wanted in [(True, like_past), (False, like_future)]:
         check_visits(len({split_name(name)[1] for name in wanted or []}), is_past)
-
-    def like_column(name: str) -> pd.Series | None:
-        return like_x[name] if like_x is not None and name in like_x else None
 
     # Read the table. The calendar can be made only once every time is known.
     table = Records(visits, id, "visits")
@@ -213,7 +217,7 @@ def pivot_visits(
         arguments, {name: columns[name] for name in names}, time, variable, value, like is not None
     )
     given = None if start is None else arguments.by_subject(start, "start")
-    follow_up = read_follow_up(arguments, event, duration, list(_named(causes)), like is None)
+    follow_up = read_follow_up(arguments, event, duration, list(named(causes)), like is None)
     given = arguments.by_subject(0.0, "start") if given is None else given
     arm, dosing = None, None
     if doses is not None:
@@ -222,9 +226,9 @@ def pivot_visits(
         dosing = read_visit_doses(table, treatment, row_time, long_table, like_x)
         entries = joined([entries, dosing.given.renumbered(len(names))])
     elif treatment is not None and (like is None or treatment in table):
-        arm = read_arm(table, table[treatment], like_column(TREATMENT))
+        arm = read_arm(table, table[treatment], column_of(like_x, TREATMENT))
     drugs = [] if dosing is None else list(dosing.arms)
-    _check_drugs(drugs, [*names, *static])
+    check_drugs(drugs, [*names, *static])
 
     # Decide who gets a row, and from what time zero.
     is_trials = untreated_start in (None, "sample") and bool(given.blank.any())
@@ -239,9 +243,7 @@ def pivot_visits(
         check_starts(table, given, arm)
     if untreated_start not in (None, "sample", "drop"):
         arm = pd.Series(~given.blank) if treatment is None else arm
-        if given.blank.any():
-            fixed_start = clock.read_one(untreated_start, "untreated_start")
-            given = start_untreated(given, fixed_start, entries, follow_up is not None)
+        given = start_untreated(clock, given, untreated_start, entries, follow_up is not None)
     calendar, each = Calendar(clock), np.arange(len(table.ids))
     zero = calendar.settle(given, each)
     if follow_up is not None and not follow_up.relative:
@@ -255,10 +257,10 @@ def pivot_visits(
             "without a start" if untreated_start == "drop" else "not observed at any possible start"
         )
         rows = subject_rows(table, calendar, zero, arm, follow_up, reasons | {why: zero.blank})
+        if follow_up is not None:
+            check_origin(follow_up, clock, zero, entries)
         entries = entries.where(np.isin(each, rows.subject)[entries.subject])
         entries = settle(table, calendar, entries, given, zero, len(names))
-        if follow_up is not None and clock.kind in (NUMBERS, DURATIONS):
-            check_axis(follow_up, zero, entries)
     if dosing is not None and dosing.stop is not None:
         changes = changes_of_periods(dosing, dosing.stop, calendar, table.ids, table.notes)
         check_day_of_dose(changes, entries, table.ids)
@@ -287,24 +289,16 @@ def pivot_visits(
         events = event_columns(follow_up, calendar, rows.zero, markers, later.time, ids, variables)
         later = before_event(later, events, step.length, table.notes)
     if baselines:
-        before = joined(
-            [before, *(repeated(b, rows.subject) for b in _baselines(table, baselines, names))]
-        )
+        at_zero = joined(_baselines(table, baselines, names))
+        before = joined([before, repeated(at_zero, rows.subject)])
     if dosing is not None:
         # A change of dose is a visit too, unless it comes after everything that it could affect.
-        is_dose = timed.variable >= len(names)
-        last = np.inf if like is not None else later.time.max()
-        own = timed.where(is_dose & inside & (timed.time <= last))
-        in_force = doses_in_force(
-            dosing,
-            timed.where(is_dose).renumbered(-len(names)),
-            joined([before, later, own]),
-            step.length,
-            ids,
-            table.notes,
-        ).renumbered(len(names))
-        before = joined([before, in_force.where(in_force.time <= 0)])
-        later = joined([later, in_force.where(in_force.time > 0)])
+        is_dose, last = timed.variable >= len(names), later.time.max(initial=0)
+        shown = timed.where(is_dose & inside & ((timed.time <= last) | (like is not None)))
+        changed, at = timed.where(is_dose).renumbered(-len(names)), joined([before, later, shown])
+        in_force = doses_in_force(dosing, changed, at, step.length, ids, table.notes)
+        before = joined([before, in_force.where(in_force.time <= 0).renumbered(len(names))])
+        later = joined([later, in_force.where(in_force.time > 0).renumbered(len(names))])
     past, future = (
         Grid(
             side,
@@ -319,38 +313,21 @@ def pivot_visits(
     fixed = {} if rows.arm is None else {TREATMENT: rows.arm}
     check_size(len(ids), len(fixed) + len(static) + past.n_columns + future.n_columns)
 
+    is_column = start is not None and arguments.names_column(start, "start")
+    start_name = next((name for name in static if is_column and fold(name) == fold(start)), None)
     if static:
-        known_by = rows.known_by[table.subject]
-        of_rows = calendar.since(calendar.settle(row_time, table.subject), known_by)
-        too_late = (of_rows.elapsed > 0) & ~of_rows.unclear
-        kept, has_history = np.isin(each, rows.subject), np.zeros(len(each), dtype=bool)
-        has_history[rows.subject[entries.subject[early]]] = True
-    has_time_zero = False
-    for name in static:
-        is_start = fold(name) == fold(start) and arguments.names_column(start, "start")
-        if is_start and clock.kind in (NUMBERS, DURATIONS):
-            fixed[str(name)], has_time_zero = pd.Series(clock.in_unit(rows.zero.instant)), True
-            continue
-        if long_table is not None and name not in table:
-            label = static_variable(long_table, name, like_column(name), too_late, kept)
-        else:
-            label = static_label(table, table[name], like_column(name), too_late, has_history)
-        fixed[str(name)] = label.iloc[rows.subject]
-    if like is None and (empty := [name for name, v in fixed.items() if v.isna().all()]):
-        table.notes.append(f"The static columns {empty} have no value for any subject.")
-    if is_trials or like_column(TIME_ZERO) is not None or like_column(SINCE_ENTRY) is not None:
-        when = trial_times(calendar, rows, entries)
-        if like is None and not np.ptp(np.nan_to_num(when[TIME_ZERO] - when[SINCE_ENTRY]).round(6)):
-            del when[SINCE_ENTRY]  # everybody entered at once
-        if has_time_zero:
-            del when[TIME_ZERO]
-        fixed = fixed | {name: pd.Series(v) for name, v in when.items() if name not in fixed}
+        has_history = np.bincount(rows.subject[entries.subject[early]], minlength=len(each)) > 0
+        source = long_table or table
+        fixed |= static_columns(
+            source, static, start_name, calendar, rows, row_time, has_history, like_x
+        )
+    if is_trials or (like_x is not None and (TIME_ZERO in like_x or SINCE_ENTRY in like_x)):
+        when = trial_times(calendar, rows, entries, start_name is not None, like is not None)
+        fixed |= {name: values for name, values in when.items() if name not in fixed}
 
     history, y = past.fill(ids, table.notes), future.fill(ids, table.notes)
-    counts = sum(
-        np.bincount(g.entries.variable, minlength=len(names))[: len(names)] for g in (past, future)
-    )
-    if like is None and (unused := np.compress(counts == 0, variables).tolist()):
+    used = np.bincount(np.append(before.variable, later.variable), minlength=len(names)) > 0
+    if like is None and (unused := np.compress(~used[: len(names)], variables).tolist()):
         table.notes.append(f"The covariates {unused} have no value in the history of any subject.")
     planned = [name for name in y if split_name(name)[0] in [TIME, *drugs]]
     front = {k: plain(v, whole=k == TREATMENT).set_axis(ids) for k, v in fixed.items()}
@@ -360,75 +337,6 @@ def pivot_visits(
         X = arranged_like(X, like_x, id)
     table.warn()
     return X, pd.concat([y.drop(columns=planned), events], axis=1)
-
-
-def _named(names: Any) -> dict[Any, Any]:
-    """Take one name, several, or a mapping from name to columns."""
-    if isinstance(names, Mapping):
-        return dict(names)
-    if isinstance(names, set | frozenset):
-        names = sorted(names)
-    several = isinstance(names, Iterable) and not isinstance(names, str)
-    return dict.fromkeys(names if several else [] if names is None else [names])
-
-
-def _check_outcomes(
-    outcomes: list[Any], event: Any, duration: Any, causes: Any, schedule: bool
-) -> None:
-    if (event is None) != (duration is None) or (event is None and causes is not None):
-        raise ValueError("A time to an event needs both event and duration.")
-    if not outcomes and (event is None or schedule):
-        raise ValueError("outcome must name at least one variable.")
-
-
-def _check_schedule(
-    schedule: bool, treatment: Any, time: Any, doses: Any, period: Any, drug: Any
-) -> None:
-    if not schedule and (doses is not None or isinstance(treatment, list)):
-        raise ValueError("A table of doses, or a list in treatment, needs schedule=True.")
-    if schedule and (treatment in (None, []) or (time is None and doses is None)):
-        raise ValueError(
-            "schedule=True needs treatment, the column with the dose, and either time or doses."
-        )
-    if drug is not None and (doses is None or isinstance(treatment, list)):
-        raise ValueError("drug names a column of doses, and needs one column in treatment.")
-    if not isinstance(period, tuple | list) or len(period) != 2:
-        raise ValueError(f"period must name two columns, the start and the stop; got {period!r}.")
-
-
-def _check_drugs(drugs: list[str], others: list[Any]) -> None:
-    taken = {TIME, *map(fold, others)}
-    if wrong := [name for name in drugs if "@" in name or fold(name) in taken]:
-        raise ValueError(f"The drug {wrong[0]!r} has the name of another variable, or an '@'.")
-
-
-def _check_arguments(names: list[Any], static: list[Any], pack: Any, rule: Any) -> None:
-    if pack not in (None, True, False):
-        raise ValueError(f"pack must be None, True or False, got {pack!r}.")
-    if isinstance(rule, str) and rule not in ("sample", "drop") and not spells_a_time(rule):
-        raise ValueError(f"untreated_start must be 'sample', 'drop' or a time, got {rule!r}.")
-    for group, reserved in [(names, TIME), (static, TREATMENT)]:
-        for name in group:
-            if "@" in str(name) or fold(name) == reserved:
-                raise ValueError(
-                    f"The name {name!r} has a meaning of its own in X, as have all names with "
-                    "'@'. Rename it."
-                )
-    if both := [name for name in static if name in names]:
-        raise ValueError(f"{both[0]!r} cannot be both static and measured over time.")
-
-
-def _baseline_columns(baseline: Any, outcomes: list[Any], names: list[Any]) -> dict[Any, Any]:
-    """Return the baseline column of each variable that has one."""
-    if baseline is None:
-        return {}
-    if not isinstance(baseline, Mapping):
-        if len(outcomes) > 1:
-            raise ValueError("With several outcomes, baseline is a dict from variable to column.")
-        return {outcomes[0]: baseline}
-    if unknown := [name for name in baseline if name not in names]:
-        raise ValueError(f"baseline names {unknown[0]!r}, which is not an outcome or a covariate.")
-    return dict(baseline)
 
 
 def _baselines(

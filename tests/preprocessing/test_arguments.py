@@ -184,6 +184,6 @@ def test_bad_arguments_are_refused_before_the_table_is_read(monkeypatch):
 def test_limits_are_checked_before_any_column_is_made(monkeypatch, limit, size):
     monkeypatch.setattr(_grid, limit, size)
     monkeypatch.setattr(_grid, "column_name", None)
-    monkeypatch.setattr(_visits, "static_label", None)
+    monkeypatch.setattr(_visits, "static_columns", None)
     with pytest.raises(ValueError, match=f"the limit is {size}"):
         pivot_visits(DAYS.assign(age=50), **VISITS, static="age", start=-15)

@@ -62,6 +62,15 @@ def test_beside_dates_the_end_is_a_date_or_a_length(form, zone):
     )
 
 
+def test_a_landmark_on_dates_needs_the_date_of_the_end():
+    visits = dated(trial()).assign(landmark=lambda v: v["entry"] + pd.Timedelta("10D"))
+    with pytest.raises(ValueError, match="'futime' may count from each subject's entry"):
+        pivot_visits(visits, **ARGS, start="landmark")
+    with pytest.warns(UserWarning, match="Left out 2 of 4"):
+        y = pivot_visits(visits, **ARGS | {"duration": "end"}, start="landmark")[1]
+    assert y["duration"].tolist() == [15, 30]
+
+
 def test_a_death_with_only_a_date_follows_the_measurements_of_its_day():
     visits = dated(trial()).assign(futime=lambda v: v["end"])
     visits.loc[(visits["id"] == 2) & (visits["bp"] == 22), "day"] += pd.Timedelta("5D 6h")
@@ -106,6 +115,7 @@ def test_events_are_numbered(status, causes, expected):
             {"start": "t0"},
             "add the",
         ),
+        ({"CNSR": lambda v: 1 - v["status"]}, {"event": "CNSR"}, "'CNSR' has the values"),
         ({}, {"duration": None}, "both event and duration"),
     ],
 )

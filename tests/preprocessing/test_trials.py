@@ -115,7 +115,8 @@ def test_those_who_start_later_are_in_the_untreated_arm_until_then():
     visits = ward(0, n=200)
     for arm, untreated in [("ace", "none"), (20, 0)]:
         visits["arm"] = pd.Series(arm, visits.index).where(visits["start"].notna())
-        X, _ = pivot_visits(visits, **ARGS, treatment="arm")
+        with pytest.warns(UserWarning, match="without a start or an arm are controls"):
+            X, _ = pivot_visits(visits, **ARGS, treatment="arm")
         waiting = X["time_zero"] != visits.groupby("id")["start"].max()[X.index]
         assert X["treatment"].tolist() == [untreated if w else arm for w in waiting]
 
@@ -147,6 +148,7 @@ def test_the_untreated_can_be_given_a_time_or_dropped():
     [
         ({"arm": lambda v: v["id"] < 6}, {"treatment": "arm"}, "5 is blank.*rather than untreated"),
         ({"arm": lambda v: v["id"] // 5}, {"treatment": "arm"}, "in several arms"),
+        ({"arm": lambda v: v["start"] % 2}, {"treatment": "arm"}, "would join the arm 0"),
         ({"start": lambda v: v["start"] + 100}, {}, "nobody to compare"),
         ({"bp0": 1}, {"baseline": "bp0"}, "With baseline, each subject needs one time zero"),
         ({"dose": 1}, {"treatment": "dose", "schedule": True}, "With schedule=True"),
