@@ -8,12 +8,14 @@ if TYPE_CHECKING:
     from .feature_selection import CausalityDetector
     from .linear_model import CausalLassoClassifier, CausalLassoRegressor, causal_lasso_path
     from .neural_network import CausalHypothesisNet, NonlinearCausalNet
+    from .survival import CFODESurvival
     from .trajectories import CFODERegressor
 
 __version__ = "0.1.0"
 
 __all__ = [
     "CFODERegressor",
+    "CFODESurvival",
     "CausalHypothesisNet",
     "CausalLassoClassifier",
     "CausalLassoRegressor",
@@ -26,6 +28,7 @@ __all__ = [
 # Imported on first use, since torch and numba take seconds to load.
 _HOMES = {
     "CFODERegressor": "trajectories",
+    "CFODESurvival": "survival",
     "CausalHypothesisNet": "neural_network",
     "CausalLassoClassifier": "linear_model",
     "CausalLassoRegressor": "linear_model",

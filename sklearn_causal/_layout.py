@@ -83,6 +83,12 @@ class Layout:
         """The place of each of ``outcomes`` when they are sorted by name, as models hold them."""
         return np.argsort(np.argsort(self.outcomes))
 
+    @property
+    def own_history(self) -> list[int]:
+        """The place of each of the sorted outcomes among ``variables``, or -1."""
+        known = self.variables
+        return [known.index(name) if name in known else -1 for name in sorted(self.outcomes)]
+
 
 def _cells(names: Iterable[str], table: str) -> dict[tuple[str, float | None], int]:
     cells: dict[tuple[str, float | None], int] = {}

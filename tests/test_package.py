@@ -18,6 +18,7 @@ FLOORS = [
     {"inspection"},
     {"feature_selection"},
     {"neural_network"},
+    {"survival"},
     {"trajectories"},
     {"linear_model"},
     {"_causal_penalty", "_verdicts"},

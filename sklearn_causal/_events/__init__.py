@@ -10,6 +10,7 @@ from .outcome import (
     check_has_events,
     check_no_marker_after_event,
     has_events,
+    measures,
     read_events,
 )
 from .refusal import refuse_events
@@ -27,6 +28,7 @@ __all__ = [
     "exposures",
     "has_events",
     "incidence",
+    "measures",
     "read_events",
     "refuse_events",
     "restricted_mean",

@@ -51,25 +51,23 @@ def _event_free_time(hazards: Floats, spans: Floats) -> Floats:
     return np.exp(total - total.cumsum(-1)) * spans * exprel(-total)
 
 
-def restricted_mean(hazards: Floats, cuts: Floats, horizon: float) -> Floats:
-    """Return the expected event-free time up to the horizon."""
+def restricted_mean(hazards: Floats, cuts: Floats, horizon: ArrayLike) -> Floats:
+    """Return the expected event-free time up to one horizon, or up to each subject's."""
     return _event_free_time(hazards, time_in_intervals(horizon, cuts)).sum(-1)
 
 
 def incidence(hazards: Floats, cuts: Floats, times: ArrayLike) -> Floats:
     """Return, as (..., 1 + causes, times), the chance of being event-free and of each cause.
 
-    ``times`` is a vector. After the last cut nothing more happens.
+    ``times`` is a vector, or has a row for each subject. After the last cut nothing more happens.
     """
     times = np.minimum(times, cuts[-1])
     place = np.searchsorted(cuts[1:], times)
-    rate, elapsed = hazards.sum(-2), times - cuts[place]
-    # Sums over the intervals before each one.
-    before = np.triu(np.ones((len(cuts) - 1,) * 2), 1)
+    at = (..., place) if times.ndim == 1 else (..., np.arange(len(times))[:, None], place)
+    rate, each = hazards.sum(-2), np.moveaxis(hazards, -2, 0)
+    shares = each / np.maximum(rate, 1e-300)
+    before = np.triu(np.ones((len(cuts) - 1,) * 2), 1)  # sums over the intervals before each one
     entering = np.exp(-(rate * np.diff(cuts)) @ before)
-    risks = (hazards * _event_free_time(hazards, np.diff(cuts))[..., None, :]) @ before
-    leaving = entering[..., place] * -np.expm1(-rate[..., place] * elapsed)
-    shares = hazards / np.maximum(rate, 1e-300)[..., None, :]
-    risks = risks[..., place] + shares[..., place] * leaving[..., None, :]
-    free = entering[..., place] - leaving
-    return np.concatenate([free[..., None, :], risks], axis=-2).clip(0, 1)
+    risks = (shares * entering * -np.expm1(-rate * np.diff(cuts))) @ before
+    leaving = entering[at] * -np.expm1(-rate[at] * (times - cuts[place]))
+    return np.stack([entering[at] - leaving, *(risks[at] + shares[at] * leaving)], -2).clip(0, 1)

@@ -34,6 +34,12 @@ class Events(NamedTuple):
         return self._replace(cause=self.cause[rows], duration=self.duration[rows])
 
 
+def measures(n_causes: int) -> dict[str, tuple[str, int]]:
+    """Name what tables of effects report, each with its measure and its cause; 0 is every cause."""
+    risks = {f"risk of cause {k}": ("risk", k) for k in range(1, n_causes + 1)}
+    return (risks if n_causes > 1 else {"risk": ("risk", 1)}) | {"rmst": ("rmst", 0)}
+
+
 def is_structured(y: Any) -> bool:
     """Tell whether this is a NumPy array with named fields."""
     return isinstance(y, np.ndarray) and y.dtype.names is not None

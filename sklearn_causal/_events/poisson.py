@@ -16,8 +16,8 @@ from .._typing import Floats, Indices
 
 MAX_LOG_HAZARD = 15.0  # above the cohort's; it keeps exp finite for any input
 _ROUNDS = 12
-_BLOCK_WEIGHT = 1.0
-_SOURCE_WEIGHT = 2.0
+# How firmly each level of sets holds to its prior. Set on benchmarks/survival_simulated.py.
+_WEIGHTS = 1.5, 3.0, 3.0
 
 
 class Design(NamedTuple):
@@ -66,8 +66,9 @@ class Prior(NamedTuple):
     """What is expected of each coefficient before the data are seen."""
 
     variance: Floats
-    block: Indices  # the coefficients of a block share a learned multiple of their variances
-    source: Indices  # within a block, those of one variable share a further multiple
+    # (3, coefficients): each one's family of blocks, its block, and its variable within the block.
+    # The members of each such set share a learned multiple of their variances.
+    sets: Indices
 
 
 class Posterior(NamedTuple):
@@ -90,7 +91,7 @@ def fit_poisson(design: Design, prior: Prior, exposure: Floats, counts: Floats) 
     per unit of ``exposure``, so give that in expected events.
     """
     coef, variance = np.zeros(len(prior.variance)), prior.variance
-    of_source = np.ones(len(coef))
+    multiples = np.ones(prior.sets.shape)
 
     def loss(coef: Floats) -> tuple[float, Floats]:
         log_hazard = np.minimum(design.predict(coef), MAX_LOG_HAZARD)
@@ -108,7 +109,7 @@ def fit_poisson(design: Design, prior: Prior, exposure: Floats, counts: Floats) 
         coef = coef + step
         if 1 <= done < _ROUNDS - 2:
             size, freedom = coef**2 / prior.variance, 1 - np.diag(covariance) / variance
-            of_block = _multiples(prior.block, size / of_source, freedom, _BLOCK_WEIGHT)
-            of_source = _multiples(prior.source, size / of_block, freedom, _SOURCE_WEIGHT)
-            variance = prior.variance * of_block * of_source
+            for own, sets, weight in zip(multiples, prior.sets, _WEIGHTS, strict=True):
+                own[:] = _multiples(sets, size * own / multiples.prod(0), freedom, weight)
+            variance = prior.variance * multiples.prod(0)
     return Posterior(coef, covariance, loss(coef)[1])

@@ -16,18 +16,21 @@ _ALONE, _BY_TREATMENT, _TREND = _ROLES = "alone", "by treatment", "trend"
 # For each kind of column and each role, the variance of the log hazard that it is expected to
 # explain. Set on benchmarks/survival_simulated.py.
 _EXPECTED = {
-    "level": (4.0, 1.0, 0),
+    "level": (4.0, 0.5, 0),
     "course": (0.3, 0.1, 0),
-    "static": (0.3, 0.1, 0.02),
-    "last": (0.3, 0.1, 0.02),
-    "score": (0.1, 0.02, 0),
-    "forecast": (0.5, 0.2, 0),
-    "hinge": (0.05, 0.05, 0),
-    "history": (0.1, 0.1, 0),
-    "rank": (0.03, 0.01, 0),
-    "square": (0.03, 0.01, 0),
-    "missing": (0.02, 0, 0),
+    "static": (0.15, 0.02, 0.02),
+    "last": (0.15, 0.02, 0.02),
+    "score": (0.05, 0.004, 0),
+    "term": (0.15, 0.02, 0),
+    "forecast": (0.5, 0.08, 0),
+    "hinge": (0.03, 0.03, 0),
+    "history": (0.05, 0.02, 0),
+    "rank": (0.015, 0.002, 0),
+    "square": (0.015, 0.002, 0),
+    "missing": (0.01, 0, 0),
 }
+# The other kinds all read the record, so in each role they fade or grow together.
+_APART = ("level", "course", "forecast", "hinge")
 _ALWAYS = 4  # so many of the first kinds are used however wide they are
 _MAX_COEFFICIENTS = 1000
 _CLUSTERED = 1.1  # the design effect from which rows are weighted down
@@ -68,16 +71,14 @@ def _design(columns: dict[str, Columns], controls: Floats, blocks: Blocks, n_tim
 
 
 def _prior(columns: dict[str, Columns], n_controls: int, blocks: Blocks) -> Prior:
-    variances, numbers, sources = [], [], []
+    variances, sets = [], []
     for number, (kind, role) in enumerate(blocks):
-        own = columns[kind].source
-        variance = _EXPECTED[kind][_ROLES.index(role)] / len(own)
+        own, k = columns[kind].source, _ROLES.index(role)
         for source in np.tile(own, n_controls if role == _BY_TREATMENT else 1):
-            variances.append(variance)
-            numbers.append(number)
-            sources.append((number, source))
-    source = np.unique(sources, axis=0, return_inverse=True)[1]
-    return Prior(np.array(variances), np.array(numbers), source.ravel())
+            variances.append(_EXPECTED[kind][k] / len(own))
+            sets.append((len(_ROLES) + number if kind in _APART else k, number, source))
+    nested = [np.unique(np.array(sets)[:, :k], axis=0, return_inverse=True)[1] for k in (1, 2, 3)]
+    return Prior(np.array(variances), np.reshape(nested, (3, -1)))
 
 
 @part

@@ -15,6 +15,7 @@ from .._typing import Floats
 from .._validation import check_benefit, check_number
 from ..metrics._curves import probability_above
 from ._frames import for_each_row
+from ._measures import Measures
 from ._wrapped import Subjects, transform, unwrap_fitted
 
 _DECISIONS = ["treat", "do not treat", "defer"]
@@ -85,8 +86,9 @@ def treatment_effects(
     Parameters
     ----------
     estimator : estimator
-        A fitted :class:`~sklearn_causal.trajectories.CFODERegressor`, or a Pipeline or search
-        that ends in one. A Pipeline must leave time columns as they are.
+        A fitted :class:`~sklearn_causal.trajectories.CFODERegressor` or
+        :class:`~sklearn_causal.survival.CFODESurvival`, or a Pipeline or search that ends in one.
+        A Pipeline must leave time columns as they are.
     X : DataFrame or array-like of shape (n_samples, n_features)
         The subjects. Their recorded treatment is not used, and may be missing.
     treatment, baseline : scalar or array-like of shape (n_samples,), default=None
@@ -94,7 +96,7 @@ def treatment_effects(
         lower if they are bool or numeric, or reached the model as ordered categories in `fit`.
         With any two arms, `baseline` is enough.
     times : array-like of shape (n_times,) or (n_samples, n_times), default=None
-        Times since the treatment decision; by default, those of the columns of y.
+        Times since the treatment decision; by default, those of the columns of y, or the horizon.
     confidence_level : float, default=0.95
         The level of the interval.
     treatment_column : str or int, default=None
@@ -106,7 +108,8 @@ def treatment_effects(
         A row for each ``subject`` (X's index), ``outcome`` and ``time``, with the two treatments'
         names, the outcomes ``mean_treatment`` and ``mean_baseline``, their difference ``effect``,
         its ``std``, ``lower``, ``upper`` and ``probability_positive``, and ``supported``: whether
-        similar subjects were given both treatments, and measured near the time asked for.
+        similar subjects were given both treatments, and measured near the time asked for. A
+        survival model's outcomes are each cause's risk and "rmst", with ``measure`` and ``cause``.
 
     Warns
     -----
@@ -128,6 +131,9 @@ def treatment_effects(
     """
     check_number("confidence_level", confidence_level, 0, 1, strict=True)
     subjects = Subjects(estimator, X, treatment_column)
+    if is_survival := hasattr(subjects.model, "n_causes_"):
+        subjects.model = Measures(subjects.model)
+        times = [subjects.model.horizon_] if times is None else times
     table, under_baseline = _effects(subjects, treatment, baseline, times)
     effect, std, supported = table.pop("effect"), table.pop("std"), table.pop("supported")
     mean = subjects.model.predict(under_baseline, times=times).ravel()
@@ -148,6 +154,10 @@ def treatment_effects(
         probability_positive=probability_above(effect.to_numpy(), std.to_numpy(), 0),
         supported=supported,
     )
+    if is_survival:
+        measure, cause = zip(*map(subjects.model.measures.get, table["outcome"]), strict=True)
+        table.insert(2, "measure", measure)
+        table.insert(3, "cause", cause)
     table.attrs["confidence_level"] = confidence_level
     return table
 
@@ -220,7 +230,8 @@ def recommend_treatment(
     treatment, baseline : scalar or array-like of shape (n_samples,), default=None
         What "treat" and "do not treat" stand for, as in :func:`treatment_effects`.
     outcome : str, default=None
-        The outcome to judge by, if the model has several.
+        The outcome to judge by, if the model has several. For a survival model, "rmst", "risk" (the
+        first cause's, and the default if less is better), or "risk of cause 2" and so on.
     treatment_column : str or int, default=None
         The treatment's column in X. Needed only if a Pipeline renames it.
 
@@ -248,6 +259,9 @@ def recommend_treatment(
     check_benefit(greater_is_better, min_effect)
     check_number("confidence_level", confidence_level, 0.5, 1, strict=True)
     subjects = Subjects(estimator, X, treatment_column)
+    if is_survival := hasattr(subjects.model, "n_causes_"):
+        subjects.model = Measures(subjects.model)
+        outcome = subjects.model.outcome(outcome, greater_is_better)
     index, outcome = subjects.frame.index, subjects.outcome(outcome)
     check_one_or_each(X, len(index), time, "time")
     table, _ = _effects(subjects, treatment, baseline, np.asarray(time)[..., None])
@@ -257,7 +271,7 @@ def recommend_treatment(
     probability = probability_above(benefit, table["std"].to_numpy(), min_effect)
     sure = np.array([probability, 1 - probability]) >= confidence_level
     decision = np.select(list(sure & table["supported"].to_numpy()), [0, 1], 2)
-    if outcome in subjects.pos_labels:  # greater_is_better is about this label, so show it
+    if is_survival or outcome in subjects.pos_labels:  # show what greater_is_better is about
         table["outcome"] = named_outcome(outcome, subjects.pos_labels)
     table.insert(0, "probability_of_benefit", probability)
     table.insert(0, "decision", pd.Categorical.from_codes(decision, _DECISIONS))

@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from .._cohort.codes import Codes
-from .._cohort.covariates import as_covariates
+from .._cohort.covariates import as_covariates, covariates_of
 from .._cohort.features import Cohort, Scaling, cells_a_row, chunks, featurise
 from .._parts import part
 from .._propensity import MIN_RATIO, Propensity, balancing_score, excluded, propensity
@@ -60,6 +60,13 @@ class LatentModel:
         """Tell whether subjects like these were given this treatment."""
         near = distance(self.support.doses, given) <= MAX_DISTANCE
         return near & (propensity_ratio >= MIN_RATIO) & ~self.unprecedented(cohort, given)
+
+    def overlap(self, cohort: Cohort, given: Floats) -> tuple[Floats, Mask]:
+        """Return each subject's propensity for this treatment, and whether it is supported."""
+        if self.propensity is None:
+            raise ValueError("This model saw fewer than two treatments, so it has no propensity.")
+        own, ratio = propensity(self.propensity, covariates_of(cohort, self.scaling), given)
+        return own, self.supported(cohort, given, ratio)
 
 
 class Subjects:

@@ -72,8 +72,8 @@ class OutcomeModel(Protocol):
         """Forecast at (n, times), under each of the treatments ``options``."""
 
 
-class Likelihood(Protocol):
-    """The distribution of the outcomes, given the parameters that the networks read out."""
+class Loss(Protocol):
+    """The part of a likelihood that trains the networks."""
 
     @property
     def n_parameters(self) -> int:
@@ -82,14 +82,18 @@ class Likelihood(Protocol):
     def kl_scale(self, n_measurements: float) -> float:
         """Return what one nat of KL adds to the loss of a subject with so many measurements."""
 
-    def transform(self, y: Floats, positions: Floats) -> Floats:
-        """Bring (n, visits, outcomes) from the user's units to the scale of training."""
-
     def loss(self, parameters: Tensor, observed: Observed) -> Tensor:
         """Return the loss, (members, n), of (members, n, knots, outcomes, n_parameters)."""
 
     def error(self, parameters: Floats, sample: Sample) -> float:
         """Score (n, knots, outcomes, n_parameters) for early stopping; lower is better."""
+
+
+class Likelihood(Loss, Protocol):
+    """The distribution of the outcomes, given the parameters that the networks read out."""
+
+    def transform(self, y: Floats, positions: Floats) -> Floats:
+        """Bring (n, visits, outcomes) from the user's units to the scale of training."""
 
     def fit_outcome_model(
         self,

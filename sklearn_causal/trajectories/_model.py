@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from .._baseline import Baseline
 from .._cohort.features import Cohort, Scaling
 from .._cohort.order import renumbered
 from .._parts import part
@@ -15,7 +16,7 @@ from ._gaussian.likelihood import Gaussian
 from ._gaussian.scale import OutcomeScale
 from ._latent.module import Architecture, LatentSDE
 from ._latent_model import LatentModel
-from ._likelihoods import Forecast, Likelihood, OutcomeModel
+from ._likelihoods import Forecast, Likelihood, Loss, OutcomeModel
 from ._sample import FIRST_ROWS, Sample, Study, last_value_slopes
 from ._settings import Settings
 from ._support import fit_support
@@ -58,7 +59,7 @@ def _training_rows(y: Floats, arm: Indices, rng: np.random.Generator) -> Indices
     return rows[np.argsort(np.minimum(rank, _ENOUGH + 1), kind="stable")]
 
 
-def _brownian_paths(settings: Settings, n_steps: int, rng: np.random.Generator) -> Floats:
+def brownian_paths(settings: Settings, n_steps: int, rng: np.random.Generator) -> Floats:
     """Draw the paths that every prediction uses, in antithetic pairs."""
     # A calibrated model needs only their mean. For a small diffusion that takes few paths, and
     # below 0.004 the one without noise is enough.
@@ -68,13 +69,14 @@ def _brownian_paths(settings: Settings, n_steps: int, rng: np.random.Generator) 
     return np.concatenate([noise, -noise]) if pairs else np.zeros((1, *shape))
 
 
-def _architecture(
+def choose_architecture(
     sample: Sample,
     scaling: Scaling,
     treatment: Treatment,
-    likelihood: Likelihood,
+    likelihood: Loss,
     settings: Settings,
 ) -> Architecture:
+    """Size the networks for a sample."""
     refines = settings.encoder == "curves" and "augmentation" in settings.corrections
     return Architecture(
         members=int(settings.n_estimators),
@@ -89,6 +91,31 @@ def _architecture(
         n_controls=treatment.encode(sample.given[:1]).shape[1],
         n_outcomes=sample.y.shape[2],
         n_parameters=likelihood.n_parameters,
+    )
+
+
+def as_latent_model(
+    module: LatentSDE,
+    problem: Problem,
+    baseline: Baseline,
+    times: Floats,
+    own_history: list[int],
+    balanced: bool,
+) -> LatentModel:
+    """Save trained networks with what prepares their inputs. ``times`` are the sample's visits."""
+    sample, treatment, grid = problem.sample, problem.treatment, problem.grid
+    return LatentModel(
+        codes=baseline.codes,
+        scaling=baseline.scaling,
+        treatment=treatment,
+        propensity=baseline.propensity and baseline.propensity.model,
+        balanced=balanced,
+        own_history=own_history,
+        support=fit_support(sample, times, baseline.scaling, treatment, len(grid.knots)),
+        grid=grid,
+        architecture=module.sizes,
+        weights=saved_weights(module),
+        brownian=problem.brownian,
     )
 
 
@@ -120,28 +147,16 @@ def fit_model(study: Study, settings: Settings, rng: np.random.Generator) -> tup
         treatment_terms=baseline.propensity.terms if baseline.propensity else [],
     )
 
-    sizes = _architecture(sample, baseline.scaling, treatment, likelihood, settings)
+    sizes = choose_architecture(sample, baseline.scaling, treatment, likelihood, settings)
     module = LatentSDE(sizes, rng)
     if "last_value" in settings.corrections:
         module.carry_forward(last_value_slopes(sample, study.own_history))
     held_out = hold_out(sample.y, sample.groups, sizes.members, rng)
-    brownian = _brownian_paths(settings, len(grid.ends), rng.spawn(1)[0])
+    brownian = brownian_paths(settings, len(grid.ends), rng.spawn(1)[0])
     problem = Problem(sample, held_out, baseline.scaling, treatment, grid, likelihood, brownian)
     history = train_networks(module, problem, settings, rng)
 
-    latent = LatentModel(
-        codes=baseline.codes,
-        scaling=baseline.scaling,
-        treatment=treatment,
-        propensity=propensity,
-        balanced=balanced,
-        own_history=study.own_history,
-        support=fit_support(sample, times, baseline.scaling, treatment, len(grid.knots)),
-        grid=grid,
-        architecture=sizes,
-        weights=saved_weights(module),
-        brownian=brownian,
-    )
+    latent = as_latent_model(module, problem, baseline, times, study.own_history, balanced)
     seed = int(rng.integers(2**63))
     outcomes = likelihood.fit_outcome_model(latent, sample, held_out, settings, rng)
     return Model(latent=latent, outcomes=outcomes, seed=seed), history

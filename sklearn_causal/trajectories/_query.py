@@ -9,16 +9,37 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._cohort.codes import with_codes_as_flags
+from .._cohort.features import Cohort
 from .._cohort.schema import Schema, covariate_names, read_cohort
+from .._tabular.frames import as_frame, check_one_or_each, check_times_order, text_labels, to_pandas
+from .._tabular.matching import match_columns
+from .._tabular.yes_no import with_history_recoded
 from .._typing import Array, Floats, Mask
 from ..exceptions import OverlapWarning
+from ._latent_model import LatentModel
 from ._model import Model
 
 MAX_RESULT = 1_000_000_000  # numbers, or 8 GB
 _UNSUPPORTED_SHARE = 0.05
 _OWN_SLACK = 0.1  # of the range: new subjects' own times and doses often pass it by a little
+
+
+def read_table(estimator: Any, X: Any, times: Any, treatments: tuple[Any, ...]) -> pd.DataFrame:
+    """Return X with the columns seen in fit; refuse treatments or times that do not match it."""
+    check_is_fitted(estimator)
+    seen = to_pandas(X)
+    if not (hasattr(estimator, "feature_names_in_") and text_labels(seen)):
+        seen = match_columns(seen, estimator._column_labels_)
+    table = as_frame(seen, "X", float)
+    checked = seen if hasattr(seen, "columns") else table.to_numpy()
+    validate_data(estimator, checked, reset=False, skip_check_array=True)
+    for treatment in treatments:
+        check_one_or_each(X, len(table), treatment, "treatment")
+    check_times_order(X, times)
+    return with_history_recoded(table, estimator.pos_labels_)
 
 
 def warn_of_no_overlap(supported: Mask) -> None:
@@ -54,18 +75,19 @@ def row_generators(arrays: Iterable[Array], *seeds: int) -> Iterator[np.random.G
         repeats[key] += 1
 
 
-def _warn_outside(what: str, values: Floats, seen: Floats, own: bool) -> None:
+def _warn_outside(what: str, values: Floats, seen: Floats, own: bool, stacklevel: int) -> None:
     low, high = seen
     slack = (_OWN_SLACK if own else 1e-9) * max(high - low, abs(high) * (what == "time"))
     if (outside := (values < low - slack) | (values > high + slack)).any():
         warnings.warn(
             f"The {what} {values[outside][0]:g} is outside the range seen in fit, {low:g} to "
             f"{high:g}, so its prediction is an extrapolation.",
-            stacklevel=5,
+            stacklevel=stacklevel,
         )
 
 
-def _read_times(times: ArrayLike, n: int) -> Floats:
+def read_times(times: ArrayLike, n: int) -> Floats:
+    """Return the times asked for, as (n, times)."""
     asked = np.atleast_1d(times)
     if asked.dtype.kind not in "iuf" or not asked.size or not np.isfinite(asked).all():
         raise ValueError(f"times must be finite numbers, in the unit of fit's; got {times!r}.")
@@ -74,6 +96,29 @@ def _read_times(times: ArrayLike, n: int) -> Floats:
     if asked.ndim > 1 and asked.shape[:-1] != (n,):
         raise ValueError(f"times has shape {asked.shape}; give (n_times,) or ({n}, n_times).")
     return np.broadcast_to(asked.astype(float), (n, asked.shape[-1]))
+
+
+def read_subjects(
+    latent: LatentModel, schema: Schema, X: pd.DataFrame, options: tuple[Any, ...]
+) -> tuple[Cohort, Floats, list[Floats]]:
+    """Return the cohort, its outcome times and each treatment asked for; warn of what is new."""
+    cohort, own_times = read_cohort(schema, X)
+    cohort, treatment = with_codes_as_flags(cohort, latent.codes), latent.treatment
+    given = [treatment.read(X.iloc[:, schema.layout.treatment], option) for option in options]
+    if treatment.dose_range is not None:
+        for doses, option in zip(given, options, strict=True):
+            _warn_outside("dose", doses, treatment.dose_range, own=option is None, stacklevel=6)
+    if (new := latent.support.new_values(cohort)).any():
+        # The flags of codes have no names. They stand between the columns and the variables.
+        names, place = covariate_names(schema, X), new.any(0).argmax()
+        is_variable = place >= cohort.static_columns.shape[1]
+        warnings.warn(
+            f"{names[place - new.shape[1] * is_variable]!r} had one value throughout "
+            "fit, so the model cannot know what another does. The uncertainty is raised for "
+            f"the {new.any(1).sum()} subject(s) with such a value.",
+            stacklevel=5,
+        )
+    return cohort, own_times, given
 
 
 class Query:
@@ -88,29 +133,12 @@ class Query:
         options: tuple[Any, ...],
     ) -> None:
         self.model, self.schema, self.like_y = model, schema, times is None
-        treatment, support = model.latent.treatment, model.latent.support
-        cohort, own_times = read_cohort(schema, X)
-        self.cohort = with_codes_as_flags(cohort, model.latent.codes)
-        self.times = own_times if times is None else _read_times(times, len(X))
-        column = X.iloc[:, schema.layout.treatment]
-        self.options = [treatment.read(column, option) for option in options]
+        self.cohort, own_times, self.options = read_subjects(model.latent, schema, X, options)
+        self.times = own_times if times is None else read_times(times, len(X))
         self.propensity_ratio = np.empty((len(options), len(X)))  # filled by collect
-        if treatment.dose_range is not None:
-            for given, option in zip(self.options, options, strict=True):
-                _warn_outside("dose", given, treatment.dose_range, own=option is None)
-        for k, span in enumerate(support.span.T):
+        for k, span in enumerate(model.latent.support.span.T):
             asked = schema.y_visit[schema.y_outcome == k] if self.like_y else slice(None)
-            _warn_outside("time", self.times[:, asked], span, own=self.like_y)
-        if (new := support.new_values(self.cohort)).any():
-            # The flags of codes have no names. They stand between the columns and the variables.
-            names, place = covariate_names(schema, X), new.any(0).argmax()
-            is_variable = place >= self.cohort.static_columns.shape[1]
-            warnings.warn(
-                f"{names[place - new.shape[1] * is_variable]!r} had one value throughout "
-                "fit, so the model cannot know what another does. The uncertainty is raised for "
-                f"the {new.any(1).sum()} subject(s) with such a value.",
-                stacklevel=4,
-            )
+            _warn_outside("time", self.times[:, asked], span, own=self.like_y, stacklevel=5)
 
     def shaped(self, values: Array) -> Array:
         """Lay (n, times, outcomes, ...) out as the user expects it."""

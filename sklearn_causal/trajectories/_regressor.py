@@ -10,15 +10,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base import CausalEstimator, atomic, public
-from .._cohort.covariates import covariates_of
 from .._cohort.schema import fit_schema
 from .._events import refuse_events
-from .._propensity import propensity
 from .._tabular.frames import (
     as_frame,
-    check_one_or_each,
     check_same_subjects,
-    check_times_order,
     text_labels,
     to_pandas,
 )
@@ -29,7 +25,7 @@ from .._typing import Floats
 from .._validation import check_number, table_columns
 from ..metrics import masked_r2_score
 from ._model import fit_model
-from ._query import Query, warn_of_no_overlap
+from ._query import Query, read_table, warn_of_no_overlap
 from ._sample import read_study
 from ._settings import CORRECTIONS, PUBLISHED, Settings
 
@@ -269,17 +265,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         return self
 
     def _query(self, X: Any, times: ArrayLike | None, *treatments: Any) -> Query:
-        check_is_fitted(self)
-        seen = to_pandas(X)
-        if not (hasattr(self, "feature_names_in_") and text_labels(seen)):
-            seen = match_columns(seen, self._column_labels_)
-        table = as_frame(seen, "X", float)
-        named = hasattr(seen, "columns")
-        validate_data(self, seen if named else table.to_numpy(), reset=False, skip_check_array=True)
-        for treatment in treatments:
-            check_one_or_each(X, len(table), treatment, "treatment")
-        check_times_order(X, times)
-        table = with_history_recoded(table, self.pos_labels_)
+        table = read_table(self, X, times, treatments)
         return Query(self._model_, self._schema_, table, times, treatments)
 
     def predict(self, X: Any, *, treatment: Any = None, times: ArrayLike | None = None) -> Floats:
@@ -430,10 +416,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         """
         query = self._query(X, times, treatment)
         model, (given,) = self._model_.latent, query.options
-        if model.propensity is None:
-            raise ValueError("This model saw fewer than two treatments, so it has no propensity.")
-        own, ratio = propensity(model.propensity, covariates_of(query.cohort, model.scaling), given)
-        supported = model.supported(query.cohort, given, ratio)
+        own, supported = model.overlap(query.cohort, given)
         if times is not None:
             covered = model.support.covers(model.treatment.arm(given), query.times, model.grid)
             supported = query.shaped(supported[:, None, None] & covered)

@@ -24,7 +24,7 @@ from .._typing import Floats, Indices
 from ._treatments import NoTreatment, Treatment, infer_treatment
 
 FIRST_ROWS = 3_000  # of a sample; stages whose cost grows fast with the subjects read only these
-_MIN_SUBJECTS = 4
+MIN_SUBJECTS = 4
 _CLOSE = 0.5  # the correlation from which a variable stands in for an outcome's own history
 
 
@@ -111,10 +111,10 @@ def read_study(
     # Subjects without an outcome still show who is given what.
     used = measured | (distinct_text(column)[0] >= 0) if treated else measured
     rows, patients = np.flatnonzero(used), read_groups(X, groups, used)
-    if (count := np.count_nonzero(sum_by_group(measured[rows], patients))) < _MIN_SUBJECTS:
+    if (count := np.count_nonzero(sum_by_group(measured[rows], patients))) < MIN_SUBJECTS:
         what = "sample(s)" if patients is None else "patient(s), by groups or X's named index"
         raise ValueError(
-            f"y has a measured outcome for {count} {what}; at least {_MIN_SUBJECTS} are needed."
+            f"y has a measured outcome for {count} {what}; at least {MIN_SUBJECTS} are needed."
         )
     names = sorted(layout.outcomes)
     asked = families_asked(family, names)
@@ -134,5 +134,6 @@ def read_study(
         groups=patients,
     )
     rows, given = rows[baseline.order], given[baseline.order]
-    own = [layout.variables.index(name) if name in layout.variables else -1 for name in names]
-    return Study(baseline, treatment, given, outcomes[rows], times[rows], own, families)
+    return Study(
+        baseline, treatment, given, outcomes[rows], times[rows], layout.own_history, families
+    )

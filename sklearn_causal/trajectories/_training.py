@@ -16,7 +16,7 @@ from .._typing import Array, Floats, Indices, Mask
 from ._augmentation import hide_values, reconstruct, resample_visit_times
 from ._latent.encoder import encoder_input
 from ._latent.module import Inputs, LatentSDE, Outputs
-from ._likelihoods import Likelihood, Observed
+from ._likelihoods import Loss, Observed
 from ._sample import Sample
 from ._settings import Settings
 from ._time_grid import TimeGrid
@@ -38,8 +38,10 @@ class Problem(NamedTuple):
     scaling: Scaling
     treatment: Treatment
     grid: TimeGrid
-    likelihood: Likelihood
+    likelihood: Loss
     brownian: Floats  # the paths to validate on
+    n_validated: int = _MAX_VALIDATED
+    weight_decay: float = _WEIGHT_DECAY
 
 
 class Targets(NamedTuple):
@@ -53,7 +55,7 @@ class Targets(NamedTuple):
 class Objective(nn.Module):
     """The loss: minus the evidence lower bound, plus the error of any reconstructed history."""
 
-    def __init__(self, likelihood: Likelihood, kl_weight: float) -> None:
+    def __init__(self, likelihood: Loss, kl_weight: float) -> None:
         super().__init__()
         self.likelihood, self.kl_weight = likelihood, kl_weight
 
@@ -177,7 +179,7 @@ def train_networks(
     module: LatentSDE, problem: Problem, settings: Settings, rng: np.random.Generator
 ) -> History:
     """Train until the members that hold a subject out stop improving on them."""
-    rows = np.flatnonzero(problem.held_out.any(0))[:_MAX_VALIDATED]
+    rows = np.flatnonzero(problem.held_out.any(0))[: problem.n_validated]
     valid, share = problem.sample.take(rows), problem.held_out[:, rows]
     like = module.to(settings.device).like
     history = encoder_input(featurise(valid.cohort, problem.scaling), valid.score, like)
@@ -200,7 +202,7 @@ def train_networks(
         _batches(module, problem, "augmentation" in settings.corrections, rng),
         held_out_error,
         learning_rate=settings.learning_rate,
-        weight_decay=_WEIGHT_DECAY,
+        weight_decay=problem.weight_decay,
         max_updates=max_updates,
         epoch_size=max(20, max_updates // 40),
         patience=max(80, max_updates // 3),

@@ -16,6 +16,7 @@ from scipy.special import expit
 
 import sklearn_causal
 from sklearn_causal._base import FORMAT_VERSION
+from sklearn_causal.datasets import make_heart_failure
 from sklearn_causal.preprocessing import LogBinner
 
 SMALL = {"n_estimators": 2, "latent_size": 4, "hidden_size": 8, "max_iter": 120, "random_state": 0}
@@ -133,6 +134,16 @@ def published():
     return trajectories(X, y.sub(X["treatment"], axis=0), 1, 0, **settings.get_params())
 
 
+def survival():
+    data = make_heart_failure(200, random_state=0)
+    X, y = data.X, data.y.assign(duration=np.ceil(2 * data.y["duration"]) / 2)
+    model = sklearn_causal.CFODESurvival(horizon=3, **SMALL | {"max_iter": 40}).fit(X, y)
+    calls = [("predict_cumulative_incidence", {"times": [0, 0.5, 1.2, 3.5], "treatment": 1})]
+    calls += [("predict_propensity", {}), ("predict_uncertainty", {"cause": 2})]
+    calls += [("predict_effect", {"kind": kind, "return_std": True}) for kind in ("risk", "rmst")]
+    return model, X, calls
+
+
 def classifier(name, n_classes, published=False, **settings):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(1500, 4)), columns=list("abcd"))
@@ -188,6 +199,7 @@ CASES = {
             published,
         )
     },
+    "CFODESurvival-competing_risks": survival,
     "CausalHypothesisNet-tuned_thresholds": lambda: classifier(
         "CausalHypothesisNet", 2, random_state=0
     ),

@@ -34,6 +34,7 @@ class Architecture:
     n_controls: int
     n_outcomes: int
     n_parameters: int  # of the likelihood, for each outcome
+    control_gain: float = 1.0  # the larger, the sooner the treatment's effect is learned
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class LatentSDE(nn.Module):
     def integrate(self, state: Tensor, controls: Tensor, grid: TimeGrid, noise: Tensor) -> Tensor:
         """Return the path from ``state``, (1 + steps, members, n, latent)."""
         step_sizes = grid.step_sizes
-        drift = self.drift(controls, step_sizes)
+        drift = self.drift(self.sizes.control_gain * controls, step_sizes)
         return solve(drift, state, step_sizes, noise, self.sizes.diffusion)
 
     def read_out(self, path: Tensor, grid: TimeGrid) -> Tensor:

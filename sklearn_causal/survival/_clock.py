@@ -1,0 +1,58 @@
+"""The cohort's cumulative hazard, as the clock on which the models keep their hazards constant.
+
+A few intervals could not follow the days after surgery, or relapses that are all found at yearly
+visits. On this clock the cohort's own curve has any shape, as in a Cox model, and the intervals
+only have to describe how subjects differ from it.
+"""
+
+import numpy as np
+
+from .._events import Events, aalen_johansen, choose_cuts
+from .._parts import part
+from .._typing import Floats
+
+_EVENTS_A_KNOT, _MAX_KNOTS = 10, 24
+_TIED = 3, 0.02  # the count and the share of the events, at one time, from which the curve jumps
+_INSTANT = 1e-9  # of the follow-up: how long a jump takes
+_CRAWL = 1e-4  # of the clock's range: it runs on this much even while nothing happens
+
+
+@part
+class Clock:
+    """An increasing, piecewise linear map from the user's time."""
+
+    times: Floats
+    readings: Floats
+
+    def read(self, times: Floats) -> Floats:
+        """Return the clock's readings at the user's times."""
+        return np.interp(times, self.times, self.readings)
+
+    def time_of(self, readings: Floats) -> Floats:
+        """Undo :meth:`read`."""
+        return np.interp(readings, self.readings, self.times)
+
+
+def on_own_clock(events: Events) -> tuple[Clock, Events, Floats]:
+    """Return the cohort's clock and, on it, the events and the cuts between intervals."""
+    last, had = events.duration.max(), events.cause > 0
+    events = events._replace(duration=np.maximum(events.duration, 2 * _INSTANT * last))
+    times = events.duration[had]
+    distinct, counts = np.unique(times, return_counts=True)
+    tied = distinct[counts >= max(_TIED[0], _TIED[1] * len(times))]
+    shares = np.linspace(0, 1, min(len(times) // _EVENTS_A_KNOT, _MAX_KNOTS) + 1)[1:-1]
+    steps = np.quantile(times, shares, method="inverted_cdf")
+    knots = np.unique([0, *steps, *(tied - _INSTANT * last), *tied, last])
+
+    # One more subject, who outlasts the others, keeps the last reading finite.
+    padded = Events(np.append(events.cause, 0), np.append(events.duration, np.inf))
+    readings = -np.log(aalen_johansen(padded, knots)[0])
+    clock = Clock(times=knots, readings=readings + _CRAWL * readings[-1] * knots / last)
+
+    # Tied events happen during their jump, on average where an exponential time within it would.
+    duration, jumps = clock.read(events.duration), had & np.isin(events.duration, tied)
+    size = duration[jumps] - clock.read(events.duration[jumps] - _INSTANT * last)
+    duration[jumps] -= size / -np.expm1(-size) - 1
+    cuts = clock.read(choose_cuts(events))
+    wide = np.diff(cuts) > 10 * _CRAWL * cuts[-1]
+    return clock, events._replace(duration=duration), np.r_[0, cuts[1:][wide][:-1], cuts[-1]]

@@ -1,0 +1,128 @@
+"""The fitted model: the networks' hazards, blended with a linear hazard on their forecasts."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._cohort.covariates import Covariates
+from .._events import incidence, restricted_mean
+from .._hazard import Columns, HazardInputs, LinearHazard
+from .._parts import part
+from .._propensity import Propensity
+from .._regression import Term, evaluate
+from .._typing import Floats
+from ..trajectories._gaussian.linear_inputs import term_inputs
+from ..trajectories._latent_model import LatentModel, Subjects
+from ._clock import Clock
+from ._networks import MAX_LOG_RATIO
+
+# What the gap between the networks and the linear model adds to the variance, as a share of its
+# square. Set on benchmarks/survival_simulated.py.
+_DISAGREEMENT = 0.25
+_UNPRECEDENTED = 1.0  # the standard deviation of a log hazard about which the data say nothing
+
+
+class ReadOut(NamedTuple):
+    """What each network says of each subject and interval."""
+
+    markers: Floats  # (members, n, intervals, markers)
+    log_ratios: Floats  # (members, n, causes, intervals), to the cohort's hazards
+
+
+def read_out(subjects: Subjects, given: Floats, splines: Floats, n_causes: int) -> ReadOut:
+    """Follow the subjects under a treatment."""
+    at_knots = subjects.parameters(given).mean(0)[..., 0].numpy()
+    values = (at_knots.transpose(0, 3, 1, 2) @ splines.mT).transpose(0, 2, 1, 3)
+    log_ratios = values[:, :, -n_causes:].clip(-MAX_LOG_RATIO, MAX_LOG_RATIO)
+    return ReadOut(values[:, :, :-n_causes].mT, log_ratios)
+
+
+@part
+class LinearInputs:
+    """The linear hazard's columns: the record, chosen terms, and the markers' forecasts."""
+
+    record: HazardInputs
+    terms: list[Term]
+    term_scale: Floats  # (2, terms): centre and spread
+    marker_scale: Floats  # (2, markers)
+
+    def columns(
+        self, covariates: Covariates, score: Floats, propensity: Propensity | None, markers: Floats
+    ) -> dict[str, Columns]:
+        """Return the columns by kind. ``markers`` is (n, intervals, markers)."""
+        terms = evaluate(self.terms, term_inputs(covariates, propensity))
+        z = (markers - self.marker_scale[0]) / self.marker_scale[1]
+        # Soft hinges let the risk rise faster at either end of a marker's range.
+        hinges = [np.logaddexp(0, 3 * side * z - 2) / 1.2 - 0.4 for side in (1, -1)]
+        tables = {
+            "score": score,
+            "term": (terms - self.term_scale[0]) / self.term_scale[1],
+            "forecast": z,
+        }
+        columns = {kind: Columns(x, np.arange(x.shape[-1])) for kind, x in tables.items()}
+        columns["hinge"] = Columns(np.dstack(hinges), np.tile(np.arange(z.shape[2]), 2))
+        return self.record.columns(covariates) | columns
+
+
+@part
+class Model:
+    """Everything that fit learns. Hazards are per unit of the clock."""
+
+    latent: LatentModel
+    clock: Clock
+    splines: Floats  # as in Networks
+    base: Floats
+    inputs: LinearInputs
+    linear: LinearHazard
+    network_weight: float
+    followed: Floats  # (arms,): until when each had enough subjects at risk
+
+    def hazards(self, subjects: Subjects, given: Floats, draws: int | None = None) -> Floats:
+        """Return (versions, n, causes, intervals), whose first version is the forecast.
+
+        With a number for ``draws``, which seeds them, the networks' and the linear model's own
+        hazards follow, and then draws around the forecast. :func:`estimate` reads them.
+        """
+        latent = self.latent
+        markers, log_ratios = read_out(subjects, given, self.splines, len(self.base))
+        columns = self.inputs.columns(
+            subjects.covariates, subjects.score, latent.propensity, markers.mean(0)
+        )
+        linear = self.linear.hazards(columns, latent.treatment.encode(given), draws is not None)
+        networks = self.base * np.exp(log_ratios.mean(0))
+        if draws is None:
+            return blend(linear, networks, self.network_weight)[None]
+        # Both parts learned from the same events, so blending does not average away their errors.
+        forecast = blend(linear[0], networks, self.network_weight)
+        shift = np.random.default_rng(draws).normal(0, _UNPRECEDENTED, (len(linear) - 1, 1))
+        unknown = np.exp(shift * latent.unprecedented(subjects.cohort, given))[..., None, None]
+        around = forecast / linear[0] * linear[1:] * unknown
+        return np.concatenate([[forecast, networks, linear[0]], around])
+
+    def curves(self, hazards: Floats, times: Floats) -> Floats:
+        """Return (..., 1 + causes, times): the chance of being event-free, and of each cause."""
+        return incidence(hazards, self.linear.cuts, self.clock.read(times))
+
+    def event_free_time(self, hazards: Floats, times: Floats) -> Floats:
+        """Return (..., times): the restricted mean up to each, in the user's unit."""
+        cuts = np.union1d(self.clock.times, self.clock.time_of(self.linear.cuts))
+        readings = self.clock.read(cuts)
+        place = np.searchsorted(self.linear.cuts[1:-1], (readings[1:] + readings[:-1]) / 2)
+        total = hazards.sum(-2, keepdims=True)[..., place] * (np.diff(readings) / np.diff(cuts))
+        return np.stack([restricted_mean(total, cuts, time) for time in times.T], axis=-1)
+
+
+Statistic = Callable[[Floats, Floats], Floats]  # of hazards and times
+
+
+def blend(linear: Floats, networks: Floats, weight: float) -> Floats:
+    """Return the weighted geometric mean of the two parts' hazards."""
+    return linear * (networks / linear) ** weight
+
+
+def estimate(versions: Floats) -> tuple[Floats, Floats]:
+    """Return a statistic and its standard deviation, given its value for each version."""
+    forecast, networks, linear, *_ = versions
+    variance = np.mean((versions[3:] - forecast) ** 2, axis=0)
+    return forecast, np.sqrt(variance + _DISAGREEMENT * (networks - linear) ** 2)

@@ -1,0 +1,89 @@
+"""A user's question to a fitted model: which subjects, treatments and times."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from .._cohort.schema import Schema
+from .._events import check_follow_up
+from .._typing import Array, Floats, Mask
+from ..exceptions import OverlapWarning
+from ..trajectories._query import check_result_size, read_subjects, read_times
+from ._model import Model, Statistic, estimate
+
+
+class Query:
+    """Checked subjects, treatments and times, which a model then answers a chunk at a time."""
+
+    def __init__(
+        self,
+        model: Model,
+        schema: Schema,
+        X: pd.DataFrame,
+        times: ArrayLike,
+        options: tuple[Any, ...],
+    ) -> None:
+        self.model, self.times = model, read_times(times, len(X))
+        check_follow_up(self.times, model.clock.times[-1], "times")
+        self.cohort, _, self.options = read_subjects(model.latent, schema, X, options)
+        self.propensity_ratio = np.empty((len(options), len(X)))  # filled as hazards are computed
+
+    def _hazards(self, draws: bool) -> Iterator[tuple[slice, Floats, list[Floats]]]:
+        """Yield chunks of rows, their times, and their hazards under each treatment."""
+        shared = not np.ptp(self.times, axis=0).any()
+        for rows, subjects in self.model.latent.encode(self.cohort, self.times.shape[1]):
+            given = [option[rows] for option in self.options]
+            if len(given) > 1:
+                self.propensity_ratio[:, rows] = [subjects.propensity_ratio(one) for one in given]
+            seeds = range(len(given)) if draws else [None] * len(given)
+            hazards = [
+                self.model.hazards(subjects, *pair) for pair in zip(given, seeds, strict=True)
+            ]
+            yield rows, self.times[0] if shared else self.times[rows], hazards
+
+    def curves(self) -> Floats:
+        """Return (n, 1 + causes, times)."""
+        shape = len(self.times), 1 + len(self.model.base), self.times.shape[1]
+        check_result_size(shape)
+        result = np.empty(shape)
+        for rows, times, (hazards,) in self._hazards(draws=False):
+            result[rows] = self.model.curves(hazards[0], times)
+        return result
+
+    def collect(self, statistic: Statistic, with_std: bool) -> Floats:
+        """Return a statistic and, if asked, its standard deviation, as (1 or 2, n, times).
+
+        Given two treatments, it is the first one's less the second one's.
+        """
+        check_result_size(self.times.shape)
+        result = np.empty((1 + with_std, *self.times.shape))
+        for rows, times, hazards in self._hazards(with_std):
+            first, *others = (statistic(one, times) for one in hazards)
+            versions = first - sum(others)
+            result[:, rows] = estimate(versions) if with_std else versions
+        return result
+
+    def supported(self) -> Mask:
+        """Tell, as (treatments, n), whether similar subjects were given each treatment."""
+        pairs = zip(self.options, self.propensity_ratio, strict=True)
+        return np.array([self.model.latent.supported(self.cohort, *pair) for pair in pairs])
+
+    def followed(self) -> Array:
+        """Tell, as (n, times), whether enough subjects were still at risk under every treatment."""
+        arms = [self.model.latent.treatment.arm(given) for given in self.options]
+        return self.times <= self.model.followed[arms].min(0)[:, None]
+
+    def warn_of_short_follow_up(self) -> None:
+        """Warn of times that hardly anybody under one of the treatments was followed to."""
+        if not (followed := self.followed()).all():
+            warnings.warn(
+                "Under one of the treatments compared, hardly anybody was still followed at the "
+                f"time {self.times[~followed].min():g}, so the effect there is a guess. "
+                "predict_propensity with times= shows which times are supported.",
+                OverlapWarning,
+                stacklevel=3,
+            )

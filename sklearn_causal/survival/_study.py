@@ -1,0 +1,146 @@
+"""The training subjects: from the user's tables to arrays."""
+
+import warnings
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import column_or_1d
+
+from .._baseline import Baseline, fit_baseline
+from .._cohort.order import sum_by_group
+from .._cohort.schema import (
+    Schema,
+    as_numbers,
+    large_categories,
+    read_cohort,
+    read_outcomes,
+    warn_of_guessed_times,
+)
+from .._events import DURATION, EVENT, Events, check_no_marker_after_event
+from .._events.outcome import is_structured
+from .._regression.terms import normal_score
+from .._tabular.frames import as_frame, is_table
+from .._tabular.groups import read_groups
+from .._typing import Floats
+from ..trajectories._sample import MIN_SUBJECTS
+from ..trajectories._treatments import NoTreatment, Treatment, infer_treatment
+
+_STILL_MEASURED = 10  # cells, and the percentage of those that were due
+
+
+class Study(NamedTuple):
+    """The user's data, checked and in the order of ``baseline``."""
+
+    baseline: Baseline
+    treatment: Treatment
+    given: Floats  # (n,)
+    events: Events
+    markers: Floats  # (n, visits, markers), as normal scores; NaN where not measured
+    times: Floats  # (n, visits)
+    own_history: list[int]  # each marker's place among the history's variables, or -1
+
+
+def with_event_column(y: Any) -> Any:
+    """Turn a plain vector into durations that all ended in the event, and leave any other y."""
+    if is_table(y) or is_structured(y) or np.asarray(y).shape[1:] not in ((), (1,)):
+        return y
+    duration = as_frame(column_or_1d(y, warn=True), "y", float).iloc[:, 0]
+    if not (duration > 0).all():
+        raise ValueError(
+            "Input y contains NaN, zero or a negative number, so it is no vector of durations. "
+            f"Give a table with the columns {EVENT!r} and {DURATION!r}."
+        )
+    warnings.warn(
+        "y is a plain vector, so it is read as durations that all ended in the event. If any "
+        f"subject was censored, give a table with the columns {EVENT!r} and {DURATION!r}.",
+        stacklevel=2,
+    )
+    return pd.DataFrame({EVENT: 1, DURATION: duration}).to_records(index=False)
+
+
+def without_later_times(schema: Schema) -> Schema:
+    """Return the schema for prediction. Later visits stop at the event, and would give it away."""
+    unread = np.full_like(schema.layout.outcome_time, -1)
+    return replace(schema, layout=replace(schema.layout, outcome_time=unread))
+
+
+def _before_events(schema: Schema, X: pd.DataFrame, y: pd.DataFrame, events: Events) -> Any:
+    """Return the markers without those that followed an event, which must not have been a death.
+
+    After a relapse, visits go on for many of those who had it, but not for those who were lost.
+    Stray values, a filled table and a mix of units do not look like that.
+    """
+    cells = zip(schema.layout.outcome_time, schema.layout.outcome_visit, strict=True)
+    times = np.column_stack(
+        [as_numbers(X.iloc[:, j]) if j >= 0 else np.full(len(X), visit) for j, visit in cells]
+    )
+    due = np.where(np.isnan(times), schema.outcome_times[schema.y_visit], times)
+    due, had = due > events.duration[:, None], events.cause > 0
+    late = y.notna().to_numpy() & (times > events.duration[:, None])
+    after_event, after_loss = ((late[k].sum() + 1) / (due[k].sum() + 1) for k in (had, ~had))
+    common = min(late[had].sum(), 100 * after_event) >= _STILL_MEASURED
+    if not (common and after_event > 2 * after_loss):
+        check_no_marker_after_event(y, times, events)
+        return y
+    warnings.warn(
+        f"{late[had].sum():,} values of y, as in {y.columns[late[had].sum(0).argmax()]!r}, were "
+        "measured after the subject's event, which so cannot be death. They are not used.",
+        stacklevel=5,
+    )
+    return y.mask(late & had[:, None])
+
+
+def _read_markers(schema: Schema, X: pd.DataFrame, y: pd.DataFrame, events: Events) -> Floats:
+    """Return normal scores: markers only serve the hazard, so their skew and units do not count."""
+    if not y.shape[1]:
+        return np.empty((len(y), 0, 0))
+    markers = read_outcomes(schema, _before_events(schema, X, y, events))
+    for values in np.moveaxis(markers, 2, 0):
+        seen = ~np.isnan(values)
+        values[seen] = np.interp(values[seen], *normal_score(0, np.sort(values[seen]))[1:])
+    return markers
+
+
+def _check_no_leak(schema: Schema, X: pd.DataFrame, events: Events) -> None:
+    """Refuse a column of X that repeats the outcome, as when a whole table is passed for X."""
+    for j, levels in zip(schema.layout.static, schema.levels, strict=True):
+        for name, values in zip(events.names, events[:2], strict=True):
+            varies = levels is None and np.count_nonzero(values != np.median(values)) >= 10
+            if varies and np.array_equal(as_numbers(X.iloc[:, j]), values):
+                raise ValueError(
+                    f"The column {X.columns[j]!r} of X equals y's {name!r}, so it would leak the "
+                    "outcome. Drop it from X."
+                )
+
+
+def read_study(
+    schema: Schema, X: Any, table: pd.DataFrame, events: Events, y: pd.DataFrame, groups: Any
+) -> Study:
+    """Read the subjects. ``table`` holds the cells of the user's ``X``, and ``y`` the markers."""
+    everyone = np.ones(len(table), dtype=bool)
+    patients = read_groups(X, groups, everyone)
+    if (count := len(sum_by_group(everyone, patients))) < MIN_SUBJECTS:
+        what = "sample(s)" if patients is None else "patient(s), by groups or X's named index"
+        raise ValueError(f"X has {count} {what}; at least {MIN_SUBJECTS} are needed.")
+    if hasattr(X, "columns"):
+        _check_no_leak(schema, table, events)
+    cohort, times = read_cohort(schema, table)
+    markers = _read_markers(schema, table, y, events)
+    warn_of_guessed_times(schema, table, cohort, markers)
+    column = table.iloc[:, schema.layout.treatment]
+    treatment = infer_treatment(column) if schema.layout.treatment >= 0 else NoTreatment()
+    given = treatment.read(column)
+    baseline = fit_baseline(
+        cohort,
+        given,
+        np.column_stack([events.duration, events.cause, markers.reshape(len(table), -1)]),
+        is_dose=treatment.dose_range is not None,
+        categories=large_categories(schema),
+        groups=patients,
+    )
+    rows, own = baseline.order, schema.layout.own_history
+    return Study(
+        baseline, treatment, given[rows], events.take(rows), markers[rows], times[rows], own
+    )
