@@ -112,7 +112,9 @@ def brier_score(
     """Mean squared error of the predicted risk of an event by each time; lower is better.
 
     Censored subjects are made up for by Kaplan-Meier weights, which assumes that censoring is
-    unrelated to risk. A subject with a competing event counts as not having this one.
+    unrelated to risk. A subject with a competing event counts as not having this one. As in
+    scikit-survival, an event's weight allows for censorings at the very same time, which makes it
+    somewhat too large if durations are coarse, such as whole years.
 
     Parameters
     ----------

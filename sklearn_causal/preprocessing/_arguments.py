@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from .._layout import TIME
 from .._tabular.cells import fold
 from ._subjects import TREATMENT
@@ -33,6 +35,8 @@ def check_schedule(
     schedule: bool, treatment: Any, time: Any, doses: Any, period: Any, drug: Any
 ) -> None:
     """Refuse arguments of a schedule that do not go together."""
+    if not isinstance(schedule, bool | np.bool_):
+        raise ValueError("schedule must be True or False. Pass a table of doses as doses.")
     if not schedule and (doses is not None or isinstance(treatment, list)):
         raise ValueError("A table of doses, or a list in treatment, needs schedule=True.")
     if schedule and (treatment in (None, []) or (time is None and doses is None)):

@@ -102,7 +102,7 @@ def read_periods(
     if len(strangers := np.flatnonzero(subject < 0)):
         note = f"doses has {len(strangers):,} subject(s) without visits, such as "
         note += f"{name_subject(table.ids, strangers[0])}."
-        if len(strangers) == len(subject):
+        if len(strangers) == len(subject) and like is None:
             raise ValueError(f"{note} None of its subjects is in visits.")
         visits.notes.append(note)
     subject = subject[table.subject]
@@ -121,7 +121,8 @@ def read_periods(
             "Fill it in, or drop the row if nothing was given."
         )
     values, arms = _read_columns(columns, like, [UNTREATED], visits.notes)
-    start, stop = (clock.read(table[name]) for name in period)
+    start = clock.read(table[period[0]])
+    stop = Times(start.instant * np.nan) if period[1] is None else clock.read(table[period[1]])
     variable, rows = np.nonzero(~np.isnan(values) & (subject >= 0))
     given = Measurements(subject[rows], variable, start[rows], np.array(values)[variable, rows])
     _check_dated(given, visits.ids, period[0])

@@ -12,10 +12,10 @@ from .._typing import Floats, Mask
 from ._calendar import Calendar
 from ._durations import DAY
 from ._grid import rounded
-from ._measurements import Measurements, first_times
+from ._measurements import Measurements
 from ._table import Records, name_subject
 from ._time_arguments import TimeArguments
-from ._times import DATES, ZONED, Clock, Times
+from ._times import DATES, ZONED, Clock, Times, first_times
 
 _CENSORED = {"0", "false", "no", "n", "none", "no event", "censor", "censored", "alive", "living"}
 _INVERTED = re.compile("cnsr|censored|alive|survived")
@@ -120,7 +120,7 @@ def check_origin(
     name, end, subject = follow_up.names[1], follow_up.end.instant, entries.subject
     if follow_up.relative:
         # Counted from entry, some would end before their start, and none before a measurement.
-        end, time = end + first_times(entries, len(end)).instant, entries.time.instant
+        end, time = end + first_times(entries.time, subject, len(end)).instant, entries.time.instant
         fits = not (time > end[subject] + DAY).any() and (time > zero.instant[subject]).any()
         if fits and (end < zero.instant).any():
             raise ValueError(

@@ -56,14 +56,6 @@ def joined(parts: Iterable[Measurements[When]]) -> Measurements[When]:
     )
 
 
-def first_times(entries: Measurements[Times], n_subjects: int) -> Times:
-    """Return the time of each subject's first measurement."""
-    rows = np.full(n_subjects, -1)
-    first = pd.Series(entries.time.instant).groupby(entries.subject).idxmin()
-    rows[first.index] = first
-    return entries.time.take(rows)
-
-
 class LongTable:
     """A row a measurement: one column names the variable, and another holds its value."""
 

@@ -9,10 +9,10 @@ from .._tabular.cells import Codes
 from ._calendar import Calendar
 from ._exported import Column, unordered
 from ._follow_up import FollowUp, check_complete
-from ._measurements import Measurements, first_times
+from ._measurements import Measurements
 from ._subjects import check_day_of_start, untreated_arm
 from ._table import Records, name_subject
-from ._times import DATES, ZONED, Times
+from ._times import DATES, ZONED, Clock, Times, first_times
 from ._trials import SINCE_ENTRY, TIME_ZERO, emulate_trials
 
 
@@ -102,9 +102,22 @@ def subject_rows(
     return Rows(subject, zero[subject], None if arm is None else arm.iloc[subject], zero)
 
 
+def entry_times(
+    table: Records, calendar: Calendar, entries: Measurements[Times], row_time: Times
+) -> Times:
+    """Return when each subject entered: at their first measurement, or else first row, or 0."""
+    n = len(table.ids)
+    if len(entries.subject):
+        return first_times(entries.time, entries.subject, n)
+    if row_time.blank.all() and calendar.clock.kind not in (DATES, ZONED):
+        return Times(np.zeros(n))
+    return first_times(calendar.settle(row_time, table.subject), table.subject, n)
+
+
 def trial_rows(
     table: Records,
     calendar: Calendar,
+    entry: Times,
     start: Times,
     arm: pd.Series | None,
     follow_up: FollowUp | None,
@@ -113,15 +126,12 @@ def trial_rows(
 ) -> Rows:
     """Give a row to each start of treatment, and to controls who had not started by then."""
     n, never = len(table.ids), start.blank
-    entry = first_times(entries, n)
     if follow_up is not None:
         if follow_up.relative:
             raise ValueError(
                 f"{follow_up.names[1]!r} counts from the start, which the untreated do not have. "
                 "Give the date of the event or of the last contact."
             )
-        if not len(entries.subject) and calendar.clock.kind not in (DATES, ZONED):
-            entry = Times(np.zeros(n))
         check_complete(follow_up, calendar.clock, entry, table.ids)
     unknown = np.zeros(n, dtype=bool) if arm is None else arm.isna().to_numpy() & ~never
     entry = entry.take(np.where(unknown, -1, np.arange(n)))
@@ -132,13 +142,14 @@ def trial_rows(
     started = np.isin(np.arange(n), trials.subject[trials.treated])
     reasons = {
         "without a treatment": unknown,
-        "without a measurement": entry.blank,
+        "without a measurement or a time of entry": entry.blank,
         "who started before their first measurement": ~started & (start.wall < entry.wall),
     }
     if (unseen := table.leave_out(table.ids, reasons) & ~never & ~started).any():
         table.notes.append(
-            f"{unseen.sum():,} subject(s) started treatment after their "
-            f"{'last measurement' if end is None else 'follow-up'}, and serve only as controls."
+            f"{unseen.sum():,} subject(s) started treatment only after the "
+            f"{'last measurement' if end is None else 'follow-up, or at its end'}, and can only be "
+            "controls."
         )
     if trials.treated.all() or not trials.treated.any():
         raise ValueError(
@@ -153,16 +164,15 @@ def trial_rows(
 
 
 def trial_times(
-    calendar: Calendar, rows: Rows, entries: Measurements[Times], has_start: bool, every: bool
+    clock: Clock, zero: Times, entry: Times, has_start: bool, every: bool
 ) -> dict[str, pd.Series]:
     """Return when each row's trial took place, which a model has to adjust for.
 
-    `entries` are by row. Unless `every` column is wanted, those that add nothing are left out.
+    Unless `every` column is wanted, those that add nothing are left out.
     """
-    clock, entry = calendar.clock, first_times(entries, len(rows.subject)).wall
     is_dates, columns = clock.kind in (DATES, ZONED), {}
     if not is_dates and not has_start:
-        columns[TIME_ZERO] = pd.Series(clock.in_unit(rows.zero.wall))
-    if is_dates or every or pd.Series(entry).nunique() > 1:
-        columns[SINCE_ENTRY] = pd.Series(clock.in_unit(rows.zero.wall - entry))
+        columns[TIME_ZERO] = pd.Series(clock.in_unit(zero.wall))
+    if is_dates or every or pd.Series(entry.wall).nunique() > 1:
+        columns[SINCE_ENTRY] = pd.Series(clock.in_unit(zero.wall - entry.wall))
     return columns

@@ -30,7 +30,9 @@ def labels(table: Records, column: pd.Series, like: pd.Series | None) -> pd.Seri
 def read_arm(table: Records, column: pd.Series, like: pd.Series | None) -> pd.Series:
     """Return each subject's one treatment."""
     values = labels(table, column, like)
-    advice = "A subject has one treatment: keep the visits before the change."
+    advice = (
+        "A subject has one treatment: keep the visits before the change, or pass schedule=True."
+    )
     return pd.Series(values.array.take(table.row_of_each(values, advice, column), allow_fill=True))
 
 

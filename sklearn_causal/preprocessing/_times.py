@@ -96,6 +96,12 @@ def day_of(ticks: Floats) -> Floats:
     return np.floor(ticks / DAY) * DAY
 
 
+def first_times(times: Times, subject: Codes, n_subjects: int) -> Times:
+    """Return each subject's earliest time."""
+    first = pd.Series(times.instant).dropna().groupby(subject[~times.blank]).idxmin()
+    return times.take(first.reindex(range(n_subjects), fill_value=-1).to_numpy(np.intp))
+
+
 def spells_a_time(text: str) -> bool:
     """Tell a time from a column's name."""
     patterns = (r"[-+]?\.?\d", DURATION, MONTH_NAMED)

@@ -31,7 +31,7 @@ from ._follow_up import before_event, check_origin, event_columns, read_follow_u
 from ._grid import Grid, check_size, check_visits
 from ._like import arranged_like, like_columns, read_like
 from ._measurements import Measurements, joined, measured, read_measurements
-from ._rows import settle, subject_rows, trial_rows, trial_times
+from ._rows import entry_times, settle, subject_rows, trial_rows, trial_times
 from ._static import static_columns
 from ._subjects import (
     TREATMENT,
@@ -133,7 +133,7 @@ def pivot_visits(
         and `period`. Outside its periods a dose is 0, and an arm is ``"none"``.
     period : pair of str, default=("start", "stop")
         The columns of `doses` with each period's start and stop. A plain date is the last day
-        of a period, and a blank stop means until the next period.
+        of a period, and a blank stop, or None for its column, means until the next period.
     drug : str, default=None
         The column of `doses` that says which of several drugs a row is about.
     untreated_start : "sample", "drop" or a time, default=None
@@ -217,6 +217,8 @@ def pivot_visits(
         arguments, {name: columns[name] for name in names}, time, variable, value, like is not None
     )
     given = None if start is None else arguments.by_subject(start, "start")
+    is_column = start is not None and arguments.names_column(start, "start")
+    start_name = next((name for name in static if is_column and fold(name) == fold(start)), None)
     follow_up = read_follow_up(arguments, event, duration, list(named(causes)), like is None)
     given = arguments.by_subject(0.0, "start") if given is None else given
     arm, dosing = None, None
@@ -250,7 +252,8 @@ def pivot_visits(
         follow_up = follow_up._replace(end=calendar.settle(follow_up.end, each))
     if is_trials:
         entries = settle(table, calendar, entries, given, zero, len(names))
-        rows = trial_rows(table, calendar, zero, arm, follow_up, entries, random_state)
+        entry = entry_times(table, calendar, entries, row_time)
+        rows = trial_rows(table, calendar, entry, zero, arm, follow_up, entries, random_state)
     else:
         reasons = {"without a treatment": arm.isna()} if arm is not None and like is None else {}
         why = (
@@ -265,6 +268,10 @@ def pivot_visits(
         changes = changes_of_periods(dosing, dosing.stop, calendar, table.ids, table.notes)
         check_day_of_dose(changes, entries, table.ids)
         entries = joined([entries, changes.renumbered(len(names))])
+    when = {}
+    if is_trials or (like_x is not None and (TIME_ZERO in like_x or SINCE_ENTRY in like_x)):
+        entry = entry_times(table, calendar, entries, row_time)[rows.subject]
+        when = trial_times(clock, rows.zero, entry, start_name is not None, like is not None)
     ids, entries = table.ids[rows.subject], repeated(entries, rows.subject)
 
     # Count times from time zero, and split the measurements into history and outcomes.
@@ -313,17 +320,13 @@ def pivot_visits(
     fixed = {} if rows.arm is None else {TREATMENT: rows.arm}
     check_size(len(ids), len(fixed) + len(static) + past.n_columns + future.n_columns)
 
-    is_column = start is not None and arguments.names_column(start, "start")
-    start_name = next((name for name in static if is_column and fold(name) == fold(start)), None)
     if static:
         has_history = np.bincount(rows.subject[entries.subject[early]], minlength=len(each)) > 0
         source = long_table or table
         fixed |= static_columns(
             source, static, start_name, calendar, rows, row_time, has_history, like_x
         )
-    if is_trials or (like_x is not None and (TIME_ZERO in like_x or SINCE_ENTRY in like_x)):
-        when = trial_times(calendar, rows, entries, start_name is not None, like is not None)
-        fixed |= {name: values for name, values in when.items() if name not in fixed}
+    fixed |= {name: values for name, values in when.items() if name not in fixed}
 
     history, y = past.fill(ids, table.notes), future.fill(ids, table.notes)
     used = np.bincount(np.append(before.variable, later.variable), minlength=len(names)) > 0

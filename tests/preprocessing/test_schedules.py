@@ -96,6 +96,12 @@ def test_a_plain_date_is_the_last_day_of_a_period(zone):
         pivot_visits(visits, **ARGS, doses=doses, start="t0")
 
 
+def test_a_log_of_changes_needs_no_stops():
+    doses = periods((1, 5, 0, None), (1, 0, 2, None)).drop(columns="stop")
+    X, _ = pivot_visits(clinic(), **ARGS, doses=doses, period=("start", None))
+    assert given(X)[1] == {-2: 0, 0: 5, 2: 0, 4: 0}
+
+
 def test_renewals_are_not_added_up():
     doses = periods((1, 5, 0, 3), (1, 5, 1, 2))
     with pytest.warns(UserWarning, match="1 period.*renewals"):
