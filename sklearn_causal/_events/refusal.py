@@ -45,7 +45,7 @@ def _is_unnamed_pair(y: Any) -> bool:
     return set(few) == {0, 1} and len(many) > _MANY_TIMES and bool(np.all(many > 0))
 
 
-def refuse_events(y: Any, who: str) -> None:
+def refuse_events(y: Any, who: str, instead: str = "Use CFODESurvival") -> None:
     """Refuse a y that holds an event and its time, in the name of an estimator or a function."""
     rename = f", with the columns named {EVENT!r} (0 for censored) and {DURATION!r}"
     if has_events(y):
@@ -62,5 +62,5 @@ def refuse_events(y: Any, who: str) -> None:
         return
     raise ValueError(
         f"y holds {found}. {who} cannot use them, since it would take a censored time for the "
-        f"time of an event. Use CFODESurvival{advice}"
+        f"time of an event. {instead}{advice}"
     )

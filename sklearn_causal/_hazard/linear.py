@@ -18,6 +18,7 @@ _ALONE, _BY_TREATMENT, _TREND = _ROLES = "alone", "by treatment", "trend"
 _EXPECTED = {
     "level": (4.0, 0.5, 0),
     "course": (0.3, 0.1, 0),
+    "confounder": (1.0, 0.3, 0.1),  # not tuned: an average effect must hardly shrink these
     "static": (0.15, 0.02, 0.02),
     "last": (0.15, 0.02, 0.02),
     "score": (0.05, 0.004, 0),
@@ -30,8 +31,8 @@ _EXPECTED = {
     "missing": (0.01, 0, 0),
 }
 # The other kinds all read the record, so in each role they fade or grow together.
-_APART = ("level", "course", "forecast", "hinge")
-_ALWAYS = 4  # so many of the first kinds are used however wide they are
+_APART = ("level", "course", "confounder", "forecast", "hinge")
+_ALWAYS = 5  # so many of the first kinds are used however wide they are
 _MAX_COEFFICIENTS = 1000
 _CLUSTERED = 1.1  # the design effect from which rows are weighted down
 

@@ -6,6 +6,7 @@ from ._effects import overlap_report, predict_uncertainty, recommend_treatment, 
 from ._plot_analysis import BalanceDisplay, SensitivityDisplay
 from ._plot_causes import CausalScoreDisplay, CoefficientPathDisplay
 from ._plot_outcomes import EffectDisplay, TrajectoryDisplay
+from ._plot_survival import SurvivalDisplay
 from ._plot_trust import OverlapDisplay, RetentionDisplay
 from ._scorer import make_effect_scorer
 from ._stability import selection_stability
@@ -19,6 +20,7 @@ __all__ = [
     "OverlapDisplay",
     "RetentionDisplay",
     "SensitivityDisplay",
+    "SurvivalDisplay",
     "TrajectoryDisplay",
     "average_treatment_effect",
     "effect_analysis",

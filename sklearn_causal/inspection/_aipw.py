@@ -130,6 +130,11 @@ class Estimate(NamedTuple):
         """Return the limits of the difference."""
         return self.effect + self._margins(self._quantile(level)) * [-1, 1]
 
+    def arm_intervals(self, level: float) -> Floats:
+        """Return the limits (lower, upper) of each arm's mean."""
+        t, variances = self._quantile(level), np.sum(self.influence**2, 1) + self.extrapolation**2
+        return self.means + np.sqrt(t**2 * variances + self._extra(t)) * [[-1], [1]]
+
     def p_value(self) -> float:
         """Return one minus the level at which the interval reaches zero."""
         if np.isnan(self.events.jump):
@@ -174,11 +179,13 @@ def aipw(
     weights: Floats,
     unsupported: Floats,
     clusters: Indices | None,
+    stand_for: Floats | float = 1.0,
 ) -> Estimate:
     """Estimate one target's means.
 
     ``values`` (NaN outside the arm), ``predicted``, ``residuals`` and ``weights`` (w) are (2, n),
     with the treatment before the baseline. ``population`` is h, and ``unsupported`` is u.
+    Under censoring, each subject with a value may ``stand_for`` several.
     """
     n = len(population)
     bias = np.mean(weights * residuals, axis=1, keepdims=True)
@@ -189,14 +196,20 @@ def aipw(
 
     # Welch's degrees of freedom, so that a small or unevenly weighted arm widens the interval. An
     # arm's variance sums squares, so it is the squared weights that say how many subjects tell it.
+    weights = weights * stand_for
     totals = sum_by_group((weights * ~np.isnan(values)).T, clusters)
-    by_arm = np.sum(noise**2, axis=0) + TINY
+    by_arm, extrapolation = (
+        np.sum(noise**2, axis=0) + TINY,
+        unsupported * outcome_spread(values, weights),
+    )
+    # The allowance for extrapolation is no estimate from the residuals, and costs no freedom.
+    shares = np.maximum(by_arm / (by_arm.sum() + np.sum((n * extrapolation) ** 2)), 1e-6)
     # With no event in an arm, noise in the predictions can put its risk just below zero.
     limits = (0, 1) if np.isin(values[~np.isnan(values)], [0, 1]).all() else (-np.inf, np.inf)
     return Estimate(
         means=np.clip(modelled + bias, *limits)[:, 0],
         influence=phi.T * np.sqrt(n_clusters / (n_clusters - 1)) / n,
-        extrapolation=unsupported * outcome_spread(values, weights),
-        df=1 / np.sum((by_arm / by_arm.sum()) ** 2 / np.maximum(effective_size(totals**2) - 1, 1)),
+        extrapolation=extrapolation,
+        df=1 / np.sum(shares**2 / np.maximum(effective_size(totals**2) - 1, 1)),
         events=find_events(values, weights, effective_size(totals)),
     )

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._cohort.order import sum_by_group
+from .._events import has_events
 from .._underflow import allow_underflow
 from .._validation import check_number
 from ..exceptions import OverlapWarning
@@ -16,14 +17,20 @@ from ._heterogeneity import heterogeneity_table
 from ._html import as_html, as_text
 from ._plans.comparison import compare
 from ._plans.reading import asks_for_plans, check_options, read_course
-from ._population import POPULATIONS
+from ._population import POPULATIONS, WHOM
 from ._rules import check_not_learned, is_learner, learn_rule, rule_table
 from ._scores import Design, Scores, cross_fit, final_model
 from ._sensitivity import sensitivity_table
 from ._study import read_study
 from ._subgroups import read_rule, read_subgroups
 from ._summary import effect_table, is_ratio, overlap_problem
+from ._survival.curves import curves_table
 from ._warn import warn
+
+_EVENT_ROWS = (
+    "A risk is the chance of an event by the time after the @, and rmst is the mean time spent "
+    "event-free until then."
+)
 
 
 class EffectAnalysis:
@@ -121,11 +128,33 @@ class EffectAnalysis:
             ``treatment`` and ``baseline`` label the row. With `by`, each subgroup has a row, and
             ``p_interaction`` tests whether those with a finite estimate have one effect on this
             scale. With fewer than 10 measured in an arm, the estimates are NaN and a warning says
-            so.
+            so. For events, ``measure`` is "risk" or "rmst", ``cause`` is 0 for the latter, and
+            censored subjects are counted too. A marker's ``measure`` says what its mean means.
         """
         ratio, scores = is_ratio(scale), self._checked_scores()
         subgroups = None if by is None else read_subgroups(by, self._design)
         return effect_table(scores, self._level, ratio, subgroups)
+
+    @allow_underflow
+    def curves(self, times: Any = None) -> pd.DataFrame:
+        """Estimate the population's survival and cumulative incidence under each arm.
+
+        Each point is estimated like a risk of :meth:`summary`. Where noise would make a curve
+        turn back, the nearest monotone one is given.
+
+        Parameters
+        ----------
+        times : array-like of shape (n_times,), default=None
+            No later than the analysis's last time; by default, 40 steps up to it.
+
+        Returns
+        -------
+        table : DataFrame
+            For each ``arm``, ``cause`` and ``time``, the ``probability`` of having had that cause,
+            from ``lower`` to ``upper`` at that one time. Cause 0 is being event-free.
+            ``at_risk`` counts the arm's subjects who were still followed.
+        """
+        return curves_table(self._checked_scores(), self._level, times)
 
     def balance(self) -> pd.DataFrame:
         """Compare the arms' covariates, before and after weighting.
@@ -153,7 +182,7 @@ class EffectAnalysis:
         ----------
         benchmarks : "all", str or list, default=None
             Suppose a hidden confounder as strong as each of these covariates. A list within the
-            list counts together. By default, the strongest single covariate.
+            list counts together, as do a variable's visits. By default, the strongest covariate.
         strength : float, default=1.0
             Multiplies both shares of each supposed confounder.
         confounding : (float, float), default=None
@@ -239,8 +268,7 @@ class EffectAnalysis:
 
     def _overview(self) -> list[Any]:
         design, (treatment, baseline) = self._design, self._design.study.arms
-        whom = {"all": "all subjects", "treated": "the treated"}.get(design.population)
-        title = f"Effect of {treatment} against {baseline}, in {whom or 'the overlap population'}"
+        title = f"Effect of {treatment} against {baseline}, in {WHOM[design.population]}"
         return self._report(title, overlap_problem(design) if self._scores is None else None)
 
     def _report(self, title: str, refusal: str | None) -> list[Any]:
@@ -250,6 +278,7 @@ class EffectAnalysis:
             if not refusal:
                 effects.append(f"Differences in means, with {100 * self._level:g}% intervals:")
                 effects.append(self.summary().iloc[:, :7])
+                effects += [_EVENT_ROWS] * (self._design.study.events is not None)
         notes = [str(one.message) for one in caught] if effects else [refusal]
         balance = self.balance()[["smd_before", "smd_after"]]
         worst = balance.iloc[np.argsort(-balance["smd_after"].abs().to_numpy())[:5]]
@@ -273,6 +302,8 @@ def effect_analysis(
     baseline: Any = None,
     population: str = "all",
     windows: Any = None,
+    times: Any = None,
+    truncation: Any = None,
     groups: Any = None,
     sample_weight: Any = None,
     pos_label: Any = None,
@@ -291,10 +322,10 @@ def effect_analysis(
 
         mean(m_a(X)) + weighted mean of y - m_a(X) in arm a, with the weights 1 / e_a(X)
 
-    Missed visits are weighted for likewise. The result is right if either the outcome model or
-    the propensities are. It is causal only if X holds everything that drove both treatment and
-    outcome, and if missed visits depend only on X, the arm and earlier outcomes. See
-    :ref:`analysis`.
+    Missed visits and censoring are weighted for likewise. The result is right if either the
+    outcome model or the propensities are. It is causal only if X holds everything that drove both
+    treatment and outcome, if missed visits depend only on X, the arm and earlier outcomes, and if
+    censoring depends only on X and the arm. See :ref:`analysis`.
 
     If X has the treatment at visits, as ``treatment@0``, ``treatment@1``, ..., two plans are
     compared by longitudinal targeted estimation. y must then hold every later measurement that
@@ -302,7 +333,7 @@ def effect_analysis(
 
     Parameters
     ----------
-    estimator : "auto", regressor or classifier
+    estimator : "auto", regressor, classifier or survival model
         The outcome model. "auto" is the library's own regression, which finds curves, thresholds
         and products among many columns, with boosted trees added as far as they help. Your own
         model, which for yes/no outcomes may be a classifier, is cloned, and stacked with that
@@ -310,12 +341,15 @@ def effect_analysis(
         :class:`~sklearn_causal.trajectories.CFODERegressor` is fitted once a fold. Any other is
         fitted for each arm and row of the result, with labels one-hot encoded and gaps filled and
         flagged, unless it is a Pipeline that starts with a ColumnTransformer. Either may be inside
-        a Pipeline or a search.
+        a Pipeline or a search. For events, "auto" is a penalised hazard with the same curves and
+        products, and your own model is a survival model, such as ``CFODESurvival``.
     X : DataFrame or array-like of shape (n_samples, n_features)
         One row a subject: what was known at time zero, and the treatment given. Keep the subjects
         who have no outcome.
     y : DataFrame or array-like of shape (n_samples,) or (n_samples, n_columns)
         The outcomes, with NaN where not measured: numbers, or two labels such as "yes" and "no".
+        Or ``event`` (0 if censored; 1, 2, ... for the causes) and ``duration``, beside any later
+        markers; or scikit-survival's structured array. See :ref:`average_events`.
     treatment, baseline : scalar, list, dict or callable, default=None
         The arms to compare, as X spells them. Two bool, numeric or ordered arms default to the
         higher against the lower; with any two, `baseline` is enough. Subjects of further arms
@@ -327,6 +361,13 @@ def effect_analysis(
     windows : list of (start, end), default=None
         Compare each subject's mean over ``start < time <= end``, in place of single visits.
         Required if X has outcome-time columns, since the k-th visit is then no fixed time.
+    times : float or list of float, default=None
+        For events: by when to compare each cause's risk, and the mean event-free time (RMST).
+    truncation : float, "hypothetical", "omit" or dict, default=None
+        What the effect on a marker means, if events end its measurements. A number, such as the
+        worst score, is counted after an event. "hypothetical" is the mean had nobody had an event,
+        and assumes that X and earlier markers explain who has one. A dict chooses for each marker.
+        With "omit", the markers get no rows; so it is with None, but with a warning.
     groups : array-like of shape (n_samples,), default=None
         The patient or cluster of each row, if rows are not independent. A group's rows count
         as one in the standard error. By default, X's index if it has a name: of several levels,
@@ -385,7 +426,9 @@ def effect_analysis(
         from ._plans.analysis import PlanAnalysis  # which builds on this module
 
         given = {"groups": groups, "sample_weight": sample_weight, "pos_label": pos_label}
-        check_options(population, windows)
+        check_options(
+            population, windows, has_events(y) or times is not None or truncation is not None
+        )
         course = read_course(X, y, treatment_column, (treatment, baseline), **given)
         return PlanAnalysis(compare(estimator, propensity, course, **splitting), confidence_level)
     study = read_study(
@@ -394,6 +437,8 @@ def effect_analysis(
         treatment_column,
         (treatment, baseline),
         windows=windows,
+        times=times,
+        truncation=truncation,
         groups=groups,
         sample_weight=sample_weight,
         pos_label=pos_label,

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from .._layout import split_name
 from .._regression.glm import Target, solve
 from .._typing import Floats, Indices, Mask
 from ._aipw import TINY, effective_size
@@ -100,7 +101,7 @@ def _outcome_shares(scores: Scores, basis: _Basis, rows: Mask, j: int) -> Floats
     """Return by what share the residual variance would grow without each set of covariates."""
     study = scores.design.study
     errors, gains = scores.errors(j), []
-    seen = study.survey * ~np.isnan(errors)
+    seen = study.survey * scores.stand_for[:, j] * ~np.isnan(errors)
     for in_arm, predicted in zip(study.in_arm, scores.predicted[..., j], strict=True):
         weights = (seen * in_arm)[rows]
         gains.append(basis.fit(predicted[rows], weights)[1] ** 2 @ weights / seen[rows].sum())
@@ -113,17 +114,21 @@ def covariate_strengths(
     """List, for each target, (name, outcome share, treatment share), the strongest first."""
     covariates = scores.design.study.covariates
     named = [benchmarks] if isinstance(benchmarks, str) else benchmarks
+    # A variable's visits count together, since each alone adds little to the others.
+    columns = {name: [name] for name in covariates}
+    variables = covariates.columns.groupby(covariates.columns.map(lambda name: split_name(name)[0]))
+    columns |= {name: list(visits) for name, visits in variables.items()}
     if benchmarks is None or (isinstance(benchmarks, str) and benchmarks == "all"):
-        named = list(covariates)
+        named = list(dict.fromkeys(split_name(name)[0] for name in covariates))
     sets = [[names] if isinstance(names, str) else list(names) for names in named]
-    if unknown := [name for names in sets for name in names if name not in covariates]:
+    if unknown := [name for names in sets for name in names if name not in columns]:
         raise ValueError(
             f"The benchmark {unknown[0]!r} is not a covariate. They begin {list(covariates)[:5]}."
         )
     if not sets:
         return {}
     rows = np.arange(len(covariates)) < _MAX_ROWS  # their order is random
-    basis = _Basis(covariates[rows], sets)
+    basis = _Basis(covariates[rows], [[c for name in one for c in columns[name]] for one in sets])
     treatment, found = np.clip(_treatment_shares(scores, basis, rows), 0, 1), {}
     for j in targets:
         outcome = np.clip(_outcome_shares(scores, basis, rows, j), 0, 1)

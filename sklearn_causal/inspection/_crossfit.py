@@ -105,6 +105,14 @@ def _encoded_for(estimator: Any, table: pd.DataFrame) -> Any:
     return np.ascontiguousarray(encode(table)) if is_linear else encode(table)
 
 
+def arm_table(estimator: Any, study: Study) -> Any:
+    """Return the X of a model that is fitted to each arm."""
+    if selects_columns(estimator):
+        return study.known
+    # The treatment's column is constant within an arm; it keeps X from being empty.
+    return _encoded_for(estimator, study.covariates.assign(**{study.treatment_name: 0.0}))
+
+
 def _forecast(estimator: Any, X: Any, study: Study, train: Any, test: Any) -> Floats:
     """Return a trajectory model's (n_test, 2, n_usable) means under both arms."""
     train, test = study.rows[train], study.rows[test]
@@ -142,12 +150,7 @@ def cross_fit_outcomes(
     if hasattr(unwrap(estimator)[1], "predict_effect"):
         by_fold = run(_forecast, [(estimator, X, study, *fold) for fold in folds], n_jobs)
         return mean_by_row(by_fold, folds, n).swapaxes(0, 1)
-    table = study.known
-    if not selects_columns(estimator):
-        # Each arm has its own fit, so this column is constant; it keeps X from being empty.
-        name = study.treatment_name
-        table = _encoded_for(estimator, table.drop(columns=name).assign(**{name: 0.0}))
-    values = study.targets.values[:, study.usable]
+    table, values = arm_table(estimator, study), study.targets.values[:, study.usable]
     parts = [(train[in_arm[train]], test) for train, test in folds for in_arm in study.in_arm]
     by_part = run(fit_and_predict, [(estimator, table, values, *part) for part in parts], n_jobs)
     return np.stack([mean_by_row(by_part[arm::2], folds, n) for arm in range(2)])

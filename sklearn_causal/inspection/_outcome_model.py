@@ -65,11 +65,14 @@ def built_in_predictions(
     found = run(regress_target, [(y, study) for y in targets], n_jobs)
     for j, y in enumerate(targets):
         if splits and np.sum(~np.isnan(y)) >= _MIN_FOR_TREES and np.nanmax(y) > np.nanmin(y):
-            found[j] = _with_trees(found[j], _inputs(study), y, study.in_arm, splits, seed, n_jobs)
+            found[j] = _with_trees(
+                found[j], regression_table(study), y, study.in_arm, splits, seed, n_jobs
+            )
     return np.stack(found, axis=-1)
 
 
-def _inputs(study: Study) -> Floats:
+def regression_table(study: Study) -> Floats:
+    """Return the columns that the built-in regressions read."""
     covariates, fit = study.baseline.covariates, study.baseline.propensity
     return covariates.table if fit is None else regression_inputs(covariates, fit.model.axes)
 
@@ -81,7 +84,7 @@ def regress_target(y: Floats, study: Study) -> Floats:
     always holds the terms that predict the treatment (double selection), since a confounder's
     effect on y may be too weak for it to be selected.
     """
-    inputs, treated, fit = _inputs(study), study.in_arm[0], study.baseline.propensity
+    inputs, treated, fit = regression_table(study), study.in_arm[0], study.baseline.propensity
     by_arm = np.stack([np.column_stack([inputs, np.full(len(y), arm)]) for arm in (1.0, 0.0)])
     factual = np.where(treated[:, None], *by_arm)
     values, counts = np.unique(y[~np.isnan(y)], return_counts=True)

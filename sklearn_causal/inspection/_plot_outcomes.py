@@ -24,7 +24,7 @@ from ._canvas import (
     percent,
     time_label,
 )
-from ._frames import numbers, take
+from ._frames import numbers
 from ._wrapped import Subjects, visit_times
 
 EXTRAPOLATED = "\n(extrapolated: no overlap)"
@@ -130,39 +130,31 @@ class TrajectoryDisplay(Display):
         """
         cohort = Subjects(estimator, X, treatment_column)
         model, outcome = cohort.model, cohort.outcome(outcome)
-        row = np.flatnonzero(cohort.frame.index.isin([subject]))
-        if len(row) != 1:
-            raise ValueError(f"subject={subject!r} names {len(row)} rows of X, and must name one.")
-        one, title = Subjects(estimator, take(X, row), treatment_column), f"Subject {subject}"
-        options: list[Any] = [None]
-        if treatments is not None or model.treatment_column_ is not None:
-            options = cohort.arms()[0] if treatments is None else treatments
-            if np.ndim(options) != 1 or not len(options):
-                raise ValueError("List the arms or doses to draw, as in treatments=[0, 1].")
-            if one.given.notna().all():
-                title += f", given {one.given.name} = {one.given.iloc[0]}"
+        one, options, title = cohort.futures(subject, treatments)
         first, last = model.time_range_
         grid = np.linspace(first, last, 60) if times is None else np.unique(times)
         k, futures = model.outcome_names_.index(outcome), []
         yes_no = model.family_[outcome] == "bernoulli"
-        for option in options:
+        for name, option in options:
             seen = one.under(option)
             bounds = model.predict_interval(seen, times=grid, confidence_level=confidence_level)
             curves = np.reshape([model.predict(seen, times=grid), *bounds], (3, len(grid), -1))
             if yes_no:
                 std = model.predict_uncertainty(seen, times=grid, kind="epistemic")
                 mean, std = curves[0, :, k], std.reshape(len(grid), -1)[:, k]
-                curves[1:, :, k] = _around_risk(mean, std, model.bounds_[outcome], confidence_level)
+                curves[1:, :, k] = around_risk(mean, std, model.bounds_[outcome], confidence_level)
             alone = option is None or len(model.arms_ or []) == 1
             futures.append(
                 pd.DataFrame(curves[..., k].T, columns=["mean", "lower", "upper"]).assign(
-                    treatment="Predicted" if option is None else f"{one.given.name} = {option}",
+                    treatment=name,
                     time=grid,
                     supported=alone or model.predict_propensity(seen)[1][0],
                 )
             )
         return cls(
-            measured=_measurements(one, outcome, None if y is None else cohort.outcomes(y)[row]),
+            measured=_measurements(
+                one, outcome, None if y is None else cohort.outcomes(y)[cohort.row_of(subject)]
+            ),
             futures=pd.concat(futures, ignore_index=True),
             outcome=named_outcome(outcome, cohort.pos_labels),
             title=title,
@@ -213,7 +205,7 @@ class TrajectoryDisplay(Display):
         return self
 
 
-def _around_risk(mean: Floats, std: Floats, bounds: tuple[float, float], level: float) -> Floats:
+def around_risk(mean: Floats, std: Floats, bounds: tuple[float, float], level: float) -> Floats:
     """Return the two ends of an interval that is normal on the scale of the log odds."""
     link = Link(lower=bounds[0], upper=bounds[1])
     margin = ndtri((1 + level) / 2) * std / link.slope(mean)
@@ -344,9 +336,15 @@ class EffectDisplay(Display):
         display : EffectDisplay
             This object.
         """
-        table, first = self.table, self.table.iloc[0]
+        # Beside events, a marker's windows leave a risk's blank, and a risk's time the marker's.
+        unused = self.table.columns.intersection(
+            ["time", "start", "end"] * ("measure" in self.table)
+        )
+        table = self.table.drop(columns=[name for name in unused if self.table[name].isna().all()])
+        first = table.iloc[0]
         ratio = table.attrs.get("scale") == "ratio"
         contrast = f"{'Ratio of' if ratio else 'Effect on'} {first['outcome']}"
+        contrast += str(first.get("measure")).partition("mean")[2]  # what a marker's mean means
         contrast += f"\n({first['treatment']} against {first['baseline']})"
         level = table.attrs.get("confidence_level")
         interval = f", with {percent(level) if level else 'its'} interval"

@@ -22,6 +22,7 @@ from .._propensity import MIN_RATIO
 from .._typing import Floats, Mask
 
 POPULATIONS = {"all": "subjects", "treated": "treated subjects", "overlap": "subjects"}
+WHOM = {"all": "all subjects", "treated": "the treated", "overlap": "the overlap population"}
 
 
 class Weights(NamedTuple):

@@ -17,9 +17,11 @@ from ._crossfit import cross_fit_outcomes, make_splits
 from ._encoding import encode
 from ._outcome_model import regress_target
 from ._parallel import run, seeded_clone
-from ._scores import Design, Scores, check_outcome_model
+from ._scores import Design, Scores, check_outcome_model, final_model
 from ._study import Study
 from ._summary import ESTIMATES, estimate_columns, labelled, target_estimates
+from ._survival.hazards import is_survival_model
+from ._survival.scores import predict_target
 
 _FOLDS, _MAX_ROWS = 5, 20_000
 # A rule is refused if its odd decisions agree with the subjects' noise beyond chance, and by enough
@@ -60,10 +62,19 @@ def learn_rule(
     study, rng = scores.design.study, check_random_state(0)
     j, (folds,) = _row_to_improve(study, outcome), make_splits(study, _FOLDS, 1, rng)
     everyone = np.arange(len(study.rows))
+    if study.targets.needs_follow_up[j]:  # those whose fate is known are no fair sample
+        completed = np.select(list(study.in_arm[..., None]), scores.predicted + scores.residuals)
+        study = study._replace(targets=study.targets._replace(values=completed))
+    final = final_model(estimator, None)
+    if not is_survival_model(final):
+        study = study._replace(events=None)
     if check_outcome_model(estimator, study) is None:
         values = np.where(study.in_arm.any(axis=0), study.targets.values[:, j], np.nan)
         hidden = [np.where(np.isin(everyone, test), np.nan, values) for _, test in folds]
         means = run(regress_target, [(y, study) for y in hidden], n_jobs)
+    elif study.events is not None:
+        estimator = seeded_clone(estimator, rng)
+        means = run(predict_target, [(estimator, X, study, train, j) for train, _ in folds], n_jobs)
     else:
         estimator = seeded_clone(estimator, rng)
         only = study._replace(usable=np.arange(len(study.usable)) == j)

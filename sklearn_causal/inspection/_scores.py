@@ -10,13 +10,15 @@ from .._cohort.order import sum_by_group
 from .._typing import Floats, Mask
 from .._unwrap import unwrap
 from ._aipw import Estimate, aipw, effective_size
-from ._crossfit import cross_fit_outcomes, make_splits
+from ._crossfit import Folds, cross_fit_outcomes, make_splits
 from ._dropout import adjust_for_dropout
 from ._outcome_model import at_surveyed_level, built_in_predictions, with_built_in
 from ._parallel import seeded_clone
 from ._population import Weights, weigh
 from ._propensities import fit_propensities
 from ._study import Study
+from ._survival.hazards import is_survival_model
+from ._survival.scores import Fates, FollowUp, fit_follow_up, target_fates
 
 WARN_SHARE, REFUSE_SHARE = 0.05, 0.25  # of the population, who lack overlap
 # An arm is rare where it is this much less likely than for the average subject. There, the prior
@@ -72,6 +74,8 @@ class Scores(NamedTuple):
     predicted: Floats
     residuals: Floats  # without gaps, and zero outside the arm
     unmeasured: Mask  # where similar subjects were hardly ever measured
+    stand_for: Floats  # (n, n_targets): how many a subject with a value stands for, by censoring
+    follow_up: FollowUp | None = None
 
     def errors(self, j: int) -> Floats:
         """Return the residuals of target j as they were measured, with NaN for other subjects."""
@@ -86,7 +90,7 @@ class Scores(NamedTuple):
     def estimate(self, j: int, weights: Weights) -> Estimate:
         """Estimate the means of target j."""
         study = self.design.study
-        return aipw(
+        found = aipw(
             np.where(study.in_arm, study.targets.values[:, j], np.nan),
             self.predicted[..., j],
             self.residuals[..., j],
@@ -94,7 +98,13 @@ class Scores(NamedTuple):
             weights.arms,
             np.maximum(self.design.share_extrapolated(weights), self.share_unmeasured(j, weights)),
             study.baseline.clusters,
+            self.stand_for[:, j],
         )
+        if study.targets.outcome[j] < 0 and np.isnan(found.events.jump):
+            # Nobody lost any event-free time, and an event would cost half of it on average.
+            lost = study.targets.followed_until[j] / 2
+            return found._replace(events=found.events._replace(jump=-lost))
+        return found
 
     def r_learner(self, j: int) -> tuple[Floats, Floats]:
         """Return weights h, and scores whose mean at any X is that of ``h * effect``.
@@ -118,10 +128,13 @@ def final_model(estimator: Any, classifier: Any) -> Any:
         return None
     final = unwrap(estimator)[1]
     if not hasattr(final, "fit") or not (
-        is_regressor(final) or (is_classifier(final) and hasattr(estimator, "predict_proba"))
+        is_survival_model(final)
+        or is_regressor(final)
+        or (is_classifier(final) and hasattr(estimator, "predict_proba"))
     ):
         raise TypeError(
-            "The outcome model must be a regressor, a classifier with predict_proba or 'auto', "
+            "The outcome model must be a regressor, a classifier with predict_proba, a survival "
+            "model or 'auto', "
             f"got {type(final).__name__}."
         )
     return final
@@ -130,12 +143,54 @@ def final_model(estimator: Any, classifier: Any) -> Any:
 def check_outcome_model(estimator: Any, study: Study) -> Any:
     """Return :func:`final_model`, if it can learn this study's outcomes."""
     final = final_model(estimator, None)
+    if final is not None and is_survival_model(final) != (study.events is not None):
+        raise TypeError(
+            f"{type(final).__name__} is a survival model, but y has no 'event' and 'duration'."
+            if study.events is None
+            else f"y holds an event and a duration, which {type(final).__name__} cannot use. Give "
+            "'auto', or a survival model such as CFODESurvival."
+        )
     if final is not None and is_classifier(final) and not study.yes_no[study.usable].all():
         raise TypeError(
             f"The outcome model must be a regressor or 'auto', got {type(final).__name__}: a "
             "classifier needs every outcome to be yes/no."
         )
     return final
+
+
+def _predict_measurements(
+    estimator: Any, X: Any, study: Study, splits: list[Folds], n_jobs: int | None, seed: int
+) -> Floats:
+    """Return (2, n, n_targets) held-out predictions; NaN for a target that is not usable."""
+    predicted = np.full((2, *study.targets.values.shape), np.nan)
+    if not study.usable.any():
+        return predicted
+    if estimator is None:
+        means = built_in_predictions(study, n_jobs, splits, seed)
+    else:
+        means = cross_fit_outcomes(estimator, X, study, splits, n_jobs)
+        if not np.isfinite(means).all():
+            raise ValueError("The outcome model predicted NaN or infinity.")
+        if study.baseline.propensity is not None:
+            # The built-in propensities are shrunk, so they cannot correct a poor model in full.
+            means = with_built_in(means, study, n_jobs)
+    predicted[..., study.usable] = means
+    for j in np.flatnonzero(study.usable & study.yes_no) if np.ptp(study.survey) else []:
+        for risks, in_arm in zip(predicted[..., j], study.in_arm, strict=True):
+            risks[:] = at_surveyed_level(risks, study.targets.values[:, j], study.survey * in_arm)
+    return predicted
+
+
+def _with_fates(scores: Scores, found: dict[int, Fates]) -> Scores:
+    """Put in the scores that allow for censoring. The arrays of ``scores`` are overwritten."""
+    study = scores.design.study
+    values = study.targets.values.copy()
+    for j, fates in found.items():
+        values[:, j], scores.stand_for[:, j] = fates.values, fates.weights
+        scores.predicted[..., j], scores.residuals[..., j] = fates.predicted, fates.residuals
+        scores.unmeasured[..., j] = fates.unfollowed
+    study = study._replace(targets=study.targets._replace(values=values))
+    return scores._replace(design=scores.design._replace(study=study))
 
 
 def cross_fit(
@@ -162,18 +217,13 @@ def cross_fit(
     if design.share_lacking(design.weights()) > REFUSE_SHARE:
         return design, None
 
-    if estimator is None:
-        means = built_in_predictions(study, n_jobs, splits, rng.randint(2**31 - 1))
-    else:
-        means = cross_fit_outcomes(estimator, X, study, splits, n_jobs)
-        if not np.isfinite(means).all():
-            raise ValueError("The outcome model predicted NaN or infinity.")
-        if classifier is None:
-            # The built-in propensities are shrunk, so they cannot correct a poor model in full.
-            means = with_built_in(means, study, n_jobs)
-    predicted = np.full((2, *study.targets.values.shape), np.nan)
-    predicted[..., study.usable] = means
-    for j in np.flatnonzero(study.usable & study.yes_no) if np.ptp(study.survey) else []:
-        for risks, in_arm in zip(predicted[..., j], study.in_arm, strict=True):
-            risks[:] = at_surveyed_level(risks, study.targets.values[:, j], study.survey * in_arm)
-    return design, Scores(design, predicted, *adjust_for_dropout(study, predicted))
+    # Beside events, the user's model is of those, and the built-in one is of any markers.
+    model = estimator if study.events is None else None
+    measured = study._replace(usable=study.usable & (study.targets.outcome >= 0))
+    means = _predict_measurements(model, X, measured, splits, n_jobs, rng.randint(2**31 - 1))
+    scores = Scores(design, means, *adjust_for_dropout(study, means), np.ones(means.shape[1:]))
+    if np.any(study.usable & study.targets.needs_follow_up):
+        follow_up = fit_follow_up(estimator, X, study, splits, n_jobs)
+        scores = _with_fates(scores, target_fates(study, follow_up, means))
+        scores = scores._replace(follow_up=follow_up)
+    return scores.design, scores

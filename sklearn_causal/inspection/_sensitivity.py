@@ -30,7 +30,7 @@ def _bias_scale(scores: Scores, j: int, weights: Weights) -> tuple[float, Floats
     study = scores.design.study
     survey, compared = study.survey, study.in_arm.any(axis=0)
     squares = scores.errors(j) ** 2
-    seen = survey * ~np.isnan(squares)
+    seen = survey * scores.stand_for[:, j] * ~np.isnan(squares)
     sigma2 = np.average(np.nan_to_num(squares), weights=seen)
     of_sigma2 = seen / seen.mean() * np.nan_to_num(squares - sigma2) / (sigma2 + TINY)
     plain = survey * np.sum(study.in_arm * weights.if_given, axis=0) ** 2

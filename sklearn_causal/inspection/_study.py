@@ -9,6 +9,7 @@ from pandas.api.types import is_numeric_dtype
 from .._baseline import Baseline, fit_baseline
 from .._cohort.order import sum_by_group
 from .._cohort.schema import fit_schema, large_categories, read_cohort
+from .._events import Events, check_no_marker_after_event
 from .._layout import Layout, outcome_cells, parse_layout, split_name
 from .._propensity import PropensityFit
 from .._tabular.arms import choose_contrast, is_arm, list_arms, places_among, read_arms
@@ -20,6 +21,7 @@ from .._tabular.yes_no import named_outcome, read_yes_no
 from .._typing import Floats, Indices, Mask
 from .._validation import check_sample_weight
 from ._frames import numbers, take
+from ._survival.targets import Question, event_targets, number_followed, read_question
 from ._targets import Targets, at_visits, over_windows
 from ._warn import warn
 from ._wrapped import visit_times
@@ -46,6 +48,7 @@ class Study(NamedTuple):
     usable: Mask  # the targets that were measured often enough in both arms
     baseline: Baseline  # the cohort at time zero
     survey: Floats  # the sample weights, with a mean of 1
+    events: Events | None = None
 
     @property
     def propensity(self) -> PropensityFit:
@@ -88,6 +91,18 @@ def _read_targets(
     return at_visits(layout, y, names)
 
 
+def _with_events(
+    question: Question, frame: pd.DataFrame, layout: Layout, y: Floats, windows: Any, counted: Any
+) -> Targets:
+    if (table := question.markers) is None:
+        return event_targets(question, None, [])
+    times = visit_times(frame, layout.outcome_visit, layout.outcome_visit)
+    check_no_marker_after_event(pd.DataFrame(y, columns=table.columns), times, question.events)
+    markers = _read_targets(frame, layout, y, list(table), windows)
+    markers = markers._replace(rows=named_rows(markers.rows, list(table), counted))
+    return event_targets(question, markers, layout.outcomes)
+
+
 def _read_arms(
     given: pd.Series, treatment: Any, baseline: Any
 ) -> tuple[tuple[Any, Any], Mask, Floats]:
@@ -127,11 +142,16 @@ def _check_groups(groups: Indices | None, in_arm: Mask, arms: tuple[Any, Any]) -
 
 def count_measured(study: Study, members: Any = True) -> tuple[Indices, Mask]:
     """Count, as (2, n_targets), the members who were measured, and tell where they are enough."""
-    in_arm = study.in_arm & members
-    measured = in_arm.T[..., None] & ~np.isnan(study.targets.values[:, None])
+    in_arm, targets = study.in_arm & members, study.targets
+    # A censored subject counts towards a risk, for as long as they were followed.
+    measured = in_arm.T[..., None] & (~np.isnan(targets.values) | (targets.outcome < 0))[:, None]
     counts = measured.sum(axis=0)
     n_groups = np.count_nonzero(sum_by_group(measured, study.baseline.clusters), axis=0)
-    return counts, (counts.min(axis=0) >= MIN_MEASURED) & (n_groups.min(axis=0) >= MIN_GROUPS)
+    enough = (counts.min(axis=0) >= MIN_MEASURED) & (n_groups.min(axis=0) >= MIN_GROUPS)
+    if study.events is not None:
+        followed = number_followed(study.events, in_arm, np.nan_to_num(targets.followed_until))
+        enough &= followed.min(axis=0).round(6) >= MIN_MEASURED
+    return counts, enough
 
 
 def _usable(study: Study) -> Mask:
@@ -145,6 +165,12 @@ def _usable(study: Study) -> Mask:
             f"{MIN_MEASURED} subjects with a measurement{grouped}, but {index[short][0]!r} has "
             f"{first} under {arms[0]!r} and {second} under {arms[1]!r}. Wider windows= pool visits."
         )
+        if study.events is not None and min(first, second) >= MIN_MEASURED:
+            message = (
+                f"No effect can be given for {short.sum()} of {len(index)} rows, such as "
+                f"{index[short][0]!r}: each arm needs {MIN_MEASURED} subjects{grouped} who could "
+                "be followed for that long. Choose an earlier time."
+            )
         if short.all():
             raise ValueError(message)
         warn(message)
@@ -220,20 +246,31 @@ def read_study(
     contrast: tuple[Any, Any],
     *,
     windows: Any = None,
+    times: Any = None,
+    truncation: Any = None,
     groups: Any = None,
     sample_weight: Any = None,
     pos_label: Any = None,
     with_propensity: bool = True,
 ) -> Study:
     """Check the tables, and fit the propensity."""
+    X, y, groups, sample_weight = match_rows(X=X, y=y, groups=groups, sample_weight=sample_weight)
+    question, as_given = read_question(y, times, truncation, windows), y
+    if question:
+        check_same_length(X, y)
+        y = question.measured.set_axis(as_frame(X).index)
     tables = read_tables(X, y, groups=groups, sample_weight=sample_weight, pos_label=pos_label)
     frame, y, outcomes, cells, counted, rows, survey, groups = tables
     layout = parse_layout(list(frame), cells, "treatment" if column is None else column)
     if layout.treatment < 0:
         raise ValueError("X has no column 'treatment'. Name the right one with treatment_column=.")
     values, name = numbers(outcomes), frame.columns[layout.treatment]
-    targets = _read_targets(frame, layout, values, tables.names, windows)
-    targets = targets._replace(rows=named_rows(targets.rows, text_labels(y), counted))
+    if question:
+        targets = _with_events(question, frame, layout, values, windows, counted)
+        fates = np.column_stack([question.events.duration, question.events.cause])
+    else:
+        targets, fates = _read_targets(frame, layout, values, tables.names, windows), values[:, :0]
+        targets = targets._replace(rows=named_rows(targets.rows, text_labels(y), counted))
 
     arms, in_arm, given = _read_arms(frame[name].iloc[rows], *contrast)
     _check_groups(groups, in_arm, arms)
@@ -246,7 +283,7 @@ def read_study(
     baseline = fit_baseline(
         read_cohort(schema, table)[0],
         given,
-        np.hstack([values[:, by_name], targets.values])[rows],
+        np.hstack([fates, values[:, by_name], targets.values])[rows],
         is_dose=False,
         categories=large_categories(schema),
         groups=groups,
@@ -256,7 +293,7 @@ def read_study(
     targets = targets._replace(values=targets.values[rows[order]])
     study = Study(
         index=frame.index,
-        y=y,
+        y=as_given if question else y,
         counted=counted,
         rows=rows[order],
         known=known.iloc[order],
@@ -269,5 +306,6 @@ def read_study(
         usable=np.ones(len(targets.outcome), dtype=bool),
         baseline=baseline,
         survey=survey[order] / survey.mean(),
+        events=question.events.take(rows[order]) if question else None,
     )
     return study._replace(usable=_usable(study))

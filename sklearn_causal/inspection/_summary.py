@@ -58,7 +58,7 @@ def target_estimates(
         grouped = "" if study.baseline.clusters is None else f", from {MIN_GROUPS} groups"
         warn(
             f"No effect can be given{among}: each arm needs {MIN_MEASURED} subjects with a "
-            f"measurement{grouped}."
+            f"measurement{grouped}{', followed for that long' * (study.events is not None)}."
         )
     if name and usable.any() and (share := design.share_lacking(weights)) > WARN_SHARE:
         usable &= share <= REFUSE_SHARE
@@ -100,7 +100,8 @@ def is_ratio(scale: str) -> bool:
 
 
 def check_ratio(study: Study) -> None:
-    for name, values in zip(study.targets.rows.index, study.targets.values.T, strict=False):
+    for j in np.flatnonzero(study.targets.outcome[: len(study.targets.rows)] >= 0):
+        name, values = study.targets.rows.index[j], study.targets.values[:, j]
         if (values < 0).any():
             raise ValueError(f"{name!r} has negative values, so a ratio of means has no meaning.")
         distinct = np.unique(values[~np.isnan(values)])

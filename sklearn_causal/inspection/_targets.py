@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .._layout import Layout
-from .._typing import Floats, Indices
+from .._typing import Floats, Indices, Mask
 
 _N_TIMES = 5  # quantiles of a window's visit times, over which a forecast is averaged
 
@@ -24,12 +24,15 @@ class Targets(NamedTuple):
     values : ndarray of shape (n_samples, n_targets)
         NaN where the subject has no measurement.
     outcome : ndarray of shape (n_targets,)
-        Each target's place among the outcome variables.
+        Each target's place among the outcome variables; -1 for a risk or an event-free time.
     times : ndarray of shape (n_targets, n_times)
         Typical times of its measurements. They are the same for all subjects, because a subject's
         own are known only after treatment.
     sequences : list of ndarray of shape (n_stages, n_outcomes)
         The numbers of targets that follow one another in time; -1 for none.
+    followed_until, after_event : ndarray of shape (n_targets,)
+        In a study of events: the time by which a subject's fate must be known, and the value that
+        a marker takes if it is an event. NaN where they do not apply.
     """
 
     rows: pd.DataFrame
@@ -37,6 +40,13 @@ class Targets(NamedTuple):
     outcome: Indices
     times: Floats
     sequences: list[Indices]
+    followed_until: Floats
+    after_event: Floats
+
+    @property
+    def needs_follow_up(self) -> Mask:
+        """Tell which targets are unknown for a subject who is censored early."""
+        return ~np.isnan(self.followed_until)
 
 
 def at_visits(layout: Layout, y: Floats, names: list[str]) -> Targets:
@@ -45,9 +55,8 @@ def at_visits(layout: Layout, y: Floats, names: list[str]) -> Targets:
     sequence = np.full((len(visits), len(layout.outcomes)), -1)
     sequence[stage, layout.outcome_variable] = np.arange(len(names))
     rows = {"outcome": np.take(layout.outcomes, layout.outcome_variable), "time": visits[stage]}
-    return Targets(
-        pd.DataFrame(rows, names), y, layout.outcome_variable, visits[stage, None], [sequence]
-    )
+    table, never = pd.DataFrame(rows, names), np.full(len(names), np.nan)
+    return Targets(table, y, layout.outcome_variable, visits[stage, None], [sequence], never, never)
 
 
 def _check_windows(windows: Any) -> Floats:
@@ -90,4 +99,5 @@ def over_windows(layout: Layout, y: Floats, times: Floats, windows: Any) -> Targ
             typical[j] = np.quantile(times[inside], (np.arange(_N_TIMES) + 0.5) / _N_TIMES)
     own = np.arange(len(rows)).reshape(-1, n_outcomes)
     sequences = [np.stack([window + len(rows), window]) for window in own]
-    return Targets(rows, values, np.array([k for k, _, _ in spans]), typical, sequences)
+    outcome, never = np.array([k for k, _, _ in spans]), np.full(len(spans), np.nan)
+    return Targets(rows, values, outcome, typical, sequences, never, never)

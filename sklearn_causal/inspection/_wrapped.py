@@ -12,10 +12,10 @@ from .._tabular.cells import read_numbers
 from .._tabular.frames import as_frame, check_one_or_each, check_same_length, text_labels, to_pandas
 from .._tabular.matching import match_columns, match_rows
 from .._tabular.yes_no import read_outcome_table
-from .._typing import Floats
+from .._typing import Floats, Indices
 from .._unwrap import unwrap
 from .._validation import column_names, table_columns
-from ._frames import numbers, with_column
+from ._frames import numbers, take, with_column
 
 
 def unwrap_fitted(estimator: Any, *needs: str) -> tuple[list[Any], Any]:
@@ -62,6 +62,7 @@ class Subjects:
         self.steps, self.model = unwrap_fitted(estimator, "predict_effect")
         if not self.steps and not hasattr(self.model, "feature_names_in_"):
             X = match_columns(X, getattr(self.model, "_column_labels_", None))
+        self.estimator = estimator
         self.X, self.frame, self._named = X, as_frame(X), treatment_column
 
     @property
@@ -140,6 +141,24 @@ class Subjects:
                 f"in {self.given.name!r}. Check treatment_column, and the steps of the Pipeline."
             )
         return one, other
+
+    def row_of(self, subject: Any) -> Indices:
+        """Return the position of a label of X's index, as an array of one."""
+        row = np.flatnonzero(self.frame.index.isin([subject]))
+        if len(row) != 1:
+            raise ValueError(f"subject={subject!r} names {len(row)} rows of X, and must name one.")
+        return row
+
+    def futures(self, subject: Any, treatments: Any) -> tuple["Subjects", list[Any], str]:
+        """Return one subject, each (label, treatment) to draw for them, and a title."""
+        one = Subjects(self.estimator, take(self.X, self.row_of(subject)), self._named)
+        if treatments is None and self.model.treatment_column_ is None:
+            return one, [("Predicted", None)], f"Subject {subject}"
+        options, given = self.arms()[0] if treatments is None else treatments, one.given
+        if np.ndim(options) != 1 or not len(options):
+            raise ValueError("List the arms or doses to draw, as in treatments=[0, 1].")
+        had = f", given {given.name} = {given.iloc[0]}" if given.notna().all() else ""
+        return one, [(f"{given.name} = {arm}", arm) for arm in options], f"Subject {subject}{had}"
 
     def cells(self) -> tuple[list[str], Floats]:
         """Return the outcome in each column of y, and each subject's time of it."""

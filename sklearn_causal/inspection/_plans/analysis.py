@@ -119,6 +119,10 @@ class PlanAnalysis(EffectAnalysis):
             "plan: pass it to effect_analysis as treatment=, with the other plan as baseline=."
         )
 
+    def curves(self, times: Any = None) -> NoReturn:
+        """Refuse, since plans are not compared on events."""
+        raise ValueError("curves() is for events after a single treatment decision.")
+
     def _overview(self) -> list[Any]:
         treatment, baseline = self._design.study.arms
         title = f"Effect of the plan {treatment} against the plan {baseline}, in all subjects"

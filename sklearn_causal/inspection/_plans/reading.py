@@ -57,8 +57,13 @@ def asks_for_plans(X: Any, column: Any, contrast: tuple[Any, Any]) -> bool:
     return has_schedule(names, column)
 
 
-def check_options(population: str, windows: Any) -> None:
+def check_options(population: str, windows: Any, of_events: bool) -> None:
     """Refuse the arguments of an analysis that have no meaning for plans."""
+    if of_events:
+        raise ValueError(
+            "Plans are compared on measurements at visits, so events, times= and truncation= need "
+            "a single treatment decision: give the treatment at time zero, without a visit."
+        )
     if population != "all":
         raise ValueError(
             f"population={population!r} is defined by a single treatment decision, so plans are "
