@@ -46,7 +46,7 @@ def coefficient(X, outcome):
 def test_the_effect_of_starting_now_is_unbiased(benefit, delay):
     visits = ward(benefit).assign(start=lambda v: v["start"] + delay)
     X, y = pivot_visits(visits, **ARGS, lookback=0.5, horizon=2)
-    # With the never treated as controls, these are about 0.1 and 0.2 too high.
+    # With the never treated as controls, a useless drug seems to add 0.13 and 0.18.
     assert_allclose(coefficient(X, y.iloc[:, 0]), -benefit, atol=0.04)
     if not benefit:
         assert_allclose(coefficient(X, y.iloc[:, 1]), 0, atol=0.05)
