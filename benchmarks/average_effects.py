@@ -128,9 +128,10 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=100, help="simulated cohorts of each kind")
     arguments = parser.parse_args()
     coverage("auto", arguments.runs)
-    joint_confounding("auto", joint_confounders.DESIGNED_ON, {500: 6, 4000: 1})
-    joint_confounding("auto", joint_confounders.SET_ASIDE, {500: 10, 4000: 2})
-    joint_confounding(RIDGE, joint_confounders.SET_ASIDE, {1000: 4})
+    few = max(arguments.runs // 4, 1)
+    joint_confounding("auto", joint_confounders.DESIGNED_ON, {500: few // 2 + 1})
+    joint_confounding("auto", joint_confounders.SET_ASIDE, {500: few, 4000: few // 5 + 1})
+    joint_confounding(RIDGE, joint_confounders.SET_ASIDE, {1000: few // 2 + 1})
     if arguments.folder:
         trials(arguments.folder, "auto", "auto")
         trials(arguments.folder, RIDGE, "Ridge")

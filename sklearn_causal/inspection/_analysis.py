@@ -145,7 +145,7 @@ class EffectAnalysis:
         Parameters
         ----------
         times : array-like of shape (n_times,), default=None
-            No later than the analysis's last time; by default, 40 steps up to it.
+            No later than the analysis's last time; by default, up to 60 round steps to it.
 
         Returns
         -------

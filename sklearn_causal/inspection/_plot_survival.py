@@ -13,7 +13,7 @@ from ._plot_outcomes import EXTRAPOLATED, around_risk
 from ._population import WHOM
 from ._wrapped import Subjects, unwrap_fitted
 
-_COUNTS = 4  # times at which those at risk are counted, besides the first
+_COUNTS = 6  # about so many times get a count of those at risk
 
 
 def _chosen_cause(cause: int | None, n_causes: int) -> int:
@@ -114,7 +114,8 @@ class SurvivalDisplay(Display):
         curves = table[table["cause"] == cause]
         start = dict.fromkeys(["probability", "lower", "upper"], float(not cause)) | {"time": 0.0}
         start = curves.drop_duplicates("arm").assign(**start, at_risk=study.arms["n"].to_numpy())
-        curves = pd.concat([start, curves], ignore_index=True)
+        # Sorted arms get the colours that they have in one subject's picture.
+        curves = pd.concat([start, curves]).sort_values(["arm", "time"], ignore_index=True)
         return cls(
             curves=curves.assign(arm=[f"{name} = {arm}" for arm in curves["arm"]]),
             outcome=_y_label(cause, n_causes),
@@ -214,13 +215,15 @@ class SurvivalDisplay(Display):
 
 def _write_counts(ax: Any, rows: pd.DataFrame, k: int) -> None:
     """Write the k-th arm's numbers at risk under the time axis, in the colour of its curve."""
+    from matplotlib.ticker import MaxNLocator
+
     below = {"xycoords": ("data", "axes fraction"), "textcoords": "offset points", "va": "top"}
     if not k:
         ax.annotate("Number at risk", (rows["time"].iloc[0], 0), (-8, -38), size="small", **below)
-    shown = rows.iloc[np.unique(np.linspace(0, len(rows) - 1, _COUNTS + 1).round().astype(int))]
+    ticks = MaxNLocator(_COUNTS, steps=[1, 2, 5, 10]).tick_values(0, rows["time"].max())
+    on_tick = np.isclose(rows[["time"]], ticks, atol=0).any(axis=1)
+    shown = rows[on_tick] if on_tick.sum() > 2 else rows[:: -(len(rows) // -_COUNTS)]
     text = {"size": "small", "ha": "center", "color": line_style(k)["color"]} | below
     for time, count in zip(shown["time"], shown["at_risk"], strict=True):
         ax.annotate(f"{count:,}", (time, 0), (0, -51 - 12 * k), **text)
-    ax.set_xticks(
-        shown["time"], [f"{time:.3g}" if time < 100 else f"{time:.0f}" for time in shown["time"]]
-    )
+    ax.set_xticks(shown["time"])

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
+from .._events import has_events
 from .._layout import find_treatment, is_time_column, split_name
 from .._tabular.arms import is_arm, spelled_as
 from .._tabular.frames import as_frame, text_labels
@@ -34,10 +35,10 @@ class _EffectScorer:
     def __repr__(self) -> str:
         return "make_effect_scorer(treatment={!r}, baseline={!r})".format(*self.contrast)
 
-    def _cross_fit(self, X: Any, y: Any, column: str) -> Scores:
-        key = joblib.hash((X, y, column))
+    def _cross_fit(self, X: Any, y: Any, column: str, events: dict[str, Any]) -> Scores:
+        key = joblib.hash((X, y, column, events))
         if (scores := self._cache.get(key)) is None:
-            study = read_study(X, y, column, self.contrast)
+            study = read_study(X, y, column, self.contrast, **events)
             design, scores = cross_fit("auto", None, X, study, "overlap", n_repeats=1, n_jobs=1)
             if scores is None:
                 raise ValueError(overlap_problem(design))
@@ -55,7 +56,10 @@ class _EffectScorer:
         # The model predicts each outcome at the subject's own time, so no windows are needed.
         later = [name for name in frame if is_time_column(name) and (split_name(name)[1] or 0) > 0]
         known = frame.drop(columns=later) if later else X
-        scores = self._cross_fit(known, y, frame.columns[place])
+        if has_events(y) and not hasattr(final, "horizon_"):
+            raise TypeError(f"Effects on events need a CFODESurvival, got {type(final).__name__}.")
+        events = {"times": final.horizon_, "truncation": "omit"} if has_events(y) else {}
+        scores = self._cross_fit(known, y, frame.columns[place], events)
         study = scores.design.study
         given = frame.iloc[:, place]
         one, other = (
@@ -63,7 +67,8 @@ class _EffectScorer:
             for arm in study.arms
         )
         effects = (one - other)[study.rows]
-        usable = np.flatnonzero(study.usable).tolist()
+        # A survival model predicts only the first row, which is the first cause's risk.
+        usable = np.flatnonzero(study.usable[: effects.shape[1]]).tolist()
         return float(np.mean([_r_score(scores, j, effects[:, j]) for j in usable]))
 
 
@@ -104,7 +109,8 @@ def make_effect_scorer(
     The mean outcome ``m`` and the propensity ``e`` are cross-fitted within the test set, as by
     :func:`effect_analysis` with "auto", and are the same for every candidate. The score is one
     minus this loss over that of the best constant effect, averaged over the columns of y. So it
-    is positive if the model knows who gains more, and small even for a perfect model.
+    is positive if the model knows who gains more, and small even for a perfect model. For
+    ``CFODESurvival``, the outcome is the first cause by its horizon, with censoring weighted out.
 
     Parameters
     ----------

@@ -23,6 +23,7 @@ from sklearn_causal.inspection import (
     SurvivalDisplay,
     average_treatment_effect,
     effect_analysis,
+    make_effect_scorer,
 )
 from sklearn_causal.inspection._survival.censoring import completed, fit_censoring
 
@@ -302,11 +303,11 @@ def test_the_model_must_suit_the_outcome():
 
 def test_the_cohorts_picture_shows_its_curves_and_the_numbers_at_risk(study):
     display = SurvivalDisplay.from_analysis(study, times=[1, 2])
-    treated, (X, y) = display.ax_.lines[0], cohort()
+    treated, (X, y) = display.ax_.lines[1], cohort()
     assert display.ax_.get_ylabel() == "Cumulative incidence of cause 1"
     assert_allclose(treated.get_xydata()[[0, 2]], [[0, 0], [2, study.summary().iloc[0, 5]]])
     counts = [f"{np.sum(X['treatment'] & (y['duration'] >= time)):,}" for time in (0, 1, 2)]
-    assert [text.get_text() for text in display.ax_.texts[1:4]] == counts
+    assert [text.get_text() for text in display.ax_.texts[4:]] == counts
     assert SurvivalDisplay.from_analysis(study, cause=0, times=[1]).curves["probability"][0] == 1
     effect = EffectDisplay.from_table(study.summary(), outcome="rmst")
     assert effect.ax_.get_ylabel().startswith("Effect on rmst\n")
@@ -324,6 +325,7 @@ def test_cfode_survival_serves_the_analysis_and_draws_one_subjects_futures():
     assert np.all(np.abs(table["effect"] - built_in["effect"]) < built_in["std_error"])
 
     display = SurvivalDisplay.from_estimator(model.fit(data.X, data.y), data.X, subject=5)
+    assert -0.2 < make_effect_scorer()(model, data.X, data.y) < 0.2
     ends = display.curves.query("time == 3")
     assert ends["arm"].tolist() == ["treatment = 0", "treatment = 1"]
     assert_allclose(ends["probability"].diff().iloc[1], model.predict_effect(data.X[5:6]))

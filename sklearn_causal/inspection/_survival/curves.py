@@ -12,7 +12,7 @@ from .._scores import Scores
 from .scores import FollowUp
 from .targets import read_times
 
-_POINTS = 40
+_MAX_POINTS = 60
 
 
 def _estimates(scores: Scores, follow_up: FollowUp, time: float, level: float) -> Floats:
@@ -42,13 +42,21 @@ def _monotone(curves: Floats) -> Floats:
     return np.concatenate([1 - risks.sum(axis=1, keepdims=True), risks], axis=1)
 
 
+def _round_times(last: float) -> Floats:
+    """Return times up to the last, in steps of 1, 2 or 5 times a power of ten."""
+    steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(last / _MAX_POINTS))
+    step = steps[np.argmax(steps * _MAX_POINTS >= last * (1 - 1e-9))]
+    times = [float(f"{k * step:.6g}") for k in range(1, int(np.ceil(last / step - 1e-6)))]
+    return np.array([*times, last])
+
+
 def curves_table(scores: Scores, level: float, times: Any) -> pd.DataFrame:
     """Return a row for each arm, cause and time."""
     study, follow_up = scores.design.study, scores.follow_up
     if follow_up is None:
         raise ValueError("Curves need an analysis of events: a y with events, and times=.")
     last = follow_up.cuts[-1]
-    grid = np.linspace(0, last, _POINTS + 1)[1:] if times is None else read_times(times)
+    grid = _round_times(last) if times is None else read_times(times)
     if grid[-1] > last:
         raise ValueError(
             f"times reaches {grid[-1]:g}, and the analysis ends at {last:g}. Give effect_analysis "
