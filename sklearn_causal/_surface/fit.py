@@ -1,0 +1,75 @@
+"""Fit a surface by several chains, each of which first forecasts some rows without seeing them."""
+
+import numpy as np
+
+from .._regression.glm import Target
+from .._typing import Floats, Indices
+from .chain import Chain, Data
+from .model import Surface, as_values
+from .terms import Table
+
+# These were set on seed 0 of benchmarks/one_visit.py.
+_CHAINS = 4
+_BURN_IN, _HELD_OUT_DRAWS, _DRAWS = 24, 10, 16  # rounds of each chain
+_MOVES = 1500  # in a round
+
+
+def fit_surface(
+    inputs: Floats,
+    controls: Floats,
+    forced: Floats,
+    y: Floats,
+    *,
+    groups: Indices | None,
+    asked: Indices,
+    rng: np.random.Generator,
+) -> tuple[Surface, Floats, Floats]:
+    """Draw from the posterior of the outcome's mean.
+
+    Parameters
+    ----------
+    inputs : ndarray of shape (n, d)
+        On a scale of about 1, without gaps. At least one must vary among the measured rows.
+    controls : ndarray of shape (n, n_controls)
+        The treatment.
+    forced : ndarray of shape (n, k)
+        Columns that are in every draw, such as a balancing score.
+    y : ndarray of shape (n,)
+        With a variance of about 1. Rows with NaN are left out.
+    groups : ndarray of shape (n,) or None
+        The patient of each row, numbered from 0.
+    asked : ndarray
+        The rows to forecast without their patients' outcomes.
+    rng : Generator
+        Of the draws.
+
+    Returns
+    -------
+    surface : Surface
+        Fitted to all rows.
+    mean, deviations : ndarray
+        What :meth:`Surface.predict` gives for the rows ``asked``, from one chain each.
+    """
+    seen, patient = ~np.isnan(y), np.arange(len(y)) if groups is None else groups
+    values = as_values(inputs[seen], controls[seen])
+    columns = np.flatnonzero(np.ptp(values, axis=1) > 0)
+    data = Data(
+        table=Table.of(values[columns], int(np.sum(columns >= inputs.shape[1]))),
+        columns=columns,
+        controls=controls[seen],
+        fixed=np.vstack([np.ones(len(y)), controls.T, forced.T])[:, seen],
+        y=y[seen],
+        copies=Target(y[seen], False, patient[seen]).copies,
+    )
+    mean, deviations = np.empty(len(asked)), np.empty((_HELD_OUT_DRAWS, len(asked)))
+    draws = []
+    for k, own_rng in enumerate(rng.spawn(_CHAINS)):
+        fold = patient[asked] % _CHAINS == k
+        rows = asked[fold]
+        chain = Chain(data, ~np.isin(patient[seen], patient[rows]), own_rng)
+        blind = [chain.round(_MOVES) for _ in range(_BURN_IN + _HELD_OUT_DRAWS)][_BURN_IN:]
+        forecast = Surface.joined(blind).predict(inputs[rows], controls[rows], forced[rows])
+        mean[fold], deviations[:, fold] = forecast
+        chain.used = np.ones(len(data.y), dtype=bool)
+        draws += [chain.round(_MOVES) for _ in range(1 + _DRAWS)][1:]
+    return Surface.joined(draws), mean, deviations

@@ -1,0 +1,109 @@
+"""The mean of an outcome, as a sum of terms of which some act through the link of an index::
+
+    mean = fixed . gamma + sum of the outer terms + link(u),    u = sum of the inner terms
+    link(u) = (1 + slope) (exp(bend u) - 1) / bend + sum_k height_k tanh((u - centre_k) / width)
+
+The fixed columns are 1, the treatment and any that the caller forces in. The slope, the bend and
+the heights are each linear in the treatment. So a treatment may scale the outcome, act by the
+subject's risk, or make one arm exponential and the other straight, with a few numbers where
+products would take many. The last terms, the waves, give the link a floor or a ceiling.
+"""
+
+from dataclasses import asdict
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._parts import part
+from .._typing import Array, Floats, Indices, Mask
+from .terms import compiled, evaluate
+
+# Saved models do not hold these three, so a change to one needs a field and a migration.
+_STEEPEST = 4.0  # beyond this value of bend * u, the exponential goes on as a straight line
+_WAVES, _WAVE_WIDTH = np.array([-0.8, -0.25, 0.25, 0.8]), 0.45
+
+SLOPE, BEND, N_SHAPES = 0, 1, 2 + len(_WAVES)
+
+
+class Link(NamedTuple):
+    """The index's part of the mean, and its derivatives."""
+
+    value: Floats
+    by_index: Floats
+    by_shape: list[Floats]  # by the slope, the bend, and the height of each wave
+
+
+def link(index: Floats, controls: Floats, coef: Floats) -> Link:
+    """Evaluate (..., n) indices. ``coef`` is (..., N_SHAPES, 1 + n_controls)."""
+    slope, bend, *heights = np.moveaxis(coef[..., :1] + coef[..., 1:] @ controls.T, -2, 0)
+    slope, bend = 1 + slope, np.where(np.abs(bend) < 1e-4, 1e-4, bend)
+    near = np.clip(bend * index, -30, _STEEPEST)
+    growth = np.exp(near)
+    curve = (growth * (1 + bend * index - near) - 1) / bend
+    value, by_index = slope * curve, slope * growth
+    by_shape = [curve, slope * (growth * index - curve) / bend]
+    for centre, height in zip(_WAVES, heights, strict=True):
+        by_shape.append(wave := np.tanh((index - centre) / _WAVE_WIDTH))
+        value, by_index = value + height * wave, by_index + height / _WAVE_WIDTH * (1 - wave**2)
+    return Link(value, by_index, by_shape)
+
+
+def as_values(inputs: Floats, controls: Floats) -> Array:
+    """Return the columns that terms refer to, as rows, in single precision."""
+    # Rounding makes ties of values that differ by rounding error alone.
+    return np.ascontiguousarray(np.hstack([inputs, controls]).T.round(6), np.float32)
+
+
+@compiled
+def _sum_terms(
+    factors: Floats, limits: Floats, places: Indices, coef: Floats, values: Array, sums: Floats
+) -> None:
+    """Add each term, times each of its two coefficients, to its place in ``sums``."""
+    column = np.empty(values.shape[1], np.float32)
+    for k in range(len(factors)):
+        evaluate(factors[k], values, column)
+        for version in range(2):
+            total, weight = sums[version, places[k]], coef[k, version]
+            for i in range(len(column)):
+                total[i] += weight * min(max(column[i], limits[k, 0]), limits[k, 1])
+
+
+@part
+class Surface:
+    """Draws from the posterior, each with its own terms and link.
+
+    An axis of length 2 holds a coefficient's mode given those, and a draw of its error.
+    """
+
+    columns: Indices  # of the inputs and the controls, side by side, that the terms refer to
+    counts: Indices  # (draws,): how many of the terms each has
+    factors: Floats  # (terms, 3, 4)
+    # A product may be far larger under a treatment that its subjects never had, so it is held
+    # within the values that it took in training.
+    limits: Floats  # (terms, 2)
+    inside: Mask  # (terms,)
+    term_coef: Floats  # (terms, 2)
+    index_origin: Floats  # (draws, 2)
+    link_coef: Floats  # (draws, N_SHAPES, 1 + n_controls)
+    fixed_coef: Floats  # (draws, 2, 1 + n_controls + forced columns)
+
+    @classmethod
+    def joined(cls, surfaces: list[Self]) -> Self:
+        """Pool the draws of surfaces on the same columns."""
+        each = list(map(asdict, surfaces))
+        pooled = {name: np.concatenate([one[name] for one in each]) for name in each[0]}
+        return cls(**pooled | {"columns": surfaces[0].columns})
+
+    def predict(self, inputs: Floats, controls: Floats, forced: Floats) -> tuple[Floats, Floats]:
+        """Return the mean, and (draws, n) deviations whose squares sum to its variance."""
+        n, n_draws = len(inputs), len(self.counts)
+        sums, values = np.zeros((2, 2 * n_draws, n)), as_values(inputs, controls)[self.columns]
+        places = 2 * np.repeat(np.arange(n_draws), self.counts) + self.inside
+        limits, coef = np.ascontiguousarray(self.limits), np.ascontiguousarray(self.term_coef)
+        _sum_terms(self.factors, limits, places, coef, values, sums)
+        index, index_error = sums[:, 1::2] - self.index_origin.T[..., None]
+        fixed = self.fixed_coef @ np.vstack([np.ones(n), controls.T, forced.T])
+        outer, outer_error = fixed.swapaxes(0, 1) + sums[:, ::2]
+        bent = link(index, controls, self.link_coef)
+        mean = (modes := outer + bent.value).mean(0)
+        return mean, (modes - mean + outer_error + bent.by_index * index_error) / np.sqrt(n_draws)
