@@ -26,7 +26,7 @@ FLOORS = [
     {"preprocessing", "metrics", "datasets"},
     {"_training"},
     {"_baseline", "_schedule"},
-    {"_propensity", "_hazard"},
+    {"_propensity", "_hazard", "_surface"},
     {"_cohort", "_families", "_regression"},
     {"_validation", "_missing"},
     {"_events"},

@@ -34,6 +34,7 @@ class Data(NamedTuple):
 
     table: Table
     columns: Indices  # of the table, among the inputs and the controls
+    ranges: Array  # (2, columns)
     controls: Floats
     fixed: Floats  # (columns, n): ones, the controls, and the forced columns
     y: Floats
@@ -114,6 +115,7 @@ class Chain:
         fixed[:, 0] -= own @ (centre * ~terms.inside)
         return Surface(
             columns=self.data.columns,
+            ranges=self.data.ranges,
             factors=terms.factors,
             limits=(centre + np.stack([values.min(1), values.max(1)]) / factor).T,
             inside=terms.inside,
@@ -137,7 +139,14 @@ class Chain:
         linear = Posterior(with_room(design), response, weights, mean, covariance, n_fixed)
         terms, stds = Terms(*map(with_room, self.terms)), self.rng.choice(grid, 64, p=self.shares)
         count = move_terms(
-            linear, terms, len(self.terms.inside), self.data.table, stds, n_moves, _LOG_ODDS, self.rng
+            linear,
+            terms,
+            len(self.terms.inside),
+            self.data.table,
+            stds,
+            n_moves,
+            _LOG_ODDS,
+            self.rng,
         )
         terms, coef = Terms(*(part[:count].copy() for part in terms)), mean[: n_fixed + count]
         promised = np.sum((response - coef.astype(np.float32) @ linear.design[: len(coef)]) ** 2)

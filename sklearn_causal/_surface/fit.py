@@ -56,12 +56,13 @@ def fit_surface(
     data = Data(
         table=Table.of(values[columns], int(np.sum(columns >= inputs.shape[1]))),
         columns=columns,
+        ranges=np.stack([values.min(1), values.max(1)])[:, columns],
         controls=controls[seen],
         fixed=np.vstack([np.ones(len(y)), controls.T, forced.T])[:, seen],
         y=y[seen],
         copies=Target(y[seen], False, patient[seen]).copies,
     )
-    mean, deviations = np.empty(len(asked)), np.empty((_HELD_OUT_DRAWS, len(asked)))
+    mean, deviations = np.empty(len(asked)), np.empty((1 + _HELD_OUT_DRAWS, len(asked)))
     draws = []
     for k, own_rng in enumerate(rng.spawn(_CHAINS)):
         fold = patient[asked] % _CHAINS == k

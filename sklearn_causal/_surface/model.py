@@ -9,7 +9,6 @@ subject's risk, or make one arm exponential and the other straight, with a few n
 products would take many. The last terms, the waves, give the link a floor or a ceiling.
 """
 
-from dataclasses import asdict
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -76,6 +75,7 @@ class Surface:
     """
 
     columns: Indices  # of the inputs and the controls, side by side, that the terms refer to
+    ranges: Array  # (2, columns): their lowest and highest values in training
     counts: Indices  # (draws,): how many of the terms each has
     factors: Floats  # (terms, 3, 4)
     # A product may be far larger under a treatment that its subjects never had, so it is held
@@ -90,20 +90,32 @@ class Surface:
     @classmethod
     def joined(cls, surfaces: list[Self]) -> Self:
         """Pool the draws of surfaces on the same columns."""
-        each = list(map(asdict, surfaces))
+        each = list(map(vars, surfaces))
         pooled = {name: np.concatenate([one[name] for one in each]) for name in each[0]}
-        return cls(**pooled | {"columns": surfaces[0].columns})
+        return cls(**pooled | {name: each[0][name] for name in ("columns", "ranges")})
 
-    def predict(self, inputs: Floats, controls: Floats, forced: Floats) -> tuple[Floats, Floats]:
-        """Return the mean, and (draws, n) deviations whose squares sum to its variance."""
-        n, n_draws = len(inputs), len(self.counts)
-        sums, values = np.zeros((2, 2 * n_draws, n)), as_values(inputs, controls)[self.columns]
+    def _draws(self, values: Array, controls: Floats, forced: Floats) -> Floats:
+        """Return, as (2, draws, n), each draw's mean at its mode, and its error."""
+        n, n_draws = len(controls), len(self.counts)
+        sums = np.zeros((2, 2 * n_draws, n))
         places = 2 * np.repeat(np.arange(n_draws), self.counts) + self.inside
-        limits, coef = np.ascontiguousarray(self.limits), np.ascontiguousarray(self.term_coef)
+        limits, coef, values = map(np.ascontiguousarray, (self.limits, self.term_coef, values))
         _sum_terms(self.factors, limits, places, coef, values, sums)
         index, index_error = sums[:, 1::2] - self.index_origin.T[..., None]
-        fixed = self.fixed_coef @ np.vstack([np.ones(n), controls.T, forced.T])
-        outer, outer_error = fixed.swapaxes(0, 1) + sums[:, ::2]
         bent = link(index, controls, self.link_coef)
-        mean = (modes := outer + bent.value).mean(0)
-        return mean, (modes - mean + outer_error + bent.by_index * index_error) / np.sqrt(n_draws)
+        fixed = self.fixed_coef @ np.vstack([np.ones(n), controls.T, forced.T])
+        return fixed.swapaxes(0, 1) + sums[:, ::2] + [bent.value, bent.by_index * index_error]
+
+    def predict(self, inputs: Floats, controls: Floats, forced: Floats) -> tuple[Floats, Floats]:
+        """Return the mean, and (1 + draws, n) deviations whose squares sum to its variance."""
+        values = as_values(inputs, controls)[self.columns]
+        draws, (low, high) = self._draws(values, controls, forced), self.ranges[..., None]
+        # Ramps are level beyond the range of training. The trend goes on instead, by as much as it
+        # changes over the same distance within the range, and may be off by as much again.
+        edge, beyond = values.clip(low, high), np.zeros(draws.shape)
+        if (far := np.any(edge != values, axis=0)).any():
+            mirrored = self._draws((2 * edge - values)[:, far], controls[far], forced[far])
+            beyond[..., far] = draws[..., far] - mirrored
+        modes, errors = draws + beyond
+        deviations = (modes - modes.mean(0) + errors) / np.sqrt(len(modes))
+        return modes.mean(0), np.vstack([deviations, beyond[0].mean(0)])

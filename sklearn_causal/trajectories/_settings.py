@@ -17,6 +17,7 @@ CORRECTIONS = (
     "last_value",
     "gaussian_process",
     "linear",
+    "surface",
     "informative_dropout",
 )
 # The paper's method, in a network that is small enough to train in a minute.

@@ -30,17 +30,22 @@ _PRIOR = {
 }
 _DEGREES_OF_FREEDOM = 5
 _PSEUDO_SUBJECTS = 10  # the weight of a Student's t beside the held-out errors
-_LINEAR_PRIOR = 2.5  # the prior density of the networks' weight w is proportional to exp(-2.5 w)
+# How far to doubt the networks beside the linear model, and any model beside a surface; see
+# blend_weight. The second was set on seed 0 of benchmarks/one_visit.py.
+BESIDE_LINEAR, BESIDE_SURFACE = 2.5, 20.0
 _RARITY_POWER = 0.9
 _UNLIKELY_ARM = 2.0  # the best log score on the noisy systems of trajectories_simulated.py
 _FEW_MEMBERS = 0.8  # set by the coverage on both oscillators of trajectories_simulated.py
 
 
-def blend_weight(network: Floats, linear: Floats, y: Floats) -> float:
-    """Return the networks' weight: its posterior mean, so that a few subjects cannot swing it."""
+def blend_weight(first: Floats, second: Floats, y: Floats, doubt: float) -> float:
+    """Return the first forecast's weight w, as its posterior mean, which few subjects cannot swing.
+
+    Its prior density is proportional to ``exp(-doubt * w)``.
+    """
     grid = np.linspace(0, 1, 201)
     seen = ~np.isnan(y)
-    gap, miss = (np.where(seen, part - linear, 0) for part in (network, y))
+    gap, miss = (np.where(seen, part - second, 0) for part in (first, y))
     curvature, slope = np.sum(gap**2, axis=1), np.sum(gap * miss, axis=1)
     if (total := curvature.sum()) == 0:
         return 0.5
@@ -48,7 +53,7 @@ def blend_weight(network: Floats, linear: Floats, y: Floats) -> float:
     n = seen.any(1).sum()
     # A sandwich standard error, clustered by subject.
     error = np.sqrt(np.sum((slope - best * curvature) ** 2)) / total * (1 + 3 / n) + 1e-4
-    return float(softmax(-0.5 * ((grid - best) / error) ** 2 - _LINEAR_PRIOR * grid) @ grid)
+    return float(softmax(-0.5 * ((grid - best) / error) ** 2 - doubt * grid) @ grid)
 
 
 def _mse_at_knots(error: Floats, positions: Floats, n_knots: int) -> Floats:
@@ -151,21 +156,22 @@ def calibrate(
     n_knots: int,
     n_subjects: int,
     *,
-    with_linear: bool,
+    doubt: float | None,
     fit_variance: bool,
     two_valued: bool = False,
 ) -> tuple[Calibration, Floats]:
     """Fit one outcome's calibration, and return it with the standardised errors.
 
     ``y`` is (n, visits), of subjects that no model saw. ``terms_at(mse)`` gives the components of
-    their forecasts. Without ``fit_variance``, the networks' own variances are taken as they are.
+    their forecasts. ``doubt`` is as in :func:`blend_weight`, or None if the networks are alone.
+    Without ``fit_variance``, the networks' own variances are taken as they are.
     """
     terms, weight = terms_at(np.ones(n_knots)), 1.0
-    if with_linear:
+    if doubt is not None:
         # As in training, squared errors count by the inverse of their standard deviation.
         variance = terms.learned_variance + np.sum(terms.member_deviations**2, axis=0)
         weight = blend_weight(
-            *(part * variance**-0.25 for part in (terms.network, terms.linear, y))
+            *(part * variance**-0.25 for part in (terms.network, terms.linear, y)), doubt=doubt
         )
     error = y - (weight * terms.network + (1 - weight) * terms.linear)
     mse = _mse_at_knots(error, positions, n_knots)

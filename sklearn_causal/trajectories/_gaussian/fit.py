@@ -20,7 +20,7 @@ from .blend import (
     blend,
     components,
 )
-from .calibration import calibrate
+from .calibration import BESIDE_LINEAR, BESIDE_SURFACE, calibrate
 from .distribution import (
     GAUSSIAN_SERIES,
     fit_distribution,
@@ -37,6 +37,7 @@ from .link_scale import between_knots, fit_tilt
 from .residuals import ResidualModel, fit_residuals
 from .sampling import correlation_root, unit_root
 from .scale import OutcomeScale
+from .stacking import stack_surface, suits_a_surface
 
 _LINEAR_SUBJECTS = 10_000
 _CORRELATION_SUBJECTS = 200
@@ -59,7 +60,11 @@ def fit_outcomes(
     with_linear = "linear" in settings.corrections
     series = np.tile(GAUSSIAN_SERIES, (sample.y.shape[2], 1))
     for k, y in enumerate(np.moveaxis(held.y, 2, 0)):
-        inputs = choose_inputs(latent, _on_link_scale(scale, sample, k), k)
+        stacks = with_linear and "surface" in settings.corrections and suits_a_surface(sample, k)
+        # Terms that the held-out rows helped to choose would win an unfair weight from a surface.
+        inputs = choose_inputs(
+            latent, _on_link_scale(scale, sample, k), k, rows[: len(rows) * stacks]
+        )
         problem = _linear_problem(
             latent, sample, inputs, own[:, k], sample.y[..., k], sample.positions
         )
@@ -68,6 +73,11 @@ def fit_outcomes(
         else:
             knee = None
             linear, forecast = (fit_linear if with_linear else no_linear_model)(problem, rows, rng)
+        stacked = None
+        if stacks:
+            stacked, forecast = stack_surface(
+                sample, problem.controls, scale, k, rows, forecast, rng
+            )
         terms_at = partial(components, networks, k, forecast, ratio, held.positions, scale.fill[k])
         calibration, z = calibrate(
             terms_at,
@@ -75,12 +85,17 @@ def fit_outcomes(
             held.positions,
             n_knots,
             int(np.count_nonzero(sum_by_group(np.sum(~np.isnan(y), axis=1), held.groups))),
-            with_linear=with_linear,
+            doubt=BESIDE_SURFACE if stacks else BESIDE_LINEAR if with_linear else None,
             fit_variance=settings.calibrate,
             two_valued=scale.families[k].name == "bernoulli",
         )
         outcome = Outcome(
-            inputs=inputs, linear=linear, calibration=calibration, dropout=None, knee=knee
+            inputs=inputs,
+            linear=linear,
+            calibration=calibration,
+            dropout=None,
+            knee=knee,
+            stacked=stacked,
         )
         if k in scale.linked:
             terms = terms_at(calibration.mse)

@@ -36,6 +36,7 @@ from .link_scale import between_knots
 from .residuals import ResidualModel
 from .sampling import draw_scores
 from .scale import OutcomeScale
+from .stacking import Stacked, mixture
 
 
 @part
@@ -47,6 +48,7 @@ class Outcome:
     calibration: Calibration
     dropout: Dropout | None
     knee: float | None = None  # of the linear model's link, if it has one
+    stacked: Stacked | None = None
     distribution: Distribution | None = None  # without one, the calibration's quantiles serve
     tilt: Floats | None = None  # of the mean, if it has a link; see fit_tilt
 
@@ -198,6 +200,10 @@ class _Forecaster:
         positions, spread = latent.grid.position(within), scale.spread[k]
         missing, origin = self.missing[k], self.origins[k]
         linear = self._linear(k, controls, missing)
+        if stacked := outcome.stacked:
+            table, score = self.subjects.covariates.table, self.subjects.score
+            surface = stacked.surface.predict(table, controls, score)
+            linear = mixture(linear, surface, stacked.weight, scale, k)
         terms = components(
             networks, k, linear, ratio, positions, scale.fill[k], outcome.calibration.mse
         )

@@ -6,7 +6,7 @@ from ..._cohort.covariates import Covariates
 from ..._parts import part
 from ..._propensity import Propensity, regression_inputs
 from ..._regression import Term, columns_in, evaluate, fit_regression
-from ..._typing import Array, Floats, Mask
+from ..._typing import Array, Floats, Indices, Mask
 from .._latent_model import LatentModel
 from .._sample import Sample, subject_means
 from .kernel_inputs import KernelInputs, fit_kernel_inputs
@@ -55,17 +55,20 @@ class LinearInputs:
         return np.maximum(covariates.missing - self.missing_mean - 2 * self.missing_std, 0)
 
 
-def choose_inputs(latent: LatentModel, sample: Sample, outcome: int) -> LinearInputs:
+def choose_inputs(
+    latent: LatentModel, sample: Sample, outcome: int, unseen: Indices
+) -> LinearInputs:
     """Choose the terms that predict the outcome, and add those that predict the treatment.
 
     This is double selection (Belloni et al., 2014). One prior variance for all static columns would
     shrink a confounder as hard as the idle columns around it. A confounder predicts both, so it has
-    two chances of being chosen.
+    two chances of being chosen. The outcomes of the rows ``unseen`` are not used.
     """
     inputs = term_inputs(sample.covariates, latent.propensity)
     table, width = np.hstack([inputs, latent.treatment.encode(sample.given)]), inputs.shape[1]
     forced = [*range(width, table.shape[1]), *sample.treatment_terms]
     mean = subject_means(sample.y[..., [outcome]])[:, 0]
+    mean[unseen] = np.nan
     chosen = fit_regression(table, mean, groups=sample.groups, forced=forced).chosen
     # The linear model multiplies its inputs by the treatment itself, so drop those factors.
     terms = [own for term in chosen if (own := [f for f in term if max(columns_in([f])) < width])]
