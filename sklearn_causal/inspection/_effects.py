@@ -1,6 +1,6 @@
 """What a fitted model says about each subject: uncertainty, effects, overlap and decisions."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -75,6 +75,7 @@ def treatment_effects(
     baseline: Any = None,
     times: ArrayLike | None = None,
     confidence_level: float = 0.95,
+    std_of: Literal["auto", "mean", "subject"] = "auto",
     treatment_column: str | int | None = None,
 ) -> pd.DataFrame:
     """Tabulate each subject's outcomes under two treatments, and their difference.
@@ -99,6 +100,9 @@ def treatment_effects(
         Times since the treatment decision; by default, those of the columns of y, or the horizon.
     confidence_level : float, default=0.95
         The level of the interval.
+    std_of : {"auto", "mean", "subject"}, default="auto"
+        Whether ``std`` and the interval are for the mean effect of subjects like this one, or for
+        this subject's own; see :meth:`~sklearn_causal.trajectories.CFODERegressor.predict_effect`.
     treatment_column : str or int, default=None
         The treatment's column in X. Needed only if a Pipeline renames it.
 
@@ -134,7 +138,7 @@ def treatment_effects(
     if is_survival := hasattr(subjects.model, "n_causes_"):
         subjects.model = Measures(subjects.model)
         times = [subjects.model.horizon_] if times is None else times
-    table, under_baseline = _effects(subjects, treatment, baseline, times)
+    table, under_baseline = _effects(subjects, treatment, baseline, times, std_of)
     effect, std, supported = table.pop("effect"), table.pop("std"), table.pop("supported")
     mean = subjects.model.predict(under_baseline, times=times).ravel()
     margin = ndtri((1 + confidence_level) / 2) * std
@@ -163,7 +167,7 @@ def treatment_effects(
 
 
 def _effects(
-    subjects: Subjects, treatment: Any, baseline: Any, times: Any
+    subjects: Subjects, treatment: Any, baseline: Any, times: Any, std_of: str
 ) -> tuple[pd.DataFrame, Any]:
     """Return a row for each subject, time and outcome, and the model's input under the baseline."""
     model, n = subjects.model, len(subjects.frame)
@@ -173,7 +177,7 @@ def _effects(
     # A Pipeline may recode the treatments, so read them back from the model's own inputs.
     first, second = (as_frame(seen)[model.treatment_column_].tolist() for seen in inputs)
     effect, std = model.predict_effect(
-        inputs[0], treatment=first, baseline=second, times=times, return_std=True
+        inputs[0], treatment=first, baseline=second, times=times, return_std=True, std_of=std_of
     )
     supported = np.all([model.predict_propensity(seen, times=times)[1] for seen in inputs], axis=0)
     if times is None:
@@ -203,6 +207,7 @@ def recommend_treatment(
     greater_is_better: bool,
     min_effect: float = 0.0,
     confidence_level: float = 0.9,
+    std_of: Literal["auto", "mean", "subject"] = "mean",
     treatment: Any = None,
     baseline: Any = None,
     outcome: str | None = None,
@@ -210,9 +215,9 @@ def recommend_treatment(
 ) -> pd.DataFrame:
     """Say for each subject whether to treat, not to treat, or to defer to a clinician.
 
-    The decision rests on the probability that the subject's benefit exceeds `min_effect`, as in
-    section 5.3 and Appendix D of De Brouwer et al. (2022). It weighs one outcome at one time, and
-    knows nothing of harms that y does not hold.
+    The decision rests on the probability that the benefit exceeds `min_effect`, as in section 5.3
+    and Appendix D of De Brouwer et al. (2022). It weighs one outcome at one time, and knows nothing
+    of harms that y does not hold.
 
     Parameters
     ----------
@@ -227,6 +232,10 @@ def recommend_treatment(
         whichever direction is better.
     confidence_level : float, default=0.9
         How probable a benefit must be to treat, and its absence not to treat. Above 0.5.
+    std_of : {"auto", "mean", "subject"}, default="mean"
+        Whose benefit that is. "mean" is that of subjects like this one on average, as a trial would
+        measure it. "subject" is this subject's own, which also depends on traits that X does not
+        show, so that more are deferred. "auto" is as in :func:`treatment_effects`.
     treatment, baseline : scalar or array-like of shape (n_samples,), default=None
         What "treat" and "do not treat" stand for, as in :func:`treatment_effects`.
     outcome : str, default=None
@@ -264,7 +273,7 @@ def recommend_treatment(
         outcome = subjects.model.outcome(outcome, greater_is_better)
     index, outcome = subjects.frame.index, subjects.outcome(outcome)
     check_one_or_each(X, len(index), time, "time")
-    table, _ = _effects(subjects, treatment, baseline, np.asarray(time)[..., None])
+    table, _ = _effects(subjects, treatment, baseline, np.asarray(time)[..., None], std_of)
     kept = ["effect", "std", "supported", "treatment", "baseline"]
     table = table.loc[table["outcome"] == outcome, kept].set_axis(index)
     benefit = table["effect"].to_numpy() * (1 if greater_is_better else -1)

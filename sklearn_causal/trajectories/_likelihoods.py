@@ -50,8 +50,8 @@ class Forecast(Protocol):
     def quantile(self, level: float) -> Floats:
         """Return a quantile of each outcome as it will be measured."""
 
-    def effect_std(self, baseline: Self) -> Floats:
-        """Return the standard deviation of each subject's own effect against ``baseline``."""
+    def effect_std(self, baseline: Self, of: str) -> Floats:
+        """Return the effect's standard deviation; ``of`` is ``std_of`` in ``predict_effect``."""
 
     def sample(self, rngs: Iterable[np.random.Generator], n_draws: int) -> Iterable[Floats]:
         """Yield each subject's draws, (times, outcomes, n_draws), from their own generator."""

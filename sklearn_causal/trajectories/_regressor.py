@@ -37,8 +37,9 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
     An ensemble of CF-ODE networks [1]_: an encoder reads the history at its exact times, and a
     latent stochastic differential equation, pushed by the treatment, carries its state forward.
     A Bayesian linear model is blended in as far as held-out subjects show that it helps, and the
-    same subjects calibrate the uncertainty. :meth:`as_published` gives the paper's own model. Read
-    more in the :doc:`user guide </user_guide/trajectories>`.
+    same subjects calibrate the uncertainty. An outcome with one visit also gets a Bayesian model of
+    curves, steps and products, which then does most of the work. :meth:`as_published` gives the
+    paper's own model. Read more in the :doc:`user guide </user_guide/trajectories>`.
 
     One row is one subject, and time zero is the treatment decision. In X, ``age`` is static,
     ``bp@-3`` is ``bp`` at visit -3, and the optional ``time@-3`` is that visit's exact time. In y,
@@ -62,8 +63,8 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         paper's GRU alone.
     corrections : tuple of str, default=all
         The additions to the paper's method to use, of "augmentation", "balancing_score",
-        "last_value", "gaussian_process", "linear" and "informative_dropout". The user guide
-        describes each.
+        "last_value", "gaussian_process", "linear", "surface" and "informative_dropout". The user
+        guide describes each.
     calibrate : bool, default=True
         Whether to fit the uncertainty to held-out errors. If False, it is the networks' own: the
         output scale, and the spread of the members and of the diffusion's paths.
@@ -121,7 +122,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
     time_range_ : ndarray of shape (2,)
         The first and last time at which an outcome was measured.
     network_weight_ : ndarray of shape (n_outcomes,)
-        The networks' share in the blend; the rest is the linear model's.
+        The networks' share in the blend; the rest is the linear model's, or the surface's.
     n_iter_ : int
         The gradient updates made.
     history_ : list of dict
@@ -352,6 +353,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         baseline: Any = None,
         times: ArrayLike | None = None,
         return_std: bool = False,
+        std_of: Literal["auto", "mean", "subject"] = "auto",
     ) -> Floats | tuple[Floats, Floats]:
         """Predict each subject's outcomes under one treatment minus those under another.
 
@@ -368,14 +370,19 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             ``treatment`` is the other of two arms, and else each row's own.
         return_std : bool, default=False
             Whether to return the standard deviation too.
+        std_of : {"auto", "mean", "subject"}, default="auto"
+            What that is the uncertainty of. "mean" is the mean effect of all subjects with this
+            row's X, which more data would make exact. "subject" is this subject's own noise-free
+            effect, so it adds the traits that X does not show. Only repeated visits tell those from
+            noise, so "auto" is "subject" for an outcome with several visits, and else "mean".
 
         Returns
         -------
         effect : ndarray
             Shaped like the result of :meth:`predict`.
         std : ndarray
-            The uncertainty about this subject's own noise-free effect, including what their
-            history leaves unknown unless ``calibrate=False``. Only with ``return_std``.
+            Shaped alike, and only with ``return_std``. With ``calibrate=False`` it leaves out the
+            hidden traits.
 
         Warns
         -----
@@ -384,13 +391,14 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             of the two treatments; or if a time is far from all visits under one of them.
         """
         check_is_fitted(self)
+        if std_of not in ("auto", "mean", "subject"):
+            raise ValueError(f"std_of must be 'auto', 'mean' or 'subject', got {std_of!r}.")
         query = self._query(X, times, *self._model_.latent.treatment.contrast(treatment, baseline))
-        effect, std = query.collect(
-            lambda one, other: one.mean - other.mean, lambda one, other: one.effect_std(other)
-        )
+        spread = [lambda one, other: one.effect_std(other, std_of)] if return_std else []
+        effect, *std = query.collect(lambda one, other: one.mean - other.mean, *spread)
         warn_of_no_overlap(query.supported())
         query.warn_of_unseen_times()
-        return (effect, std) if return_std else effect
+        return (effect, std[0]) if return_std else effect
 
     def predict_propensity(
         self, X: Any, *, treatment: Any = None, times: ArrayLike | None = None

@@ -104,6 +104,9 @@ class Blend(NamedTuple):
     between_doses: Floats  # epistemic: not shared even by two doses that are close
     aleatoric: Floats
     disagreement: Floats  # between the networks and the linear model, as a signed deviation
+    # Only mean_effect_variance reads these two.
+    sampling: Floats  # further deviations, for the noise that all the models saw alike
+    spare: Floats  # the part of ``independent`` that the linear model's deviations cover too
 
     @property
     def epistemic(self) -> Floats:
@@ -164,6 +167,7 @@ def blend(terms: Components, calibration: Calibration) -> Blend:
     paths = calibration.epistemic_paths * terms.path_variance
     base = by.mse * terms.mse + by.learned * (terms.learned_variance + terms.path_variance - paths)
     course = by.course * w**2 * terms.course_spread * terms.mse
+    remote = by.gp * terms.gp_variance * base
     deviations = [
         terms.member_deviations * (w * np.sqrt(by.members * rarity)),
         terms.linear_deviations * ((1 - w) * np.sqrt(by.linear)),
@@ -171,10 +175,12 @@ def blend(terms: Components, calibration: Calibration) -> Blend:
     return Blend(
         mean=w * terms.network + (1 - w) * terms.linear,
         deviations=np.concatenate(deviations),
-        independent=rarity * (by.gp * terms.gp_variance * base + course) + w**2 * paths,
+        independent=rarity * (remote + course) + w**2 * paths,
         between_doses=np.zeros(terms.network.shape),
         aleatoric=base + (1 - w) * by.linear * terms.missing_variance,
         disagreement=np.sqrt(w * (1 - w)) * (terms.network - terms.linear),
+        sampling=terms.linear_deviations * np.sqrt(2 * w * (1 - w) * by.linear),
+        spare=(1 - w**2) * rarity * remote,
     )
 
 
@@ -199,8 +205,30 @@ def effect_variance(
     """
     correlation = 1 - distance * (1 - _HIDDEN_CORRELATION * max(calibration.arm_correlation, 0))
     variance = (hidden[0] - hidden[1]) ** 2 + 2 * (1 - correlation) * hidden[0] * hidden[1]
-    variance += np.sum((one.deviations - other.deviations) ** 2, axis=0)
+    return variance + _epistemic_variance(one, other, distance, calibration.disagreement)
+
+
+def mean_effect_variance(
+    one: Blend, other: Blend, distance: Floats, calibration: Calibration
+) -> Floats:
+    """Return the variance of the mean effect of subjects like this one.
+
+    Nothing is hidden in a mean, so the sampling error is most of it, and needs more care than in
+    :func:`effect_variance`. The networks saw the same noise as the linear model, which their own
+    spread does not show, so its posterior variance counts ``1 - w^2`` times and not ``(1 - w)^2``.
+    The Gaussian process's term then counts only ``w^2`` times, and the models' disagreement as far
+    as the lesser of them moves the blend. benchmarks/one_visit.py checks the coverage.
+    """
+    lesser = min(calibration.weight, 1 - calibration.weight)
+    disagreement = calibration.disagreement * lesser / (1 - lesser)
+    variance = _epistemic_variance(one, other, distance, disagreement)
+    variance += np.sum((one.sampling - other.sampling) ** 2, axis=0)
+    return np.maximum(variance - distance * (one.spare + other.spare), 0)
+
+
+def _epistemic_variance(one: Blend, other: Blend, distance: Floats, disagreement: float) -> Floats:
+    variance = np.sum((one.deviations - other.deviations) ** 2, axis=0)
     # Measured outcomes chose the blend, and cannot tell which model has the effects right.
-    variance += calibration.disagreement * (one.disagreement - other.disagreement) ** 2
+    variance += disagreement * (one.disagreement - other.disagreement) ** 2
     variance += (distance > 0) * (one.between_doses + other.between_doses)
     return variance + distance * (one.independent + other.independent)

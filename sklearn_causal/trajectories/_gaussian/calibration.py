@@ -38,7 +38,7 @@ _UNLIKELY_ARM = 2.0  # the best log score on the noisy systems of trajectories_s
 _FEW_MEMBERS = 0.8  # set by the coverage on both oscillators of trajectories_simulated.py
 
 
-def blend_weight(first: Floats, second: Floats, y: Floats, doubt: float) -> float:
+def blend_weight(first: Floats, second: Floats, y: Floats, doubt: float = BESIDE_LINEAR) -> float:
     """Return the first forecast's weight w, as its posterior mean, which few subjects cannot swing.
 
     Its prior density is proportional to ``exp(-doubt * w)``.

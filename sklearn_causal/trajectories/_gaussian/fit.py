@@ -96,6 +96,7 @@ def fit_outcomes(
             dropout=None,
             knee=knee,
             stacked=stacked,
+            one_visit=bool(np.sum(~np.isnan(sample.y[..., k]), axis=1).max() == 1),
         )
         if k in scale.linked:
             terms = terms_at(calibration.mse)

@@ -25,6 +25,7 @@ from .blend import (
     components,
     effect_variance,
     hidden_std,
+    mean_effect_variance,
 )
 from .bridging import across_dose_gaps, across_time_gaps
 from .distribution import Distribution
@@ -49,6 +50,7 @@ class Outcome:
     dropout: Dropout | None
     knee: float | None = None  # of the linear model's link, if it has one
     stacked: Stacked | None = None
+    one_visit: bool = False  # if so, nothing tells a subject's hidden traits from noise
     distribution: Distribution | None = None  # without one, the calibration's quantiles serve
     tilt: Floats | None = None  # of the mean, if it has a link; see fit_tilt
 
@@ -116,7 +118,7 @@ class GaussianForecast(NamedTuple):
         maps = map(self._from_scores, range(len(self.blends)))
         return np.dstack([values(slice(None), ndtri(level)) for values in maps])
 
-    def effect_std(self, baseline: Self) -> Floats:
+    def effect_std(self, baseline: Self, of: str) -> Floats:
         distance = np.minimum(np.sum((self.controls - baseline.controls) ** 2, 1, keepdims=True), 1)
         variances = []
         for k, spread in enumerate(self.model.scale.spread):
@@ -127,9 +129,11 @@ class GaussianForecast(NamedTuple):
                 share**0.5 * hidden_std(arm.blends[k], arm.propensity_ratio, calibration, spread)
                 for arm in (self, baseline)
             ]
-            variances.append(
-                effect_variance(self.blends[k], baseline.blends[k], hidden, distance, calibration)
-            )
+            arms = self.blends[k], baseline.blends[k]
+            variance = effect_variance(*arms, hidden, distance, calibration)
+            if of == "mean" or (of == "auto" and self.model.outcomes[k].one_visit):
+                variance = np.minimum(variance, mean_effect_variance(*arms, distance, calibration))
+            variances.append(variance)
         return np.sqrt(np.dstack(variances))
 
     def sample(self, rngs: Iterable[np.random.Generator], n_draws: int) -> Iterator[Floats]:
@@ -244,6 +248,8 @@ class _Forecaster:
             independent=spread**2 * independent,
             aleatoric=widening * aleatoric,
             disagreement=spread * result.disagreement,
+            sampling=spread * result.sampling,
+            spare=spread**2 * result.spare,
         )
 
     def _linear(self, k: int, controls: Floats, missing: Floats) -> LinearForecast:

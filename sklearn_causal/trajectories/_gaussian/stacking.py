@@ -32,9 +32,10 @@ def mixture(
     scale: OutcomeScale,
     outcome: int,
 ) -> LinearForecast:
-    """Return the mean and the variance of a mixture of the two posteriors.
+    """Average two forecasts, of which the surface's is as :meth:`Surface.predict` gives it.
 
-    The models saw the same noise, so averaging them does not average their errors out.
+    The models saw the same noise, so their variances are averaged too, and do not shrink. As far as
+    the lesser model moves the mean, it may be wrong to.
     """
     mean, deviations = (part[..., None] + 0 * linear.mean for part in surface)
     if outcome in scale.linked:
@@ -43,7 +44,7 @@ def mixture(
     parts = [
         np.sqrt(weight) * deviations,
         np.sqrt(1 - weight) * linear.deviations,
-        np.sqrt(weight * (1 - weight)) * (mean - linear.mean)[None],
+        min(weight, 1 - weight) * (mean - linear.mean)[None],
     ]
     return linear._replace(
         mean=weight * mean + (1 - weight) * linear.mean, deviations=np.concatenate(parts)

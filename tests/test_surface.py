@@ -1,0 +1,50 @@
+"""The sampler of surfaces, against linear algebra and known truth."""
+
+import numpy as np
+from numpy.testing import assert_allclose
+
+from sklearn_causal._surface import fit_surface
+from sklearn_causal._surface.model import N_SHAPES, as_values, link
+from sklearn_causal._surface.moves import Posterior, Terms, move_terms
+from sklearn_causal._surface.terms import Table, term_values
+
+
+def test_moves_keep_the_posterior_of_the_terms_that_they_leave():
+    rng, n, room = np.random.default_rng(0), 300, 40
+    X = rng.normal(size=(n, 5))
+    table = Table.of(as_values(X, X[:, :0]), 0)
+    y = np.float32(2 * X[:, 0] * (X[:, 1] > 0) + rng.normal(size=n))
+    weights = np.float32([np.ones(n), np.exp(0.3 * X[:, 2])])
+    design = np.ones((1 + room, n), np.float32)
+    fit = Posterior(design, y, weights, np.full(1 + room, y.mean(), float), np.eye(1 + room) / n, 1)
+    terms = Terms(np.zeros((room, 3, 4)), np.zeros(room, dtype=bool), np.zeros(room))
+    count = move_terms(fit, terms, 0, table, np.array([0.1, 1]), 3000, -0.2, rng)
+
+    values = term_values(terms.factors[:count], table.values)[0] * weights[1 * terms.inside[:count]]
+    x = np.vstack([np.ones(n), values])
+    covariance = np.linalg.inv(x @ x.T + np.diag(np.append(0, terms.prior_std[:count] ** -2)))
+    assert_allclose(fit.covariance[: 1 + count, : 1 + count], covariance, atol=1e-4)
+    assert_allclose(fit.mean[: 1 + count], covariance @ x @ y, atol=1e-3)
+    assert np.std(y - fit.mean[: 1 + count] @ x) < 1.1
+
+
+def test_the_links_derivatives_match_finite_differences():
+    rng, step = np.random.default_rng(0), 1e-6
+    index, controls = np.linspace(-5, 8, 50), rng.uniform(-0.5, 0.5, (50, 1))
+    coef = 0.8 + 0.1 * rng.normal(size=(N_SHAPES, 2))
+    at = link(index, controls, coef)
+    moved = [link(index, controls, coef + step * np.outer(one, [1, 0])) for one in np.eye(N_SHAPES)]
+    moved.append(link(index + step, controls, coef))
+    slopes = [(one.value - at.value) / step for one in moved]
+    assert_allclose(slopes, [*at.by_shape, at.by_index], rtol=1e-3, atol=1e-4)
+
+
+def test_a_held_out_patients_outcomes_do_not_reach_their_forecast():
+    rng, patient = np.random.default_rng(0), np.arange(200) // 2
+    X, y = rng.normal(size=(100, 4))[patient], rng.normal(size=200)
+
+    def forecast(y):
+        options = {"groups": patient, "asked": np.array([0]), "rng": np.random.default_rng(0)}
+        return fit_surface(X, X[:, :0], X[:, :0], y, **options)[1]
+
+    assert_allclose(forecast(y + 5 * (patient == 0)), forecast(y))
