@@ -133,7 +133,9 @@ class Chain:
         def with_room(part: Array) -> Array:
             return np.concatenate([part, np.zeros((room, *part.shape[1:]), part.dtype)])
 
-        design, response, weights = map(np.float32, (fit.design, fit.response, fit.weights))
+        design, response, weights = (
+            part.astype(np.float32) for part in (fit.design, fit.response, fit.weights)
+        )
         mean = with_room(fit.solve(fit.design @ fit.response))
         covariance = np.ascontiguousarray(np.pad(fit.solve(np.eye(len(fit.coef))), (0, room)))
         linear = Posterior(with_room(design), response, weights, mean, covariance, n_fixed)
@@ -148,7 +150,7 @@ class Chain:
             _LOG_ODDS,
             self.rng,
         )
-        terms, coef = Terms(*(part[:count].copy() for part in terms)), mean[: n_fixed + count]
+        terms, coef = Terms._make(part[:count].copy() for part in terms), mean[: n_fixed + count]
         promised = np.sum((response - coef.astype(np.float32) @ linear.design[: len(coef)]) ** 2)
         trial = laplace(self._problem(terms)[0], self.link_coef, coef)
         if not trial.deviance < max(promised, fit.deviance) + _MISLED:

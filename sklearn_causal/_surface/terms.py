@@ -73,7 +73,7 @@ def standardise(out: Array) -> tuple[float, float]:
     factor = np.float32(np.sqrt(count / squares) if usable else 0)
     for i in range(len(out)):
         out[i] = (out[i] - mean) * factor
-    return mean, factor
+    return float(mean), float(factor)
 
 
 @compiled

@@ -170,9 +170,8 @@ def calibrate(
     if doubt is not None:
         # As in training, squared errors count by the inverse of their standard deviation.
         variance = terms.learned_variance + np.sum(terms.member_deviations**2, axis=0)
-        weight = blend_weight(
-            *(part * variance**-0.25 for part in (terms.network, terms.linear, y)), doubt=doubt
-        )
+        root = variance**-0.25
+        weight = blend_weight(root * terms.network, root * terms.linear, root * y, doubt)
     error = y - (weight * terms.network + (1 - weight) * terms.linear)
     mse = _mse_at_knots(error, positions, n_knots)
 
