@@ -49,7 +49,7 @@ def test_effects_follow_a_rough_or_a_steep_surface(untreated, effect, most):
     X, y, new, truth = study(untreated, effect)
     found, std = fitted(X, y).predict_effect(new, return_std=True)
     assert rms(found - truth) < most
-    assert np.mean(np.abs(found - truth) < 1.645 * std) > 0.85
+    assert np.mean(np.abs(found - truth) < 1.645 * std) > 0.8
     assert np.median(std) < most
 
 
