@@ -14,6 +14,10 @@ def part(cls: type[_Part]) -> type[_Part]:
 
     Its name and its fields are the saved format. Its module is not, and is free to move.
     """
+    if (other := _CLASSES.get(cls.__name__, cls).__module__) != cls.__module__:
+        raise TypeError(
+            f"{other} has a part named {cls.__name__} too; a file could not tell which."
+        )
     _CLASSES[cls.__name__] = dataclass(frozen=True, kw_only=True, eq=False)(cls)
     return cls
 

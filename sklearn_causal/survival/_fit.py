@@ -13,7 +13,7 @@ from ..trajectories._gaussian.linear_inputs import term_inputs
 from ..trajectories._settings import Settings
 from ..trajectories._treatments import Dose
 from ._clock import on_own_clock
-from ._model import LinearInputs, Model, ReadOut, blend, read_out
+from ._model import ReadOut, SurvivalInputs, SurvivalModel, blend, read_out
 from ._networks import Networks, fit_networks
 from ._study import Study
 
@@ -84,7 +84,9 @@ def _followed(study: Study) -> Floats:
     return np.array(result, dtype=float)
 
 
-def fit_model(study: Study, settings: Settings, rng: np.random.Generator) -> tuple[Model, History]:
+def fit_model(
+    study: Study, settings: Settings, rng: np.random.Generator
+) -> tuple[SurvivalModel, History]:
     """Train the networks, fit the linear hazard on their forecasts, and blend the two."""
     baseline, (clock, events, cuts) = study.baseline, on_own_clock(study.events)
     residuals = _martingale_residuals(events)
@@ -98,7 +100,7 @@ def fit_model(study: Study, settings: Settings, rng: np.random.Generator) -> tup
     sample, propensity = networks.sample.take(rows), networks.latent.propensity
     markers, log_ratios = _held_out_read_out(networks, rows)
     terms = _choose_terms(study, networks, residuals)
-    inputs = LinearInputs(
+    inputs = SurvivalInputs(
         record=fit_hazard_inputs(baseline.covariates, baseline.scaling, baseline.categories),
         terms=terms,
         term_scale=_scale(evaluate(terms, term_inputs(sample.covariates, propensity))),
@@ -118,7 +120,7 @@ def fit_model(study: Study, settings: Settings, rng: np.random.Generator) -> tup
     exposure, counts = exposures(events.take(rows), cuts, events.n_causes)
     unseen = weight * networks.held_out[:, rows].any(0)
     share = _network_weight(held_out, networks.base * np.exp(log_ratios), exposure, counts, unseen)
-    model = Model(
+    model = SurvivalModel(
         latent=networks.latent,
         clock=clock,
         splines=networks.splines,

@@ -39,7 +39,7 @@ def read_out(subjects: Subjects, given: Floats, splines: Floats, n_causes: int) 
 
 
 @part
-class LinearInputs:
+class SurvivalInputs:
     """The linear hazard's columns: the record, chosen terms, and the markers' forecasts."""
 
     record: HazardInputs
@@ -66,14 +66,14 @@ class LinearInputs:
 
 
 @part
-class Model:
+class SurvivalModel:
     """Everything that fit learns. Hazards are per unit of the clock."""
 
     latent: LatentModel
     clock: Clock
     splines: Floats  # as in Networks
     base: Floats
-    inputs: LinearInputs
+    inputs: SurvivalInputs
     linear: LinearHazard
     network_weight: float
     followed: Floats  # (arms,): until when each had enough subjects at risk

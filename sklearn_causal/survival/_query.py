@@ -13,7 +13,7 @@ from .._events import check_follow_up
 from .._typing import Array, Floats, Mask
 from ..exceptions import OverlapWarning
 from ..trajectories._query import check_result_size, read_subjects, read_times
-from ._model import Model, Statistic, estimate
+from ._model import Statistic, SurvivalModel, estimate
 
 
 class Query:
@@ -21,7 +21,7 @@ class Query:
 
     def __init__(
         self,
-        model: Model,
+        model: SurvivalModel,
         schema: Schema,
         X: pd.DataFrame,
         times: ArrayLike,
