@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from .feature_selection import CausalityDetector
     from .linear_model import CausalLassoClassifier, CausalLassoRegressor, causal_lasso_path
     from .neural_network import CausalHypothesisNet, NonlinearCausalNet
+    from .schedules import ScheduleRegressor
     from .survival import CFODESurvival
     from .trajectories import CFODERegressor
 
@@ -21,6 +22,7 @@ __all__ = [
     "CausalLassoRegressor",
     "CausalityDetector",
     "NonlinearCausalNet",
+    "ScheduleRegressor",
     "causal_lasso_path",
     "causal_scores",
 ]
@@ -34,6 +36,7 @@ _HOMES = {
     "CausalLassoRegressor": "linear_model",
     "CausalityDetector": "feature_selection",
     "NonlinearCausalNet": "neural_network",
+    "ScheduleRegressor": "schedules",
     "causal_lasso_path": "linear_model",
     "causal_scores": "detection",
 }

@@ -19,6 +19,7 @@ FLOORS = [
     {"feature_selection"},
     {"neural_network"},
     {"survival"},
+    {"schedules"},
     {"trajectories"},
     {"linear_model"},
     {"_causal_penalty", "_verdicts"},

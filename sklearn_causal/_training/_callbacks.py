@@ -37,10 +37,11 @@ class AverageWeights(Callback):
     """Validates a moving average of the weights, and keeps the best such average.
 
     The average is far less noisy than the latest weights. Its error is recorded as ``valid_loss``.
+    A later average counts as the best unless it is worse than the best by over ``tolerance``.
     """
 
-    def __init__(self, held_out_error: Callable[[Any], float]) -> None:
-        self.held_out_error = held_out_error
+    def __init__(self, held_out_error: Callable[[Any], float], tolerance: float = 0) -> None:
+        self.held_out_error, self.tolerance = held_out_error, tolerance
 
     def on_train_begin(self, net: NeuralNet, **kwargs: Any) -> None:
         self.average_: nn.Module = copy.deepcopy(net.module_).requires_grad_(False).eval()
@@ -60,8 +61,8 @@ class AverageWeights(Callback):
         net.history.record("updates", self.updates_)
         net.history.record("valid_loss", error)
         net.history.record("valid_loss_best", error <= self.best_error_)
-        if error <= self.best_error_:
-            self.best_error_ = error
+        if error <= self.best_error_ + self.tolerance:
+            self.best_error_ = min(error, self.best_error_)
             self.best_: list[Tensor] = [average.clone() for average, _ in self.pairs_]
 
     def load_best(self) -> None:

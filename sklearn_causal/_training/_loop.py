@@ -94,6 +94,7 @@ def train(
     max_updates: int,
     epoch_size: int,
     patience: int,
+    tolerance: float = 0,
     callbacks: Any = None,
     device: Any = "cpu",
     verbose: bool | int = False,
@@ -116,6 +117,8 @@ def train(
     max_updates, epoch_size, patience : int
         In updates: the most to make, those between two validations, and the fewest to wait for
         a better validation before stopping.
+    tolerance : float, default=0
+        How much worse than the best a later validation may be, and its weights still be kept.
     callbacks : list, default=None
         The user's skorch callbacks. A scheduler, a clipping or an early stopping replaces ours.
     device : str or torch.device, default="cpu"
@@ -149,7 +152,7 @@ def train(
         max_epochs=math.ceil(max_updates / epoch_size),
         train_split=None,
         callbacks=[
-            ("average_weights", average := AverageWeights(held_out_error)),
+            ("average_weights", average := AverageWeights(held_out_error, tolerance)),
             *([("progress", Progress(max_updates))] if verbose else []),
             *(callbacks or []),
             *(own for kind, own in built_in.items() if not any(isinstance(c, kind) for c in users)),

@@ -178,6 +178,17 @@ def raw_table():
     return model, X, [("predict_proba", {}), ("predict_uncertainty", {})]
 
 
+def schedule(make, treatment, baseline):
+    data = make(120, n_visits=3, random_state=0)
+    model = sklearn_causal.ScheduleRegressor(**SMALL | {"n_paths": 8}).fit(data.X, data.y)
+    assert model._model_.units.relative.any() and model._model_.habits[0].model
+    calls = [("predict_effect", {"treatment": treatment, "baseline": baseline, "return_std": True})]
+    for asked in ({}, {"treatment": treatment, "observed": data.y[:6].to_numpy().tolist()}):
+        names = "predict predict_uncertainty predict_interval predict_propensity sample_y"
+        calls += [(name, asked) for name in names.split()]
+    return model, data.X, calls
+
+
 def binner():
     X = pd.DataFrame(np.random.default_rng(0).poisson([1, 30], size=(20, 2)), columns=["a", "b"])
     return LogBinner(4).fit(X), X, [("transform", {})]
@@ -218,6 +229,10 @@ CASES = {
     "CausalLassoRegressor-patients": regressor,
     "CausalityDetector-three_classes": lambda: classifier("CausalityDetector", 3),
     "LogBinner-counts": binner,
+    "ScheduleRegressor-doses": lambda: schedule(sklearn_causal.datasets.make_anaemia, 60, 0),
+    "ScheduleRegressor-arms": lambda: schedule(
+        sklearn_causal.datasets.make_arthritis, "biologic", "none"
+    ),
 }
 
 if __name__ == "__main__":

@@ -1,0 +1,219 @@
+"""ScheduleRegressor on three simulated clinics, beside the usual ways to answer the same questions.
+
+Usage: python benchmarks/schedules.py [accuracy] [null] [scale] [memory] [pygformula]
+"""
+
+import resource
+import sys
+import time
+import warnings
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+from schedules_truth import TASKS, errors, test_set
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sklearn_causal import ScheduleRegressor
+from sklearn_causal._schedule import carried, fit_timetable, read_plan, read_records
+
+SEEDS = 10, 11, 12  # the settings were chosen on other seeds
+
+
+def timed(function, *args, **options):
+    start = time.process_time()
+    return function(*args, **options), time.process_time() - start
+
+
+def rolled(learner, data, X):
+    """G-computation by a stock learner of each variable's change, from the last two visits."""
+    timetable = fit_timetable(data.X, data.y, data.y)
+    train, new = read_records(timetable, data.X, data.y), read_records(timetable, X)
+    (drug,), decisions = timetable.drugs, timetable.decisions
+
+    def features(records, last, given, j):
+        doses = [drug.indicators(given[:, k, 0]) for k in (j, j - 1)]
+        gap = np.diff(records.times)[:, [j]]
+        return np.hstack(
+            [records.static, last[:, j], last[:, j - 1], *doses, gap, gap * last[:, j]]
+        )
+
+    last, models = carried(train.values), []
+    inputs = np.vstack([features(train, last, train.given, j) for j in decisions])
+    for change in np.vstack([train.values[:, j + 1] - last[:, j] for j in decisions]).T:
+        seen = ~np.isnan(change)
+        model = learner().fit(inputs[seen], change[seen])
+        models.append((model, change[seen] - model.predict(inputs[seen])))
+
+    def predict(treatment, n_paths=20):
+        rows, plan = np.repeat(np.arange(len(X)), n_paths), read_plan(treatment, timetable, new)
+        paths = new.take(rows)
+        last, given, means = carried(paths.values), paths.given, np.empty(paths.values.shape)
+        for j in decisions:
+            given[:, j] = plan.choose(j, rows, last[:, j], given[:, j - 1])
+            now = features(paths, last, given, j)
+            for k, (model, residuals) in enumerate(models):
+                means[:, j + 1, k] = last[:, j, k] + model.predict(now)
+                noise = np.random.default_rng([j, k]).choice(residuals, len(rows))
+                last[:, j + 1, k] = means[:, j + 1, k] + noise
+        means = means[:, timetable.y_visit, timetable.y_variable]
+        return means.reshape(len(X), n_paths, -1).mean(1)
+
+    return predict
+
+
+PEERS = {
+    "rolled ridge": lambda: make_pipeline(StandardScaler(), RidgeCV()),
+    "rolled trees": lambda: HistGradientBoostingRegressor(max_depth=3, max_iter=60),
+}
+
+
+def covered(model, data, **asked):
+    lower, upper = model.predict_interval(data.X, **asked)
+    return ((lower <= data.y) & (data.y <= upper)).sum().sum() / data.y.count().sum()
+
+
+def accuracy():
+    rows = []
+    for name, task in TASKS.items():
+        (X, columns, truth), plans = test_set(task), task.schedules | task.rules
+        base, main, *_ = plans
+        effect = truth[main] - truth[base]
+        print(f"{name}: the main contrast is {effect[:, -1].mean():+.2f}")
+        for seed in SEEDS:
+            data = task.cohort(1000, seed)
+            model, seconds = timed(ScheduleRegressor(random_state=0).fit, data.X, data.y)
+            found = {
+                key: model.predict(X, treatment=plan)[:, columns] for key, plan in plans.items()
+            }
+            contrast = {"treatment": plans[main], "baseline": plans[base]}
+            mean, std = (
+                a[:, columns] for a in model.predict_effect(X, **contrast, return_std=True)
+            )
+            new, trial = task.cohort(500, 100 + seed), task.cohort(100, 100 + seed, confounding=0)
+            ours = errors(task, truth, found) | {
+                "one ahead 90%": covered(model, new, observed=new.y),
+                "planned 90%": covered(model, trial),
+                "effect 90%": np.mean(np.abs(mean - effect) < 1.645 * std),
+                "seconds": seconds,
+            }
+            rows.append({"clinic": name, "method": "ours"} | ours)
+            for peer, learner in PEERS.items():
+                predict = rolled(learner, data, X)
+                found = {key: predict(plan)[:, columns] for key, plan in plans.items()}
+                rows.append({"clinic": name, "method": peer} | errors(task, truth, found))
+    print(pd.DataFrame(rows).groupby(["clinic", "method"]).mean().round(2).to_string())
+
+
+def null():
+    """A drug that does nothing for the outcome, and is given to the sickest."""
+    for name, task in TASKS.items():
+        X, (base, main, *_) = task.cohort(150, 99, effect=0).X, task.schedules.values()
+        found = []
+        for seed in SEEDS:
+            data = task.cohort(1000, seed, effect=0)
+            model = ScheduleRegressor(random_state=0).fit(data.X, data.y)
+            last = data.y.columns.get_loc(f"{task.outcome}@6")
+            ridge = rolled(PEERS["rolled ridge"], data, X)
+            effects = (
+                model.predict_effect(X, treatment=main, baseline=base),
+                ridge(main) - ridge(base),
+            )
+            found.append([effect[:, last].mean() for effect in effects])
+        print(f"{name}: ours and rolled ridge find {np.mean(found, axis=0).round(2)}")
+
+
+def scale():
+    for n, n_visits in [(1000, 6), (10_000, 6), (1000, 60), (10_000, 60)]:
+        data = TASKS["anaemia"].cohort(n, 0, n_visits=n_visits)
+        model, fit = timed(ScheduleRegressor(random_state=0).fit, data.X, data.y)
+        forecast = timed(model.predict, data.X[:200], treatment=40)[1] * 5
+        print(f"{n} x {n_visits}: fit {fit:.1f} s; 1,000 forecasts {forecast:.1f} s", flush=True)
+
+
+def memory():
+    data, new = (TASKS["diabetes"].cohort(n, 0) for n in (300, 100_000))
+    model = ScheduleRegressor(max_iter=20, random_state=0).fit(data.X, data.y)
+    seconds = timed(model.predict, new.X, treatment=20)[1]
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(f"100,000 forecasts: {seconds:.0f} s, and {peak:.2f} GB for the whole process")
+
+
+def by_pygformula(data):
+    """Return the mean damage at the end under "none", "biologic" and the rule.
+
+    It takes no gaps, so they are carried forward, and the arms go in as a categorical covariate.
+    """
+    with mock.patch("matplotlib.use"):  # it would select Qt
+        from pygformula import ParametricGformula
+        from pygformula.interventions import static
+
+    timetable = fit_timetable(data.X, data.y, data.y)
+    records, arms = read_records(timetable, data.X, data.y), timetable.drugs[0].arms
+    last, zero, names = carried(records.values), timetable.zero, timetable.variables
+    last[..., 0] = np.log(last[..., 0])
+    subject, t = np.nonzero(np.array(timetable.decisions) < records.last_seen[:, None])
+    table = pd.DataFrame(last[subject, zero + t], columns=names).assign(id=subject, t=t)
+    table["arm"], table["smoker"] = records.given[subject, zero + t, 0], records.static[subject, 0]
+    table["end"] = np.where(t == 5, records.values[subject, -1, 1], np.nan)
+    none, biologic = arms.index("none"), arms.index("biologic")
+
+    def rule(new_df, pool, int_var, time_name, t):
+        new_df[int_var] = np.where(new_df["crp"] > np.log(12), biologic, none)
+
+    def terms(lag):
+        flags = [f"I({lag}arm == {arm})" for arm in (none, biologic)]
+        return " + ".join([lag + name for name in names] + flags)
+
+    past = f"{terms('lag1_')} + {terms('lag2_')} + smoker + t"
+    model = ParametricGformula(
+        obs_data=table,
+        id="id",
+        time_name="t",
+        time_points=6,
+        outcome_name="end",
+        outcome_type="continuous_eof",
+        ymodel=f"end ~ {terms('')} + {terms('lag1_')} + smoker",
+        covnames=[*names, "arm"],
+        covtypes=["normal", "normal", "binary", "normal", "normal"],
+        covmodels=[
+            f"{name} ~ {' + '.join([*names[:k], past])}" for k, name in enumerate([*names, "arm"])
+        ],
+        basecovs=["smoker"],
+        int_descript=["none", "biologic", "rule"],
+        Intervention1_arm=[static, np.full(6, none)],
+        Intervention2_arm=[static, np.full(6, biologic)],
+        Intervention3_arm=[rule],
+        seed=0,
+    )
+    model.fit()
+    return np.array(model.summary_dict["gformula_results"], dtype=float)[-3:]
+
+
+def pygformula():
+    """Needs ``pip install pygformula``."""
+    pd.options.future.infer_string, task, rows = False, TASKS["arthritis"], []
+    plans = ["none", "biologic", task.rules["above 12"]]
+
+    def by_us(data):
+        model = ScheduleRegressor(random_state=0).fit(data.X, data.y)
+        return np.array([model.predict(data.X[:300], treatment=p)[:, -3].mean() for p in plans])
+
+    for seed in SEEDS:
+        data = task.cohort(2000, seed)
+        truth = np.array([data.true_outcomes(plan, n_paths=20)[:, -3].mean() for plan in plans])
+        for name, method in {"ours": by_us, "pygformula": by_pygformula}.items():
+            found, seconds = timed(method, data)
+            miss = (found - truth)[1:] - (found - truth)[0]
+            rows.append([name, *np.abs(miss), seconds])
+    table = pd.DataFrame(rows, columns=["method", "schedule", "rule", "seconds"])
+    print(table.groupby("method").mean().round(2), truth[1:] - truth[0])
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for part in sys.argv[1:] or ["accuracy", "null", "scale"]:
+        globals()[part]()

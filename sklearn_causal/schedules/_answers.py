@@ -1,0 +1,154 @@
+"""From simulated paths to what a user asked for, a few rows at a time."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+
+from .._cohort.features import chunks
+from .._families import quantile, variance, widened
+from .._layout import column_name
+from .._schedule import Plan
+from .._typing import Floats, Mask
+from ..trajectories._query import check_result_size, row_generators
+from ._model import ScheduleModel
+from ._rollout import own_luck, roll_out, shared_luck
+
+_CELLS_A_PATH = 100  # of work arrays
+_SLACK = 0.1  # of the range: new subjects' own doses often pass it by a little
+_DIVERGED = 1000  # times the range seen in fit, beyond that range
+
+
+class Answer(NamedTuple):
+    """The forecasts under one plan, with a column for each of y's."""
+
+    by_member: Floats  # (members, n, columns): the means
+    variance: Floats  # of a measurement, given the member
+    propensity: Floats
+    supported: Mask
+
+    @property
+    def mean(self) -> Floats:
+        """The ensemble's mean."""
+        return self.by_member.mean(0)
+
+    @property
+    def epistemic(self) -> Floats:
+        """The variance between members."""
+        return self.by_member.var(0, ddof=1)
+
+
+def _excess(model: ScheduleModel, values: Floats) -> Floats:
+    """Return how far (n, columns of y) lie outside what fit saw, in widths of that range."""
+    low, high = model.value_range[:, model.timetable.y_variable]
+    width = np.maximum(high - low, model.units.size[model.timetable.y_variable])
+    return np.nan_to_num(np.maximum(low - values, values - high) / width, nan=np.inf)
+
+
+def _where(model: ScheduleModel, values: Floats, cells: Mask) -> str:
+    timetable, (row, column) = model.timetable, np.argwhere(cells)[0]
+    variable = timetable.y_variable[column]
+    name = column_name(timetable.variables[variable], timetable.visits[timetable.y_visit[column]])
+    low, high = model.value_range[:, variable]
+    seen = f"fit saw {low:.3g} to {high:.3g}"
+    return f"{name!r} reaches {values[row, column]:.3g} in row {row}, where {seen}"
+
+
+def _check_finite(model: ScheduleModel, values: Floats) -> None:
+    if (diverged := _excess(model, values) > _DIVERGED).any():
+        raise FloatingPointError(
+            f"The simulation diverged: {_where(model, values, diverged)}. The plan or the subject "
+            "is far from those in fit; check the units of the doses."
+        )
+
+
+def _warn_of_new_doses(model: ScheduleModel, given: Floats) -> None:
+    for drug, codes in zip(model.timetable.drugs, given.T, strict=True):
+        low, high = drug.code_range
+        if (outside := np.maximum(low - codes, codes - high)).max() > _SLACK * (high - low):
+            warnings.warn(
+                f"The dose {codes[outside.argmax()]:g} of {drug.name!r} is outside the range seen "
+                f"in fit, {low:g} to {high:g}, so its forecast is an extrapolation.",
+                stacklevel=5,
+            )
+
+
+def _paths_each(model: ScheduleModel, n_paths: int) -> int:
+    """Share the paths among the members, in pairs."""
+    return 2 * -(-n_paths // (2 * model.shape.members))
+
+
+def answer(model: ScheduleModel, plan: Plan, n_paths: int, *, judged: bool = False) -> Answer:
+    """Simulate about ``n_paths`` futures for each of the plan's subjects."""
+    timetable, members, n = model.timetable, model.shape.members, len(plan.records.times)
+    each = _paths_each(model, n_paths)
+    luck, size = shared_luck(model, each), (n, len(timetable.y_visit))
+    check_result_size(size)
+    result = Answer(
+        np.empty((members, *size)), np.empty(size), np.empty(size), np.empty(size, bool)
+    )
+    given = []
+    order = np.argsort(plan.records.last_seen, kind="stable")  # rows alike branch together
+    for part in chunks(n, members * each * (_CELLS_A_PATH + 10 * len(model.scatters))):
+        for visit in roll_out(model, plan, order[part], iter(luck), judged=judged):
+            rows = order[part][visit.rows]
+            given.append([visit.codes.min((0, 1, 2)), visit.codes.max((0, 1, 2))])
+            for column in np.flatnonzero(timetable.y_visit == visit.place):
+                k = timetable.y_variable[column]
+                mean, std = visit.mean[..., k], visit.std[..., k]
+                noise = model.scatters[k].variance(mean, std)
+                result.by_member[:, rows, column] = mean.mean(2)
+                result.variance[rows, column] = np.mean(noise.mean(2) + mean.var(2), axis=0)
+                result.propensity[rows, column] = visit.chance.mean((0, 2, 3))
+                result.supported[rows, column] = visit.supported.mean((0, 2, 3)) >= 0.5
+    _check_finite(model, mean := result.mean)
+    _warn_of_new_doses(model, np.concatenate(given))
+    if (far := _excess(model, mean) > 1).any():
+        warnings.warn(
+            f"Some forecasts are extrapolations: {_where(model, mean, far)}.", stacklevel=4
+        )
+    return result._replace(supported=result.supported & ~far)
+
+
+def quantiles(model: ScheduleModel, found: Answer, level: float) -> Floats:
+    """Return a quantile of each measurement, from its family at the simulated mean and variance."""
+    mean, total = found.mean, found.variance + found.epistemic
+    for k in np.unique(model.timetable.y_variable):
+        family, columns = model.scatters[k].family, model.timetable.y_variable == k
+        centre = mean[:, columns]
+        none = np.zeros(centre.shape)
+        extra = np.maximum(total[:, columns] - variance(family, centre, none), 0)
+        dispersion = (
+            extra / family.size**2
+            if family.name == "gaussian"
+            else widened(family, centre, none, extra)
+        )
+        mean[:, columns] = quantile(family, level, centre, dispersion)
+    return mean
+
+
+def simulated_doses(model: ScheduleModel, plan: Plan, n_paths: int) -> Floats:
+    """Return the codes that the plan's first subject is given, as (paths, decisions, drugs)."""
+    members, each = model.shape.members, _paths_each(model, n_paths)
+    visits = roll_out(model, plan, np.arange(1), iter(shared_luck(model, each)))
+    codes = [np.repeat(one.codes[:, 0], each // one.codes.shape[2], axis=1) for one in visits]
+    return np.stack(codes, axis=2).reshape(members * each, len(codes), -1)
+
+
+def draws(model: ScheduleModel, plan: Plan, n_draws: int, seed: int) -> Floats:
+    """Return whole courses as (n, columns of y, n_draws), independent between rows."""
+    timetable, members, records = model.timetable, model.shape.members, plan.records
+    each, size = -(-n_draws // members), (len(records.times), len(timetable.y_visit), n_draws)
+    check_result_size(size)
+    result, generators = np.empty(size), row_generators(records[:-1], model.seed, seed)
+    for part in chunks(len(result), members * each * (_CELLS_A_PATH + 10 * len(model.scatters))):
+        rows = np.arange(len(result))[part]
+        streams = [next(generators) for _ in rows]
+        picked = np.array([rng.permutation(members * each)[:n_draws] for rng in streams])
+        for visit in roll_out(model, plan, rows, own_luck(model, each, streams), draw_all=True):
+            assert visit.drawn is not None
+            drawn = visit.drawn[picked % members, visit.rows[:, None], picked // members]
+            columns = np.flatnonzero(timetable.y_visit == visit.place)
+            result[part, columns] = drawn[..., timetable.y_variable[columns]].mT
+    _check_finite(model, np.median(result, axis=2))
+    return result

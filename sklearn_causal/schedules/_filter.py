@@ -1,0 +1,199 @@
+"""The network: a latent SDE that moves under the dose in force, and is corrected at each visit.
+
+Beside the latent state it tracks each variable's *level*, its value without measurement error.
+A dose is an input only to what comes after it. That is what keeps the fit free of time-varying
+confounding: no later dose can give away the measurements that prompted it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import silu, softplus
+
+from .._parts import part
+from .._training import EnsembleLinear
+from ..trajectories._latent.sde import solve
+from ._units import Units
+
+_STATIC_FEATURES = 8
+_RATES = 0.05, 3.0  # the slowest and fastest decay that the latent state starts with, for each gap
+# Of the prior on each kind of weight; set on the clinics of benchmarks/schedules.py. The noise's
+# scale overfits first, and would stop training before the weaker signals in the means are learned.
+_PRECISIONS = {"means": 5.0, "loadings": 1.5, "static": 5.0, "scales": 400.0, "gains": 15.0}
+_LEAST_SCALE = 0.003  # of a typical change
+_MOST_SURPRISE = _MOST_LATENT = 20.0
+_MARGIN = 1e-4  # how near a probability may come to 0 or 1
+_MOST_LEVEL = 1e7  # a path that runs away stops here, short of overflow
+
+
+@part
+class FilterShape:
+    """The sizes of the network."""
+
+    members: int
+    latent: int
+    width: int
+    n_static: int
+    n_controls: int  # the features of the doses and of time
+    n_steps: int  # of the solver, between two visits
+    diffusion: float
+
+
+class State(NamedTuple):
+    """What is known of a subject just after a visit. Each part is (members, rows, ...)."""
+
+    latent: Tensor
+    level: Tensor
+    unseen: Tensor  # 1 for a variable that has not been measured yet
+
+
+class Forecast(NamedTuple):
+    """The next visit, before its measurements are seen."""
+
+    latent: Tensor
+    mean: Tensor
+    unit: Tensor  # a typical change from this level
+    scale: Tensor  # the standard deviation, in such units
+    gains: Tensor  # how far a surprise will move the levels and the latent state, before squashing
+
+
+class Filter(nn.Module):
+    """An ensemble of filters, all run in one product."""
+
+    def __init__(self, shape: FilterShape, units: Units, rng: np.random.Generator | None = None):
+        super().__init__()
+        self.shape, self.units, members, latent = shape, units, shape.members, shape.latent
+        v, static = len(units.size), min(shape.n_static, _STATIC_FEATURES)
+        shown = v + int(units.relative.sum())
+        n_in = latent + shown + v + static + shape.n_controls
+        self.outputs = [latent, v, v, v + latent]
+        self.embed = EnsembleLinear(members, shape.n_static, static, rng, gain=0.5)
+        self.prior = EnsembleLinear(members, static, v, rng, gain=0.1)
+        self.first = EnsembleLinear(members, static + shown + v, latent, rng, gain=0.3)
+        self.hidden = EnsembleLinear(members, n_in, shape.width, rng)
+        self.drift = EnsembleLinear(members, n_in + shape.width, sum(self.outputs), rng, gain=0.1)
+        self.readout = EnsembleLinear(members, latent, v, rng, gain=0.5)
+        self.update = EnsembleLinear(members, 4 * v, latent, rng, gain=0.5)
+        self.decay = EnsembleLinear(members, 0, latent, None)
+
+    def penalty(self) -> Tensor:
+        """Return minus the log of the weights' normal prior, for the average member."""
+        sizes = [sum(self.outputs[:2]), *self.outputs[2:]]
+        means, scales, gains = self.drift.parts()[0].split(sizes, dim=2)
+        matrices = {
+            "means": [
+                means,
+                *(layer.parts()[0] for layer in (self.first, self.hidden, self.update)),
+            ],
+            "loadings": [self.readout.weight, self.decay.weight],
+            "static": [self.embed.weight, self.prior.parts()[0]],
+            "scales": [scales],
+            "gains": [gains],
+        }
+        terms = (_PRECISIONS[k] * w.square().sum() for k, group in matrices.items() for w in group)
+        return torch.stack(list(terms)).sum() / (2 * self.shape.members)
+
+    @property
+    def like(self) -> Tensor:
+        """A tensor with the module's dtype and device."""
+        return self.drift.weight
+
+
+class Run:
+    """A filter applied to some rows, whose static columns are read once."""
+
+    def __init__(self, module: Filter, static: Tensor) -> None:
+        self.module, self.static, units = module, module.embed(static), module.units
+        new = module.like.new_tensor
+        self.relative, self.binary = new(units.relative) > 0, new(units.binary) > 0
+        self.step, self.skipped = new(units.step), new(units.skipped)
+        self.centre, self.spread = new(np.hstack([units.shown, units.logs[:, units.relative]]))
+        self.lower, self.upper = new(units.bounds.clip(-_MOST_LEVEL, _MOST_LEVEL))
+        self.most_gain = new(np.where(units.lumpy, 0.8, 1))
+        rates = new(np.log(np.geomspace(*_RATES, module.shape.latent)))
+        self.rates = (rates + module.decay.weight).exp()
+        self.readout = module.readout.parts()[0]
+
+    def _shown(self, level: Tensor) -> Tensor:
+        """Return the levels standardised, and after them the logs of the relative ones."""
+        relative = self.module.units.relative
+        if relative.any():
+            own = level if relative.all() else level[..., self.relative]
+            level = torch.cat([level, own.clamp(min=1e-12).log()], dim=2)
+        return ((level - self.centre) / self.spread).clamp(-8, 8)
+
+    def _changed(self, level: Tensor, unseen: Tensor, change: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the level after a change, kept within its bounds, and the change's unit."""
+        units = self.module.units
+        unit = self.step + unseen * (1 - self.step)
+        if units.relative.any():
+            unit = torch.where(self.relative, unit * level, unit)
+        mean, knee = level + unit * change, unit / 4
+        if np.isfinite(units.bounds[0]).any():
+            mean = mean + knee * softplus((self.lower - mean) / knee)
+        if np.isfinite(units.bounds[1, ~units.binary]).any():
+            mean = mean - knee * softplus((mean - self.upper) / knee)
+        if units.binary.any():
+            odds = level.clamp(_MARGIN, 1 - _MARGIN).logit() + 2 * change
+            mean = torch.where(self.binary, odds.clamp(-9, 9).sigmoid(), mean)
+        return mean.clamp(self.lower, self.upper), unit
+
+    def begin(self, levels: Tensor) -> State:
+        """Return the state after the first visit, whose levels are (rows, variables)."""
+        missing = levels.isnan()
+        unseen = missing.to(levels).expand(len(self.static), -1, -1)
+        typical = self.relative + self.binary / 2 * torch.ones_like(unseen)
+        prior = self._changed(typical, torch.ones_like(unseen), self.module.prior(self.static))[0]
+        level = prior + (1 - unseen) * self.most_gain * (levels.nan_to_num() - prior)
+        level = torch.where(missing | (self.most_gain < 1), level, levels.nan_to_num())
+        latent = self.module.first(torch.cat([self.static, self._shown(level), unseen], dim=2))
+        return State(latent, level, unseen)
+
+    def move(self, state: State, controls: Tensor, noise: Tensor) -> Forecast:
+        """Carry the state to the next visit.
+
+        ``controls`` is (members, rows, 1 + n_controls), and begins with the interval's length.
+        ``noise`` is standard normal, of shape (n_steps, members, rows, latent).
+        """
+        module, shape = self.module, self.module.shape
+        dt = controls[..., :1] / shape.n_steps
+        fixed = [self._shown(state.level), state.unseen, self.static, controls[..., 1:]]
+        # The state relaxes towards a target. Solving that part exactly keeps a long gap stable.
+        closed = -torch.expm1(-self.rates * dt)
+        outputs: dict[int, tuple[Tensor, ...]] = {}
+
+        def drift(step: int, latent: Tensor) -> Tensor:
+            if step not in outputs:  # torchsde makes its first call twice, to check the shapes
+                inputs = torch.cat([latent, *fixed], dim=2)
+                both = torch.cat([inputs, silu(module.hidden(inputs))], dim=2)
+                outputs[step] = module.drift(both).split(module.outputs, dim=2)
+            return closed * (outputs[step][0].clamp(-_MOST_LATENT, _MOST_LATENT) - latent)
+
+        steps = np.ones(shape.n_steps)
+        latent = solve(drift, state.latent, steps, noise * dt.sqrt(), shape.diffusion)[-1]
+        _, trend, scale, gains = outputs[shape.n_steps - 1]
+        trend = sum((outputs[step][1] for step in range(shape.n_steps - 1)), trend)
+        change = torch.baddbmm(dt * trend, latent - state.latent, self.readout)
+        mean, unit = self._changed(state.level, state.unseen, change)
+        return Forecast(latent, mean, unit, softplus(scale) + _LEAST_SCALE, gains)
+
+    def correct(self, state: State, forecast: Forecast, levels: Tensor) -> State:
+        """Take in a visit's levels, NaN where not measured, as a Kalman filter would."""
+        missing, mean = levels.isnan(), forecast.mean
+        levels, missing = torch.where(missing, mean, levels), missing.to(mean).expand_as(mean)
+        unit = forecast.unit
+        if self.module.units.relative.any():  # a ratio can spike upwards only, so damp that side
+            unit = unit + self.relative * self.step * (levels - mean).relu() / 2
+        surprise = ((levels - mean) / unit).clamp(-_MOST_SURPRISE, _MOST_SURPRISE)
+        z = torch.tanh(surprise / (3 * forecast.scale.detach())) * 2
+        inputs = torch.cat([surprise, z, z * z / 5, missing * self.skipped], dim=2)
+        own, gate = forecast.gains.split([mean.shape[2], forecast.latent.shape[2]], dim=2)
+        # The gain can reach 1 exactly, as a measurement without error needs.
+        gain = (1.3 * own.sigmoid() + state.unseen).clamp(max=1) * self.most_gain
+        return State(
+            torch.addcmul(forecast.latent, gate.clamp(-3, 3) + 0.5, self.module.update(inputs)),
+            torch.lerp(mean, levels, gain),
+            state.unseen * missing,
+        )

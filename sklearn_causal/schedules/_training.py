@@ -1,0 +1,259 @@
+"""Training the filter on each visit's log loss, given all that came before it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .._schedule import Records, Timetable, carried
+from .._training import History, as_array, train
+from .._typing import Array, Floats, Indices, Mask
+from ._filter import Filter, Run, State
+from ._units import Units
+
+_MAX_VALIDATED = 400
+_BATCH = 128
+_WINDOW = 9  # intervals
+_WILD = 10.0  # scales; beyond them an error counts by its size, and not by its square
+_NEGLIGIBLE = 0.1  # of a relative variable's mean; set by benchmarks/schedules_tumour.py
+# Weak effects are learned last and hardly show in the held-out loss, so a later model is kept
+# unless it is worse by this much. Set on the clinics of benchmarks/schedules.py.
+_TOLERANCE = 0.02
+_POWER = 1
+_BOOT = 0
+_UPDATES, _MOST_UPDATES = 2.5, 500
+
+
+class Courses(NamedTuple):
+    """Subjects on the network's scale, as arrays or as tensors."""
+
+    static: Any  # (n, static inputs)
+    controls: Any  # (n, intervals, 1 + controls)
+    levels: Any  # (n, intervals + 1, variables)
+
+
+def as_courses(timetable: Timetable, units: Units, records: Records) -> Courses:
+    """Return the network's inputs, under the treatments that were given."""
+    doses = units.dose_inputs(timetable.drugs, records.given[:, :-1])
+    controls = np.dstack([units.time_inputs(records.times), doses])
+    return Courses(units.static_inputs(records.static), controls, units.levels(records.values))
+
+
+def on_device(module: Filter, array: Array) -> Tensor:
+    """Return an array as a tensor of the module's dtype and device."""
+    return torch.from_numpy(np.array(array, order="C")).to(module.like)
+
+
+class OneAhead(NamedTuple):
+    """Each visit's forecast from the one before, as (members, n, intervals, variables)."""
+
+    mean: Tensor
+    unit: Tensor
+    scale: Tensor
+
+
+def run_filter(run: Run, state: State, courses: Courses, noise: Tensor) -> tuple[OneAhead, State]:
+    """Follow subjects through their visits. ``noise`` has one interval's on each of its rows."""
+    forecasts = []
+    controls = courses.controls.expand(len(state.level), -1, -1, -1).unbind(2)
+    for control, levels, own in zip(controls, courses.levels.unbind(1)[1:], noise, strict=True):
+        forecast = run.move(state, control, own)
+        state = run.correct(state, forecast, levels)
+        forecasts.append(forecast[1:4])
+    return OneAhead(*(torch.stack(part, dim=2) for part in zip(*forecasts, strict=True))), state
+
+
+def one_ahead(module: Filter, courses: Courses) -> OneAhead:
+    """Forecast each visit of whole courses, given as tensors, without the diffusion's noise."""
+    run, shape = Run(module, courses.static), module.shape
+    noise = module.like.new_zeros(courses.controls.shape[1], shape.n_steps, 1, 1, shape.latent)
+    noise = noise.expand(-1, -1, shape.members, len(courses.static), -1)
+    return run_filter(run, run.begin(courses.levels[:, 0]), courses, noise)[0]
+
+
+@dataclass
+class Window:
+    """A stretch of visits for a batch of subjects, some of whom go on from the last batch."""
+
+    courses: Courses
+    noise: Tensor
+    goes_on: Tensor  # (n, 1)
+    carry: list[State]  # the state in which the last batch ended, which all windows share
+
+    def __len__(self) -> int:
+        return len(self.goes_on)
+
+
+class Learner(nn.Module):
+    """The filter as skorch trains it. Gradients stop at a window's start, but the state goes on."""
+
+    def __init__(self, module: Filter) -> None:
+        super().__init__()
+        self.filter = module
+
+    def forward(self, window: Window) -> tuple[OneAhead, Tensor]:
+        """Forecast each visit of the window, and return the weights' penalty too."""
+        run = Run(self.filter, window.courses.static)
+        state = run.begin(window.courses.levels[:, 0])
+        if window.carry:
+            pairs = zip(window.carry.pop(), state, strict=True)
+            state = State(*(torch.where(window.goes_on, old, new) for old, new in pairs))
+        forecasts, state = run_filter(run, state, window.courses, window.noise)
+        window.carry.append(State(*(part.detach() for part in state)))
+        return forecasts, self.filter.penalty()
+
+
+class Targets(NamedTuple):
+    """What a batch is scored on."""
+
+    levels: Tensor  # (n, intervals, variables)
+    weight: Tensor  # (members, n, intervals, variables): 0 if not measured, or held out
+
+
+def _laplace(errors: Tensor, scale: Tensor) -> Tensor:
+    """Return a Laplace log loss whose best scale is the standard deviation of normal errors."""
+    return (np.pi / 2) ** 0.5 * errors.abs() / scale + scale.log()
+
+
+class Objective(nn.Module):
+    """The weighted loss of each visit's forecast, plus the penalty of the weights' prior.
+
+    Means are fitted by weighted least squares, which is right whatever the distribution is. The
+    weight is one over the scale, and not its square, so that the mean is also learned where it is
+    uncertain (Seitzer et al., 2022). Scales are fitted to absolute errors, which no outlier rules.
+    """
+
+    def __init__(self, units: Units, n_cells: float) -> None:
+        super().__init__()
+        self.binary, self.n_cells = units.binary, n_cells
+
+    def total(self, loss: Tensor, mean: Tensor, targets: Targets) -> Tensor:
+        """Return the weighted sum, in which a yes/no variable has its log loss instead."""
+        if self.binary.any():
+            chance = (1 - (targets.levels - mean).abs()).clamp(min=1e-6)
+            loss = torch.where(mean.new_tensor(self.binary) > 0, -chance.log(), loss)
+        return (loss * targets.weight).sum()
+
+    def forward(self, outputs: tuple[OneAhead, Tensor], targets: Targets) -> Tensor:
+        """Return the loss of a batch."""
+        (mean, unit, scale), penalty = outputs
+        errors, fixed = (targets.levels - mean) / unit.detach(), scale.detach()
+        near = (errors / fixed).clamp(-_WILD, _WILD)
+        squares = near * (errors / fixed - near / 2)
+        loss = (squares + _laplace(errors.detach(), scale)) * fixed**_POWER
+        return self.total(loss, mean, targets) + penalty / self.n_cells
+
+
+def _importance(units: Units, levels: Floats, in_y: Mask) -> Floats:
+    """Weigh each interval, as (n, intervals, variables), by the level that it starts from.
+
+    Ratios of tiny values, such as a vanishing tumour's last cells, say little of the outcome in its
+    own units. The weights depend on the past alone, so they bias nothing.
+    """
+    before = np.where(units.relative, np.nan_to_num(carried(levels[:, :-1]), nan=1), 1)
+    return np.where(in_y, np.maximum(before / (before + _NEGLIGIBLE), 0.01), 0.0)
+
+
+def _targets(module: Filter, levels: Floats, by_cell: Floats, by_row: Floats) -> Targets:
+    measured = ~np.isnan(levels)
+    weight = on_device(module, by_row)[..., None, None] * on_device(module, by_cell * measured)
+    return Targets(on_device(module, np.where(measured, levels, 0.5)), weight)
+
+
+def _window_length(lengths: Indices) -> int:
+    """Cut the usual long course into equal windows."""
+    long = np.quantile(lengths, 0.95)
+    return int(np.ceil(long / np.ceil(long / _WINDOW)))
+
+
+def _windows(
+    module: Filter,
+    courses: Courses,
+    importance: Floats,
+    lengths: Indices,
+    weight: Floats,
+    rng: np.random.Generator,
+) -> Iterator[tuple[Window, Targets]]:
+    """Yield batches without end. A subject whose course is over gives their place to the next."""
+    n, shape, length = len(lengths), module.shape, _window_length(lengths)
+    size, end = min(n, _BATCH * (1 if n < 3000 else 2)), courses.controls.shape[1]
+    weight = weight / (size * length * importance.shape[2] * shape.members)
+    rows, start, queue = np.zeros(size, np.intp), np.full(size, end), np.empty(0, np.intp)
+    carry: list[State] = []
+    while True:
+        # A course that has become negligible is followed further only now and then.
+        worth = importance[rows, np.minimum(start, end - 1)].max(1)
+        new = (start >= lengths[rows]) | (rng.random(size) > np.maximum(2 * worth, 0.2))
+        if len(queue) < new.sum():
+            queue = np.append(queue, rng.permutation(n))
+        rows[new], queue, start[new] = queue[: new.sum()], queue[new.sum() :], 0
+        visits = start[:, None] + np.arange(length + 1)
+        visit, interval = np.minimum(visits, end), np.minimum(visits[:, :-1], end - 1)
+        own = rows[:, None]
+        parts = courses.static[rows], courses.controls[own, interval], courses.levels[own, visit]
+        noise = rng.standard_normal((length, shape.n_steps, 1, size, shape.latent), np.float32)
+        window = Window(
+            Courses(*(on_device(module, part) for part in parts)),
+            on_device(module, noise).expand(-1, -1, shape.members, -1, -1),
+            on_device(module, ~new[:, None]) > 0,
+            carry,
+        )
+        by_cell = importance[own, interval] * (visits[:, 1:, None] <= end)
+        yield window, _targets(module, parts[2][:, 1:], by_cell, weight[:, rows])
+        start += length
+
+
+def _automatic_updates(lengths: Indices) -> int:
+    """Allow more updates for more visits, within a limit that keeps a large fit quick."""
+    return int(np.clip(_UPDATES * np.sqrt(lengths.sum()), 100, _MOST_UPDATES))
+
+
+def train_filter(
+    module: Filter,
+    courses: Courses,
+    lengths: Indices,
+    in_y: Mask,
+    held_out: Mask,
+    rng: np.random.Generator,
+    *,
+    max_iter: Any,
+    **options: Any,
+) -> History:
+    """Train until the members that hold a subject out stop improving on them.
+
+    ``lengths`` counts each subject's intervals, and ``in_y`` marks the variables to score.
+    """
+    module.to(options["device"])
+    importance, later = _importance(module.units, courses.levels, in_y), courses.levels[:, 1:]
+    measured = np.sum(importance * ~np.isnan(later), axis=(1, 2))
+    rows = np.flatnonzero(held_out.any(0))[:_MAX_VALIDATED]
+    valid = Courses(*(on_device(module, part[rows]) for part in courses))
+    targets = _targets(module, later[rows], importance[rows], np.array(1 / measured[rows].sum()))
+    share = on_device(module, held_out[:, rows] / held_out[:, rows].sum(0))[..., None, None]
+
+    cells = len(lengths) * _window_length(lengths) * len(in_y)
+    objective = Objective(module.units, max(measured.sum(), cells))
+
+    def held_out_error(average: Learner) -> float:
+        mean, unit, scale = ((share * part).sum(0) for part in one_ahead(average.filter, valid))
+        loss = _laplace((targets.levels - mean) / unit, scale)
+        return as_array(objective.total(loss, mean, targets)).item()
+
+    updates = _automatic_updates(lengths) if max_iter == "auto" else max_iter
+    weight = (~held_out).astype(np.float64)
+    if _BOOT:
+        weight = weight * rng.gamma(1 / _BOOT, _BOOT, weight.shape)
+    return train(
+        Learner(module),
+        objective,
+        _windows(module, courses, importance, lengths, weight, rng),
+        held_out_error,
+        tolerance=_TOLERANCE,
+        max_updates=updates,
+        epoch_size=max(10, updates // 8),
+        patience=max(80, updates // 2),
+        **options,
+    )
