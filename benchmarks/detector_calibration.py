@@ -16,6 +16,7 @@ import pandas as pd
 from joblib import Memory
 from planted_causes import planted
 from real_tasks_development import development
+from real_tasks_earlier import earlier_only
 from real_tasks_hard_health import hard_health
 from real_tasks_hard_other import hard_other
 from real_tasks_plain import plain
@@ -32,6 +33,7 @@ from sklearn_causal.detection._witnesses import hear
 # Each source of tasks, with its weight without timing and with it.
 SOURCES = {
     "hard": (lambda: chain(hard_health(), hard_other()), 1.2, 0.6),
+    "earlier": (earlier_only, 0, 0.4),
     "plain": (lambda: chain(development(), plain()), 0.5, 0),  # they name no by-standers
     "planted": (planted, 0, 1.5),
     "planted amounts": (lambda: (t._replace(y=t.amount) for t in planted(8, seed=1)), 0, 0.5),
@@ -82,18 +84,15 @@ def fit(rows, fitted, names, timed):
     """Maximise the weighted likelihood over the named coefficients; only intercepts may be < 0."""
     start = [getattr(fitted, name) for name in names]
     ends = np.cumsum([len(values) for values in start])[:-1]
-    intercepts = {(name, 0) for name in ("base", "matters", "unconfounded")}
+    intercepts = {(name, 0) for name in ("base", "matters")}
     free = [(name, k) in intercepts for name in names for k in range(len(getattr(fitted, name)))]
 
     def unpack(values):
         return fitted._replace(**dict(zip(names, np.split(values, ends), strict=True)))
 
-    # Earlier by-standers are under-represented, since only the plainest ones could be labelled.
-    weight = rows.weight * np.where(rows.cause | (not timed), 1, 1.2)
-
     def loss(values):
         p = predict(rows, unpack(values), timed).clip(1e-9, 1 - 1e-9)
-        return -300 * weight @ np.log(np.where(rows.cause, p, 1 - p)) + values @ values / 4
+        return -300 * rows.weight @ np.log(np.where(rows.cause, p, 1 - p)) + values @ values / 4
 
     bounds = [(None if is_free else 0, None) for is_free in free]
     return unpack(minimize(loss, np.concatenate(start), bounds=bounds).x.round(2))

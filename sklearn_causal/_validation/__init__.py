@@ -13,7 +13,7 @@ from .encoding import Encoding
 from .labels import one_against_rest
 from .new_rows import as_seen_in_fit, check_new_rows, check_new_variables
 from .outcome import as_varying_row, is_measurement, read_measurement
-from .timing import AFTER, BEFORE, UNKNOWN, resolve_timing
+from .timing import AFTER, BEFORE, UNKNOWN, resolve_timing, timing_in_words
 from .training import TrainingData, check_labelled_rows, check_training_data
 from .variables import Variables
 
@@ -44,4 +44,5 @@ __all__ = [
     "read_measurement",
     "resolve_timing",
     "table_columns",
+    "timing_in_words",
 ]

@@ -28,16 +28,21 @@ from .wild import Limits, find_limits, without_wild
 
 
 class LabelledRows(NamedTuple):
-    """X as variables, with the ``levels`` of its categories, and the rest in its order of rows."""
+    """X as variables, with the ``levels`` of its categories, and the rest in its order of rows.
+
+    ``sample_weight`` is the user's. The fields after it are as in `TrainingData`.
+    """
 
     variables: Variables
     levels: dict[int, Levels]
-    y: Array
-    counts: Floats
-    groups: Indices | None
     limits: Limits
     tally: Tally
-    measured: bool  # whether y is a measurement
+    sample_weight: Floats
+    classes: Array
+    labels: Array
+    counts: Floats
+    evidence: Floats
+    groups: Indices | None
 
 
 class TrainingData(NamedTuple):
@@ -120,7 +125,7 @@ def check_labelled_rows(
     feature_names: ArrayLike | None = None,
     timing: Any = None,
 ) -> LabelledRows:
-    """Match the tables by their index, and read X as variables."""
+    """Match the tables by their index, and read X as variables and y as labels."""
     X, y, sample_weight, groups = match_rows(X=X, y=y, sample_weight=sample_weight, groups=groups)
     found = table_columns(X)
     labels, measured = (None, False) if y is None else read_outcome(estimator, y)
@@ -146,7 +151,13 @@ def check_labelled_rows(
     pooled = {j: len(own.labels) for j, own in levels.items() if own.pooled}
     variables = Variables(numbers, categorical, names, when, visit, np.arange(n_variables), pooled)
     patients = read_groups(X, groups, np.ones(n_samples, dtype=bool))
-    return LabelledRows(variables, levels, labels, counts, patients, limits, columns, measured)
+    if measured:
+        classes, labels = np.empty(0), as_varying_row(labels, counts)
+    else:
+        classes, labels = one_against_rest(labels, counts)
+    independent = independent_counts(numbers, labels, counts, patients)
+    outcome = classes, labels, independent, evidence_weights(counts, independent), patients
+    return LabelledRows(variables, levels, limits, columns, counts, *outcome)
 
 
 def check_training_data(
@@ -165,26 +176,21 @@ def check_training_data(
 
     With ``flag_gaps``, the matrix gets a flag for each variable whose gaps go with the label.
     """
-    variables, levels, labels, counts, patients, limits, columns, measured = check_labelled_rows(
+    rows = check_labelled_rows(
         estimator, X, y, sample_weight, groups=groups, feature_names=feature_names, timing=timing
     )
-    indicators: Array
-    if measured:
-        if class_weight is not None:
-            raise ValueError("class_weight needs class labels, but y is a measurement.")
-        indicators, weight = as_varying_row(labels, counts), counts
-        classes, by_class = np.empty(0), np.empty(0)
-    else:
-        classes, indicators = one_against_rest(labels, counts)
-        members = np.vstack([~indicators, indicators]) if len(classes) == 2 else indicators
+    variables, levels, limits, columns, counts, classes, labels, independent, evidence, _ = rows
+    weight, by_class = counts, np.empty(0)
+    if len(classes):
+        members = np.vstack([~labels, labels]) if len(classes) == 2 else labels
         totals = np.array([counts @ member for member in members])
         by_class = class_weights(class_weight, classes, totals)
         weight = counts if class_weight is None else counts * by_class[members.argmax(axis=0)]
-    independent = independent_counts(variables.X, indicators, counts, patients)
-    evidence = evidence_weights(counts, independent)
+    elif class_weight is not None:
+        raise ValueError("class_weight needs class labels, but y is a measurement.")
     flagged = np.flatnonzero(columns.gappy & (columns.low < columns.high) & flag_gaps)
     if len(flagged):
-        flagged = flagged[informative_gaps(variables.X[:, flagged], indicators, evidence)]
+        flagged = flagged[informative_gaps(variables.X[:, flagged], labels, evidence)]
     encoding, X = fit_encoding(variables.X, columns, levels, limits, counts, flagged)
     estimator._encoding_, estimator._names_ = encoding, variables.names
     estimator.timing_ = timing_in_words(variables.timing)
@@ -192,4 +198,4 @@ def check_training_data(
     names, when = encoding.names(variables.names), variables.timing[variables.of_column]
     weights = independent, evidence, weight, by_class
     flags = np.arange(len(names)) >= len(encoding.fill)
-    return TrainingData(X, classes, indicators, *weights, names, when, variables, patients, flags)
+    return TrainingData(X, classes, labels, *weights, names, when, variables, rows.groups, flags)

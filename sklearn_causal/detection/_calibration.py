@@ -2,13 +2,14 @@
 
 With ``l`` for the network's log odds, and ``trust`` for how much of them a table has earned::
 
-    without timing:  probability = expit(base + trust * l)
+    without timing:  probability = max(expit(base + trust * l), floor)
     earlier column:  probability = direct + (1 - direct) * indirect
 
+The floor is 0 only where the table backs a rejection.
 ``direct`` is the probability that the column matters given the other earlier ones, times the
 probability that no hidden confounder is the reason. The second rises with ``l``, with the size of
-the effect, and with the share of the association that the adjustment left. ``indirect`` is the
-credit for a cause of a cause.
+the effect, with the share of the association that the adjustment left, and where the column
+explains its correlates away. ``indirect`` is the credit for a cause of a cause.
 """
 
 from typing import NamedTuple
@@ -26,6 +27,13 @@ _LEAST_SEPARATION = 0.15
 # A cause of a cause and a by-stander both lose their association given the direct causes. Unless
 # the network can be trusted to tell them apart, neither may be rejected, so this is not fitted.
 _INDIRECT = 0.25
+# The network misses a drug that its indication masks, and causes that act only together. So that
+# the regression alone can just call such a column, its starting point is not fitted either.
+_UNCONFOUNDED = 0.75
+# A rejection without timing needs backing: a plain root cause that the column goes with, or a table
+# of many discrete columns. Each backs it in part between these two values. On the real tasks of
+# benchmarks/detector_calibration.py, about this share of the columns without it were causes.
+_ANCHORED, _GRAPHICAL, _UNBACKED = (0.4, 0.8), (0.3, 0.5), 0.22
 _WEAK = 0.4  # in log odds; a smaller effect needs little confounding to explain it
 _LEANING = 2.0  # the network gives log odds up to this to many an earlier by-stander
 
@@ -43,12 +51,12 @@ class Coefficients(NamedTuple):
 
 # Fitted by benchmarks/detector_calibration.py.
 FITTED = Coefficients(
-    base=np.array([-0.18]),
-    in_favour=np.array([0.59, 0.35, 0.42]),
-    against=np.array([0.44, 0.61, 0.1, 0.93]),
-    matters=np.array([-0.71, 1.17, 1.04]),
-    unconfounded=np.array([-0.12, 2.01, 1.14, 0.38, 0.5, 1.03]),
-    indirect=np.array([0.53, 0.68, 1.61]),
+    base=np.array([-0.16]),
+    in_favour=np.array([0.57, 0.36, 0.43]),
+    against=np.array([0.58, 0.63, 0.05, 0.86]),
+    matters=np.array([-1.0, 1.21, 0.96]),
+    unconfounded=np.array([1.58, 0.84, 1.39, 0.62, 0.26, 0.53]),
+    indirect=np.array([0.68, 0.7, 1.07]),
 )
 
 
@@ -70,6 +78,11 @@ class Network(NamedTuple):
         fields = np.array([reading.log_odds[:, 0], reading.std, reading.separation, *whole])
         return cls(*np.nan_to_num(fields[:, reading.position]) * (reading.position > 0))
 
+    @classmethod
+    def silent(cls, n_columns: int) -> "Network":
+        """Stand in for a reading of earlier columns, with the log odds that say nothing of them."""
+        return cls(np.full(n_columns, _LEANING), *np.zeros((len(cls._fields) - 1, n_columns)))
+
 
 def trust(network: Network, fitted: Coefficients = FITTED) -> Floats:
     """Return the factor by which the network's log odds are tempered."""
@@ -83,7 +96,10 @@ def trust(network: Network, fitted: Coefficients = FITTED) -> Floats:
 
 def without_timing(network: Network, fitted: Coefficients = FITTED) -> Floats:
     """Return the probability of being a cause, for a column whose timing is unknown."""
-    return expit(fitted.base + trust(network, fitted) * network.log_odds)
+    anchored = np.interp(network.anchor, _ANCHORED, [0, 1])
+    backing = np.maximum(anchored, np.interp(network.graphical, _GRAPHICAL, [0, 1]))
+    probability = expit(fitted.base + trust(network, fitted) * network.log_odds)
+    return np.maximum(probability, _UNBACKED * (1 - backing))
 
 
 def with_timing(network: Network, given: Conditional, fitted: Coefficients = FITTED) -> Floats:
@@ -97,8 +113,10 @@ def with_timing(network: Network, given: Conditional, fitted: Coefficients = FIT
     doubt = doubt * (1 - retained.clip(0, 1))
     trusted_doubt = trust(network, fitted) * doubt
     weakness = np.log((given.size / _WEAK).clip(0.25, 1))
-    terms = [ones, weakness, retained, raw.clip(0), trusted_doubt, doubt]
-    direct = matters * expit(fitted.unconfounded @ terms)
+    # Its favour counts only so far, since it is just as sure of a stand-in for a hidden cause.
+    favour = raw.clip(0, _LEANING)
+    terms = [weakness, retained - 1, -given.company, favour, trusted_doubt, doubt]
+    direct = matters * expit(logit(_UNCONFOUNDED) + fitted.unconfounded @ terms)
     terms = [network.graphical * raw, (raw - _LEANING).clip(0), trusted_doubt]
     indirect = expit(logit(_INDIRECT) + fitted.indirect @ terms)
     # Whatever the network says, a column that plainly matters is not rejected.

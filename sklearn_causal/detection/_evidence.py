@@ -1,5 +1,6 @@
 """Each column's causal score, with the evidence that it rests on."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -44,28 +45,52 @@ class Evidence(NamedTuple):
         return cls(score, std, *np.full((len(cls._fields) - 2, *score.shape), np.nan))
 
 
+class _Weighed(NamedTuple):
+    """The fields of `Evidence` that depend on a reading of the network."""
+
+    score: Floats
+    std: Floats
+    network: Floats
+    trust: Floats
+    through: Floats
+
+
 def weigh(witnesses: Witnesses) -> Evidence:
     """Combine the witnesses on one label."""
     screened, readings, direct, total, possible = witnesses
-    # However many columns depend on the label, the next one must bring evidence of its own.
+    # The screen's own probability is generous, since it only chooses what to read. For a score,
+    # however many columns depend on the label, the next one must bring evidence of its own.
     dependence = dependence_probability(screened.log_bayes_factor, most=0)
     dependence = np.fmax.reduce([dependence, direct.probability, total.probability])
+    by_reading = [_weigh_reading(reading, witnesses, dependence) for reading in readings]
+    by_reading = by_reading or [_Weighed(*np.full((len(_Weighed._fields), len(possible)), np.nan))]
+    mean = _Weighed(*np.mean(by_reading, axis=0))
+
     # A column that the network does not read is, if dependent, as likely a cause as not.
-    unread = np.full((5, len(dependence)), np.nan)
-    unread[:2] = dependence / 2
-    by_reading = [_weigh_reading(reading, witnesses, dependence) for reading in readings] or [
-        unread
-    ]
-    score, std, network, earned, _ = np.mean(by_reading, axis=0)
-    score, std = np.where(np.isnan(score) | ~possible, unread[:2], [score, std])
+    unread = np.isnan(mean.score) | ~possible
+    score, std = np.where(unread, dependence / 2, [mean.score, mean.std])
+    # But an earlier one that shows only within patients has a test that needs no network.
+    low, own, high = _probabilities(Network.silent(len(possible)), witnesses)
+    tested = screened.only_within & ~np.isnan(direct.probability)
+    score, std = np.where(tested, dependence * [own, (high - low) / 2], [score, std])
     # Finding no dependence says little where there were too few rows to find it.
     std = np.minimum(std + (1 - dependence) * screened.lack_of_power / 2, 0.5)
-    p_values = screened.p_value, direct.p_value
-    return Evidence(score, std, *p_values, network, earned, direct.probability, by_reading[0][4])
+    p_values, through = (screened.p_value, direct.p_value), by_reading[0].through
+    return Evidence(score, std, *p_values, mean.network, mean.trust, direct.probability, through)
 
 
-def _weigh_reading(reading: Reading, witnesses: Witnesses, dependence: Floats) -> Floats:
-    """Return rows for the score, its std, the network's probability, the trust and ``through``.
+def _probabilities(network: Network, witnesses: Witnesses) -> Iterator[Floats]:
+    """Yield the calibrated probability with the network's log odds moved by -1, 0 and 1 std."""
+    for shift in -1, 0, 1:
+        shifted = network._replace(log_odds=network.log_odds + shift * network.std)
+        timed = with_timing(shifted, witnesses.direct)
+        if witnesses.total is not witnesses.direct:
+            timed = np.fmax(timed, with_timing(shifted, witnesses.total))
+        yield np.where(np.isnan(timed), without_timing(shifted), timed)
+
+
+def _weigh_reading(reading: Reading, witnesses: Witnesses, dependence: Floats) -> _Weighed:
+    """Score the columns that the network read; the rest get NaN.
 
     With ``P`` for the calibrated probability, ``r`` for that of being related to the label, and
     ``A[i, j]`` for the tempered probability that i is an ancestor of a column j that it goes with::
@@ -78,14 +103,7 @@ def _weigh_reading(reading: Reading, witnesses: Witnesses, dependence: Floats) -
     read = (position > 0) & ~np.isnan(reading.log_odds[position, 0])
     read &= ~witnesses.screened.only_within  # the network saw one row of each patient
 
-    def probability(shift: float) -> Floats:
-        shifted = network._replace(log_odds=network.log_odds + shift * network.std)
-        timed = np.fmax(
-            *(with_timing(shifted, given) for given in (witnesses.direct, witnesses.total))
-        )
-        return np.where(np.isnan(timed), without_timing(shifted), timed)
-
-    low, own, high = map(probability, (-1, 0, 1))
+    low, own, high = _probabilities(network, witnesses)
     earned, columns = trust(network), np.flatnonzero(read)
     pairs = np.ix_(position[columns], position[columns])
     linked, ancestry = reading.linked[pairs], np.nan_to_num(reading.log_odds[pairs])
@@ -95,10 +113,10 @@ def _weigh_reading(reading: Reading, witnesses: Witnesses, dependence: Floats) -
     acts_on = linked * expit(earned[columns, None] * ancestry) * witnesses.possible[columns]
     remote = np.max(acts_on * (dependence * own)[columns], axis=1, initial=0)
 
-    found = np.full((5, len(position)), np.nan)
-    found[0, columns] = related * own[columns] + (1 - related) * remote
-    found[1, columns] = related * abs(high - low)[columns] / 2
-    found[2:4, columns] = expit(network.log_odds[columns]), earned[columns]
+    found = _Weighed(*np.full((len(_Weighed._fields), len(position)), np.nan))
+    found.score[columns] = related * own[columns] + (1 - related) * remote
+    found.std[columns] = related * abs(high - low)[columns] / 2
+    found.network[columns], found.trust[columns] = expit(network.log_odds[columns]), earned[columns]
     # The part of a column's correlation with the label that runs through each direct cause.
     correlation = reading.correlation[position[columns], 0]
     paths = (
@@ -106,7 +124,7 @@ def _weigh_reading(reading: Reading, witnesses: Witnesses, dependence: Floats) -
     )
     paths *= witnesses.direct.probability[columns] > 0.5
     explained = paths.max(axis=1, initial=0) > 0
-    found[4, columns[explained]] = [columns[row.argmax()] for row in paths[explained]]
+    found.through[columns[explained]] = [columns[row.argmax()] for row in paths[explained]]
     return found
 
 

@@ -1,7 +1,5 @@
 """The entry points: they check the input, run a detector, and give later columns a score of 0."""
 
-import inspect
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,19 +13,16 @@ from .._validation import (
     AFTER,
     UNKNOWN,
     Variables,
-    as_varying_row,
     check_labelled_rows,
     evidence_weights,
     independent_counts,
-    one_against_rest,
 )
+from ._custom import Method, built_in, call_detector
 from ._evidence import Evidence, pool_classes, weigh
 from ._pairwise import pairwise_scores
 from ._screen import screen
 from ._table import Table
 from ._witnesses import even_cuts, hear
-
-Method = str | Callable[[Any, Array], ArrayLike]
 
 
 def causal_scores(
@@ -39,8 +34,9 @@ def causal_scores(
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     feature_names: ArrayLike | None = None,
+    return_std: bool = False,
     n_jobs: int | None = None,
-) -> Floats:
+) -> Any:
     """Estimate the probability that each column is a cause of the label.
 
     A cause is an ancestor of `y` in the causal graph. A column known to be earlier is judged
@@ -60,7 +56,8 @@ def causal_scores(
     method : {"multivariate", "pairwise"} or callable, default="multivariate"
         ``"multivariate"`` reads each column in the context of the others. ``"pairwise"`` is the
         detector of Bahadori et al. (2017), which reads one column at a time and is near chance
-        on real data. A callable takes ``(X, y)`` and returns the scores.
+        on real data. A callable takes ``(X, y)`` and returns the scores. It is also given those of
+        `timing`, `sample_weight`, `groups` and `return_std` that it names.
     timing : "before" or mapping, default=None
         Which columns were settled ``"before"`` or ``"after"`` the label, by name or index;
         the string ``"before"`` applies to all. A later column scores 0, and the multivariate
@@ -72,6 +69,8 @@ def causal_scores(
         The patient of each row, if some have several. By default, a named index that repeats.
     feature_names : array-like of shape (n_features,), default=None
         Names for the columns of an array or a sparse matrix, for use in `timing`.
+    return_std : bool, default=False
+        Whether to return the scores' standard deviations too.
     n_jobs : int, default=None
         Number of threads that share the work. It does not change the result.
 
@@ -79,6 +78,8 @@ def causal_scores(
     -------
     scores : ndarray of shape (n_features,)
         Probabilities.
+    std : ndarray of shape (n_features,)
+        Only with `return_std`; see :func:`score_columns`.
 
     Examples
     --------
@@ -102,12 +103,9 @@ def causal_scores(
         feature_names=feature_names,
         timing=timing,
     )
-    variables, weight = rows.variables, rows.counts
-    labels = (
-        as_varying_row(rows.y, weight) if rows.measured else one_against_rest(rows.y, weight)[1]
-    )
-    weight = evidence_weights(weight, independent_counts(variables.X, labels, weight, rows.groups))
-    return find_evidence(variables, labels, weight, rows.groups, method, n_jobs).score.max(axis=0)
+    found = find_evidence(rows.variables, rows.labels, rows.evidence, rows.groups, method, n_jobs)
+    highest = found.score.argmax(axis=0), np.arange(found.score.shape[1])
+    return (found.score[highest], found.std[highest]) if return_std else found.score[highest]
 
 
 def score_columns(
@@ -130,7 +128,7 @@ def score_columns(
     y : ndarray of shape (n_samples,) or (n_labels, n_samples)
         Booleans. Several labels give a row of each result for each.
     method : {"multivariate", "pairwise"} or callable
-        As in :func:`causal_scores`. A callable sees neither timing nor weights.
+        As in :func:`causal_scores`.
     timing : ndarray of shape (n_features,), default=None
         -1 for a column settled before the label, 1 for one after it, 0 where unknown.
     sample_weight : ndarray of shape (n_samples,), default=None
@@ -144,7 +142,8 @@ def score_columns(
         The probability that each column is a cause of `y`.
     std : ndarray of shape (n_features,)
         The score's standard deviation between networks and subsets of the other columns, up to 0.5
-        with too few rows to tell. For ``"pairwise"``, that from sampling noise; 0 for a callable.
+        with too few rows to tell. For ``"pairwise"``, that from sampling noise. For a callable,
+        0 unless it takes ``return_std``.
 
     Examples
     --------
@@ -175,17 +174,19 @@ def find_evidence(
 
     ``labels`` has a row for each, and ``weight`` sums to the effective sample size.
     """
-    # Called as a plain function, it would lose the timing, the weights and the deviations.
-    if callable(method) and inspect.unwrap(method) is causal_scores:
-        method = "multivariate"
+    # Called as a plain function, it would not know the categories and visits, nor show evidence.
+    method = built_in(method, causal_scores)
     if len(labels) == 1 or method != "multivariate":
         return _by_label(variables, labels, weight, groups, method, n_jobs)
     # Against all the rest, the effects of the label look like causes: they go together within the
     # mixture of classes. Against one other class its causes look like effects, since choosing the
     # rows makes them dependent. So the network reads both. The other class is the commonest or, at
     # a tie, the most distinct.
-    distinct = [screen(Table(variables.X, y, weight)).log_bayes_factor.max() for y in labels]
-    first, second = np.lexsort((distinct, (labels @ weight).round(6)))[:-3:-1]
+    sizes, distinct = (labels @ weight).round(6), np.zeros(len(labels))
+    for k in np.flatnonzero(sizes >= np.sort(sizes)[-2]):
+        if np.count_nonzero(sizes == sizes[k]) > 1:
+            distinct[k] = screen(Table(variables.X, labels[k], weight)).log_bayes_factor.max()
+    first, second = np.lexsort((distinct, sizes))[:-3:-1]
     compared = labels | labels[first]
     compared[first] |= labels[second]
     found = _by_label(variables, labels, weight, groups, method, n_jobs, compared)
@@ -215,7 +216,9 @@ def _by_label(
     def score(k: int) -> Evidence:
         y, rows = labels[k], None if compared is None else compared[k]
         if callable(method):
-            return Evidence.of_scores(_check_scores(method(X, y), len(zeros)), zeros)
+            return Evidence.of_scores(
+                *call_detector(method, X, y, variables.timing, weight, groups)
+            )
         if np.all(y[weight > 0] == y[weight.argmax()]):
             return Evidence.of_scores(zeros, zeros)
         if method == "pairwise":
@@ -226,16 +229,3 @@ def _by_label(
     found = np.stack(map_in_threads(score, range(len(labels)), label_jobs), axis=1)
     found[:2, :, variables.timing == AFTER] = 0
     return Evidence(*found)
-
-
-def _check_scores(returned: ArrayLike, n_features: int) -> Floats:
-    scores = np.asarray(returned, dtype=np.float64)
-    if scores.shape != (n_features,):
-        raise ValueError(
-            f"The detector returned scores of shape {scores.shape}, expected ({n_features},): "
-            "one for each column of X."
-        )
-    outside = scores[~((scores >= 0) & (scores <= 1))]
-    if outside.size:
-        raise ValueError(f"The detector must return probabilities in [0, 1], got {outside[0]}.")
-    return scores

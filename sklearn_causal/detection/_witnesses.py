@@ -65,7 +65,7 @@ def hear(
         for cut in even_cuts(y, shown)
     ]
     found = [reading for reading in readings if reading is not None]
-    direct, total = weigh_earlier(table, y, variables, screened)
+    direct, total = weigh_earlier(table, y, variables, screened, groups)
     return Witnesses(screened, found, direct, total, variables.timing != AFTER)
 
 

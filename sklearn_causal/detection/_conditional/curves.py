@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from ..._typing import Floats, Indices, Mask
-from .._table import Table, merge_levels, merge_rows, sample_copies
+from .._table import Table, merge_levels, merge_rows, row_keys, sample_copies
 
 _FINE_LEVELS = 127
 _MAX_CELLS = 2e7  # rows times terms; past this, the rows are sampled
@@ -24,6 +24,26 @@ class Design(NamedTuple):
     original: Indices  # for each column: itself, or the one that it repeats
     y: Floats
     weight: Floats
+    patient: Indices | None  # of each row, if only a patient's own rows are to be compared
+
+    @property
+    def block(self) -> Indices:
+        """The block of each term."""
+        return np.arange(len(self.sizes)).repeat(self.sizes)
+
+    @property
+    def trend_terms(self) -> Mask:
+        """Whether each term is a trend or a level, and not a curve."""
+        return (np.diff(self.block, prepend=-1) > 0) | self.unordered[self.block]
+
+    def extended(self, blocks: list[Floats]) -> "Design":
+        """Add further blocks, whose terms have no order."""
+        sizes = np.array([block.shape[1] for block in blocks])
+        return self._replace(
+            terms=np.hstack([self.terms, *blocks]),
+            sizes=np.append(self.sizes, sizes),
+            unordered=np.append(self.unordered, sizes > 1),
+        )
 
 
 def _orthonormal(functions: Floats, share: Floats) -> Floats:
@@ -66,19 +86,25 @@ def _encode(table: Table, j: int, unordered: bool) -> tuple[NDArray[np.uint8], F
     return table.encode(j, values, level), np.vstack([terms, 0 * terms[:1]])
 
 
-def make_design(table: Table, columns: Indices, categorical: Mask, y: Floats | Mask) -> Design:
+def make_design(
+    table: Table, columns: Indices, categorical: Mask, y: Floats | Mask, groups: Indices | None
+) -> Design:
     """Expand columns that vary, and put an amount on the scale of log odds."""
     binary = y.dtype == bool
     outcome, outcome_terms = _encode(Table(y[:, None], table.y, table.weight), 0, False)
     codes, terms = zip(*(_encode(table, j, categorical[j]) for j in columns), strict=True)
     used = table.weight > 0
-    levels, weight = merge_rows(np.array([outcome, *codes])[:, used], table.weight[used])
+    # The bytes of a patient's number travel as further levels, so that patients are not merged.
+    ids = [] if groups is None else groups.astype(np.uint32)[:, None].view(np.uint8).T
+    levels, weight = merge_rows(np.array([outcome, *codes, *ids])[:, used], table.weight[used])
     most = int(_MAX_CELLS / sum(block.shape[1] for block in terms))
     if len(weight) > most:
         upper = outcome_terms[levels[0], 0] > 0
         is_rare = (upper ^ (weight @ upper > weight.sum() / 2)).astype(np.intp)
         weight = sample_copies(is_rare, weight, most, np.random.default_rng(0))
         levels, weight = levels[:, weight > 0], weight[weight > 0].astype(np.float64)
+    levels, ids = np.split(levels, [1 + len(codes)])
+    patient = None if groups is None else np.unique(row_keys(ids), return_inverse=True)[1]
     blocks = [block[level] for block, level in zip(terms, levels[1:], strict=True)]
     gaps = np.array([level == len(own) - 1 for own, level in zip(terms, levels[1:], strict=True)])
     _fill_trends(blocks, gaps, weight, ~categorical[columns])
@@ -101,7 +127,9 @@ def make_design(table: Table, columns: Indices, categorical: Mask, y: Floats | M
     blocks += patterns
     unordered = np.pad(categorical[columns], (0, len(patterns)))
     sizes = np.array([block.shape[1] for block in blocks])
-    return Design(np.hstack(blocks), sizes, unordered, original[original], response, weight)
+    return Design(
+        np.hstack(blocks), sizes, unordered, original[original], response, weight, patient
+    )
 
 
 def _squared_correlation(a: Mask, b: Floats, weight: Floats) -> float:

@@ -3,11 +3,13 @@
 import numpy as np
 from scipy import sparse
 
-from ..._typing import Array, Floats, Mask
+from ..._typing import Array, Floats, Indices, Mask
 from ..._validation import AFTER, BEFORE, Variables
 from .._screen import Screened, screen
 from .._table import Table, largest, ranks
+from .curves import Design, make_design
 from .selection import Conditional, given_the_others
+from .within import feedback_bounds, within_patients
 
 _MAX_COLUMNS = 192
 _LEADING = 16  # in a wider table, the columns that the rest are screened given
@@ -15,9 +17,12 @@ _MAX_STAGES = 4  # more visits than this are tested in as many runs of neighbour
 
 
 def weigh_earlier(
-    table: Table, y: Array, variables: Variables, screened: Screened
+    table: Table, y: Array, variables: Variables, screened: Screened, groups: Indices | None
 ) -> tuple[Conditional, Conditional]:
-    """Test the earlier columns given all the others, and given those not from a later visit."""
+    """Test the earlier columns given all the others, and given those not from a later visit.
+
+    If no column has a visit, the two results are the same object.
+    """
     timing, visit, evidence = variables.timing, variables.visit, screened.log_bayes_factor
     usable = np.isfinite(evidence) & (timing != AFTER)
     earlier = usable & (timing == BEFORE)
@@ -31,10 +36,15 @@ def weigh_earlier(
         kept = largest(np.where(among, evidence.round(6), -np.inf), _MAX_COLUMNS)
         if (kept & earlier).any():
             columns = np.flatnonzero(kept)[np.argsort(-evidence[kept].round(6), kind="stable")]
-            associated = screened.p_value[columns] < 1e-3
-            options = variables.categorical, y, evidence[among & ~kept], associated
+            options = evidence[among & ~kept], screened.p_value[columns] < 1e-3
             rows = _adjustable_rows(table, variables, kept & (screened.dependence > 0.5))
-            found[:, columns] = given_the_others(rows, columns, *options)
+            design = make_design(rows, columns, variables.categorical, y, None)
+            found[:, columns] = given_the_others(design, y.dtype == bool, *options)
+            if groups is not None:
+                # The weights discount a patient's further rows, which this contrast is made of.
+                rows = Table(table.X, table.y, 1.0 * (table.weight > 0))
+                design = make_design(rows, columns, variables.categorical, y, groups)
+                found[:, columns] = _or_within_patients(found[:, columns], design, *options)
         return np.where(earlier, found, np.nan)
 
     def test_up_to(last: float) -> Floats:
@@ -51,7 +61,20 @@ def weigh_earlier(
     total, visits = direct, np.unique(visit[earlier & ~np.isnan(visit)])[:-1]
     for stage in np.array_split(visits, min(len(visits), _MAX_STAGES)) if len(visits) else []:
         total = np.where(np.isin(visit, stage), test_up_to(stage[-1]), total)
-    return Conditional(*direct), Conditional(*total)
+    given_all = Conditional(*direct)
+    return given_all, Conditional(*total) if len(visits) else given_all
+
+
+def _or_within_patients(
+    found: Floats, design: Design, left_out: Floats, associated: Mask
+) -> Floats:
+    """Take the test within patients for each column where it is the clearer one, and is safe."""
+    if (contrast := within_patients(design)) is None:
+        return found
+    within = Conditional(*given_the_others(contrast, False, left_out, associated))
+    within = within._replace(p_value=2 * within.p_value)  # for having two tries
+    safe = within.closeness > feedback_bounds(design)[design.original]
+    return np.where(safe & (within.p_value < Conditional(*found).p_value), within, found)
 
 
 def _unmasked(table: Table, evidence: Floats, among: Mask) -> Floats:

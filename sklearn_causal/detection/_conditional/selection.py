@@ -16,17 +16,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, expit, logit, logsumexp, softmax
 
-from ..._typing import Floats, Indices, Mask
+from ..._typing import Floats, Mask
 from .._screen import dependence_probability, trend_or_any_p_value
-from .._table import Table
-from .curves import Design, make_design
+from .._table import largest
+from .curves import Design
 from .joint import joint_terms
+from .propensity import propensity_terms
+from .within import changes
 
 # Standard deviations of a column's effect, in log odds. The spike is not zero, since with enough
 # rows the error in measuring a cause leaves some association to every column that goes with it.
 _SPIKE, _SLABS = 0.03, np.array([0.15, 0.4, 1.2])
 _CURVED_SHARES = np.array([0.001, 0.15, 0.6])  # of the effect's variance
 _MAX_STEP = 1.5  # in a row's log odds
+_LEADING = 10  # the most columns that are checked for following each other
+_FAINT = 0.02  # a squared correlation; much fainter correlates are no company
 # The first rounds only find the fit. Forming the Hessian costs the most, so later ones share it.
 _ROUNDS, _WARM_UP, _RELINEARISED = 14, 2, (1, 2, 3, 5, 8, 11)
 
@@ -38,12 +42,18 @@ class Conditional(NamedTuple):
     estimates their false discovery rate. ``retained`` is the share of the column's own association
     with the label that is left, which is least if the sign turns. ``size`` is the standard
     deviation of its effect in log odds; for a flag, half of its log odds ratio.
+
+    ``closeness`` is its partial correlation with the label. ``company`` is the share of its
+    correlates that matter too: a cause explains them away, but stand-ins for one hidden cause each
+    keep a part of the association.
     """
 
     probability: Floats
     p_value: Floats
     retained: Floats
     size: Floats
+    closeness: Floats
+    company: Floats
 
 
 def _prior_variances(size: int, unordered: bool) -> Floats:
@@ -111,7 +121,8 @@ class _Regression:
 
     def __init__(self, design: Design, binary: bool) -> None:
         self.y, self.weight, self.binary = design.y, design.weight, binary
-        self.terms = np.column_stack([design.terms, np.ones(len(self.y))])
+        terms = design.terms if design.patient is None else changes(design, design.terms)
+        self.terms = np.column_stack([terms, np.ones(len(self.y))])
         centre = np.average(self.y, weights=self.weight)
         self.variance = np.average((self.y - centre) ** 2, weights=self.weight)
         self.noise = 1.0 if binary else self.variance
@@ -156,45 +167,46 @@ class _Regression:
         self.noise = noise
 
 
-def given_the_others(
-    table: Table,
-    columns: Indices,
-    categorical: Mask,
-    y: Floats | Mask,
-    left_out: Floats,
-    associated: Mask,
-) -> Conditional:
-    """Weigh each of ``columns`` given the rest of them, against a label or an amount.
+def given_the_others(design: Design, binary: bool, left_out: Floats, associated: Mask) -> Floats:
+    """Return the fields of `Conditional` for each column, against a label or an amount.
 
     ``left_out`` has the log Bayes factors of further columns that were tried, but not kept.
-    ``associated`` says of each of ``columns`` whether it goes with the outcome by itself.
+    ``associated`` says of each column whether it goes with the outcome by itself.
     """
-    design, binary = make_design(table, columns, categorical, y), y.dtype == bool
-    found, predictor = _select(design, binary, left_out)
-    residual = design.y - (expit(predictor) if binary else predictor)
-    if joint := joint_terms(design, predictor, residual, associated):
-        first, extended = (
-            len(design.sizes),
-            design._replace(
-                terms=np.column_stack([design.terms, *(values for values, _ in joint)]),
-                sizes=np.pad(design.sizes, (0, len(joint)), constant_values=1),
-                unordered=np.pad(design.unordered, (0, len(joint))),
-            ),
-        )
-        found, _ = _select(extended, binary, left_out)
-        for k, (_, members) in enumerate(joint, first):
+    found, fit = _select(design, binary, left_out)
+    predictor, expected = design.terms @ fit.mean[:-1], fit.terms @ fit.mean
+    residual = design.y - (expit(expected) if binary else expected)
+    joint = joint_terms(design, predictor, residual, associated)
+    probability, p_value, _, size = found[:4, : len(associated)]
+    matters = (probability > 0.5) | (p_value < 0.01)
+    leading = np.flatnonzero(largest(np.where(matters, size.round(6), -np.inf), _LEADING))
+    further = [values[:, None] for values, _ in joint] + propensity_terms(design, leading, residual)
+    if further:
+        found, _ = _select(design.extended(further), binary, left_out)
+        for k, (_, members) in enumerate(joint, len(design.sizes)):
             for j in members:
                 if found[1, k] < found[1, j]:
                     found[:, j] = found[:, k]
-    return Conditional(*found[:, design.original])
+    company = _company(design, fit, found[0, : len(design.sizes)])
+    return np.vstack([found[:, design.original], company[design.original]])
 
 
-def _select(design: Design, binary: bool, left_out: Floats) -> tuple[Floats, Floats]:
-    """Return the fields of `Conditional` for each block, and the fit's linear predictor."""
+def _company(design: Design, fit: _Regression, probability: Floats) -> Floats:
+    """Return the share of each block's correlates that matter, and push the outcome its way."""
+    starts = design.sizes.cumsum() - design.sizes
+    effects = np.add.reduceat((fit.terms * fit.mean)[:, :-1], starts, axis=1)
+    covariance = np.atleast_2d(np.cov(effects.T, aweights=design.weight, ddof=0))
+    squares = covariance**2 / (np.outer(*[covariance.diagonal()] * 2) + 1e-300)
+    np.fill_diagonal(squares, 0)
+    return (squares * (covariance > 0)) @ probability / (squares.sum(axis=1) + _FAINT)
+
+
+def _select(design: Design, binary: bool, left_out: Floats) -> tuple[Floats, _Regression]:
+    """Return the fields of `Conditional` but the last for each block, and the fit."""
     kinds = sorted(set(zip(design.sizes.tolist(), design.unordered.tolist(), strict=True)))
     groups, fit = [_Blocks(design, *kind) for kind in kinds], _Regression(design, binary)
     prior = np.full(len(fit.mean), 100.0)  # which only the intercept keeps
-    slab, (factors, p_values, retained, size) = prior.copy(), np.empty((4, len(design.sizes)))
+    slab, (factors, p_values, retained, size, chi2) = prior.copy(), np.empty((5, len(design.sizes)))
     for blocks in groups:
         prior[blocks.terms] = blocks.priors[len(blocks.priors) // 2]
 
@@ -220,8 +232,10 @@ def _select(design: Design, binary: bool, left_out: Floats) -> tuple[Floats, Flo
         h, L = blocks.likelihood(fit)
         p_values[blocks.members] = blocks.p_values(h, L)
         retained[blocks.members] = blocks.retained(h, L, *alone)
-        size[blocks.members] = np.linalg.norm(blocks.weigh(h, L)[2], axis=1)
+        coef = blocks.weigh(h, L)[2]
+        size[blocks.members] = np.linalg.norm(coef, axis=1)
+        chi2[blocks.members] = np.sum(coef * h, axis=1).clip(0)
     # An amount's effect is measured against its noise, as a label's is against logistic noise.
     unit = 1 if fit.binary else np.sqrt(3 * fit.noise) / np.pi
-    found = np.array([probability[: len(size)], p_values, retained, size / unit])
-    return found, fit.terms @ fit.mean
+    closeness = np.sqrt(chi2 / (chi2 + design.weight.sum()))
+    return np.array([probability[: len(size)], p_values, retained, size / unit, closeness]), fit
