@@ -59,7 +59,8 @@ def witnesses_of(task, timed):
     heard = hear(Variables.of_matrix(X.to_numpy(float), timing), task.y, np.ones(len(X)), None, 1)
     if not heard.readings:
         return None
-    fields = calibration.Network.of(heard.readings[0])._asdict() | heard.direct._asdict()
+    network = calibration.Network.of(heard.readings[0], heard.direct)
+    fields = network._asdict() | heard.direct._asdict()
     rows = pd.DataFrame(fields, X.columns).assign(cause=X.columns.isin(task.causes))
     known = X.columns.isin(task.causes + task.bystanders + task.later)
     rows = rows[known & (heard.screened.p_value < 0.01) & (heard.readings[0].position > 0)]
@@ -90,9 +91,12 @@ def fit(rows, fitted, names, timed):
     def unpack(values):
         return fitted._replace(**dict(zip(names, np.split(values, ends), strict=True)))
 
+    # To call a by-stander a cause is the worse error, and only the plainest could be labelled.
+    weight = rows.weight * np.where(rows.cause | (not timed), 1, 1.2)
+
     def loss(values):
         p = predict(rows, unpack(values), timed).clip(1e-9, 1 - 1e-9)
-        return -300 * rows.weight @ np.log(np.where(rows.cause, p, 1 - p)) + values @ values / 4
+        return -300 * weight @ np.log(np.where(rows.cause, p, 1 - p)) + values @ values / 4
 
     bounds = [(None if is_free else 0, None) for is_free in free]
     return unpack(minimize(loss, np.concatenate(start), bounds=bounds).x.round(2))

@@ -140,3 +140,43 @@ def test_an_infinite_value_is_refused(form):
             clone(LASSO).fit(infinite, Y, weight)
     with pytest.raises(ValueError, match="infinity"):
         model.predict(infinite)
+
+
+def gaps_of(column, y, form=np.array):
+    found = check_training_data(BaseEstimator(), form(column[:, None]), y).variables.X
+    return np.isnan(found.toarray() if sparse.issparse(found) else found)[:, 0]
+
+
+@FORMS
+@pytest.mark.parametrize("share", [0.08, 0.4])
+def test_a_common_zero_for_missing_gives_the_model_of_gaps(share, form):
+    n = int(1500 * share)
+    with pytest.warns(UserWarning, match=f"{n} in 'creatinine'"):
+        model = clone(LASSO).fit(form(with_cells(0, [0] * n)), Y)
+    blank = with_cells(0, [np.nan] * n)
+    assert_allclose(model.coef_, clone(LASSO).fit(blank, Y).coef_, rtol=0.01)
+    with pytest.warns(UserWarning, match="creatinine"):
+        risk = model.predict_proba(form(with_cells(0, [0] * n)))
+    assert_allclose(risk, model.predict_proba(blank))
+
+
+@pytest.mark.parametrize("effect", [lambda x: x / 10 - 7, lambda x: 2 - x / 20, lambda x: x > 0])
+def test_a_real_zero_is_left_alone(effect):
+    rng = np.random.default_rng(0)
+    hours = rng.normal(40, 8, 3000).round() * (rng.random(3000) < 0.7)
+    assert not gaps_of(hours, effect(hours) + rng.logistic(size=3000) > 0).any()
+
+
+def test_a_code_that_repeats_inside_a_long_tail_is_a_gap():
+    ferritin = np.random.default_rng(0).lognormal(5, 1.5, 1500).round()
+    ferritin[:30] = 999
+    with pytest.warns(UserWarning, match="such as 999"):
+        assert_array_equal(gaps_of(ferritin, Y), ferritin == 999)
+
+
+def test_values_that_only_look_like_codes_are_left_alone():
+    rng = np.random.default_rng(0)
+    prices = 100 * np.ceil(rng.lognormal(1.5, 0.7, 1500)) - 1
+    fahrenheit = np.where(rng.random(1500) < 0.5, 98, rng.normal(98.6, 1, 1500).round(1))
+    assert not gaps_of(prices, Y).any()
+    assert not gaps_of(fahrenheit, Y).any()

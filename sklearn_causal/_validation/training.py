@@ -101,13 +101,13 @@ def _is_ready(X: Any, y: Array | None) -> bool:
 
 
 def _tame(
-    X: Any, counts: Floats, names: NDArray[np.object_], categories: list[int]
+    X: Any, labels: Array, counts: Floats, names: NDArray[np.object_], categories: list[int]
 ) -> tuple[Any, Limits, Tally]:
     """Refuse infinite values and blank wild ones. Return X, its limits and its tally."""
     columns = tally(X, counts)
     if not (np.isfinite(columns.mean).all() and counts.all()):
         has_gaps(X)  # which raises for an infinite value
-    limits, any_beyond = find_limits(X, columns, counts, categories)
+    limits, any_beyond = find_limits(X, columns, labels, counts, categories)
     if not any_beyond:
         return X, limits, columns
     X = without_wild(X, limits, names)
@@ -147,14 +147,14 @@ def check_labelled_rows(
     when = resolve_timing(timing, names, timing_from_visits(names, visit, y))
     categorical = np.zeros(n_variables, dtype=bool)
     categorical[list(levels)] = [len(own.names) > 2 and not own.ordered for own in levels.values()]
-    numbers, limits, columns = _tame(canonical(numbers), counts, names, list(levels))
-    pooled = {j: len(own.labels) for j, own in levels.items() if own.pooled}
-    variables = Variables(numbers, categorical, names, when, visit, np.arange(n_variables), pooled)
-    patients = read_groups(X, groups, np.ones(n_samples, dtype=bool))
     if measured:
         classes, labels = np.empty(0), as_varying_row(labels, counts)
     else:
         classes, labels = one_against_rest(labels, counts)
+    numbers, limits, columns = _tame(canonical(numbers), labels, counts, names, list(levels))
+    pooled = {j: len(own.labels) for j, own in levels.items() if own.pooled}
+    variables = Variables(numbers, categorical, names, when, visit, np.arange(n_variables), pooled)
+    patients = read_groups(X, groups, np.ones(n_samples, dtype=bool))
     independent = independent_counts(numbers, labels, counts, patients)
     outcome = classes, labels, independent, evidence_weights(counts, independent), patients
     return LabelledRows(variables, levels, limits, columns, counts, *outcome)

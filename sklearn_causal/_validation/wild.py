@@ -19,6 +19,7 @@ from .._parts import part
 from .._typing import Array, Floats, Indices, Mask
 from .codes import LEAST_CODE, far_codes, is_usual_code
 from .tally import N_BINS, Tally, canonical, filled_bins
+from .zeros import with_isolated_zeros, zeros_are_gaps
 
 _SMALL_CODES = -1, -7, -8, -9  # in training, codes only in a measurement that is otherwise positive
 _MOST = 0.05  # the largest share of a column that can be wild, codes aside
@@ -102,11 +103,18 @@ def _code_bounds(values: Floats, repeats: float) -> Floats:
 def _spike_bounds(codes: Floats, rest: Floats, repeats: float) -> Floats:
     """Return bounds that shut out the usual codes that are common, even within a long tail.
 
-    A value at which a column is capped is no such spike: many others lead up to it.
+    A value at which a column is capped is no such spike: many others lead up to it, and none lies
+    beyond. Nor is a price of 999 among prices of 899 and 1,099, which repeat as much.
     """
     found, counts = np.unique(codes, return_counts=True)
     leading = np.array([np.count_nonzero(rest / code > 0.5) for code in found])
-    spikes = found[(counts >= repeats) & (counts > _SPIKE * (leading + 1))]
+    alone = (counts >= repeats) & (counts > _SPIKE * (leading + 1))
+    values, ties = np.unique(rest, return_counts=True)
+    beside = values.searchsorted(found)[:, None] + np.arange(-_FEW_VALUES, _FEW_VALUES)
+    stands_out = counts >= _SPIKE * ties.take(beside, mode="clip").max(axis=1)
+    # Near the median a common value is ordinary, as 98 is among temperatures in Fahrenheit.
+    in_tail = (abs(found) > 1.5 * abs(np.median(rest))) & (rest[0] < found) & (found < rest[-1])
+    spikes = found[alone | (stands_out & in_tail)]
     if np.count_nonzero(np.diff(rest)) + 1 < _FEW_VALUES:
         spikes = spikes[:0]
     ends = spikes[spikes < 0].max(initial=-np.inf), spikes[spikes > 0].min(initial=np.inf)
@@ -181,7 +189,9 @@ def _cells(X: Any, columns: Indices, used: Mask) -> Iterator[Floats]:
         yield np.append(values, np.zeros(min(n_used - len(values), len(values) + 1)))
 
 
-def find_limits(X: Any, found: Tally, weight: Floats, categories: list[int]) -> tuple[Limits, bool]:
+def find_limits(
+    X: Any, found: Tally, labels: Array, weight: Floats, categories: list[int]
+) -> tuple[Limits, bool]:
     """Return the limits of the variables X, and whether any of its own cells is beyond them."""
     low, high, mean = found.low.copy(), found.high.copy(), found.mean.copy()
     std, used = np.sqrt(found.variance), weight > 0
@@ -197,6 +207,11 @@ def find_limits(X: Any, found: Tally, weight: Floats, categories: list[int]) -> 
         near = np.minimum(np.maximum(near, far[0], out=near), far[1], out=near)
         far[:, suspects] = far[:, suspects].clip(*bounds)
         near[:, suspects] = near[:, suspects].clip(*for_codes)
+    for j in with_isolated_zeros(found):
+        column = (X[:, [j]].toarray()[:, 0] if sparse.issparse(X) else X[:, j]).astype(np.float64)
+        believable = (column <= near[1, j]) | ~is_usual_code(column) & (column <= far[1, j])
+        if zeros_are_gaps(column, labels, weight * believable):
+            near[0, j] = far[0, j] = max(far[0, j], np.finfo(np.float32).tiny)
     free = np.append(np.flatnonzero(~(low < high)), categories).astype(np.intp)
     near[:, free] = far[:, free] = [[-np.inf], [np.inf]]
     return Limits(near=near, far=far), bool(((found.low < near[0]) | (found.high > near[1])).any())

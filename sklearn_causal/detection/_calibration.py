@@ -33,7 +33,7 @@ _UNCONFOUNDED = 0.75
 # A rejection without timing needs backing: a plain root cause that the column goes with, or a table
 # of many discrete columns. Each backs it in part between these two values. On the real tasks of
 # benchmarks/detector_calibration.py, about this share of the columns without it were causes.
-_ANCHORED, _GRAPHICAL, _UNBACKED = (0.4, 0.8), (0.3, 0.5), 0.22
+_ANCHORED, _GRAPHICAL, _UNBACKED = (0.4, 0.6), (0.3, 0.5), 0.22
 _WEAK = 0.4  # in log odds; a smaller effect needs little confounding to explain it
 _LEANING = 2.0  # the network gives log odds up to this to many an earlier by-stander
 
@@ -52,16 +52,19 @@ class Coefficients(NamedTuple):
 # Fitted by benchmarks/detector_calibration.py.
 FITTED = Coefficients(
     base=np.array([-0.16]),
-    in_favour=np.array([0.57, 0.36, 0.43]),
-    against=np.array([0.58, 0.63, 0.05, 0.86]),
-    matters=np.array([-1.0, 1.21, 0.96]),
-    unconfounded=np.array([1.58, 0.84, 1.39, 0.62, 0.26, 0.53]),
-    indirect=np.array([0.68, 0.7, 1.07]),
+    in_favour=np.array([0.56, 0.36, 0.44]),
+    against=np.array([0.58, 0.63, 0.04, 0.89]),
+    matters=np.array([-1.32, 1.2, 0.89]),
+    unconfounded=np.array([1.68, 0.99, 1.09, 0.43, 0.32, 0.71]),
+    indirect=np.array([0.64, 0.79, 1.53]),
 )
 
 
 class Network(NamedTuple):
-    """A `Reading` laid out by the table's own columns, with zeros for one that was not read."""
+    """A `Reading` laid out by the table's own columns, with zeros for one that was not read.
+
+    ``descent`` is the network's probability that a direct cause is the column's ancestor.
+    """
 
     log_odds: Floats
     std: Floats
@@ -69,13 +72,18 @@ class Network(NamedTuple):
     table_separation: Floats
     anchor: Floats
     graphical: Floats
+    descent: Floats
 
     @classmethod
-    def of(cls, reading: Reading) -> "Network":
+    def of(cls, reading: Reading, direct: Conditional) -> "Network":
         """Look each column up by its position."""
-        ones = np.ones(len(reading.std))
+        ones, matters = np.ones(len(reading.std)), np.zeros(len(reading.std))
+        np.fmax.at(matters, reading.position.clip(0), direct.probability)
+        descent = np.fmax.reduce(matters[:, None] * reading.linked * expit(reading.log_odds))
         whole = reading.separation[1:].mean() * ones, reading.anchor, reading.graphical * ones
-        fields = np.array([reading.log_odds[:, 0], reading.std, reading.separation, *whole])
+        fields = np.array(
+            [reading.log_odds[:, 0], reading.std, reading.separation, *whole, descent]
+        )
         return cls(*np.nan_to_num(fields[:, reading.position]) * (reading.position > 0))
 
     @classmethod
@@ -86,7 +94,7 @@ class Network(NamedTuple):
 
 def trust(network: Network, fitted: Coefficients = FITTED) -> Floats:
     """Return the factor by which the network's log odds are tempered."""
-    log_odds, std, own, table, anchor, graphical = network
+    log_odds, std, own, table, anchor, graphical, _ = network
     earned, ones = 1 - np.exp(-((table / _LEAST_SEPARATION) ** 2)), np.ones(len(own))
     in_favour = fitted.in_favour @ [ones, table, own]
     against = fitted.against @ [ones, table, graphical, anchor**2]
@@ -117,7 +125,9 @@ def with_timing(network: Network, given: Conditional, fitted: Coefficients = FIT
     favour = raw.clip(0, _LEANING)
     terms = [weakness, retained - 1, -given.company, favour, trusted_doubt, doubt]
     direct = matters * expit(logit(_UNCONFOUNDED) + fitted.unconfounded @ terms)
-    terms = [network.graphical * raw, (raw - _LEANING).clip(0), trusted_doubt]
+    # A column that follows from a direct cause is no cause of it, however sure the network is.
+    sure = (raw - _LEANING).clip(0) * (1 - network.descent)
+    terms = [network.graphical * raw, sure, trusted_doubt]
     indirect = expit(logit(_INDIRECT) + fitted.indirect @ terms)
     # Whatever the network says, a column that plainly matters is not rejected.
     return np.maximum(direct + (1 - direct) * indirect, _INDIRECT * given.probability)

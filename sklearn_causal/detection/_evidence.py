@@ -99,7 +99,7 @@ def _weigh_reading(reading: Reading, witnesses: Witnesses, dependence: Floats) -
 
     The second term is there because a cause of a cause needs no association of its own.
     """
-    network, position = Network.of(reading), reading.position
+    network, position = Network.of(reading, witnesses.direct), reading.position
     read = (position > 0) & ~np.isnan(reading.log_odds[position, 0])
     read &= ~witnesses.screened.only_within  # the network saw one row of each patient
 

@@ -209,3 +209,66 @@ def test_a_test_that_only_cases_have_hides_no_cause():
     X, signal, rng = two_waves()
     X["lab"] = np.where(signal > 0, rng.normal(size=len(X)), np.nan)
     assert called(summary(X, signal > 0)) == list("abc")
+
+
+@pytest.mark.parametrize("kind", ["both", "floor"])
+def test_a_by_stander_does_not_make_up_for_the_shape_of_the_outcome(kind):
+    rng = np.random.default_rng(1)
+    a, b, noise, other = rng.normal(size=(4, 4000))
+    if kind == "both":
+        by, y = ((a > 0) & (b > 0)) ^ (noise > 1.3), ((a > 0) & (b > 0)) ^ (other > 1.3)
+    else:
+        by, y = a + b + noise / 2, np.maximum(a + b + other / 2, 0)
+    estimator = CausalityDetector if kind == "both" else CausalLassoRegressor
+    table = estimator(timing="before").fit(pd.DataFrame({"a": a, "b": b, "by": by}), y).summary()
+    assert sorted(called(table)) == ["a", "b"]
+    assert table.loc["by", "adjusted_p_value"] > 0.01
+    assert table.loc["by", "causal_score"] < 0.5
+
+
+def visits(n_patients, n_visits):
+    """Each row's patient, and a level for each patient that dwarfs all else."""
+    rng, patient = np.random.default_rng(0), np.repeat(np.arange(n_patients), n_visits)
+    return patient, 5 * rng.normal(size=n_patients)[patient], rng
+
+
+@pytest.mark.parametrize("outcome", [lambda y: y, lambda y: y > 0])
+def test_a_cause_that_shows_only_within_patients_is_told_from_its_by_stander(outcome):
+    patient, level, rng = visits(200, 12)
+    dose, noise, idle, other = rng.normal(size=(4, len(patient)))
+    X, y = np.c_[dose, dose + noise, idle], outcome(level + 0.6 * dose + other)
+    scores = causal_scores(X, y, timing="before", groups=patient)
+    assert scores[0] > 0.8 > 0.4 > scores[1:].max()
+    rows = rng.permutation(len(y))
+    shuffled = causal_scores(X[rows], y[rows], timing="before", groups=-patient[rows])
+    assert_allclose(shuffled, scores, atol=1e-6)
+
+
+def test_a_cross_over_trial_needs_only_two_visits():
+    patient, level, rng = visits(200, 2)
+    drug = (np.arange(400) + rng.integers(2, size=200)[patient]) % 2
+    y = level + 0.7 * drug + rng.normal(size=400)
+    assert causal_scores(drug[:, None], y, timing="before", groups=patient) > 0.8
+
+
+def test_a_drug_given_after_a_bad_visit_does_not_get_credit_for_the_return_to_the_mean():
+    patient, level, rng = visits(1000, 4)
+    noise = rng.normal(size=(1000, 5))
+    drug, y = noise[:, :-1].reshape(-1, 1) > 0, level + noise[:, 1:].ravel()
+    assert causal_scores(drug, y, timing="before", groups=patient) < 0.5
+
+
+def test_values_that_drift_within_patients_are_not_causes():
+    patient, level, rng = visits(30, 80)
+    walks = rng.normal(size=(30, 80, 9)).cumsum(axis=1).reshape(-1, 9)
+    scores = causal_scores(walks[:, 1:], level + walks[:, 0], timing="before", groups=patient)
+    assert scores.max() < 0.5
+
+
+def test_stand_ins_for_one_hidden_cause_score_below_causes_of_the_same_strength():
+    rng = np.random.default_rng(0)
+    hidden, X = rng.normal(size=3000), rng.normal(size=(3000, 8))
+    X[:, :4] += hidden[:, None]
+    y = 2.5 * hidden + 0.6 * X[:, 4:].sum(axis=1) + rng.logistic(size=3000) > 0
+    scores = causal_scores(X, y, timing="before")
+    assert scores[:4].max() + 0.05 < scores[4:].min()

@@ -1,5 +1,7 @@
 """Without time order, the detector says only what the table can show."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -140,3 +142,35 @@ def test_a_copy_of_an_amount_is_undetermined_and_hides_nothing():
     scores = causal_scores(np.c_[X[:, :4], 2 * y], y)
     assert scores[4] == pytest.approx(0.5)
     assert scores[:4].min() > 0.8
+
+
+def test_an_effect_is_rejected_only_if_it_goes_with_a_plain_root_cause():
+    X, y, _ = cohort(0, 5000)
+    assert causal_scores(X[:, :8], y)[4:].max() < 0.15
+    table = summary(X[:, 4:], y).loc[["x0", "x1", "x2", "x3"]]
+    assert table["network_score"].min() < 0.05
+    assert table["causal_score"].min() > 0.2
+
+
+@pytest.mark.parametrize("bound", [{}, {"n_jobs": 1}, {"feature_names": list("abcdefghijkl")}])
+def test_a_partial_of_the_detector_keeps_the_timing_and_deviations(bound):
+    X, y, _ = cohort(0, 300)
+    plain, wrapped = (
+        CausalityDetector(method, timing="before").fit(X, y)
+        for method in ("multivariate", partial(causal_scores, **bound))
+    )
+    assert_allclose(wrapped.scores_, plain.scores_, atol=1e-6)
+    assert_allclose(wrapped.scores_std_, plain.scores_std_, atol=1e-6)
+
+
+def test_a_callable_is_given_what_it_names_unless_that_is_bound():
+    (X, y, _), seen = cohort(0, 100), []
+
+    def detector(X, y, groups=None, timing=None, sample_weight=None):
+        seen.append((timing, len(set(groups)), sample_weight[0]))
+        return np.zeros(2)
+
+    known = {"timing": {1: "before"}, "groups": np.arange(100) // 2, "sample_weight": range(100)}
+    for method in detector, partial(detector, timing="mine"):
+        causal_scores(X[:, :2], y, method=method, **known)
+    assert seen == [({0: "unknown", 1: "before"}, 50, 0), ("mine", 50, 0)]

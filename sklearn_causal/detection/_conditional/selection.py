@@ -187,18 +187,28 @@ def given_the_others(design: Design, binary: bool, left_out: Floats, associated:
             for j in members:
                 if found[1, k] < found[1, j]:
                     found[:, j] = found[:, k]
-    company = _company(design, fit, found[0, : len(design.sizes)])
+    company = _company(design, fit, found[:, : len(design.sizes)])
     return np.vstack([found[:, design.original], company[design.original]])
 
 
-def _company(design: Design, fit: _Regression, probability: Floats) -> Floats:
+def _company(design: Design, fit: _Regression, found: Floats) -> Floats:
     """Return the share of each block's correlates that matter, and push the outcome its way."""
-    starts = design.sizes.cumsum() - design.sizes
-    effects = np.add.reduceat((fit.terms * fit.mean)[:, :-1], starts, axis=1)
-    covariance = np.atleast_2d(np.cov(effects.T, aweights=design.weight, ddof=0))
-    squares = covariance**2 / (np.outer(*[covariance.diagonal()] * 2) + 1e-300)
-    np.fill_diagonal(squares, 0)
-    return (squares * (covariance > 0)) @ probability / (squares.sum(axis=1) + _FAINT)
+    kept = np.flatnonzero(design.trend_terms)
+    block, coef = design.block[kept], fit.mean[kept]
+    covariance = np.atleast_2d(np.cov(fit.terms[:, kept].T, aweights=design.weight, ddof=0))
+
+    def by_block(pairs: Floats) -> Floats:
+        starts = np.flatnonzero(np.diff(block, prepend=-1))
+        return np.add.reduceat(
+            np.add.reduceat(pairs * (block[:, None] != block), starts), starts, 1
+        )
+
+    squares = by_block(covariance**2 / (np.outer(*[covariance.diagonal()] * 2) + 1e-300))
+    same_way = by_block(covariance * np.outer(coef, coef)) > 0
+    probability, _, _, size, _ = found
+    # One with a far smaller effect is no rival.
+    rivalry = same_way * probability * (size / (size[:, None] + 1e-12)).clip(max=1)
+    return np.sum(squares * rivalry, axis=1) / (squares.sum(axis=1) + _FAINT)
 
 
 def _select(design: Design, binary: bool, left_out: Floats) -> tuple[Floats, _Regression]:
