@@ -95,8 +95,8 @@ def make_design(
     codes, terms = zip(*(_encode(table, j, categorical[j]) for j in columns), strict=True)
     used = table.weight > 0
     # The bytes of a patient's number travel as further levels, so that patients are not merged.
-    ids = [] if groups is None else groups.astype(np.uint32)[:, None].view(np.uint8).T
-    levels, weight = merge_rows(np.array([outcome, *codes, *ids])[:, used], table.weight[used])
+    tags = () if groups is None else tuple(groups.astype(np.uint32)[:, None].view(np.uint8).T)
+    levels, weight = merge_rows(np.array([outcome, *codes, *tags])[:, used], table.weight[used])
     most = int(_MAX_CELLS / sum(block.shape[1] for block in terms))
     if len(weight) > most:
         upper = outcome_terms[levels[0], 0] > 0

@@ -42,7 +42,7 @@ def weigh_earlier(
             found[:, columns] = given_the_others(design, y.dtype == bool, *options)
             if groups is not None:
                 # The weights discount a patient's further rows, which this contrast is made of.
-                rows = Table(table.X, table.y, 1.0 * (table.weight > 0))
+                rows = Table(table.X, table.y, np.sign(table.weight))
                 design = make_design(rows, columns, variables.categorical, y, groups)
                 found[:, columns] = _or_within_patients(found[:, columns], design, *options)
         return np.where(earlier, found, np.nan)
