@@ -48,7 +48,8 @@ def fit_glm(
     """Do as :func:`fit_linear` does. The model's own forecasts need :func:`through_link`."""
     output, limit = np.zeros(problem.splines.shape[::2]), _LONGEST_STEP / scale.gain
     for _ in range(_STEPS):
-        model, _ = fit_linear(_linearised(problem, scale, output), held_out[:0], rng)
+        # These fits only find where to linearise, so rough prior variances will do.
+        model, _ = fit_linear(_linearised(problem, scale, output), held_out[:0], rng, steps=2)
         step = model.predict(problem.table, problem.controls, problem.missing).mean - output
         output += np.clip(step, -limit, limit)
         if np.sqrt(np.mean(step**2)) < _SETTLED:

@@ -132,10 +132,11 @@ def _fit_variances(
     noise_of: Callable[[Floats], Floats],
     n: int,
     n_knots: int,
+    steps: int,
 ) -> tuple[Floats, Floats]:
     """Return each coefficient's ridge penalty and noise variance, by MacKay's updates."""
     variance, noise = terms.expected, np.full(n_knots, 0.5)
-    for _ in range(_STEPS):
+    for _ in range(steps):
         penalty = noise[terms.degree] / variance[terms.block]
         inverse = cho_solve(cho_factor(matrix + np.diag(penalty)), np.eye(len(matrix)))
         coef, degrees_of_freedom = inverse @ target, 1 - penalty * np.diag(inverse)
@@ -148,7 +149,7 @@ def _fit_variances(
 
 
 def fit_linear(
-    problem: LinearProblem, held_out: Indices, rng: np.random.Generator
+    problem: LinearProblem, held_out: Indices, rng: np.random.Generator, steps: int = _STEPS
 ) -> tuple[LinearModel, LinearForecast]:
     """Fit the model, and forecast the rows ``held_out`` from fits without them."""
     table, kinds, missing, controls, y, splines, groups, interaction = problem
@@ -175,7 +176,7 @@ def fit_linear(
         score = sum_by_group(moment - np.einsum("njk,nk->nj", gram, x @ by_degree(coef)), groups)
         return (np.sum(score**2, axis=0) + 1e-5 * n) / (np.einsum("nkk->k", gram) + 1e-9)
 
-    penalty, noise = _fit_variances(terms, matrix, target, noise_of, n, n_knots)
+    penalty, noise = _fit_variances(terms, matrix, target, noise_of, n, n_knots, steps)
     draws = rng.standard_normal((len(matrix), _DRAWS)) / np.sqrt(_DRAWS)
 
     def posterior(matrix: Floats, target: Floats) -> LinearModel:
