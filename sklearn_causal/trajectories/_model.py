@@ -131,6 +131,8 @@ def fit_model(study: Study, settings: Settings, rng: np.random.Generator) -> tup
     y, times, covariates = study.y[rows], study.times[rows], baseline.covariates.take(rows)
     n_knots = None if settings.n_steps == "auto" else settings.n_steps
     grid = TimeGrid.for_visits(times[~np.isnan(y).all(2)], n_knots)
+    if n_knots is None:
+        grid = grid.refined(y, times, treatment.encode(study.given[rows]))
     positions = grid.position(times)
     fixed_std = None if settings.output_scale == "learned" else float(settings.output_scale)
     scale = OutcomeScale.of(y, positions, len(grid.knots), arm[rows], fixed_std, study.families)

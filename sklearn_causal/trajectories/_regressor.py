@@ -74,7 +74,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         The width of the hidden layers.
     n_steps : int or "auto", default="auto"
         The most knots in the outcomes' course; the solver steps from each to the next. "auto" takes
-        4 to 16, by the amount of data; raise it for a course with more than about six turns.
+        4 to 16, by the amount of data, and up to 48 if an arm's mean course turns more sharply.
     diffusion : float, default=0.003
         The noise of the latent equation. 0 makes it an ordinary differential equation.
     kl_weight : float, default=1e-6

@@ -52,9 +52,9 @@ def test_a_middle_dose_that_men_never_had_is_unsupported_for_them(quick):
     assert (quick.fit(X, y).predict_propensity(X, treatment=10)[1] == ~male).all()
 
 
-def time_study(times, effect):
+def time_study(times, effect, n=300):
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({"age": rng.normal(size=300), "treatment": rng.random(300) < 0.5})
+    X = pd.DataFrame({"age": rng.normal(size=n), "treatment": rng.random(n) < 0.5})
     y = X[["age"]].to_numpy() + X[["treatment"]].to_numpy() * effect(np.array(times))
     return X, pd.DataFrame(y + rng.normal(0, 0.3, y.shape), columns=[f"y@{t}" for t in times])
 
@@ -104,6 +104,19 @@ def test_a_peak_at_the_one_visit_that_an_arm_skipped_is_covered(quick):
     y.loc[X["treatment"], "y@3"] = np.nan
     table = inspection.treatment_effects(quick.fit(X, y), X[:20], times=[2.5, 3, 3.5])
     assert covers(table, hump(table["time"]))
+
+
+def test_a_peak_at_two_visits_that_both_arms_skipped_is_covered(quick):
+    X, y = time_study([1, 2, 5, 6], hump)
+    table = inspection.treatment_effects(quick.fit(X, y), X[:20], times=[3, 3.5, 4])
+    assert covers(table, hump(table["time"]))
+
+
+def test_a_narrow_peak_gets_the_knots_that_it_needs_and_a_smooth_course_does_not(quick):
+    visits = np.arange(1, 13)
+    X, y = time_study(visits, lambda t: 3.0 * (t == 4), n=60)
+    assert_allclose(quick.fit(X, y).predict_effect(X).mean(0), 3 * (visits == 4), atol=0.4)
+    assert len(quick.fit(*time_study(visits, np.sqrt, n=60))._model_.latent.grid.knots) == 6
 
 
 @pytest.mark.parametrize("both", [False, True], ids=["one arm", "both arms"])

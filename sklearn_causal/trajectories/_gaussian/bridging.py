@@ -17,7 +17,7 @@ def across_time_gaps(
     times: Floats,
     outcome: int,
 ) -> tuple[Floats, Floats, Floats]:
-    """Return the mean at (n, times), its three errors between visits, and the unseen variance.
+    """Return the mean at (n, times), its four errors between visits, and the unseen variance.
 
     ``course`` is the mean at the knots, and ``origin`` the value at time zero.
     """
@@ -33,7 +33,7 @@ def across_time_gaps(
         # Between evenly spaced visits a spline is the better guess, and over a long gap a line.
         straight = np.sum(over.straight * values(slice(None), over.at), axis=-1)
         mean = smooth + over.excess.max(0) * (straight - smooth)
-    errors, unseen = np.zeros((3, *times.shape)), np.zeros(times.shape)
+    errors, unseen = np.zeros((4, *times.shape)), np.zeros(times.shape)
     for one in np.unique(arm):
         rows, gaps = arm == one, latent.support.times_by_arm[outcome][one]
         if (over := bridge(gaps, times[rows])).inside.any():
@@ -43,8 +43,11 @@ def across_time_gaps(
             middle = over.at[..., 1:3].mean(-1)
             skipped = distance(everyone, middle) < distance(gaps, middle) / 2
             excess = np.maximum(over.excess, skipped / 2)
-            errors[1:, rows] = excess * np.sum(over.bends * around, axis=-1)
-            unseen[rows] = unseen_variance(gaps, times[rows])
+            errors[1:3, rows] = bends = excess * np.sum(over.bends * around, axis=-1)
+            # A course that bends the same way at both edges hides a peak, and both errors add up.
+            errors[3, rows] = bends.sum(0)
+            # The wider a gap is against the steps beside it, the less its edges tell of its middle.
+            unseen[rows] = (1 + excess.sum(0)) * unseen_variance(gaps, times[rows])
     return mean, errors, unseen
 
 
