@@ -127,6 +127,20 @@ def dropout_codes_and_sites():
     return model, X, calls
 
 
+def families():
+    rng, X, y = cohort()
+    X["treatment"] = rng.integers(2, size=60)
+    rate, kinds = np.exp(y.sub(X["treatment"], axis=0).clip(-2, 2)), {}
+    kinds["sick"], kinds["score"] = rate > 1, rng.binomial(10, rate / (1 + rate))
+    kinds["fits"], kinds["cost"] = (
+        rng.poisson(rate),
+        rng.gamma(1, rate) * (rng.random(y.shape) < 0.5),
+    )
+    columns = [f"{name}@{visit}" for name in kinds for visit in (1, 2, 4)]
+    y = pd.DataFrame(np.hstack(list(kinds.values())), columns=columns)
+    return trajectories(X, y, 1, 0, family={"score": "beta_binomial"})
+
+
 def published():
     rng, X, y = cohort()
     X["treatment"] = rng.integers(2, size=60)
@@ -207,6 +221,7 @@ CASES = {
             active_kernel,
             active_balancing_score,
             dropout_codes_and_sites,
+            families,
             published,
         )
     },
