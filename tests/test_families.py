@@ -43,6 +43,8 @@ each_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: fam
         (lambda r: r.integers(1, 3, N), ("bernoulli", 1, 2)),
         (lambda r: r.poisson(0.1, 3 * N), ("negative_binomial", 0, INF)),
         (lambda r: 1 + r.negative_binomial(1, 0.2, N), ("negative_binomial", 1, INF)),
+        (lambda r: r.poisson(1.5, 30), ("negative_binomial", 0, INF)),
+        (lambda r: np.repeat([1, 2, 3, 4, 5], [4, 9, 30, 9, 3]), ("gaussian", 1, 5)),
         (lambda r: r.gamma(2, size=N), ("gamma", 0, INF)),
         (lambda r: (r.random(N) < 0.3) * r.lognormal(7, 1.5, N).round(), ("lognormal", 0, INF)),
         (lambda r: r.beta(4, 1.5, N), ("beta", 0, 1)),

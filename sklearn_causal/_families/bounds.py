@@ -5,13 +5,13 @@ import numpy as np
 from .._typing import Floats
 
 _ENOUGH = 20  # values; fewer may well all be positive by chance
-_PILE = 10  # values at an end of the range
+_PILE, _RATING_PILE = 10, 3  # values at an end of the range; fewer do on a scale such as 1 to 5
 _STEEPEST_TAIL = 0.2  # an open tail thins out faster than this, or else goes on
 
 
-def _piles_up(last: int, before: int) -> bool:
+def _piles_up(last: int, before: int, pile: int = _PILE) -> bool:
     """Tell whether the values stop at the ``last`` step too abruptly for an open tail."""
-    return last >= _PILE and last >= _STEEPEST_TAIL * before
+    return last >= pile and last >= _STEEPEST_TAIL * before
 
 
 def find_bounds(values: Floats) -> tuple[float, float]:
@@ -28,8 +28,9 @@ def find_bounds(values: Floats) -> tuple[float, float]:
         return -np.inf, np.inf
     if len(levels) == 2:
         return least, most
-    lower = least if _piles_up(*counts[:2]) else 0.0 if least >= 0 else -np.inf
-    if _piles_up(*counts[::-1][:2]):
+    pile = _RATING_PILE if least == 1 and most <= 10 and is_whole(levels) else _PILE
+    lower = least if _piles_up(counts[0], counts[1], pile) else 0.0 if least >= 0 else -np.inf
+    if _piles_up(counts[-1], counts[-2], pile):
         return lower, most
     for full in (1.0, 10.0, 100.0):  # a proportion, a rating or a percentage
         if least >= 0 and most <= full and not (full == 1 and is_whole(values)):

@@ -12,7 +12,9 @@ from .._typing import Floats
 from .bounds import find_bounds, is_whole
 from .distributions import DISCRETE, FAMILIES, Family, log_likelihood, widened
 
-_NEAR = 3.0  # standard deviations from the mean; a bound beyond them leaves an outcome Gaussian
+# In standard deviations from the mean. With a bound within the first, which a 90% interval would
+# cross, an outcome is never taken as Gaussian. With none within the second, it always is.
+_NEAR, _FAR = 1.645, 3.0
 _MOST_STEPS = 200  # between the bounds of a beta-binomial
 _FINE = 10  # whole numbers that are mostly above this may count as amounts
 _MOST_VALUES = 3000
@@ -99,7 +101,11 @@ def best_family(
     if family.named or "bernoulli" in (family.name, *names):
         names = [family.name]
     weight = np.ones(len(y)) if weight is None else weight
-    data = [part[:: -(-len(y) // _MOST_VALUES)] for part in (y, mean, hints, extra, weight)]
+    return _best_of(names, family, y, mean, hints, extra, weight)
+
+
+def _best_of(names: list[str], family: Family, *columns: Floats) -> tuple[Family, Floats]:
+    data = [column[:: -(-len(column) // _MOST_VALUES)] for column in columns]
     fits = [_fit(replace(family, name=name), *data) for name in names]
     return min(fits, key=lambda fit: fit[0] + _CLEARLY * (fit[1].name != family.name))[1:]
 
@@ -151,10 +157,11 @@ def detect_family(values: Floats, asked: Any = "auto", outcome: str = "y") -> Fa
     whole = len(ends) > 0 and is_whole(np.append(y, ends))
     gaussian = Family(lower=lower, upper=upper, whole=whole, size=spread)
     names = [asked] if named else _candidates(gaussian, y)
-    far = y[0] == y[-1] or min(centre - lower, upper - centre) > _NEAR * spread
-    if names == ["gaussian"] or (far and names[0] == "gaussian"):
+    room = np.inf if y[0] == y[-1] else min(centre - lower, upper - centre) / spread
+    if names == ["gaussian"] or (names[0] == "gaussian" and room > _FAR):
         return gaussian
+    names = [name for name in names if name != "gaussian" or room > _NEAR]
     family = replace(gaussian, name=names[0], named=named, size=centre - lower or 1 / len(y))
-    same = np.ones(len(y))
-    best, _ = best_family(family, y, centre * same, np.empty((len(y), 0)), 0 * same)
+    ones = np.ones(len(y))
+    best, _ = _best_of(names, family, y, centre * ones, np.empty((len(y), 0)), 0 * ones, ones)
     return gaussian if best.name == "gaussian" else best

@@ -489,7 +489,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             if sorted(names) != sorted(self.outcome_columns_):
                 raise ValueError(f"y has the columns {names}, but fit saw {self.outcome_columns_}.")
             table = table[self.outcome_columns_]
-        measured = table if names else table.to_numpy()
+        measured = table if names else table.set_axis(range(table.shape[1]), axis=1)
         return masked_r2_score(
             measured, predicted.reshape(len(predicted), -1), sample_weight=sample_weight
         )

@@ -164,6 +164,18 @@ def test_an_arm_without_events_has_a_small_but_uncertain_risk(quick):
     assert quick.predict_effect(X, return_std=True)[1].mean() > 0.02
 
 
+@pytest.mark.parametrize("events", [0, 1])
+def test_hardly_any_events_do_not_prove_a_drug_safe(quick, events):
+    X, y = (
+        study(80, 0)[0],
+        pd.Series(np.arange(80) < events, dtype="boolean").mask(np.eye(80)[9] > 0),
+    )
+    effect, std = quick.set_params(family="bernoulli").fit(X, y).predict_effect(X, return_std=True)
+    # With no event among 40, a risk of 3 / 40 is still within the 95% limit.
+    assert (effect + 1.96 * std > 0.05).all() and quick.predict(X).min() > 0.002
+    assert quick.score(X, y) < 0.5
+
+
 def test_dropout_after_a_yes_does_not_lower_the_risk(quick):
     X, y, _ = study(2000, 0)
     y = y.filter(like="sick")

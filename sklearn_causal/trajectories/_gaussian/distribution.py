@@ -81,10 +81,17 @@ def fit_distribution(
     if family.name == "gaussian":
         return None
     fitted = Distribution(family=family, slopes=slopes, hint_range=hint_range, hidden_share=0.0)
-    if seen.sum(1).max() < 2:
-        return fitted  # one value cannot tell traits from chance, so effects are those given X
     z = (y - forecast.mean) / np.sqrt(fitted.aleatoric(forecast.mean, forecast.aleatoric))
     return replace(fitted, hidden_share=float(autocorrelation(z, positions)[3]))
+
+
+def event_size(family: Family, y: Floats) -> float:
+    """Return how far values are from a bound when not at it, times the share that are at it."""
+    sizes = [0.0]
+    for bound in {family.lower, family.upper} - {np.inf}:
+        away = np.abs(y - bound)[y != bound]
+        sizes.append(np.mean(y == bound) * (away.mean() if away.size else family.whole * 1.0))
+    return float(max(sizes))
 
 
 def hermite_series(distribution: Distribution, forecast: Blend, seen: Mask) -> Floats:

@@ -23,6 +23,7 @@ from .blend import (
 from .calibration import BESIDE_LINEAR, BESIDE_SURFACE, calibrate
 from .distribution import (
     GAUSSIAN_SERIES,
+    event_size,
     fit_distribution,
     hermite_series,
     score_correlation,
@@ -247,10 +248,14 @@ def _with_tilts(model: GaussianOutcomes, latent: LatentModel, sample: Sample) ->
     means = _forecast_knots(model, latent, sample, [sample.given])[0, 0]
     splines = spline_weights(sample.positions, len(scale.mean))
     controls = latent.treatment.encode(sample.given)
+    arm = latent.treatment.arm(sample.given)
     for k, (link, centre, _) in scale.linked.items():
         fitted = between_knots(link, splines, means[..., k] + centre)
         tilt = fit_tilt(link, sample.y[..., k] + splines @ centre, fitted, controls)
-        outcomes[k] = replace(outcomes[k], tilt=tilt)
+        y = scale.in_user_units(k, sample.y[..., k], sample.positions)
+        subjects = np.bincount(arm, np.any(~np.isnan(y), axis=1))
+        one_event = event_size(scale.families[k], y[~np.isnan(y)]) / (subjects + 1)
+        outcomes[k] = replace(outcomes[k], tilt=tilt, one_event=one_event)
     return replace(model, outcomes=outcomes)
 
 

@@ -53,6 +53,7 @@ class Outcome:
     one_visit: bool = False  # if so, nothing tells a subject's hidden traits from noise
     distribution: Distribution | None = None  # without one, the calibration's quantiles serve
     tilt: Floats | None = None  # of the mean, if it has a link; see fit_tilt
+    one_event: Floats | None = None  # (arms,): what one more event would add to the arm's mean
 
 
 @part
@@ -236,7 +237,11 @@ class _Forecaster:
             splines = spline_weights(positions, course.shape[1])
             mean = between_knots(family.link, splines, course, smooth=mean)
         mean, outside = self._outside_the_visits(k, mean, origin)
-        mean, aleatoric = np.clip(mean, family.lower, family.upper), spread**2 * result.aleatoric
+        # With few events the models see no errors, and would be surer than the arm's size allows.
+        event = 0.0 if outcome.one_event is None else outcome.one_event[arm, None]
+        margin = event / 4 * (family.name == "bernoulli")
+        mean = np.clip(mean, family.lower + margin, family.upper - margin)
+        aleatoric, outside = spread**2 * result.aleatoric, outside + (event / spread) ** 2
         if outcome.distribution:
             aleatoric = outcome.distribution.aleatoric(mean, aleatoric)
         independent = (
