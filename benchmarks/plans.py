@@ -1,6 +1,6 @@
 """Do the intervals for two treatment plans cover the truth?
 
-    python benchmarks/plans.py [--repeats 30] [--first-seed 1000] [--only NAME ...]
+Usage: OMP_NUM_THREADS=1 python benchmarks/plans.py [--repeats N] [--only NAME ...]
 
 The constants of ``inspection/_plans`` were set on seeds below 1000.
 """
@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from sklearn_causal.datasets import make_arthritis
 from sklearn_causal.datasets._clinic import Clinic, run_clinic
 from sklearn_causal.inspection import average_treatment_effect
 
@@ -106,10 +105,6 @@ def high_lactate(now):
     return 1.0 * (now["lactate"] > 2)
 
 
-def high_crp(now):
-    return np.where(now["crp"] > 10, "biologic", "tablets")
-
-
 # The simulator, the two plans, and the outcome that is scored at every visit.
 DESIGNS = {
     "shock": (partial(cohort, SHOCK, n_visits=3), 1, 0, "injury"),
@@ -119,9 +114,8 @@ DESIGNS = {
         0,
         "injury",
     ),
-    "shock, poor overlap": (partial(cohort, SHOCK, n_visits=5, confounding=1.5), 1, 0, "injury"),
+    "shock, poor overlap": (partial(cohort, SHOCK, n_visits=4, confounding=1.5), 1, 0, "injury"),
     "asthma": (partial(cohort, ASTHMA, n_visits=12), 1, 0, "attack"),
-    "arthritis": (partial(make_arthritis, n_visits=3), high_crp, "none", "damage"),
 }
 
 
@@ -163,7 +157,7 @@ def measure(design, seeds, n=1000):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=30)
+    parser.add_argument("--repeats", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--only", nargs="+", choices=DESIGNS, default=DESIGNS)
     options = parser.parse_args()

@@ -31,7 +31,7 @@ def check_drivers_are_followed(timetable: Timetable, records: Records) -> None:
 
     The later doses then followed it too, so it confounds them, and nothing can adjust for that.
     """
-    zero, followed = timetable.zero, timetable.in_y.any(0)
+    zero, followed = timetable.zero, timetable.in_y[:-1].any(0)  # the last visit drives no dose
     last = carried(records.values[:, : zero + 1])
     for d, drug in enumerate(timetable.drugs):
         if followed.all() or not np.any(np.abs(np.diff(records.given[:, zero:-1, d])) > 0):
@@ -54,7 +54,7 @@ def check_drivers_are_followed(timetable: Timetable, records: Records) -> None:
                 name = timetable.variables[k]
                 raise ValueError(
                     f"The choice of {drug.name!r} followed {name!r} up to time zero, but y has no "
-                    f"later measurement of {name!r}, so the later doses are confounded by it. Add "
-                    "them to y. If they were chosen without measuring it again, give its columns "
-                    f"static names, such as '{name}_at_0'."
+                    f"later measurement of {name!r} before its last visit, so the later doses are "
+                    "confounded by it. Add them to y. If they were chosen without measuring it "
+                    f"again, give its columns static names, such as '{name}_at_0'."
                 )

@@ -3,6 +3,8 @@
 from ._analysis import EffectAnalysis, effect_analysis
 from ._average import average_treatment_effect
 from ._effects import overlap_report, predict_uncertainty, recommend_treatment, treatment_effects
+from ._plans.display import PlanDisplay
+from ._plans.futures import compare_plans
 from ._plot_analysis import BalanceDisplay, SensitivityDisplay
 from ._plot_causes import CausalScoreDisplay, CoefficientPathDisplay
 from ._plot_outcomes import EffectDisplay, TrajectoryDisplay
@@ -18,11 +20,13 @@ __all__ = [
     "EffectAnalysis",
     "EffectDisplay",
     "OverlapDisplay",
+    "PlanDisplay",
     "RetentionDisplay",
     "SensitivityDisplay",
     "SurvivalDisplay",
     "TrajectoryDisplay",
     "average_treatment_effect",
+    "compare_plans",
     "effect_analysis",
     "make_effect_scorer",
     "overlap_report",

@@ -151,18 +151,18 @@ def test_survey_weights_undo_sampling_on_the_outcome():
     assert table["std_error"].max() < 0.15
 
 
-def test_a_yes_no_outcome_has_a_risk_ratio(cohort):
+def test_a_yes_no_outcome_has_a_risk_ratio(cohort, study):
     X, y = cohort
     y = y.assign(
         **{"high@2": (y["bp@2"] > 0).map({True: "yes", False: "no"}).mask(y["bp@2"].isna())}
     )
     risks = [(simulate(100_000, plan=lambda bp, a=a: a)[1]["bp@2"] > 0).mean() for a in (1, 0)]
-    study = effect_analysis("auto", X, y)
-    assert near(study.summary().loc[["high@2"]], risks[0] - risks[1])
     with pytest.raises(ValueError, match="negative values"):
         study.summary(scale="ratio")
     shifted = [table.assign(**{c: table[c] + 10 for c in table if "bp" in c}) for table in (X, y)]
-    row = average_treatment_effect("auto", *shifted, scale="ratio").loc["high@2"]
+    study = effect_analysis("auto", *shifted)
+    assert near(study.summary().loc[["high@2"]], risks[0] - risks[1])
+    row = study.summary(scale="ratio").loc["high@2"]
     assert 0.7 * row["effect"] < row["lower"] < risks[0] / risks[1] < row["upper"]
 
 
@@ -224,6 +224,18 @@ def test_earlier_treatments_beside_a_plain_column_are_history():
     X, y = simulate(300, steps=1)
     X = X.rename(columns={"treatment@0": "treatment"}).assign(**{"treatment@-1": X["bp@0"] > 1})
     assert not hasattr(effect_analysis("auto", X, y), "followers")
+
+
+def test_what_would_leave_confounding_is_refused():
+    X, y = simulate(400)
+    with pytest.raises(ValueError, match="does not say when it was measured"):
+        effect_analysis("auto", X, y["bp@2"].to_numpy())
+    with pytest.raises(ValueError, match="no later measurement of 'bp'"):
+        effect_analysis("auto", X, y[["bp@2"]])
+    with pytest.raises(ValueError, match="single treatment decision"):
+        effect_analysis("auto", X, y.assign(event=1, duration=2))
+    with pytest.raises(ValueError, match="If it was known before treatment"):
+        average_treatment_effect("auto", X, y, by=y["bp@1"] > 0)
 
 
 @pytest.mark.parametrize("treatment", [20, lambda now: 20 + now["bp"]])

@@ -8,7 +8,6 @@ import pandas as pd
 from ..._underflow import allow_underflow
 from .._analysis import EffectAnalysis
 from .._heterogeneity import tests_of_scores
-from .._scores import Design
 from .._subgroups import read_subgroups
 from .._summary import check_ratio, is_ratio, tabulate
 from .comparison import Comparison, estimate_targets
@@ -19,9 +18,7 @@ class PlanAnalysis(EffectAnalysis):
     """An :class:`EffectAnalysis` whose arms are those who kept to each plan until the end."""
 
     def __init__(self, comparison: Comparison, level: float) -> None:
-        study, weights = comparison.course.study, comparison.final_weights
-        propensities = np.divide(1, weights, out=np.ones_like(weights), where=weights > 0)
-        self._design = Design(study, "all", propensities, ~comparison.lacking)
+        self._design = comparison.design(comparison.n_steps - 1)
         self._comparison, self._level = comparison, level
 
     def _checked(self) -> Comparison:
@@ -60,7 +57,7 @@ class PlanAnalysis(EffectAnalysis):
         kept, steps = study.in_arm, slice(comparison.n_steps)
         names = np.array([np.nan, *study.arms, "both"], dtype=object)
         inverse = comparison.paths.inverse[..., comparison.n_steps - 1].max(axis=0)
-        weights = comparison.final_weights.max(axis=0) * study.survey
+        weights = np.max(kept / self._design.propensities, axis=0) * study.survey
         on_plan = comparison.course.data.kept[..., steps].sum(axis=-1)
         columns = {
             "given": names[kept[0] + 2 * kept[1]],
@@ -79,7 +76,10 @@ class PlanAnalysis(EffectAnalysis):
         ratio, comparison = is_ratio(scale), self._checked()
         if ratio:
             check_ratio(self._design.study)
-        subgroups = None if by is None else read_subgroups(by, self._design)
+        subgroups = None
+        # Labels that the treatment moved show as imbalance, most clearly while many still follow.
+        for step in range(0 if by is None else comparison.n_steps):
+            subgroups = read_subgroups(by, comparison.design(step))
         name, parts = subgroups or (None, [(None, np.ones(len(self._design.study.rows), bool))])
         estimates, counts, sizes = zip(
             *(

@@ -11,7 +11,7 @@ from ...exceptions import OverlapWarning
 from .._aipw import Estimate
 from .._crossfit import make_splits
 from .._parallel import seeded_clone
-from .._scores import REFUSE_SHARE, WARN_SHARE, check_outcome_model
+from .._scores import REFUSE_SHARE, WARN_SHARE, Design, check_outcome_model
 from .._study import MIN_GROUPS, MIN_MEASURED
 from .._warn import warn
 from .learners import check_learner, classify, regress
@@ -20,8 +20,8 @@ from .regressions import iterate
 from .targeting import Followers, capped, follow, target
 from .weights import Paths, fit_propensities, weigh_paths
 
-# The least effective sample size of a plan. Near 12, the bias on the hardest design of
-# benchmarks/plans.py was half the estimate's spread.
+# The least effective sample size of a plan. Near 12, the bias was half the estimate's spread, on
+# "shock, poor overlap" of benchmarks/plans.py with a fifth visit.
 _MIN_FOLLOWERS = 15
 
 
@@ -37,11 +37,11 @@ class Comparison(NamedTuple):
         """The number of decisions before the last outcome that can be estimated."""
         return int(self.course.cells[self.course.study.usable, 0].max()) + 1
 
-    @property
-    def final_weights(self) -> Floats:
-        """The (2, n) capped inverse probabilities of having kept to each plan to the end."""
-        inverse = self.paths.inverse[..., [self.n_steps - 1]]
-        return capped(inverse, self.course.study.survey)[..., 0]
+    def design(self, step: int) -> Design:
+        """Treat those who kept to each plan through a step as the two arms of a study."""
+        study = self.course.study._replace(in_arm=self.course.data.kept[..., step])
+        weights = capped(self.paths.inverse[..., [step]], study.survey)[..., 0]
+        return Design(study, "all", 1 / np.where(weights > 0, weights, 1), ~self.lacking)
 
     @property
     def lacking(self) -> Mask:

@@ -24,7 +24,7 @@ from ..._schedule.drugs import drug_columns
 from ..._tabular.arms import fill_contrast
 from ..._tabular.frames import text_labels
 from ..._typing import Floats, Indices
-from .._study import MIN_MEASURED, Study, labels_as_static, named_rows, read_tables
+from .._study import MIN_MEASURED, Study, Tables, labels_as_static, named_rows, read_tables
 from .._targets import at_visits
 from .history import Decisions, describe_record
 from .names import name_plans
@@ -73,6 +73,17 @@ def check_options(population: str, windows: Any, of_events: bool) -> None:
         raise ValueError(
             "Plans are compared visit by visit, so windows= has no meaning. For fixed times, put "
             "the visits on a regular grid with pivot_visits."
+        )
+
+
+def _check_dated(tables: Tables, last: float) -> None:
+    """Refuse a y without visits that may be the end of a schedule, rather than its start."""
+    named = any("@" in name for name in text_labels(tables.y) or [])
+    visits = max(visit for _, visit in tables.cells)
+    if not named and last > (visits if visits > 1 else 0):
+        raise ValueError(
+            f"X has treatments up to visit {last:g}, but y does not say when it was measured. Name "
+            f"each column with its visit, as in 'outcome@{last + 1:g}'."
         )
 
 
@@ -189,6 +200,7 @@ def read_course(X: Any, y: Any, column: Any, contrast: tuple[Any, Any], **argume
     if not found:
         raise ValueError("X has no column 'treatment@0'. Name the drug with treatment_column=.")
     drugs, in_x = list(found), [frame.columns[j] for own in found.values() for j in own.values()]
+    _check_dated(tables, max(max(own) for own in found.values()))
     column, others = drugs, labels_as_static(frame.drop(columns=in_x))
     frame = pd.concat([others, frame[in_x]], axis=1)
     timetable = fit_timetable(frame, tables.y, tables.outcomes, column)
