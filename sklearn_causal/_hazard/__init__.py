@@ -6,5 +6,14 @@
 
 from .inputs import Columns, HazardInputs, fit_hazard_inputs
 from .linear import LinearHazard, fit_linear_hazard
+from .terms import find_terms, martingale_residuals
 
-__all__ = ["Columns", "HazardInputs", "LinearHazard", "fit_hazard_inputs", "fit_linear_hazard"]
+__all__ = [
+    "Columns",
+    "HazardInputs",
+    "LinearHazard",
+    "find_terms",
+    "fit_hazard_inputs",
+    "fit_linear_hazard",
+    "martingale_residuals",
+]

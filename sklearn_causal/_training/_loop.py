@@ -91,6 +91,7 @@ def train(
     *,
     learning_rate: float,
     weight_decay: float = 0,
+    rotate: bool = True,
     max_updates: int,
     epoch_size: int,
     patience: int,
@@ -114,6 +115,8 @@ def train(
     learning_rate : float
         The peak rate, which falls to zero at ``max_updates``.
     weight_decay : float, default=0
+    rotate : bool, default=True
+        Whether the optimiser is SOAP, or else plain AdamW.
     max_updates, epoch_size, patience : int
         In updates: the most to make, those between two validations, and the fewest to wait for
         a better validation before stopping.
@@ -148,6 +151,7 @@ def train(
         criterion,
         optimizer=Soap,
         optimizer__weight_decay=weight_decay,
+        optimizer__rotate=rotate,
         lr=learning_rate,
         max_epochs=math.ceil(max_updates / epoch_size),
         train_split=None,

@@ -12,7 +12,7 @@ _REFRESH = 40  # updates between eigendecompositions
 State = dict[str, Any]
 
 
-def _new_state(weight: Tensor) -> State:
+def _new_state(weight: Tensor, rotate: bool) -> State:
     """Start Adam's two moments for a (members, rows, columns) parameter, and its two bases."""
     members, *sides = weight.shape
     return {
@@ -20,7 +20,7 @@ def _new_state(weight: Tensor) -> State:
         "mean": torch.zeros_like(weight),
         "square": torch.zeros_like(weight),
         "covariances": [
-            weight.new_zeros(members, side, side) if 1 < side <= _MAX_SIDE else None
+            weight.new_zeros(members, side, side) if rotate and 1 < side <= _MAX_SIDE else None
             for side in sides
         ],
         "bases": [None, None],
@@ -75,11 +75,13 @@ class Soap(torch.optim.Optimizer):
     """Adam, run in the eigenbasis of each layer's row and column gradient covariances.
 
     Packaged versions would read the members' axis as a third side of one tensor, and couple the
-    members.
+    members. Without ``rotate`` it is AdamW.
     """
 
-    def __init__(self, params: Any, lr: float, weight_decay: float = 0) -> None:
-        super().__init__(params, {"lr": lr, "weight_decay": weight_decay})
+    def __init__(
+        self, params: Any, lr: float, weight_decay: float = 0, rotate: bool = True
+    ) -> None:
+        super().__init__(params, {"lr": lr, "weight_decay": weight_decay, "rotate": rotate})
 
     # torch's own versions of the next two methods import its compiler, which takes longer than a
     # small fit.
@@ -102,7 +104,8 @@ class Soap(torch.optim.Optimizer):
             for group in self.param_groups:
                 for weight in group["params"]:
                     if weight.grad is not None:
-                        state = self.state[weight] = self.state[weight] or _new_state(weight)
+                        state = self.state[weight] or _new_state(weight, group["rotate"])
+                        self.state[weight] = state
                         move = _move(state, weight.grad)
                         weight.mul_(1 - group["lr"] * group["weight_decay"])
                         weight.sub_(move, alpha=group["lr"] * _debias(state["step"]))

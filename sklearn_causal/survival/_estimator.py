@@ -63,7 +63,7 @@ class CFODESurvival(CausalEstimator):
         The width of the hidden layers.
     diffusion : float, default=0.003
         The noise of the latent equation. 0 makes it an ordinary differential equation.
-    learning_rate : float, default=0.015
+    learning_rate : float, default=0.02
         The peak learning rate.
     max_iter : int or "auto", default="auto"
         The most gradient updates. Training stops sooner if held-out subjects stop improving.
@@ -127,7 +127,7 @@ class CFODESurvival(CausalEstimator):
         latent_size: int = 12,
         hidden_size: int = 24,
         diffusion: float = 0.003,
-        learning_rate: float = 0.015,
+        learning_rate: float = 0.02,
         max_iter: int | Literal["auto"] = "auto",
         callbacks: list[Any] | None = None,
         device: str = "cpu",

@@ -1,18 +1,20 @@
 """Fits the whole model, one stage after another."""
 
 import numpy as np
+from scipy.stats import beta
 
 from .._cohort.order import renumbered
 from .._events import Events, exposures
-from .._hazard import fit_hazard_inputs, fit_linear_hazard
-from .._regression import Term, evaluate
+from .._hazard import find_terms, fit_hazard_inputs, fit_linear_hazard, martingale_residuals
+from .._regression import evaluate
 from .._training import History
-from .._typing import Floats, Indices
+from .._typing import Floats, Indices, Mask
 from ..trajectories._dose_scale import with_best_scale
 from ..trajectories._gaussian.linear_inputs import term_inputs
 from ..trajectories._settings import Settings
 from ..trajectories._treatments import Dose
 from ._clock import on_own_clock
+from ._markers import average_forecasts, fit_marker_models
 from ._model import ReadOut, SurvivalInputs, SurvivalModel, blend, read_out
 from ._networks import Networks, fit_networks
 from ._study import Study
@@ -21,13 +23,9 @@ _DRAWS = 50
 _MAX_CELLS, _ROW_LIMITS = 2e7, (3_000, 50_000)  # of the linear model's design
 _AT_RISK = 5  # subjects, below which an arm's curve is a guess
 _WEIGHTS = np.linspace(0, 1, 21)[1:-1]
-_WEIGHT_PRIOR = 4.0
-
-
-def _martingale_residuals(events: Events) -> Floats:
-    """Return, as (n, causes), each subject's events less those that the cohort's hazard expects."""
-    had = events.cause[:, None] == np.arange(1, events.n_causes + 1)
-    return had - np.outer(events.duration / events.duration.sum(), had.sum(0))
+# The networks' share is expected to approach these, without and with markers, and to be halfway at
+# so many events. Set on benchmarks/survival_simulated.py.
+_SHARES, _HALFWAY, _FIRMNESS = (0.35, 0.75), 130, 14
 
 
 def _linear_rows(study: Study, n_intervals: int) -> tuple[Indices, Floats]:
@@ -55,19 +53,16 @@ def _held_out_read_out(networks: Networks, rows: Indices) -> ReadOut:
     return ReadOut(*map(np.concatenate, zip(*chunks, strict=True)))
 
 
-def _choose_terms(study: Study, networks: Networks, residuals: Floats) -> list[Term]:
-    return []
-
-
 def _scale(values: Floats) -> Floats:
     return np.stack([values.mean(0), np.maximum(values.std(0), 0.05)])
 
 
 def _network_weight(
-    linear: Floats, networks: Floats, exposure: Floats, counts: Floats, weight: Floats
+    linear: Floats, networks: Floats, exposure: Floats, counts: Floats, weight: Floats, most: float
 ) -> float:
     """Return the posterior mean of the networks' share, given held-out hazards."""
-    log_posterior = _WEIGHT_PRIOR * np.log(_WEIGHTS * (1 - _WEIGHTS))
+    expected = most * counts.sum() / (counts.sum() + _HALFWAY)
+    log_posterior = beta.logpdf(_WEIGHTS, _FIRMNESS * expected, _FIRMNESS * (1 - expected))
     for k, share in enumerate(_WEIGHTS):
         hazards = blend(linear, networks, share)
         each = np.sum(counts * np.log(hazards) - exposure[:, None] * hazards, axis=(1, 2))
@@ -75,10 +70,10 @@ def _network_weight(
     return float(np.average(_WEIGHTS, weights=np.exp(log_posterior - log_posterior.max())))
 
 
-def _followed(study: Study) -> Floats:
+def _followed(events: Events, in_arm: Mask) -> Floats:
     """Return until when each arm has a few subjects at risk; for ever if none is censored later."""
-    arm, result = study.treatment.arm(study.given), []
-    for own in (study.events.take(arm == k) for k in range(arm.max() + 1)):
+    result = []
+    for own in map(events.take, in_arm):
         last = np.sort(own.duration)[-_AT_RISK] if len(own.cause) >= _AT_RISK else 0
         result.append(np.inf if last and own.cause[own.duration >= last].all() else last)
     return np.array(result, dtype=float)
@@ -89,27 +84,35 @@ def fit_model(
 ) -> tuple[SurvivalModel, History]:
     """Train the networks, fit the linear hazard on their forecasts, and blend the two."""
     baseline, (clock, events, cuts) = study.baseline, on_own_clock(study.events)
-    residuals = _martingale_residuals(events)
+    arm = study.treatment.arm(study.given)
+    in_arm = arm == np.arange(arm.max() + 1)[:, None]
     if isinstance(study.treatment, Dose) and baseline.propensity:
-        dose = with_best_scale(study.treatment, baseline, study.given, residuals[:, None])
+        residuals = martingale_residuals(events, in_arm)[:, None]
+        dose = with_best_scale(study.treatment, baseline, study.given, residuals)
         study = study._replace(treatment=dose)
     middles = clock.time_of((cuts[1:] + cuts[:-1]) / 2)
     networks = fit_networks(study, events, cuts, middles, settings, rng)
 
     rows, weight = _linear_rows(study, len(middles))
-    sample, propensity = networks.sample.take(rows), networks.latent.propensity
+    sample, latent, cases = networks.sample.take(rows), networks.latent, events.take(rows)
     markers, log_ratios = _held_out_read_out(networks, rows)
-    terms = _choose_terms(study, networks, residuals)
+    of_markers = sample._replace(
+        y=study.markers[rows], positions=latent.grid.position(study.times[rows])
+    )
+    marker_models, at_knots = fit_marker_models(latent, of_markers, rng)
+    markers = average_forecasts(markers, at_knots, networks.splines)
+    for_terms = term_inputs(sample.covariates, latent.propensity)
+    terms = find_terms(for_terms, cases, in_arm[:, rows], baseline.categories, sample.groups)
     inputs = SurvivalInputs(
         record=fit_hazard_inputs(baseline.covariates, baseline.scaling, baseline.categories),
         terms=terms,
-        term_scale=_scale(evaluate(terms, term_inputs(sample.covariates, propensity))),
+        term_scale=_scale(evaluate(terms, for_terms)),
         marker_scale=_scale(np.vstack(list(markers.swapaxes(0, 1)))),
     )
     linear, held_out = fit_linear_hazard(
-        inputs.columns(sample.covariates, sample.score, propensity, markers),
+        inputs.columns(sample.covariates, sample.score, for_terms, markers),
         study.treatment.encode(sample.given),
-        events.take(rows),
+        cases,
         cuts,
         n_causes=events.n_causes,
         weight=weight,
@@ -117,17 +120,19 @@ def fit_model(
         folds=networks.folds[rows],
         n_draws=_DRAWS,
     )
-    exposure, counts = exposures(events.take(rows), cuts, events.n_causes)
+    exposure, counts = exposures(cases, cuts, events.n_causes)
     unseen = weight * networks.held_out[:, rows].any(0)
-    share = _network_weight(held_out, networks.base * np.exp(log_ratios), exposure, counts, unseen)
+    of_networks, most = networks.base * np.exp(log_ratios), _SHARES[bool(marker_models)]
+    share = _network_weight(held_out, of_networks, exposure, counts, unseen, most)
     model = SurvivalModel(
-        latent=networks.latent,
+        latent=latent,
         clock=clock,
         splines=networks.splines,
         base=networks.base,
+        markers=marker_models,
         inputs=inputs,
         linear=linear,
         network_weight=share,
-        followed=_followed(study),
+        followed=_followed(study.events, in_arm),
     )
     return model, networks.history

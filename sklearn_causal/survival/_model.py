@@ -9,12 +9,12 @@ from .._cohort.covariates import Covariates
 from .._events import incidence, restricted_mean
 from .._hazard import Columns, HazardInputs, LinearHazard
 from .._parts import part
-from .._propensity import Propensity
 from .._regression import Term, evaluate
 from .._typing import Floats
 from ..trajectories._gaussian.linear_inputs import term_inputs
 from ..trajectories._latent_model import LatentModel, Subjects
 from ._clock import Clock
+from ._markers import MarkerModel, average_forecasts
 from ._networks import MAX_LOG_RATIO
 
 # What the gap between the networks and the linear model adds to the variance, as a share of its
@@ -48,10 +48,10 @@ class SurvivalInputs:
     marker_scale: Floats  # (2, markers)
 
     def columns(
-        self, covariates: Covariates, score: Floats, propensity: Propensity | None, markers: Floats
+        self, covariates: Covariates, score: Floats, for_terms: Floats, markers: Floats
     ) -> dict[str, Columns]:
         """Return the columns by kind. ``markers`` is (n, intervals, markers)."""
-        terms = evaluate(self.terms, term_inputs(covariates, propensity))
+        terms = evaluate(self.terms, for_terms)
         z = (markers - self.marker_scale[0]) / self.marker_scale[1]
         # Soft hinges let the risk rise faster at either end of a marker's range.
         hinges = [np.logaddexp(0, 3 * side * z - 2) / 1.2 - 0.4 for side in (1, -1)]
@@ -73,6 +73,7 @@ class SurvivalModel:
     clock: Clock
     splines: Floats  # as in Networks
     base: Floats
+    markers: list[MarkerModel]
     inputs: SurvivalInputs
     linear: LinearHazard
     network_weight: float
@@ -84,12 +85,13 @@ class SurvivalModel:
         With a number for ``draws``, which seeds them, the networks' and the linear model's own
         hazards follow, and then draws around the forecast. :func:`estimate` reads them.
         """
-        latent = self.latent
+        latent, controls = self.latent, self.latent.treatment.encode(given)
         markers, log_ratios = read_out(subjects, given, self.splines, len(self.base))
-        columns = self.inputs.columns(
-            subjects.covariates, subjects.score, latent.propensity, markers.mean(0)
-        )
-        linear = self.linear.hazards(columns, latent.treatment.encode(given), draws is not None)
+        for_terms = term_inputs(subjects.covariates, latent.propensity)
+        at_knots = [model.predict(subjects, for_terms, controls) for model in self.markers]
+        markers = average_forecasts(markers.mean(0), at_knots, self.splines)
+        columns = self.inputs.columns(subjects.covariates, subjects.score, for_terms, markers)
+        linear = self.linear.hazards(columns, controls, draws is not None)
         networks = self.base * np.exp(log_ratios.mean(0))
         if draws is None:
             return blend(linear, networks, self.network_weight)[None]

@@ -1,5 +1,6 @@
 """The latent SDE, read out as later markers and as hazards, and trained on both at once."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -27,9 +28,11 @@ MAX_LOG_RATIO = 8.0  # of a subject's hazard to the cohort's
 _KNOTS = 4
 _MARKER_WEIGHT = 3.0  # in training, against the events
 _MARKER_CELLS = 3  # a subject's markers weigh at most as much as so many measurements
-_CONTROL_GAIN = 4.0
-_WEIGHT_DECAY = 0.3  # up to 1,000 subjects; it then falls as a prior's weight does
+_CONTROL_GAIN = 6.0
+_WEIGHT_DECAY = 0.1
+_SPARSITY = 0.22  # the weight of the group lasso on the inputs, times the root of the subjects
 _FOLDS, _VALIDATED = 5, 4000
+_FIRST = "encoder.first.weight"
 
 
 class Joint(NamedTuple):
@@ -43,6 +46,7 @@ class Joint(NamedTuple):
     n_visits: int
     n_markers: int
     marker_scale: float
+    penalty: Callable[[], Tensor]  # on each member's weights, (members, 1)
 
     @property
     def n_parameters(self) -> int:
@@ -63,7 +67,7 @@ class Joint(NamedTuple):
     def loss(self, parameters: Tensor, observed: Observed) -> Tensor:
         fitted = observed.interpolate(parameters[..., 0])
         markers, events = self._losses(fitted, observed.values, observed.weight > 0, torch.exp)
-        return _MARKER_WEIGHT * markers + events
+        return _MARKER_WEIGHT * markers + events + self.penalty()
 
     def error(self, parameters: Floats, sample: Sample) -> float:
         fitted = spline_weights(sample.positions, parameters.shape[1]) @ parameters[..., 0]
@@ -93,7 +97,7 @@ def _start_flat(module: LatentSDE, n_markers: int) -> None:
     """Start near the cohort's hazard: too few events would be seen to unlearn a random start."""
     with torch.no_grad():
         module.linear_head.weight[:, :, n_markers : module.sizes.n_outcomes] *= 0.3
-        module.get_parameter("encoder.first.weight").mul_(0.2)
+        module.get_parameter(_FIRST).mul_(0.2)
 
 
 def fit_networks(
@@ -128,7 +132,16 @@ def fit_networks(
         groups=baseline.groups,
         treatment_terms=propensity.terms if propensity else [],
     )
-    likelihood = Joint(n_visits, n_markers, 1 / max(seen.sum() / n / _MARKER_CELLS, 1))
+    patients = np.arange(n) if baseline.groups is None else baseline.groups
+
+    def penalty() -> Tensor:
+        """Return a group lasso, by which each network drops the inputs that it can do without."""
+        squares = module.get_parameter(_FIRST)[:, :-1].square().sum(2)
+        return (
+            (squares + 1e-6).sqrt().sum(1, keepdim=True) * _SPARSITY / (patients.max() + 1) ** 0.5
+        )
+
+    likelihood = Joint(n_visits, n_markers, 1 / max(seen.sum() / n / _MARKER_CELLS, 1), penalty)
     sizes = choose_architecture(sample, baseline.scaling, treatment, likelihood, settings)
     module = LatentSDE(replace(sizes, control_gain=_CONTROL_GAIN), rng)
     _start_flat(module, n_markers)
@@ -136,15 +149,15 @@ def fit_networks(
         module.carry_forward(last_value_slopes(sample._replace(y=study.markers), study.own_history))
 
     # Events are too few to stop on a part of them, so each member holds out a different fold.
-    patients = np.arange(n) if baseline.groups is None else baseline.groups
     folds = patients % max(sizes.members, _FOLDS)
     held_out = folds == np.arange(sizes.members)[:, None]
-    paths, decay = brownian_paths(settings, len(grid.ends), rng), _WEIGHT_DECAY * min(1000 / n, 1)
-    problem = Problem(
-        sample, held_out, baseline.scaling, treatment, grid, likelihood, paths, _VALIDATED, decay
-    )
+    paths = brownian_paths(settings, len(grid.ends), rng)
+    problem = Problem(sample, held_out, baseline.scaling, treatment, grid, likelihood, paths)
+    # SOAP would learn the weakest patterns as fast as the strongest, and among few events most
+    # weak patterns are noise.
+    problem = problem._replace(n_validated=_VALIDATED, weight_decay=_WEIGHT_DECAY, rotate=False)
     if settings.max_iter == "auto":
-        settings = replace(settings, max_iter=int(np.clip(5 * np.sqrt(n), 100, 2000)))
+        settings = replace(settings, max_iter=int(np.clip(9.5 * np.sqrt(n), 100, 2500)))
     history = train_networks(module, problem, settings, rng)
 
     latent = as_latent_model(module, problem, baseline, times, study.own_history, balanced=True)

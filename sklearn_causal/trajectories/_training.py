@@ -42,6 +42,7 @@ class Problem(NamedTuple):
     brownian: Floats  # the paths to validate on
     n_validated: int = _MAX_VALIDATED
     weight_decay: float = _WEIGHT_DECAY
+    rotate: bool = True  # as in train
 
 
 class Targets(NamedTuple):
@@ -203,6 +204,7 @@ def train_networks(
         held_out_error,
         learning_rate=settings.learning_rate,
         weight_decay=problem.weight_decay,
+        rotate=problem.rotate,
         max_updates=max_updates,
         epoch_size=max(20, max_updates // 40),
         patience=max(80, max_updates // 3),

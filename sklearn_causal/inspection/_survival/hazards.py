@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.base import clone
 
 from ..._cohort.order import renumbered
-from ..._events import DURATION, EVENT, Events, aalen_johansen, choose_cuts, exposures
-from ..._hazard import Columns, fit_hazard_inputs, fit_linear_hazard
+from ..._events import DURATION, EVENT, Events, choose_cuts, exposures
+from ..._hazard import Columns, find_terms, fit_hazard_inputs, fit_linear_hazard
 from ..._propensity import balancing_score
-from ..._regression import Term, evaluate, fit_regression
+from ..._regression import evaluate
 from ..._typing import Floats, Indices
 from ..._unwrap import unwrap
 from .._crossfit import Folds, arm_table, mean_by_row, stratified_folds
@@ -21,7 +21,7 @@ from .._wrapped import Subjects, transform
 from .censoring import Censoring, fit_censoring
 
 _FOLDS = 20  # holding one out costs a single Newton step, so the split leaves little to luck
-_MIN_EVENTS = 10  # with fewer, no terms are searched for, and censoring is the same for all
+_MIN_EVENTS = 10  # with fewer, censoring is the same for all
 _MAX_HAZARD = 20.0  # cumulative; it keeps the chance of being event-free above rounding errors
 
 
@@ -37,19 +37,6 @@ def until(events: Events, time: float) -> Events:
     return events._replace(cause=cause, duration=np.minimum(events.duration, time))
 
 
-def _find_terms(events: Events, study: Study, inputs: Floats) -> list[Term]:
-    """Search for curves, thresholds and products in each cause's martingale residuals."""
-    terms, categories, groups = [], study.baseline.categories, study.baseline.groups
-    for cause in np.flatnonzero(np.bincount(events.cause)[1:] >= _MIN_EVENTS) + 1:
-        residuals = np.full(len(inputs), np.nan)
-        for rows in study.in_arm:
-            own = Events(1 * (events.cause[rows] == cause), events.duration[rows])
-            free = aalen_johansen(own, own.duration)[0]
-            residuals[rows] = own.cause + np.log(np.maximum(free, 1 / len(free)))
-        terms += fit_regression(inputs, residuals, categories=categories, groups=groups).chosen
-    return terms
-
-
 def _columns(events: Events, study: Study) -> dict[str, Columns]:
     """Return the linear hazard's inputs, with the terms that predict the events or the arm.
 
@@ -57,7 +44,8 @@ def _columns(events: Events, study: Study) -> dict[str, Columns]:
     """
     baseline, inputs = study.baseline, regression_table(study)
     covariates, fit = baseline.covariates, baseline.propensity
-    terms = _find_terms(events, study, inputs) + (fit.terms if fit else [])
+    terms = find_terms(inputs, events, study.in_arm, baseline.categories, baseline.groups)
+    terms += fit.terms if fit else []
     values = np.hstack([evaluate(terms, inputs), balancing_score(fit and fit.model, covariates)])
     values = values[:, np.ptp(values, axis=0) > 0]
     values = (values - values.mean(axis=0)) / values.std(axis=0)

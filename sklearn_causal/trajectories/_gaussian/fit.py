@@ -66,7 +66,7 @@ def fit_outcomes(
         inputs = choose_inputs(
             latent, _on_link_scale(scale, sample, k), k, rows[: len(rows) * stacks]
         )
-        problem = _linear_problem(
+        problem = linear_problem(
             latent, sample, inputs, own[:, k], sample.y[..., k], sample.positions
         )
         if with_linear and k in scale.linked:
@@ -211,7 +211,7 @@ def _fit_residuals(
     return models, NetworkForecast(*(part[:, rows] for part in parts)), np.concatenate(ratios)[rows]
 
 
-def _linear_problem(
+def linear_problem(
     latent: LatentModel,
     sample: Sample,
     inputs: LinearInputs,
@@ -219,6 +219,7 @@ def _linear_problem(
     y: Floats,
     positions: Floats,
 ) -> LinearProblem:
+    """Pose the regression of ``y``, (n, visits), on the inputs and the treatment."""
     for_terms = term_inputs(sample.covariates, latent.propensity)
     return LinearProblem(
         table=inputs.table(sample.covariates, sample.score, for_terms),
@@ -281,7 +282,7 @@ def _with_dropout(
     outcomes = model.outcomes.copy()
     for k in np.flatnonzero(biased).tolist():
         inputs, target = outcomes[k].inputs, filled.expected[..., k]
-        problem = _linear_problem(latent, sample, inputs, own[:, k], target, stages)
+        problem = linear_problem(latent, sample, inputs, own[:, k], target, stages)
         linear, _ = fit_linear(problem, np.empty(0, np.intp), rng)
         difference = linear.predict(problem.table, controls, problem.missing).mean
         drawn = filled.drawn[..., k] - np.einsum("nvk,nk->nv", splines, difference)
