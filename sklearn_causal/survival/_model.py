@@ -17,9 +17,6 @@ from ._clock import Clock
 from ._markers import MarkerModel, average_forecasts
 from ._networks import MAX_LOG_RATIO
 
-# What the gap between the networks and the linear model adds to the variance, as a share of its
-# square. Set on benchmarks/survival_simulated.py.
-_DISAGREEMENT = 0.25
 _UNPRECEDENTED = 1.0  # the standard deviation of a log hazard about which the data say nothing
 
 
@@ -83,7 +80,7 @@ class SurvivalModel:
         """Return (versions, n, causes, intervals), whose first version is the forecast.
 
         With a number for ``draws``, which seeds them, the networks' and the linear model's own
-        hazards follow, and then draws around the forecast. :func:`estimate` reads them.
+        hazards follow, and then draws around the forecast. :meth:`estimate` reads them.
         """
         latent, controls = self.latent, self.latent.treatment.encode(given)
         markers, log_ratios = read_out(subjects, given, self.splines, len(self.base))
@@ -101,6 +98,13 @@ class SurvivalModel:
         unknown = np.exp(shift * latent.unprecedented(subjects.cohort, given))[..., None, None]
         around = forecast / linear[0] * linear[1:] * unknown
         return np.concatenate([[forecast, networks, linear[0]], around])
+
+    def estimate(self, versions: Floats) -> tuple[Floats, Floats]:
+        """Return a statistic and its standard deviation, given its value for each version."""
+        forecast, networks, linear, *_ = versions
+        # The variance of a choice between the two parts, with their weights as the odds.
+        between = self.network_weight * (1 - self.network_weight) * (networks - linear) ** 2
+        return forecast, np.sqrt(np.mean((versions[3:] - forecast) ** 2, axis=0) + between)
 
     def curves(self, hazards: Floats, times: Floats) -> Floats:
         """Return (..., 1 + causes, times): the chance of being event-free, and of each cause."""
@@ -121,10 +125,3 @@ Statistic = Callable[[Floats, Floats], Floats]  # of hazards and times
 def blend(linear: Floats, networks: Floats, weight: float) -> Floats:
     """Return the weighted geometric mean of the two parts' hazards."""
     return linear * (networks / linear) ** weight
-
-
-def estimate(versions: Floats) -> tuple[Floats, Floats]:
-    """Return a statistic and its standard deviation, given its value for each version."""
-    forecast, networks, linear, *_ = versions
-    variance = np.mean((versions[3:] - forecast) ** 2, axis=0)
-    return forecast, np.sqrt(variance + _DISAGREEMENT * (networks - linear) ** 2)

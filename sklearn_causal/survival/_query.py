@@ -13,7 +13,7 @@ from .._events import check_follow_up
 from .._typing import Array, Floats, Mask
 from ..exceptions import OverlapWarning
 from ..trajectories._query import check_result_size, read_subjects, read_times
-from ._model import Statistic, SurvivalModel, estimate
+from ._model import Statistic, SurvivalModel
 
 
 class Query:
@@ -64,7 +64,7 @@ class Query:
         for rows, times, hazards in self._hazards(with_std):
             first, *others = (statistic(one, times) for one in hazards)
             versions = first - sum(others)
-            result[:, rows] = estimate(versions) if with_std else versions
+            result[:, rows] = self.model.estimate(versions) if with_std else versions
         return result
 
     def supported(self) -> Mask:
