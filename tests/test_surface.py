@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from sklearn_causal._surface import fit_surface
+from sklearn_causal._surface import Response, fit_surface
 from sklearn_causal._surface.model import N_SHAPES, as_values, link
 from sklearn_causal._surface.moves import Posterior, Terms, move_terms
 from sklearn_causal._surface.terms import Table, term_values
@@ -41,10 +41,10 @@ def test_the_links_derivatives_match_finite_differences():
 
 def test_a_held_out_patients_outcomes_do_not_reach_their_forecast():
     rng, patient = np.random.default_rng(0), np.arange(200) // 2
-    X, y = rng.normal(size=(100, 4))[patient], rng.normal(size=200)
+    X, y = rng.normal(size=(200, 4)), rng.normal(size=200)
 
     def forecast(y):
         options = {"groups": patient, "asked": np.array([0]), "rng": np.random.default_rng(0)}
-        return fit_surface(X, X[:, :0], X[:, :0], y, **options)[1]
+        return fit_surface(X, X[:, :0], X[:, :0], y, response=Response(), **options)[1]
 
-    assert_allclose(forecast(y + 5 * (patient == 0)), forecast(y))
+    assert_allclose(forecast(np.where(patient == 0, y[[1, 0] * 100], y)), forecast(y))

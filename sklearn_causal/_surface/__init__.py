@@ -6,6 +6,6 @@ for the sampler, whose steps are in ``laplace.py`` and ``moves.py``.
 """
 
 from .fit import fit_surface
-from .model import Surface
+from .model import Response, Surface
 
-__all__ = ["Surface", "fit_surface"]
+__all__ = ["Response", "Surface", "fit_surface"]

@@ -11,7 +11,7 @@ from scipy.stats import rankdata
 
 from .._typing import Array, Floats, Indices, Mask
 from .laplace import Laplace, Problem, laplace, move_link
-from .model import BEND, N_SHAPES, SLOPE, Surface
+from .model import BEND, N_SHAPES, SLOPE, Response, Surface
 from .moves import Posterior, Terms, move_terms
 from .terms import FACTORS, Table, set_line, term_values
 
@@ -22,10 +22,11 @@ _SMALLEST = 0.05  # of the noise: the least prior scale of a term's coefficient,
 _N_SCALES = 6
 _LINK_SCALES, _WAVE_SCALES = 0.01 * 3.0 ** np.arange(6), 0.005 * 2.0 ** np.arange(7)
 _FORCED_STD = 0.3
+_WILD = 3.0  # standard deviations
 _MISLED = 10.0  # in deviance: by how much moves may fall short of what they promised
 
 _FREE, _HELD = 10.0, 1e-3  # prior standard deviations
-_MIN_NOISE = 1e-4
+_MIN_NOISE, _VARIANCE_FLOOR = 1e-4, 0.1
 _NOISE_PENALTY, _MOST_UNEVEN = 20.0, 1.5  # on the scale of the logarithm of its variance
 
 
@@ -38,6 +39,7 @@ class Data(NamedTuple):
     controls: Floats
     fixed: Floats  # (columns, n): ones, the controls, and the forced columns
     y: Floats
+    response: Response
     copies: float  # how many rows count as one subject
 
 
@@ -94,7 +96,21 @@ class Chain:
         self.link_coef, self.link_std = np.zeros((N_SHAPES, free)), np.full((N_SHAPES, free), 0.03)
         self.link_std[[SLOPE, BEND]], self.link_std[SLOPE, 0] = 0.5, _HELD
         self.noise = np.ones(len(data.y))
+        self.y = self._trimmed(np.zeros(len(data.y)))
         self.shares = np.full(_N_SCALES, 1 / _N_SCALES)  # of the terms that have each prior scale
+
+    def _trimmed(self, fitted: Floats) -> Floats:
+        """Return the outcomes with wild errors cut short, which terms would otherwise be fitted to.
+
+        What is cut off is shared out within the treatment, so a skewed outcome keeps its mean.
+        """
+        data, std = self.data, np.sqrt(self.noise)
+        if not data.response.has_tails:
+            return data.y
+        excess = data.y - np.clip(data.y, fitted - _WILD * std, fitted + _WILD * std)
+        arms = data.fixed[: 1 + data.controls.shape[1]]
+        shares = np.linalg.lstsq((arms * std * self.used) @ arms.T, arms @ (excess * self.used))[0]
+        return data.y - excess + std * (shares @ arms)
 
     def _problem(self, terms: Terms) -> tuple[Problem, Floats]:
         """Return the regression on these terms, and how each was standardised."""
@@ -104,8 +120,9 @@ class Chain:
             inside=np.pad(terms.inside, (len(data.fixed), 0)),
             prior_std=np.append(self.fixed_std, terms.prior_std),
             controls=data.controls,
-            y=data.y,
+            y=self.y,
             weight=self.used / np.sqrt(self.noise * data.copies),
+            response=data.response,
         ), scale
 
     def _as_surface(self, problem: Problem, scale: Floats, fit: Laplace) -> Surface:
@@ -133,12 +150,12 @@ class Chain:
         def with_room(part: Array) -> Array:
             return np.concatenate([part, np.zeros((room, *part.shape[1:]), part.dtype)])
 
-        design, response, weights = (
-            part.astype(np.float32) for part in (fit.design, fit.response, fit.weights)
+        design, working, weights = (
+            part.astype(np.float32) for part in (fit.design, fit.working, fit.weights)
         )
-        mean = with_room(fit.solve(fit.design @ fit.response))
+        mean = with_room(fit.solve(fit.design @ fit.working))
         covariance = np.ascontiguousarray(np.pad(fit.solve(np.eye(len(fit.coef))), (0, room)))
-        linear = Posterior(with_room(design), response, weights, mean, covariance, n_fixed)
+        linear = Posterior(with_room(design), working, weights, mean, covariance, n_fixed)
         terms, stds = Terms(*map(with_room, self.terms)), self.rng.choice(grid, 64, p=self.shares)
         count = move_terms(
             linear,
@@ -151,7 +168,7 @@ class Chain:
             self.rng,
         )
         terms, coef = Terms._make(part[:count].copy() for part in terms), mean[: n_fixed + count]
-        promised = np.sum((response - coef.astype(np.float32) @ linear.design[: len(coef)]) ** 2)
+        promised = np.sum((working - coef.astype(np.float32) @ linear.design[: len(coef)]) ** 2)
         trial = laplace(self._problem(terms)[0], self.link_coef, coef)
         if not trial.deviance < max(promised, fit.deviance) + _MISLED:
             return fit
@@ -169,7 +186,12 @@ class Chain:
 
         self.coef, error = fit.coef, fit.draw_error(rng)
         residual = data.y - fit.fitted - error @ fit.design * np.sqrt(self.noise * data.copies)
-        self.noise = _noise_variance(residual**2, fit.fitted, data.controls, self.used)
+        # The floor keeps a subject whose mean is next to a bound from outweighing all others.
+        usual = data.response.variance(fit.fitted) + _VARIANCE_FLOOR
+        self.noise = usual * _noise_variance(
+            residual**2 / usual, fit.fitted, data.controls, self.used
+        )
+        self.y = self._trimmed(fit.fitted)
         self.link_std = _draw_link_std(self.link_coef, rng)
         places = _draw_scales((fit.coef + error)[len(data.fixed) :, None], grid, self.shares, rng)
         self.shares = rng.dirichlet(np.bincount(places, minlength=_N_SCALES) + 1)

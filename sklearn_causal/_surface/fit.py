@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .._regression.glm import Target
+from .._cohort.order import sum_by_group
 from .._typing import Floats, Indices
 from .chain import Chain, Data
-from .model import Surface, as_values
+from .model import Response, Surface, as_values
 from .terms import Table
 
 # These were set on seed 0 of benchmarks/one_visit.py.
@@ -14,12 +14,19 @@ _BURN_IN, _HELD_OUT_DRAWS, _DRAWS = 24, 10, 16  # rounds of each chain
 _MOVES = 1500  # in a round
 
 
+def _design_effect(y: Floats, patient: Indices) -> float:
+    """Return how many rows count as one subject, by how alike a patient's outcomes are."""
+    centred = y - y.mean()
+    return max(float(np.sum(sum_by_group(centred, patient) ** 2) / (centred @ centred + 1e-300)), 1)
+
+
 def fit_surface(
     inputs: Floats,
     controls: Floats,
     forced: Floats,
     y: Floats,
     *,
+    response: Response,
     groups: Indices | None,
     asked: Indices,
     rng: np.random.Generator,
@@ -35,7 +42,9 @@ def fit_surface(
     forced : ndarray of shape (n, k)
         Columns that are in every draw, such as a balancing score.
     y : ndarray of shape (n,)
-        With a variance of about 1. Rows with NaN are left out.
+        With a mean of 0 and a variance of about 1. Rows with NaN are left out.
+    response : Response
+        How y follows the predictor.
     groups : ndarray of shape (n,) or None
         The patient of each row, numbered from 0.
     asked : ndarray
@@ -60,7 +69,8 @@ def fit_surface(
         controls=controls[seen],
         fixed=np.vstack([np.ones(len(y)), controls.T, forced.T])[:, seen],
         y=y[seen],
-        copies=Target(y[seen], False, patient[seen]).copies,
+        response=response,
+        copies=_design_effect(y[seen], patient[seen]),
     )
     mean, deviations = np.empty(len(asked)), np.empty((1 + _HELD_OUT_DRAWS, len(asked)))
     draws = []
@@ -69,7 +79,9 @@ def fit_surface(
         rows = asked[fold]
         chain = Chain(data, ~np.isin(patient[seen], patient[rows]), own_rng)
         blind = [chain.round(_MOVES) for _ in range(_BURN_IN + _HELD_OUT_DRAWS)][_BURN_IN:]
-        forecast = Surface.joined(blind).predict(inputs[rows], controls[rows], forced[rows])
+        forecast = Surface.joined(blind).predict(
+            inputs[rows], controls[rows], forced[rows], response
+        )
         mean[fold], deviations[:, fold] = forecast
         chain.used = np.ones(len(data.y), dtype=bool)
         draws += [chain.round(_MOVES) for _ in range(1 + _DRAWS)][1:]

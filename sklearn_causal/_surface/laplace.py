@@ -1,6 +1,6 @@
 """The posterior of a surface's coefficients, given its terms and its link.
 
-It is normal but for the link's bend, so it is approximated around its mode, which Gauss-Newton
+It is normal but for the bends of the link and the response, so it is approximated around its mode, which Gauss-Newton
 steps find.
 """
 
@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 
 from .._typing import Array, Floats, Mask
-from .model import Link, link
+from .model import Link, Response, link
 
 _MAX_STEPS = 5
 _CLOSE = 2.0  # in deviance: a step that gains what the linear model foresaw is the last
@@ -25,6 +25,7 @@ class Problem(NamedTuple):
     controls: Floats  # (n, n_controls)
     y: Floats
     weight: Floats  # 1 over the noise's standard deviation, and 0 for rows that are held out
+    response: Response
 
 
 class Laplace(NamedTuple):
@@ -34,7 +35,7 @@ class Laplace(NamedTuple):
     fitted: Floats
     link: Link
     design: Floats  # (coefficients, n), weighted
-    response: Floats  # weighted
+    working: Floats  # the working response, weighted
     weights: Floats  # (2, n): of a column outside the index, and of one inside it
     root: Floats  # the upper Cholesky factor of the coefficients' precision
     deviance: float
@@ -51,21 +52,22 @@ class Laplace(NamedTuple):
 
 def laplace(problem: Problem, link_coef: Floats, coef: Floats) -> Laplace:
     """Find the mode, starting from ``coef``."""
-    columns, inside, prior_std, controls, y, weight = problem
+    columns, inside, prior_std, controls, y, weight, response = problem
 
     def at(coef: Floats) -> tuple[Floats, Link, float]:
         outer, index = np.stack([coef * ~inside, coef * inside]) @ columns
-        fitted = outer + (bent := link(index, controls, link_coef)).value
+        bent = link(index, controls, link_coef)
+        fitted = response.mean(outer + bent.value)
         return fitted, bent, np.sum(((y - fitted) * weight) ** 2) + np.sum((coef / prior_std) ** 2)
 
     fitted, bent, loss = at(coef)
     for _ in range(_MAX_STEPS):
-        weights = np.stack([weight, weight * bent.by_index])
+        weights = weight * response.slope(fitted) * [np.ones(len(y)), bent.by_index]
         design = weights[1 * inside]
         design *= columns
-        response, gram = (y - fitted) * weight + coef @ design, design @ design.T
+        working, gram = (y - fitted) * weight + coef @ design, design @ design.T
         root = cholesky(gram + np.diag(prior_std**-2 + 1e-6 * np.diag(gram)), check_finite=False)
-        step = cho_solve((root, False), design @ response, check_finite=False) - coef
+        step = cho_solve((root, False), design @ working, check_finite=False) - coef
         before, foreseen = loss, np.sum((root @ step) ** 2)
         for length in (1, 0.3, 0.05, 0):
             fitted, bent, loss = at(coef + length * step)
@@ -76,7 +78,7 @@ def laplace(problem: Problem, link_coef: Floats, coef: Floats) -> Laplace:
             break
     deviance = np.sum(((y - fitted) * weight) ** 2)
     log_evidence = -loss / 2 - np.sum(np.log(np.diag(root) * prior_std))
-    return Laplace(coef, fitted, bent, design, response, weights, root, deviance, log_evidence)
+    return Laplace(coef, fitted, bent, design, working, weights, root, deviance, log_evidence)
 
 
 def move_link(
@@ -87,7 +89,7 @@ def move_link(
     The proposal comes from the model made linear in the link too. It is accepted as far as the
     evidence bears that model out.
     """
-    by_treatment = np.vstack([problem.weight, problem.controls.T * problem.weight])
+    by_treatment = np.vstack([fit.weights[0], problem.controls.T * fit.weights[0]])
     design = np.vstack([shape * by_treatment for shape in fit.link.by_shape])
     old, link_std = link_coef.ravel(), link_std.ravel()
     products = fit.design @ design.T

@@ -6,9 +6,11 @@
 The fixed columns are 1, the treatment and any that the caller forces in. The slope, the bend and
 the heights are each linear in the treatment. So a treatment may scale the outcome, act by the
 subject's risk, or make one arm exponential and the other straight, with a few numbers where
-products would take many. The last terms, the waves, give the link a floor or a ceiling.
+products would take many. The last terms, the waves, give the link a floor or a ceiling. For
+an outcome with bounds, all this is the predictor of a :class:`Response`.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -22,6 +24,15 @@ _STEEPEST = 4.0  # beyond this value of bend * u, the exponential goes on as a s
 _WAVES, _WAVE_WIDTH = np.array([-0.8, -0.25, 0.25, 0.8]), 0.45
 
 SLOPE, BEND, N_SHAPES = 0, 1, 2 + len(_WAVES)
+
+
+class Response(NamedTuple):
+    """How the outcome follows the predictor. By default, as in least squares."""
+
+    mean: Callable[[Floats], Floats] = np.asarray
+    slope: Callable[[Floats], Floats] = np.ones_like  # of the mean, as a function of the mean
+    variance: Callable[[Floats], Floats] = np.ones_like  # likewise, and about 1 on average
+    has_tails: bool = True
 
 
 class Link(NamedTuple):
@@ -95,7 +106,7 @@ class Surface:
         return cls(**pooled | {name: each[0][name] for name in ("columns", "ranges")})
 
     def _draws(self, values: Array, controls: Floats, forced: Floats) -> Floats:
-        """Return, as (2, draws, n), each draw's mean at its mode, and its error."""
+        """Return, as (2, draws, n), each draw's predictor at its mode, and its error."""
         n, n_draws = len(controls), len(self.counts)
         sums = np.zeros((2, 2 * n_draws, n))
         places = 2 * np.repeat(np.arange(n_draws), self.counts) + self.inside
@@ -106,7 +117,9 @@ class Surface:
         fixed = self.fixed_coef @ np.vstack([np.ones(n), controls.T, forced.T])
         return fixed.swapaxes(0, 1) + sums[:, ::2] + [bent.value, bent.by_index * index_error]
 
-    def predict(self, inputs: Floats, controls: Floats, forced: Floats) -> tuple[Floats, Floats]:
+    def predict(
+        self, inputs: Floats, controls: Floats, forced: Floats, response: Response
+    ) -> tuple[Floats, Floats]:
         """Return the mean, and (1 + draws, n) deviations whose squares sum to its variance."""
         values = as_values(inputs, controls)[self.columns]
         draws, (low, high) = self._draws(values, controls, forced), self.ranges[..., None]
@@ -117,5 +130,7 @@ class Surface:
             mirrored = self._draws((2 * edge - values)[:, far], controls[far], forced[far])
             beyond[..., far] = draws[..., far] - mirrored
         modes, errors = draws + beyond
-        deviations = (modes - modes.mean(0) + errors) / np.sqrt(len(modes))
-        return modes.mean(0), np.vstack([deviations, beyond[0].mean(0)])
+        means = response.mean(modes)
+        slopes = response.slope(means)
+        deviations = (means - means.mean(0) + slopes * errors) / np.sqrt(len(means))
+        return means.mean(0), np.vstack([deviations, np.mean(slopes * beyond[0], axis=0)])

@@ -30,7 +30,7 @@ class Posterior(NamedTuple):
     """The regression on some fixed columns, and then on the terms. Arrays have room for more."""
 
     design: Array  # (coefficients, n), weighted
-    response: Array  # (n,), weighted
+    working: Array  # (n,): the working response, weighted
     weights: Array  # (2, n): what multiplies a term outside the index, and one inside it
     mean: Floats
     covariance: Floats
@@ -58,7 +58,7 @@ def _drop(fit: Posterior, terms: Terms, size: int, k: int) -> None:
         covariance[i, k] = covariance[i, last]
     for i in range(size):
         covariance[k, i] = covariance[last, i]
-    for i in range(len(fit.response)):
+    for i in range(len(fit.working)):
         fit.design[k, i] = fit.design[last, i]
     mean[k], to, source = mean[last], k - fit.n_fixed, last - fit.n_fixed
     copy_term(terms.factors[source], terms.factors[to])
@@ -83,7 +83,7 @@ def _try_last(
     products = fit.design[: size + 1] @ column
     penalty, slopes = terms.prior_std[place] ** -2, np.zeros(size)
     # The new coefficient's posterior has this precision, and the mean score / precision.
-    precision, score = products[size] + penalty, float(column @ fit.response)
+    precision, score = products[size] + penalty, float(column @ fit.working)
     for i in range(size):
         slope = 0.0
         for j in range(size):

@@ -113,3 +113,20 @@ def test_beyond_the_range_seen_a_trend_goes_on_and_is_unsure():
     effect, std = model.predict_effect(far, return_std=True)
     assert effect.mean() == pytest.approx(6, abs=0.8)
     assert std.min() > 5 * np.median(model.predict_effect(new, return_std=True)[1])
+
+
+def test_a_wild_outcome_gives_its_neighbours_no_effect_of_their_own():
+    X, y, new, _ = study(lambda X: X.x0, lambda X: 0.5, n=300, noise=1)
+    y = np.where(np.arange(300) == X.x1.where(X.treatment).argmax(), 40, y)
+    assert np.ptp(fitted(X, y).predict_effect(new)) < 2
+
+
+def test_a_risk_is_modelled_through_its_link():
+    def risk(X, treated):
+        return expit(-2.5 + X.x0 - 2 * treated * (X.x1 > 0))
+
+    X, _, new, _ = study(lambda X: 0, lambda X: 0, n=1000)
+    model = fitted(X, np.random.default_rng(1).random(1000) < risk(X, X.treatment))
+    assert model._model_.outcomes.outcomes[0].stacked.weight > 0.8
+    assert 0 < model.predict(new, treatment=True).min()
+    assert rms(model.predict_effect(new) - risk(new, 1) + risk(new, 0)) < 0.05

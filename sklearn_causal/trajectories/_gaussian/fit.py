@@ -77,7 +77,7 @@ def fit_outcomes(
         stacked = None
         if stacks:
             stacked, forecast = stack_surface(
-                sample, problem.controls, scale, k, rows, forecast, rng
+                sample, problem.controls, scale, k, knee, rows, forecast, rng
             )
         terms_at = partial(components, networks, k, forecast, ratio, held.positions, scale.fill[k])
         calibration, z = calibrate(

@@ -37,7 +37,7 @@ from .link_scale import between_knots
 from .residuals import ResidualModel
 from .sampling import draw_scores
 from .scale import OutcomeScale
-from .stacking import Stacked, mixture
+from .stacking import Stacked
 
 
 @part
@@ -205,10 +205,9 @@ class _Forecaster:
         positions, spread = latent.grid.position(within), scale.spread[k]
         missing, origin = self.missing[k], self.origins[k]
         linear = self._linear(k, controls, missing)
-        if stacked := outcome.stacked:
-            table, score = self.subjects.covariates.table, self.subjects.score
-            surface = stacked.surface.predict(table, controls, score)
-            linear = mixture(linear, surface, stacked.weight, scale, k)
+        if outcome.stacked:
+            link = None if outcome.knee is None else scale.link_scale(k, outcome.knee)
+            linear = outcome.stacked.mixed_into(linear, self.subjects, controls, link)
         terms = components(
             networks, k, linear, ratio, positions, scale.fill[k], outcome.calibration.mse
         )

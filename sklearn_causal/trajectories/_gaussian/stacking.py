@@ -7,14 +7,46 @@ steps and products in a few of many columns, which the surface finds from far fe
 import numpy as np
 
 from ..._parts import part
-from ..._surface import Surface, fit_surface
+from ..._surface import Response, Surface, fit_surface
 from ..._typing import Floats, Indices
+from .._latent_model import Subjects
 from .._sample import Sample
 from .blend import LinearForecast
 from .calibration import BESIDE_SURFACE, blend_weight
+from .link_scale import LinkScale
 from .scale import OutcomeScale
 
 _MIN_SUBJECTS = 100
+
+
+def _response(scale: LinkScale | None, knot: int) -> Response:
+    """Describe the link, if there is one, for outcomes that are measured from their mean."""
+    if scale is None:
+        return Response()
+    at_knot, centre = scale._replace(centre=scale.centre[knot]), scale.centre[knot]
+    return Response(
+        mean=lambda predictor: at_knot.height(predictor) - centre,
+        slope=lambda mean: scale.gain * scale.link.slope(mean + centre),
+        variance=lambda mean: scale.relative_variance(mean + centre),
+        has_tails=not scale.link.is_logit,
+    )
+
+
+def _mixture(
+    linear: LinearForecast, mean: Floats, deviations: Floats, weight: float
+) -> LinearForecast:
+    """Average the linear model's forecast with the surface's, which is the same at every knot.
+
+    The models saw the same noise, so their variances are averaged too, and do not shrink. As far as
+    the lesser model moves the mean, it may be wrong to.
+    """
+    gap = mean[:, None] - linear.mean
+    parts = [
+        np.sqrt(weight) * deviations[..., None] * np.ones(gap.shape),
+        np.sqrt(1 - weight) * linear.deviations,
+        min(weight, 1 - weight) * gap[None],
+    ]
+    return linear._replace(mean=linear.mean + weight * gap, deviations=np.concatenate(parts))
 
 
 @part
@@ -23,32 +55,15 @@ class Stacked:
 
     surface: Surface
     weight: float
+    knot: int  # the nearest to the outcome's visit
 
-
-def mixture(
-    linear: LinearForecast,
-    surface: tuple[Floats, Floats],
-    weight: float,
-    scale: OutcomeScale,
-    outcome: int,
-) -> LinearForecast:
-    """Average two forecasts, of which the surface's is as :meth:`Surface.predict` gives it.
-
-    The models saw the same noise, so their variances are averaged too, and do not shrink. As far as
-    the lesser model moves the mean, it may be wrong to.
-    """
-    mean, deviations = (part[..., None] + 0 * linear.mean for part in surface)
-    if outcome in scale.linked:
-        own = scale.linked[outcome]
-        mean = own.link.corrected(linear.mean + own.centre, mean + own.centre) - own.centre
-    parts = [
-        np.sqrt(weight) * deviations,
-        np.sqrt(1 - weight) * linear.deviations,
-        min(weight, 1 - weight) * (mean - linear.mean)[None],
-    ]
-    return linear._replace(
-        mean=weight * mean + (1 - weight) * linear.mean, deviations=np.concatenate(parts)
-    )
+    def mixed_into(
+        self, linear: LinearForecast, subjects: Subjects, controls: Floats, scale: LinkScale | None
+    ) -> LinearForecast:
+        """Return the two models' forecast. ``scale`` has the link of both, if there is one."""
+        table, response = subjects.covariates.table, _response(scale, self.knot)
+        mean, deviations = self.surface.predict(table, controls, subjects.score, response)
+        return _mixture(linear, mean, deviations, self.weight)
 
 
 def suits_a_surface(sample: Sample, outcome: int) -> bool:
@@ -64,22 +79,25 @@ def stack_surface(
     controls: Floats,
     scale: OutcomeScale,
     outcome: int,
+    knee: float | None,
     rows: Indices,
     linear: LinearForecast,
     rng: np.random.Generator,
 ) -> tuple[Stacked, LinearForecast]:
     """Fit a surface, and mix it into the linear model's held-out forecast of ``rows``."""
-    y, table = sample.y[..., outcome], sample.covariates.table
-    seen = ~np.isnan(y)
-    y = np.ma.masked_invalid(y).mean(1).filled(np.nan)
+    cells = np.ma.masked_invalid(sample.y[..., outcome])
+    y = cells.mean(1).filled(np.nan)
+    knot = round(sample.positions[~np.isnan(cells.data)][0] * (len(scale.mean) - 1))
     surface, mean, deviations = fit_surface(
-        table, controls, sample.score, y, groups=sample.groups, asked=rows, rng=rng
+        sample.covariates.table,
+        controls,
+        sample.score,
+        y,
+        response=_response(None if knee is None else scale.link_scale(outcome, knee), knot),
+        groups=sample.groups,
+        asked=rows,
+        rng=rng,
     )
-    knot = round(sample.positions[seen][0] * (len(scale.mean) - 1))
-    alone = mixture(linear, (mean, deviations), 1.0, scale, outcome)
-    weight = 1 - blend_weight(
-        linear.mean[:, [knot]], alone.mean[:, [knot]], y[rows, None], BESIDE_SURFACE
-    )
-    return Stacked(surface=surface, weight=weight), mixture(
-        linear, (mean, deviations), weight, scale, outcome
-    )
+    weight = 1 - blend_weight(linear.mean[:, [knot]], mean[:, None], y[rows, None], BESIDE_SURFACE)
+    stacked = Stacked(surface=surface, weight=weight, knot=knot)
+    return stacked, _mixture(linear, mean, deviations, weight)
