@@ -1,7 +1,7 @@
 """The posterior of a surface's coefficients, given its terms and its link.
 
-It is normal but for the bends of the link and the response, so it is approximated around its mode, which Gauss-Newton
-steps find.
+It is normal but where the link or the response bends, so it is approximated around its mode,
+which Gauss-Newton steps find.
 """
 
 from typing import NamedTuple

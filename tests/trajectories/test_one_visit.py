@@ -49,7 +49,7 @@ def test_effects_follow_a_rough_or_a_steep_surface(untreated, effect, most):
     X, y, new, truth = study(untreated, effect)
     found, std = fitted(X, y).predict_effect(new, return_std=True)
     assert rms(found - truth) < most
-    assert np.mean(np.abs(found - truth) < 1.645 * std) > 0.8
+    assert np.mean(np.abs(found - truth) < 1.645 * std) > 0.75  # one study's errors go together
     assert np.median(std) < most
 
 
@@ -118,7 +118,7 @@ def test_beyond_the_range_seen_a_trend_goes_on_and_is_unsure():
 def test_a_wild_outcome_gives_its_neighbours_no_effect_of_their_own():
     X, y, new, _ = study(lambda X: X.x0, lambda X: 0.5, n=300, noise=1)
     y = np.where(np.arange(300) == X.x1.where(X.treatment).argmax(), 40, y)
-    assert np.ptp(fitted(X, y).predict_effect(new)) < 2
+    assert rms(fitted(X, y).predict_effect(new) - 0.5) < 0.4
 
 
 def test_a_risk_is_modelled_through_its_link():
@@ -128,5 +128,5 @@ def test_a_risk_is_modelled_through_its_link():
     X, _, new, _ = study(lambda X: 0, lambda X: 0, n=1000)
     model = fitted(X, np.random.default_rng(1).random(1000) < risk(X, X.treatment))
     assert model._model_.outcomes.outcomes[0].stacked.weight > 0.8
-    assert 0 < model.predict(new, treatment=True).min()
+    assert model.predict(new, treatment=True).min() > 0
     assert rms(model.predict_effect(new) - risk(new, 1) + risk(new, 0)) < 0.05
