@@ -15,6 +15,7 @@ from ..._typing import Floats
 
 _MOST_GAIN = 2.0  # less shrank effects towards zero in benchmarks/outcome_families.py
 _OFF_THE_BOUND = 0.02  # of the way from a bound to the overall mean
+_ODDS_TILT, _MEAN_TILT = 1.0, 0.3  # prior standard deviations in fit_tilt, on the log scale
 
 
 class LinkScale(NamedTuple):
@@ -68,8 +69,9 @@ def fit_tilt(link: Link, y: Floats, mean: Floats, controls: Floats) -> Floats:
     """
     rows, seen = np.nonzero(~np.isnan(y))[0], ~np.isnan(y)
     design, y, mean = np.c_[np.ones(len(rows)), controls[rows]], y[seen], mean[seen]
-    # The ridge is a prior standard deviation of 1, which holds an arm without events.
-    ridge = np.sum((y - mean) ** 2) / np.sum(link.variance(mean))
+    # The prior holds back an arm without events, or one whose total is mostly one huge value.
+    dispersion = np.sum((y - mean) ** 2) / np.sum(link.variance(mean))
+    ridge = dispersion / (_ODDS_TILT if link.is_logit else _MEAN_TILT) ** 2
     scale = np.sum(link.variance(mean)) / link.unit**2
 
     def loss(tilt: Floats) -> tuple[float, Floats]:
