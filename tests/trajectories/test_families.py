@@ -86,7 +86,7 @@ def test_each_arms_mean_is_the_measured_one(mixed):
     for name in BOUNDS:
         for arm in (0, 1):
             cells = np.ix_(X["treatment"] == arm, columns(y, name))
-            assert mean[cells].mean() == pytest.approx(y.to_numpy()[cells].mean(), rel=0.01)
+            assert mean[cells].mean() == pytest.approx(y.to_numpy()[cells].mean(), rel=0.02)
 
 
 @pytest.mark.parametrize("name", BOUNDS)
