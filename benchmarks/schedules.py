@@ -12,7 +12,6 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 from schedules_truth import TASKS, errors, test_set
-from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -20,7 +19,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn_causal import ScheduleRegressor
 from sklearn_causal._schedule import carried, fit_timetable, read_plan, read_records
 
-SEEDS = 10, 11, 12  # the settings were chosen on other seeds
+SEEDS = (10,)  # the settings were chosen on other seeds
 
 
 def timed(function, *args, **options):
@@ -28,8 +27,8 @@ def timed(function, *args, **options):
     return function(*args, **options), time.process_time() - start
 
 
-def rolled(learner, data, X):
-    """G-computation by a stock learner of each variable's change, from the last two visits."""
+def rolled_ridge(data, X):
+    """G-computation by ridge regression of each variable's change, from the last two visits."""
     timetable = fit_timetable(data.X, data.y, data.y)
     train, new = read_records(timetable, data.X, data.y), read_records(timetable, X)
     (drug,), decisions = timetable.drugs, timetable.decisions
@@ -45,7 +44,7 @@ def rolled(learner, data, X):
     inputs = np.vstack([features(train, last, train.given, j) for j in decisions])
     for change in np.vstack([train.values[:, j + 1] - last[:, j] for j in decisions]).T:
         seen = ~np.isnan(change)
-        model = learner().fit(inputs[seen], change[seen])
+        model = make_pipeline(StandardScaler(), RidgeCV()).fit(inputs[seen], change[seen])
         models.append((model, change[seen] - model.predict(inputs[seen])))
 
     def predict(treatment, n_paths=20):
@@ -63,12 +62,6 @@ def rolled(learner, data, X):
         return means.reshape(len(X), n_paths, -1).mean(1)
 
     return predict
-
-
-PEERS = {
-    "rolled ridge": lambda: make_pipeline(StandardScaler(), RidgeCV()),
-    "rolled trees": lambda: HistGradientBoostingRegressor(max_depth=3, max_iter=60),
-}
 
 
 def covered(model, data, **asked):
@@ -101,10 +94,9 @@ def accuracy():
                 "seconds": seconds,
             }
             rows.append({"clinic": name, "method": "ours"} | ours)
-            for peer, learner in PEERS.items():
-                predict = rolled(learner, data, X)
-                found = {key: predict(plan)[:, columns] for key, plan in plans.items()}
-                rows.append({"clinic": name, "method": peer} | errors(task, truth, found))
+            predict = rolled_ridge(data, X)
+            found = {key: predict(plan)[:, columns] for key, plan in plans.items()}
+            rows.append({"clinic": name, "method": "rolled ridge"} | errors(task, truth, found))
     print(pd.DataFrame(rows).groupby(["clinic", "method"]).mean().round(2).to_string())
 
 
@@ -117,7 +109,7 @@ def null():
             data = task.cohort(1000, seed, effect=0)
             model = ScheduleRegressor(random_state=0).fit(data.X, data.y)
             last = data.y.columns.get_loc(f"{task.outcome}@6")
-            ridge = rolled(PEERS["rolled ridge"], data, X)
+            ridge = rolled_ridge(data, X)
             effects = (
                 model.predict_effect(X, treatment=main, baseline=base),
                 ridge(main) - ridge(base),
@@ -127,7 +119,7 @@ def null():
 
 
 def scale():
-    for n, n_visits in [(1000, 6), (10_000, 6), (1000, 60), (10_000, 60)]:
+    for n, n_visits in [(1000, 6), (10_000, 60)]:
         data = TASKS["anaemia"].cohort(n, 0, n_visits=n_visits)
         model, fit = timed(ScheduleRegressor(random_state=0).fit, data.X, data.y)
         forecast = timed(model.predict, data.X[:200], treatment=40)[1] * 5

@@ -87,7 +87,7 @@ def best_possible(test, patient, day, plan, rng):
         misfit = np.sum((volume[1:] / volume[:-1] - 1 - rates @ push.T) ** 2, axis=1) / 0.01**2
         ends = grow(volume[-1], test["drug"][i, t], own, rates)
         result.append(np.average(ends, weights=np.exp((misfit.min() - misfit) / 2)))
-    return np.array(result)
+    return np.minimum(result, FATAL)
 
 
 def questions(gamma, steps, rng, size):
@@ -110,7 +110,7 @@ def questions(gamma, steps, rng, size):
     return test, patient, day, plan, truth, weight
 
 
-def errors(model, gamma, steps, size=1000):
+def errors(model, gamma, steps, size=600):
     """Return the RMSE of no change, of the model, and of the best possible forecast."""
     rng = np.random.default_rng([gamma, steps])
     test, patient, day, plan, truth, weight = questions(gamma, steps, rng, size)

@@ -15,8 +15,13 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from sklearn_causal import CausalHypothesisNet, CFODERegressor, NonlinearCausalNet
-from sklearn_causal.datasets import make_oscillator
+from sklearn_causal import (
+    CausalHypothesisNet,
+    CFODERegressor,
+    NonlinearCausalNet,
+    ScheduleRegressor,
+)
+from sklearn_causal.datasets import make_arthritis, make_oscillator
 
 GPU = torch.device("meta")
 
@@ -86,6 +91,11 @@ def gappy_trial():
     return data.X, data.y
 
 
+def clinic():
+    data = make_arthritis(30, n_visits=2, random_state=0)
+    return data.X, data.y
+
+
 def interaction():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(600, 2))
@@ -97,8 +107,11 @@ CASES = [
     (CFODERegressor(max_iter=5, latent_size=4, hidden_size=8, random_state=0), gappy_trial),
     (NonlinearCausalNet(**NET), interaction),
     (CausalHypothesisNet(**NET), interaction),
+    (ScheduleRegressor(n_estimators=2, max_iter=3, random_state=0), clinic),
 ]
-each_model = pytest.mark.parametrize(("model", "data"), CASES, ids=["sde", "gate", "hypotheses"])
+each_model = pytest.mark.parametrize(
+    ("model", "data"), CASES, ids=["sde", "gate", "hypotheses", "filter"]
+)
 
 
 @each_model

@@ -10,11 +10,15 @@ from .._families import quantile, variance, widened
 from .._layout import column_name
 from .._schedule import Plan
 from .._typing import Floats, Mask
+from .._underflow import allow_underflow
 from ..trajectories._query import check_result_size, row_generators
 from ._model import ScheduleModel
 from ._rollout import own_luck, roll_out, shared_luck
 
 _CELLS_A_PATH = 100  # of work arrays
+# Members share most of their data and their prior, so they agree more than their error warrants.
+# Set on the clinics of benchmarks/schedules.py.
+_SPREAD = 1.5
 _SLACK = 0.1  # of the range: new subjects' own doses often pass it by a little
 _DIVERGED = 1000  # times the range seen in fit, beyond that range
 
@@ -34,8 +38,8 @@ class Answer(NamedTuple):
 
     @property
     def epistemic(self) -> Floats:
-        """The variance between members."""
-        return self.by_member.var(0, ddof=1)
+        """The variance of the mean, from that between members."""
+        return _SPREAD**2 * self.by_member.var(0, ddof=1)
 
 
 def _excess(model: ScheduleModel, values: Floats) -> Floats:
@@ -69,7 +73,7 @@ def _warn_of_new_doses(model: ScheduleModel, given: Floats) -> None:
             warnings.warn(
                 f"The dose {codes[outside.argmax()]:g} of {drug.name!r} is outside the range seen "
                 f"in fit, {low:g} to {high:g}, so its forecast is an extrapolation.",
-                stacklevel=5,
+                stacklevel=6,
             )
 
 
@@ -78,6 +82,7 @@ def _paths_each(model: ScheduleModel, n_paths: int) -> int:
     return 2 * -(-n_paths // (2 * model.shape.members))
 
 
+@allow_underflow
 def answer(model: ScheduleModel, plan: Plan, n_paths: int, *, judged: bool = False) -> Answer:
     """Simulate about ``n_paths`` futures for each of the plan's subjects."""
     timetable, members, n = model.timetable, model.shape.members, len(plan.records.times)
@@ -105,11 +110,12 @@ def answer(model: ScheduleModel, plan: Plan, n_paths: int, *, judged: bool = Fal
     _warn_of_new_doses(model, np.concatenate(given))
     if (far := _excess(model, mean) > 1).any():
         warnings.warn(
-            f"Some forecasts are extrapolations: {_where(model, mean, far)}.", stacklevel=4
+            f"Some forecasts are extrapolations: {_where(model, mean, far)}.", stacklevel=5
         )
     return result._replace(supported=result.supported & ~far)
 
 
+@allow_underflow
 def quantiles(model: ScheduleModel, found: Answer, level: float) -> Floats:
     """Return a quantile of each measurement, from its family at the simulated mean and variance."""
     mean, total = found.mean, found.variance + found.epistemic
@@ -127,6 +133,7 @@ def quantiles(model: ScheduleModel, found: Answer, level: float) -> Floats:
     return mean
 
 
+@allow_underflow
 def simulated_doses(model: ScheduleModel, plan: Plan, n_paths: int) -> Floats:
     """Return the codes that the plan's first subject is given, as (paths, decisions, drugs)."""
     members, each = model.shape.members, _paths_each(model, n_paths)
@@ -135,6 +142,7 @@ def simulated_doses(model: ScheduleModel, plan: Plan, n_paths: int) -> Floats:
     return np.stack(codes, axis=2).reshape(members * each, len(codes), -1)
 
 
+@allow_underflow
 def draws(model: ScheduleModel, plan: Plan, n_draws: int, seed: int) -> Floats:
     """Return whole courses as (n, columns of y, n_draws), independent between rows."""
     timetable, members, records = model.timetable, model.shape.members, plan.records

@@ -15,13 +15,20 @@ from torch.nn.functional import silu, softplus
 from .._parts import part
 from .._training import EnsembleLinear
 from ..trajectories._latent.sde import solve
-from ._units import Units
+from ._units import N_TIME_FEATURES, Units
 
 _STATIC_FEATURES = 8
 _RATES = 0.05, 3.0  # the slowest and fastest decay that the latent state starts with, for each gap
 # Of the prior on each kind of weight; set on the clinics of benchmarks/schedules.py. The noise's
 # scale overfits first, and would stop training before the weaker signals in the means are learned.
-_PRECISIONS = {"means": 5.0, "loadings": 1.5, "static": 5.0, "scales": 400.0, "gains": 15.0}
+_PRECISIONS = {
+    "means": 5.0,
+    "loadings": 1.5,
+    "exposure": 100.0,
+    "static": 5.0,
+    "scales": 400.0,
+    "gains": 15.0,
+}
 _LEAST_SCALE = 0.003  # of a typical change
 _MOST_SURPRISE = _MOST_LATENT = 20.0
 _MARGIN = 1e-4  # how near a probability may come to 0 or 1
@@ -73,7 +80,11 @@ class Filter(nn.Module):
         self.prior = EnsembleLinear(members, static, v, rng, gain=0.1)
         self.first = EnsembleLinear(members, static + shown + v, latent, rng, gain=0.3)
         self.hidden = EnsembleLinear(members, n_in, shape.width, rng)
-        self.drift = EnsembleLinear(members, n_in + shape.width, sum(self.outputs), rng, gain=0.1)
+        self.exposure = EnsembleLinear(
+            members, shape.n_controls - N_TIME_FEATURES, latent, rng, 0.5
+        )
+        n_features = n_in + shape.width + latent
+        self.drift = EnsembleLinear(members, n_features, sum(self.outputs), rng, gain=0.1)
         self.readout = EnsembleLinear(members, latent, v, rng, gain=0.5)
         self.update = EnsembleLinear(members, 4 * v, latent, rng, gain=0.5)
         self.decay = EnsembleLinear(members, 0, latent, None)
@@ -88,6 +99,7 @@ class Filter(nn.Module):
                 *(layer.parts()[0] for layer in (self.first, self.hidden, self.update)),
             ],
             "loadings": [self.readout.weight, self.decay.weight],
+            "exposure": [self.exposure.weight],
             "static": [self.embed.weight, self.prior.parts()[0]],
             "scales": [scales],
             "gains": [gains],
@@ -130,7 +142,7 @@ class Run:
         unit = self.step + unseen * (1 - self.step)
         if units.relative.any():
             unit = torch.where(self.relative, unit * level, unit)
-        mean, knee = level + unit * change, unit / 4
+        mean, knee = level + unit * change, unit / 10
         if np.isfinite(units.bounds[0]).any():
             mean = mean + knee * softplus((self.lower - mean) / knee)
         if np.isfinite(units.bounds[1, ~units.binary]).any():
@@ -144,7 +156,7 @@ class Run:
         """Return the state after the first visit, whose levels are (rows, variables)."""
         missing = levels.isnan()
         unseen = missing.to(levels).expand(len(self.static), -1, -1)
-        typical = self.relative + self.binary / 2 * torch.ones_like(unseen)
+        typical = unseen.new_tensor(self.module.units.relative + self.module.units.binary / 2)
         prior = self._changed(typical, torch.ones_like(unseen), self.module.prior(self.static))[0]
         level = prior + (1 - unseen) * self.most_gain * (levels.nan_to_num() - prior)
         level = torch.where(missing | (self.most_gain < 1), level, levels.nan_to_num())
@@ -162,12 +174,14 @@ class Run:
         fixed = [self._shown(state.level), state.unseen, self.static, controls[..., 1:]]
         # The state relaxes towards a target. Solving that part exactly keeps a long gap stable.
         closed = -torch.expm1(-self.rates * dt)
+        exposure = module.exposure(controls[..., 1 + N_TIME_FEATURES :]).clamp(-8, 8)
         outputs: dict[int, tuple[Tensor, ...]] = {}
 
         def drift(step: int, latent: Tensor) -> Tensor:
             if step not in outputs:  # torchsde makes its first call twice, to check the shapes
                 inputs = torch.cat([latent, *fixed], dim=2)
-                both = torch.cat([inputs, silu(module.hidden(inputs))], dim=2)
+                # The product lets the state hold a subject's own sensitivity to the treatment.
+                both = torch.cat([inputs, silu(module.hidden(inputs)), exposure * latent], dim=2)
                 outputs[step] = module.drift(both).split(module.outputs, dim=2)
             return closed * (outputs[step][0].clamp(-_MOST_LATENT, _MOST_LATENT) - latent)
 
@@ -185,7 +199,7 @@ class Run:
         levels, missing = torch.where(missing, mean, levels), missing.to(mean).expand_as(mean)
         unit = forecast.unit
         if self.module.units.relative.any():  # a ratio can spike upwards only, so damp that side
-            unit = unit + self.relative * self.step * (levels - mean).relu() / 2
+            unit = unit + self.relative * self.step * (levels - 2 * mean).relu() / 2
         surprise = ((levels - mean) / unit).clamp(-_MOST_SURPRISE, _MOST_SURPRISE)
         z = torch.tanh(surprise / (3 * forecast.scale.detach())) * 2
         inputs = torch.cat([surprise, z, z * z / 5, missing * self.skipped], dim=2)

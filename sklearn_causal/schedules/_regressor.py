@@ -9,9 +9,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from .._base import CausalEstimator, atomic, public
+from .._events import refuse_events
 from .._schedule import (
     Plan,
     Records,
@@ -22,14 +23,15 @@ from .._schedule import (
 )
 from .._tabular.frames import as_frame, check_same_subjects, text_labels, to_pandas
 from .._tabular.matching import match_columns, match_rows
+from .._tabular.yes_no import read_outcome_table, with_history_recoded
 from .._training import seeded_generator, training_mode
 from .._typing import Array, Floats, Mask
 from .._validation import check_number, table_columns
 from ..metrics import masked_r2_score
-from ..trajectories._query import warn_of_no_overlap
+from ..trajectories._query import read_table, warn_of_no_overlap
 from ._answers import Answer, answer, draws, quantiles, simulated_doses
 from ._model import Settings, fit_model
-from ._tables import contrast, read_observed, training_rows
+from ._tables import check_history_for_codes, contrast, read_observed, training_rows
 
 _MORE_PATHS = 4  # a threshold in a rule, or a variance, needs this many times the paths of a mean
 
@@ -58,7 +60,7 @@ class ScheduleRegressor(RegressorMixin, CausalEstimator):
     change : {"auto", "additive", "relative"}, default="auto"
         Whether variables change by amounts, or in proportion to their level as a tumour does.
         "auto" chooses for each by the likelihood of its changes.
-    n_estimators : int, default=8
+    n_estimators : int, default=6
         The number of networks, at least 2.
     latent_size : int, default=8
         The size of the latent state.
@@ -68,7 +70,7 @@ class ScheduleRegressor(RegressorMixin, CausalEstimator):
         The solver's steps from one visit to the next.
     diffusion : float, default=0.01
         The noise of the latent equation. 0 makes it an ordinary differential equation.
-    n_paths : int, default=64
+    n_paths : int, default=48
         The futures simulated for each subject; four times as many for a rule or for uncertainty.
     learning_rate : float, default=0.02
         The peak learning rate.
@@ -99,6 +101,8 @@ class ScheduleRegressor(RegressorMixin, CausalEstimator):
         The usual time of each column of y.
     family_ : dict
         The name of each outcome's distribution.
+    pos_labels_ : dict
+        For each yes/no outcome given as labels, the one that counts as 1.
     change_ : dict
         "additive" or "relative", for each outcome.
     n_iter_ : int
@@ -131,12 +135,12 @@ class ScheduleRegressor(RegressorMixin, CausalEstimator):
         treatment_column: str | list[str] | None = "treatment",
         family: Any = "auto",
         change: Literal["auto", "additive", "relative"] = "auto",
-        n_estimators: int = 8,
+        n_estimators: int = 6,
         latent_size: int = 8,
         hidden_size: int = 32,
         n_steps: int = 1,
         diffusion: float = 0.01,
-        n_paths: int = 64,
+        n_paths: int = 48,
         learning_rate: float = 0.02,
         max_iter: int | Literal["auto"] = "auto",
         callbacks: list[Any] | None = None,
@@ -187,12 +191,15 @@ class ScheduleRegressor(RegressorMixin, CausalEstimator):
         check_number("n_paths", self.n_paths, 1, integer=True)
         table = as_frame(X, "X", float)
         validate_data(self, to_pandas(X), y, skip_check_array=True)
+        refuse_events(y, type(self).__name__)
         X, y, groups = match_rows(X=X, y=y, groups=groups)
         self._column_labels_, self._outcome_labels_ = table_columns(X), table_columns(y)
-        y_table = as_frame(y, "y", float)
+        y_table, self.pos_labels_ = read_outcome_table(y)
+        table = with_history_recoded(table, self.pos_labels_)
         check_same_subjects(X, y)
         timetable = fit_timetable(table, y, y_table, self.treatment_column)
         records = read_records(timetable, table, y_table)
+        check_history_for_codes(timetable, records)
         check_drivers_are_followed(timetable, records)
         records, patients = training_rows(timetable, records, X, groups)
         with training_mode():
@@ -215,14 +222,8 @@ class ScheduleRegressor(RegressorMixin, CausalEstimator):
         return self
 
     def _records(self, X: Any, observed: Any) -> Records:
-        check_is_fitted(self)
-        seen = to_pandas(X)
-        if not (hasattr(self, "feature_names_in_") and text_labels(seen)):
-            seen = match_columns(seen, self._column_labels_)
-        table = as_frame(seen, "X", float)
-        named = hasattr(seen, "columns")
-        validate_data(self, seen if named else table.to_numpy(), reset=False, skip_check_array=True)
-        if not named and hasattr(self, "feature_names_in_"):
+        table = read_table(self, X, None, ())
+        if not hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
             table = table.set_axis(self.feature_names_in_, axis=1)
         known = None if observed is None else self._observed(X, observed)
         return read_records(self._model_.timetable, table, known)
@@ -230,7 +231,8 @@ class ScheduleRegressor(RegressorMixin, CausalEstimator):
     def _observed(self, X: Any, observed: Any) -> pd.DataFrame:
         if not self.outcome_columns_:
             observed = match_columns(observed, self._outcome_labels_, "observed")
-        return read_observed(X, observed, self.outcome_columns_, len(self.outcome_times_))
+        table = read_observed(X, observed, self.outcome_columns_, len(self.outcome_times_))
+        return read_outcome_table(table, self.pos_labels_)[0].set_axis(table.columns, axis=1)
 
     def _plan(self, X: Any, treatment: Any, observed: Any) -> Plan:
         records = self._records(X, observed)

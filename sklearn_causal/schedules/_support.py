@@ -58,9 +58,8 @@ def decision_features(
 
 def _as_cohort(features: Floats, scale: Floats) -> tuple[Cohort, Covariates]:
     table, nothing = np.nan_to_num(standardise(features, scale)), features[:, :0]
-    return Cohort(table, features[:, :0, None][..., :0], nothing), Covariates(
-        table, nothing, nothing
-    )
+    cohort = Cohort(table, np.empty((len(table), 0, 0)), nothing)
+    return cohort, Covariates(table, nothing, nothing)
 
 
 def _band_edges(drug: Drug, codes: Floats) -> Floats:

@@ -15,16 +15,18 @@ from ._filter import Filter, Run, State
 from ._units import Units
 
 _MAX_VALIDATED = 400
-_BATCH = 128
-_WINDOW = 9  # intervals
+_BATCH = 128  # twice this for a large cohort
+_WINDOW = 7  # intervals, at the least
 _WILD = 10.0  # scales; beyond them an error counts by its size, and not by its square
 _NEGLIGIBLE = 0.1  # of a relative variable's mean; set by benchmarks/schedules_tumour.py
 # Weak effects are learned last and hardly show in the held-out loss, so a later model is kept
 # unless it is worse by this much. Set on the clinics of benchmarks/schedules.py.
 _TOLERANCE = 0.02
-_POWER = 1
-_BOOT = 0
-_UPDATES, _MOST_UPDATES = 2.5, 500
+# Each member weighs the subjects at random, as a mild bootstrap, so that the members disagree
+# where the data are thin. This is the weights' variance.
+_BOOTSTRAP = 0.1
+_UPDATES = 2.5  # times the root of the number of visits
+_MOST_STEPS = 4000  # updates times the window
 
 
 class Courses(NamedTuple):
@@ -143,7 +145,7 @@ class Objective(nn.Module):
         errors, fixed = (targets.levels - mean) / unit.detach(), scale.detach()
         near = (errors / fixed).clamp(-_WILD, _WILD)
         squares = near * (errors / fixed - near / 2)
-        loss = (squares + _laplace(errors.detach(), scale)) * fixed**_POWER
+        loss = (squares + _laplace(errors.detach(), scale)) * fixed
         return self.total(loss, mean, targets) + penalty / self.n_cells
 
 
@@ -163,10 +165,16 @@ def _targets(module: Filter, levels: Floats, by_cell: Floats, by_row: Floats) ->
     return Targets(on_device(module, np.where(measured, levels, 0.5)), weight)
 
 
-def _window_length(lengths: Indices) -> int:
-    """Cut the usual long course into equal windows."""
+def _window_length(measured: Mask, lengths: Indices) -> int:
+    """Keep a short course whole, and cut a long one into equal windows.
+
+    A window spans several measurements of every variable, of (n, intervals, variables), so that an
+    outcome measured only at the end still teaches what the first doses did.
+    """
     long = np.quantile(lengths, 0.95)
-    return int(np.ceil(long / np.ceil(long / _WINDOW)))
+    spacing = np.max(lengths @ measured.any(1) / measured.sum((0, 1)))
+    least = max(_WINDOW, 3 * spacing)
+    return int(np.ceil(long / max(long // least, 1)))
 
 
 def _windows(
@@ -174,12 +182,16 @@ def _windows(
     courses: Courses,
     importance: Floats,
     lengths: Indices,
+    length: int,
     weight: Floats,
     rng: np.random.Generator,
 ) -> Iterator[tuple[Window, Targets]]:
     """Yield batches without end. A subject whose course is over gives their place to the next."""
-    n, shape, length = len(lengths), module.shape, _window_length(lengths)
-    size, end = min(n, _BATCH * (1 if n < 3000 else 2)), courses.controls.shape[1]
+    n, shape = len(lengths), module.shape
+    size, end = (
+        min(n * -(-lengths.max() // length), _BATCH * (1 if n < 3000 else 2)),
+        courses.controls.shape[1],
+    )
     weight = weight / (size * length * importance.shape[2] * shape.members)
     rows, start, queue = np.zeros(size, np.intp), np.full(size, end), np.empty(0, np.intp)
     carry: list[State] = []
@@ -187,7 +199,7 @@ def _windows(
         # A course that has become negligible is followed further only now and then.
         worth = importance[rows, np.minimum(start, end - 1)].max(1)
         new = (start >= lengths[rows]) | (rng.random(size) > np.maximum(2 * worth, 0.2))
-        if len(queue) < new.sum():
+        while len(queue) < new.sum():
             queue = np.append(queue, rng.permutation(n))
         rows[new], queue, start[new] = queue[: new.sum()], queue[new.sum() :], 0
         visits = start[:, None] + np.arange(length + 1)
@@ -206,9 +218,11 @@ def _windows(
         start += length
 
 
-def _automatic_updates(lengths: Indices) -> int:
+def _automatic_updates(lengths: Indices, window: int) -> int:
     """Allow more updates for more visits, within a limit that keeps a large fit quick."""
-    return int(np.clip(_UPDATES * np.sqrt(lengths.sum()), 100, _MOST_UPDATES))
+    visits = lengths.sum()
+    wanted = max(_UPDATES * np.sqrt(visits), np.clip(visits / 5, 100, 200))
+    return int(min(wanted, max(_MOST_STEPS / max(window, _WINDOW), 200)))
 
 
 def train_filter(
@@ -234,7 +248,8 @@ def train_filter(
     targets = _targets(module, later[rows], importance[rows], np.array(1 / measured[rows].sum()))
     share = on_device(module, held_out[:, rows] / held_out[:, rows].sum(0))[..., None, None]
 
-    cells = len(lengths) * _window_length(lengths) * len(in_y)
+    window = _window_length(~np.isnan(later[..., in_y]), lengths)
+    cells = len(lengths) * window * len(in_y)
     objective = Objective(module.units, max(measured.sum(), cells))
 
     def held_out_error(average: Learner) -> float:
@@ -242,14 +257,12 @@ def train_filter(
         loss = _laplace((targets.levels - mean) / unit, scale)
         return as_array(objective.total(loss, mean, targets)).item()
 
-    updates = _automatic_updates(lengths) if max_iter == "auto" else max_iter
-    weight = (~held_out).astype(np.float64)
-    if _BOOT:
-        weight = weight * rng.gamma(1 / _BOOT, _BOOT, weight.shape)
+    updates = _automatic_updates(lengths, window) if max_iter == "auto" else max_iter
+    weight = np.where(held_out, 0, rng.gamma(1 / _BOOTSTRAP, _BOOTSTRAP, held_out.shape))
     return train(
         Learner(module),
         objective,
-        _windows(module, courses, importance, lengths, weight, rng),
+        _windows(module, courses, importance, lengths, window, weight, rng),
         held_out_error,
         tolerance=_TOLERANCE,
         max_updates=updates,

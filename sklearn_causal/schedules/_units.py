@@ -8,10 +8,13 @@ from .._parts import part
 from .._schedule import Drug, Records, Timetable, carried
 from .._typing import Floats, Mask
 
+N_TIME_FEATURES = 3
+
 # Relative change is that of the value plus an offset, which is one of these shares of the mean.
 # A small one suits a tumour's volume, and a large one a count that is often zero.
 _OFFSETS = 1e-5, 1e-3, 0.03, 0.3
 _CLEARLY_BETTER = 0.03  # in log-likelihood for each measurement
+_VAST = 3  # a coefficient of variation
 _MOST_PAIRS = 20_000
 
 
@@ -123,7 +126,8 @@ def _variable_units(values: Floats, family: Family, change: str, name: str) -> d
         origin, size, lower = -offset, seen.mean() + offset, max(lower, 0)
         logs = np.log((seen + offset) / size)
         step = np.mean(np.abs(after - before) / (after + before + 2 * offset)) * 2.5
-        shown = [1.0, seen.std() / size]
+        # Over many orders of magnitude only the log is shown: the few largest would swamp the rest.
+        shown = [1.0, seen.std() / size if seen.std() < _VAST * size else np.inf]
     return {
         "origin": origin,
         "size": size,

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.metrics import r2_score
@@ -16,7 +17,7 @@ from sklearn.utils.estimator_checks import (
 )
 
 from sklearn_causal import ScheduleRegressor
-from sklearn_causal.datasets import make_anaemia
+from sklearn_causal.datasets import make_anaemia, make_arthritis
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn_causal.exceptions.OverlapWarning")
 
@@ -124,3 +125,25 @@ def test_without_a_treatment_it_only_forecasts(quick):
     assert quick.predict(X).shape == (10,)
     with pytest.raises(ValueError, match="fit saw none"):
         quick.predict(X, treatment=1)
+
+
+def test_a_code_in_the_history_is_refused(anaemia, quick):
+    data = anaemia[0]
+    with pytest.raises(ValueError, match="'hb@0' has 999 in row 7"):
+        quick.fit(data.X.assign(**{"hb@0": data.X["hb@0"].mask(data.X.index == 7, 999)}), data.y)
+
+
+def test_labels_for_yes_and_no_and_global_settings_change_nothing(quick):
+    data = make_arthritis(30, n_visits=2, random_state=0)
+    expected = clone(quick).fit(data.X, data.y).predict(data.X, observed=data.y.iloc[:, :4])
+    X, y = (
+        table.assign(**{c: table[c].map({0: "no", 1: "yes"}) for c in table.filter(like="stiff")})
+        for table in (data.X, data.y)
+    )
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.no_grad(), torch.device("meta"), np.errstate(all="raise"):
+            found = quick.fit(X, y).predict(X, observed=y.iloc[:, :4])
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert_array_equal(found, expected)
