@@ -29,6 +29,7 @@ from .._typing import Floats, Indices
 # observation. But at most _MAX_COPIES rows do, since a larger cluster is a site, not a patient.
 _FEW_EVENTS, _MAX_COPIES = 5, 5
 _MANY_EVENTS = 20
+_MIN_DF = 4  # one heavy subject among many would otherwise leave 1, and no usable interval
 TINY = np.finfo(float).tiny
 
 
@@ -198,18 +199,14 @@ def aipw(
     # arm's variance sums squares, so it is the squared weights that say how many subjects tell it.
     weights = weights * stand_for
     totals = sum_by_group((weights * ~np.isnan(values)).T, clusters)
-    by_arm, extrapolation = (
-        np.sum(noise**2, axis=0) + TINY,
-        unsupported * outcome_spread(values, weights),
-    )
-    # The allowance for extrapolation is no estimate from the residuals, and costs no freedom.
-    shares = np.maximum(by_arm / (by_arm.sum() + np.sum((n * extrapolation) ** 2)), 1e-6)
+    sizes, by_arm = effective_size(totals), np.sum(noise**2, axis=0) + TINY
+    df = np.maximum(effective_size(totals**2) - 1, np.clip(sizes - 1, 1, _MIN_DF))
     # With no event in an arm, noise in the predictions can put its risk just below zero.
     limits = (0, 1) if np.isin(values[~np.isnan(values)], [0, 1]).all() else (-np.inf, np.inf)
     return Estimate(
         means=np.clip(modelled + bias, *limits)[:, 0],
         influence=phi.T * np.sqrt(n_clusters / (n_clusters - 1)) / n,
-        extrapolation=extrapolation,
-        df=1 / np.sum(shares**2 / np.maximum(effective_size(totals**2) - 1, 1)),
-        events=find_events(values, weights, effective_size(totals)),
+        extrapolation=unsupported * outcome_spread(values, weights),
+        df=1 / np.sum((by_arm / by_arm.sum()) ** 2 / df),
+        events=find_events(values, weights, sizes),
     )

@@ -21,10 +21,10 @@ from ._survival.hazards import is_survival_model
 from ._survival.scores import Fates, FollowUp, fit_follow_up, target_fates
 
 WARN_SHARE, REFUSE_SHARE = 0.05, 0.25  # of the population, who lack overlap
-# An arm is rare where it is this much less likely than for the average subject. There, the prior
+# An arm is rare where it is so much less likely than for the average subject. There, the prior
 # that the outcome model is off by the outcome's spread is worth this many of the arm's subjects.
-# Both were set on the design "rare" of benchmarks/effect_analysis.py, with seeds 100 to 111.
-_RARE_RATIO, _PRIOR_SUBJECTS = 0.2, 10
+# Both were set on the design "rare" of benchmarks/effect_analysis.py.
+_RARE_RATIOS, _PRIOR_SUBJECTS = (0.05, 0.1, 0.2), 10
 
 
 class Design(NamedTuple):
@@ -59,12 +59,15 @@ class Design(NamedTuple):
         that spread, so those places count in part too, and less as k grows. A thin tail of them is
         ordinary, and does not count.
         """
-        in_arm, survey = self.study.in_arm, self.study.survey
-        rare = self.propensities < _RARE_RATIO * np.mean(in_arm * survey, axis=1, keepdims=True)
-        k = effective_size(sum_by_group((weights.arms * rare).T, self.study.baseline.clusters))
-        unchecked = np.sqrt(_PRIOR_SUBJECTS / (_PRIOR_SUBJECTS + k) / (1 + k))
-        lacking, rare = np.mean(weights.population * [self.lacking, rare & ~in_arm], axis=2)
-        return np.maximum(lacking, unchecked * (rare - WARN_SHARE))
+        in_arm, clusters = self.study.in_arm, self.study.baseline.clusters
+        ratios = self.propensities / np.mean(in_arm * self.study.survey, axis=1, keepdims=True)
+        shares = [np.mean(weights.population * self.lacking, axis=1)]
+        for rare in (ratios < limit for limit in _RARE_RATIOS):
+            k = effective_size(sum_by_group((weights.arms * rare).T, clusters))
+            unchecked = np.sqrt(_PRIOR_SUBJECTS / (_PRIOR_SUBJECTS + k) / (1 + k))
+            share = np.mean(weights.population * (rare & ~in_arm), axis=1)
+            shares.append(unchecked * share * np.clip(share / WARN_SHARE - 1, 0, 1))
+        return np.max(shares, axis=0)
 
 
 class Scores(NamedTuple):
