@@ -1,8 +1,9 @@
 """The held-out integrated Brier score on real studies, beside scikit-survival's models.
 
-Run ``python benchmarks/survival_real.py``. It needs scikit-survival.
+Run ``python benchmarks/survival_real.py [study ...]``. It needs scikit-survival.
 """
 
+import sys
 import warnings
 
 import numpy as np
@@ -22,8 +23,8 @@ MODELS = {
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
     rows = []
-    for study, load in STUDIES.items():
-        X, y, horizon = load()
+    for study in sys.argv[1:] or STUDIES:
+        X, y, horizon = STUDIES[study]()
         times, row = np.linspace(0, horizon, 21), {"study": study, "patients": len(X)}
         for name, make in MODELS.items():
             risks = np.empty((len(X), len(times)))

@@ -57,3 +57,14 @@ def test_repeating_a_patient_adds_no_certainty():
         fit = fit_linear_hazard(own, arm[rows], events.take(rows), cuts, groups=rows, n_draws=50)
         spreads.append(fit.model.coef[1:].std(0))
     assert_allclose(*spreads, rtol=0.02)
+
+
+def test_a_treatment_given_to_whole_sites_is_as_uncertain_as_their_number():
+    rng, site = np.random.default_rng(0), np.arange(4000) % 40
+    arm, x = site[:, None] % 2 - 0.5, rng.normal(size=(4000, 30))
+    time = rng.exponential(np.exp(0.4 * rng.normal(size=40)[site] + x.sum(1) / 10))
+    events, columns = Events(1 * (time < 1), time.clip(0, 1)), {"static": Columns(x, np.arange(30))}
+    model, _ = fit_linear_hazard(columns, arm, events, np.arange(2.0), groups=site, n_draws=400)
+    average = {"static": Columns(np.zeros((2, 30)), np.arange(30))}
+    effects = np.diff(np.log(model.hazards(average, arm[:2], draws=True)), axis=1)
+    assert 0.75 < effects[1:].std() / (2 * 0.4 / np.sqrt(40)) < 1.4

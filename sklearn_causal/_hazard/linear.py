@@ -130,6 +130,22 @@ def _fit_cause(
     return posterior, counts - posterior.expected
 
 
+def _robust_root(
+    design: Design, posterior: Posterior, residual: Floats, groups: Indices | None
+) -> Floats:
+    """Return a root of the covariance, widened in the directions where the sandwich is larger.
+
+    One design effect is an average. If whole sites share a treatment, its own is far higher.
+    """
+    root = np.linalg.cholesky(posterior.covariance)
+    if groups is None:
+        return root
+    scores = sum_by_group(design.scores(residual), groups) @ root
+    excess = scores.T @ scores - root.T @ design.information(posterior.expected) @ root
+    values, axes = np.linalg.eigh(excess)
+    return np.asarray(root @ (axes * np.sqrt(1 + np.maximum(values, 0))) @ axes.T, float)
+
+
 def _held_out(design: Design, posterior: Posterior, residual: Floats, folds: Indices) -> Floats:
     """Return the log hazards of each fold after one Newton step towards a fit without it."""
     result, precision = design.predict(posterior.coef), np.linalg.inv(posterior.covariance)
@@ -188,8 +204,10 @@ def fit_linear_hazard(
     rng, coefs, held_out = np.random.default_rng(0), [], []
     for rate, own in zip(rates, counts.swapaxes(0, 1), strict=True):
         posterior, residual = _fit_cause(design, prior, rate * exposure, own, groups)
-        noise = rng.standard_normal((n_draws, len(prior.variance)))
-        draws = noise @ np.linalg.cholesky(posterior.covariance).T
+        draws = np.empty((0, len(prior.variance)))
+        if n_draws:
+            root = _robust_root(design, posterior, residual, groups)
+            draws = rng.standard_normal((n_draws, len(root))) @ root.T
         coefs.append(posterior.coef + np.vstack([0 * posterior.coef, draws]))
         relative = _held_out(design, posterior, residual, folds)
         held_out.append(rate * np.exp(relative.clip(-40, MAX_LOG_HAZARD)))

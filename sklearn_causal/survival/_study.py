@@ -24,7 +24,7 @@ from .._regression.terms import normal_score
 from .._tabular.frames import as_frame, is_table
 from .._tabular.groups import read_groups
 from .._typing import Floats
-from ..trajectories._sample import MIN_SUBJECTS
+from ..trajectories._sample import MIN_SUBJECTS, check_arms_measured
 from ..trajectories._treatments import NoTreatment, Treatment, infer_treatment
 
 _STILL_MEASURED = 10  # cells, and the percentage of those that were due
@@ -132,6 +132,7 @@ def read_study(
     column = table.iloc[:, schema.layout.treatment]
     treatment = infer_treatment(column) if schema.layout.treatment >= 0 else NoTreatment()
     given = treatment.read(column)
+    check_arms_measured(treatment, given, markers, sorted(schema.layout.outcomes))
     baseline = fit_baseline(
         cohort,
         given,

@@ -87,7 +87,8 @@ def last_value_slopes(sample: Sample, own_history: list[int]) -> Floats:
     return correlation * (np.arange(n_variables)[:, None] == chosen)
 
 
-def _check_arms_measured(treatment: Treatment, given: Floats, y: Floats, names: list[str]) -> None:
+def check_arms_measured(treatment: Treatment, given: Floats, y: Floats, names: list[str]) -> None:
+    """Refuse an outcome that one of the arms never had measured."""
     for index, arm in enumerate(treatment.arms or []):
         if (empty := np.isnan(y[given == index]).all((0, 1))).any():
             raise ValueError(
@@ -123,7 +124,7 @@ def read_study(
     warn_of_guessed_times(schema, table, cohort, outcomes)
     treatment = infer_treatment(column) if treated else NoTreatment()
     given = treatment.read(column.iloc[rows])
-    _check_arms_measured(treatment, given, outcomes[rows], names)
+    check_arms_measured(treatment, given, outcomes[rows], names)
     measured_at = np.where(np.isnan(outcomes).all(2), np.nan, times)
     baseline = fit_baseline(
         cohort.take(rows),

@@ -216,3 +216,13 @@ def test_a_pipeline_in_a_search_gives_effects_and_advice():
         assert advice["decision"].eq("treat").mean() > 0.9
     with pytest.raises(ValueError, match="outcome='rmst' for a longer"):
         inspection.recommend_treatment(search, X, greater_is_better=True, **asked)
+
+
+def test_one_event_and_hardly_any_markers_give_a_wide_answer():
+    X, _ = trial(12, lambda x, treated: 1, lambda rng, x: x.index % 2)
+    y = pd.DataFrame({"event": np.arange(12) == 2, "duration": np.arange(3.0, 15)})
+    y = y.assign(**{"rare@1": [1, 2] + [np.nan] * 10, "flat@2": 3, "ill@1": ["yes", "no"] * 6})
+    fitted = quick(X, y, horizon=10, n_estimators=1)
+    assert np.all(fitted.predict_uncertainty(X) > 0.5 * fitted.predict(X))
+    with pytest.raises(ValueError, match="'rare' was never measured under the arm 0"):
+        quick(X[1:], y[1:])
