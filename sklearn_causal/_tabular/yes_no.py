@@ -7,18 +7,29 @@ import numpy as np
 import pandas as pd
 
 from .._layout import outcome_cells, split_name
+from .._typing import Floats
 from .arms import is_arm
-from .cells import as_number, distinct_text, fold, levels_of, read_labels
+from .cells import as_number, decode, distinct_text, fold, levels_of, read_labels, read_numbers
 from .frames import as_frame, text_labels
 
 _YES = {"yes", "y", "true", "t", "positive", "pos", "present", "+"}
 _UNKNOWN = {"unknown", "missing", "na", "n/a", "nan", "null", "?", "."}
-_NO = re.compile(r"(no|n|false|f|negative|neg|absent|none|-)$|(no|non|not|never)[ _-]")
+_PLAIN_NO = {"no", "n", "false", "negative", "neg", "absent"}
+_NO = re.compile(rf"({'|'.join(sorted(_PLAIN_NO))}|f|none|-)$|(no|non|not|never)[ _-]")
 
 
 def means_yes(label: Any) -> bool:
     """Tell whether a label is so plainly the event that a table need not name it."""
     return fold(label) in _YES
+
+
+def read_measured(column: pd.Series) -> Floats:
+    """Return a column's numbers, or 1 and 0 if all its labels plainly mean yes or no."""
+    if column.dtype.kind not in "biuf":
+        codes, text = distinct_text(column)
+        if {fold(label) for label in text} <= _YES | _PLAIN_NO:
+            return decode(np.array([means_yes(label) for label in text], float), codes, np.nan)
+    return read_numbers(column)
 
 
 def named_outcome(name: str, counted: dict[str, Any]) -> str:

@@ -8,7 +8,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from .._tabular.cells import Codes, decode, fold, read_numbers
+from .._tabular.cells import Codes, decode, fold
+from .._tabular.yes_no import read_measured
 from .._typing import Floats, Mask
 from ._ids import distinct_codes
 from ._table import Records, name_subject
@@ -89,8 +90,14 @@ class LongTable:
         """Read the variables, numbered by their place in `names`. Others may hold text."""
         variable = self._places(names)
         rows = variable >= 0
-        value = read_numbers(self.values[rows])
-        entries = Measurements(self.table.subject[rows], variable[rows], time[rows], value)
+        variable, cells = variable[rows], self.values[rows]
+        if cells.dtype.kind in "biuf":
+            value = read_measured(cells)
+        else:  # one variable may be yes or no, and another a number
+            value = np.empty(len(cells))
+            for places in cells.groupby(variable).indices.values():
+                value[places] = read_measured(cells.iloc[places])
+        entries = Measurements(self.table.subject[rows], variable, time[rows], value)
         return entries.where(~np.isnan(value))
 
     def rows(self, name: Any) -> Mask:
@@ -127,7 +134,7 @@ def _read_wide(
                 time = clock.read(table[when])
             else:
                 time = clock.read_one(when, role).repeat(len(table.subject))
-            yield measured(table.subject, j, time, read_numbers(table[column]))
+            yield measured(table.subject, j, time, read_measured(table[column]))
 
 
 def read_measurements(
@@ -153,7 +160,7 @@ def read_measurements(
         entries = joined([none, *_read_wide(arguments, columns, partial)])
     elif variable is None:
         row_time = arguments.clock.read(table[time])
-        values = enumerate(read_numbers(table[name]) for name in columns)
+        values = enumerate(read_measured(table[name]) for name in columns)
         entries = joined([none, *(measured(table.subject, j, row_time, v) for j, v in values)])
     else:
         row_time = arguments.clock.read(table[time])

@@ -175,3 +175,20 @@ def edited(column, value, table=CLEAN):
 def test_errors_name_the_column_and_an_example(table, options, message):
     with pytest.raises(ValueError, match=message):
         pivot_visits(table, **ARGS | options)
+
+
+@pytest.mark.parametrize("long", [False, True])
+def test_yes_and_no_at_visits_are_one_and_zero(long):
+    visits = pd.DataFrame({"id": [1, 1, 2, 2, 3, 3], "week": [0, 1] * 3, "bp": range(120, 126)})
+
+    def pivot(answers):
+        table, layout = visits.assign(ill=answers), {}
+        if long:
+            table, layout = table.melt(["id", "week"]), {"variable": "variable", "value": "value"}
+        return pivot_visits(table, id="id", time="week", outcome="ill", covariates=["bp"], **layout)
+
+    spelt, coded = pivot(["No", "yes ", "YES", "no", None, "Yes"]), pivot([0, 1, 1, 0, np.nan, 1])
+    for got, expected in zip(spelt, coded, strict=True):
+        pd.testing.assert_frame_equal(got, expected)
+    with pytest.raises(ValueError, match="should hold numbers"):
+        pivot(["no", "yes", "maybe", "no", "no", "yes"])
