@@ -22,7 +22,7 @@ def find_bounds(values: Floats) -> tuple[float, float]:
     """
     levels, counts = np.unique(values, return_counts=True)
     least, most = float(levels[0]), float(levels[-1])
-    if levels.tolist() == [0, 1]:
+    if np.isin(levels, [0, 1]).all():  # also a yes/no outcome of which only one answer was seen
         return 0.0, 1.0
     if len(values) < _ENOUGH or len(levels) < 2:
         return -np.inf, np.inf

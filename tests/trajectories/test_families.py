@@ -215,3 +215,13 @@ def test_an_event_and_its_duration_are_refused(quick):
     X, y, _ = study(60, 0)
     with pytest.raises(ValueError, match="Use CFODESurvival"):
         quick.fit(X, pd.DataFrame({"event": y["sick@1"], "duration": y["cost@1"] + 1}))
+
+
+@pytest.mark.parametrize("answer", [0, 1])
+def test_one_answer_from_everybody_is_not_certainty(answer):
+    X = pd.DataFrame({"age": np.linspace(40, 80, 100), "treatment": np.arange(100) % 2})
+    model = CFODERegressor(max_iter=5, random_state=0).fit(X, np.full(100, answer))
+    # The rule of three: no events in 100 subjects allow a risk of up to 3%.
+    other = np.abs(model.predict(X) - answer)
+    assert np.all((other > 0.001) & (other < 0.03))
+    assert model.predict_effect(X, return_std=True)[1].min() > 0.01
