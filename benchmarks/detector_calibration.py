@@ -92,7 +92,7 @@ def fit(rows, fitted, names, timed):
         return fitted._replace(**dict(zip(names, np.split(values, ends), strict=True)))
 
     # To call a by-stander a cause is the worse error, and only the plainest could be labelled.
-    weight = rows.weight * np.where(rows.cause | (not timed), 1, 1.2)
+    weight = rows.weight * np.where(rows.cause | (not timed), 1, 1.3)
 
     def loss(values):
         p = predict(rows, unpack(values), timed).clip(1e-9, 1 - 1e-9)

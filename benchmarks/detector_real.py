@@ -15,6 +15,7 @@ import pandas as pd
 from planted_causes import planted
 from real_tasks import Task
 from real_tasks_development import development
+from real_tasks_earlier import earlier_only
 from real_tasks_hard_health import hard_health
 from real_tasks_hard_other import hard_other
 from real_tasks_held_out_health import held_out_health
@@ -132,7 +133,7 @@ def sachs(folder):
 if __name__ == "__main__":
     parts = {
         "held-out": lambda: both_ways(held_out_health, held_out_other),
-        "calibration": lambda: both_ways(hard_health, hard_other),
+        "calibration": lambda: both_ways(hard_health, hard_other, earlier_only),
         "planted": lambda: [report(planted(seed=10), True, amount) for amount in (False, True)],
         "realism": realism,
     }

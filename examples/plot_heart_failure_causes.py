@@ -92,7 +92,10 @@ for heading, rows in groups.items():
         p = "<0.001" if row.adjusted_p_value < 0.001 else f"{row.adjusted_p_value:.3f}"
         print(f"  {name:26}{row.alone:7.1f}{row.adjusted:10.1f}{p:>8}{row.causal_score:7.2f}")
 print(
-    "The p-value is for the column given the others; the score is its probability of being a cause."
+    "\nThe p-value is for the column given all the others. The score is the probability that it is"
+    "\na cause, judged from these records alone, with no medical knowledge. The second group is not"
+    "\ncleared. Its members go together, and each keeps only part of its odds ratio once the rest"
+    "\nare known. Causes would do that, but so would markers of one disease that the table lacks."
 )
 
 # %%

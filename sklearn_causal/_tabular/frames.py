@@ -11,6 +11,7 @@ from narwhals.dependencies import (
     is_into_series,
     is_polars_lazyframe,
 )
+from scipy import sparse
 from sklearn.utils import check_array
 
 from .dtypes import is_arrow_backed, is_arrow_column, plain_column
@@ -28,9 +29,14 @@ def is_arrow_table(table: Any) -> bool:
     return pa is not None and isinstance(table, pa.Table | pa.RecordBatch)
 
 
+def _is_array(table: Any) -> bool:
+    """Spare arrays the search through every kind of table, which is slow beside a small fit."""
+    return isinstance(table, np.ndarray) or sparse.issparse(table)
+
+
 def is_table(table: Any) -> bool:
     """Tell whether this is a table of pandas, polars or Arrow."""
-    return is_into_dataframe(table) or is_arrow_table(table)
+    return not _is_array(table) and (is_into_dataframe(table) or is_arrow_table(table))
 
 
 def _stored_index(table: Any) -> list[str]:
@@ -66,6 +72,8 @@ def to_pandas(table: Any) -> Any:
 
     The labels of rows and columns are kept.
     """
+    if _is_array(table):
+        return table
     if isinstance(table, pd.DataFrame):
         if not any(map(is_arrow_backed, set(table.dtypes))):
             return table

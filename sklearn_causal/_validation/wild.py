@@ -4,7 +4,7 @@ One such cell can outweigh all the others in a linear model, so it is read as a 
 if a wide empty stretch parts it from the rest of its column. How wide depends on how long the
 column's own tail is, so that costs and counts keep their large values. A value that many cells
 repeat exactly is a code if it lies far from the rest, however common it is. The constants were set
-on the columns of benchmarks/wild_cells.py.
+on the columns of benchmarks/wild_cells.py. Common zeros are judged in `zeros`.
 """
 
 import warnings

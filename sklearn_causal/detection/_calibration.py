@@ -54,9 +54,9 @@ FITTED = Coefficients(
     base=np.array([-0.16]),
     in_favour=np.array([0.56, 0.36, 0.44]),
     against=np.array([0.58, 0.63, 0.04, 0.89]),
-    matters=np.array([-1.32, 1.2, 0.89]),
-    unconfounded=np.array([1.68, 0.99, 1.09, 0.43, 0.32, 0.71]),
-    indirect=np.array([0.64, 0.79, 1.53]),
+    matters=np.array([-1.62, 1.18, 0.79]),
+    unconfounded=np.array([1.78, 0.93, 1.39, 0.44, 0.33, 0.8]),
+    indirect=np.array([0.6, 0.78, 1.73]),
 )
 
 

@@ -37,7 +37,7 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
     ----------
     method : {"multivariate", "pairwise"} or callable, default="multivariate"
         A method of :func:`~sklearn_causal.detection.causal_scores`, or a function
-        ``(X, y) -> scores`` of the validated X and a boolean y.
+        ``(X, y) -> scores`` of the validated X and a boolean y, with further arguments as there.
     threshold : float, default=0.5
         A column is kept if its score is above this.
     timing : "before" or mapping, default=None

@@ -175,7 +175,7 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalLasso):
         ``"paper"`` takes ``c = 1 - score``, as Bahadori et al. do.
     detector : {"multivariate", "pairwise"} or callable, default="multivariate"
         A method of :func:`~sklearn_causal.detection.causal_scores`, or a function
-        ``(X, y) -> scores`` of the validated X and a boolean y.
+        ``(X, y) -> scores`` of the validated X and a boolean y, with further arguments as there.
     penalty_weights : array-like of shape (n_features,) or mapping, default=None
         An array is ``c`` itself, and no detector runs. A mapping or Series, from column name or
         index to weight, overrides the detector for those columns: 0 for a known cause, 1 for the

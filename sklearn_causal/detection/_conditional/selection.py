@@ -187,11 +187,11 @@ def given_the_others(design: Design, binary: bool, left_out: Floats, associated:
             for j in members:
                 if found[1, k] < found[1, j]:
                     found[:, j] = found[:, k]
-    company = _company(design, fit, found[:, : len(design.sizes)])
+    company = _company(design, fit, found[0, : len(design.sizes)])
     return np.vstack([found[:, design.original], company[design.original]])
 
 
-def _company(design: Design, fit: _Regression, found: Floats) -> Floats:
+def _company(design: Design, fit: _Regression, probability: Floats) -> Floats:
     """Return the share of each block's correlates that matter, and push the outcome its way."""
     kept = np.flatnonzero(design.trend_terms)
     block, coef = design.block[kept], fit.mean[kept]
@@ -205,10 +205,8 @@ def _company(design: Design, fit: _Regression, found: Floats) -> Floats:
 
     squares = by_block(covariance**2 / (np.outer(*[covariance.diagonal()] * 2) + 1e-300))
     same_way = by_block(covariance * np.outer(coef, coef)) > 0
-    probability, _, _, size, _ = found
-    # One with a far smaller effect is no rival.
-    rivalry = same_way * probability * (size / (size[:, None] + 1e-12)).clip(max=1)
-    return np.sum(squares * rivalry, axis=1) / (squares.sum(axis=1) + _FAINT)
+    # Chance often leaves a cause's own by-stander a middling probability, which is not to count.
+    return (squares * same_way) @ probability**4 / (squares.sum(axis=1) + _FAINT)
 
 
 def _select(design: Design, binary: bool, left_out: Floats) -> tuple[Floats, _Regression]:
