@@ -15,14 +15,13 @@ from .model import BEND, N_SHAPES, SLOPE, Response, Surface
 from .moves import Posterior, Terms, move_terms
 from .terms import FACTORS, Table, set_line, term_values
 
-# These were set on seed 0 of benchmarks/one_visit.py.
 _MAX_TERMS, _FIRST_LINES = 100, 30
-_LOG_ODDS = -0.25  # against each further term
+_LOG_ODDS = -0.25  # of each further term; set on seed 0 of benchmarks/response_surfaces.py
 _SMALLEST = 0.05  # of the noise: the least prior scale of a term's coefficient, up to 1
 _N_SCALES = 6
 _LINK_SCALES, _WAVE_SCALES = 0.01 * 3.0 ** np.arange(6), 0.005 * 2.0 ** np.arange(7)
 _FORCED_STD = 0.3
-_WILD = 3.0  # standard deviations
+_WILD = 4.0  # standard deviations
 _MISLED = 10.0  # in deviance: by how much moves may fall short of what they promised
 
 _FREE, _HELD = 10.0, 1e-3  # prior standard deviations

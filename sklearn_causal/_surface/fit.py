@@ -8,10 +8,9 @@ from .chain import Chain, Data
 from .model import Response, Surface, as_values
 from .terms import Table
 
-# These were set on seed 0 of benchmarks/one_visit.py.
 _CHAINS = 4
 _BURN_IN, _HELD_OUT_DRAWS, _DRAWS = 24, 10, 16  # rounds of each chain
-_MOVES = 1500  # in a round
+_MOVES = 1500  # in a round; 600 did worse on seed 0 of benchmarks/response_surfaces.py
 
 
 def _design_effect(y: Floats, patient: Indices) -> float:

@@ -17,13 +17,16 @@ from .link_scale import LinkScale
 from .scale import OutcomeScale
 
 _MIN_SUBJECTS = 100
+_PRECISE = 0.3  # the most of an outcome's variance that the linear model may leave unexplained
 
 
-def _response(scale: LinkScale | None, knot: int) -> Response:
+def _response(scale: LinkScale | None, knot: int, linked: bool) -> Response:
     """Describe the link, if there is one, for outcomes that are measured from their mean."""
     if scale is None:
         return Response()
     at_knot, centre = scale._replace(centre=scale.centre[knot]), scale.centre[knot]
+    if not linked:
+        return Response(mean=lambda predictor: np.maximum(predictor, -centre))
     return Response(
         mean=lambda predictor: at_knot.height(predictor) - centre,
         slope=lambda mean: scale.gain * scale.link.slope(mean + centre),
@@ -56,12 +59,13 @@ class Stacked:
     surface: Surface
     weight: float
     knot: int  # the nearest to the outcome's visit
+    linked: bool  # whether it has the linear model's link, or is only kept above the lower bound
 
     def mixed_into(
         self, linear: LinearForecast, subjects: Subjects, controls: Floats, scale: LinkScale | None
     ) -> LinearForecast:
         """Return the two models' forecast. ``scale`` has the link of both, if there is one."""
-        table, response = subjects.covariates.table, _response(scale, self.knot)
+        table, response = subjects.covariates.table, _response(scale, self.knot, self.linked)
         mean, deviations = self.surface.predict(table, controls, subjects.score, response)
         return _mixture(linear, mean, deviations, self.weight)
 
@@ -88,16 +92,21 @@ def stack_surface(
     cells = np.ma.masked_invalid(sample.y[..., outcome])
     y = cells.mean(1).filled(np.nan)
     knot = round(sample.positions[~np.isnan(cells.data)][0] * (len(scale.mean) - 1))
+    link = None if knee is None else scale.link_scale(outcome, knee)
+    # A link guides the fit to noisy counts and costs. Precise amounts show their own shape, which
+    # the link would only distort.
+    unexplained = np.nanmean((y[rows] - linear.mean[:, knot]) ** 2) / (np.nanvar(y[rows]) + 1e-12)
+    linked = link is not None and bool(link.link.is_logit or not unexplained < _PRECISE)
     surface, mean, deviations = fit_surface(
         sample.covariates.table,
         controls,
         sample.score,
         y,
-        response=_response(None if knee is None else scale.link_scale(outcome, knee), knot),
+        response=_response(link, knot, linked),
         groups=sample.groups,
         asked=rows,
         rng=rng,
     )
     weight = 1 - blend_weight(linear.mean[:, [knot]], mean[:, None], y[rows, None], BESIDE_SURFACE)
-    stacked = Stacked(surface=surface, weight=weight, knot=knot)
+    stacked = Stacked(surface=surface, weight=weight, knot=knot, linked=linked)
     return stacked, _mixture(linear, mean, deviations, weight)
