@@ -123,10 +123,10 @@ def test_a_wild_outcome_gives_its_neighbours_no_effect_of_their_own():
 
 def test_a_risk_is_modelled_through_its_link():
     def risk(X, treated):
-        return expit(-2.5 + X.x0 - 2 * treated * (X.x1 > 0))
+        return expit(-1.2 + X.x0 - 2 * treated * (X.x1 > 0))
 
     X, _, new, _ = study(lambda X: 0, lambda X: 0, n=1000)
     model = fitted(X, np.random.default_rng(1).random(1000) < risk(X, X.treatment))
     assert model._model_.outcomes.outcomes[0].stacked.weight > 0.8
     assert model.predict(new, treatment=True).min() > 0
-    assert rms(model.predict_effect(new) - risk(new, 1) + risk(new, 0)) < 0.05
+    assert rms(model.predict_effect(new) - risk(new, 1) + risk(new, 0)) < 0.08

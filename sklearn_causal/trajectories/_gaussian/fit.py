@@ -62,8 +62,6 @@ def fit_outcomes(
     series = np.tile(GAUSSIAN_SERIES, (sample.y.shape[2], 1))
     for k, y in enumerate(np.moveaxis(held.y, 2, 0)):
         stacks = with_linear and "surface" in settings.corrections and suits_a_surface(sample, k)
-        # A surface has no link, and made risks worse in benchmarks/outcome_families.py.
-        stacks &= scale.families[k].name != "bernoulli"
         # Terms that the held-out rows helped to choose would win an unfair weight from a surface.
         inputs = choose_inputs(
             latent, _on_link_scale(scale, sample, k), k, rows[: len(rows) * stacks]

@@ -17,6 +17,7 @@ from .link_scale import LinkScale
 from .scale import OutcomeScale
 
 _MIN_SUBJECTS = 100
+_MIN_EVENTS = 150  # on rare events the linear model did better, in benchmarks/outcome_families.py
 _PRECISE = 0.3  # the most of an outcome's variance that the linear model may leave unexplained
 
 
@@ -74,6 +75,9 @@ def suits_a_surface(sample: Sample, outcome: int) -> bool:
     """Tell whether an outcome was measured at one time, in enough subjects who differ."""
     seen = ~np.isnan(sample.y[..., outcome])
     if np.ptp(sample.positions[seen]) > 0 or seen.any(1).sum() < _MIN_SUBJECTS:
+        return False
+    counts = np.unique(sample.y[..., outcome][seen].round(9), return_counts=True)[1]
+    if len(counts) <= 2 and counts.min() < _MIN_EVENTS:
         return False
     return bool(np.any(np.ptp(sample.covariates.table[seen.any(1)], axis=0) > 1e-4))
 
