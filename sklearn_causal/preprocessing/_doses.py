@@ -6,7 +6,16 @@ import numpy as np
 import pandas as pd
 
 from .._layout import split_name
-from .._tabular.cells import as_text, decode, fold, levels_of, read_labels, respell
+from .._tabular.cells import (
+    as_number,
+    as_text,
+    decode,
+    fold,
+    levels_of,
+    read_labels,
+    read_numbers,
+    respell,
+)
 from .._typing import Floats
 from ._calendar import Calendar
 from ._durations import DAY
@@ -62,8 +71,13 @@ def _read_columns(
     for name, column in columns.items():
         read = read_labels(column, column_of(like, f"{name}@0"), notes)
         if read.dtype == "category":
-            levels_of(read)  # refuses free text
-            arms[name] = labels = list(dict.fromkeys([*first, *read.cat.categories]))
+            seen = levels_of(read)  # refuses free text
+            if column.dtype != "category" and any(as_number(as_text(v)) for v in seen):
+                # Amounts beside text, such as "held", must not become so many unrelated arms.
+                read_numbers(column, " If these are arms, give the column a categorical dtype.")
+            spelt = {fold(label): label for label in read.cat.categories}
+            leading = [spelt.get(fold(label), label) for label in first]
+            arms[name] = labels = list(dict.fromkeys([*leading, *read.cat.categories]))
             read = read.cat.set_categories(labels).cat.codes.where(read.notna())
         values.append(read.to_numpy(np.float64, na_value=np.nan))
     return values, arms

@@ -18,7 +18,9 @@ from ._time_arguments import TimeArguments
 from ._times import DATES, ZONED, Clock, Times, first_times
 
 _CENSORED = {"0", "false", "no", "n", "none", "no event", "censor", "censored", "alive", "living"}
-_INVERTED = re.compile("cnsr|censored|alive|survived")
+# Any other label, such as "withdrawn", may be a second way of being censored.
+_AN_EVENT = re.compile(r"(y|yes|true|event)$|dea(d|th)|died|deceased|relapse|recur|progress|fail")
+_INVERTED = re.compile("cnsr|censored|alive|living|survived|survivor|free")
 _ONE_EACH = "Give every row the subject's final value, or leave all rows but one blank."
 
 
@@ -61,7 +63,7 @@ def _number_causes(labels: list[str], name: Any, causes: list[Any], whole: bool)
     shows_censored &= not (_INVERTED.search(fold(name)) and set(others) <= {"1", "y", "yes"})
     if shows_censored and all(label.isdecimal() for label in others):
         return [int(label) if label in others else 0 for label in folded]
-    if shows_censored and len(others) == 1:
+    if shows_censored and len(others) == 1 and _AN_EVENT.match(others[0]):
         return [int(label in others) for label in folded]
     raise ValueError(
         f"The column {name!r} has the values {labels[:12]}, which do not show which are events, "

@@ -151,3 +151,18 @@ def test_the_mayo_trial_has_its_published_deaths_and_transplants():
     options = ARGS | {"outcome": "bili", "treatment": "trt", "causes": [2, 1]}
     y = pivot_visits(visits, **options)[1]
     assert np.bincount(y["event"]).tolist() == [143, 140, 29]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("status", ["alive", "lost to follow-up"]),
+        ("status", ["Alive", "Unknown"]),
+        ("status", ["censored", "withdrawn"]),
+        ("event_free", [True, False]),
+    ],
+)
+def test_another_way_of_having_no_event_is_not_taken_for_one(name, values):
+    table = pd.DataFrame({"id": [1, 2], name: values, "days": [3, 4]})
+    with pytest.raises(ValueError, match="do not show which are events"):
+        pivot_visits(table, id="id", event=name, duration="days")

@@ -141,3 +141,24 @@ def test_unclear_doses_are_refused(options, message):
 def test_two_doses_at_once_are_not_averaged():
     with pytest.raises(ValueError, match="subject 1 has two doses of 'treatment' at time 2"):
         pivot_visits(pd.concat([clinic(), clinic()[2:3].assign(dose=1)]), **ARGS)
+
+
+def with_periods_of(doses):
+    visits = pd.DataFrame({"id": [1, 1, 2, 2], "day": [0, 30] * 2, "bp": [150, 160, 140, 135]})
+    periods = pd.DataFrame({"id": [1, 2], "mg": doses, "start": 0, "stop": 20})
+    return pivot_visits(
+        visits, id="id", time="day", outcome="bp", treatment="mg", schedule=True, doses=periods
+    )[0]
+
+
+@pytest.mark.parametrize("doses", [["10", "held"], ["10 mg", "20"]])
+def test_amounts_beside_text_do_not_become_arms(doses):
+    with pytest.raises(ValueError, match="'mg' should hold numbers"):
+        with_periods_of(doses)
+
+
+def test_the_users_own_word_for_no_treatment_fills_the_time_between_periods():
+    assert list(with_periods_of(["None", "drug"])["treatment@20"].cat.categories) == [
+        "None",
+        "drug",
+    ]
