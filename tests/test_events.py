@@ -74,6 +74,12 @@ def test_events_are_refused_under_their_usual_names(names):
         refuse_events(pd.DataFrame(dict(zip(names.split(), (CAUSE, TIME), strict=True))), "It")
 
 
+def test_an_event_of_any_name_is_known_by_the_end_of_the_study():
+    week = np.minimum(np.arange(1, 100), 52)
+    with pytest.raises(ValueError, match="'arrest' and 'week'"):
+        refuse_events(pd.DataFrame({"week": week, "arrest": week < 52}), "It")
+
+
 @pytest.mark.parametrize("names", ["died hospital_days", "event@1 duration@1", "smoker time"])
 def test_ordinary_outcomes_are_not_taken_for_events(names):
     y = pd.DataFrame(dict(zip(names.split(), (CAUSE, TIME), strict=True)))

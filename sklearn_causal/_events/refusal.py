@@ -16,7 +16,7 @@ _EVENT_NAME = re.compile(
 )
 _DURATION_NAME = re.compile(
     r"((.*_)?(fu|s|f|e|os|pfs|dfs|rfs|surv|survival|event|death|follow_?up)_?)?"
-    r"(time|duration|days|weeks|months|years)(_(days|weeks|months|years|to_.*|os|pfs|dfs|rfs))?"
+    r"(time|duration|days?|weeks?|months?|years?)(_(days|weeks|months|years|to_.*|os|pfs|dfs|rfs))?"
     r"|t|tte|aval|lenfol|fu|follow_?up|survival"
 )
 _MANY_TIMES = 10  # distinct values
@@ -26,13 +26,21 @@ def _words(label: Any) -> str:
     return "_".join(re.findall(r"[a-z0-9@]+", str(label).lower()))
 
 
+def _ends_together(pair: pd.DataFrame) -> bool:
+    """Tell whether most subjects with one value of a flag have the last time, as if censored."""
+    flag, time = pair.iloc[:, 0], pd.to_numeric(pair.iloc[:, -1], errors="coerce")
+    return time.nunique() > _MANY_TIMES and bool(time.groupby(flag).median().max() == time.max())
+
+
 def _named_pair(y: Any) -> tuple[Any, Any] | None:
     """Find an event and a time under the names that other software gives them."""
     labels = [label for label in column_labels(y) if "@" not in str(label)]
     times = [label for label in labels if _DURATION_NAME.fullmatch(_words(label))]
-    for label in labels if times else []:
-        named = label not in times and _EVENT_NAME.fullmatch(_words(label))
-        if named and np.max(to_pandas(y)[label].nunique()) <= MAX_CAUSES + 1:
+    for label in [label for label in labels if times and label not in times]:
+        table = to_pandas(y)
+        n_values = np.max(table[label].nunique())
+        named = _EVENT_NAME.fullmatch(_words(label)) and n_values <= MAX_CAUSES + 1
+        if named or (n_values == 2 and _ends_together(table[[label, times[0]]])):
             return label, times[0]
     return None
 
