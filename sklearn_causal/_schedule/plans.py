@@ -60,6 +60,12 @@ class _Visit:
                     + "A variable is there only if y has its later measurements. " * unfollowed
                     + "Variables go by their names alone, without a visit."
                 ) from error
+            except ValueError as error:
+                error.add_note(
+                    "A rule gets a table of many rows at once, so it cannot use if, and, or. "
+                    "Write, for example, np.where(now['bp'] > 140, 1, 0)."
+                )
+                raise
             if isinstance(answer, pd.Series | pd.DataFrame):
                 check_row_order(pd.DataFrame(index=range(len(now))), answer, "now", "the rule")
             self.answers[id(rule)] = answer
@@ -100,14 +106,22 @@ def _rule(rule: Callable[..., Any], drug: Drug, among: list[str]) -> _Choice:
     return choose
 
 
-def _by_time(steps: Mapping[Any, Any], read: Callable[[Any], _Choice]) -> _Choice:
-    """Read ``{time: plan}``. Each plan starts at a subject's first visit at or after its time."""
+def _by_time(steps: Mapping[Any, Any], read: Callable[[Any], _Choice], last: float) -> _Choice:
+    """Read ``{time: plan}``. Each plan starts at a subject's first visit at or after its time.
+
+    ``last`` is the time of the latest decision that anybody has.
+    """
     if not steps or not all(isinstance(key, Real) and 0 <= float(key) < np.inf for key in steps):
         raise ValueError(
             "A plan given as a dict has times from 0 on as its keys, as in {0: 0, 3: 20}, or the "
             f"names of drugs; got the keys {list(steps)}."
         )
     starts = sorted(steps)
+    if starts[-1] > last * (1 + 1e-9):
+        raise ValueError(
+            f"The plan changes at time {starts[-1]:g}, but the last visit at which a treatment is "
+            f"chosen is at {last:g}, so the change would have no effect. Check the unit of time."
+        )
     choices = [read(steps[start]) for start in starts]
 
     def choose(visit: _Visit) -> Floats:
@@ -231,7 +245,8 @@ def read_plan(treatment: Any, timetable: Timetable, records: Records) -> Plan:
                 raise ValueError(f"The plan names {unknown[0]!r}, but the drugs are {among}.")
             return read(value.get(drug.name), d, [drug.name])
         if isinstance(value, Mapping):
-            return _by_time(value, lambda step: read(step, d, among))
+            times = np.vstack([timetable.usual_times, records.times])[:, timetable.decisions]
+            return _by_time(value, lambda step: read(step, d, among), np.nanmax(times, initial=0))
         if (
             len(among) > 1
             and np.ndim(value)

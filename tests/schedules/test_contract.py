@@ -18,6 +18,7 @@ from sklearn.utils.estimator_checks import (
 
 from sklearn_causal import ScheduleRegressor
 from sklearn_causal.datasets import make_anaemia, make_arthritis
+from sklearn_causal.inspection import treatment_effects
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn_causal.exceptions.OverlapWarning")
 
@@ -147,3 +148,9 @@ def test_labels_for_yes_and_no_and_global_settings_change_nothing(quick):
     finally:
         torch.set_default_dtype(torch.float32)
     assert_array_equal(found, expected)
+
+
+def test_tables_for_one_decision_point_to_those_for_plans(anaemia):
+    data, model, _ = anaemia
+    with pytest.raises(TypeError, match="compare_plans"):
+        treatment_effects(model, data.X[:3], treatment=20, baseline=0)

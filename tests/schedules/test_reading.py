@@ -118,3 +118,14 @@ def test_only_a_variable_that_drove_the_doses_must_be_in_y():
     check_drivers_are_followed(*read(X, y))
     with pytest.raises(ValueError, match="y has no later measurement of 'bp'"):
         check_drivers_are_followed(*read(X, y[["egfr@2"]]))
+
+
+def test_a_change_of_plan_after_the_last_decision_is_refused():
+    assert asked({0: 0, 4: 20})[0, -1, 0] == 20
+    with pytest.raises(ValueError, match=r"changes at time 30, but the last visit .* is at 4"):
+        asked({0: 0, 30: 20})
+
+
+def test_a_rule_written_for_one_patient_is_told_how_to_read_many():
+    with pytest.raises(ValueError, match="many rows at once"):
+        asked(lambda now: 10 if now["bp"] > 140 else 0)
