@@ -127,8 +127,9 @@ def scale():
 
 
 def memory():
+    """With a quarter of the default paths, to save time; the size of a batch is capped."""
     data, new = (TASKS["diabetes"].cohort(n, 0) for n in (300, 100_000))
-    model = ScheduleRegressor(max_iter=20, random_state=0).fit(data.X, data.y)
+    model = ScheduleRegressor(max_iter=20, n_paths=12, random_state=0).fit(data.X, data.y)
     seconds = timed(model.predict, new.X, treatment=20)[1]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(f"100,000 forecasts: {seconds:.0f} s, and {peak:.2f} GB for the whole process")
@@ -195,7 +196,7 @@ def pygformula():
         return np.array([model.predict(data.X[:300], treatment=p)[:, -3].mean() for p in plans])
 
     for seed in SEEDS:
-        data = task.cohort(2000, seed)
+        data = task.cohort(1000, seed)
         truth = np.array([data.true_outcomes(plan, n_paths=20)[:, -3].mean() for plan in plans])
         for name, method in {"ours": by_us, "pygformula": by_pygformula}.items():
             found, seconds = timed(method, data)

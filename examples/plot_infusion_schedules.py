@@ -61,7 +61,7 @@ for name in ("ours", "trees"):
     print(f"{name}: RMSE {np.sqrt(np.mean(error**2)):.1f} ng/ml, median error {typical:.0%}")
 
 # %%
-# One of the last fold's new people, under their own infusion and under half of its rate. Nobody's
+# One of the last fold's new people, under their own infusion and under twice its rate. Nobody's
 # rate was adjusted to their concentration, so this study has no confounding over time; the user
 # guide has one that does.
 import matplotlib.pyplot as plt
@@ -70,7 +70,7 @@ person = X.iloc[test[:1]]
 own = person.filter(like="treatment@")
 minutes = person.filter(like="time@").to_numpy()[0, 1:]
 figure, axis = plt.subplots(figsize=(7, 3.5), layout="constrained")
-for label, plan in {"As given": own, "Half the rate": own / 2}.items():
+for label, plan in {"As given": own, "Twice the rate": 2 * own}.items():
     lower, upper = model.predict_interval(person, treatment=plan)
     axis.plot(minutes, model.predict(person, treatment=plan)[0], label=label)
     axis.fill_between(minutes, lower[0], upper[0], alpha=0.2)
