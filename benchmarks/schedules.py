@@ -1,13 +1,12 @@
 """ScheduleRegressor on three simulated clinics, beside the usual ways to answer the same questions.
 
-Usage: python benchmarks/schedules.py [accuracy] [null] [scale] [memory] [pygformula]
+Usage: python benchmarks/schedules.py [accuracy] [null] [scale] [memory]
 """
 
 import resource
 import sys
 import time
 import warnings
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -133,77 +132,6 @@ def memory():
     seconds = timed(model.predict, new.X, treatment=20)[1]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(f"100,000 forecasts: {seconds:.0f} s, and {peak:.2f} GB for the whole process")
-
-
-def by_pygformula(data):
-    """Return the mean damage at the end under "none", "biologic" and the rule.
-
-    It takes no gaps, so they are carried forward, and the arms go in as a categorical covariate.
-    """
-    with mock.patch("matplotlib.use"):  # it would select Qt
-        from pygformula import ParametricGformula
-        from pygformula.interventions import static
-
-    timetable = fit_timetable(data.X, data.y, data.y)
-    records, arms = read_records(timetable, data.X, data.y), timetable.drugs[0].arms
-    last, zero, names = carried(records.values), timetable.zero, timetable.variables
-    last[..., 0] = np.log(last[..., 0])
-    subject, t = np.nonzero(np.array(timetable.decisions) < records.last_seen[:, None])
-    table = pd.DataFrame(last[subject, zero + t], columns=names).assign(id=subject, t=t)
-    table["arm"], table["smoker"] = records.given[subject, zero + t, 0], records.static[subject, 0]
-    table["end"] = np.where(t == 5, records.values[subject, -1, 1], np.nan)
-    none, biologic = arms.index("none"), arms.index("biologic")
-
-    def rule(new_df, pool, int_var, time_name, t):
-        new_df[int_var] = np.where(new_df["crp"] > np.log(12), biologic, none)
-
-    def terms(lag):
-        flags = [f"I({lag}arm == {arm})" for arm in (none, biologic)]
-        return " + ".join([lag + name for name in names] + flags)
-
-    past = f"{terms('lag1_')} + {terms('lag2_')} + smoker + t"
-    model = ParametricGformula(
-        obs_data=table,
-        id="id",
-        time_name="t",
-        time_points=6,
-        outcome_name="end",
-        outcome_type="continuous_eof",
-        ymodel=f"end ~ {terms('')} + {terms('lag1_')} + smoker",
-        covnames=[*names, "arm"],
-        covtypes=["normal", "normal", "binary", "normal", "normal"],
-        covmodels=[
-            f"{name} ~ {' + '.join([*names[:k], past])}" for k, name in enumerate([*names, "arm"])
-        ],
-        basecovs=["smoker"],
-        int_descript=["none", "biologic", "rule"],
-        Intervention1_arm=[static, np.full(6, none)],
-        Intervention2_arm=[static, np.full(6, biologic)],
-        Intervention3_arm=[rule],
-        seed=0,
-    )
-    model.fit()
-    return np.array(model.summary_dict["gformula_results"], dtype=float)[-3:]
-
-
-def pygformula():
-    """Needs ``pip install pygformula``."""
-    pd.options.future.infer_string, task, rows = False, TASKS["arthritis"], []
-    plans = ["none", "biologic", task.rules["above 12"]]
-
-    def by_us(data):
-        model = ScheduleRegressor(random_state=0).fit(data.X, data.y)
-        return np.array([model.predict(data.X[:300], treatment=p)[:, -3].mean() for p in plans])
-
-    for seed in SEEDS:
-        data = task.cohort(1000, seed)
-        truth = np.array([data.true_outcomes(plan, n_paths=20)[:, -3].mean() for plan in plans])
-        for name, method in {"ours": by_us, "pygformula": by_pygformula}.items():
-            found, seconds = timed(method, data)
-            miss = (found - truth)[1:] - (found - truth)[0]
-            rows.append([name, *np.abs(miss), seconds])
-    table = pd.DataFrame(rows, columns=["method", "schedule", "rule", "seconds"])
-    print(table.groupby("method").mean().round(2), truth[1:] - truth[0])
 
 
 if __name__ == "__main__":
