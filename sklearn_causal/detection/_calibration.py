@@ -33,7 +33,7 @@ _UNCONFOUNDED = 0.75
 # A rejection without timing needs backing: a plain root cause that the column goes with, or a table
 # of many discrete columns. Each backs it in part between these two values. On the real tasks of
 # benchmarks/detector_calibration.py, about this share of the columns without it were causes.
-_ANCHORED, _GRAPHICAL, _UNBACKED = (0.4, 0.6), (0.3, 0.5), 0.22
+_ANCHORED, _GRAPHICAL, _UNBACKED = (0.45, 0.56), (0.3, 0.5), 0.22
 _WEAK = 0.4  # in log odds; a smaller effect needs little confounding to explain it
 _LEANING = 2.0  # the network gives log odds up to this to many an earlier by-stander
 
