@@ -14,6 +14,8 @@ from .._underflow import allow_underflow
 from ..trajectories._query import check_result_size, row_generators
 from ._model import ScheduleModel
 from ._rollout import own_luck, roll_out, shared_luck
+from ._sampling import effect_variance
+from ._units import N_TIME_FEATURES
 
 _CELLS_A_PATH = 100  # of work arrays
 # Members share most of their data and their prior, so they agree more than their error warrants.
@@ -28,6 +30,8 @@ class Answer(NamedTuple):
 
     by_member: Floats  # (members, n, columns): the means
     variance: Floats  # of a measurement, given the member
+    noise: Floats  # the part of that variance which arises since the visit before
+    doses: Floats  # (n, decisions, dose features): the mean over the paths
     propensity: Floats
     supported: Mask
 
@@ -90,7 +94,12 @@ def answer(model: ScheduleModel, plan: Plan, n_paths: int, *, judged: bool = Fal
     luck, size = shared_luck(model, each), (n, len(timetable.y_visit))
     check_result_size(size)
     result = Answer(
-        np.empty((members, *size)), np.empty(size), np.empty(size), np.empty(size, bool)
+        by_member=np.empty((members, *size)),
+        variance=np.empty(size),
+        noise=np.empty(size),
+        doses=np.empty((n, len(timetable.decisions), model.shape.n_controls - N_TIME_FEATURES)),
+        propensity=np.empty(size),
+        supported=np.empty(size, bool),
     )
     given = []
     order = np.argsort(plan.records.last_seen, kind="stable")  # rows alike branch together
@@ -98,12 +107,14 @@ def answer(model: ScheduleModel, plan: Plan, n_paths: int, *, judged: bool = Fal
         for visit in roll_out(model, plan, order[part], iter(luck), judged=judged):
             rows = order[part][visit.rows]
             given.append([visit.codes.min((0, 1, 2)), visit.codes.max((0, 1, 2))])
+            result.doses[rows, visit.place - timetable.zero - 1] = visit.doses.mean((0, 2))
             for column in np.flatnonzero(timetable.y_visit == visit.place):
                 k = timetable.y_variable[column]
                 mean, std = visit.mean[..., k], visit.std[..., k]
                 noise = model.scatters[k].variance(mean, std)
                 result.by_member[:, rows, column] = mean.mean(2)
                 result.variance[rows, column] = np.mean(noise.mean(2) + mean.var(2), axis=0)
+                result.noise[rows, column] = noise.mean((0, 2))
                 result.propensity[rows, column] = visit.chance.mean((0, 2, 3))
                 result.supported[rows, column] = visit.supported.mean((0, 2, 3)) >= 0.5
     _check_finite(model, mean := result.mean)
@@ -113,6 +124,19 @@ def answer(model: ScheduleModel, plan: Plan, n_paths: int, *, judged: bool = Fal
             f"Some forecasts are extrapolations: {_where(model, mean, far)}.", stacklevel=5
         )
     return result._replace(supported=result.supported & ~far)
+
+
+@allow_underflow
+def effect_std(model: ScheduleModel, one: Answer, other: Answer) -> Floats:
+    """Return the standard deviation of the difference between two plans' means.
+
+    The members' spread shows the doubt about who responds most. It misses the error that they
+    share, from having seen the same subjects.
+    """
+    doses, noise = one.doses - other.doses, (one.noise + other.noise) / 2
+    shared = effect_variance(model.sampling_error, model.timetable, model.skip_rates, doses)
+    gain = one._replace(by_member=one.by_member - other.by_member)
+    return np.sqrt(gain.epistemic + noise * shared)
 
 
 @allow_underflow

@@ -25,6 +25,7 @@ from ..trajectories._settings import MAX_MEMBERS, MAX_STEPS, MAX_WIDTH
 from ..trajectories._training import hold_out
 from ._filter import Filter, FilterShape
 from ._noise import Scatter, error_mixing, fit_scatter, skip_rates
+from ._sampling import SamplingError, fit_sampling_error
 from ._support import Habit, fit_habits
 from ._training import Courses, as_courses, on_device, one_ahead, train_filter
 from ._units import Units, fit_units
@@ -77,6 +78,7 @@ class ScheduleModel:
     skip_rates: Floats  # (visits, variables)
     value_range: Floats  # (2, variables)
     habits: list[Habit]  # for each drug
+    sampling_error: SamplingError
     seed: int
 
     @cached_property
@@ -159,6 +161,7 @@ def fit_model(
         for k in range(len(names))
     ]
     cells = records.values.reshape(-1, len(names))
+    skips = skip_rates(records.values, np.arange(len(timetable.visits)) <= lengths[:, None])
     model = ScheduleModel(
         timetable=timetable,
         units=units,
@@ -166,9 +169,10 @@ def fit_model(
         weights=saved_weights(module),
         scatters=scatters,
         mixing=error_mixing(((y - mean) / std).reshape(-1, len(names))),
-        skip_rates=skip_rates(records.values, np.arange(len(timetable.visits)) <= lengths[:, None]),
+        skip_rates=skips,
         value_range=np.array([np.fmin.reduce(cells), np.fmax.reduce(cells)]),
         habits=fit_habits(timetable, units, records, groups),
+        sampling_error=fit_sampling_error(module, scatters, timetable, courses, groups, skips),
         seed=int(rng.integers(2**31)),
     )
     return model, history

@@ -29,7 +29,7 @@ from .._typing import Array, Floats, Mask
 from .._validation import check_number, table_columns
 from ..metrics import masked_r2_score
 from ..trajectories._query import read_table, warn_of_no_overlap
-from ._answers import Answer, answer, draws, quantiles, simulated_doses
+from ._answers import Answer, answer, draws, effect_std, quantiles, simulated_doses
 from ._model import Settings, fit_model
 from ._tables import check_history_for_codes, contrast, read_observed, training_rows
 
@@ -367,8 +367,8 @@ class ScheduleRegressor(RegressorMixin, CausalEstimator):
         effect : ndarray
             Shaped like y.
         std : ndarray
-            The uncertainty about the mean effect for subjects with this record. Only with
-            ``return_std``.
+            The uncertainty about the mean effect for subjects with this record: the sampling
+            error, and the disagreement between the networks. Only with ``return_std``.
 
         Warns
         -----
@@ -382,9 +382,10 @@ class ScheduleRegressor(RegressorMixin, CausalEstimator):
         precise = any(plan.is_rule for plan in plans)  # both plans must run on the same paths
         one, other = (self._answer(plan, precise=precise, judged=True) for plan in plans)
         warn_of_no_overlap(np.array([one.supported.all(1), other.supported.all(1)]))
-        gain = one._replace(by_member=one.by_member - other.by_member)
-        effect, std = self._shaped(gain.mean), self._shaped(np.sqrt(gain.epistemic))
-        return (effect, std) if return_std else effect
+        effect = self._shaped(np.mean(one.by_member - other.by_member, axis=0))
+        if not return_std:
+            return effect
+        return effect, self._shaped(effect_std(self._model_, one, other))
 
     def predict_propensity(
         self, X: Any, *, treatment: Any = None, observed: Any = None

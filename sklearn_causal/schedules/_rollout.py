@@ -70,6 +70,7 @@ class Visit(NamedTuple):
     chance: Floats  # of every decision that the plan has made so far
     supported: Mask  # whether similar subjects had each of those
     codes: Floats  # the treatments since the visit before
+    doses: Floats  # their features, as the network saw them
 
 
 class _Paths:
@@ -157,7 +158,7 @@ class _Paths:
         parts |= {name: as_array(part) for name, part in state._asdict().items()}
         parts["last"] = np.where(np.isnan(values), carry["last"], values)
         new = {name: shaped(part) for name, part in parts.items()}
-        plan = new["chance"], new["supported"], new["codes"]
+        plan = new["chance"], new["supported"], new["codes"], shaped(doses)
         return Visit(j + 1, own, mean, std, drawn, *plan), new
 
 

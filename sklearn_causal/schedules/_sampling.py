@@ -1,0 +1,160 @@
+"""The sampling error of an effect, which networks that share their subjects cannot show.
+
+Regress the ensemble's errors one visit ahead on the doses before them. The slopes say what the
+networks missed of the doses' effect, and their covariance how well the subjects could tell. An
+error at one visit then carries over to the later ones, as a surprising measurement would.
+"""
+
+import numpy as np
+import torch
+
+from .._cohort.features import centre_and_spread, chunks, standardise
+from .._cohort.order import sum_by_group
+from .._parts import part
+from .._schedule import Timetable, carried
+from .._training import as_array
+from .._typing import Floats, Indices
+from ._filter import Filter, Run
+from ._noise import Scatter
+from ._training import Courses, on_device, one_ahead, run_filter
+from ._units import N_TIME_FEATURES
+
+_FADE = 0.7  # of an earlier dose's weight, at each visit
+_WILD = 10.0  # standard deviations
+_MOST_VISITS = 100_000
+_MOST_TRACED = 100  # subjects
+
+
+@part
+class SamplingError:
+    """The error of the doses' effects. All is in standard deviations of one visit's forecast."""
+
+    moments: Floats  # (variables, terms, variables, terms): the mean products of the slopes' errors
+    responses: Floats  # (lags, variables, variables): of the last to a surprise in the first
+
+
+def _dose_terms(doses: Floats) -> Floats:
+    """Put beside (n, intervals, features) the doses before them, and a fading mean of the rest."""
+    steps = np.arange(doses.shape[1])
+    lags = np.maximum(steps[:, None] - steps, 0)
+    fading = np.where(lags > 1, (1 - _FADE) * _FADE ** (lags - 2), 0)
+    return np.dstack([doses, (lags == 1) @ doses, fading @ doses])
+
+
+def _noise(module: Filter, scatters: list[Scatter], mean: Floats, std: Floats) -> Floats:
+    """Return the calibrated standard deviations of forecasts, (..., variables), as levels."""
+    units = module.units
+    mean, std = units.origin + units.size * mean, units.size * std
+    each = [one.variance(mean[..., k], std[..., k]) for k, one in enumerate(scatters)]
+    return np.maximum(np.sqrt(np.stack(each, axis=-1)) / units.size, 1e-12)
+
+
+def _prompts(module: Filter, courses: Courses, mean: Floats) -> Floats:
+    """Return, as (n, intervals, columns), what may have prompted each dose."""
+    last = carried(courses.levels)[:, :-1]
+    levels = np.stack([mean, last, np.concatenate([last[:, :1], last[:, :-1]], axis=1)], axis=2)
+    levels = np.where(module.units.relative, np.log(np.maximum(levels, 1e-12)), levels)
+    levels = levels.reshape(*mean.shape[:2], -1)
+    levels = standardise(levels, centre_and_spread(levels.reshape(-1, levels.shape[2])))
+    # However many static columns there are, together they get the prior of one.
+    static = courses.static[:, None] / np.sqrt(max(courses.static.shape[1], 1))
+    static = np.repeat(static, mean.shape[1], axis=1)
+    clock = courses.controls[..., 1 : 1 + N_TIME_FEATURES]
+    return np.dstack([np.nan_to_num(levels), static, clock, np.ones(mean.shape[:2])])
+
+
+def _slope_moments(errors: Floats, terms: Floats, others: Floats, groups: Indices | None) -> Floats:
+    """Return the slopes' products plus their sandwich covariance, clustered by patient.
+
+    Each slope has a standard normal prior, which is what remains where the data say nothing.
+    """
+    design, (n, _, v), p = np.dstack([terms, others]), errors.shape, terms.shape[2]
+    slopes, influence, prior = np.zeros((v, p)), np.zeros((n, v, p)), np.zeros((v, p, v, p))
+    for k in range(v):
+        seen = ~np.isnan(errors[..., k])
+        x, z = design[seen], errors[seen, k]
+        bread = np.linalg.inv(x.T @ x + np.eye(x.shape[1]))
+        pull = x @ bread
+        fitted = z @ pull
+        left_out = (z - x @ fitted) / (1 - np.sum(pull * x, axis=1))
+        np.add.at(influence[:, k], np.nonzero(seen)[0], pull[:, :p] * left_out[:, None])
+        slopes[k], prior[k, :, k] = fitted[:p], bread[:p] @ bread[:, :p]
+    rows = np.concatenate([slopes[None], sum_by_group(influence, groups)])
+    return np.tensordot(rows, rows, (0, 0)) + prior
+
+
+def _responses(
+    module: Filter, scatters: list[Scatter], courses: Courses, zero: int, skip_rates: Floats
+) -> Floats:
+    """Follow a surprise at the first visit after time zero, with none after it and doses fixed."""
+    shape, n, v = module.shape, len(courses.static), len(scatters)
+    static, controls, levels = (on_device(module, part) for part in courses)
+    run = Run(module, static)
+    still = static.new_zeros(shape.n_steps, shape.members, n, shape.latent)
+    start = run.begin(levels[:, 0])
+    if zero:
+        history = Courses(static, controls[:, :zero], levels[:, : zero + 1])
+        start = run_filter(run, start, history, still.expand(zero, *still.shape))[1]
+    blanks = on_device(module, np.where(skip_rates > 0.5, np.nan, 0))
+
+    def course(surprise: Floats) -> tuple[Floats, Floats]:
+        state, means, stds = start, [], []
+        for j in range(zero, controls.shape[1]):
+            ahead = run.move(state, controls[:, j].expand(shape.members, -1, -1), still)
+            means.append(as_array(ahead.mean))
+            stds.append(as_array(ahead.unit * ahead.scale))
+            shift = on_device(module, surprise) if j == zero else blanks[j + 1]
+            state = run.correct(state, ahead, (ahead.mean + shift).clamp(run.lower, run.upper))
+        return np.array(means), np.array(stds)
+
+    mean, std = course(np.zeros(v))
+    noise = _noise(module, scatters, mean, std)
+    moved = [(course(noise[0] * one / 4)[0] - mean) * 4 / noise for one in np.eye(v)]
+    responses = np.stack(moved, axis=3).clip(-_WILD, _WILD).mean((1, 2))
+    responses[0] = np.eye(v)
+    return responses
+
+
+@torch.no_grad()
+def fit_sampling_error(
+    module: Filter,
+    scatters: list[Scatter],
+    timetable: Timetable,
+    courses: Courses,
+    groups: Indices | None,
+    skip_rates: Floats,
+) -> SamplingError:
+    """Estimate it from the training subjects, who must be in random order."""
+    kept = slice(_MOST_VISITS // courses.controls.shape[1])
+    courses, found = Courses(*(part[kept] for part in courses)), []
+    for rows in chunks(len(courses.static), module.shape.members * courses.levels[0].size):
+        ahead = one_ahead(module, Courses(*(on_device(module, part[rows]) for part in courses)))
+        found.append([as_array(part.mean(0)) for part in (ahead.mean, ahead.unit * ahead.scale)])
+    mean, std = np.concatenate(found, axis=1, dtype=float)
+    errors = (courses.levels[:, 1:] - mean) / _noise(module, scatters, mean, std)
+    errors = np.where(timetable.in_y.any(0), errors.clip(-_WILD, _WILD), np.nan)
+    terms = _dose_terms(courses.controls[..., 1 + N_TIME_FEATURES :])
+    others, patients = _prompts(module, courses, mean), None if groups is None else groups[kept]
+    few = Courses(*(part[:_MOST_TRACED] for part in courses))
+    return SamplingError(
+        moments=_slope_moments(errors, terms, others, patients),
+        responses=_responses(module, scatters, few, timetable.zero, skip_rates),
+    )
+
+
+def effect_variance(
+    error: SamplingError, timetable: Timetable, skip_rates: Floats, doses: Floats
+) -> Floats:
+    """Return, as (n, columns of y), an effect's mean squared error, in one visit's variances.
+
+    ``doses`` is the difference in two plans' dose features, (n, decisions, features).
+    """
+    terms, result = _dose_terms(doses), np.empty((len(doses), len(timetable.y_visit)))
+    moments = error.moments.reshape(len(error.moments) * terms.shape[2], -1)
+    for column, (visit, k) in enumerate(zip(timetable.y_visit, timetable.y_variable, strict=True)):
+        steps = visit - timetable.zero
+        weights = error.responses[steps - 1 :: -1, :, k].copy()
+        weights[:-1] *= 1 - skip_rates[timetable.zero + 1 : visit]  # no measurement, no surprise
+        gradient = (weights.T @ terms[:, :steps]).reshape(len(doses), -1)
+        result[:, column] = np.sum(gradient @ moments * gradient, axis=1)
+    return result.clip(0)
