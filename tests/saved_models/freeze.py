@@ -141,6 +141,15 @@ def families():
     return trajectories(X, y, 1, 0, family={"score": "beta_binomial"})
 
 
+def one_visit():
+    rng, X, y = cohort(200)
+    X["treatment"] = rng.integers(2, size=200)
+    y = y["bp@4"] + 3 * X["treatment"] * (X["age"] > 0.5)
+    model, X, calls = trajectories(X, y, 1, 0, max_iter=40)
+    assert model._model_.outcomes.outcomes[0].stacked
+    return model, X, [*calls, ("predict_effect", {"return_std": True, "std_of": "subject"})]
+
+
 def published():
     rng, X, y = cohort()
     X["treatment"] = rng.integers(2, size=60)
@@ -222,6 +231,7 @@ CASES = {
             active_balancing_score,
             dropout_codes_and_sites,
             families,
+            one_visit,
             published,
         )
     },
