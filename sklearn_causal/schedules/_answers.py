@@ -32,6 +32,7 @@ class Answer(NamedTuple):
     variance: Floats  # of a measurement, given the member
     noise: Floats  # the part of that variance which arises since the visit before
     doses: Floats  # (n, decisions, dose features): the mean over the paths
+    levels: Floats  # (n, decisions, variables): likewise, of the forecast after each decision
     propensity: Floats
     supported: Mask
 
@@ -98,6 +99,7 @@ def answer(model: ScheduleModel, plan: Plan, n_paths: int, *, judged: bool = Fal
         variance=np.empty(size),
         noise=np.empty(size),
         doses=np.empty((n, len(timetable.decisions), model.shape.n_controls - N_TIME_FEATURES)),
+        levels=np.empty((n, len(timetable.decisions), len(model.scatters))),
         propensity=np.empty(size),
         supported=np.empty(size, bool),
     )
@@ -107,7 +109,9 @@ def answer(model: ScheduleModel, plan: Plan, n_paths: int, *, judged: bool = Fal
         for visit in roll_out(model, plan, order[part], iter(luck), judged=judged):
             rows = order[part][visit.rows]
             given.append([visit.codes.min((0, 1, 2)), visit.codes.max((0, 1, 2))])
-            result.doses[rows, visit.place - timetable.zero - 1] = visit.doses.mean((0, 2))
+            at = rows, visit.place - timetable.zero - 1
+            result.doses[at] = visit.doses.mean((0, 2))
+            result.levels[at] = model.units.linear(model.units.levels(visit.mean.mean((0, 2))))
             for column in np.flatnonzero(timetable.y_visit == visit.place):
                 k = timetable.y_variable[column]
                 mean, std = visit.mean[..., k], visit.std[..., k]
@@ -133,8 +137,11 @@ def effect_std(model: ScheduleModel, one: Answer, other: Answer) -> Floats:
     The members' spread shows the doubt about who responds most. It misses the error that they
     share, from having seen the same subjects.
     """
-    doses, noise = one.doses - other.doses, (one.noise + other.noise) / 2
-    shared = effect_variance(model.sampling_error, model.timetable, model.skip_rates, doses)
+    apart, noise = (
+        (one.doses - other.doses, one.levels - other.levels),
+        (one.noise + other.noise) / 2,
+    )
+    shared = effect_variance(model.sampling_error, model.timetable, model.skip_rates, *apart)
     gain = one._replace(by_member=one.by_member - other.by_member)
     return np.sqrt(gain.epistemic + noise * shared)
 

@@ -1,14 +1,15 @@
 """The sampling error of an effect, which networks that share their subjects cannot show.
 
-Regress the ensemble's errors one visit ahead on the doses before them. The slopes say what the
-networks missed of the doses' effect, and their covariance how well the subjects could tell. An
-error at one visit then carries over to the later ones, as a surprising measurement would.
+Regress the ensemble's errors one visit ahead on the doses and levels before them. The slopes say
+what the networks missed, and their covariance how well the subjects could tell. Two plans differ
+in their doses, and so in their levels; the slopes turn both into an error at each visit. That
+carries over to the later visits, as a surprising measurement would.
 """
 
 import numpy as np
 import torch
 
-from .._cohort.features import centre_and_spread, chunks, standardise
+from .._cohort.features import chunks
 from .._cohort.order import sum_by_group
 from .._parts import part
 from .._schedule import Timetable, carried
@@ -27,18 +28,23 @@ _MOST_TRACED = 100  # subjects
 
 @part
 class SamplingError:
-    """The error of the doses' effects. All is in standard deviations of one visit's forecast."""
+    """The error of the forecasts' slopes. All is in standard deviations of one visit's forecast."""
 
     moments: Floats  # (variables, terms, variables, terms): the mean products of the slopes' errors
     responses: Floats  # (lags, variables, variables): of the last to a surprise in the first
 
 
-def _dose_terms(doses: Floats) -> Floats:
-    """Put beside (n, intervals, features) the doses before them, and a fading mean of the rest."""
+def _plan_terms(doses: Floats, forecast: Floats, last: Floats) -> Floats:
+    """Return all that a plan can change, from parts that are each (n, intervals, ...).
+
+    That is the dose, the one before and a fading mean of the rest; the forecast; and the last
+    measurements at the interval's start and a visit earlier.
+    """
     steps = np.arange(doses.shape[1])
     lags = np.maximum(steps[:, None] - steps, 0)
     fading = np.where(lags > 1, (1 - _FADE) * _FADE ** (lags - 2), 0)
-    return np.dstack([doses, (lags == 1) @ doses, fading @ doses])
+    earlier = last[:, np.maximum(steps - 1, 0)]
+    return np.dstack([doses, (lags == 1) @ doses, fading @ doses, forecast, last, earlier])
 
 
 def _noise(module: Filter, scatters: list[Scatter], mean: Floats, std: Floats) -> Floats:
@@ -49,18 +55,12 @@ def _noise(module: Filter, scatters: list[Scatter], mean: Floats, std: Floats) -
     return np.maximum(np.sqrt(np.stack(each, axis=-1)) / units.size, 1e-12)
 
 
-def _prompts(module: Filter, courses: Courses, mean: Floats) -> Floats:
-    """Return, as (n, intervals, columns), what may have prompted each dose."""
-    last = carried(courses.levels)[:, :-1]
-    levels = np.stack([mean, last, np.concatenate([last[:, :1], last[:, :-1]], axis=1)], axis=2)
-    levels = np.where(module.units.relative, np.log(np.maximum(levels, 1e-12)), levels)
-    levels = levels.reshape(*mean.shape[:2], -1)
-    levels = standardise(levels, centre_and_spread(levels.reshape(-1, levels.shape[2])))
+def _fixed_terms(courses: Courses) -> Floats:
+    """Return, as (n, intervals, columns), what may have prompted a dose, and no plan changes."""
+    clock = courses.controls[..., 1 : 1 + N_TIME_FEATURES]
     # However many static columns there are, together they get the prior of one.
     static = courses.static[:, None] / np.sqrt(max(courses.static.shape[1], 1))
-    static = np.repeat(static, mean.shape[1], axis=1)
-    clock = courses.controls[..., 1 : 1 + N_TIME_FEATURES]
-    return np.dstack([np.nan_to_num(levels), static, clock, np.ones(mean.shape[:2])])
+    return np.dstack([np.repeat(static, clock.shape[1], axis=1), clock, np.ones(clock.shape[:2])])
 
 
 def _slope_moments(errors: Floats, terms: Floats, others: Floats, groups: Indices | None) -> Floats:
@@ -133,8 +133,9 @@ def fit_sampling_error(
     mean, std = np.concatenate(found, axis=1, dtype=float)
     errors = (courses.levels[:, 1:] - mean) / _noise(module, scatters, mean, std)
     errors = np.where(timetable.in_y.any(0), errors.clip(-_WILD, _WILD), np.nan)
-    terms = _dose_terms(courses.controls[..., 1 + N_TIME_FEATURES :])
-    others, patients = _prompts(module, courses, mean), None if groups is None else groups[kept]
+    levels = (module.units.linear(part) for part in (mean, carried(courses.levels)[:, :-1]))
+    terms = _plan_terms(courses.controls[..., 1 + N_TIME_FEATURES :], *map(np.nan_to_num, levels))
+    others, patients = _fixed_terms(courses), None if groups is None else groups[kept]
     few = Courses(*(part[:_MOST_TRACED] for part in courses))
     return SamplingError(
         moments=_slope_moments(errors, terms, others, patients),
@@ -143,18 +144,22 @@ def fit_sampling_error(
 
 
 def effect_variance(
-    error: SamplingError, timetable: Timetable, skip_rates: Floats, doses: Floats
+    error: SamplingError, timetable: Timetable, skip_rates: Floats, doses: Floats, levels: Floats
 ) -> Floats:
     """Return, as (n, columns of y), an effect's mean squared error, in one visit's variances.
 
-    ``doses`` is the difference in two plans' dose features, (n, decisions, features).
+    ``doses`` and ``levels`` are the differences between two plans in the features of each
+    decision's doses, and in the forecast that follows it. Both are (n, decisions, ...).
     """
-    terms, result = _dose_terms(doses), np.empty((len(doses), len(timetable.y_visit)))
+    measured, last = 1 - skip_rates[timetable.zero + 1 :], np.zeros(levels.shape)
+    for j in range(levels.shape[1] - 1):
+        last[:, j + 1] = last[:, j] + measured[j] * (levels[:, j] - last[:, j])
+    terms, result = _plan_terms(doses, levels, last), np.empty((len(doses), len(timetable.y_visit)))
     moments = error.moments.reshape(len(error.moments) * terms.shape[2], -1)
     for column, (visit, k) in enumerate(zip(timetable.y_visit, timetable.y_variable, strict=True)):
         steps = visit - timetable.zero
         weights = error.responses[steps - 1 :: -1, :, k].copy()
-        weights[:-1] *= 1 - skip_rates[timetable.zero + 1 : visit]  # no measurement, no surprise
+        weights[:-1] *= measured[: steps - 1]  # no measurement, no surprise
         gradient = (weights.T @ terms[:, :steps]).reshape(len(doses), -1)
         result[:, column] = np.sum(gradient @ moments * gradient, axis=1)
     return result.clip(0)

@@ -44,6 +44,13 @@ class Units:
         """Return measurements, (..., variables), on the network's scale and within its bounds."""
         return np.clip((values - self.origin) / self.size, *self.bounds)
 
+    def linear(self, levels: Floats) -> Floats:
+        """Return levels as a regression should see them: the relative ones as standardised logs."""
+        centre, spread = self.logs[0], np.where(self.logs[1] > 0, self.logs[1], 1)
+        return np.where(
+            self.relative, (np.log(np.maximum(levels, 1e-12)) - centre) / spread, levels
+        )
+
     def static_inputs(self, static: Floats) -> Floats:
         """Return the static columns standardised, with a flag for those that had gaps."""
         gaps = np.isnan(static[:, self.static_gaps])
