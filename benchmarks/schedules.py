@@ -81,15 +81,10 @@ def accuracy():
             found = {
                 key: model.predict(X, treatment=plan)[:, columns] for key, plan in plans.items()
             }
-            contrast = {"treatment": plans[main], "baseline": plans[base]}
-            mean, std = (
-                a[:, columns] for a in model.predict_effect(X, **contrast, return_std=True)
-            )
             new, trial = task.cohort(500, 100 + seed), task.cohort(100, 100 + seed, confounding=0)
             ours = errors(task, truth, found) | {
                 "one ahead 90%": covered(model, new, observed=new.y),
                 "planned 90%": covered(model, trial),
-                "effect 90%": np.mean(np.abs(mean - effect) < 1.645 * std),
                 "seconds": seconds,
             }
             rows.append({"clinic": name, "method": "ours"} | ours)

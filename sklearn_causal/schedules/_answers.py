@@ -14,7 +14,7 @@ from .._underflow import allow_underflow
 from ..trajectories._query import check_result_size, row_generators
 from ._model import ScheduleModel
 from ._rollout import own_luck, roll_out, shared_luck
-from ._sampling import effect_variance
+from ._sampling import effect_variance, plan_terms
 from ._units import N_TIME_FEATURES
 
 _CELLS_A_PATH = 100  # of work arrays
@@ -32,7 +32,7 @@ class Answer(NamedTuple):
     variance: Floats  # of a measurement, given the member
     noise: Floats  # the part of that variance which arises since the visit before
     doses: Floats  # (n, decisions, dose features): the mean over the paths
-    levels: Floats  # (n, decisions, variables): likewise, of the forecast after each decision
+    levels: Floats  # (2, n, decisions, variables): likewise, the next forecast and the last seen
     propensity: Floats
     supported: Mask
 
@@ -99,7 +99,7 @@ def answer(model: ScheduleModel, plan: Plan, n_paths: int, *, judged: bool = Fal
         variance=np.empty(size),
         noise=np.empty(size),
         doses=np.empty((n, len(timetable.decisions), model.shape.n_controls - N_TIME_FEATURES)),
-        levels=np.empty((n, len(timetable.decisions), len(model.scatters))),
+        levels=np.empty((2, n, len(timetable.decisions), len(model.scatters))),
         propensity=np.empty(size),
         supported=np.empty(size, bool),
     )
@@ -111,7 +111,8 @@ def answer(model: ScheduleModel, plan: Plan, n_paths: int, *, judged: bool = Fal
             given.append([visit.codes.min((0, 1, 2)), visit.codes.max((0, 1, 2))])
             at = rows, visit.place - timetable.zero - 1
             result.doses[at] = visit.doses.mean((0, 2))
-            result.levels[at] = model.units.linear(model.units.levels(visit.mean.mean((0, 2))))
+            for levels, values in zip(result.levels, (visit.mean, visit.last), strict=True):
+                levels[at] = model.units.levels(values.mean((0, 2)))
             for column in np.flatnonzero(timetable.y_visit == visit.place):
                 k = timetable.y_variable[column]
                 mean, std = visit.mean[..., k], visit.std[..., k]
@@ -137,11 +138,13 @@ def effect_std(model: ScheduleModel, one: Answer, other: Answer) -> Floats:
     The members' spread shows the doubt about who responds most. It misses the error that they
     share, from having seen the same subjects.
     """
-    apart, noise = (
-        (one.doses - other.doses, one.levels - other.levels),
-        (one.noise + other.noise) / 2,
-    )
-    shared = effect_variance(model.sampling_error, model.timetable, model.skip_rates, *apart)
+    error, shared = model.sampling_error, np.empty(one.noise.shape)
+    for rows in chunks(len(shared), (one.doses.shape[1] + len(error.prior)) * error.prior.shape[1]):
+        ours, theirs = (
+            plan_terms(model.units, x.doses[rows], *x.levels[:, rows]) for x in (one, other)
+        )
+        shared[rows] = effect_variance(error, model.timetable, model.skip_rates, ours - theirs)
+    noise = (one.noise + other.noise) / 2
     gain = one._replace(by_member=one.by_member - other.by_member)
     return np.sqrt(gain.epistemic + noise * shared)
 

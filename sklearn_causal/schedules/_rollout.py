@@ -71,6 +71,7 @@ class Visit(NamedTuple):
     supported: Mask  # whether similar subjects had each of those
     codes: Floats  # the treatments since the visit before
     doses: Floats  # their features, as the network saw them
+    last: Floats  # the last measurements when they were chosen
 
 
 class _Paths:
@@ -158,7 +159,7 @@ class _Paths:
         parts |= {name: as_array(part) for name, part in state._asdict().items()}
         parts["last"] = np.where(np.isnan(values), carry["last"], values)
         new = {name: shaped(part) for name, part in parts.items()}
-        plan = new["chance"], new["supported"], new["codes"], shaped(doses)
+        plan = new["chance"], new["supported"], new["codes"], shaped(doses), carry["last"]
         return Visit(j + 1, own, mean, std, drawn, *plan), new
 
 

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from .._cohort.features import chunks
-from .._cohort.order import sum_by_group
 from .._parts import part
 from .._schedule import Timetable, carried
 from .._training import as_array
@@ -18,11 +17,12 @@ from .._typing import Floats, Indices
 from ._filter import Filter, Run
 from ._noise import Scatter
 from ._training import Courses, on_device, one_ahead, run_filter
-from ._units import N_TIME_FEATURES
+from ._units import N_TIME_FEATURES, Units
 
 _FADE = 0.7  # of an earlier dose's weight, at each visit
 _WILD = 10.0  # standard deviations
 _MOST_VISITS = 100_000
+_CLUSTERS = 200  # patients are pooled into this many, to keep the model small
 _MOST_TRACED = 100  # subjects
 
 
@@ -30,21 +30,29 @@ _MOST_TRACED = 100  # subjects
 class SamplingError:
     """The error of the forecasts' slopes. All is in standard deviations of one visit's forecast."""
 
-    moments: Floats  # (variables, terms, variables, terms): the mean products of the slopes' errors
+    # (1 + clusters, variables, terms): the slopes, and then each cluster's influence on them. Their
+    # products sum to the squared slopes plus the sandwich covariance.
+    shifts: Floats
+    prior: Floats  # (variables, terms, terms): the covariance that the data left unresolved
     responses: Floats  # (lags, variables, variables): of the last to a surprise in the first
 
 
-def _plan_terms(doses: Floats, forecast: Floats, last: Floats) -> Floats:
+def plan_terms(units: Units, doses: Floats, forecast: Floats, last: Floats) -> Floats:
     """Return all that a plan can change, from parts that are each (n, intervals, ...).
 
-    That is the dose, the one before and a fading mean of the rest; the forecast; and the last
-    measurements at the interval's start and a visit earlier.
+    That is the dose, the one before and a fading mean of the rest; the forecast level; the last
+    levels measured by the interval's start and by a visit earlier; and the dose times the forecast,
+    since a drug may do more for the sicker.
     """
+    forecast, last = (np.nan_to_num(units.linear(part)) for part in (forecast, last))
+    products = (doses[..., None] * forecast[:, :, None]).reshape(*doses.shape[:2], -1)
     steps = np.arange(doses.shape[1])
     lags = np.maximum(steps[:, None] - steps, 0)
     fading = np.where(lags > 1, (1 - _FADE) * _FADE ** (lags - 2), 0)
     earlier = last[:, np.maximum(steps - 1, 0)]
-    return np.dstack([doses, (lags == 1) @ doses, fading @ doses, forecast, last, earlier])
+    return np.dstack(
+        [doses, (lags == 1) @ doses, fading @ doses, forecast, last, earlier, products]
+    )
 
 
 def _noise(module: Filter, scatters: list[Scatter], mean: Floats, std: Floats) -> Floats:
@@ -63,24 +71,27 @@ def _fixed_terms(courses: Courses) -> Floats:
     return np.dstack([np.repeat(static, clock.shape[1], axis=1), clock, np.ones(clock.shape[:2])])
 
 
-def _slope_moments(errors: Floats, terms: Floats, others: Floats, groups: Indices | None) -> Floats:
-    """Return the slopes' products plus their sandwich covariance, clustered by patient.
+def _slopes(
+    errors: Floats, terms: Floats, others: Floats, patients: Indices
+) -> tuple[Floats, Floats]:
+    """Regress each variable's errors on the terms, adjusted for the others.
 
-    Each slope has a standard normal prior, which is what remains where the data say nothing.
+    Return the ``shifts`` and ``prior`` of :class:`SamplingError`. Each slope has a standard normal
+    prior, which is what remains where the data say nothing.
     """
-    design, (n, _, v), p = np.dstack([terms, others]), errors.shape, terms.shape[2]
-    slopes, influence, prior = np.zeros((v, p)), np.zeros((n, v, p)), np.zeros((v, p, v, p))
+    design, v, p = np.dstack([terms, others]), errors.shape[2], terms.shape[2]
+    shifts, prior = np.zeros((1 + _CLUSTERS, v, p)), np.empty((v, p, p))
     for k in range(v):
         seen = ~np.isnan(errors[..., k])
         x, z = design[seen], errors[seen, k]
         bread = np.linalg.inv(x.T @ x + np.eye(x.shape[1]))
         pull = x @ bread
-        fitted = z @ pull
-        left_out = (z - x @ fitted) / (1 - np.sum(pull * x, axis=1))
-        np.add.at(influence[:, k], np.nonzero(seen)[0], pull[:, :p] * left_out[:, None])
-        slopes[k], prior[k, :, k] = fitted[:p], bread[:p] @ bread[:, :p]
-    rows = np.concatenate([slopes[None], sum_by_group(influence, groups)])
-    return np.tensordot(rows, rows, (0, 0)) + prior
+        slopes = z @ pull
+        left_out = (z - x @ slopes) / (1 - np.sum(pull * x, axis=1))
+        clusters = patients[np.nonzero(seen)[0]] % _CLUSTERS
+        np.add.at(shifts[1:, k], clusters, pull[:, :p] * left_out[:, None])
+        shifts[0, k], prior[k] = slopes[:p], bread[:p] @ bread[:, :p]
+    return shifts, prior
 
 
 def _responses(
@@ -133,33 +144,33 @@ def fit_sampling_error(
     mean, std = np.concatenate(found, axis=1, dtype=float)
     errors = (courses.levels[:, 1:] - mean) / _noise(module, scatters, mean, std)
     errors = np.where(timetable.in_y.any(0), errors.clip(-_WILD, _WILD), np.nan)
-    levels = (module.units.linear(part) for part in (mean, carried(courses.levels)[:, :-1]))
-    terms = _plan_terms(courses.controls[..., 1 + N_TIME_FEATURES :], *map(np.nan_to_num, levels))
-    others, patients = _fixed_terms(courses), None if groups is None else groups[kept]
+    doses, last = courses.controls[..., 1 + N_TIME_FEATURES :], carried(courses.levels)[:, :-1]
+    terms = plan_terms(module.units, doses, mean, last)
+    patients = np.arange(len(mean)) if groups is None else groups[kept]
+    shifts, prior = _slopes(errors, terms, _fixed_terms(courses), patients)
     few = Courses(*(part[:_MOST_TRACED] for part in courses))
     return SamplingError(
-        moments=_slope_moments(errors, terms, others, patients),
+        shifts=shifts,
+        prior=prior,
         responses=_responses(module, scatters, few, timetable.zero, skip_rates),
     )
 
 
 def effect_variance(
-    error: SamplingError, timetable: Timetable, skip_rates: Floats, doses: Floats, levels: Floats
+    error: SamplingError, timetable: Timetable, skip_rates: Floats, terms: Floats
 ) -> Floats:
     """Return, as (n, columns of y), an effect's mean squared error, in one visit's variances.
 
-    ``doses`` and ``levels`` are the differences between two plans in the features of each
-    decision's doses, and in the forecast that follows it. Both are (n, decisions, ...).
+    ``terms`` is the difference between two plans' :func:`plan_terms`, from time zero on.
     """
-    measured, last = 1 - skip_rates[timetable.zero + 1 :], np.zeros(levels.shape)
-    for j in range(levels.shape[1] - 1):
-        last[:, j + 1] = last[:, j] + measured[j] * (levels[:, j] - last[:, j])
-    terms, result = _plan_terms(doses, levels, last), np.empty((len(doses), len(timetable.y_visit)))
-    moments = error.moments.reshape(len(error.moments) * terms.shape[2], -1)
+    measured = 1 - skip_rates[timetable.zero + 1 :]
+    result = np.empty((len(terms), len(timetable.y_visit)))
     for column, (visit, k) in enumerate(zip(timetable.y_visit, timetable.y_variable, strict=True)):
         steps = visit - timetable.zero
         weights = error.responses[steps - 1 :: -1, :, k].copy()
         weights[:-1] *= measured[: steps - 1]  # no measurement, no surprise
-        gradient = (weights.T @ terms[:, :steps]).reshape(len(doses), -1)
-        result[:, column] = np.sum(gradient @ moments * gradient, axis=1)
+        gradient = weights.T @ terms[:, :steps]
+        shifts = np.tensordot(gradient, error.shifts, ((1, 2), (1, 2)))
+        each = gradient.swapaxes(0, 1)
+        result[:, column] = np.sum(shifts**2, axis=1) + np.sum(each @ error.prior * each, (0, 2))
     return result.clip(0)
