@@ -19,16 +19,14 @@ _TREND, _BREAK = 3.0, 2.0  # z-scores
 
 def with_isolated_zeros(found: Tally) -> Indices:
     """Pick the columns that have zeros, and otherwise positive values well above them."""
-    # The mean and variance of the other values, if each were multiplied by their share of the rows.
-    mean = found.mean
-    variance = (found.variance + mean**2) * found.nonzero - mean**2
-    varies = variance > 1e-6 * mean**2  # which a flag's other values do not
-    return np.flatnonzero(
-        (found.low == 0)
-        & (found.nonzero > _LEAST_SHARE)
-        & varies
-        & (mean**2 > _APART**2 * variance)
-    )
+    # The squared mean and the variance of the other values, if each were multiplied by their
+    # share of the rows.
+    with np.errstate(over="ignore", invalid="ignore"):  # a column too large to square is not picked
+        square = found.mean**2
+        variance = (found.variance + square) * found.nonzero - square
+        varies = variance > 1e-6 * square  # which a flag's other values do not
+        apart = square > _APART**2 * variance
+    return np.flatnonzero((found.low == 0) & (found.nonzero > _LEAST_SHARE) & varies & apart)
 
 
 def zeros_are_gaps(column: Floats, labels: Array, weight: Floats) -> bool:
