@@ -139,7 +139,7 @@ def _robust_root(
     """
     root = np.linalg.cholesky(posterior.covariance)
     if groups is None:
-        return root
+        return np.asarray(root, float)
     scores = sum_by_group(design.scores(residual), groups) @ root
     excess = scores.T @ scores - root.T @ design.information(posterior.expected) @ root
     values, axes = np.linalg.eigh(excess)
