@@ -81,7 +81,7 @@ def fit_lasso(
 
     solutions, alphas, free, curvature = zip(*for_each_label(fit_one, data, n_jobs), strict=True)
     for y, solution, columns in zip(data.labels, solutions, free, strict=True):
-        warn_of_trouble(data, y, solution, columns, stacklevel=5)
+        warn_of_trouble(data, y, solution, columns, stacklevel=6)
     coef, intercept, n_iter, _ = map(np.array, zip(*solutions, strict=True))
     curvatures = list(curvature)
     if scored is not None:

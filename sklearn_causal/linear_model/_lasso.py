@@ -48,34 +48,10 @@ class CausalLasso(LinearMixin, CausalEstimator):
         self.memory = memory
         self.n_jobs = n_jobs
 
-    @atomic
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        groups: ArrayLike | None = None,
-    ) -> Self:
-        """Score the columns, then fit the penalised model.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Numbers in any units, text or categories, with or without gaps. Sparse stays sparse.
-        y : array-like of shape (n_samples,)
-            The classifier's labels, or the regressor's measurement, with none missing. Like the
-            weights, it is matched to X by index if both have one.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Survey or propensity weights on any scale, or the counts of a frequency table.
-        groups : array-like of shape (n_samples,), default=None
-            The patient of each row, if some have several. By default, a named index that repeats.
-
-        Returns
-        -------
-        self : estimator
-            The fitted model.
-        """
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, class_weight: Any = None
+    ) -> TrainingData:
+        """Set the fitted attributes, with a row for each label, and return the checked data."""
         check_alpha(self.alpha)
         check_solver_options(self.standardize, self.tol, self.max_iter)
         data = check_training_data(
@@ -84,7 +60,7 @@ class CausalLasso(LinearMixin, CausalEstimator):
             y,
             sample_weight,
             groups=groups,
-            class_weight=getattr(self, "class_weight", None),
+            class_weight=class_weight,
             feature_names=self.feature_names,
             timing=self.timing,
         )
@@ -109,12 +85,7 @@ class CausalLasso(LinearMixin, CausalEstimator):
             n_jobs=self.n_jobs,
         )
         self.alpha_ = float(alpha[0]) if len(alpha) == 1 else alpha
-        self._finish(data)
-        return self
-
-    def _finish(self, data: TrainingData) -> None:
-        """Put the fitted attributes, which have a row for each label, in their final form."""
-        raise NotImplementedError
+        return data
 
     def _own_columns(self) -> tuple[dict[str, Array], dict[str, Array]]:
         """Return the summary's further columns: those that follow ``coef``, and the last."""
@@ -284,8 +255,36 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalLasso):
         )
         self.class_weight = class_weight
 
-    def _finish(self, data: TrainingData) -> None:
-        self.classes_ = data.classes
+    @atomic
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Score the columns, then fit the penalised model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Numbers in any units, text or categories, with or without gaps. Sparse stays sparse.
+        y : array-like of shape (n_samples,)
+            The labels, with none missing. Like the weights, y is matched to X by index if
+            both have one.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Survey or propensity weights on any scale, or the counts of a frequency table.
+        groups : array-like of shape (n_samples,), default=None
+            The patient of each row, if some have several. By default, a named index that repeats.
+
+        Returns
+        -------
+        self : estimator
+            The fitted model.
+        """
+        self.classes_ = self._fit(X, y, sample_weight, groups, self.class_weight).classes
+        return self
 
     def _own_columns(self) -> tuple[dict[str, Array], dict[str, Array]]:
         with np.errstate(over="ignore"):  # a column in tiny units

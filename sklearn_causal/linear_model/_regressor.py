@@ -1,16 +1,16 @@
 """The causal lasso for a measurement."""
 
-from typing import Any
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import public
+from .._base import atomic, public
 from .._tabular.matching import match_rows
 from .._tabular.numeric import as_numeric
 from .._typing import Floats
-from .._validation import TrainingData, read_measurement
+from .._validation import read_measurement
 from ._lasso import CausalLasso
 
 
@@ -70,10 +70,39 @@ class CausalLassoRegressor(RegressorMixin, CausalLasso):
     {'salt': 5.0, 'height': 0.0, 'headache': 0.0}
     """
 
-    def _finish(self, data: TrainingData) -> None:
+    @atomic
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Score the columns, then fit the penalised model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Numbers in any units, text or categories, with or without gaps. Sparse stays sparse.
+        y : array-like of shape (n_samples,)
+            The measurement, with none missing. Like the weights, y is matched to X by index if
+            both have one.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Survey or propensity weights on any scale, or the counts of a frequency table.
+        groups : array-like of shape (n_samples,), default=None
+            The patient of each row, if some have several. By default, a named index that repeats.
+
+        Returns
+        -------
+        self : estimator
+            The fitted model.
+        """
+        self._fit(X, y, sample_weight, groups)
         for name in "coef_", "penalty_weights_", "causal_scores_", "causal_scores_std_":
             setattr(self, name, getattr(self, name)[0])
         self.intercept_, self.n_iter_ = self.intercept_.item(), self.n_iter_.item()
+        return self
 
     def predict(self, X: Any) -> Floats:
         """Predict the measurement.
