@@ -28,7 +28,7 @@ _ = inspection.OverlapDisplay.from_estimator(model, new.X)
 # %%
 # Treat, don't treat or defer
 # ---------------------------
-# A decision needs a probability of 90% either way, and support. The rest are deferred.
+# A decision needs a probability of 97.5% either way, and support. The rest are deferred.
 advice = inspection.recommend_treatment(
     model, new.X, time=1.5, greater_is_better=True, min_effect=0.1
 )

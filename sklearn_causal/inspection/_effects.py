@@ -206,7 +206,7 @@ def recommend_treatment(
     time: Any,
     greater_is_better: bool,
     min_effect: float = 0.0,
-    confidence_level: float = 0.9,
+    confidence_level: float = 0.975,
     std_of: Literal["auto", "mean", "subject"] = "mean",
     treatment: Any = None,
     baseline: Any = None,
@@ -230,8 +230,10 @@ def recommend_treatment(
     min_effect : float, default=0.0
         The benefit that makes treatment worth giving, in the outcome's units. Never negative,
         whichever direction is better.
-    confidence_level : float, default=0.9
-        How probable a benefit must be to treat, and its absence not to treat. Above 0.5.
+    confidence_level : float, default=0.975
+        How probable a benefit must be to treat, and its absence not to treat. Above 0.5. A study's
+        subjects share its sampling error, so at 0.9 a useless drug can be advised for most of them
+        in one study of ten. The default is a trial's standard: a 95% interval that excludes zero.
     std_of : {"auto", "mean", "subject"}, default="mean"
         Whose benefit that is. "mean" is that of subjects like this one on average, as a trial would
         measure it. "subject" is this subject's own, which also depends on traits that X does not
