@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._asking import check_result_size, row_generators
 from .._cohort.features import chunks
 from .._families import quantile, variance, widened
 from .._layout import column_name
 from .._schedule import Plan
 from .._typing import Floats, Mask
 from .._underflow import allow_underflow
-from ..trajectories._query import check_result_size, row_generators
 from ._model import ScheduleModel
 from ._rollout import own_luck, roll_out, shared_luck
 from ._sampling import effect_variance, plan_terms

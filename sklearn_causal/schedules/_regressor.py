@@ -11,6 +11,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
+from .._asking import read_table, warn_of_no_overlap
 from .._base import CausalEstimator, atomic, public
 from .._events import refuse_events
 from .._schedule import (
@@ -28,7 +29,6 @@ from .._training import seeded_generator, training_mode
 from .._typing import Array, Floats, Mask
 from .._validation import check_number, table_columns
 from ..metrics import masked_r2_score
-from ..trajectories._query import read_table, warn_of_no_overlap
 from ._answers import Answer, answer, draws, effect_std, quantiles, simulated_doses
 from ._model import Settings, fit_model
 from ._tables import check_history_for_codes, contrast, read_observed, training_rows

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._asking import read_table, warn_of_no_overlap
 from .._base import CausalEstimator, atomic, public
 from .._cohort.schema import fit_schema
 from .._events import check_follow_up, check_has_events, read_events
@@ -18,7 +19,6 @@ from .._training import seeded_generator, training_mode
 from .._typing import Floats
 from .._validation import check_number, table_columns
 from ..metrics import neg_integrated_brier_scorer
-from ..trajectories._query import read_table, warn_of_no_overlap
 from ..trajectories._settings import Settings
 from ._fit import fit_model
 from ._model import Statistic

@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from .._asking import check_result_size, read_times
 from .._cohort.schema import Schema
 from .._events import check_follow_up
-from .._typing import Array, Floats, Mask
+from .._typing import Array, Floats
 from ..exceptions import OverlapWarning
-from ..trajectories._query import check_result_size, read_subjects, read_times
+from ..trajectories._subject_query import SubjectQuery
 from ._model import Statistic, SurvivalModel
 
 
-class Query:
+class Query(SubjectQuery):
     """Checked subjects, treatments and times, which a model then answers a chunk at a time."""
 
     def __init__(
@@ -29,16 +30,12 @@ class Query:
     ) -> None:
         self.model, self.times = model, read_times(times, len(X))
         check_follow_up(self.times, model.clock.times[-1], "times")
-        self.cohort, _, self.options = read_subjects(model.latent, schema, X, options)
-        self.propensity_ratio = np.empty((len(options), len(X)))  # filled as hazards are computed
+        super().__init__(model.latent, schema, X, options)
 
     def _hazards(self, draws: bool) -> Iterator[tuple[slice, Floats, list[Floats]]]:
         """Yield chunks of rows, their times, and their hazards under each treatment."""
         shared = not np.ptp(self.times, axis=0).any()
-        for rows, subjects in self.model.latent.encode(self.cohort, self.times.shape[1]):
-            given = [option[rows] for option in self.options]
-            if len(given) > 1:
-                self.propensity_ratio[:, rows] = [subjects.propensity_ratio(one) for one in given]
+        for rows, subjects, given in self.encoded(self.times.shape[1]):
             seeds = range(len(given)) if draws else [None] * len(given)
             hazards = [
                 self.model.hazards(subjects, *pair) for pair in zip(given, seeds, strict=True)
@@ -66,11 +63,6 @@ class Query:
             versions = first - sum(others)
             result[:, rows] = self.model.estimate(versions) if with_std else versions
         return result
-
-    def supported(self) -> Mask:
-        """Tell, as (treatments, n), whether similar subjects were given each treatment."""
-        pairs = zip(self.options, self.propensity_ratio, strict=True)
-        return np.array([self.model.latent.supported(self.cohort, *pair) for pair in pairs])
 
     def followed(self) -> Array:
         """Tell, as (n, times), whether enough subjects were still at risk under every treatment."""

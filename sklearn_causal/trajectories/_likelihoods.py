@@ -37,10 +37,6 @@ class Forecast(Protocol):
     """
 
     @property
-    def propensity_ratio(self) -> Floats:
-        """How likely each subject was to get the treatment, against the average one; (n,)."""
-
-    @property
     def mean(self) -> Floats:
         """The expected outcomes."""
 

@@ -1,11 +1,9 @@
-"""The whole model, on arrays: one function fits it, and one makes every forecast."""
-
-from collections.abc import Iterator
+"""The whole model, on arrays, and the function that fits it."""
 
 import numpy as np
 
 from .._baseline import Baseline
-from .._cohort.features import Cohort, Scaling
+from .._cohort.features import Scaling
 from .._cohort.order import renumbered
 from .._parts import part
 from .._propensity import balancing_score
@@ -16,7 +14,7 @@ from ._gaussian.likelihood import Gaussian
 from ._gaussian.scale import OutcomeScale
 from ._latent.module import Architecture, LatentSDE
 from ._latent_model import LatentModel
-from ._likelihoods import Forecast, Likelihood, Loss, OutcomeModel
+from ._likelihoods import Likelihood, Loss, OutcomeModel
 from ._sample import FIRST_ROWS, Sample, Study, last_value_slopes
 from ._settings import Settings
 from ._support import fit_support
@@ -37,14 +35,6 @@ class Model:
     latent: LatentModel
     outcomes: OutcomeModel
     seed: int  # of the draws of sample_y
-
-    def forecast(
-        self, cohort: Cohort, options: list[Floats], times: Floats
-    ) -> Iterator[tuple[slice, list[Forecast]]]:
-        """Yield chunks of rows, with a forecast at (n, times) under each treatment in options."""
-        for rows, subjects in self.latent.encode(cohort, times.shape[1]):
-            given = [option[rows] for option in options]
-            yield rows, self.outcomes.forecast(subjects, given, times[rows])
 
 
 def _training_rows(y: Floats, arm: Indices, rng: np.random.Generator) -> Indices:

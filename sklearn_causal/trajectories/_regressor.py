@@ -9,6 +9,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._asking import read_table, warn_of_no_overlap
 from .._base import CausalEstimator, atomic, public
 from .._cohort.schema import fit_schema
 from .._events import refuse_events
@@ -25,7 +26,7 @@ from .._typing import Floats
 from .._validation import check_number, table_columns
 from ..metrics import masked_r2_score
 from ._model import fit_model
-from ._query import Query, read_table, warn_of_no_overlap
+from ._query import Query
 from ._sample import read_study
 from ._settings import CORRECTIONS, PUBLISHED, Settings
 
