@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from .._tabular.frames import column_labels, is_table, to_pandas
+from .._tabular.yes_no import EVENT_WORDS
 from .outcome import DURATION, EVENT, MAX_CAUSES, has_events, is_structured
 
 # Both are matched to a name's words, joined by "_". The length of a stay is no follow-up time.
 _EVENT_NAME = re.compile(
-    r"(.*_)?(events?|f?u?stat(us)?|dead|death|died|deceased|relapsed?|recurrence|failed|failure"
-    r"|cens(or(ed|ing)?)?|cnsr|delta|observed)(_.*)?|e|d|os|pfs|dfs|rfs"
+    rf"(.*_)?({EVENT_WORDS}|f?u?stat(us)?|cens(or(ed|ing)?)?|cnsr|delta|observed)(_.*)?"
+    r"|e|d|os|pfs|dfs|rfs"
 )
 _DURATION_NAME = re.compile(
     r"((.*_)?(fu|s|f|e|os|pfs|dfs|rfs|surv|survival|event|death|follow_?up)_?)?"
@@ -36,8 +37,10 @@ def _named_pair(y: Any) -> tuple[Any, Any] | None:
     """Find an event and a time under the names that other software gives them."""
     labels = [label for label in column_labels(y) if "@" not in str(label)]
     times = [label for label in labels if _DURATION_NAME.fullmatch(_words(label))]
-    for label in [label for label in labels if times and label not in times]:
-        table = to_pandas(y)
+    if not times:
+        return None
+    table = to_pandas(y)
+    for label in [label for label in labels if label not in times]:
         n_values = np.max(table[label].nunique())
         named = _EVENT_NAME.fullmatch(_words(label)) and n_values <= MAX_CAUSES + 1
         if named or (n_values == 2 and _ends_together(table[[label, times[0]]])):

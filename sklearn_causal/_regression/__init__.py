@@ -6,7 +6,7 @@ columns, and shrinks all the rest. Read ``fit.py`` for the model, ``search.py`` 
 """
 
 from .fit import Fit, Regression, fit_regression, predict, side_by_side
-from .terms import Term, columns_in, evaluate
+from .terms import Term, columns_in, evaluate, products
 
 __all__ = [
     "Fit",
@@ -16,5 +16,6 @@ __all__ = [
     "evaluate",
     "fit_regression",
     "predict",
+    "products",
     "side_by_side",
 ]

@@ -116,3 +116,8 @@ def finer_steps(factor: Factor, ordered: Floats) -> list[Factor]:
     share = np.searchsorted(ordered, x[0]) / len(ordered)
     around = np.clip(share + np.linspace(-0.06, 0.06, _FINE_CUTS), _CUTS[0] / 2, 1 - _CUTS[0] / 2)
     return [step(column, cut, (f[0], f[1])) for cut in cut_points(ordered, around)]
+
+
+def products(first: Floats, second: Floats) -> Floats:
+    """Multiply each column of one table by each of another."""
+    return (first[..., None] * second[..., None, :]).reshape(*first.shape[:-1], -1)

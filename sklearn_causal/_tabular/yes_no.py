@@ -16,11 +16,21 @@ _YES = {"yes", "y", "true", "t", "positive", "pos", "present", "+"}
 _UNKNOWN = {"unknown", "missing", "na", "n/a", "nan", "null", "?", "."}
 _PLAIN_NO = {"no", "n", "false", "negative", "neg", "absent"}
 _NO = re.compile(rf"({'|'.join(sorted(_PLAIN_NO))}|f|none|-)$|(no|non|not|never)[ _-]")
+# A pattern for the words that name an event, in a label or in the name of a column.
+EVENT_WORDS = (
+    "events?|dead|death|died|deceased|relapsed?|recur(red|rence)?"
+    "|progress(ed|ion|ive)|fail(ed|ure)?"
+)
 
 
 def means_yes(label: Any) -> bool:
     """Tell whether a label is so plainly the event that a table need not name it."""
     return fold(label) in _YES
+
+
+def means_no(label: Any) -> bool:
+    """Tell whether a label plainly says that there was no event."""
+    return fold(label) in _PLAIN_NO
 
 
 def read_measured(column: pd.Series) -> Floats:

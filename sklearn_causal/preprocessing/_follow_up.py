@@ -8,6 +8,7 @@ import pandas as pd
 
 from .._events import DURATION, EVENT
 from .._tabular.cells import Codes, as_text, decode, distinct_text, fold, read_labels
+from .._tabular.yes_no import EVENT_WORDS, means_no, means_yes
 from .._typing import Floats, Mask
 from ._calendar import Calendar
 from ._durations import DAY
@@ -17,9 +18,9 @@ from ._table import Records, name_subject
 from ._time_arguments import TimeArguments
 from ._times import DATES, ZONED, Clock, Times, first_times
 
-_CENSORED = {"0", "false", "no", "n", "none", "no event", "censor", "censored", "alive", "living"}
+_CENSORED = {"0", "none", "no event", "censor", "censored", "alive", "living"}
 # Any other label, such as "withdrawn", may be a second way of being censored.
-_AN_EVENT = re.compile(r"(y|yes|true|event)$|dea(d|th)|died|deceased|relapse|recur|progress|fail")
+_AN_EVENT = re.compile(rf"(?!.*free)({EVENT_WORDS})")
 _INVERTED = re.compile("cnsr|censored|alive|living|survived|survivor|free")
 _ONE_EACH = "Give every row the subject's final value, or leave all rows but one blank."
 
@@ -56,14 +57,15 @@ def _number_causes(labels: list[str], name: Any, causes: list[Any], whole: bool)
         ):
             raise ValueError(f"causes has {absent[0]!r}, but {name!r} has only {labels[:12]}.")
         return [wanted.index(label) + 1 if label in wanted else 0 for label in folded]
-    others = [label for label in folded if label not in _CENSORED]
+    others = [label for label in folded if not (label in _CENSORED or means_no(label))]
     # Without any 0, the codes 1 and 2 may be two causes, or censored and dead, as they are in R.
     shows_censored = len(others) < len(folded) or not whole or others == ["1"]
     # In a column such as CDISC's CNSR, 1 or "yes" means that there was no event.
-    shows_censored &= not (_INVERTED.search(fold(name)) and set(others) <= {"1", "y", "yes"})
+    says_yes = all(label == "1" or means_yes(label) for label in others)
+    shows_censored &= not (_INVERTED.search(fold(name)) and says_yes)
     if shows_censored and all(label.isdecimal() for label in others):
         return [int(label) if label in others else 0 for label in folded]
-    if shows_censored and len(others) == 1 and _AN_EVENT.match(others[0]):
+    if shows_censored and len(others) == 1 and (says_yes or _AN_EVENT.match(others[0])):
         return [int(label in others) for label in folded]
     raise ValueError(
         f"The column {name!r} has the values {labels[:12]}, which do not show which are events, "

@@ -11,6 +11,7 @@ import torch
 
 from .._cohort.features import chunks
 from .._parts import part
+from .._regression import products
 from .._schedule import Timetable, carried
 from .._training import as_array
 from .._typing import Floats, Indices
@@ -45,14 +46,12 @@ def plan_terms(units: Units, doses: Floats, forecast: Floats, last: Floats) -> F
     since a drug may do more for the sicker.
     """
     forecast, last = (np.nan_to_num(units.linear(part)) for part in (forecast, last))
-    products = (doses[..., None] * forecast[:, :, None]).reshape(*doses.shape[:2], -1)
+    varied = products(doses, forecast)
     steps = np.arange(doses.shape[1])
     lags = np.maximum(steps[:, None] - steps, 0)
     fading = np.where(lags > 1, (1 - _FADE) * _FADE ** (lags - 2), 0)
     earlier = last[:, np.maximum(steps - 1, 0)]
-    return np.dstack(
-        [doses, (lags == 1) @ doses, fading @ doses, forecast, last, earlier, products]
-    )
+    return np.dstack([doses, (lags == 1) @ doses, fading @ doses, forecast, last, earlier, varied])
 
 
 def _noise(module: Filter, scatters: list[Scatter], mean: Floats, std: Floats) -> Floats:

@@ -84,6 +84,7 @@ def test_a_death_with_only_a_date_follows_the_measurements_of_its_day():
         ([True, False, True, False], False, [0, 1, 0, 1]),
         (["Dead", "alive ", "Dead", "alive"], None, [1, 0, 1, 0]),
         (["relapse", "censored", "censored", "censored"], None, [1, 0, 0, 0]),
+        (["present", "absent", "absent", "absent"], None, [1, 0, 0, 0]),
         (["2", "0", "1", "0"], None, [2, 0, 1, 0]),
         ([2, 1, 2, 1], 2, [1, 0, 1, 0]),
         ([2.0, 0.0, 1.0, 0.0], [2, 1], [1, 0, 2, 0]),
@@ -159,7 +160,9 @@ def test_the_mayo_trial_has_its_published_deaths_and_transplants():
         ("status", ["alive", "lost to follow-up"]),
         ("status", ["Alive", "Unknown"]),
         ("status", ["censored", "withdrawn"]),
+        ("status", ["censored", "progression-free"]),
         ("event_free", [True, False]),
+        ("censored", ["positive", "negative"]),
     ],
 )
 def test_another_way_of_having_no_event_is_not_taken_for_one(name, values):

@@ -8,6 +8,7 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from ..._cohort.features import centre_and_spread, standardise
+from ..._regression import products
 from ..._schedule import carried
 from ..._typing import Floats, Indices, Mask
 
@@ -62,11 +63,6 @@ def standardised(values: Floats) -> Floats:
     """Standardise each variable, on the last axis, over all subjects and visits."""
     rows = values.reshape(np.prod(values.shape[:-1]), values.shape[-1])
     return standardise(values, centre_and_spread(rows))
-
-
-def products(first: Floats, second: Floats) -> Floats:
-    """Multiply each column of one table by each of another."""
-    return (first[..., None] * second[..., None, :]).reshape(*first.shape[:-1], -1)
 
 
 def curves(latest: Floats) -> Floats:

@@ -16,11 +16,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from ..._regression import Term, evaluate, fit_regression
+from ..._regression import Term, evaluate, fit_regression, products
 from ..._typing import Floats, Indices, Mask
 from .._crossfit import Folds, mean_by_row
 from .._study import MIN_MEASURED
-from .history import Decisions, curves, products, recent, standardised
+from .history import Decisions, curves, recent, standardised
 from .weights import Propensities
 
 _PENALTIES = 3.0, 30.0, 300.0, 3000.0

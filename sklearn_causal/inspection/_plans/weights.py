@@ -10,11 +10,11 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ..._propensity import MIN_RATIO
-from ..._regression import Term, columns_in, evaluate, fit_regression
+from ..._regression import Term, columns_in, evaluate, fit_regression, products
 from ..._regression.glm import Target, solve
 from ..._typing import Floats, Indices, Mask
 from .._propensities import PER_COLUMN
-from .history import Decisions, curves, products
+from .history import Decisions, curves
 
 _MIN_EVENTS = 5  # with fewer of either kind, the propensity is the same for all
 _PENALTY = 5.0  # on each column of the refit: a prior standard deviation of 0.45 in the log odds
