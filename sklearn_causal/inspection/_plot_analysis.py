@@ -7,7 +7,7 @@ import pandas as pd
 
 from .._validation import check_number
 from ._analysis import EffectAnalysis
-from ._canvas import BESIDE, BLUE, GREY, LITERAL, PALE, VERMILION, Display, line_style, one_of
+from ._canvas import BESIDE, BLUE, GREY, PALE, VERMILION, Display, line_style, one_of
 
 _BALANCED = 0.1  # the customary limit of a standardised mean difference
 _MARKERS = "os^Dv"
@@ -88,7 +88,7 @@ class BalanceDisplay(Display):
         ax.axvline(_BALANCED, color=GREY, linestyle="--", linewidth=1)
         (raw,) = ax.plot(before, rows, "o", color=VERMILION, markerfacecolor="white", clip_on=False)
         (weighted,) = ax.plot(after, rows, "o", color=BLUE, clip_on=False)
-        ax.set_yticks(rows, sizes.index, fontsize="small", **LITERAL)
+        self._name_rows(rows, sizes.index)
         ax.set_xlim(left=0)
         self._legend([(raw, "Before weighting"), (weighted, "After weighting")], loc="lower right")
         return self
@@ -172,7 +172,9 @@ class SensitivityDisplay(Display):
         ax = self._axes(
             ax,
             "Hidden confounder's share of the weights' mean square (%)",
-            "Its share of the outcome's residual variance (%)",
+            "Its share of the residual variance (%)",
+            f"Effect on {first.name}: {effect:.4g}\n"
+            f"({first['treatment']} against {first['baseline']})",
         )
         shares = marked[["treatment_share", "outcome_share"]].to_numpy()
         ends = np.clip(1.15 * np.maximum(shares.max(axis=0), 1.4 * value), 0.01, 1)
@@ -183,7 +185,13 @@ class SensitivityDisplay(Display):
         steps = np.array([0.75, 0.5, 0.25, -0.5, -1, -2, -4])
         if levels := sorted({float(f"{level:.2g}") for level in effect * steps} - {0}):
             lines = ax.contour(*grid, levels, colors=GREY, linewidths=0.6, linestyles="-")
-            ax.clabel(lines, fmt="%g", fontsize="small")
+            # Each contour is labelled where it crosses the diagonal, as they crowd at the edges.
+            along = np.diagonal(left)
+            crossings = [np.abs(along - one).argmin() for one in levels]
+            spots = [
+                (100 * cd[k, k], 100 * cy[k, k]) for k in crossings if cd[k, k] < 0.9 * ends[0]
+            ]
+            ax.clabel(lines, fmt="%g", fontsize="small", manual=spots or False)
             entries.append((Line2D([], [], color=GREY, linewidth=0.6), "Effect left, at worst"))
         ax.contour(*grid, [0], colors="black", linewidths=2)
         entries.append((Line2D([], [], color="black", linewidth=2), "No effect left"))
@@ -193,7 +201,5 @@ class SensitivityDisplay(Display):
             style = {"color": line_style(k)["color"], "clip_on": False, "zorder": 3}
             (marker,) = ax.plot(*point, _MARKERS[k], **style)
             entries.append((marker, "As supposed" if pd.isna(name) else f"Like {name}"))
-        contrast = f"{first['treatment']} against {first['baseline']}"
-        ax.set_title(f"Effect on {first.name}: {effect:.4g}\n({contrast})", **LITERAL)
         self._legend(entries, **BESIDE)
         return self

@@ -16,7 +16,18 @@ from .._tabular.matching import match_rows
 from .._typing import Floats
 from .._validation import check_new_rows, check_number, check_training_data, read_measurement
 from .._verdicts import score_table
-from ._canvas import BESIDE, BLUE, GREY, LITERAL, PALE, VERMILION, Display, line_style
+from ._canvas import (
+    BESIDE,
+    BLUE,
+    GREY,
+    LITERAL,
+    PALE,
+    VERMILION,
+    Display,
+    inches,
+    line_style,
+    wrapped,
+)
 from ._wrapped import final_names, transform, unwrap_fitted
 
 
@@ -181,7 +192,10 @@ class CausalScoreDisplay(Display):
 
 
 def _name_points(ax: Any, named: pd.DataFrame, points: Floats) -> None:
-    """Put each name at the nearest spot that is inside the axes and clear of names and points."""
+    """Put each name at the nearest spot that is inside the axes and clear of names and points.
+
+    A name that would cover another wherever it went is left out.
+    """
     ax.figure.canvas.draw()  # settles the layout
     dots, frame = ax.transData.transform(points), ax.get_window_extent()
     taken: list[Any] = []
@@ -191,7 +205,8 @@ def _name_points(ax: Any, named: pd.DataFrame, points: Floats) -> None:
     for name, row in named.iterrows():
         at = row["correlation"], row["causal_score"]
         options = {"textcoords": "offset points", "fontsize": "small", "va": "center"}
-        text = ax.annotate(str(name), at, (0, 0), **options, **LITERAL)
+        short = wrapped(name, 0.3 * inches(ax)[0], max_lines=1, size=8)
+        text = ax.annotate(short, at, (0, 0), **options, **LITERAL)
         text.set_in_layout(False)
         tried = []
         for up, right in spots:
@@ -203,6 +218,9 @@ def _name_points(ax: Any, named: pd.DataFrame, points: Floats) -> None:
             if clash == (0, 0):
                 break
         _, up, right, box = min(tried, key=lambda spot: spot[0])
+        if box.padded(-2).count_overlaps(taken):
+            text.remove()
+            continue
         text.set(position=(right, up), ha="left" if right > 0 else "right")
         ax.annotate("", at, (right, up), textcoords="offset points", arrowprops=leader)
         taken.append(box)

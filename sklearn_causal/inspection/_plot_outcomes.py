@@ -16,7 +16,6 @@ from ._canvas import (
     BESIDE,
     BLUE,
     GREY,
-    LITERAL,
     PALE,
     Display,
     line_style,
@@ -49,6 +48,8 @@ class TrajectoryDisplay(Display):
         The level of the bands.
     of_probability : bool, default=False
         Whether the bands are for a probability, and not for measurements.
+    now : float, default=0.0
+        The time at which the history ends and the futures begin.
 
     Attributes
     ----------
@@ -76,6 +77,7 @@ class TrajectoryDisplay(Display):
         title: str,
         confidence_level: float,
         of_probability: bool = False,
+        now: float = 0.0,
     ) -> None:
         self.measured = measured
         self.futures = futures
@@ -83,6 +85,7 @@ class TrajectoryDisplay(Display):
         self.title = title
         self.confidence_level = confidence_level
         self.of_probability = of_probability
+        self.now = now
 
     @classmethod
     def from_estimator(
@@ -132,7 +135,7 @@ class TrajectoryDisplay(Display):
         model, outcome = cohort.model, cohort.outcome(outcome)
         one, options, title = cohort.futures(subject, treatments)
         first, last = model.time_range_
-        grid = np.linspace(first, last, 60) if times is None else np.unique(times)
+        grid = np.unique(np.linspace(first, last, 60) if times is None else times)
         k, futures = model.outcome_names_.index(outcome), []
         yes_no = model.family_[outcome] == "bernoulli"
         for name, option in options:
@@ -177,19 +180,19 @@ class TrajectoryDisplay(Display):
         display : TrajectoryDisplay
             This object.
         """
-        ax = self._axes(ax, time_label(time_unit), self.outcome)
-        ax.set_title(self.title, **LITERAL)
-        ax.axvline(0, color=PALE, linewidth=1)
-        entries, before = [], self.measured["time"] <= 0
+        ax = self._axes(ax, time_label(time_unit), self.outcome, self.title)
+        ax.axvline(self.now, color=PALE, linewidth=1)
+        entries, before = [], self.measured["time"] <= self.now
         for rows, label, marker, dashes in [
             (self.measured[before], "History", ".", "-"),
             (self.measured[~before], "Measured later", "x", "none"),
         ]:
             if len(rows):
                 points = rows["time"], rows["value"]
-                (line,) = ax.plot(*points, color="black", marker=marker, ls=dashes, lw=1, zorder=3)
+                (line,) = ax.plot(*points, color="black", marker=marker, ls=dashes, lw=1, zorder=5)
                 entries.append((line, label))
-        for k, (name, rows) in enumerate(self.futures.groupby("treatment", sort=False)):
+        latest = self.measured["value"][self.measured["time"] == self.now].to_numpy()
+        for k, (name, rows) in enumerate(self._spread_futures().groupby("treatment", sort=False)):
             style, single = line_style(k), rows["time"].nunique() == 1
             time, lower, upper = rows["time"], rows["lower"], rows["upper"]
             if single:
@@ -197,12 +200,27 @@ class TrajectoryDisplay(Display):
             else:
                 band = ax.fill_between(time, lower, upper, color=style["color"], alpha=0.2, lw=0)
             (line,) = ax.plot(time, rows["mean"], marker="o" * single, **style)
+            if len(latest) and not self.of_probability:
+                # The stretch up to the first visit is no forecast, so it is fainter.
+                first = rows.iloc[0]
+                span, faint = [self.now, first["time"]], {"color": style["color"], "lw": 0}
+                ax.plot(span, [latest[-1], first["mean"]], linewidth=1, alpha=0.6, **style)
+                ends = ([latest[-1], first[end]] for end in ("lower", "upper"))
+                ax.fill_between(span, *ends, alpha=0.08, **faint)
             caveat = "" if rows["supported"].all() else EXTRAPOLATED
             entries.append(((band, line), f"{name}{caveat}"))
         of = "interval of the probability" if self.of_probability else "of measurements"
         title = f"Bands: {percent(self.confidence_level)} {of}"
         self._legend(entries, title=title, **BESIDE)
         return self
+
+    def _spread_futures(self) -> pd.DataFrame:
+        """Return the futures, set side by side if they are all at one time."""
+        time, place = self.futures["time"], pd.factorize(self.futures["treatment"])[0]
+        if time.nunique() > 1:
+            return self.futures
+        span = time.iloc[0] - min([self.now, *self.measured["time"]])
+        return self.futures.assign(time=time + 0.06 * span * (place - place.mean()))
 
 
 def around_risk(mean: Floats, std: Floats, bounds: tuple[float, float], level: float) -> Floats:
@@ -349,7 +367,8 @@ class EffectDisplay(Display):
         level = table.attrs.get("confidence_level")
         interval = f", with {percent(level) if level else 'its'} interval"
         if "p_interaction" in table or pd.isna(first.get("time", 0)):
-            _draw_forest(self._axes(ax, contrast + interval, ""), table, ratio)
+            labels = _draw_forest(self._axes(ax, contrast + interval, ""), table, ratio)
+            self._name_rows(-np.arange(len(table)), labels)
             return self
         ax = self._axes(ax, time_label(time_unit), contrast)
         ax.axhline(int(ratio), color=GREY, linewidth=1)
@@ -373,8 +392,8 @@ class EffectDisplay(Display):
         return self
 
 
-def _draw_forest(ax: Any, table: pd.DataFrame, ratio: bool) -> None:
-    """Draw a line for each row. An interval without an end runs to the edge."""
+def _draw_forest(ax: Any, table: pd.DataFrame, ratio: bool) -> list[Any]:
+    """Draw a line for each row, and return their names. An endless interval runs to the edge."""
     labels, rows = list(table.index), -np.arange(len(table))
     if "p_interaction" in table:
         by, one_time = table.attrs.get("by", table.columns[0]), table.index.nunique() == 1
@@ -394,4 +413,4 @@ def _draw_forest(ax: Any, table: pd.DataFrame, ratio: bool) -> None:
     ax.set(xlim=ax.get_xlim(), ylim=(0.3 - len(rows), 0.7))
     ax.hlines(rows, lower, upper, color=BLUE)
     ax.plot(effect, rows, "s", color=BLUE)
-    ax.set_yticks(rows, labels, **LITERAL)
+    return labels

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._validation import check_number
 from ._analysis import EffectAnalysis
-from ._canvas import LITERAL, Display, line_style, percent, time_label
+from ._canvas import Display, line_style, percent, time_label
 from ._plot_outcomes import EXTRAPOLATED, around_risk
 from ._population import WHOM
 from ._wrapped import Subjects, unwrap_fitted
@@ -192,8 +192,7 @@ class SurvivalDisplay(Display):
         display : SurvivalDisplay
             This object.
         """
-        ax, entries = self._axes(ax, time_label(time_unit), self.outcome), []
-        ax.set_title(self.title, **LITERAL)
+        ax, entries = self._axes(ax, time_label(time_unit), self.outcome, self.title), []
         for k, (name, rows) in enumerate(self.curves.groupby("arm", sort=False)):
             style, (time, lower, upper) = (
                 line_style(k),
@@ -209,7 +208,7 @@ class SurvivalDisplay(Display):
         ax.set_ylim(max(ax.get_ylim()[0], 0), min(ax.get_ylim()[1], 1.005))
         banded = self.curves["lower"].notna().any()
         title = f"Bands: {percent(self.confidence_level)} intervals" if banded else None
-        self._legend(entries, title=title, frameon=False)
+        self._legend(entries, "at_risk" not in self.curves, title=title, frameon=False)
         return self
 
 

@@ -10,7 +10,7 @@ from .._tabular.arms import is_arm
 from .._typing import Floats
 from ..metrics import retention_curve
 from ._analysis import EffectAnalysis
-from ._canvas import BLUE, GREY, LITERAL, VERMILION, Display
+from ._canvas import BLUE, GREY, Display, line_style
 from ._effects import overlap_report, predict_uncertainty
 from ._wrapped import Subjects
 
@@ -224,11 +224,14 @@ class OverlapDisplay(Display):
         one, other = (rows[f"propensity_{role}"] + 1e-300 for role in ("treatment", "baseline"))
         propensity, supported = (one / (one + other)).to_numpy(), rows["supported"].to_numpy()
         label = f"Probability of {arms.name} = {arms[0]} rather than {arms[1]}"
-        ax = self._axes(ax, label, "Subjects")
+        title = f"Supported for {supported.sum():,} of {len(rows):,} subjects"
+        ax = self._axes(ax, label, "Subjects", title)
+        # Sorted arms get the colours that they have in the pictures of outcomes.
+        colours = [line_style(k)["color"] for k in arms.argsort().argsort()]
         given = [is_arm(rows["given"], arm) for arm in arms]
         groups = [
-            (given[0], 1, VERMILION, f"Given {arms[0]}"),
-            (given[1], -1, BLUE, f"Given {arms[1]}"),
+            (given[0], 1, colours[0], f"Given {arms[0]}"),
+            (given[1], -1, colours[1], f"Given {arms[1]}"),
             (~given[0] & ~given[1], 1, "#DDDDDD", "Given neither"),
         ]
         # With a rare arm, all propensities may lie near one end, and would share a single bar.
@@ -258,6 +261,5 @@ class OverlapDisplay(Display):
             room = 2
         ax.set(xlim=(start, end), ylim=room * tallest + [-1, 1])
         ax.yaxis.set_major_formatter(lambda count, _: f"{abs(count):,.0f}")
-        ax.set_title(f"Supported for {supported.sum():,} of {len(rows):,} subjects", **LITERAL)
         self._legend(entries)
         return self

@@ -87,7 +87,8 @@ class Subjects:
             if name in names:
                 return names.index(name)
         raise ValueError(
-            f"The model's treatment is {inner!r}, which is not a column of X. Name the column "
+            f"The model's treatment is {inner!r}, which is not a column of X. For subjects not "
+            "yet treated, add it and leave it blank. If a Pipeline renames it, name the column "
             "that it is made from with treatment_column=."
         )
 

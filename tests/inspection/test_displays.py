@@ -112,6 +112,39 @@ def test_names_are_drawn_as_typed_and_poor_overlap_is_marked(clinic):
         assert AWKWARD in drawn_text(display)
 
 
+def two_futures(times, name="bp"):
+    futures = pd.DataFrame({"treatment": [f"{name} A", f"{name} B"], "mean": [120, 130]})
+    return inspection.TrajectoryDisplay(
+        measured=pd.DataFrame({"time": [-1, 0], "value": [150, 140]}),
+        futures=futures.merge(pd.Series(times, name="time"), "cross").assign(
+            lower=110, upper=145, supported=True
+        ),
+        outcome=name,
+        title=name,
+        confidence_level=0.9,
+    )
+
+
+def test_futures_fork_from_the_history_and_one_visit_is_set_side_by_side():
+    lines = [line.get_xydata() for line in two_futures([3]).plot().ax_.lines]
+    forks = np.array([line for line in lines if line[0].tolist() == [0, 140]])
+    assert_allclose(forks[:, 1, 1], [120, 130])
+    assert 2.8 < forks[0, 1, 0] < 3 < forks[1, 1, 0] < 3.2
+
+
+@pytest.mark.parametrize("width", [3.5, 7.2])
+def test_long_names_fit_the_figure_and_leave_room_for_the_data(width):
+    name = "Cost of care in $ for an LDL <70 mg/dl, less the $ refunded by the end of the year"
+    balance = pd.DataFrame({"smd_before": [0.4], "smd_after": [0.02]}, [name])
+    for display in two_futures([1, 2], name), inspection.BalanceDisplay(balance):
+        figure, ax = plt.subplots(figsize=(width, 4.6), layout="constrained")
+        display.plot(ax).figure_.draw_without_rendering()
+        texts = [text for text in (ax.title, ax.xaxis.label, ax.yaxis.label) if text.get_text()]
+        for part in *texts, ax.get_legend():
+            assert figure.bbox.padded(2).count_contains(part.get_window_extent().corners()) == 4
+        assert ax.get_position().width > 0.5
+
+
 def test_causal_scores_stand_against_correlation(records):
     X, y = records
     gappy = X.mask(np.arange(2000).reshape(500, 4) == 2)

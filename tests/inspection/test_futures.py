@@ -57,6 +57,10 @@ def test_the_picture_has_the_doses_that_a_rule_would_give(fitted):
     assert display.measured["value"].iloc[-1] == now
     labels = [text for text in display.ax_.get_legend().get_texts() if "$" in text.get_text()]
     assert [text.get_parse_math() for text in labels] == [False]
+    assert display.ax_.lines[1].get_ydata()[-1] == now  # what was observed is drawn as history
+    later = PlanDisplay.from_estimator(model, X, plans, **ASKED, observed=known, y=y)
+    assert_allclose(later.ax_.lines[2].get_ydata(), y.loc["p3", ["hb@2", "hb@3"]].dropna())
+    assert later.futures.equals(display.futures)
     display.figure_.canvas.draw()
 
 

@@ -8,8 +8,18 @@ import pandas as pd
 from ..._schedule import Drug
 from ..._typing import Floats
 from ..._validation import check_number
-from .._canvas import BESIDE, LITERAL, PALE, Display, line_style, percent, time_label
+from .._canvas import (
+    BESIDE,
+    LITERAL,
+    PALE,
+    Display,
+    line_style,
+    move_legend_below,
+    percent,
+    time_label,
+)
 from .._plot_outcomes import TrajectoryDisplay
+from .._wrapped import Subjects
 from .futures import Futures
 
 
@@ -34,7 +44,7 @@ class PlanDisplay(Display):
     Parameters
     ----------
     measured : DataFrame
-        The subject's ``time`` and ``value`` of the outcome so far.
+        The subject's ``time`` and ``value`` of the outcome, so far and any later.
     futures : DataFrame
         For each ``plan`` and ``time``: ``mean``, ``lower``, ``upper`` and ``supported``.
     doses : DataFrame
@@ -45,6 +55,8 @@ class PlanDisplay(Display):
         The text of the vertical axis, and that above the picture.
     confidence_level : float
         The level of the bands.
+    now : float, default=0.0
+        The time at which the plans begin.
 
     Attributes
     ----------
@@ -77,6 +89,7 @@ class PlanDisplay(Display):
         outcome: str,
         title: str,
         confidence_level: float,
+        now: float = 0.0,
     ) -> None:
         self.measured = measured
         self.futures = futures
@@ -84,6 +97,7 @@ class PlanDisplay(Display):
         self.outcome = outcome
         self.title = title
         self.confidence_level = confidence_level
+        self.now = now
 
     @classmethod
     def from_estimator(
@@ -93,6 +107,7 @@ class PlanDisplay(Display):
         plans: Any,
         *,
         subject: Any,
+        y: Any = None,
         outcome: str | None = None,
         observed: Any = None,
         confidence_level: float = 0.9,
@@ -105,6 +120,8 @@ class PlanDisplay(Display):
         ----------
         estimator, X, plans, subject, outcome, observed
             As in :func:`compare_plans`.
+        y : DataFrame, default=None
+            The outcomes of X's subjects, to show what then happened. The forecast does not use it.
         confidence_level : float, default=0.9
             The level of the bands.
         time_unit, ax
@@ -128,7 +145,11 @@ class PlanDisplay(Display):
             for d, drug in enumerate(one.timetable.drugs)
             if len(edges) > 1
         ]
-        values = one.records.values[0, :, one.variable]
+        values = one.records.values[0, :, one.variable].copy()
+        if y is not None:
+            cohort = Subjects(estimator, X)
+            later = cohort.outcomes(y)[cohort.row_of(subject), one.columns]
+            values[one.timetable.y_visit[one.columns]] = later
         futures = [one.forecast(name, confidence_level) for name in one.plans]
         return cls(
             measured=pd.DataFrame({"time": times, "value": values}).dropna(),
@@ -137,6 +158,7 @@ class PlanDisplay(Display):
             outcome=one.outcome,
             title=f"Subject {subject}",
             confidence_level=confidence_level,
+            now=times[now],
         ).plot(ax, time_unit=time_unit)
 
     def plot(self, ax: Any = None, *, time_unit: str | None = None) -> Self:
@@ -157,20 +179,22 @@ class PlanDisplay(Display):
         """
         drugs = self.doses["drug"].unique()
         top, *self.dose_axes_ = axes = _stacked_axes(ax, len(drugs))
-        TrajectoryDisplay(
+        upper = TrajectoryDisplay(
             measured=self.measured,
             futures=self.futures.rename(columns={"plan": "treatment"}),
             outcome=self.outcome,
             title=self.title,
             confidence_level=self.confidence_level,
+            now=self.now,
         ).plot(top)
         names = self.futures["plan"].unique().tolist()
-        for k, (_, rows) in enumerate(self.futures.groupby("plan", sort=False)):
+        for k, (_, rows) in enumerate(upper._spread_futures().groupby("treatment", sort=False)):
             colour = line_style(k)["color"]
             faces = np.where(rows["supported"], colour, "white")
             top.scatter(rows["time"], rows["mean"], 25, faces, edgecolors=colour, zorder=4)
         for drug, below in zip(drugs, self.dose_axes_, strict=True):
-            self._axes(below, "", drug).axvline(0, color=PALE, linewidth=1)
+            x_label = time_label(time_unit) if below is axes[-1] else ""
+            self._axes(below, x_label, drug).axvline(self.now, color=PALE, linewidth=1)
             rows = self.doses[self.doses["drug"] == drug]
             has_arms = "arm" in rows and rows["arm"].notna().any()
             note = (_draw_arms if has_arms else _draw_doses)(below, rows, names)
@@ -180,7 +204,7 @@ class PlanDisplay(Display):
         for above in axes[:-1]:
             above.tick_params(labelbottom=False)
             above.set_xlabel("")
-        axes[-1].set_xlabel(time_label(time_unit), **LITERAL)
+        move_legend_below(top)
         self.ax_ = top
         return self
 
