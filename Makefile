@@ -15,6 +15,7 @@ REBUILD := $(shell $(BIN)/python -c 'import pip; $(CHECK_PYTHON)' 2>/dev/null ||
 .PHONY: demo test lint doc clean new-venv
 
 demo: $(VENV)/.examples
+	$(BIN)/python examples/plot_trial_course.py
 	$(BIN)/python examples/plot_two_futures.py
 	$(BIN)/python examples/plot_heart_failure_causes.py
 
@@ -26,7 +27,12 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# The examples on these pages fit whole models, so they run here, and the tests run all the others.
+SLOW_PAGES := README.md doc/user_guide/trajectories.rst doc/user_guide/uncertainty.rst \
+  doc/user_guide/decisions.rst doc/user_guide/nets.rst
+
 doc: $(VENV)/.doc
+	$(BIN)/python -m doctest -o ELLIPSIS -o NORMALIZE_WHITESPACE $(SLOW_PAGES)
 	$(BIN)/sphinx-build -W --keep-going -b html doc doc/_build/html
 
 clean:

@@ -88,7 +88,12 @@ def test_the_api_page_lists_every_public_name():
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in sorted(REPOSITORY.glob("doc/user_guide/*.rst")) if ">>>" in page.read_text()],
+    [
+        page
+        for page in sorted(REPOSITORY.glob("doc/user_guide/*.rst"))
+        # "make doc" runs the slow pages, which the Makefile names.
+        if ">>>" in page.read_text() and page.name not in (REPOSITORY / "Makefile").read_text()
+    ],
     ids=lambda page: page.stem,
 )
 def test_the_guides_examples_run(page):
