@@ -59,12 +59,18 @@ def fitted(request):
     return model
 
 
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    """The checks fit the same few tables again and again, and the detector takes most of a fit."""
+    return str(tmp_path_factory.mktemp("detector"))
+
+
 @pytest.mark.filterwarnings("ignore:No hypothesis was found")
 @pytest.mark.parametrize("net", NETS)
-def test_scikit_learn_checks(net):
+def test_scikit_learn_checks(net, cache):
     # Scoring every dense unit of so many fits would take half a minute.
     dense = getattr(net(), "init", None) == "dense"
-    check_estimator(quick(net, max_updates=3) if dense else net(max_updates=3))
+    check_estimator(quick(net, max_updates=3) if dense else net(max_updates=3, memory=cache))
     check_dataframe_column_names_consistency(type(net()).__name__, quick(net, max_updates=3))
 
 
