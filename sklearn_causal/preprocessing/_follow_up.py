@@ -21,8 +21,11 @@ from ._times import DATES, ZONED, Clock, Times, first_times
 _CENSORED = {"0", "none", "no event", "censor", "censored", "alive", "living"}
 # Any other label, such as "withdrawn", may be a second way of being censored.
 _AN_EVENT = re.compile(rf"(?!.*free)({EVENT_WORDS})")
-_INVERTED = re.compile("cnsr|censored|alive|living|survived|survivor|free")
-_ONE_EACH = "Give every row the subject's final value, or leave all rows but one blank."
+_INVERTED = re.compile("cnsr|censor|alive|living|survived|survivor|free")
+_ONE_EACH = (
+    "Give every row the subject's final value, or give each row the end of its own interval and "
+    "keep the rows up to the first event."
+)
 
 
 class FollowUp(NamedTuple):
@@ -74,13 +77,21 @@ def _number_causes(labels: list[str], name: Any, causes: list[Any], whole: bool)
     )
 
 
-def _read_causes(table: Records, column: pd.Series, causes: list[Any], whole: bool) -> Codes:
-    values = read_labels(column, None, table.notes)
+def _read_causes(column: pd.Series, causes: list[Any], whole: bool, notes: list[str]) -> Codes:
+    """Return each row's cause, 0 if censored and -1 if blank."""
+    values = read_labels(column, None, notes)
     codes, labels = distinct_text(values.astype("Float64") if values.dtype == "boolean" else values)
     numbers = _number_causes([as_text(label) for label in labels], column.name, causes, whole)
-    cause = decode(np.array(numbers, dtype=np.intp), codes, -1)
-    rows = table.row_of_each(pd.Series(cause).where(cause >= 0), _ONE_EACH, column)
-    return decode(cause, rows, -1)
+    return decode(np.array(numbers, dtype=np.intp), codes, -1)
+
+
+def _earlier_intervals(subject: Codes, end: Floats, cause: Codes) -> Mask:
+    """Mark the rows that a later one continues, if the table is in counting-process form.
+
+    There each row is an interval with its own end, and only a subject's last can have an event.
+    """
+    earlier = end < pd.Series(end).groupby(subject).transform("max").to_numpy()
+    return earlier & (cause[earlier] <= 0).all()
 
 
 def read_follow_up(
@@ -93,9 +104,15 @@ def read_follow_up(
     column = table[duration]
     length = clock.read_length(column) if clock.kind in (DATES, ZONED) else None
     ends = clock.read(column) if length is None else length
-    end = ends.take(table.row_of_each(pd.Series(ends.instant), _ONE_EACH, column))
-    cause = _read_causes(table, table[event], causes, whole)
-    return FollowUp(cause, end, length is not None, (event, duration))
+    cause = _read_causes(table[event], causes, whole, table.notes)
+    earlier = _earlier_intervals(table.subject, ends.instant, cause)
+    last_end = table.row_of_each(pd.Series(ends.instant).mask(earlier), _ONE_EACH, column)
+    last_cause = table.row_of_each(
+        pd.Series(cause).mask(earlier | (cause < 0)), _ONE_EACH, table[event]
+    )
+    return FollowUp(
+        decode(cause, last_cause, -1), ends.take(last_end), length is not None, (event, duration)
+    )
 
 
 def check_complete(follow_up: FollowUp, clock: Clock, zero: Times, ids: pd.Index) -> None:

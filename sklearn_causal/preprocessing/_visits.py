@@ -121,7 +121,8 @@ def pivot_visits(
         The columns that say how and when each subject's follow-up ended. y gets ``event``, 0 if
         censored, and ``duration``, counted from time zero whatever the `horizon`. The end is
         given on the axis of `time` and `start`; beside dates, it may also be the time since
-        `start`. Subjects whose follow-up ended before time zero are left out, in a warning.
+        `start`. Each row may instead have the end and the event of its own interval. Subjects
+        whose follow-up ended before time zero are left out, in a warning.
     causes : value or list, default=None
         The values of `event` that are the causes 1, 2, ...; all others mean censored. Not needed
         for booleans, codes from 0, or two labels of which one is like "censored" or "alive".
