@@ -32,7 +32,7 @@ def read_classes(y: Any, known: Any = None) -> Array:
     labels = found.tolist()
     _refuse_missing(np.append([class_key(label) == "" for label in labels], True)[codes])
     if not all(isinstance(label, str) for label in labels):
-        return y
+        return pd.Series(y).infer_objects().to_numpy()  # booleans stay objects once gaps are gone
     if known is None:
         known = _choose_spellings(labels, np.bincount(codes))
     # A model may have been saved with classes that differ only in their spelling.

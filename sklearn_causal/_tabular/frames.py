@@ -119,6 +119,15 @@ def as_frame(table: Any, name: str = "X", dtype: Any = None) -> pd.DataFrame:
     return table.set_axis(names, axis=1)
 
 
+def take(table: Any, rows: Any) -> Any:
+    """Return rows by position, in the table's own kind."""
+    if isinstance(table, pd.DataFrame | pd.Series):
+        return table.iloc[rows]
+    if is_arrow_table(table) or is_arrow_column(table):
+        return table.take(np.arange(len(table))[rows])
+    return table[rows] if hasattr(table, "shape") else np.asarray(table)[rows]
+
+
 def text_labels(y: Any) -> list[str] | None:
     """Return the names of y's columns, if all are text."""
     names: list[Any] = column_labels(y) if is_table(y) else [getattr(y, "name", None)]

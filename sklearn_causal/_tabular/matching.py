@@ -4,8 +4,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from .frames import column_labels, is_table, row_labels, to_pandas
+from .._typing import Mask
+from .cells import distinct_text
+from .frames import column_labels, is_table, row_labels, take, to_pandas
 from .indices import is_default, order_by_label, spell
 
 
@@ -24,6 +27,37 @@ def match_rows(**tables: Any) -> list[Any]:
             if order is not None:
                 matched[name] = to_pandas(tables[name]).iloc[order].set_axis(wanted)
     return list(matched.values())
+
+
+def blank_rows(table: Any) -> Mask:
+    """Mark the rows of a table or a column in which every cell is blank."""
+    frame = pd.DataFrame(to_pandas(table))
+    blank = np.ones(len(frame), dtype=bool)
+    for j in range(frame.shape[1]):
+        if blank.any():
+            cells = frame.iloc[blank, j]
+            # Only text can be blank without being missing, and spelling a number is slow.
+            blank[blank] = distinct_text(cells)[0] < 0 if cells.dtype.kind == "O" else cells.isna()
+    return blank
+
+
+def match_subjects(**tables: Any) -> list[Any]:
+    """Match the rows, and leave out any that are blank throughout both of the first two tables.
+
+    Such a row, as at the end of a spreadsheet, is not a subject.
+    """
+    X, y, *_ = matched = match_rows(**tables)
+    # Most X have no row that could be blank. Anything malformed is left for the caller to refuse.
+    if not (is_table(X) or (isinstance(X, np.ndarray) and X.ndim == 2 and pd.isna(X[:, :1]).any())):
+        return matched
+    if np.shape(y)[:1] != (len(X),) or len(np.shape(y)) > 2 or sparse.issparse(y):
+        return matched
+    if (empty := blank_rows(y)).any():
+        empty &= blank_rows(X)
+    if not empty.any() or empty.all():
+        return matched
+    rows = np.flatnonzero(~empty)
+    return [take(t, rows) if np.shape(t)[:1] == empty.shape else t for t in matched]
 
 
 def match_columns(table: Any, fitted: Any, name: str = "X") -> Any:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import validate_data
 
 from .._missing import informative_gaps
 from .._tabular.groups import read_groups
-from .._tabular.matching import match_rows
+from .._tabular.matching import match_subjects
 from .._tabular.numeric import as_numeric
 from .._typing import Array, Floats, Indices, Mask
 from .arguments import check_sample_weight
@@ -126,7 +126,9 @@ def check_labelled_rows(
     timing: Any = None,
 ) -> LabelledRows:
     """Match the tables by their index, and read X as variables and y as labels."""
-    X, y, sample_weight, groups = match_rows(X=X, y=y, sample_weight=sample_weight, groups=groups)
+    X, y, sample_weight, groups = match_subjects(
+        X=X, y=y, sample_weight=sample_weight, groups=groups
+    )
     found = table_columns(X)
     labels, measured = (None, False) if y is None else read_outcome(estimator, y)
     if (table := with_labels(X)) is None:

@@ -11,11 +11,11 @@ from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
 
 from .._cohort.order import sum_by_group
+from .._tabular.frames import take
 from .._typing import Floats, Indices, Mask
 from .._unwrap import unwrap
 from .._validation import check_number
 from ._encoding import encode
-from ._frames import take
 from ._parallel import run
 from ._study import Study
 from ._wrapped import Subjects

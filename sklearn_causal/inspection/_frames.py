@@ -8,7 +8,6 @@ import pandas as pd
 from narwhals.dependencies import get_pyarrow, is_into_dataframe
 
 from .._tabular.cells import read_numbers
-from .._tabular.dtypes import is_arrow_column
 from .._tabular.frames import column_labels, is_arrow_table
 from .._typing import Floats
 
@@ -17,15 +16,6 @@ def numbers(frame: pd.DataFrame) -> Floats:
     """Return a table's cells as floats, with NaN for blanks."""
     columns = [read_numbers(frame[name]) for name in frame]
     return np.array(columns, dtype=float).reshape(frame.shape[::-1]).T
-
-
-def take(table: Any, rows: Any) -> Any:
-    """Return rows by position, in the table's own kind."""
-    if isinstance(table, pd.DataFrame | pd.Series):
-        return table.iloc[rows]
-    if is_arrow_table(table) or is_arrow_column(table):
-        return table.take(np.arange(len(table))[rows])
-    return table[rows] if hasattr(table, "shape") else np.asarray(table)[rows]
 
 
 def for_each_row(values: Any, n_rows: int) -> pd.Series:

@@ -12,7 +12,7 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from .._tabular.classes import class_key, read_classes
 from .._tabular.frames import check_same_length
-from .._tabular.matching import match_rows
+from .._tabular.matching import match_subjects
 from .._typing import Floats
 from .._validation import check_new_rows, check_number, check_training_data, read_measurement
 from .._verdicts import score_table
@@ -128,7 +128,7 @@ class CausalScoreDisplay(Display):
             The values and their picture.
         """
         steps, model = unwrap_fitted(estimator, "causal_scores_", "scores_std_")
-        X, y = match_rows(X=X, y=y)
+        X, y = match_subjects(X=X, y=y)
         seen, labels, label = _one_outcome(steps, model, X, y, label)
         outcome = labels if label is None else labels == label
         kind = "causal_scores" if hasattr(model, "causal_scores_") else "scores"
@@ -314,7 +314,7 @@ class CoefficientPathDisplay(Display):
         steps, model = unwrap_fitted(estimator, "alpha_")
         if not isinstance(model, CausalLasso):
             raise TypeError(f"This needs a causal lasso, and got a {type(model).__name__}.")
-        X, y, sample_weight = match_rows(X=X, y=y, sample_weight=sample_weight)
+        X, y, sample_weight = match_subjects(X=X, y=y, sample_weight=sample_weight)
         seen, labels, label = _one_outcome(steps, model, X, y, label)
         classes = [None] if label is None else model.classes_.tolist()
         if label is not None:

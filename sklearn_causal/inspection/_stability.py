@@ -14,10 +14,9 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .._tabular.cells import distinct_text
 from .._tabular.classes import read_classes
-from .._tabular.frames import check_same_length, row_labels, text_labels, to_pandas, to_series
-from .._tabular.matching import match_rows
+from .._tabular.frames import check_same_length, row_labels, take, text_labels, to_pandas, to_series
+from .._tabular.matching import match_subjects
 from .._validation import check_number, is_measurement
-from ._frames import take
 from ._parallel import run, seeded_clone
 from ._wrapped import final_names, unwrap_fitted
 
@@ -85,7 +84,7 @@ def selection_stability(
     check_number("n_resamples", n_resamples, 2, integer=True)
     check_number("sample_fraction", sample_fraction, 0, 1, strict=True)
     check_same_length(X, y)
-    X, y, groups = match_rows(X=X, y=y, groups=groups)
+    X, y, groups = match_subjects(X=X, y=y, groups=groups)
     groups = None if groups is None else _read_groups(X, groups)
     rng = check_random_state(random_state)
     model = seeded_clone(estimator, rng)

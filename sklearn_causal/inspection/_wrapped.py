@@ -9,13 +9,20 @@ from sklearn.utils.validation import check_is_fitted
 from .._layout import TIME, find_treatment, is_time_column, outcome_cells, split_name
 from .._tabular.arms import choose_contrast, places_among, read_arms, spelled_as
 from .._tabular.cells import read_numbers
-from .._tabular.frames import as_frame, check_one_or_each, check_same_length, text_labels, to_pandas
+from .._tabular.frames import (
+    as_frame,
+    check_one_or_each,
+    check_same_length,
+    take,
+    text_labels,
+    to_pandas,
+)
 from .._tabular.matching import match_columns, match_rows
 from .._tabular.yes_no import read_outcome_table
 from .._typing import Floats, Indices
 from .._unwrap import unwrap
 from .._validation import column_names, table_columns
-from ._frames import numbers, take, with_column
+from ._frames import numbers, with_column
 
 
 def unwrap_fitted(estimator: Any, *needs: str) -> tuple[list[Any], Any]:

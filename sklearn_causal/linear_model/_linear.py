@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._tabular.classes import read_classes
-from .._tabular.matching import match_rows
+from .._tabular.matching import match_subjects
 from .._tabular.numeric import as_numeric
 from .._typing import Array, Floats
 from .._underflow import allow_underflow
@@ -153,7 +153,7 @@ class LinearPredictionsMixin(LinearMixin, ClassifierMixin):
             From 0 to 1.
         """
         check_is_fitted(self)
-        X, y, weight = match_rows(X=X, y=y, sample_weight=sample_weight)
+        X, y, weight = match_subjects(X=X, y=y, sample_weight=sample_weight)
         return super().score(X, read_classes(y, self.classes_), as_numeric(weight, "sample_weight"))
 
     def predict_uncertainty(self, X: Any) -> Floats:

@@ -7,7 +7,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import atomic, public
-from .._tabular.matching import match_rows
+from .._tabular.matching import match_subjects
 from .._tabular.numeric import as_numeric
 from .._typing import Floats
 from .._validation import read_measurement
@@ -152,5 +152,5 @@ class CausalLassoRegressor(RegressorMixin, CausalLasso):
             At most 1; 0 for predicting the mean of y.
         """
         check_is_fitted(self)
-        X, y, weight = match_rows(X=X, y=y, sample_weight=sample_weight)
+        X, y, weight = match_subjects(X=X, y=y, sample_weight=sample_weight)
         return super().score(X, read_measurement(y), as_numeric(weight, "sample_weight"))

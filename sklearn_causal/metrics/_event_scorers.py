@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import UndefinedMetricWarning
 
 from .._events import read_events
-from .._tabular.matching import match_rows
+from .._tabular.matching import match_subjects
 from .._typing import Floats
 from .._unwrap import unwrap
 from .._validation import check_number, check_sample_weight
@@ -40,7 +40,7 @@ def _score(
     times: Floats | None,
     cause: int,
 ) -> float:
-    X, y_true, sample_weight = match_rows(X=X, y_true=y_true, sample_weight=sample_weight)
+    X, y_true, sample_weight = match_subjects(X=X, y_true=y_true, sample_weight=sample_weight)
     steps, model = unwrap(estimator)
     for step in steps:
         X = step.transform(X)

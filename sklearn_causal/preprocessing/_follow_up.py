@@ -14,7 +14,7 @@ from ._calendar import Calendar
 from ._durations import DAY
 from ._grid import rounded
 from ._measurements import Measurements
-from ._table import Records, name_subject
+from ._table import name_subject
 from ._time_arguments import TimeArguments
 from ._times import DATES, ZONED, Clock, Times, first_times
 

@@ -13,7 +13,7 @@ from .._base import CausalEstimator, atomic, public
 from .._cohort.schema import fit_schema
 from .._events import check_follow_up, check_has_events, read_events
 from .._tabular.frames import as_frame, check_same_subjects, to_pandas
-from .._tabular.matching import match_rows
+from .._tabular.matching import match_subjects
 from .._tabular.yes_no import read_outcome_table, with_history_recoded
 from .._training import seeded_generator, training_mode
 from .._typing import Floats
@@ -185,9 +185,9 @@ class CFODESurvival(CausalEstimator):
         )
         if self.horizon is not None:
             check_number("horizon", self.horizon, 0, strict=True)
+        X, y, groups = match_subjects(X=X, y=y, groups=groups)
         table = as_frame(X, "X", float)
         validate_data(self, to_pandas(X), y, skip_check_array=True)
-        X, y, groups = match_rows(X=X, y=y, groups=groups)
         events, markers = read_events(y := with_event_column(y))
         check_same_subjects(X, y)
         check_has_events(events)
@@ -420,6 +420,6 @@ class CFODESurvival(CausalEstimator):
             0 is best. It judges the risks under the treatments given, and says little of effects.
         """
         check_is_fitted(self)
-        X, y, sample_weight = match_rows(X=X, y=y, sample_weight=sample_weight)
+        X, y, sample_weight = match_subjects(X=X, y=y, sample_weight=sample_weight)
         check_same_subjects(X, y := with_event_column(y))
         return neg_integrated_brier_scorer(self, X, y, sample_weight=sample_weight)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..._tabular.frames import take
 from ..._tabular.matching import match_rows
 from ..._validation import check_benefit, check_number
 from ...exceptions import OverlapWarning
 from ...metrics._curves import probability_above
-from .._frames import take
 from .._wrapped import Subjects, unwrap_fitted
 from .names import name_plans
 

@@ -10,10 +10,10 @@ from ..._events import DURATION, EVENT, Events, choose_cuts, exposures
 from ..._hazard import Columns, find_terms, fit_hazard_inputs, fit_linear_hazard
 from ..._propensity import balancing_score
 from ..._regression import evaluate
+from ..._tabular.frames import take
 from ..._typing import Floats, Indices
 from ..._unwrap import unwrap
 from .._crossfit import Folds, arm_table, mean_by_row, stratified_folds
-from .._frames import take
 from .._outcome_model import regression_table
 from .._parallel import run
 from .._study import Study
