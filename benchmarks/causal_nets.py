@@ -2,7 +2,7 @@
 
     python benchmarks/causal_nets.py [PART ...] [--data FOLDER]
 
-The parts are simulated, published, ablation, additive, uncertainty, speed and large.
+The parts are default, simulated, published, ablation, additive, uncertainty, speed and large.
 FOLDER holds diabetic_data.csv.zip (Strack et al. 2014, UCI Machine Learning Repository), and adds
 the real codes. "Penalty off" is causal_strength=0, where every column pays the same.
 """
@@ -148,6 +148,16 @@ def compare(title, models):
         rows += [{"data": name, "model": k, "wins": v["AUC"] > first} | v for k, v in found.items()]
     table = pd.DataFrame(rows).groupby(["data", "model"], sort=False).mean()
     print(f"\n{title}\n{table.round(3).to_string(na_rep='')}", flush=True)
+
+
+def default():
+    """Set the default networks beside the default lasso."""
+
+    def models(data, seed):
+        nets = {net.__name__: net(random_state=seed) for net in NETS}
+        return {"lasso": CausalLassoClassifier()} | nets
+
+    compare("The defaults", models)
 
 
 def published():
@@ -326,7 +336,7 @@ def real(folder):
 if __name__ == "__main__":
     parts = {
         part.__name__: part
-        for part in (simulated, published, ablation, additive, uncertainty, speed, large)
+        for part in (default, simulated, published, ablation, additive, uncertainty, speed, large)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*")

@@ -37,7 +37,8 @@ def one_of(table: Any, name: str, labels: Any, wanted: Any) -> Any:
     """Return the rows of a table that have the label wanted, which may be None if all have one."""
     found = labels.unique().tolist()
     if len(found) > 1 if wanted is None else wanted not in found:
-        raise ValueError(f"Choose one {name}= of the table's, which begin {found[:5]}.")
+        more = f" and {len(found) - 5:,} more" if len(found) > 5 else ""
+        raise ValueError(f"Choose one {name}= to draw. The table has {found[:5]}{more}.")
     return table if wanted is None else table[labels.isin([wanted]).to_numpy()]
 
 
@@ -93,13 +94,13 @@ class Display:
         self.ax_, self.figure_ = ax, ax.figure
         return ax
 
-    def _name_rows(self, rows: Any, names: Any) -> None:
-        """Label the vertical axis with names, which may take two fifths of the width."""
+    def _name_rows(self, rows: Any, names: Any, x_label: str) -> None:
+        """Name the rows in up to two fifths of the width, and fit the other text to the rest."""
         ax, (width, height) = self.ax_, inches(self.ax_)
         max_lines = max(int(72 * height / (1.5 * _SMALL * len(names))), 1)
         labels = [wrapped(name, 0.4 * width, _SMALL, max_lines) for name in names]
         ax.set_yticks(rows, labels, fontsize="small", **LITERAL)
-        ax.xaxis.label.set_text(wrapped(ax.get_xlabel().replace("\n", " "), 0.7 * width, 10, 9))
+        ax.xaxis.label.set_text(wrapped(x_label, 0.7 * width))
         ax.title.set_text(wrapped(ax.get_title(), 0.7 * width, size=12))
 
     def _legend(self, entries: list[tuple[Any, str]], movable: bool = True, **options: Any) -> None:

@@ -82,13 +82,13 @@ class BalanceDisplay(Display):
             This object.
         """
         sizes = self.table[["smd_before", "smd_after"]].abs().sort_values("smd_before")
-        ax = self._axes(ax, "Absolute standardised mean difference", "")
+        ax = self._axes(ax, "", "")
         rows, (before, after) = np.arange(len(sizes)), sizes.to_numpy().T
         ax.hlines(rows, before, after, color=PALE, linewidth=1)
         ax.axvline(_BALANCED, color=GREY, linestyle="--", linewidth=1)
         (raw,) = ax.plot(before, rows, "o", color=VERMILION, markerfacecolor="white", clip_on=False)
         (weighted,) = ax.plot(after, rows, "o", color=BLUE, clip_on=False)
-        self._name_rows(rows, sizes.index)
+        self._name_rows(rows, sizes.index, "Absolute standardised mean difference")
         ax.set_xlim(left=0)
         self._legend([(raw, "Before weighting"), (weighted, "After weighting")], loc="lower right")
         return self

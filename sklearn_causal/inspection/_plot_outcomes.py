@@ -367,8 +367,8 @@ class EffectDisplay(Display):
         level = table.attrs.get("confidence_level")
         interval = f", with {percent(level) if level else 'its'} interval"
         if "p_interaction" in table or pd.isna(first.get("time", 0)):
-            labels = _draw_forest(self._axes(ax, contrast + interval, ""), table, ratio)
-            self._name_rows(-np.arange(len(table)), labels)
+            labels = _draw_forest(self._axes(ax, "", ""), table, ratio)
+            self._name_rows(-np.arange(len(table)), labels, contrast + interval)
             return self
         ax = self._axes(ax, time_label(time_unit), contrast)
         ax.axhline(int(ratio), color=GREY, linewidth=1)
