@@ -4,8 +4,11 @@ import numpy as np
 from numpy.testing import assert_allclose
 from scipy.linalg import expm
 
+from sklearn_causal._cohort.covariates import covariates_of
+from sklearn_causal._cohort.features import Cohort, fit_scaling
 from sklearn_causal._events import Events, aalen_johansen, choose_cuts, incidence, restricted_mean
-from sklearn_causal._hazard import Columns, fit_linear_hazard
+from sklearn_causal._events.shrinkage import _GRID, _MULTIPLES, Prior, Sites, update_sites
+from sklearn_causal._hazard import Columns, fit_hazard_inputs, fit_linear_hazard
 from sklearn_causal.datasets import make_heart_failure
 
 
@@ -47,6 +50,39 @@ def test_the_linear_hazard_finds_the_truth_within_its_posterior():
     error = log_hazards[0] - np.log(rate)[:, None]
     assert np.sqrt(np.mean(error**2)) < 0.12
     assert 0.5 < np.sqrt(np.mean(error**2 / log_hazards[1:].var(0))) < 1.5
+
+
+def test_the_sites_give_the_exact_posterior_of_independent_coefficients():
+    seen, noise, rng = np.array([0.05, -0.1, 0.6, 0.25]), 0.01, np.random.default_rng(0)
+    prior = Prior(np.full(4, 0.02), np.array([[0, 0, 0, 0], [0, 0, 1, 1], [0, 0, 1, 2]]))
+    levels = zip(_MULTIPLES, prior.sets, strict=True)
+    logs = sum(rng.normal(*normal, (100_000, 3))[:, sets] for normal, sets in levels)
+    variances = prior.variance * np.exp(logs.clip(*_GRID[[0, -1]]))
+    weights = np.prod(np.exp(-(seen**2) / 2 / (variances + noise)) / (variances + noise) ** 0.5, 1)
+    sites = Sites(1 / prior.variance, np.zeros(4))
+    for _ in range(12):
+        variance = 1 / (1 / noise + sites.precision)
+        mean = variance * (seen / noise + sites.pull)
+        sites = update_sites(sites, prior, mean, variance)
+    assert_allclose(mean, np.average(seen / (1 + noise / variances), 0, weights), atol=0.003)
+
+
+def test_a_modifier_hidden_in_the_middle_of_the_history_is_within_the_intervals():
+    rng, times, covered = np.random.default_rng(0), np.tile(np.linspace(-2, 0, 7), (600, 1)), []
+    level, rise = rng.normal(size=(2, 600, 1))
+    values = level + 0.3 * rise * np.exp(-4 * (times + 1) ** 2) + 0.05 * rng.normal(size=(600, 7))
+    cohort = Cohort(rng.normal(size=(600, 4)), values[..., None], times)
+    covariates = covariates_of(cohort, scaling := fit_scaling(cohort))
+    columns = fit_hazard_inputs(covariates, scaling, np.zeros(0, int)).columns(covariates)
+    for arm in rng.integers(2, size=(8, 600, 1)) - 0.5:
+        time = rng.exponential(np.exp(-0.5 * level - 0.5 * rise * arm))[:, 0]
+        events = Events(1 * (time < 0.7), time.clip(0, 0.7))
+        model, _ = fit_linear_hazard(columns, arm, events, np.array([0, 0.7]), n_draws=50)
+        ratios = np.log(
+            model.hazards(columns, 0 * arm + 1, True) / model.hazards(columns, 0 * arm, True)
+        )
+        covered.append(np.abs(ratios[0, :, 0] - 0.5 * rise) < 1.645 * ratios[1:, :, 0].std(0))
+    assert np.mean(covered) > 0.85
 
 
 def test_repeating_a_patient_adds_no_certainty():

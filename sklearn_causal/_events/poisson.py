@@ -2,9 +2,9 @@
 
     log hazard[i, k] = steady[i] @ a + (trending[i] @ b) * line[k] + varying[i, k] @ c
 
-The line rises from -1 to 1 over the intervals. Coefficients are normal around zero, and come in
-blocks whose variances are learned from the evidence. So nothing is cross-validated, and a study in
-which an effect does not vary shrinks its interactions away.
+The line rises from -1 to 1 over the intervals. The prior, in ``shrinkage.py``, learns how large
+each block of coefficients is. So nothing is cross-validated, and a study in which an effect does
+not vary shrinks its interactions away.
 """
 
 from typing import NamedTuple
@@ -12,12 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from .._typing import Floats, Indices
+from .._typing import Floats
+from .shrinkage import Prior, Sites, update_sites
 
 MAX_LOG_HAZARD = 15.0  # above the cohort's; it keeps exp finite for any input
 _ROUNDS = 12
-# How firmly each level of sets holds to its prior. Set on benchmarks/survival_simulated.py.
-_WEIGHTS = 1.5, 3.0, 3.0
 
 
 class Design(NamedTuple):
@@ -62,15 +61,6 @@ class Design(NamedTuple):
         return np.block([[upper], [upper[:, len(upper) :].T, flat.T @ flat]])
 
 
-class Prior(NamedTuple):
-    """What is expected of each coefficient before the data are seen."""
-
-    variance: Floats
-    # (3, coefficients): each one's family of blocks, its block, and its variable within the block.
-    # The members of each such set share a learned multiple of their variances.
-    sets: Indices
-
-
 class Posterior(NamedTuple):
     """The Laplace approximation."""
 
@@ -79,37 +69,30 @@ class Posterior(NamedTuple):
     expected: Floats  # (n, intervals): the fitted numbers of events
 
 
-def _multiples(sets: Indices, size: Floats, freedom: Floats, weight: float) -> Floats:
-    """Return MacKay's update of each set's variance, as if ``weight`` coefficients had shown 1."""
-    return ((np.bincount(sets, size) + weight) / (np.bincount(sets, freedom) + weight))[sets]
-
-
 def fit_poisson(design: Design, prior: Prior, exposure: Floats, counts: Floats) -> Posterior:
-    """Alternate a Newton step on the coefficients with an update of their variances.
+    """Alternate a Newton step on the coefficients with an update of their prior.
 
     ``exposure`` and ``counts`` are (n, intervals), and multiplied by any weights. The hazard is
     per unit of ``exposure``, so give that in expected events.
     """
-    coef, variance = np.zeros(len(prior.variance)), prior.variance
-    multiples = np.ones(prior.sets.shape)
+    coef = np.zeros(len(prior.variance))
+    sites = Sites(1 / prior.variance, coef)
 
     def loss(coef: Floats) -> tuple[float, Floats]:
         log_hazard = np.minimum(design.predict(coef), MAX_LOG_HAZARD)
         expected = exposure * np.exp(log_hazard)
-        penalty = np.sum(coef**2 / variance) / 2
+        penalty = (sites.precision * coef / 2 - sites.pull) @ coef
         return float(np.sum(expected - counts * log_hazard) + penalty), expected
 
     for done in range(_ROUNDS):
         before, expected = loss(coef)
-        factor = cho_factor(design.information(expected) + np.diag(1 / variance))
+        factor = cho_factor(design.information(expected) + np.diag(sites.precision))
         covariance = cho_solve(factor, np.eye(len(coef)))
-        step = covariance @ (design.scores(counts - expected).sum(0) - coef / variance)
+        gradient = design.scores(counts - expected).sum(0) + sites.pull - sites.precision * coef
+        step = covariance @ gradient
         while loss(coef + step)[0] > before + 1e-9 * (1 + abs(before)):
             step /= 2
         coef = coef + step
         if 1 <= done < _ROUNDS - 2:
-            size, freedom = coef**2 / prior.variance, 1 - np.diag(covariance) / variance
-            for own, sets, weight in zip(multiples, prior.sets, _WEIGHTS, strict=True):
-                own[:] = _multiples(sets, size * own / multiples.prod(0), freedom, weight)
-            variance = prior.variance * multiples.prod(0)
+            sites = update_sites(sites, prior, coef, np.diag(covariance))
     return Posterior(coef, covariance, loss(coef)[1])

@@ -1,34 +1,37 @@
 """The linear hazard: each kind of column acts alone, through the treatment, and as a trend."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import solve
 
 from .._cohort.order import sum_by_group
 from .._events import Events, exposures
-from .._events.poisson import MAX_LOG_HAZARD, Design, Posterior, Prior, fit_poisson
+from .._events.poisson import MAX_LOG_HAZARD, Design, Posterior, fit_poisson
+from .._events.shrinkage import Prior
 from .._parts import part
 from .._typing import Floats, Indices
 from .inputs import Columns
 
-_ALONE, _BY_TREATMENT, _TREND = _ROLES = "alone", "by treatment", "trend"
+_ROLES = "alone", "by treatment", "trend", "trend by treatment"
+_BY_TREATMENT, _TREND = ("by treatment", "trend by treatment"), ("trend", "trend by treatment")
 # For each kind of column and each role, the variance of the log hazard that it is expected to
 # explain. Set on benchmarks/survival_simulated.py.
 _EXPECTED = {
-    "level": (4.0, 0.5, 0),
-    "course": (0.3, 0.1, 0),
-    "confounder": (1.0, 0.3, 0.1),  # not tuned: an average effect must hardly shrink these
-    "static": (0.15, 0.02, 0.02),
-    "last": (0.15, 0.02, 0.02),
-    "score": (0.05, 0.004, 0),
-    "term": (0.05, 0, 0),
-    "forecast": (0.5, 0.08, 0),
-    "hinge": (0.03, 0.03, 0),
-    "history": (0.05, 0.02, 0),
-    "rank": (0.015, 0.002, 0),
-    "square": (0.015, 0.002, 0),
-    "missing": (0.01, 0, 0),
+    "level": (4.0, 1.0, 0, 0),
+    "course": (0.3, 0.1, 0, 0),
+    "confounder": (1.0, 0.3, 0.1, 0),  # not tuned: an average effect must hardly shrink these
+    "static": (0.15, 0.04, 0.02, 0.015),
+    "last": (0.15, 0.02, 0.02, 0),
+    "score": (0.05, 0.004, 0, 0),
+    "term": (0.05, 0, 0, 0),
+    "forecast": (0.5, 0.08, 0, 0),
+    "hinge": (0.03, 0.03, 0, 0),
+    "history": (0.06, 0.05, 0, 0),
+    "rank": (0.015, 0.002, 0, 0),
+    "square": (0.015, 0.002, 0, 0),
+    "missing": (0.01, 0, 0, 0),
 }
 # The other kinds all read the record, so in each role they fade or grow together.
 _APART = ("level", "course", "confounder", "forecast", "hinge")
@@ -51,14 +54,17 @@ def _with_baseline(columns: dict[str, Columns], n: int, n_intervals: int) -> dic
 def _choose_blocks(columns: dict[str, Columns], n_controls: int, n_intervals: int) -> Blocks:
     """List the blocks that fit within the limit, in the order of a ``Design``'s coefficients."""
     blocks, total = [], 0
-    for k, (role, copies) in enumerate(zip(_ROLES, (1, n_controls, n_intervals > 1), strict=True)):
+    for k, role in enumerate(_ROLES):
+        if role in _TREND and n_intervals == 1:
+            continue
+        copies = n_controls if role in _BY_TREATMENT else 1
         for rank, (kind, expected) in enumerate(_EXPECTED.items()):
             size = copies * len(columns[kind].source) if kind in columns and expected[k] else 0
-            needed = kind == "level" or (role == _ALONE and rank < _ALWAYS)
+            needed = kind == "level" or (role == "alone" and rank < _ALWAYS)
             if size and (needed or total + size <= _MAX_COEFFICIENTS):
                 blocks.append((kind, role))
                 total += size
-    return sorted(blocks, key=lambda block: (columns[block[0]].values.ndim, block[1] == _TREND))
+    return sorted(blocks, key=lambda block: (columns[block[0]].values.ndim, block[1] in _TREND))
 
 
 def _design(columns: dict[str, Columns], controls: Floats, blocks: Blocks, n_times: int) -> Design:
@@ -66,8 +72,8 @@ def _design(columns: dict[str, Columns], controls: Floats, blocks: Blocks, n_tim
     varying = [np.empty((len(controls), n_times, 0))]
     for kind, role in blocks:
         values = columns[kind].values
-        part = trending if role == _TREND else steady if values.ndim == 2 else varying
-        part += [(values.T * by).T for by in controls.T] if role == _BY_TREATMENT else [values]
+        part = trending if role in _TREND else steady if values.ndim == 2 else varying
+        part += [(values.T * by).T for by in controls.T] if role in _BY_TREATMENT else [values]
     return Design(*(np.concatenate(part, axis=-1) for part in (steady, trending, varying)))
 
 
@@ -75,11 +81,12 @@ def _prior(columns: dict[str, Columns], n_controls: int, blocks: Blocks) -> Prio
     variances, sets = [], []
     for number, (kind, role) in enumerate(blocks):
         own, k = columns[kind].source, _ROLES.index(role)
-        for source in np.tile(own, n_controls if role == _BY_TREATMENT else 1):
+        for source in np.tile(own, n_controls if role in _BY_TREATMENT else 1):
             variances.append(_EXPECTED[kind][k] / len(own))
             sets.append((len(_ROLES) + number if kind in _APART else k, number, source))
-    nested = [np.unique(np.array(sets)[:, :k], axis=0, return_inverse=True)[1] for k in (1, 2, 3)]
-    return Prior(np.array(variances), np.reshape(nested, (3, -1)))
+    family, block, _ = np.transpose(sets)
+    variable = np.unique(sets, axis=0, return_inverse=True)[1].ravel()
+    return Prior(np.array(variances), np.stack([family, block, variable]))
 
 
 @part
@@ -90,6 +97,14 @@ class LinearHazard:
     rates: Floats  # (causes,): the cohort's events per unit of time
     blocks: Blocks
     coef: Floats  # (1 + draws, causes, coefficients): the mean, and then the draws
+    block: Indices  # (coefficients,): each one's place among the blocks
+
+    def only(self, kinds: list[str]) -> Self:
+        """Return the factor of the mean hazard that some kinds of columns make up."""
+        kept = [k for k, (kind, _) in enumerate(self.blocks) if kind in kinds]
+        own, blocks = np.isin(self.block, kept), [self.blocks[k] for k in kept]
+        block = np.searchsorted(kept, self.block[own])
+        return replace(self, blocks=blocks, coef=self.coef[:1, :, own], block=block)
 
     def hazards(self, columns: dict[str, Columns], controls: Floats, draws: bool = False) -> Floats:
         """Return (n, causes, intervals); with ``draws``, on a first axis as that of ``coef``."""
@@ -211,5 +226,6 @@ def fit_linear_hazard(
         coefs.append(posterior.coef + np.vstack([0 * posterior.coef, draws]))
         relative = _held_out(design, posterior, residual, folds)
         held_out.append(rate * np.exp(relative.clip(-40, MAX_LOG_HAZARD)))
-    model = LinearHazard(cuts=cuts, rates=rates, blocks=blocks, coef=np.stack(coefs, axis=1))
+    coef = np.stack(coefs, axis=1)
+    model = LinearHazard(cuts=cuts, rates=rates, blocks=blocks, coef=coef, block=prior.sets[1])
     return LinearHazardFit(model, np.stack(held_out, axis=1))

@@ -14,10 +14,11 @@ from ..trajectories._gaussian.linear_inputs import term_inputs
 from ..trajectories._settings import Settings
 from ..trajectories._treatments import Dose
 from ._clock import on_own_clock
-from ._markers import average_forecasts, fit_marker_models
+from ._markers import average_forecasts, fit_marker_models, in_intervals, marker_residuals
 from ._model import ReadOut, SurvivalInputs, SurvivalModel, blend, read_out
 from ._networks import Networks, fit_networks
 from ._study import Study
+from ._updates import Updates, among_survivors, follow_markers
 
 _DRAWS = 50
 _MAX_CELLS, _ROW_LIMITS = 2e7, (3_000, 50_000)  # of the linear model's design
@@ -57,6 +58,18 @@ def _scale(values: Floats) -> Floats:
     return np.stack([values.mean(0), np.maximum(values.std(0), 0.05)])
 
 
+def _selection(averaged: Floats, fitted: Floats, exposure: Floats, in_arm: Floats) -> Floats:
+    """Return, as (arms, causes, intervals), the factor that corrects the networks for dropout.
+
+    They read no later visit, so they learn the hazard of those who stayed. The linear model has
+    ``fitted`` that hazard too, and has ``averaged`` it over the courses of all who would be alive.
+    """
+    had_all_stayed, seen = (
+        np.tensordot(in_arm, h * exposure[:, None], 1) for h in (averaged, fitted)
+    )
+    return (had_all_stayed + 1) / (seen + 1)
+
+
 def _network_weight(
     linear: Floats, networks: Floats, exposure: Floats, counts: Floats, weight: Floats, most: float
 ) -> float:
@@ -82,7 +95,7 @@ def _followed(events: Events, in_arm: Mask) -> Floats:
 def fit_model(
     study: Study, settings: Settings, rng: np.random.Generator
 ) -> tuple[SurvivalModel, History]:
-    """Train the networks, fit the linear hazard on their forecasts, and blend the two."""
+    """Train the networks, fit the linear hazard on the markers' courses, and blend the two."""
     baseline, (clock, events, cuts) = study.baseline, on_own_clock(study.events)
     arm = study.treatment.arm(study.given)
     in_arm = arm == np.arange(arm.max() + 1)[:, None]
@@ -95,12 +108,20 @@ def fit_model(
 
     rows, weight = _linear_rows(study, len(middles))
     sample, latent, cases = networks.sample.take(rows), networks.latent, events.take(rows)
-    markers, log_ratios = _held_out_read_out(networks, rows)
+    at_knots, log_ratios = _held_out_read_out(networks, rows)
     of_markers = sample._replace(
         y=study.markers[rows], positions=latent.grid.position(study.times[rows])
     )
-    marker_models, at_knots = fit_marker_models(latent, of_markers, rng)
-    markers = average_forecasts(markers, at_knots, networks.splines)
+    marker_models, linear_at_knots = fit_marker_models(latent, of_markers, at_knots, rng)
+    at_knots = average_forecasts(at_knots, linear_at_knots)
+    forecasts = in_intervals(at_knots, networks.splines)
+    updates = Updates(np.zeros_like(forecasts), forecasts[:0])
+    if marker_models:
+        visits = *marker_residuals(of_markers, at_knots), clock.read(study.times[rows])
+        splines = networks.splines[: len(marker_models)]
+        updates = follow_markers(*visits, cases, cuts, splines, weight)
+    markers = forecasts + updates.known
+
     for_terms = term_inputs(sample.covariates, latent.propensity)
     terms = find_terms(for_terms, cases, in_arm[:, rows], baseline.categories, sample.groups)
     inputs = SurvivalInputs(
@@ -108,10 +129,13 @@ def fit_model(
         terms=terms,
         term_scale=_scale(evaluate(terms, for_terms)),
         marker_scale=_scale(np.vstack(list(markers.swapaxes(0, 1)))),
+        courses=updates.courses,
     )
+    controls = study.treatment.encode(sample.given)
+    columns = inputs.columns(sample.covariates, sample.score, for_terms, markers)
     linear, held_out = fit_linear_hazard(
-        inputs.columns(sample.covariates, sample.score, for_terms, markers),
-        study.treatment.encode(sample.given),
+        columns,
+        controls,
         cases,
         cuts,
         n_causes=events.n_causes,
@@ -120,15 +144,21 @@ def fit_model(
         folds=networks.folds[rows],
         n_draws=_DRAWS,
     )
+
     exposure, counts = exposures(cases, cuts, events.n_causes)
-    unseen = weight * networks.held_out[:, rows].any(0)
-    of_networks, most = networks.base * np.exp(log_ratios), _SHARES[bool(marker_models)]
+    fitted = linear.hazards(columns, controls)
+    central = linear.hazards(columns | inputs.marker_columns(forecasts), controls)
+    averaged = among_survivors(inputs.on_courses(linear, central, forecasts, controls), cuts)
+    base = networks.base * _selection(averaged, fitted, exposure, weight * in_arm[:, rows])
+    # Both parts are judged with the same knowledge of the later markers.
+    of_networks = base[arm[rows]] * np.exp(log_ratios) * fitted / averaged
+    unseen, most = weight * networks.held_out[:, rows].any(0), _SHARES[bool(marker_models)]
     share = _network_weight(held_out, of_networks, exposure, counts, unseen, most)
     model = SurvivalModel(
         latent=latent,
         clock=clock,
         splines=networks.splines,
-        base=networks.base,
+        base=base,
         markers=marker_models,
         inputs=inputs,
         linear=linear,

@@ -14,25 +14,27 @@ from .._typing import Floats
 from ..trajectories._gaussian.linear_inputs import term_inputs
 from ..trajectories._latent_model import LatentModel, Subjects
 from ._clock import Clock
-from ._markers import MarkerModel, average_forecasts
+from ._markers import MarkerModel, average_forecasts, in_intervals
 from ._networks import MAX_LOG_RATIO
+from ._updates import among_survivors
 
 _UNPRECEDENTED = 1.0  # the standard deviation of a log hazard about which the data say nothing
+_NUDGE = 1.1  # a small change of a hazard, to take a derivative by
 
 
 class ReadOut(NamedTuple):
     """What each network says of each subject and interval."""
 
-    markers: Floats  # (members, n, intervals, markers)
+    markers: Floats  # (members, n, markers, knots)
     log_ratios: Floats  # (members, n, causes, intervals), to the cohort's hazards
 
 
 def read_out(subjects: Subjects, given: Floats, splines: Floats, n_causes: int) -> ReadOut:
     """Follow the subjects under a treatment."""
     at_knots = subjects.parameters(given).mean(0)[..., 0].numpy()
-    values = (at_knots.transpose(0, 3, 1, 2) @ splines.mT).transpose(0, 2, 1, 3)
-    log_ratios = values[:, :, -n_causes:].clip(-MAX_LOG_RATIO, MAX_LOG_RATIO)
-    return ReadOut(values[:, :, :-n_causes].mT, log_ratios)
+    values = at_knots.transpose(0, 3, 1, 2)[:, -n_causes:] @ splines[-n_causes:].mT
+    log_ratios = values.swapaxes(1, 2).clip(-MAX_LOG_RATIO, MAX_LOG_RATIO)
+    return ReadOut(at_knots[..., :-n_causes].mT, log_ratios)
 
 
 @part
@@ -43,23 +45,35 @@ class SurvivalInputs:
     terms: list[Term]
     term_scale: Floats  # (2, terms): centre and spread
     marker_scale: Floats  # (2, markers)
+    courses: Floats  # as in Updates
 
     def columns(
         self, covariates: Covariates, score: Floats, for_terms: Floats, markers: Floats
     ) -> dict[str, Columns]:
         """Return the columns by kind. ``markers`` is (n, intervals, markers)."""
         terms = evaluate(self.terms, for_terms)
-        z = (markers - self.marker_scale[0]) / self.marker_scale[1]
-        # Soft hinges let the risk rise faster at either end of a marker's range.
-        hinges = [np.logaddexp(0, 3 * side * z - 2) / 1.2 - 0.4 for side in (1, -1)]
-        tables = {
-            "score": score,
-            "term": (terms - self.term_scale[0]) / self.term_scale[1],
-            "forecast": z,
-        }
+        tables = {"score": score, "term": (terms - self.term_scale[0]) / self.term_scale[1]}
         columns = {kind: Columns(x, np.arange(x.shape[-1])) for kind, x in tables.items()}
-        columns["hinge"] = Columns(np.dstack(hinges), np.tile(np.arange(z.shape[2]), 2))
-        return self.record.columns(covariates) | columns
+        return self.record.columns(covariates) | columns | self.marker_columns(markers)
+
+    def marker_columns(self, markers: Floats) -> dict[str, Columns]:
+        """Return those of the columns that follow the markers."""
+        z = (markers - self.marker_scale[0]) / self.marker_scale[1]
+        source = np.arange(z.shape[2])
+        # Soft hinges let the risk rise faster at either end of a marker's range.
+        hinges = np.dstack([np.logaddexp(0, 3 * side * z - 2) / 1.2 - 0.4 for side in (1, -1)])
+        return {"forecast": Columns(z, source), "hinge": Columns(hinges, np.tile(source, 2))}
+
+    def on_courses(
+        self, linear: LinearHazard, hazards: Floats, markers: Floats, controls: Floats
+    ) -> Floats:
+        """Turn the hazards at the forecast ``markers`` into those on each course, on a new axis."""
+        if not markers.size:
+            return hazards[None]
+        columns = self.marker_columns(markers)
+        factor = linear.only(list(columns))
+        each = [factor.hazards(self.marker_columns(markers + u), controls) for u in self.courses]
+        return hazards / factor.hazards(columns, controls) * each
 
 
 @part
@@ -69,7 +83,7 @@ class SurvivalModel:
     latent: LatentModel
     clock: Clock
     splines: Floats  # as in Networks
-    base: Floats
+    base: Floats  # (arms, causes, intervals): the hazards that the networks' read-out multiplies
     markers: list[MarkerModel]
     inputs: SurvivalInputs
     linear: LinearHazard
@@ -83,21 +97,26 @@ class SurvivalModel:
         hazards follow, and then draws around the forecast. :meth:`estimate` reads them.
         """
         latent, controls = self.latent, self.latent.treatment.encode(given)
-        markers, log_ratios = read_out(subjects, given, self.splines, len(self.base))
+        markers, log_ratios = read_out(subjects, given, self.splines, self.base.shape[1])
         for_terms = term_inputs(subjects.covariates, latent.propensity)
         at_knots = [model.predict(subjects, for_terms, controls) for model in self.markers]
-        markers = average_forecasts(markers.mean(0), at_knots, self.splines)
+        markers = in_intervals(average_forecasts(markers.mean(0), at_knots), self.splines)
         columns = self.inputs.columns(subjects.covariates, subjects.score, for_terms, markers)
         linear = self.linear.hazards(columns, controls, draws is not None)
-        networks = self.base * np.exp(log_ratios.mean(0))
+        central = linear if draws is None else linear[0]
+        each = self.inputs.on_courses(self.linear, central, markers, controls)
+        averaged = among_survivors(each, self.linear.cuts)
+        networks = self.base[latent.treatment.arm(given)] * np.exp(log_ratios.mean(0))
+        forecast = blend(averaged, networks, self.network_weight)
         if draws is None:
-            return blend(linear, networks, self.network_weight)[None]
+            return forecast[None]
+        # A higher hazard removes the worst courses sooner, so only a part of an error in it shows.
+        shown = np.log(among_survivors(_NUDGE * each, self.linear.cuts) / averaged) / np.log(_NUDGE)
         # Both parts learned from the same events, so blending does not average away their errors.
-        forecast = blend(linear[0], networks, self.network_weight)
         shift = np.random.default_rng(draws).normal(0, _UNPRECEDENTED, (len(linear) - 1, 1))
         unknown = np.exp(shift * latent.unprecedented(subjects.cohort, given))[..., None, None]
-        around = forecast / linear[0] * linear[1:] * unknown
-        return np.concatenate([[forecast, networks, linear[0]], around])
+        around = forecast * (linear[1:] / central) ** shown * unknown
+        return np.concatenate([[forecast, networks, averaged], around])
 
     def estimate(self, versions: Floats) -> tuple[Floats, Floats]:
         """Return a statistic and its standard deviation, given its value for each version."""

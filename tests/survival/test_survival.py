@@ -135,6 +135,23 @@ def test_a_confounded_dose_gets_its_true_response():
     assert abs(effect - truth) < 2 * std < 0.1
 
 
+def test_patients_who_leave_because_of_a_marker_do_not_flatter_their_arm():
+    rng, n, visits = np.random.default_rng(0), 1500, [0.2, 0.6, 1.0, 1.4]
+    X = pd.DataFrame({"x": rng.normal(size=n), "treatment": np.arange(n) % 2})
+    illness = rng.normal(size=n)  # X does not show it, and the drug does nothing
+    time = rng.exponential(4 * np.exp(-illness))
+    marker = illness[:, None] + 0.3 * rng.normal(size=(n, 4))
+    leaves = (marker > 0.3) & (rng.random((n, 4)) < 0.5) & (X[["treatment"]].to_numpy() == 1)
+    duration = np.minimum(time, np.where(leaves, visits, 2).min(1))
+    y = pd.DataFrame(np.where(visits <= duration[:, None], marker, np.nan), columns=visits)
+    y = y.add_prefix("size@").assign(event=time == duration, duration=duration)
+    fitted, truth = quick(X, y, horizon=2, max_iter=40), np.mean(time < 2)
+    naive = aalen_johansen(read_events(y[1::2])[0], 2)[1]
+    assert naive < truth - 0.08
+    for arm in (0, 1):
+        assert fitted.predict(X[:200], treatment=arm).mean() == pytest.approx(truth, abs=0.03)
+
+
 def test_comparisons_without_data_are_flagged():
     def arm(rng, x):
         return np.where(x > 0.5, "none", rng.choice(["none", "low", "high"], len(x)))
