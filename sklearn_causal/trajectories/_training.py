@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from sklearn.utils import gen_batches
 from torch import Tensor, nn
 
-from .._cohort.features import Cohort, Scaling, featurise, standardise
+from .._cohort.features import Cohort, Scaling, cells_a_row, featurise, standardise
 from .._cohort.order import sum_by_group
 from .._cohort.splines import position, spline_weights
 from .._training import History, as_array, train
 from .._typing import Array, Floats, Indices, Mask
 from ._augmentation import hide_values, reconstruct, resample_visit_times
-from ._latent.encoder import encoder_input
+from ._latent.encoder import EncoderInput, encoder_input
 from ._latent.module import Inputs, LatentSDE, Outputs
 from ._likelihoods import Loss, Observed
 from ._sample import Sample
@@ -28,6 +29,7 @@ _FIRST_RESAMPLED_ROUND = 3  # before it, the encoder cannot yet reconstruct a hi
 _WEIGHT_DECAY = 0.03
 _RECONSTRUCTION_WEIGHT = 3.0  # against the outcomes
 _MAX_VALIDATED = 400
+_BLOCK_CELLS = 16_000_000  # of work arrays, for the batches that are featurised together
 
 
 class Problem(NamedTuple):
@@ -121,6 +123,26 @@ def _augmented(
     return hide_values(cohort, to_hide, rng)
 
 
+def _encoder_inputs(
+    problem: Problem, rows: Indices, shown: Cohort, size: int, like: Tensor
+) -> Iterator[EncoderInput]:
+    """Yield batches of the records ``shown``, which are the sample's ``rows`` after augmentation.
+
+    Most complete records are shown as they are, again and again, and are featurised only once.
+    """
+    sample, unchanged = problem.sample, np.ones(len(rows), dtype=bool)
+    for new, old in zip(shown, sample.cohort.take(rows), strict=True):
+        same = (new == old) | (np.isnan(new) & np.isnan(old))
+        unchanged &= same.reshape(len(rows), -1).all(1)
+    records = np.where(unchanged, rows, -1 - np.arange(len(rows)))
+    n_batches = max(_BLOCK_CELLS // (size * cells_a_row(shown, problem.scaling)), 1)
+    for block in gen_batches(len(rows), n_batches * size):
+        _, first, again = np.unique(records[block], return_index=True, return_inverse=True)
+        features = featurise(shown.take(block.start + first), problem.scaling)
+        distinct = encoder_input(features, sample.score[rows[block][first]], like)
+        yield from map(distinct.take, torch.from_numpy(again).to(like.device).split(size))
+
+
 def _batches(
     module: LatentSDE, problem: Problem, augment: bool, rng: np.random.Generator
 ) -> Iterator[tuple[Inputs, Targets]]:
@@ -155,12 +177,9 @@ def _batches(
         at = position(whole.times, scaling.knots)
         histories = split(values, weight, at, sizes.n_history_knots)
         controls = tensor(problem.treatment.controls(sample.given[rows], grid))
-        in_training, score = tensor(~problem.held_out[:, rows]), sample.score[rows]
-        for start in range(0, len(rows), size):
-            batch = slice(start, start + size)
-            history = encoder_input(
-                featurise(shown.take(batch), scaling), score[batch], module.like
-            )
+        in_training = tensor(~problem.held_out[:, rows])
+        inputs = _encoder_inputs(problem, rows, shown, size, module.like)
+        for batch, history in zip(gen_batches(len(rows), size), inputs, strict=True):
             noise = rng.standard_normal((len(grid.ends), 1, size, sizes.latent), np.float32)
             yield (
                 Inputs(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import silu, softplus
+from torch.nn.functional import silu
 
 from ..._cohort.features import Features
 from ..._training import EnsembleLinear
@@ -29,6 +29,10 @@ class EncoderInput(NamedTuple):
     latest: Tensor  # (n, variables): each curve at the last knot
     gram: Tensor  # (n, variables, knots, knots), with rows scaled to a diagonal of at most 1
     moment: Tensor  # (n, variables, knots), scaled alike
+
+    def take(self, rows: Tensor) -> "EncoderInput":
+        """Select subjects."""
+        return EncoderInput(*(part.index_select(0, rows) for part in self))
 
 
 def encoder_input(features: Features, score: Floats, like: Tensor) -> EncoderInput:
@@ -100,8 +104,8 @@ class GRUEncoder(nn.Module):
 class MinimalGRU(nn.Module):
     """A minimal GRU (Feng et al., 2024) for each member, which passes over empty visits.
 
-    Its gate reads the visit alone, so ``h = (1 - gate) h + gate candidate`` unrolls to a weighted
-    sum of the candidates, and needs no loop over the visits.
+    In ``h = (1 - gate) h + gate candidate``, the gate and the candidate read the visit alone, so
+    one product gives them for all visits.
     """
 
     def __init__(self, members: int, n_variables: int, rng: Rng) -> None:
@@ -115,13 +119,14 @@ class MinimalGRU(nn.Module):
     def forward(self, visits: Tensor, present: Tensor) -> Tensor:
         """Return the state after the latest visit, (members, n, size)."""
         (n, steps, _), members, size = visits.shape, len(self.layer.weight), _MINIMAL_GRU_SIZE
-        inputs = torch.cat([visits, visits.new_ones(n, steps, 1)], dim=2).flatten(0, 1)
+        inputs = torch.cat([visits.transpose(0, 1), visits.new_ones(steps, n, 1)], dim=2)
         matrix = self.layer.weight.unflatten(2, (2, size)).permute(2, 1, 0, 3).flatten(2)
-        gate, candidate = (inputs @ matrix).view(2, n, steps, members * size)
-        forgotten = softplus(gate) * present[..., None]  # -log(1 - sigmoid(gate))
-        later = forgotten.cumsum(1) - forgotten
-        share = torch.sigmoid(gate) * present[..., None] * torch.exp(-later.clamp(max=50))
-        return (share * silu(candidate)).sum(1).view(n, members, size).transpose(0, 1)
+        gates, candidates = (inputs @ half for half in matrix)
+        each_visit = zip(torch.sigmoid(gates) * present.T[..., None], silu(candidates), strict=True)
+        state = visits.new_zeros(n, members * size)
+        for gate, candidate in reversed(list(each_visit)):
+            state = torch.lerp(state, candidate, gate)
+        return state.view(n, members, size).transpose(0, 1)
 
 
 class CurveEncoder(nn.Module):

@@ -49,7 +49,8 @@ class _Equation:
     """The SDE as torchsde wants it, with flat states.
 
     Its time counts whole steps, since rounding in a fractional time would add a sliver of a step.
-    The real step sizes scale the drift and the Brownian increments instead.
+    The real step sizes scale the drift and the Brownian increments instead. It keeps the state at
+    the start of each step, which torchsde would otherwise find again by interpolation.
     """
 
     noise_type, sde_type = "diagonal", "ito"
@@ -57,10 +58,14 @@ class _Equation:
     def __init__(self, drift: DriftAt, start: Tensor, step_sizes: Floats, diffusion: float) -> None:
         self.drift, self.shape, self.step_sizes = drift, start.shape, step_sizes.tolist()
         self.diffusion = start.new_tensor(diffusion).expand_as(start.flatten(0, 1))
+        self.states: list[Tensor] = []
 
     def f(self, t: Tensor, state: Tensor) -> Tensor:
-        step = int(t)
-        return self.drift(step, state.view(self.shape)).view_as(state) * self.step_sizes[step]
+        # torchsde makes its first call twice, to check the shapes.
+        if (step := int(t)) == len(self.states):
+            self.states.append(state.view(self.shape))
+            self.move = self.drift(step, self.states[step]).view_as(state) * self.step_sizes[step]
+        return self.move
 
     def g(self, t: Tensor, state: Tensor) -> Tensor:
         return self.diffusion
@@ -78,7 +83,7 @@ def solve(
     Parameters
     ----------
     drift : callable
-        ``drift(step, state)``, shaped like the state.
+        ``drift(step, state)``, shaped like the state. It is called once for each step.
     start : Tensor of shape (members, n, latent)
     step_sizes : ndarray of shape (steps,)
     noise : Tensor of shape (steps, members, n, latent)
@@ -89,15 +94,16 @@ def solve(
     -------
     path : Tensor of shape (steps + 1, members, n, latent)
     """
-    path = torchsde.sdeint(
-        _Equation(drift, start, step_sizes, diffusion),
+    equation = _Equation(drift, start, step_sizes, diffusion)
+    _, end = torchsde.sdeint(
+        equation,
         start.flatten(0, 1),
-        torch.arange(len(step_sizes) + 1, dtype=start.dtype, device=start.device),
+        start.new_tensor([0, len(step_sizes)]),
         bm=_DrawnBrownian(_increments(noise, step_sizes).flatten(1, 2)),
         method="euler",
         dt=1,
     )
-    return path.view(-1, *start.shape)
+    return torch.stack([*equation.states, end.view(start.shape)])
 
 
 def kl_divergence(path: Tensor, step_sizes: Floats, noise: Tensor, diffusion: float) -> Tensor:
