@@ -4,7 +4,7 @@ import warnings
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,32 +21,48 @@ MAX_RESULT = 1_000_000_000  # numbers, or 8 GB
 UNSUPPORTED_SHARE = 0.05  # of the subjects, above which a lack of support is worth a warning
 
 
+class Comparison(NamedTuple):
+    """Some subjects under two treatments. Each field is shaped like a prediction."""
+
+    effect: Floats
+    std: Floats | None
+    baseline: Floats  # the mean under the baseline
+    supported: Mask  # (n,) if no times were asked for
+
+
 def read_table(estimator: Any, X: Any, times: Any, treatments: tuple[Any, ...]) -> pd.DataFrame:
     """Return X with the columns seen in fit; refuse treatments or times that do not match it."""
     check_is_fitted(estimator)
-    seen = to_pandas(X)
-    if not (hasattr(estimator, "feature_names_in_") and text_labels(seen)):
-        seen = match_columns(seen, estimator._column_labels_)
-    table = as_frame(seen, "X", float)
-    checked = seen if hasattr(seen, "columns") else table.to_numpy()
-    validate_data(estimator, checked, reset=False, skip_check_array=True)
+    table, fitted = to_pandas(X), list(getattr(estimator, "feature_names_in_", []))
+    names = text_labels(table) if fitted else None
+    # The usual table needs none of these steps, which take as long as the forecast of one row.
+    if not (isinstance(table, pd.DataFrame) and len(table) and names == fitted):
+        seen = table if names else match_columns(table, estimator._column_labels_)
+        table = as_frame(seen, "X", float)
+        checked = seen if hasattr(seen, "columns") else table.to_numpy()
+        validate_data(estimator, checked, reset=False, skip_check_array=True)
     for treatment in treatments:
         check_one_or_each(X, len(table), treatment, "treatment")
     check_times_order(X, times)
     return with_history_recoded(table, estimator.pos_labels_)
 
 
-def warn_of_no_overlap(supported: Mask) -> None:
-    """Warn if many subjects, of (treatments, n), lack support for one of the treatments."""
-    unsupported = ~supported.all(0)
+def warn_of_no_overlap(supported: Mask, stacklevel: int = 3) -> None:
+    """Warn if many subjects lack support for one of the treatments."""
+    unsupported = ~supported
     if unsupported.mean() > UNSUPPORTED_SHARE:
         warnings.warn(
             f"For {unsupported.sum()} of {unsupported.size} subjects, similar ones were hardly "
             "ever given one of the treatments compared, so their effects are extrapolations. "
             "predict_propensity shows which they are.",
             OverlapWarning,
-            stacklevel=3,
+            stacklevel=stacklevel,
         )
+
+
+def shared_times(times: Floats) -> Floats:
+    """Return (n, times) as one row if all rows are equal, so that work on them is done once."""
+    return times[:1] if np.all(times == times[:1]) else times
 
 
 def check_result_size(shape: tuple[int, ...]) -> None:

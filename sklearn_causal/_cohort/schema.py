@@ -18,6 +18,8 @@ from .features import Cohort
 _CODE_GAP = 30
 _MANY_LEVELS = 8
 _TIMES = ("date", "datetime", "time", "timedelta", "period")  # as infer_dtype names them
+_PLAIN = {np.dtype(name) for name in ("bool", "int8", "int16", "int32", "int64", "float64")}
+_LARGEST = 1e100
 MAX_STATIC = 2_000  # columns, counting each level of a category
 
 
@@ -42,7 +44,7 @@ def as_numbers(column: pd.Series) -> Floats:
             "such as days since time zero; pivot_visits does that for visit times."
         )
     numbers = read_numbers(column.astype(float) if column.dtype == np.float32 else column)
-    if (np.abs(numbers) > 1e100).any():
+    if (np.abs(numbers) > _LARGEST).any():
         raise ValueError(f"The column {column.name!r} has a value beyond 1e100, too large to use.")
     return numbers.astype(float, copy=False)
 
@@ -59,10 +61,15 @@ def _levels(column: pd.Series) -> list[Any] | None:
 
 def gather(table: pd.DataFrame, columns: Indices) -> Floats:
     """Return (n, *columns.shape) numbers; NaN for an index of -1."""
-    numbers = np.full((columns.size, len(table)), np.nan)
-    for row, j in zip(numbers, columns.ravel(), strict=True):
-        if j >= 0:
-            row[:] = as_numbers(table.iloc[:, j])
+    places, numbers = columns.ravel(), np.full((columns.size, len(table)), np.nan)
+    unread = places >= 0
+    if unread.any():
+        # Plain numbers are read together, which is many times faster than column by column.
+        plain = unread & np.array([dtype in _PLAIN for dtype in table.dtypes.tolist()])[places]
+        numbers[plain] = table.take(places[plain], axis=1).to_numpy(float).T
+        unread &= ~plain | np.any(np.abs(numbers) > _LARGEST, axis=1)
+    for k in np.flatnonzero(unread):
+        numbers[k] = as_numbers(table.iloc[:, places[k]])
     return numbers.T.reshape(len(table), *columns.shape)
 
 
@@ -142,9 +149,10 @@ def covariate_names(schema: Schema, X: pd.DataFrame) -> list[str]:
 def read_cohort(schema: Schema, X: pd.DataFrame) -> tuple[Cohort, Floats]:
     """Return what is known at time zero, and each subject's outcome times."""
     layout = schema.layout
+    numbers = gather(X, np.where([found is None for found in schema.levels], layout.static, -1))
     static = [
-        as_numbers(X.iloc[:, j])[:, None] if levels is None else _one_hot(X.iloc[:, j], levels)
-        for j, levels in zip(layout.static, schema.levels, strict=True)
+        numbers[:, k, None] if levels is None else _one_hot(X.iloc[:, layout.static[k]], levels)
+        for k, levels in enumerate(schema.levels)
     ]
     before = _exact_times(X, layout.history_time, outcome=False)
     after = _exact_times(X, _outcome_visits(layout)[1], outcome=True)

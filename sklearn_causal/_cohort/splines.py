@@ -45,3 +45,10 @@ def spline_weights(positions: Floats, n_knots: int) -> Floats:
     if n_knots < 2:
         return np.ones((*positions.shape, n_knots))
     return _cardinal_splines(n_knots)(positions)
+
+
+def along(weights: Floats, values: Floats) -> Floats:
+    """Take (..., n, knots) values to (..., n, times), by weights of (n or 1, times, knots)."""
+    if len(weights) == 1:
+        return values @ weights[0].T
+    return (weights @ values[..., None])[..., 0]

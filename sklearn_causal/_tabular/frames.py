@@ -50,7 +50,7 @@ def column_labels(table: Any) -> list[Any]:
     if is_arrow_table(table):
         index = _stored_index(table)
         return [name for name in table.column_names if name not in index]
-    return list(table.columns)
+    return table.columns.tolist() if isinstance(table, pd.DataFrame) else list(table.columns)
 
 
 def row_labels(table: Any) -> pd.Index | None:
@@ -75,7 +75,7 @@ def to_pandas(table: Any) -> Any:
     if _is_array(table):
         return table
     if isinstance(table, pd.DataFrame):
-        if not any(map(is_arrow_backed, set(table.dtypes))):
+        if not any(map(is_arrow_backed, set(table.dtypes.tolist()))):
             return table
         plain = _from_columns(list(table.columns), (column for _, column in table.items()))
         return plain.set_axis(table.index).set_axis(table.columns, axis=1)
@@ -176,6 +176,8 @@ def check_one_or_each(X: Any, n_rows: int, values: Any, name: str) -> None:
 
 def check_times_order(X: Any, times: Any) -> None:
     """Refuse times that are not plain numbers, or a table of them in another order than X."""
+    if times is None:
+        return
     table = to_pandas(times)
     refuse_times(table if isinstance(table, pd.DataFrame) else np.asarray(table), "times")
     if np.ndim(times) == 2:

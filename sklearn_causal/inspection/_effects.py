@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from sklearn.utils import Bunch
 
 from .._tabular.arms import is_arm
-from .._tabular.frames import as_frame, check_one_or_each, check_times_order
+from .._tabular.frames import check_one_or_each, check_times_order
 from .._tabular.yes_no import named_outcome
 from .._typing import Floats
 from .._validation import check_benefit, check_number
@@ -138,65 +138,58 @@ def treatment_effects(
     if is_survival := hasattr(subjects.model, "n_causes_"):
         subjects.model = Measures(subjects.model)
         times = [subjects.model.horizon_] if times is None else times
-    table, under_baseline = _effects(subjects, treatment, baseline, times, std_of)
-    effect, std, supported = table.pop("effect"), table.pop("std"), table.pop("supported")
-    mean = subjects.model.predict(under_baseline, times=times).ravel()
-    margin = ndtri((1 + confidence_level) / 2) * std
+    found = _effects(subjects, treatment, baseline, times, std_of)
+    mean, effect, std = found["mean_baseline"], found["effect"], found["std"]
+    model, margin = subjects.model, ndtri((1 + confidence_level) / 2) * std
+    names, outcome = model.outcome_names_, found["outcome"]
     # A difference of two risks, or of two bounded scores, cannot pass the width of their range.
-    widths = {name: high - low for name, (low, high) in subjects.model.bounds_.items()}
-    most = table["outcome"].map(widths)
-    table = table.assign(
-        outcome=table["outcome"].map(
-            {name: named_outcome(name, subjects.pos_labels) for name in widths}
-        ),
-        mean_treatment=mean + effect,
-        mean_baseline=mean,
-        effect=effect,
-        std=std,
-        lower=np.maximum(effect - margin, -most),
-        upper=np.minimum(effect + margin, most),
-        probability_positive=probability_above(effect.to_numpy(), std.to_numpy(), 0),
-        supported=supported,
-    )
+    most = np.array([model.bounds_[name][1] - model.bounds_[name][0] for name in names])[outcome]
+    labels = {"outcome": [named_outcome(name, subjects.pos_labels) for name in names]}
     if is_survival:
-        measure, cause = zip(*map(subjects.model.measures.get, table["outcome"]), strict=True)
-        table.insert(2, "measure", measure)
-        table.insert(3, "cause", cause)
+        labels["measure"], labels["cause"] = map(list, zip(*model.measures.values(), strict=True))
+    columns = {
+        "subject": found["subject"],
+        **{name: pd.Index(each).take(outcome) for name, each in labels.items()},
+        **{name: found[name] for name in ("time", "treatment", "baseline")},
+        "mean_treatment": mean + effect,
+        "mean_baseline": mean,
+        "effect": effect,
+        "std": std,
+        "lower": np.maximum(effect - margin, -most),
+        "upper": np.minimum(effect + margin, most),
+        "probability_positive": probability_above(effect, std, 0),
+        "supported": found["supported"],
+    }
+    table = pd.DataFrame(columns, copy=False)
     table.attrs["confidence_level"] = confidence_level
     return table
 
 
 def _effects(
     subjects: Subjects, treatment: Any, baseline: Any, times: Any, std_of: str
-) -> tuple[pd.DataFrame, Any]:
-    """Return a row for each subject, time and outcome, and the model's input under the baseline."""
+) -> dict[str, Any]:
+    """Return columns with a row for each subject, time and outcome; outcomes are numbered."""
     model, n = subjects.model, len(subjects.frame)
     check_times_order(subjects.X, times)
     treatment, baseline = subjects.contrast(treatment, baseline)
-    inputs = subjects.compared(treatment, baseline)
-    # A Pipeline may recode the treatments, so read them back from the model's own inputs.
-    first, second = (as_frame(seen)[model.treatment_column_].tolist() for seen in inputs)
-    effect, std = model.predict_effect(
-        inputs[0], treatment=first, baseline=second, times=times, return_std=True, std_of=std_of
-    )
-    supported = np.all([model.predict_propensity(seen, times=times)[1] for seen in inputs], axis=0)
+    found = model._compare(*subjects.question(treatment, baseline), times, std_of)
     if times is None:
         outcomes, when = subjects.cells()
     else:
         asked = np.atleast_1d(np.asarray(times, dtype=float))
         outcomes = model.outcome_names_ * asked.shape[-1]
         when = np.broadcast_to(asked, (n, asked.shape[-1])).repeat(len(model.outcome_names_), 1)
-    columns = {
+    return {
         "subject": subjects.frame.index.to_flat_index().repeat(len(outcomes)),
-        "outcome": np.tile(outcomes, n),
+        "outcome": np.tile([model.outcome_names_.index(name) for name in outcomes], n),
         "time": when.ravel(),
         "treatment": for_each_row(treatment, n).array.repeat(len(outcomes)),
         "baseline": for_each_row(baseline, n).array.repeat(len(outcomes)),
-        "effect": effect.ravel(),
-        "std": std.ravel(),
-        "supported": np.broadcast_to(supported.reshape(n, -1), when.shape).ravel(),
+        "mean_baseline": found.baseline.ravel(),
+        "effect": found.effect.ravel(),
+        "std": found.std.ravel(),
+        "supported": np.broadcast_to(found.supported.reshape(n, -1), when.shape).flatten(),
     }
-    return pd.DataFrame(columns), inputs[1]
 
 
 def recommend_treatment(
@@ -275,9 +268,10 @@ def recommend_treatment(
         outcome = subjects.model.outcome(outcome, greater_is_better)
     index, outcome = subjects.frame.index, subjects.outcome(outcome)
     check_one_or_each(X, len(index), time, "time")
-    table, _ = _effects(subjects, treatment, baseline, np.asarray(time)[..., None], std_of)
+    found = _effects(subjects, treatment, baseline, np.asarray(time)[..., None], std_of)
     kept = ["effect", "std", "supported", "treatment", "baseline"]
-    table = table.loc[table["outcome"] == outcome, kept].set_axis(index)
+    rows = found["outcome"] == subjects.model.outcome_names_.index(outcome)
+    table = pd.DataFrame({name: found[name][rows] for name in kept}, index)
     benefit = table["effect"].to_numpy() * (1 if greater_is_better else -1)
     probability = probability_above(benefit, table["std"].to_numpy(), min_effect)
     sure = np.array([probability, 1 - probability]) >= confidence_level

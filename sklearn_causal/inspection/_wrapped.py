@@ -80,7 +80,7 @@ class Subjects:
                 f"This is for a single treatment decision, and {type(self.model).__name__} has one "
                 "at each visit. Use compare_plans, PlanDisplay or the model's predict_effect."
             )
-        inner, names = self.model.treatment_column_, list(self.frame)
+        inner, names = self.model.treatment_column_, self.frame.columns.tolist()
         if inner is None:
             raise ValueError(
                 "This model was fitted without a treatment. Name the column 'treatment' or set "
@@ -110,12 +110,16 @@ class Subjects:
         An order comes from the fit or from the numbers themselves, never from the dtype of X: the
         same question must not have opposite answers for two ways of storing a table.
         """
-        (in_x, ranked), arms = read_arms(self.given), self.model.arms_ or []
+        given, arms = self.given, self.model.arms_ or []
         are_numbers = not any(isinstance(arm, str) for arm in arms)
+        own = arms, are_numbers or self.model._model_.latent.treatment.ordered
+        if not self.steps:
+            return own
+        in_x, ranked = read_arms(given)
         kept = (places_among(pd.Series(in_x), arms) >= 0).all()
         # Ascending numbers may be an encoder's codes, even if the raw arms are the same numbers.
-        if not self.steps or (kept and (not are_numbers or arms != sorted(arms))):
-            return arms, are_numbers or self.model._model_.latent.treatment.ordered
+        if kept and (not are_numbers or arms != sorted(arms)):
+            return own
         if len(in_x) != len(arms):
             return [], False
         # The Pipeline has recoded the arms, so the model cannot say if their labels had an order.
@@ -154,6 +158,15 @@ class Subjects:
                 f"in {self.given.name!r}. Check treatment_column, and the steps of the Pipeline."
             )
         return one, other
+
+    def question(self, treatment: Any, baseline: Any) -> tuple[Any, Any, Any]:
+        """Return the final model's input, and the two treatments as that model spells them."""
+        if not self.steps:
+            return self.X, treatment, baseline
+        inputs = self.compared(treatment, baseline)
+        # A Pipeline may recode the treatments, so read them back from the model's own inputs.
+        first, second = (as_frame(seen)[self.model.treatment_column_].tolist() for seen in inputs)
+        return inputs[0], first, second
 
     def row_of(self, subject: Any) -> Indices:
         """Return the position of a label of X's index, as an array of one."""
@@ -210,7 +223,7 @@ class Subjects:
 
 def visit_times(frame: pd.DataFrame, visits: Any, default: Any) -> Floats:
     """Return each subject's exact time of each visit, or the default where X has no column."""
-    columns = {split_name(name): name for name in frame if is_time_column(name)}
+    columns = {split_name(name): name for name in frame.columns.tolist() if is_time_column(name)}
     times = np.tile(np.asarray(default, dtype=float), (len(frame), 1))
     for k, visit in enumerate(visits):
         if (TIME, visit) in columns:

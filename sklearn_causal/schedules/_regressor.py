@@ -381,7 +381,7 @@ class ScheduleRegressor(RegressorMixin, CausalEstimator):
         ]
         precise = any(plan.is_rule for plan in plans)  # both plans must run on the same paths
         one, other = (self._answer(plan, precise=precise, judged=True) for plan in plans)
-        warn_of_no_overlap(np.array([one.supported.all(1), other.supported.all(1)]))
+        warn_of_no_overlap(np.all(one.supported & other.supported, axis=1))
         effect = self._shaped(np.mean(one.by_member - other.by_member, axis=0))
         if not return_std:
             return effect

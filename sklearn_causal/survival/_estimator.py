@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._asking import read_table, warn_of_no_overlap
+from .._asking import Comparison, read_table, warn_of_no_overlap
 from .._base import CausalEstimator, atomic, public
 from .._cohort.schema import fit_schema
-from .._events import check_follow_up, check_has_events, read_events
+from .._events import check_follow_up, check_has_events, measures, read_events
 from .._tabular.frames import as_frame, check_same_subjects, to_pandas
 from .._tabular.matching import match_subjects
 from .._tabular.yes_no import read_outcome_table, with_history_recoded
@@ -375,6 +375,23 @@ class CFODESurvival(CausalEstimator):
         warn_of_no_overlap(query.supported())
         query.warn_of_short_follow_up()
         return (result[0], result[1]) if return_std else result[0]
+
+    def _compare(
+        self, X: Any, treatment: Any, baseline: Any, times: Any, std_of: str
+    ) -> Comparison:
+        """Answer ``treatment_effects``, with a last axis of each cause's risk and the RMST."""
+        if std_of not in ("auto", "mean"):
+            raise ValueError(
+                "A risk belongs to all subjects with one record, so with a survival model std_of "
+                f"must be 'auto' or 'mean'; got {std_of!r}."
+            )
+        query = self._query(X, times, *self._model_.latent.treatment.contrast(treatment, baseline))
+        kinds = measures(self.n_causes_).values()
+        effect, std, mean = query.compare([self._statistic(k, cause or 1) for k, cause in kinds])
+        warn_of_no_overlap(supported := query.supported())
+        query.warn_of_short_follow_up()
+        supported = supported[:, None] & query.followed()
+        return Comparison(effect, std, mean, np.broadcast_to(supported[..., None], mean.shape))
 
     def predict_propensity(
         self, X: Any, *, treatment: Any = None, times: ArrayLike | None = None

@@ -64,6 +64,16 @@ class Query(SubjectQuery):
             result[:, rows] = self.model.estimate(versions) if with_std else versions
         return result
 
+    def compare(self, statistics: list[Statistic]) -> Floats:
+        """Return effects, their stds and the baseline's values, as (3, n, times, statistics)."""
+        check_result_size(shape := (*self.times.shape, len(statistics)))
+        result = np.empty((3, *shape))
+        for rows, times, hazards in self._hazards(draws=True):
+            for k, statistic in enumerate(statistics):
+                one, other = (statistic(own, times) for own in hazards)
+                result[:, rows, :, k] = *self.model.estimate(one - other), other[0]
+        return result
+
     def followed(self) -> Array:
         """Tell, as (n, times), whether enough subjects were still at risk under every treatment."""
         arms = [self.model.latent.treatment.arm(given) for given in self.options]

@@ -32,7 +32,6 @@ class Gaps:
 class Bridge(NamedTuple):
     """How to get a curve's value at some points from its values ``at`` four others each."""
 
-    inside: Floats  # 1 in a gap, else 0
     at: Floats  # (..., 4)
     straight: Floats  # (..., 4): the weights of the straight line
     bends: Floats  # (2, ..., 4): the weights of two independent errors of that line
@@ -69,11 +68,16 @@ def find_gaps(values: Floats, scale: float) -> Gaps:
     return Gaps(edges=edges, extent=extent, scale=float(scale))
 
 
+def in_gap(gaps: Gaps, points: Floats) -> Mask:
+    """Tell which points lie in a gap: more gaps start before them than end by then."""
+    return gaps.edges[:, 1].searchsorted(points) > gaps.edges[:, 2].searchsorted(points, "right")
+
+
 def _edges_around(gaps: Gaps, points: Floats) -> Floats:
     """Return the edges of each point's gap; for a point in none, the point four times."""
-    edges = np.vstack([gaps.edges, np.full(4, np.inf)])[np.searchsorted(gaps.edges[:, 2], points)]
-    inside = (edges[..., 1] < points) & (points < edges[..., 2])
-    return np.where(inside[..., None], edges, points[..., None])
+    edges, inside = np.repeat(points[..., None], 4, axis=-1).astype(float), in_gap(gaps, points)
+    edges[inside] = gaps.edges[gaps.edges[:, 2].searchsorted(points[inside])]
+    return edges
 
 
 def distance(gaps: Gaps, points: Floats) -> Floats:
@@ -126,4 +130,4 @@ def bridge(gaps: Gaps, points: Floats) -> Bridge:
         bends.append(size[..., None] * (slope - outer))
         excess.append(inside * (length > 0) * (1 - length / width))
     straight = np.stack([zero, 1 - along, along, zero], -1)
-    return Bridge(1.0 * inside, at, straight, np.array(bends), np.array(excess))
+    return Bridge(at, straight, np.array(bends), np.array(excess))

@@ -67,6 +67,9 @@ class OutcomeModel(Protocol):
     def forecast(self, subjects: Subjects, options: list[Floats], times: Floats) -> list[Forecast]:
         """Forecast at (n, times), under each of the treatments ``options``."""
 
+    def means(self, subjects: Subjects, options: list[Floats], times: Floats) -> list[Floats]:
+        """Return only the means of those forecasts, for less work."""
+
 
 class Loss(Protocol):
     """The part of a likelihood that trains the networks."""

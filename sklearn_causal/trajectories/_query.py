@@ -2,17 +2,17 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._asking import UNSUPPORTED_SHARE, check_result_size, read_times, row_generators
+from .._asking import UNSUPPORTED_SHARE, check_result_size, read_times, row_generators, shared_times
 from .._cohort.schema import Schema
-from .._typing import Array, Floats
+from .._typing import Array, Floats, Mask
 from ..exceptions import OverlapWarning
-from ._likelihoods import Forecast
 from ._model import Model
 from ._subject_query import SubjectQuery, warn_outside
 
@@ -50,18 +50,25 @@ class Query(SubjectQuery):
         check_result_size(shape)
         return np.empty(shape)
 
+    @cached_property
+    def covered(self) -> Mask:
+        """Whether every treatment had data near each time, as (n, times, outcomes)."""
+        latent, times = self.latent, shared_times(self.times)
+        arms = np.array([latent.treatment.arm(given) for given in self.options])
+        if len(times) > 1:
+            return np.all([latent.support.covers(arm, times, latent.grid) for arm in arms], axis=0)
+        each = np.arange(arms.max() + 1)
+        return latent.support.covers(each, times.repeat(len(each), 0), latent.grid)[arms].all(0)
+
+    def at_times(self, supported: Mask) -> Mask:
+        """Narrow each subject's support to the times asked for, if any were."""
+        return supported if self.like_y else self.shaped(supported[:, None, None] & self.covered)
+
     def warn_of_unseen_times(self) -> None:
         """Warn of times within an outcome's range at which one of the treatments had no data."""
-        latent, (first, last) = self.model.latent, self.model.latent.support.span
-        times = self.times[..., None]
-        unseen = (first <= times) & (times <= last)  # the others have had their warning
-        unseen &= ~np.all(
-            [
-                latent.support.covers(latent.treatment.arm(given), self.times, latent.grid)
-                for given in self.options
-            ],
-            axis=0,
-        )
+        times, (first, last) = self.times[..., None], self.latent.support.span
+        # Times outside that range have had their warning.
+        unseen = (first <= times) & (times <= last) & ~self.covered
         times, unseen = self.shaped(np.broadcast_to(times, unseen.shape)), self.shaped(unseen)
         if unseen.mean() > UNSUPPORTED_SHARE * self.like_y:
             warnings.warn(
@@ -69,18 +76,21 @@ class Query(SubjectQuery):
                 f"{times[unseen][0]:g}, so the effect there is a guess. predict_propensity with "
                 "times= shows which times are supported.",
                 OverlapWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
 
-    def _forecasts(self) -> Iterator[tuple[slice, list[Forecast]]]:
-        """Yield chunks of rows, with a forecast under each treatment."""
+    def _forecasts(self, method: Callable[..., list[Any]]) -> Iterator[tuple[slice, list[Any]]]:
+        """Yield chunks of rows, with the outcome model's answer under each treatment."""
         for rows, subjects, given in self.encoded(self.times.shape[1]):
-            yield rows, self.model.outcomes.forecast(subjects, given, self.times[rows])
+            yield rows, method(subjects, given, self.times[rows])
 
-    def collect(self, *statistics: Callable[..., Floats]) -> list[Floats]:
-        """Return each statistic, a function of one forecast for each treatment, for all rows."""
-        results = [self._empty() for _ in statistics]
-        for rows, forecasts in self._forecasts():
+    def collect(self, *statistics: Callable[..., Floats], of_means: bool = False) -> list[Floats]:
+        """Return each statistic, a function of one forecast for each treatment, for all rows.
+
+        With ``of_means`` it is a function of their means alone, and no variance is computed.
+        """
+        results, model = [self._empty() for _ in statistics], self.model.outcomes
+        for rows, forecasts in self._forecasts(model.means if of_means else model.forecast):
             for result, statistic in zip(results, statistics, strict=True):
                 result[rows] = self.shaped(statistic(*forecasts))
         return results
@@ -89,7 +99,7 @@ class Query(SubjectQuery):
         """Return draws shaped like a prediction, with a last axis of ``n_draws``."""
         result = self._empty(n_draws)
         generators = row_generators([*self.cohort, *self.options], self.model.seed, seed)
-        for rows, (forecast,) in self._forecasts():
+        for rows, (forecast,) in self._forecasts(self.model.outcomes.forecast):
             own = [next(generators) for _ in self.times[rows]]
             for row, draws in enumerate(forecast.sample(own, n_draws), rows.start):
                 result[row] = self.shaped(draws[None])[0]

@@ -4,12 +4,13 @@ from copy import copy
 from dataclasses import fields
 from typing import Any, Literal, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._asking import read_table, warn_of_no_overlap
+from .._asking import Comparison, read_table, warn_of_no_overlap
 from .._base import CausalEstimator, atomic, public
 from .._cohort.schema import fit_schema
 from .._events import refuse_events
@@ -288,7 +289,7 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             Shaped like y. With ``times``, (n_samples, n_times), with a last axis of outcomes if
             there are several.
         """
-        return self._query(X, times, treatment).collect(lambda forecast: forecast.mean)[0]
+        return self._query(X, times, treatment).collect(lambda mean: mean, of_means=True)[0]
 
     def predict_uncertainty(
         self,
@@ -391,15 +392,30 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             If, for more than one subject in twenty, similar subjects were hardly ever given one
             of the two treatments; or if a time is far from all visits under one of them.
         """
+        found = self._compare(X, treatment, baseline, times, std_of, return_std)
+        return found.effect if found.std is None else (found.effect, found.std)
+
+    def _compare(
+        self, X: Any, treatment: Any, baseline: Any, times: Any, std_of: str, with_std: bool = True
+    ) -> Comparison:
+        """Answer ``predict_effect`` and ``treatment_effects``, from one forecast of each arm."""
         check_is_fitted(self)
         if std_of not in ("auto", "mean", "subject"):
             raise ValueError(f"std_of must be 'auto', 'mean' or 'subject', got {std_of!r}.")
-        query = self._query(X, times, *self._model_.latent.treatment.contrast(treatment, baseline))
-        spread = [lambda one, other: one.effect_std(other, std_of)] if return_std else []
-        effect, *std = query.collect(lambda one, other: one.mean - other.mean, *spread)
-        warn_of_no_overlap(query.supported())
+        options = self._model_.latent.treatment.contrast(treatment, baseline)
+        table = read_table(self, X, times, options)
+        query, std = Query(self._model_, self._schema_, table, times, options), None
+        if with_std:
+            effect, mean, std = query.collect(
+                lambda one, other: one.mean - other.mean,
+                lambda _, other: other.mean,
+                lambda one, other: one.effect_std(other, std_of),
+            )
+        else:
+            effect, mean = query.collect(np.subtract, lambda _, other: other, of_means=True)
+        warn_of_no_overlap(supported := query.supported(), stacklevel=4)
         query.warn_of_unseen_times()
-        return (effect, std[0]) if return_std else effect
+        return Comparison(effect, std, mean, query.at_times(supported))
 
     def predict_propensity(
         self, X: Any, *, treatment: Any = None, times: ArrayLike | None = None
@@ -424,12 +440,8 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
             the dose or the time is far from all those seen.
         """
         query = self._query(X, times, treatment)
-        model, (given,) = self._model_.latent, query.options
-        own, supported = model.overlap(query.cohort, given)
-        if times is not None:
-            covered = model.support.covers(model.treatment.arm(given), query.times, model.grid)
-            supported = query.shaped(supported[:, None, None] & covered)
-        return own, supported
+        own, supported = query.latent.overlap(query.cohort, *query.options)
+        return own, query.at_times(supported)
 
     def sample_y(
         self,

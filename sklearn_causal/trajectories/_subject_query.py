@@ -35,7 +35,8 @@ class SubjectQuery:
     ) -> None:
         cohort, self.own_times = read_cohort(schema, X)
         cohort, treatment = with_codes_as_flags(cohort, latent.codes), latent.treatment
-        given = [treatment.read(X.iloc[:, schema.layout.treatment], option) for option in options]
+        own = X.iloc[:, schema.layout.treatment]
+        given = [treatment.read(own, option) for option in options]
         self.latent, self.cohort, self.options = latent, cohort, given
         self._propensity_ratio = np.full((len(options), len(X)), np.nan)
         if treatment.dose_range is not None:
@@ -61,9 +62,9 @@ class SubjectQuery:
             yield rows, subjects, given
 
     def supported(self) -> Mask:
-        """Tell, as (treatments, n), whether similar subjects were given each treatment compared.
+        """Tell for each subject whether similar ones were given both of the treatments compared.
 
         It reads what :meth:`encoded` noted, so that no subject is encoded twice.
         """
         pairs = zip(self.options, self._propensity_ratio, strict=True)
-        return np.array([self.latent.supported(self.cohort, *pair) for pair in pairs])
+        return np.logical_and(*(self.latent.supported(self.cohort, *pair) for pair in pairs))

@@ -1,6 +1,7 @@
 """The kinds of treatment: how a user gives one, and how it drives the latent state."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -49,8 +50,9 @@ class Treatment(ABC):
         return np.zeros(len(given), dtype=np.intp)
 
     def _column(self, own: pd.Series, option: Any) -> pd.Series:
-        column = own if option is None else pd.Series(np.ravel(np.array(option, dtype=object)))
-        return column.rename(self.name)
+        if option is None:
+            return own if own.name == self.name else own.rename(self.name)
+        return pd.Series(np.ravel(np.array(option, dtype=object)), dtype=object, name=self.name)
 
     def _complete(self, given: Floats, column: pd.Series, n: int) -> Floats:
         if (missing := np.isnan(given)).any():
@@ -101,8 +103,12 @@ class Arms(Treatment):
         return self._complete(np.where(places == BLANK, np.nan, places), column, len(own))
 
     def encode(self, given: Floats) -> Floats:
+        return self._contrasts[self.arm(given)]
+
+    @cached_property
+    def _contrasts(self) -> Floats:
         # Helmert contrasts put every two arms at a distance of 1, so that none is the reference.
-        return helmert(len(self.arms)).T[self.arm(given)] / np.sqrt(2)
+        return helmert(len(self.arms)).T / np.sqrt(2)
 
     def arm(self, given: Floats) -> Indices:
         return given.astype(np.intp)

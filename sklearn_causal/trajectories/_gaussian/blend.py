@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._cohort.splines import linear_weights, spline_weights
+from ..._cohort.splines import along, linear_weights, spline_weights
 from ..._parts import part
 from ..._typing import Floats, Mask
 
@@ -128,15 +128,11 @@ def components(
     fill: Floats,
     mse: Floats,
 ) -> Components:
-    """Interpolate one outcome's forecasts from the knots to (n, times) ``positions``."""
+    """Interpolate one outcome's forecasts from the knots to (n or 1, times) ``positions``."""
     # Variances follow straight lines, since a spline could take them below zero.
     smooth, straight = (
         kind(positions, len(fill)) @ fill for kind in (spline_weights, linear_weights)
     )
-
-    def along(weights: Floats, values: Floats) -> Floats:
-        return np.einsum("ntk,...nk->...nt", weights, values, optimize=True)
-
     count = networks.counted.sum(0)[:, None]
     share = networks.counted[..., None] / count
 

@@ -1,10 +1,12 @@
 """Forecasts at times and doses that lie in a gap, from the forecasts around it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..._cohort.splines import spline_weights
 from ..._typing import Floats, Indices, Mask
-from .._gaps import Bridge, bridge, distance, unseen_variance
+from .._gaps import Bridge, bridge, distance, in_gap, unseen_variance
 from .._latent_model import LatentModel
 from .blend import Blend
 
@@ -19,7 +21,8 @@ def across_time_gaps(
 ) -> tuple[Floats, Floats, Floats]:
     """Return the mean at (n, times), its four errors between visits, and the unseen variance.
 
-    ``course`` is the mean at the knots, and ``origin`` the value at time zero.
+    ``course`` is the mean at the knots, and ``origin`` the value at time zero. ``times`` may
+    be one row for all subjects.
     """
 
     def values(rows: slice | Mask, at: Floats) -> Floats:
@@ -29,14 +32,16 @@ def across_time_gaps(
 
     smooth = mean = values(slice(None), times)
     everyone = latent.support.times[outcome]
-    if (over := bridge(everyone, times)).inside.any():
+    if in_gap(everyone, times).any():
+        over = bridge(everyone, times)
         # Between evenly spaced visits a spline is the better guess, and over a long gap a line.
         straight = np.sum(over.straight * values(slice(None), over.at), axis=-1)
         mean = smooth + over.excess.max(0) * (straight - smooth)
-    errors, unseen = np.zeros((4, *times.shape)), np.zeros(times.shape)
+    errors, unseen = np.zeros((4, *mean.shape)), np.zeros(mean.shape)
     for one in np.unique(arm):
         rows, gaps = arm == one, latent.support.times_by_arm[outcome][one]
-        if (over := bridge(gaps, times[rows])).inside.any():
+        if in_gap(gaps, own := times[rows] if len(times) > 1 else times).any():
+            over = bridge(gaps, own)
             around = values(rows, over.at)
             errors[0, rows] = np.sum(over.straight * around, axis=-1) - smooth[rows]
             # A gap that holds another arm's visit is at least two of the study's steps wide.
@@ -47,13 +52,17 @@ def across_time_gaps(
             # A course that bends the same way at both edges hides a peak, and both errors add up.
             errors[3, rows] = bends.sum(0)
             # The wider a gap is against the steps beside it, the less its edges tell of its middle.
-            unseen[rows] = (1 + excess.sum(0)) * unseen_variance(gaps, times[rows])
+            unseen[rows] = (1 + excess.sum(0)) * unseen_variance(gaps, own)
     return mean, errors, unseen
+
+
+def straight_line(over: Bridge, around: Sequence[Floats]) -> Floats:
+    """Join values of (..., n, times) at the four doses ``over.at``, for the dose between them."""
+    return np.sum(np.stack(around, axis=-1) * over.straight[:, None], axis=-1)
 
 
 def across_dose_gaps(over: Bridge, around: tuple[Blend, ...]) -> Blend:
     """Join the forecasts at the four doses ``over.at`` into one for the dose between them."""
-    fields = [np.stack(field, axis=-1) for field in zip(*around, strict=True)]
-    straight = Blend(*(np.sum(field * over.straight[:, None], axis=-1) for field in fields))
-    bends = np.sum(Blend(*fields).mean * over.bends[:, :, None], axis=-1)
+    straight = Blend(*(straight_line(over, field) for field in zip(*around, strict=True)))
+    bends = np.sum(np.stack([one.mean for one in around], -1) * over.bends[:, :, None], axis=-1)
     return straight._replace(between_doses=np.sum(bends**2, axis=0))

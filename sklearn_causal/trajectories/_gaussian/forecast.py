@@ -1,18 +1,19 @@
 """The fitted model of the outcomes, and its forecasts in the user's units."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from ..._cohort.splines import linear_weights, spline_weights
+from ..._asking import shared_times
+from ..._cohort.splines import along, linear_weights, spline_weights
 from ..._families import Family, quantile
 from ..._parts import part
 from ..._typing import Floats, Indices, Mask
 from ..._underflow import allow_underflow
-from .._gaps import bridge, unseen_variance
+from .._gaps import bridge, in_gap, unseen_variance
 from .._latent_model import Subjects
 from .._likelihoods import Forecast
 from .blend import (
@@ -27,7 +28,7 @@ from .blend import (
     hidden_std,
     mean_effect_variance,
 )
-from .bridging import across_dose_gaps, across_time_gaps
+from .bridging import across_dose_gaps, across_time_gaps, straight_line
 from .distribution import Distribution
 from .dropout import Dropout
 from .glm import through_link
@@ -78,8 +79,13 @@ class GaussianOutcomes:
 
     @allow_underflow
     def forecast(self, subjects: Subjects, options: list[Floats], times: Floats) -> list[Forecast]:
-        forecaster = _Forecaster(self, subjects, times)
+        forecaster = _Forecaster(self, subjects, times, draws=True)
         return [forecaster.under(given) for given in options]
+
+    @allow_underflow
+    def means(self, subjects: Subjects, options: list[Floats], times: Floats) -> list[Floats]:
+        forecaster = _Forecaster(self, subjects, times, draws=False)
+        return [forecaster.mean_under(given) for given in options]
 
 
 class GaussianForecast(NamedTuple):
@@ -146,60 +152,76 @@ class GaussianForecast(NamedTuple):
             yield np.stack([f.possible(maps[k](row, z[:, k])) for k, f in enumerate(families)], 1)
 
 
-class _Forecaster:
-    """Forecasts some subjects at (n, times), sharing between treatments what it can."""
+class _Course(NamedTuple):
+    """One outcome's mean, with the by-products that its variance is made from."""
 
-    def __init__(self, model: GaussianOutcomes, subjects: Subjects, times: Floats) -> None:
-        self.model, self.subjects, self.latent, self.times = model, subjects, subjects.model, times
+    mean: Floats  # (n, times), in the user's units
+    linear: LinearForecast
+    positions: Floats  # of the times, held within the outcome's own visits
+    errors: Floats  # between visits; see across_time_gaps
+    unseen: Floats  # the standardised variance from times and events that training did not show
+    dropout_variance: Floats | float  # of the correction for dropout, at the knots
+
+
+class _Forecaster:
+    """Forecasts some subjects at (n, times), sharing between treatments what it can.
+
+    Without ``draws`` from the linear models' posteriors, it gives only means.
+    """
+
+    def __init__(
+        self, model: GaussianOutcomes, subjects: Subjects, times: Floats, draws: bool
+    ) -> None:
+        self.model, self.subjects, self.latent = model, subjects, subjects.model
+        self.times, self.draws = shared_times(times), draws
         covariates, inputs = subjects.covariates, [outcome.inputs for outcome in model.outcomes]
         for_terms = term_inputs(covariates, self.latent.propensity)
         self.tables = [own.table(covariates, subjects.score, for_terms) for own in inputs]
         self.missing = [own.unusually_missing(covariates) for own in inputs]
         self.origins = [self._value_at_time_zero(k) for k in range(len(inputs))]
 
+    def mean_under(self, given: Floats) -> Floats:
+        """Return the mean of every outcome under the treatments ``given``."""
+
+        def at(dose: Floats) -> Floats:
+            return np.array([course.mean for course in self._courses(dose)[0]])
+
+        if not in_gap(gaps := self.latent.support.doses, given).any():
+            return at(given).transpose(1, 2, 0)
+        over = bridge(gaps, given)
+        return straight_line(over, [at(dose) for dose in over.at.T]).transpose(1, 2, 0)
+
     def under(self, given: Floats) -> GaussianForecast:
         """Forecast every outcome under the treatments ``given``."""
         ratio, gaps = self.subjects.propensity_ratio(given), self.latent.support.doses
-        if (over := bridge(gaps, given)).inside.any():
+        if in_gap(gaps, given).any():
+            over = bridge(gaps, given)
             around = [self._blends(dose, ratio) for dose in over.at.T]
             blends = [across_dose_gaps(over, each) for each in zip(*around, strict=True)]
         else:
             blends = self._blends(given, ratio)
-        unseen = unseen_variance(gaps, given)[:, None]
-        blends = [
-            one._replace(between_doses=one.between_doses + spread**2 * unseen)
-            for one, spread in zip(blends, self.model.scale.spread, strict=True)
-        ]
+        if self.latent.treatment.dose_range is not None:
+            unseen = unseen_variance(gaps, given)[:, None]
+            blends = [
+                one._replace(between_doses=one.between_doses + spread**2 * unseen)
+                for one, spread in zip(blends, self.model.scale.spread, strict=True)
+            ]
         controls = self.latent.treatment.encode(given)
-        positions = self.latent.grid.position(self.times)
+        positions = np.broadcast_to(self.latent.grid.position(self.times), blends[0].mean.shape)
         return GaussianForecast(self.model, blends, controls, ratio, positions)
 
-    def _blends(self, given: Floats, ratio: Floats) -> list[Blend]:
-        controls = self.latent.treatment.encode(given)
-        mean, variance, paths = self.model.scale.moments(self.subjects.parameters(given))
+    def _courses(self, given: Floats) -> tuple[list[_Course], tuple[Floats, ...], Sequence[Floats]]:
+        """Return each outcome's course, the networks' moments, and each member's kernel."""
+        controls, arm = self.latent.treatment.encode(given), self.latent.treatment.arm(given)
+        mean, *variances = self.model.scale.moments(self.subjects.parameters(given))
         members = zip(self.model.residuals, self.subjects.state.numpy(), strict=True)
-        residual, gp_variance = zip(
-            *(m.predict(state, controls) for m, state in members), strict=True
-        )
-        counted = np.ones(mean.shape[:2], dtype=bool)
+        residual, kernels = zip(*(m.predict(state, controls) for m, state in members), strict=True)
         mean = self.model.scale.corrected(mean, np.array(residual))
-        networks = NetworkForecast(mean, variance, paths, np.array(gp_variance), counted)
-        arm = self.latent.treatment.arm(given)
-        new = self.latent.unprecedented(self.subjects.cohort, given)
-        return [
-            self._blend(k, networks, arm, new, controls, ratio) for k in range(len(self.tables))
-        ]
+        courses = [self._course(k, own, arm, controls) for k, own in enumerate(mean.mean(0).T)]
+        return courses, (mean, *variances), kernels
 
-    def _blend(
-        self,
-        k: int,
-        networks: NetworkForecast,
-        arm: Indices,
-        unprecedented: Mask,
-        controls: Floats,
-        ratio: Floats,
-    ) -> Blend:
-        """Return outcome k's forecast in the user's units."""
+    def _course(self, k: int, networks: Floats, arm: Indices, controls: Floats) -> _Course:
+        """Blend outcome k's mean from the networks', (knots, n), and the linear model's."""
         latent, scale, outcome = self.latent, self.model.scale, self.model.outcomes[k]
         within = np.clip(self.times, *latent.support.span[:, k])
         positions, spread = latent.grid.position(within), scale.spread[k]
@@ -208,28 +230,22 @@ class _Forecaster:
         if outcome.stacked:
             link = None if outcome.knee is None else scale.link_scale(k, outcome.knee)
             linear = outcome.stacked.mixed_into(linear, self.subjects, controls, link)
-        terms = components(
-            networks, k, linear, ratio, positions, scale.fill[k], outcome.calibration.mse
-        )
-        result = blend(terms, outcome.calibration)
 
-        # The final mean is blended at the knots instead, since the correction for dropout and the
-        # lines across long gaps between visits both start from there.
-        weight = outcome.calibration.weight
-        course = weight * networks.mean[..., k].mean(0) + (1 - weight) * linear.mean
-        # Where there were no data, the outcome may be off by as much as it varies between subjects.
-        knot_variance = np.maximum(latent.support.unobserved[arm, :, k], unprecedented[:, None])
-        near, widening = linear_weights(positions, course.shape[1]), 1.0
+        # The mean is blended at the knots, since the correction for dropout and the lines across
+        # long gaps between visits both start from there.
+        weight, dropout_variance = outcome.calibration.weight, 0.0
+        course = weight * networks.T + (1 - weight) * linear.mean
         family, course = scale.families[k], spread * course @ scale.fill[k].T + scale.mean[:, k]
         if outcome.tilt is not None:
             shift = outcome.tilt[0] + controls @ outcome.tilt[1:]
             course = family.link.tilted(course, shift[:, None])
         if outcome.dropout is not None:
-            difference = outcome.dropout.linear.predict(self.tables[k], controls, missing)
+            difference = outcome.dropout.linear.predict(
+                self.tables[k], controls, missing, draws=self.draws
+            )
             change = spread * difference.mean @ scale.fill[k].T
             course = family.link.corrected(course, course + change)
-            knot_variance += np.sum(difference.deviations**2, axis=0)
-            widening = np.einsum("ntk,nk->nt", near, outcome.dropout.widening[arm])
+            dropout_variance = np.sum(difference.deviations**2, axis=0)
 
         mean, errors, unseen = across_time_gaps(latent, course, origin, arm, within, k)
         if k in scale.linked:
@@ -240,17 +256,47 @@ class _Forecaster:
         event = 0.0 if outcome.one_event is None else outcome.one_event[arm, None]
         margin = event / 4 * (family.name == "bernoulli")
         mean = np.clip(mean, family.lower + margin, family.upper - margin)
-        aleatoric, outside = spread**2 * result.aleatoric, outside + (event / spread) ** 2
-        if outcome.distribution:
-            aleatoric = outcome.distribution.aleatoric(mean, aleatoric)
-        independent = (
-            result.independent + np.einsum("ntk,nk->nt", near, knot_variance) + unseen + outside
+        unseen = unseen + outside + (event / spread) ** 2
+        return _Course(mean, linear, positions, errors, unseen, dropout_variance)
+
+    def _blends(self, given: Floats, ratio: Floats) -> list[Blend]:
+        courses, (mean, variance, paths), kernels = self._courses(given)
+        gp_variance = np.array(list(map(ResidualModel.variance, self.model.residuals, kernels)))
+        counted = np.ones(mean.shape[:2], dtype=bool)
+        networks = NetworkForecast(mean, variance, paths, gp_variance, counted)
+        arm = self.latent.treatment.arm(given)
+        new = self.latent.unprecedented(self.subjects.cohort, given)
+        return [self._blend(k, own, networks, arm, new, ratio) for k, own in enumerate(courses)]
+
+    def _blend(
+        self,
+        k: int,
+        course: _Course,
+        networks: NetworkForecast,
+        arm: Indices,
+        unprecedented: Mask,
+        ratio: Floats,
+    ) -> Blend:
+        """Return outcome k's forecast in the user's units."""
+        scale, outcome = self.model.scale, self.model.outcomes[k]
+        calibration, spread = outcome.calibration, scale.spread[k]
+        terms = components(
+            networks, k, course.linear, ratio, course.positions, scale.fill[k], calibration.mse
         )
+        result, near = blend(terms, calibration), linear_weights(course.positions, len(scale.mean))
+        # Where there were no data, the outcome may be off by as much as it varies between subjects.
+        unobserved = np.maximum(self.latent.support.unobserved[arm, :, k], unprecedented[:, None])
+        unknown = along(near, unobserved + course.dropout_variance) + course.unseen
+        aleatoric = spread**2 * result.aleatoric
+        if outcome.distribution:
+            aleatoric = outcome.distribution.aleatoric(course.mean, aleatoric)
+        if outcome.dropout is not None:
+            aleatoric = aleatoric * along(near, outcome.dropout.widening[arm])
         return result._replace(
-            mean=mean,
-            deviations=np.concatenate([spread * result.deviations, errors]),
-            independent=spread**2 * independent,
-            aleatoric=widening * aleatoric,
+            mean=course.mean,
+            deviations=np.concatenate([spread * result.deviations, course.errors]),
+            independent=spread**2 * (result.independent + unknown),
+            aleatoric=aleatoric,
             disagreement=spread * result.disagreement,
             sampling=spread * result.sampling,
             spare=spread**2 * result.spare,
@@ -258,7 +304,7 @@ class _Forecaster:
 
     def _linear(self, k: int, controls: Floats, missing: Floats) -> LinearForecast:
         outcome = self.model.outcomes[k]
-        forecast = outcome.linear.predict(self.tables[k], controls, missing)
+        forecast = outcome.linear.predict(self.tables[k], controls, missing, draws=self.draws)
         if outcome.knee is None:
             return forecast
         return through_link(self.model.scale.link_scale(k, outcome.knee), forecast)

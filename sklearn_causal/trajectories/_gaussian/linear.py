@@ -56,9 +56,11 @@ class LinearModel:
     columns: Indices  # of the design matrix
     coef: Floats  # (1 + draws, columns, knots): the mean, then each draw's deviation from it
 
-    def predict(self, table: Floats, controls: Floats, missing: Floats) -> LinearForecast:
+    def predict(
+        self, table: Floats, controls: Floats, missing: Floats, *, draws: bool = True
+    ) -> LinearForecast:
         """Forecast at the knots. ``missing`` is the unknown share of each of the first inputs."""
-        each = _design(table, controls, self.columns) @ self.coef
+        each = _design(table, controls, self.columns) @ (self.coef if draws else self.coef[:1])
         # An input has a variance of 1, so an unknown one adds its squared coefficient.
         main = (self.columns > 0) & (self.columns <= missing.shape[1])
         variance = missing[:, self.columns[main] - 1] @ self.coef[0, main] ** 2

@@ -11,9 +11,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.linalg import block_diag
 from scipy.spatial.distance import cdist
-from sklearn.gaussian_process.kernels import Matern
 
 from ..._parts import part
 from ..._typing import Floats, Indices, Mask
@@ -24,7 +24,17 @@ _NOISE = 0.1  # for the variance alone, against a prior variance of 1
 _PENALTIES = 10.0 ** np.array([-8, -6, -4.5, -3, -2, -1, 0, 1, 9])  # the last gives no correction
 _FOLDS = 5
 
-matern = Matern(nu=2.5)
+
+def matern(points: Floats, centres: Floats) -> Floats:
+    """Return the Matern 5/2 kernel, ``(1 + r + r^2 / 3) exp(-r)`` with ``r^2 = 5 distance^2``.
+
+    The distances come from one matrix product, which is faster than scikit-learn's way.
+    """
+    squares = points @ (-10 * centres.T)
+    squares += 5 * np.vecdot(centres, centres)
+    squares += 5 * np.vecdot(points, points)[:, None]
+    r = torch.from_numpy(squares).abs_().sqrt_()  # torch's exp is vectorised on more processors
+    return torch.addcmul(r, r, r, value=1 / 3).add_(1).mul_(r.neg_().exp_()).numpy()
 
 
 @part
@@ -37,10 +47,15 @@ class ResidualModel:
     explained: Floats  # (centres, centres): what the data took from the prior variance of 1
 
     def predict(self, state: Floats, controls: Floats) -> tuple[Floats, Floats]:
-        """Return the residual, (n, knots, outcomes), and the Gaussian process's variance, (n,)."""
+        """Return the residual, (n, knots, outcomes), and the kernel at the centres."""
         kernel = matern(np.hstack([state / self.length_scale, controls]), self.centres)
-        residual = np.tensordot(np.c_[np.ones(len(state)), controls, kernel], self.coef, 1)
-        return residual, np.clip(1 - np.sum(kernel @ self.explained * kernel, axis=1), 0, 1)
+        coef, start = self.coef.reshape(len(self.coef), -1), 1 + controls.shape[1]
+        residual = coef[0] + controls @ coef[1:start] + kernel @ coef[start:]
+        return residual.reshape(-1, *self.coef.shape[1:]), kernel
+
+    def variance(self, kernel: Floats) -> Floats:
+        """Return the Gaussian process's variance, (n,)."""
+        return np.clip(1 - np.vecdot(kernel @ self.explained, kernel), 0, 1)
 
 
 def ridge_path(
@@ -83,7 +98,7 @@ def choose_centres(points: Floats, most: int) -> Floats:
 
 def nystrom_root(centres: Floats) -> Floats:
     """Return the map from the kernel at the centres to features whose products give the kernel."""
-    variance, axes = np.linalg.eigh(matern(centres))
+    variance, axes = np.linalg.eigh(matern(centres, centres))
     return axes / np.sqrt(np.abs(variance) + 1e-9)
 
 
