@@ -1,12 +1,13 @@
 """The inputs of a search for terms, and quick screens of them against its residuals."""
 
-from functools import cache
+from functools import lru_cache
 from math import comb
 
 import numpy as np
 from scipy import sparse
 
 from .._typing import Floats, Indices
+from .shapes import Shapes
 from .terms import cut_points, evaluate, line, normal_score, shapes
 
 _WORK = 3e8  # the most multiplications to spend on screening differences, or triples
@@ -24,7 +25,8 @@ class Columns:
         self.inputs = np.asfortranarray(inputs).round(9)
         self.ordered = np.sort(self.inputs.T, axis=1)
         self.varied = np.flatnonzero(self.ordered[:, -1] - self.ordered[:, 0] > 1e-8)
-        self.shapes = cache(lambda j, in_product: shapes(j, self.ordered[j], in_product))
+        x, ordered = self.inputs, self.ordered
+        self.shapes = lru_cache(lambda j, product: Shapes(shapes(j, ordered[j], product), x[:, j]))
         cuts = [cut_points(self.ordered[j]) for j in self.varied]
         self.main_effects = [
             (normal_score if len(at) > 1 else line)(int(j), self.ordered[j])

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from .._typing import Floats
 from .glm import Target, solve
+from .shapes import Shapes
 
 TERM_VARIANCE = 16.0  # the prior variance of a selected term's coefficient, to keep it finite
 
@@ -27,7 +28,8 @@ class ScoreTest:
         self.design, self.inverse, self.penalty = design, np.linalg.inv(hessian), penalty
         self.target, self.predictor = target, design @ self.coef
         self.deviance = target.losses(self.predictor).sum()
-        self.weighted = design * self.weight[:, None]
+        self.moments = np.column_stack([design * self.weight[:, None], self.residual])
+        self.weighted, self.gradient = self.moments[:, :-1], self.residual @ design
         # If y is constant within groups, some column will separate a few groups by chance. So the
         # scores in S are then not centred, which caps the statistic at the number of groups.
         self.centred = target.copies == 1
@@ -38,12 +40,15 @@ class ScoreTest:
 
     def gains(self, values: Floats) -> Floats:
         """Return ``U**2 / I`` for each column of ``values``, without forming z."""
-        cross = self.weighted.T @ values
+        return self._gains(self.moments.T @ values, self.weight @ values**2)
+
+    def _gains(self, sums: Floats, squares: Floats) -> Floats:
+        """Return the same, from ``moments.T @ values`` and ``weight @ values**2``."""
+        cross, total = sums[:-1], sums[-1]
         slopes = self.inverse @ cross
-        total = self.residual @ values - self.residual @ self.design @ slopes
+        total = total - self.gradient @ slopes
         explained = np.sum(slopes * (cross + self.penalty[:, None] * slopes), axis=0)
-        squares = np.einsum("n,nk,nk->k", self.weight, values, values) - explained
-        return total**2 / (self.dispersion * (squares + 1 / TERM_VARIANCE))
+        return total**2 / (self.dispersion * (squares - explained + 1 / TERM_VARIANCE))
 
     def robust(self, values: Floats) -> Floats:
         """Return ``U**2 / max(I, S)`` for each column of ``values``."""
@@ -57,14 +62,20 @@ class ScoreTest:
         # The sandwich variance limits the influence of an outlier, or of one patient's many rows.
         return total**2 / np.maximum(information, np.sum(by_group**2, axis=0))
 
-    def best(self, values: Floats, thresholds: Floats | float) -> tuple[float, int]:
-        """Return the widest margin of an eligible column, and its place; 0 and 0 if none is."""
-        limits = np.broadcast_to(thresholds, values.shape[1])
-        margins = self.gains(values) - limits
+    def best(self, shapes: Shapes, parent: Floats, thresholds: Floats | float) -> tuple[float, int]:
+        """Return the widest margin of an eligible shape, and its place; 0 and 0 if none is.
+
+        Each shape is multiplied by the (n, 1) values of the ``parent``.
+        """
+        limits = np.broadcast_to(thresholds, len(shapes.factors))
+        squares = shapes.sums_of_squares(self.weight * parent[:, 0] ** 2)
+        margins = self._gains(shapes.sums(self.moments * parent), squares) - limits
         order = np.argsort(-margins.round(6), kind="stable")[: np.sum(margins > 0)]
         # The robust test is slow, and the first candidate usually passes it.
         for some in (order[:1], order[1:]):
-            if some.size and (passed := some[self.robust(values[:, some]) > limits[some]]).size:
+            if not some.size:
+                break
+            if (passed := some[self.robust(parent * shapes.values(some)) > limits[some]]).size:
                 return float(margins[passed[0]]), int(passed[0])
         return 0.0, 0
 

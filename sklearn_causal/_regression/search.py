@@ -15,7 +15,8 @@ from .cuts import with_better_cuts
 from .glm import Target
 from .index import with_index
 from .score_test import ScoreTest
-from .terms import Factor, Term, columns_in, evaluate, finer_steps, is_index, is_step
+from .shapes import Shapes
+from .terms import Factor, Term, columns_in, evaluate, finer_steps, is_index
 
 _MAX_TERMS, _MAX_REVISIONS = 40, 8
 _MAX_FACTORS = 3
@@ -88,23 +89,27 @@ def _triples(columns: Columns, residual: Floats, allowed: Indices) -> list[_Cand
 def _choose(columns: Columns, fit: ScoreTest, candidates: list[_Candidate]) -> Term | None:
     """Try every shape of each candidate, and return the best eligible term, if any."""
 
-    def best_of(
-        parent: Term, factors: list[Factor], thresholds: Floats | float
-    ) -> tuple[float, Term]:
-        values = evaluate([[factor] for factor in factors], columns.inputs)
-        values *= evaluate([parent], columns.inputs)
-        margin, best = fit.best(values, thresholds)
-        return margin, [*parent, factors[best]]
+    def best_of(parent: Term, *groups: tuple[Shapes, Floats | float]) -> tuple[float, Term]:
+        """Search groups of shapes, each with its thresholds. A tie goes to the earlier."""
+        values = evaluate([parent], columns.inputs)
+        found = [(*fit.best(shapes, values, limits), shapes) for shapes, limits in groups]
+        margin, best, shapes = max(found, key=lambda one: round(one[0], 6))
+        return margin, [*parent, shapes.factors[best]]
+
+    def around(factor: Factor) -> Shapes:
+        j = factor[0]
+        return Shapes([factor, *finer_steps(factor, columns.ordered[j])], columns.inputs[:, j])
 
     margin, term = 0.0, None
     for parent, column, count in candidates:
-        factors = columns.shapes(column, bool(parent))
-        if not parent and (steps := list(filter(is_step, factors))):
+        shapes, limit = columns.shapes(column, bool(parent)), 2 * np.log(count) + _THRESHOLD
+        strict = limit + 2 * np.log(_DISTINCT_SHAPES)
+        groups = [(shapes, np.where(np.arange(len(shapes.factors)) < 2, limit, strict))]
+        if not parent and shapes.steps.any():
             # Refine the best cut point first, or a smooth curve would beat a slightly wrong step.
-            rough = best_of([], steps, 0)[1][0]
-            factors = factors + finer_steps(rough, columns.ordered[column])
-        tries = count * np.where(np.arange(len(factors)) < 2, 1, _DISTINCT_SHAPES)
-        found = best_of(parent, factors, 2 * np.log(tries) + _THRESHOLD)
+            rough = best_of([], (shapes, np.where(shapes.steps, 0, np.inf)))[1][0]
+            groups.append((around(rough), strict))
+        found = best_of(parent, *groups)
         if found[0] > margin + 1e-6:
             margin, term = found
     if term is None:
@@ -116,9 +121,10 @@ def _choose(columns: Columns, fit: ScoreTest, candidates: list[_Candidate]) -> T
             term = [*others, factor]
             continue
         if others:
-            factor = best_of(others, [factor, *columns.shapes(factor[0], True)], _THRESHOLD)[1][-1]
-        finer = finer_steps(factor, columns.ordered[factor[0]])
-        term = best_of(others, [factor, *finer], _THRESHOLD)[1]
+            own = Shapes([factor], columns.inputs[:, factor[0]])
+            every = columns.shapes(factor[0], True)
+            factor = best_of(others, (own, _THRESHOLD), (every, _THRESHOLD))[1][-1]
+        term = best_of(others, (around(factor), _THRESHOLD))[1]
     return term
 
 

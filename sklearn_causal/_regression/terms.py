@@ -1,5 +1,6 @@
 """The terms of a regression: products of piecewise linear functions of columns, or of indices."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -80,7 +81,7 @@ def cut_points(ordered: Floats, shares: Floats = _CUTS) -> Floats:
 
 def step(column: int, cut: float, levels: tuple[float, float] = (0, 1)) -> Factor:
     """Return a function of a column that jumps from one level to the other at ``cut``."""
-    return column, np.array([cut, np.nextafter(cut + 1e-12, np.inf)]), np.array(levels, float)
+    return column, np.array([cut, math.nextafter(cut + 1e-12, math.inf)]), np.array(levels, float)
 
 
 def is_step(factor: Factor) -> bool:
