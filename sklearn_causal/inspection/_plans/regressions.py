@@ -78,10 +78,10 @@ def _drivers(data: Decisions, propensities: Propensities) -> Floats:
     Without them, an earlier treatment would take the blame for whatever it was given for, as far
     as the other columns miss that, and the next regression would mistake this for its effect.
     """
-    chance = np.moveaxis(propensities.options, 0, -1)
-    past = np.roll(np.dstack([chance, data.doses]), 1, axis=1)
+    propensity = np.moveaxis(propensities.options, 0, -1)
+    past = np.roll(np.dstack([propensity, data.doses]), 1, axis=1)
     past[:, 0] = 0
-    return np.dstack([chance, recent(past)])
+    return np.dstack([propensity, recent(past)])
 
 
 def _design(

@@ -48,12 +48,12 @@ def _rebalanced(odds: Floats, y: Mask, latest: Floats, found: Floats, stratum: I
 
 
 def _in_population(
-    chance: Floats, y: Mask, inputs: Floats, survey: Floats, groups: Indices
+    propensity: Floats, y: Mask, inputs: Floats, survey: Floats, groups: Indices
 ) -> Floats:
     """Apply Bayes' rule to a sample's probabilities, since sampling may have depended on y."""
     asked = np.stack([np.column_stack([inputs, np.full(len(y), k)]) for k in (0.0, 1.0)])
     fit = fit_regression(asked[1 * y, np.arange(len(y))], survey, groups=groups, asked=asked)
-    shares = np.clip(fit.held_out, survey.min(), survey.max()) * [1 - chance, chance]
+    shares = np.clip(fit.held_out, survey.min(), survey.max()) * [1 - propensity, propensity]
     return shares[1] / shares.sum(axis=0)
 
 
@@ -69,11 +69,11 @@ def _fit(
     A decision has ``strata``, from 0 to 2. Anything else follows the decision, and depends on it.
     """
     subject, step = np.nonzero(rows)
-    y, survey, chance = happened[rows], data.survey[subject], np.ones(rows.shape)
+    y, survey, propensity = happened[rows], data.survey[subject], np.ones(rows.shape)
     terms: list[Term] = []
     if min(y.sum(), np.sum(~y)) < _MIN_EVENTS:
-        chance[rows] = survey @ y / (survey.sum() or 1)
-        return chance, terms
+        propensity[rows] = survey @ y / (survey.sum() or 1)
+        return propensity, terms
     history, groups = data.history(subject, step), data.groups_of(subject)
     stratum = 0 * step if strata is None else strata[rows]
     # A protocol may allow a change, or call for a test, only at certain visits.
@@ -93,26 +93,26 @@ def _fit(
         terms = [term for term in chosen if max(columns_in(term)) < history.shape[1]]
         if strata is not None:
             odds = _rebalanced(odds, y, data.latest[rows], evaluate(terms, history), stratum)
-        chance[rows] = expit(odds)
+        propensity[rows] = expit(odds)
     else:
-        chance[rows] = users(inputs, y, subject)
+        propensity[rows] = users(inputs, y, subject)
     if np.ptp(survey):
-        chance[rows] = _in_population(chance[rows], y, inputs, survey, groups)
-    return chance, terms
+        propensity[rows] = _in_population(propensity[rows], y, inputs, survey, groups)
+    return propensity, terms
 
 
 def _fit_options(data: Decisions, users: Classifier | None) -> tuple[Floats, list[Term]]:
     """Model each option against all other treatments."""
-    chance, terms = np.ones((len(data.options), *data.given.shape)), []
-    only_two = len(chance) == 2 and bool(data.given[data.present].min() >= 0)
-    for option in range(len(chance) - only_two):
+    propensity, terms = np.ones((len(data.options), *data.given.shape)), []
+    only_two = len(propensity) == 2 and bool(data.given[data.present].min() >= 0)
+    for option in range(len(propensity) - only_two):
         # Starting a treatment, continuing it and choosing the first one can have different reasons.
         strata = np.where(data.before == -2, 2, data.before == option)
-        chance[option], found = _fit(data, data.present, data.given == option, strata, users)
+        propensity[option], found = _fit(data, data.present, data.given == option, strata, users)
         terms += found
     if only_two:
-        chance[1] = 1 - chance[0]
-    return chance, terms
+        propensity[1] = 1 - propensity[0]
+    return propensity, terms
 
 
 def fit_propensities(data: Decisions, users: Classifier | None) -> Propensities:
