@@ -2,7 +2,7 @@
 
 Usage: OMP_NUM_THREADS=1 python benchmarks/average_events.py PART [--runs N] [--only NAME ...]
 
-PART is coverage, confounders, markers, trials or scale. Times are CPU seconds.
+PART is coverage, confounders, markers, leaving, trials or scale. Times are CPU seconds.
 """
 
 import argparse
@@ -172,13 +172,41 @@ def markers(options):
     ]:
         runs = []
         for rng in generators(options, name):
-            X, scores, time = declining(rng, 600, noise)
+            X, scores, time = declining(rng, options.size, noise)
             left = np.minimum(rng.exponential(12, len(X)), 3.5)
             y = scores.where((left[:, None] > [1, 2, 3]) & (rng.random(scores.shape) > [0, 0, 0.2]))
             y = y.assign(event=time <= left, duration=np.minimum(time, left))
             table = average_treatment_effect("auto", X, y, truncation=truncation)
             runs.append(table[["effect", "std_error", "lower", "upper"]].to_numpy()[-1:])
         report(name, runs, true)
+
+
+def prompted(rng, n, leaving):
+    """A score drives deaths, and the treated leave after a high one."""
+    X, risk = cohort(rng, n)
+    arm, level, time = X["treatment"].to_numpy(), 0.5 * risk, np.full(n, np.inf)
+    left, y, start = np.minimum(rng.exponential(15, n), 3), {}, np.zeros(n)
+    for visit in (1, 2, 3, 4):
+        end = 0.5 * visit + (rng.uniform(-0.2, 0.2, n) if leaving == "at an irregular visit" else 0)
+        wait = rng.exponential(6 / np.exp(level))
+        time = np.minimum(time, np.where(start + wait < end + (visit == 4), start + wait, np.inf))
+        level, start = level + 0.8 * rng.normal(size=n), end + 0 * start
+        chance = 0.03 + 0.45 * arm * (level > 1)
+        delay = {"between visits": rng.uniform(0, 0.5, n), "at the next visit": 0.5}.get(leaving, 0)
+        y[f"score@{0.5 * visit}"] = np.where((time > end) & (left > end), level, np.nan)
+        if leaving == "at an irregular visit":
+            X[f"time@{0.5 * visit}"] = np.where((time > end) & (left > end), end, np.nan)
+        left = np.minimum(left, np.where(rng.random(n) < chance, end + delay, np.inf))
+    return X, pd.DataFrame(y).assign(event=time <= left, duration=np.minimum(time, left))
+
+
+def leaving(options):
+    """The drug does nothing. The second line of each pair hides the score from the analysis."""
+    ways = ["at a visit", "between visits", "at the next visit", "at an irregular visit"]
+    for name in options.only or ways:
+        runs = [prompted(rng, options.size, name) for rng in generators(options, name)]
+        report(name, [estimate(X, y, truncation="omit") for X, y in runs], 0)
+        report("  without the score", [estimate(X, y.iloc[:, -2:]) for X, y in runs[:4]], 0)
 
 
 def trials(options):
@@ -212,10 +240,13 @@ def scale(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (coverage, confounders, markers, trials, scale)}
+    parts = {
+        part.__name__: part for part in (coverage, confounders, markers, leaving, trials, scale)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--runs", type=int, default=40)
+    parser.add_argument("--size", type=int, default=1000, help="for markers and leaving")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", nargs="+", help="designs, or numbers of subjects")
     arguments = parser.parse_args()

@@ -10,7 +10,8 @@ from sklearn.model_selection import cross_val_predict
 from sklearn_causal._regression import fit_regression, predict, side_by_side
 from sklearn_causal._regression.glm import Target, held_out, solve
 from sklearn_causal._regression.score_test import ScoreTest
-from sklearn_causal._regression.terms import is_index, line, step
+from sklearn_causal._regression.shapes import Shapes
+from sklearn_causal._regression.terms import evaluate, is_index, line, shapes, step
 
 SIGNALS = {
     "threshold": lambda x: 2.0 * (x[0] > 0.83) - 0.5,
@@ -110,6 +111,16 @@ def test_the_quick_score_statistic_is_the_fall_in_the_sum_of_squares():
     target = Target(y[:, 0], False, None)
     small, large = (ScoreTest(d, target, 0 * d[0]) for d in (design, np.hstack([design, more])))
     assert_allclose(small.gains(more) * small.dispersion, small.deviance - large.deviance, 1e-3)
+
+
+def test_sums_over_the_knots_equal_those_over_the_rows():
+    rng = np.random.default_rng(0)
+    x, weights = rng.lognormal(size=(300, 1)).round(1), rng.random((300, 2))
+    factors = shapes(0, np.sort(x[:, 0]), in_product=True)
+    quick, values = Shapes(factors, x[:, 0]), evaluate([[factor] for factor in factors], x)
+    assert_allclose(quick.values(np.arange(len(factors))), values, atol=1e-12)
+    assert_allclose(quick.sums(weights), weights.T @ values, atol=1e-9)
+    assert_allclose(quick.sums_of_squares(weights[:, 0]), weights[:, 0] @ values**2)
 
 
 def test_noise_is_seldom_taken_for_a_signal():

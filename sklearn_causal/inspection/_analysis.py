@@ -244,7 +244,8 @@ class EffectAnalysis:
             The row of :meth:`summary` that a learned rule is to improve, if there are several.
         prespecified : bool, default=False
             Declares that a fixed rule never saw these subjects' outcomes. Otherwise it is refused
-            if it calls a fitted model, or if its decisions follow the noise in the outcomes.
+            if it calls a fitted model, if its decisions follow the noise in the outcomes, or if it
+            comes as decisions that a few thresholds on the covariates do not explain.
         n_jobs : int, default=None
             The number of fits to run at once.
 
@@ -253,7 +254,8 @@ class EffectAnalysis:
         table : DataFrame
             For each outcome, a row ``against`` "treat all" and one against "treat none".
             ``effect`` is the mean under the rule minus ``mean_against``, with ``std_error``,
-            ``lower``, ``upper`` and ``p_value``. The rule treats ``share_treated``.
+            ``lower``, ``upper`` and ``p_value``. The rule treats ``share_treated``. ``rule`` says
+            whether it was "learned out of fold" or "taken as prespecified".
         """
         scores = self._checked_scores()
         if not is_learner(rule):
@@ -324,8 +326,8 @@ def effect_analysis(
 
     Missed visits and censoring are weighted for likewise. The result is right if either the
     outcome model or the propensities are. It is causal only if X holds everything that drove both
-    treatment and outcome, if missed visits depend only on X, the arm and earlier outcomes, and if
-    censoring depends only on X and the arm. See :ref:`analysis`.
+    treatment and outcome, and if missed visits and censoring depend only on X, the arm and the
+    earlier measurements in y. See :ref:`analysis`.
 
     If X has the treatment at visits, as ``treatment@0``, ``treatment@1``, ..., two plans are
     compared by longitudinal targeted estimation. y must then hold every later measurement that
@@ -367,7 +369,8 @@ def effect_analysis(
         What the effect on a marker means, if events end its measurements. A number, such as the
         worst score, is counted after an event. "hypothetical" is the mean had nobody had an event,
         and assumes that X and earlier markers explain who has one. A dict chooses for each marker.
-        With "omit", the markers get no rows; so it is with None, but with a warning.
+        With "omit", the markers get no rows, and only explain censoring; so it is with None, but
+        with a warning.
     groups : array-like of shape (n_samples,), default=None
         The patient or cluster of each row, if rows are not independent. A group's rows count
         as one in the standard error. By default, X's index if it has a name: of several levels,

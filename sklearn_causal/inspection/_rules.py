@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.model_selection import cross_val_predict
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_random_state
 
 from .._cohort.order import sum_by_group
@@ -23,7 +24,7 @@ from ._summary import ESTIMATES, estimate_columns, labelled, target_estimates
 from ._survival.hazards import is_survival_model
 from ._survival.scores import predict_target
 
-_FOLDS, _MAX_ROWS = 5, 20_000
+_FOLDS, _MAX_ROWS, _SIMPLE_LEAVES = 5, 20_000, 4
 # A rule is refused if its odd decisions agree with the subjects' noise beyond chance, and by enough
 # to move its value by this share of the overall effect's standard error.
 _MAX_Z, _MATTERS = 3, 0.5
@@ -111,16 +112,24 @@ def _odd_decisions(treats: Mask, study: Study) -> Floats:
     return odd - odd.mean()
 
 
+def _is_simple(treats: Mask, study: Study) -> bool:
+    """Tell whether a few thresholds on the covariates give these decisions exactly."""
+    table, decisions = encode(study.covariates[:_MAX_ROWS]).to_numpy(), treats[:_MAX_ROWS]
+    tree = DecisionTreeClassifier(max_leaf_nodes=_SIMPLE_LEAVES, random_state=0)
+    return bool(table.size) and tree.fit(table, decisions).score(table, decisions) == 1
+
+
 def check_not_learned(rule: Any, treats: Mask, scores: Scores) -> None:
     """Refuse a rule that may have seen these subjects' outcomes, as far as that shows.
 
     A rule that has memorised them departs from its usual decisions just where a subject's own
-    noise favours it. No rule that was fixed in advance can know that noise.
+    noise favours it. No rule that was fixed in advance can know that noise. But that shows only
+    for some, so bare decisions are accepted only if they are too simple to have memorised much.
     """
     if _uses_a_model(rule):
         raise ValueError(f"The rule calls a fitted model. {_ADVICE}")
     study, arms = scores.design.study, scores.design._replace(population="overlap").weights().arms
-    if treats.all() or not treats.any():
+    if treats.all() or not treats.any() or _is_simple(treats, study):
         return
     odd = np.zeros(len(treats))
     odd[:_MAX_ROWS] = _odd_decisions(treats, study)
@@ -133,6 +142,8 @@ def check_not_learned(rule: Any, treats: Mask, scores: Scores) -> None:
                 f"The rule's decisions follow the noise in these subjects' {name!r} (z = {z:.1f}), "
                 f"so it seems to have been learned from them. {_ADVICE}"
             )
+    if not callable(rule):
+        raise ValueError(f"Nothing shows where these decisions came from. {_ADVICE}")
 
 
 def _diluted(one: Estimate, members: Mask, design: Design) -> Estimate:
@@ -153,7 +164,9 @@ def _swapped(one: Estimate) -> Estimate:
     return Estimate(one.means[::-1], one.influence[::-1], one.extrapolation[::-1], one.df, events)
 
 
-def rule_table(scores: Scores, level: float, treats: Mask, instability: float = 0) -> pd.DataFrame:
+def rule_table(
+    scores: Scores, level: float, treats: Mask, instability: float | None = None
+) -> pd.DataFrame:
     """Compare a rule with treating all and treating none. Only those it treats otherwise count.
 
     If rules were learned out of fold, each fold's noise shapes the others' rules, so their errors
@@ -170,12 +183,13 @@ def rule_table(scores: Scores, level: float, treats: Mask, instability: float = 
             whole = overall[j]
             if one and not same:
                 one = _diluted(one if arm else _swapped(one), differ, design)
-                luck = min(instability, 0.25) * whole.variance() if whole else 0
+                luck = min(instability or 0, 0.25) * whole.variance() if whole else 0
                 one = one._replace(extrapolation=np.sqrt(one.extrapolation**2 + luck / 2))
             row = estimate_columns(one, level)
             if one and same:
                 row = dict.fromkeys(ESTIMATES, 0.0) | {"p_value": 1.0}
             other = whole.means[arm] if whole else np.nan
             row |= {"mean_against": other, "share_treated": np.mean(population * treats)}
+            row["rule"] = "taken as prespecified" if instability is None else "learned out of fold"
             rows.append((j, {"against": against} | row))
     return labelled(design.study, sorted(rows, key=lambda row: row[0]), level)

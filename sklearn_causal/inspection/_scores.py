@@ -9,9 +9,9 @@ from sklearn.utils import check_random_state
 from .._cohort.order import sum_by_group
 from .._typing import Floats, Mask
 from .._unwrap import unwrap
-from ._aipw import Estimate, aipw, effective_size
+from ._aipw import TINY, Estimate, aipw, effective_size
 from ._crossfit import Folds, cross_fit_outcomes, make_splits
-from ._dropout import adjust_for_dropout
+from ._dropout import adjust_for_dropout, noise_to_signal
 from ._outcome_model import at_surveyed_level, built_in_predictions, with_built_in
 from ._parallel import seeded_clone
 from ._population import Weights, weigh
@@ -24,7 +24,7 @@ WARN_SHARE, REFUSE_SHARE = 0.05, 0.25  # of the population, who lack overlap
 # An arm is rare where it is so much less likely than for the average subject. There, the prior
 # that the outcome model is off by the outcome's spread is worth this many of the arm's subjects.
 # Both were set on the design "rare" of benchmarks/effect_analysis.py.
-_RARE_RATIOS, _PRIOR_SUBJECTS = (0.05, 0.1, 0.2), 10
+_RARE_RATIOS, _PRIOR_SUBJECTS = np.geomspace(0.025, 0.2, 13), 10
 
 
 class Design(NamedTuple):
@@ -51,21 +51,24 @@ class Design(NamedTuple):
         """Return the share of a population that lacks overlap."""
         return float(np.mean(weights.population * self.lacking.any(axis=0)))
 
-    def share_extrapolated(self, weights: Weights) -> Floats:
+    def share_extrapolated(self, weights: Weights, measured: Floats) -> Floats:
         """Return the share of a population whose outcome under each arm may be mispredicted.
 
-        It holds all who lack overlap. Where an arm is only rare, its k subjects check the outcome
-        model to ``1 / sqrt(1 + k)`` of their residuals' spread. But a few residuals cannot show
-        that spread, so those places count in part too, and less as k grows. A thin tail of them is
-        ordinary, and does not count.
+        It holds all who lack overlap. Where an arm is only rare, its k measured subjects check the
+        outcome model to ``1 / sqrt(1 + k)`` of their residuals' spread. But a few residuals cannot
+        show that spread, so those places count in part too, and less as k grows. A thin tail of
+        them is ordinary, and does not count. ``measured`` is 0 for a subject without the outcome,
+        and otherwise how many they stand for.
         """
         in_arm, clusters = self.study.in_arm, self.study.baseline.clusters
         ratios = self.propensities / np.mean(in_arm * self.study.survey, axis=1, keepdims=True)
         shares = [np.mean(weights.population * self.lacking, axis=1)]
-        for rare in (ratios < limit for limit in _RARE_RATIOS):
-            k = effective_size(sum_by_group((weights.arms * rare).T, clusters))
+        for rare in (ratios < limit for limit in _RARE_RATIOS[::-1]):
+            share = (rare & ~in_arm) @ weights.population / in_arm.shape[1]
+            if share.max() <= WARN_SHARE:
+                break
+            k = effective_size(sum_by_group((weights.arms * measured * rare).T, clusters))
             unchecked = np.sqrt(_PRIOR_SUBJECTS / (_PRIOR_SUBJECTS + k) / (1 + k))
-            share = np.mean(weights.population * (rare & ~in_arm), axis=1)
             shares.append(unchecked * share * np.clip(share / WARN_SHARE - 1, 0, 1))
         return np.max(shares, axis=0)
 
@@ -90,19 +93,43 @@ class Scores(NamedTuple):
         """Return the share of each arm for whom target j is extrapolated."""
         return np.mean(weights.arms * self.unmeasured[..., j], axis=1)
 
+    def _selection_by_death(self, j: int, weights: Weights) -> Floats:
+        """Return how far each arm's mean "had nobody had an event" may be off for noisy markers.
+
+        Patients die of their true state, and not of its measurement. Earlier measurements then
+        undo only a share of the survivors' bias, which is their reliability. The data cannot tell
+        this from events that follow the recorded values, so the rest widens the interval.
+        """
+        targets = self.design.study.targets
+        stages = next(stages for stages in targets.sequences if j in stages)
+        stage, outcome = np.argwhere(stages == j)[0]
+        errors = np.column_stack([self.errors(k) for k in stages[:, outcome] if k >= 0])
+        if not stage:
+            return np.zeros(2)
+        own = self.errors(j)
+        seen = weights.arms * ~np.isnan(own)
+        of_survivors = seen @ np.nan_to_num(own) / (seen.sum(axis=1) + TINY)
+        undone = np.mean(weights.arms * self.residuals[..., j], axis=1) - of_survivors
+        return np.abs(undone) * noise_to_signal(errors)
+
     def estimate(self, j: int, weights: Weights) -> Estimate:
         """Estimate the means of target j."""
         study = self.design.study
+        values = study.targets.values[:, j]
+        rare = self.design.share_extrapolated(weights, self.stand_for[:, j] * ~np.isnan(values))
         found = aipw(
-            np.where(study.in_arm, study.targets.values[:, j], np.nan),
+            np.where(study.in_arm, values, np.nan),
             self.predicted[..., j],
             self.residuals[..., j],
             weights.population,
             weights.arms,
-            np.maximum(self.design.share_extrapolated(weights), self.share_unmeasured(j, weights)),
+            np.maximum(rare, self.share_unmeasured(j, weights)),
             study.baseline.clusters,
             self.stand_for[:, j],
         )
+        if study.events is not None and not study.targets.needs_follow_up[j]:
+            doubt = self._selection_by_death(j, weights)
+            return found._replace(extrapolation=np.hypot(found.extrapolation, doubt))
         if study.targets.outcome[j] < 0 and np.isnan(found.events.jump):
             # Nobody lost any event-free time, and an event would cost half of it on average.
             lost = study.targets.followed_until[j] / 2

@@ -1,5 +1,6 @@
 """A user's X and y, read for a comparison of two arms, with the rows in canonical order."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -21,6 +22,7 @@ from .._tabular.yes_no import named_outcome, read_yes_no
 from .._typing import Floats, Indices, Mask
 from .._validation import check_sample_weight
 from ._frames import numbers
+from ._survival.prompted import Marker, read_markers
 from ._survival.targets import Question, event_targets, number_followed, read_question
 from ._targets import Targets, at_visits, over_windows
 from ._warn import warn
@@ -49,6 +51,9 @@ class Study(NamedTuple):
     baseline: Baseline  # the cohort at time zero
     survey: Floats  # the sample weights, with a mean of 1
     events: Events | None = None
+    markers: Sequence[
+        Marker
+    ] = ()  # beside events: the later measurements, which may prompt censoring
 
     @property
     def propensity(self) -> PropensityFit:
@@ -307,6 +312,11 @@ def read_study(
         usable=np.ones(len(targets.outcome), dtype=bool),
         baseline=baseline,
         survey=survey[order] / survey.mean(),
-        events=question.events.take(rows[order]) if question else None,
     )
+    if question:
+        markers = read_markers(question.later, frame, question.events)
+        study = study._replace(
+            events=question.events.take(study.rows),
+            markers=[marker.take(study.rows) for marker in markers],
+        )
     return study._replace(usable=_usable(study))

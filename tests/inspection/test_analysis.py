@@ -376,7 +376,18 @@ def test_a_rule_that_saw_the_outcomes_is_refused_unless_declared():
     with pytest.raises(ValueError, match="calls a fitted model"):
         study.rule_value(lambda table: one.predict(table) > 0)
     assert study.rule_value(treats, prespecified=True)["lower"].min() > 0  # what was averted
-    assert_near(study.rule_value(np.random.default_rng(1).random(len(X)) < 0.5), 0, 0.08)
+    assert_near(study.rule_value(lambda _: np.random.default_rng(1).random(len(X)) < 0.5), 0, 0.08)
+
+
+def test_a_models_bare_decisions_must_be_declared_and_the_result_says_how_a_rule_was_made():
+    X, y = noise_only()
+    study, known, arms = linear(X, y), X.drop(columns="treatment"), (X.treatment, ~X.treatment)
+    treats = np.greater(*(LinearRegression().fit(known[a], y[a]).predict(known) for a in arms))
+    with pytest.raises(ValueError, match="where these decisions came from"):
+        study.rule_value(treats)
+    assert set(study.rule_value(treats, prespecified=True)["rule"]) == {"taken as prespecified"}
+    learned = study.rule_value(LinearRegression(), greater_is_better=True)
+    assert set(learned["rule"]) == {"learned out of fold"}
 
 
 @pytest.mark.parametrize("weighted_by", ["stratum", "leaving"])
@@ -428,6 +439,19 @@ def test_names_stay_text_in_html_and_in_pictures():
         display.figure_.canvas.draw()
         named = [t for t in display.figure_.findobj(plt.Text) if AWKWARD in t.get_text()]
         assert named and not any(text.get_parse_math() for text in named)
+
+
+def test_only_measured_subjects_vouch_for_the_place_where_their_arm_is_rare():
+    """A third of the subjects gain 3. Few of them are treated, and none of those is measured."""
+    rng, n = np.random.default_rng(0), 1500
+    X = pd.DataFrame({"frail": np.arange(n) < 500})
+    X["treatment"] = rng.random(n) < np.where(X["frail"], 0.03, 0.7)
+    y = pd.Series(2 * rng.normal(size=n)).mask(X["frail"] & X["treatment"])
+    design = linear(X, y)._design
+    shares = [design.share_extrapolated(design.weights(), seen)[0] for seen in (1, 0)]
+    assert shares[0] < 0.1 < 0.3 < shares[1]
+    scores = linear(X, y)._scores._replace(unmeasured=np.zeros((2, n, 1), bool))
+    assert scores.estimate(0, design.weights()).interval(0.95)[1] > 1
 
 
 def test_a_rare_arm_is_visible_in_the_overlap_plot():

@@ -148,7 +148,8 @@ def test_subgroups_heterogeneity_and_rules_find_who_gains(study):
 
 def test_a_survival_model_can_learn_the_rule(study):
     value = study.rule_value(BySex(), outcome="risk of cause 1@2", greater_is_better=False)
-    assert_frame_equal(value, study.rule_value(cohort()[0]["female"]))
+    fixed = study.rule_value(cohort()[0]["female"])
+    assert_frame_equal(value.drop(columns="rule"), fixed.drop(columns="rule"))
 
 
 def test_sensitivity_is_that_of_the_outcome_without_censoring():
@@ -259,6 +260,44 @@ def test_a_marker_that_death_truncates_has_the_meaning_that_the_user_chose():
     assert row["measure"].item() == "mean, counting -6 after an event"
     assert_allclose(row[["mean_baseline", "mean_treatment"]].iloc[0], composite, atol=0.12)
     assert_near(row, composite.diff()[1], 0.14)
+
+
+@pytest.mark.parametrize("irregular", [False, True])
+def test_censoring_that_a_later_marker_prompts_is_weighted_out(irregular):
+    """The drug does nothing, but most of the treated who score high leave at that visit."""
+    rng, n = np.random.default_rng(0), 2000
+    X = pd.DataFrame({"treatment": np.arange(n) % 2, "time@1": 1 + irregular * rng.random(n) / 2})
+    high, visit = rng.random(n) < 0.3, X["time@1"]
+    death = visit + rng.exponential(np.where(high, 0.5, 10))
+    left = visit.where(rng.random(n) < 0.03 + 0.7 * high * X["treatment"], 4)
+    y = pd.DataFrame({"event": death <= left, "duration": np.minimum(death, left)})
+    options = {"times": 3, "propensity": DummyClassifier()}
+    assert average_treatment_effect("auto", X, y, **options)["effect"].iloc[0] < -0.1
+    y["grade@1"] = np.where(high, "high", "low")
+    study = effect_analysis("auto", X, y, truncation="omit", **options)
+    assert_near(study.summary()[:1], 0, 0.03)
+    known = study._scores.stand_for[study._design.study.in_arm[0], 0]
+    assert known.mean() == pytest.approx(1, abs=0.03)
+
+
+def test_many_who_leave_at_once_get_their_own_chance_of_staying():
+    high, place = np.arange(200) < 100, np.arange(200) % 100
+    leaves = place < np.where(high, 80, 10)
+    events = Events(np.zeros(200, int), np.where(leaves, 1.0, 2.0))
+    relative = -np.log(np.where(high, 0.2, 0.9))[:, None]
+    model = fit_censoring(events, relative, np.array([0, 2.0]), np.ones(200))
+    assert_allclose(model.staying(np.array([[1.5]]))[0][[0, -1], 0], [0.2, 0.9])
+
+
+def test_deaths_that_a_noisy_marker_only_partly_explains_widen_its_interval():
+    rng, n = np.random.default_rng(0), 6000
+    X, level = pd.DataFrame({"treatment": np.arange(n) % 2}), rng.normal(size=n)
+    dies = rng.random(n) < expit(-1 - 2 * level * (1 - X["treatment"]))
+    y = pd.DataFrame(level[:, None] + 0.8 * rng.normal(size=(n, 3)), columns=["a@1", "a@2", "a@3"])
+    y = y.assign(event=dies, duration=np.where(dies, 2.5, 4), **{"a@3": y["a@3"].mask(dies)})
+    options = {"truncation": "hypothetical", "propensity": DummyClassifier()}
+    row = average_treatment_effect("auto", X, y, **options).iloc[-1]
+    assert -0.6 < row["lower"] < 0 < row["upper"]
 
 
 def test_markers_get_no_row_in_silence():

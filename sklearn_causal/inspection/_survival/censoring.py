@@ -8,7 +8,8 @@ came first. Then::
     Y* = U(tau) * Y - integral from 0 to tau of Q(t) dU(t)
 
 is known for everybody. If censoring is at random given X and the arm, and either G or Q is right,
-its mean is that of Y without censoring. With no covariates, it is the Aalen-Johansen estimate.
+its mean is that of Y without censoring. If later markers prompt censoring too, G must be right,
+since only G reads them. With no covariates, the mean is the Aalen-Johansen estimate.
 """
 
 from typing import NamedTuple
@@ -18,9 +19,11 @@ import numpy as np
 from ..._events import Events, incidence, restricted_mean, time_in_intervals
 from ..._propensity import MIN_RATIO
 from ..._typing import Floats
+from .._aipw import TINY
 from .targets import observed
 
 _STEPS = 24  # of the integral, with equally many censored in each
+_MANY, _NEWTON_STEPS = 0.02, 8
 
 
 class Censoring(NamedTuple):
@@ -59,7 +62,15 @@ def fit_censoring(events: Events, relative: Floats, cuts: Floats, weight: Floats
     shares = np.bincount(place, weight[censored], len(times)) / at_risk[:, 0]
     steps = -np.log1p(-np.minimum(shares, 1 - 1e-12))
     mean_relative = at_risk[np.arange(len(times)), 1 + interval] / at_risk[:, 0]
-    baseline = np.append(0, np.cumsum(steps / mean_relative))
+    rises = steps / mean_relative
+    for k in np.flatnonzero((np.bincount(place) > 1) & (shares > _MANY) & (shares < 1 - 1e-9)):
+        # Nobody can leave twice, so where many leave at once it takes a higher hazard than the
+        # mean suggests. Newton's method finds the one at which as many are expected as were seen.
+        own, shared = relative[last > k, interval[k]], weight[last > k] / at_risk[k, 0]
+        for _ in range(_NEWTON_STEPS):
+            staying = shared * np.exp(-rises[k] * own)
+            rises[k] += (staying.sum() - 1 + shares[k]) / (staying @ own + TINY)
+    baseline = np.append(0, np.cumsum(rises))
     ends = baseline[np.searchsorted(interval, np.arange(len(cuts)))]
     return Censoring(times, baseline, ends, relative, np.exp(-np.append(0, steps.cumsum())))
 

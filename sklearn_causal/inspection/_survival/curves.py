@@ -27,7 +27,7 @@ def _estimates(scores: Scores, follow_up: FollowUp, time: float, level: float) -
             fates.residuals[..., k],
             weights.population,
             weights.arms,
-            np.maximum(design.share_extrapolated(weights), unfollowed),
+            np.maximum(design.share_extrapolated(weights, fates.weights), unfollowed),
             study.baseline.clusters,
             fates.weights,
         )

@@ -19,6 +19,7 @@ from .._parallel import run
 from .._study import Study
 from .._wrapped import Subjects, transform
 from .censoring import Censoring, fit_censoring
+from .prompted import prompted_hazards
 
 _FOLDS = 20  # holding one out costs a single Newton step, so the split leaves little to luck
 _MIN_EVENTS = 10  # with fewer, censoring is the same for all
@@ -83,10 +84,14 @@ def censoring_models(events: Events, study: Study, horizon: float) -> list[Censo
     if left.cause.sum() >= _MIN_EVENTS:
         cuts = choose_cuts(left)
         relative = linear_hazards(left, study, cuts, 1)[:, :, 0]
-    return [
-        fit_censoring(events.take(rows), own[rows], cuts, study.survey[rows])
-        for rows, own in zip(study.in_arm, relative, strict=True)
-    ]
+    models = []
+    for rows, own in zip(map(np.flatnonzero, study.in_arm), relative, strict=True):
+        survey, hazards = study.survey[rows], (own[rows], cuts)
+        if markers := [marker.take(rows) for marker in study.markers]:
+            table, groups = regression_table(study)[rows], renumbered(study.baseline.groups, rows)
+            hazards = prompted_hazards(left.take(rows), markers, table, *hazards, survey, groups)
+        models.append(fit_censoring(events.take(rows), *hazards, survey))
+    return models
 
 
 def _from_curves(curves: Floats, cuts: Floats) -> Floats:

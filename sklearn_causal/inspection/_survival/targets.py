@@ -32,9 +32,14 @@ class Question(NamedTuple):
     """A y with events, and what is asked of it."""
 
     events: Events
-    markers: pd.DataFrame | None  # None if they get no rows
+    later: pd.DataFrame  # y's other columns
     times: Floats
     after_event: dict[str, float]  # the value of each marker; NaN for "had nobody had an event"
+
+    @property
+    def markers(self) -> pd.DataFrame | None:
+        """The later measurements, if they are to get rows."""
+        return self.later if self.after_event else None
 
     @property
     def measured(self) -> pd.DataFrame:
@@ -95,9 +100,9 @@ def read_question(y: Any, times: Any, truncation: Any, windows: Any) -> Question
     check_follow_up(np.append(times, 0), events.duration.max(), "times", events.names[1])
     if names and truncation is None:
         warn(f"No effect is given on {names}, whose measurements an event ends. {_CHOICES}")
-    if omitted:
-        return Question(events, None, times, {})
-    return Question(events, markers, times, _values_after_event(truncation, names))
+    return Question(
+        events, markers, times, {} if omitted else _values_after_event(truncation, names)
+    )
 
 
 def observed(events: Events, n_causes: int, time: float) -> Floats:
