@@ -19,6 +19,7 @@ from .exceptions import OverlapWarning
 
 MAX_RESULT = 1_000_000_000  # numbers, or 8 GB
 UNSUPPORTED_SHARE = 0.05  # of the subjects, above which a lack of support is worth a warning
+_OWN_SLACK = 0.1  # of the range: new subjects' own times and doses often pass it by a little
 
 
 class Comparison(NamedTuple):
@@ -95,3 +96,17 @@ def read_times(times: ArrayLike, n: int) -> Floats:
     if asked.ndim > 1 and asked.shape[:-1] != (n,):
         raise ValueError(f"times has shape {asked.shape}; give (n_times,) or ({n}, n_times).")
     return np.broadcast_to(asked.astype(float), (n, asked.shape[-1]))
+
+
+def warn_outside(
+    what: str, values: Floats, seen: Floats, own: bool, stacklevel: int, of: str | None = None
+) -> None:
+    """Warn of values beyond the range ``seen``; ``own`` ones are the table's, not asked for."""
+    low, high = seen
+    slack = (_OWN_SLACK if own else 1e-9) * max(high - low, abs(high) * (what == "time"))
+    if (outside := (values < low - slack) | (values > high + slack)).any():
+        warnings.warn(
+            f"The {what} {values[outside][0]:g}{f' of {of!r}' if of else ''} is outside the range "
+            f"seen in fit, {low:g} to {high:g}, so its prediction is an extrapolation.",
+            stacklevel=stacklevel,
+        )

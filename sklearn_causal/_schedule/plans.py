@@ -1,7 +1,7 @@
 """What a user asks to be given: a constant, a schedule or a rule, as one kind of object."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -16,15 +16,24 @@ from .drugs import Drug
 from .records import Records, Timetable, carried
 
 VISIT = "visit"
+_READS_ACROSS_ROWS = (
+    "The rule's answer for a row depends on the other rows, as with now['bp'].median(). Those are "
+    "a batch of simulated futures, not the cohort, so it must treat each row on its own. Work out "
+    "such a threshold beforehand, from X."
+)
 
 
 class _Visit:
     """One decision, for some rows. A row may repeat, as it does for each simulated path."""
 
     def __init__(self, plan: "Plan", place: int, rows: Indices, last: Floats, before: Floats):
-        self.timetable, self.records = plan.timetable, plan.records
+        self.plan, self.timetable, self.records = plan, plan.timetable, plan.records
         self.place, self.rows, self.last, self.before = place, rows, last, before
         self.answers: dict[int, Any] = {}
+
+    def take(self, at: slice | Indices) -> "_Visit":
+        """Return the same decision for some of the rows, with no rule asked yet."""
+        return _Visit(self.plan, self.place, self.rows[at], self.last[at], self.before[at])
 
     @cached_property
     def times(self) -> Floats:
@@ -84,7 +93,7 @@ def _codes(drug: Drug, values: Any) -> Floats:
 def _rule(rule: Callable[..., Any], drug: Drug, among: list[str]) -> _Choice:
     """Read the answers of a rule that sets the drugs ``among``."""
 
-    def choose(visit: _Visit) -> Floats:
+    def read(visit: _Visit) -> Floats:
         answer, n = visit.ask(rule), len(visit.rows)
         if isinstance(answer, Mapping | pd.DataFrame) and set(answer.keys()) == set(among):
             answer = answer[drug.name]
@@ -103,7 +112,26 @@ def _rule(rule: Callable[..., Any], drug: Drug, among: list[str]) -> _Choice:
             )
         return np.broadcast_to(_codes(drug, answer), n)
 
-    return choose
+    return partial(_row_by_row, read)
+
+
+def _row_by_row(read: _Choice, visit: _Visit) -> Floats:
+    """Return a rule's answers, unless a row gets another one when it is alone in the table."""
+    codes = read(visit)
+    order, size = np.argsort(codes), np.abs(np.nan_to_num(codes)).max()
+    same = partial(np.allclose, rtol=1e-5, atol=1e-5 * size, equal_nan=True)
+    # Alone, a row is its own median or mean, so the two extreme answers cannot both stand.
+    for row in order[[0, -1], None]:
+        try:
+            alone = read(visit.take(row))
+        except (ValueError, IndexError) as error:
+            raise ValueError(_READS_ACROSS_ROWS) from error
+        if same(alone, codes[row]):
+            continue
+        # A rule that tosses a coin is allowed. It shows by not repeating itself.
+        if same(read(visit.take(slice(None))), codes) and same(read(visit.take(row)), alone):
+            raise ValueError(_READS_ACROSS_ROWS)
+    return codes
 
 
 def _by_time(steps: Mapping[Any, Any], read: Callable[[Any], _Choice], last: float) -> _Choice:

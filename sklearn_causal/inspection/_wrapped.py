@@ -75,7 +75,7 @@ class Subjects:
     @property
     def place(self) -> int:
         """The treatment's column in the raw X."""
-        if not hasattr(self.model, "treatment_column_"):
+        if hasattr(self.model, "decision_visits_"):
             raise TypeError(
                 f"This is for a single treatment decision, and {type(self.model).__name__} has one "
                 "at each visit. Use compare_plans, PlanDisplay or the model's predict_effect."

@@ -5,23 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._asking import check_result_size, row_generators
+from .._asking import check_result_size, row_generators, warn_outside
 from .._cohort.features import chunks
 from .._families import quantile, variance, widened
 from .._layout import column_name
-from .._schedule import Plan
+from .._schedule import Plan, Records
 from .._typing import Floats, Mask
 from .._underflow import allow_underflow
 from ._model import ScheduleModel
 from ._rollout import own_luck, roll_out, shared_luck
-from ._sampling import effect_variance, plan_terms
-from ._units import N_TIME_FEATURES
+from ._sampling import error_terms, shared_variance
 
 _CELLS_A_PATH = 100  # of work arrays
-# Members share most of their data and their prior, so they agree more than their error warrants.
-# Set on the clinics of benchmarks/schedules.py.
-_SPREAD = 1.5
-_SLACK = 0.1  # of the range: new subjects' own doses often pass it by a little
 _DIVERGED = 1000  # times the range seen in fit, beyond that range
 
 
@@ -31,20 +26,16 @@ class Answer(NamedTuple):
     by_member: Floats  # (members, n, columns): the means
     variance: Floats  # of a measurement, given the member
     noise: Floats  # the part of that variance which arises since the visit before
-    doses: Floats  # (n, decisions, dose features): the mean over the paths
+    controls: Floats  # (n, decisions, inputs): the mean over the paths
     levels: Floats  # (2, n, decisions, variables): likewise, the next forecast and the last seen
     propensity: Floats
     supported: Mask
+    records: Records
 
     @property
     def mean(self) -> Floats:
         """The ensemble's mean."""
         return self.by_member.mean(0)
-
-    @property
-    def epistemic(self) -> Floats:
-        """The variance of the mean, from that between members."""
-        return _SPREAD**2 * self.by_member.var(0, ddof=1)
 
 
 def _excess(model: ScheduleModel, values: Floats) -> Floats:
@@ -71,17 +62,6 @@ def _check_finite(model: ScheduleModel, values: Floats) -> None:
         )
 
 
-def _warn_of_new_doses(model: ScheduleModel, given: Floats) -> None:
-    for drug, codes in zip(model.timetable.drugs, given.T, strict=True):
-        low, high = drug.code_range
-        if (outside := np.maximum(low - codes, codes - high)).max() > _SLACK * (high - low):
-            warnings.warn(
-                f"The dose {codes[outside.argmax()]:g} of {drug.name!r} is outside the range seen "
-                f"in fit, {low:g} to {high:g}, so its forecast is an extrapolation.",
-                stacklevel=6,
-            )
-
-
 def _paths_each(model: ScheduleModel, n_paths: int) -> int:
     """Share the paths among the members, in pairs."""
     return 2 * -(-n_paths // (2 * model.shape.members))
@@ -98,10 +78,11 @@ def answer(model: ScheduleModel, plan: Plan, n_paths: int, *, judged: bool = Fal
         by_member=np.empty((members, *size)),
         variance=np.empty(size),
         noise=np.empty(size),
-        doses=np.empty((n, len(timetable.decisions), model.shape.n_controls - N_TIME_FEATURES)),
+        controls=np.empty((n, len(timetable.decisions), 1 + model.shape.n_controls)),
         levels=np.empty((2, n, len(timetable.decisions), len(model.scatters))),
         propensity=np.empty(size),
         supported=np.empty(size, bool),
+        records=plan.records,
     )
     given = []
     order = np.argsort(plan.records.last_seen, kind="stable")  # rows alike branch together
@@ -110,7 +91,7 @@ def answer(model: ScheduleModel, plan: Plan, n_paths: int, *, judged: bool = Fal
             rows = order[part][visit.rows]
             given.append([visit.codes.min((0, 1, 2)), visit.codes.max((0, 1, 2))])
             at = rows, visit.place - timetable.zero - 1
-            result.doses[at] = visit.doses.mean((0, 2))
+            result.controls[at] = visit.controls.mean((0, 2))
             for levels, values in zip(result.levels, (visit.mean, visit.last), strict=True):
                 levels[at] = model.units.levels(values.mean((0, 2)))
             for column in np.flatnonzero(timetable.y_visit == visit.place):
@@ -120,10 +101,11 @@ def answer(model: ScheduleModel, plan: Plan, n_paths: int, *, judged: bool = Fal
                 result.by_member[:, rows, column] = mean.mean(2)
                 result.variance[rows, column] = np.mean(noise.mean(2) + mean.var(2), axis=0)
                 result.noise[rows, column] = noise.mean((0, 2))
-                result.propensity[rows, column] = visit.chance.mean((0, 2, 3))
+                result.propensity[rows, column] = visit.propensity.mean((0, 2, 3))
                 result.supported[rows, column] = visit.supported.mean((0, 2, 3)) >= 0.5
     _check_finite(model, mean := result.mean)
-    _warn_of_new_doses(model, np.concatenate(given))
+    for drug, codes in zip(timetable.drugs, np.concatenate(given).T, strict=True):
+        warn_outside("dose", codes, drug.code_range, own=True, stacklevel=6, of=drug.name)
     if (far := _excess(model, mean) > 1).any():
         warnings.warn(
             f"Some forecasts are extrapolations: {_where(model, mean, far)}.", stacklevel=5
@@ -132,27 +114,30 @@ def answer(model: ScheduleModel, plan: Plan, n_paths: int, *, judged: bool = Fal
 
 
 @allow_underflow
-def effect_std(model: ScheduleModel, one: Answer, other: Answer) -> Floats:
-    """Return the standard deviation of the difference between two plans' means.
+def epistemic(model: ScheduleModel, *answers: Answer) -> Floats:
+    """Return the variance of one plan's mean, or of the difference between two plans' means.
 
     The members' spread shows the doubt about who responds most. It misses the error that they
     share, from having seen the same subjects.
     """
-    error, shared = model.sampling_error, np.empty(one.noise.shape)
-    for rows in chunks(len(shared), (one.doses.shape[1] + len(error.prior)) * error.prior.shape[1]):
-        ours, theirs = (
-            plan_terms(model.units, x.doses[rows], *x.levels[:, rows]) for x in (one, other)
-        )
-        shared[rows] = effect_variance(error, model.timetable, model.skip_rates, ours - theirs)
-    noise = (one.noise + other.noise) / 2
-    gain = one._replace(by_member=one.by_member - other.by_member)
-    return np.sqrt(gain.epistemic + noise * shared)
+    error, timetable, records = model.sampling_error, model.timetable, answers[0].records
+    start, shared = records.last_seen - timetable.zero, np.empty(answers[0].noise.shape)
+    n_variables, n_terms, _ = error.prior.shape
+    for rows in chunks(len(shared), (len(timetable.visits) + n_variables) * n_terms):
+        static = model.units.static_inputs(records.static[rows])
+        each = [
+            error_terms(model.units, static, x.controls[rows], *x.levels[:, rows]) for x in answers
+        ]
+        terms = np.subtract.reduce(each)
+        shared[rows] = shared_variance(error, timetable, model.skip_rates, terms, start[rows])
+    by_member = np.subtract.reduce([x.by_member for x in answers])
+    return by_member.var(0, ddof=1) + np.mean([x.noise for x in answers], axis=0) * shared
 
 
 @allow_underflow
 def quantiles(model: ScheduleModel, found: Answer, level: float) -> Floats:
     """Return a quantile of each measurement, from its family at the simulated mean and variance."""
-    mean, total = found.mean, found.variance + found.epistemic
+    mean, total = found.mean, found.variance + epistemic(model, found)
     for k in np.unique(model.timetable.y_variable):
         family, columns = model.scatters[k].family, model.timetable.y_variable == k
         centre = mean[:, columns]

@@ -9,26 +9,28 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn.functional import silu, softplus
 
 from .._parts import part
 from .._training import EnsembleLinear
 from ..trajectories._latent.sde import solve
-from ._units import N_TIME_FEATURES, Units
+from ._units import N_TIME_FEATURES, N_WAVES, Units
 
 _STATIC_FEATURES = 8
 _RATES = 0.05, 3.0  # the slowest and fastest decay that the latent state starts with, for each gap
 # Of the prior on each kind of weight; set on the clinics of benchmarks/schedules.py. The noise's
 # scale overfits first, and would stop training before the weaker signals in the means are learned.
 _PRECISIONS = {
-    "means": 5.0,
+    "means": 2.0,
     "loadings": 1.5,
     "exposure": 100.0,
     "static": 5.0,
     "scales": 400.0,
     "gains": 15.0,
 }
+_SPARSITY = 10.0  # of a group lasso on each input's weights, as few inputs matter; set likewise
 _LEAST_SCALE = 0.003  # of a typical change
 _MOST_SURPRISE = _MOST_LATENT = 20.0
 _MARGIN = 1e-4  # how near a probability may come to 0 or 1
@@ -49,7 +51,7 @@ class FilterShape:
 
 
 class State(NamedTuple):
-    """What is known of a subject just after a visit. Each part is (members, rows, ...)."""
+    """What is known of a subject just after a visit. Each part is (members, ..., rows)."""
 
     latent: Tensor
     level: Tensor
@@ -73,39 +75,39 @@ class Filter(nn.Module):
         super().__init__()
         self.shape, self.units, members, latent = shape, units, shape.members, shape.latent
         v, static = len(units.size), min(shape.n_static, _STATIC_FEATURES)
-        shown = v + int(units.relative.sum())
-        n_in = latent + shown + v + static + shape.n_controls
+        shown = 2 * (v + int(units.relative.sum()))
+        n_in = latent + shown + v + static + shape.n_controls - N_WAVES
         self.outputs = [latent, v, v, v + latent]
         self.embed = EnsembleLinear(members, shape.n_static, static, rng, gain=0.5)
         self.prior = EnsembleLinear(members, static, v, rng, gain=0.1)
-        self.first = EnsembleLinear(members, static + shown + v, latent, rng, gain=0.3)
+        self.first = EnsembleLinear(members, static + shown + v, latent, rng, gain=0.03)
         self.hidden = EnsembleLinear(members, n_in, shape.width, rng)
         self.exposure = EnsembleLinear(
-            members, shape.n_controls - N_TIME_FEATURES, latent, rng, 0.5
+            members, shape.n_controls - N_TIME_FEATURES, latent + shown, rng, 0.5
         )
-        n_features = n_in + shape.width + latent
+        n_features = n_in + shape.width + latent + shown
         self.drift = EnsembleLinear(members, n_features, sum(self.outputs), rng, gain=0.1)
         self.readout = EnsembleLinear(members, latent, v, rng, gain=0.5)
         self.update = EnsembleLinear(members, 4 * v, latent, rng, gain=0.5)
+        self.period = EnsembleLinear(members, N_WAVES - 1, v, None)  # a row for each wave
         self.decay = EnsembleLinear(members, 0, latent, None)
 
     def penalty(self) -> Tensor:
-        """Return minus the log of the weights' normal prior, for the average member."""
+        """Return minus the log of the weights' prior, for the average member."""
         sizes = [sum(self.outputs[:2]), *self.outputs[2:]]
         means, scales, gains = self.drift.parts()[0].split(sizes, dim=2)
-        matrices = {
-            "means": [
-                means,
-                *(layer.parts()[0] for layer in (self.first, self.hidden, self.update)),
-            ],
-            "loadings": [self.readout.weight, self.decay.weight],
+        by_input = [means, self.first.parts()[0], self.hidden.parts()[0]]
+        matrices: dict[str, list[Tensor]] = {
+            "means": [*by_input, self.update.parts()[0]],
+            "loadings": [self.readout.weight, self.decay.weight, self.period.weight],
             "exposure": [self.exposure.weight],
             "static": [self.embed.weight, self.prior.parts()[0]],
             "scales": [scales],
             "gains": [gains],
         }
-        terms = (_PRECISIONS[k] * w.square().sum() for k, group in matrices.items() for w in group)
-        return torch.stack(list(terms)).sum() / (2 * self.shape.members)
+        terms = [_PRECISIONS[k] * w.square().sum() for k, group in matrices.items() for w in group]
+        terms += [_SPARSITY * (w.square().sum(2) + 1e-4).sqrt().sum() for w in by_input]
+        return torch.stack(terms).sum() / (2 * self.shape.members)
 
     @property
     def like(self) -> Tensor:
@@ -114,27 +116,47 @@ class Filter(nn.Module):
 
 
 class Run:
-    """A filter applied to some rows, whose static columns are read once."""
+    """A filter applied to some rows, whose static columns are read once.
+
+    Every tensor has the rows on its last axis. The other axes are short, and torch is faster
+    along a long one.
+    """
 
     def __init__(self, module: Filter, static: Tensor) -> None:
-        self.module, self.static, units = module, module.embed(static), module.units
-        new = module.like.new_tensor
-        self.relative, self.binary = new(units.relative) > 0, new(units.binary) > 0
-        self.step, self.skipped = new(units.step), new(units.skipped)
-        self.centre, self.spread = new(np.hstack([units.shown, units.logs[:, units.relative]]))
-        self.lower, self.upper = new(units.bounds.clip(-_MOST_LEVEL, _MOST_LEVEL))
-        self.most_gain = new(np.where(units.lumpy, 0.8, 1))
-        rates = new(np.log(np.geomspace(*_RATES, module.shape.latent)))
-        self.rates = (rates + module.decay.weight).exp()
-        self.readout = module.readout.parts()[0]
+        self.module, units, members = module, module.units, module.shape.members
+
+        def column(values: ArrayLike) -> Tensor:
+            return module.like.new_tensor(values)[..., None]
+
+        self.relative, self.binary = column(units.relative) > 0, column(units.binary) > 0
+        self.step, self.skipped = column(units.step), column(units.skipped)
+        self.centre, self.spread = column(np.hstack([units.shown, units.logs[:, units.relative]]))
+        self.lower, self.upper = column(units.bounds.clip(-_MOST_LEVEL, _MOST_LEVEL))
+        self.least, self.most = column(units.seen)
+        self.most_gain = column(np.where(units.lumpy, 0.8, 1))
+        rates = column(np.log(np.geomspace(*_RATES, module.shape.latent)))
+        self.rates = (rates + module.decay.weight.mT).exp()
+        self.readout = module.readout.parts()[0].mT
+        self.hidden, self.drift, self.update, self.period = (
+            x.weight.mT for x in (module.hidden, module.drift, module.update, module.period)
+        )
+        self.exposure, self.no_exposure = (part.mT for part in module.exposure.parts())
+        # The last row of a layer's weight is its bias, so its inputs end with a row of ones.
+        self.ones = static.new_ones(members, 1, static.shape[1])
+        self.static = torch.cat([module.embed(static.T).mT, self.ones], dim=1)
 
     def _shown(self, level: Tensor) -> Tensor:
-        """Return the levels standardised, and after them the logs of the relative ones."""
-        relative = self.module.units.relative
+        """Return the levels and the logs of the relative ones, standardised, and a U-curve of each.
+
+        They are held to the range seen in fit, beyond which a learned drift could be anything. The
+        hidden layer alone learns a curve poorly, and a dose then gets the blame for what it misses.
+        """
+        level, relative = level.clamp(self.least, self.most), self.module.units.relative
         if relative.any():
-            own = level if relative.all() else level[..., self.relative]
-            level = torch.cat([level, own.clamp(min=1e-12).log()], dim=2)
-        return ((level - self.centre) / self.spread).clamp(-8, 8)
+            own = level if relative.all() else level[:, self.relative[:, 0]]
+            level = torch.cat([level, own.log()], dim=1)
+        z = ((level - self.centre) / self.spread).clamp(-8, 8)
+        return torch.cat([z, 1.5 * (z * z).log1p() - 0.75], dim=1)
 
     def _changed(self, level: Tensor, unseen: Tensor, change: Tensor) -> tuple[Tensor, Tensor]:
         """Return the level after a change, kept within its bounds, and the change's unit."""
@@ -142,7 +164,7 @@ class Run:
         unit = self.step + unseen * (1 - self.step)
         if units.relative.any():
             unit = torch.where(self.relative, unit * level, unit)
-        mean, knee = level + unit * change, unit / 10
+        mean, knee = torch.addcmul(level, unit, change), unit / 10
         if np.isfinite(units.bounds[0]).any():
             mean = mean + knee * softplus((self.lower - mean) / knee)
         if np.isfinite(units.bounds[1, ~units.binary]).any():
@@ -153,43 +175,51 @@ class Run:
         return mean.clamp(self.lower, self.upper), unit
 
     def begin(self, levels: Tensor) -> State:
-        """Return the state after the first visit, whose levels are (rows, variables)."""
-        missing = levels.isnan()
+        """Return the state after the first visit, whose levels are (variables, rows)."""
+        module, missing = self.module, levels.isnan()
         unseen = missing.to(levels).expand(len(self.static), -1, -1)
-        typical = unseen.new_tensor(self.module.units.relative + self.module.units.binary / 2)
-        prior = self._changed(typical, torch.ones_like(unseen), self.module.prior(self.static))[0]
+        typical = unseen.new_tensor(module.units.relative + module.units.binary / 2)[:, None]
+        change = module.prior.weight.mT @ self.static
+        prior = self._changed(typical, torch.ones_like(unseen), change)[0]
         level = prior + (1 - unseen) * self.most_gain * (levels.nan_to_num() - prior)
         level = torch.where(missing | (self.most_gain < 1), level, levels.nan_to_num())
-        latent = self.module.first(torch.cat([self.static, self._shown(level), unseen], dim=2))
-        return State(latent, level, unseen)
+        inputs = torch.cat([self._shown(level), unseen, self.static], dim=1)
+        return State(module.first.weight.mT @ inputs, level, unseen)
 
     def move(self, state: State, controls: Tensor, noise: Tensor) -> Forecast:
         """Carry the state to the next visit.
 
-        ``controls`` is (members, rows, 1 + n_controls), and begins with the interval's length.
-        ``noise`` is standard normal, of shape (n_steps, members, rows, latent).
+        ``controls`` is (members, 1 + n_controls, rows), and begins with the interval's length.
+        ``noise`` is standard normal, of shape (n_steps, members, latent, rows).
         """
         module, shape = self.module, self.module.shape
-        dt = controls[..., :1] / shape.n_steps
-        fixed = [self._shown(state.level), state.unseen, self.static, controls[..., 1:]]
+        gap, waves, others = controls.tensor_split([1, 1 + N_WAVES], dim=1)
+        dt = gap / shape.n_steps
+        fixed = [self._shown(state.level), state.unseen, others, self.static]
         # The state relaxes towards a target. Solving that part exactly keeps a long gap stable.
-        closed = -torch.expm1(-self.rates * dt)
-        exposure = module.exposure(controls[..., 1 + N_TIME_FEATURES :]).clamp(-8, 8)
+        closed = -torch.expm1(self.rates * -dt)
+        doses = controls[:, 1 + N_TIME_FEATURES :]
+        exposure = torch.baddbmm(self.no_exposure, self.exposure, doses).clamp(-8, 8)
         outputs: dict[int, tuple[Tensor, ...]] = {}
 
         def drift(step: int, latent: Tensor) -> Tensor:
             if step not in outputs:  # torchsde makes its first call twice, to check the shapes
-                inputs = torch.cat([latent, *fixed], dim=2)
-                # The product lets the state hold a subject's own sensitivity to the treatment.
-                both = torch.cat([inputs, silu(module.hidden(inputs)), exposure * latent], dim=2)
-                outputs[step] = module.drift(both).split(module.outputs, dim=2)
-            return closed * (outputs[step][0].clamp(-_MOST_LATENT, _MOST_LATENT) - latent)
+                inputs = torch.cat([latent, *fixed], dim=1)
+                hidden = silu(torch.bmm(self.hidden, inputs))
+                # The product lets a dose's effect vary with the levels, and between subjects.
+                both = torch.cat([hidden, exposure * inputs[:, : exposure.shape[1]], inputs], dim=1)
+                target, *rest = torch.bmm(self.drift, both).split(module.outputs, dim=1)
+                outputs[step] = closed * (target.clamp(-_MOST_LATENT, _MOST_LATENT) - latent), *rest
+            return outputs[step][0]
 
         steps = np.ones(shape.n_steps)
         latent = solve(drift, state.latent, steps, noise * dt.sqrt(), shape.diffusion)[-1]
         _, trend, scale, gains = outputs[shape.n_steps - 1]
         trend = sum((outputs[step][1] for step in range(shape.n_steps - 1)), trend)
-        change = torch.baddbmm(dt * trend, latent - state.latent, self.readout)
+        # Time itself only adds a trend. As an input to the drift, it would let a dose act anyhow at
+        # a visit where nobody had it.
+        trend = torch.baddbmm(trend, self.period, waves, alpha=shape.n_steps)
+        change = torch.baddbmm(dt * trend, self.readout, latent - state.latent)
         mean, unit = self._changed(state.level, state.unseen, change)
         return Forecast(latent, mean, unit, softplus(scale) + _LEAST_SCALE, gains)
 
@@ -199,15 +229,15 @@ class Run:
         levels, missing = torch.where(missing, mean, levels), missing.to(mean).expand_as(mean)
         unit = forecast.unit
         if self.module.units.relative.any():  # a ratio can spike upwards only, so damp that side
-            unit = unit + self.relative * self.step * (levels - 2 * mean).relu() / 2
+            unit = unit + self.relative * self.step / 2 * (levels - 2 * mean).relu()
         surprise = ((levels - mean) / unit).clamp(-_MOST_SURPRISE, _MOST_SURPRISE)
         z = torch.tanh(surprise / (3 * forecast.scale.detach())) * 2
-        inputs = torch.cat([surprise, z, z * z / 5, missing * self.skipped], dim=2)
-        own, gate = forecast.gains.split([mean.shape[2], forecast.latent.shape[2]], dim=2)
+        inputs = torch.cat([surprise, z, z * z / 5, missing * self.skipped, self.ones], dim=1)
+        own, gate = forecast.gains.split([mean.shape[1], forecast.latent.shape[1]], dim=1)
         # The gain can reach 1 exactly, as a measurement without error needs.
         gain = (1.3 * own.sigmoid() + state.unseen).clamp(max=1) * self.most_gain
         return State(
-            torch.addcmul(forecast.latent, gate.clamp(-3, 3) + 0.5, self.module.update(inputs)),
+            torch.addcmul(forecast.latent, gate.clamp(-3, 3) + 0.5, torch.bmm(self.update, inputs)),
             torch.lerp(mean, levels, gain),
             state.unseen * missing,
         )

@@ -27,7 +27,7 @@ from ._filter import Filter, FilterShape
 from ._noise import Scatter, error_mixing, fit_scatter, skip_rates
 from ._sampling import SamplingError, fit_sampling_error
 from ._support import Habit, fit_habits
-from ._training import Courses, as_courses, on_device, one_ahead, train_filter
+from ._training import Courses, as_courses, as_tensors, importance_of, one_ahead, train_filter
 from ._units import Units, fit_units
 
 CHANGES = "auto", "additive", "relative"
@@ -91,7 +91,7 @@ def _held_out_forecasts(module: Filter, courses: Courses, held_out: Mask) -> tup
     """Return the mean and standard deviation of the members that never saw each subject."""
     units, share = module.units, held_out / held_out.sum(0)
     with torch.no_grad():
-        found = one_ahead(module, Courses(*(on_device(module, part) for part in courses)))
+        found = one_ahead(module, as_tensors(module, courses))
     mean, square = (
         np.einsum("mn,mn...->n...", share, as_array(each))
         for each in (found.mean, (found.unit * found.scale) ** 2)
@@ -151,8 +151,9 @@ def fit_model(
         verbose=settings.verbose,
     )
     rows = np.flatnonzero(held_out.any(0))
-    held = Courses(*(part[rows] for part in courses))
-    y, (mean, std) = later[rows], _held_out_forecasts(module, held, held_out[:, rows])
+    mean, std = _held_out_forecasts(module, courses.take(rows), held_out[:, rows])
+    # The networks hardly learn from negligible levels, so their errors there calibrate nothing.
+    y = np.where(importance_of(units, courses.levels[rows], in_y) > 0.05, later[rows], np.nan)
     scatters = [
         fit_scatter(
             _open_above(families[k], units.relative[k], asked[k]),

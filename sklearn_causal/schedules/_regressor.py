@@ -29,7 +29,7 @@ from .._training import seeded_generator, training_mode
 from .._typing import Array, Floats, Mask
 from .._validation import check_number, table_columns
 from ..metrics import masked_r2_score
-from ._answers import Answer, answer, draws, effect_std, quantiles, simulated_doses
+from ._answers import Answer, answer, draws, epistemic, quantiles, simulated_doses
 from ._model import Settings, fit_model
 from ._tables import check_history_for_codes, contrast, read_observed, training_rows
 
@@ -72,7 +72,7 @@ class ScheduleRegressor(RegressorMixin, CausalEstimator):
         The noise of the latent equation. 0 makes it an ordinary differential equation.
     n_paths : int, default=48
         The futures simulated for each subject; four times as many for a rule or for uncertainty.
-    learning_rate : float, default=0.02
+    learning_rate : float, default=0.03
         The peak learning rate.
     max_iter : int or "auto", default="auto"
         The most gradient updates. Training stops sooner if held-out subjects stop improving.
@@ -141,7 +141,7 @@ class ScheduleRegressor(RegressorMixin, CausalEstimator):
         n_steps: int = 1,
         diffusion: float = 0.01,
         n_paths: int = 48,
-        learning_rate: float = 0.02,
+        learning_rate: float = 0.03,
         max_iter: int | Literal["auto"] = "auto",
         callbacks: list[Any] | None = None,
         device: str = "cpu",
@@ -310,7 +310,8 @@ class ScheduleRegressor(RegressorMixin, CausalEstimator):
         if kind not in ("total", "epistemic"):
             raise ValueError(f"kind must be 'total' or 'epistemic', got {kind!r}.")
         found = self._answer(self._plan(X, treatment, observed), precise=True)
-        return self._shaped(np.sqrt(found.epistemic + (kind == "total") * found.variance))
+        variance = epistemic(self._model_, found) + (kind == "total") * found.variance
+        return self._shaped(np.sqrt(variance))
 
     def predict_interval(
         self, X: Any, *, treatment: Any = None, observed: Any = None, confidence_level: float = 0.9
@@ -385,7 +386,7 @@ class ScheduleRegressor(RegressorMixin, CausalEstimator):
         effect = self._shaped(np.mean(one.by_member - other.by_member, axis=0))
         if not return_std:
             return effect
-        return effect, self._shaped(effect_std(self._model_, one, other))
+        return effect, self._shaped(np.sqrt(epistemic(self._model_, one, other)))
 
     def predict_propensity(
         self, X: Any, *, treatment: Any = None, observed: Any = None

@@ -67,10 +67,10 @@ class Visit(NamedTuple):
     mean: Floats  # for each variable, in the user's units
     std: Floats  # the network's own, before calibration
     drawn: Floats | None  # the measurements, where paths are simulated
-    chance: Floats  # of every decision that the plan has made so far
+    propensity: Floats  # of every decision that the plan has made so far
     supported: Mask  # whether similar subjects had each of those
     codes: Floats  # the treatments since the visit before
-    doses: Floats  # their features, as the network saw them
+    controls: Floats  # the features of those and of the time, as the network saw them
     last: Floats  # the last measurements when they were chosen
 
 
@@ -87,11 +87,12 @@ class _Paths:
     def begin(self) -> dict[str, Array]:
         """Return all that a path carries, each part (members, rows, 1, ...), at the first visit."""
         model, module, first = self.model, self.model.module, self.records.values[:, 0]
-        run = Run(module, on_device(module, self.static))
-        state = run.begin(on_device(module, model.units.levels(first)))
+        run = Run(module, on_device(module, self.static.T))
+        state = run.begin(on_device(module, model.units.levels(first).T))
         n, past = len(first), no_past(len(first), len(model.timetable.drugs))
-        parts = {name: as_array(part) for name, part in state._asdict().items()} | past._asdict()
-        parts |= {"last": first, "chance": np.ones((n, 1)), "supported": np.ones((n, 1), bool)}
+        parts = {name: as_array(part.mT) for name, part in state._asdict().items()}
+        parts |= past._asdict()
+        parts |= {"last": first, "propensity": np.ones((n, 1)), "supported": np.ones((n, 1), bool)}
         return {
             name: np.broadcast_to(part, (model.shape.members, n, part.shape[-1]))[:, :, None]
             for name, part in parts.items()
@@ -101,7 +102,7 @@ class _Paths:
         """Choose the treatments at visit ``j``, for paths that belong to the rows ``each``."""
         model, past = self.model, Past(*(flat[name] for name in Past._fields))
         codes = self.records.given[each, j]
-        chance, supported = flat["chance"].copy(), flat["supported"].copy()
+        propensity, supported = flat["propensity"].copy(), flat["supported"].copy()
         if (planned := self.origin[each] <= j).any():
             at = slice(None) if planned.all() else planned
             last, before = flat["last"][at], Past(*(part[at] for part in past))
@@ -110,9 +111,9 @@ class _Paths:
                 known = self.static[each[at]], last, before, model.timetable.visits[j]
                 features = decision_features(model.timetable.drugs, model.units, *known)
                 likely, had = judge(model.habits, features, codes[at])
-                chance[at, 0] *= likely
+                propensity[at, 0] *= likely
                 supported[at, 0] &= had
-        return past.then(codes)._asdict() | {"chance": chance, "supported": supported}
+        return past.then(codes)._asdict() | {"propensity": propensity, "supported": supported}
 
     def _measure(
         self, j: int, own: Indices, mean: Floats, std: Floats, luck: Luck | None
@@ -139,27 +140,28 @@ class _Paths:
         each = np.tile(np.repeat(own, paths), members)
 
         def tensor(array: Array) -> torch.Tensor:
-            return on_device(module, array).view(members, n * paths, array.shape[-1])
+            return on_device(module, array.reshape(members, n * paths, array.shape[-1]).mT)
 
         def shaped(array: Array) -> Array:
             return array.reshape(*grid, array.shape[-1])
 
         parts = self._decide(j, each, flat)
         doses = units.dose_inputs(model.timetable.drugs, parts["codes"])
+        controls = np.hstack([self.clock[each, j], doses])
         size = model.shape.n_steps * model.shape.latent
         brownian = tensor(np.broadcast_to(luck.brownian if luck else 0.0, (*grid, size)))
-        noise = brownian.unflatten(2, (model.shape.n_steps, -1)).movedim(2, 0)
-        run = Run(module, on_device(module, np.repeat(self.static[own], paths, axis=0)))
+        noise = brownian.unflatten(1, (model.shape.n_steps, -1)).movedim(1, 0)
+        run = Run(module, on_device(module, np.repeat(self.static[own].T, paths, axis=1)))
         state = State(*(tensor(flat[name]) for name in State._fields))
-        forecast = run.move(state, tensor(np.hstack([self.clock[each, j], doses])), noise)
-        mean = shaped(units.origin + units.size * as_array(forecast.mean))
-        std = shaped(units.size * as_array(forecast.unit * forecast.scale))
+        forecast = run.move(state, tensor(controls), noise)
+        mean = shaped(units.origin + units.size * as_array(forecast.mean.mT))
+        std = shaped(units.size * as_array((forecast.unit * forecast.scale).mT))
         values, drawn = self._measure(j + 1, own, mean, std, luck)
         state = run.correct(state, forecast, tensor(units.levels(values)))
-        parts |= {name: as_array(part) for name, part in state._asdict().items()}
+        parts |= {name: as_array(part.mT) for name, part in state._asdict().items()}
         parts["last"] = np.where(np.isnan(values), carry["last"], values)
         new = {name: shaped(part) for name, part in parts.items()}
-        plan = new["chance"], new["supported"], new["codes"], shaped(doses), carry["last"]
+        plan = new["propensity"], new["supported"], new["codes"], shaped(controls), carry["last"]
         return Visit(j + 1, own, mean, std, drawn, *plan), new
 
 

@@ -1,9 +1,9 @@
-"""The sampling error of an effect, which networks that share their subjects cannot show.
+"""The sampling error of a forecast, which networks that share their subjects cannot show.
 
 Regress the ensemble's errors one visit ahead on the doses and levels before them. The slopes say
-what the networks missed, and their covariance how well the subjects could tell. Two plans differ
-in their doses, and so in their levels; the slopes turn both into an error at each visit. That
-carries over to the later visits, as a surprising measurement would.
+what the networks missed, and their covariance how well the subjects could tell. The slopes turn
+a plan's doses and levels into an error at each visit. That carries over to the later visits, as a
+surprising measurement would.
 """
 
 import numpy as np
@@ -17,7 +17,7 @@ from .._training import as_array
 from .._typing import Floats, Indices
 from ._filter import Filter, Run
 from ._noise import Scatter
-from ._training import Courses, on_device, one_ahead, run_filter
+from ._training import Courses, as_tensors, on_device, one_ahead, run_filter
 from ._units import N_TIME_FEATURES, Units
 
 _FADE = 0.7  # of an earlier dose's weight, at each visit
@@ -38,20 +38,25 @@ class SamplingError:
     responses: Floats  # (lags, variables, variables): of the last to a surprise in the first
 
 
-def plan_terms(units: Units, doses: Floats, forecast: Floats, last: Floats) -> Floats:
-    """Return all that a plan can change, from parts that are each (n, intervals, ...).
+def error_terms(
+    units: Units, static: Floats, controls: Floats, forecast: Floats, last: Floats
+) -> Floats:
+    """Return all that an error may depend on, from parts that are each (n, intervals, ...).
 
-    That is the dose, the one before and a fading mean of the rest; the forecast level; the last
-    levels measured by the interval's start and by a visit earlier; and the dose times the forecast,
-    since a drug may do more for the sicker.
+    That is the dose, the one before and a fading mean of the rest; the last levels measured by the
+    interval's start and by a visit earlier; the forecast level, its square and its product with the
+    dose, since a drug may do more for the sicker; the time; and ``static``, (n, columns).
     """
+    clock, doses = np.split(controls[..., 1:], [N_TIME_FEATURES], axis=2)
     forecast, last = (np.nan_to_num(units.linear(part)) for part in (forecast, last))
-    varied = products(doses, forecast)
     steps = np.arange(doses.shape[1])
     lags = np.maximum(steps[:, None] - steps, 0)
     fading = np.where(lags > 1, (1 - _FADE) * _FADE ** (lags - 2), 0)
     earlier = last[:, np.maximum(steps - 1, 0)]
-    return np.dstack([doses, (lags == 1) @ doses, fading @ doses, forecast, last, earlier, varied])
+    # However many static columns there are, together they get the prior of one.
+    static = np.repeat(static[:, None] / np.sqrt(max(static.shape[1], 1)), len(steps), axis=1)
+    terms = [doses, (lags == 1) @ doses, fading @ doses, last, earlier, forecast, forecast**2 / 2]
+    return np.dstack([*terms, products(doses, forecast), clock, static, np.ones(doses.shape[:2])])
 
 
 def _noise(module: Filter, scatters: list[Scatter], mean: Floats, std: Floats) -> Floats:
@@ -62,34 +67,24 @@ def _noise(module: Filter, scatters: list[Scatter], mean: Floats, std: Floats) -
     return np.maximum(np.sqrt(np.stack(each, axis=-1)) / units.size, 1e-12)
 
 
-def _fixed_terms(courses: Courses) -> Floats:
-    """Return, as (n, intervals, columns), what may have prompted a dose, and no plan changes."""
-    clock = courses.controls[..., 1 : 1 + N_TIME_FEATURES]
-    # However many static columns there are, together they get the prior of one.
-    static = courses.static[:, None] / np.sqrt(max(courses.static.shape[1], 1))
-    return np.dstack([np.repeat(static, clock.shape[1], axis=1), clock, np.ones(clock.shape[:2])])
-
-
-def _slopes(
-    errors: Floats, terms: Floats, others: Floats, patients: Indices
-) -> tuple[Floats, Floats]:
-    """Regress each variable's errors on the terms, adjusted for the others.
+def _slopes(errors: Floats, terms: Floats, patients: Indices) -> tuple[Floats, Floats]:
+    """Regress each variable's errors on the terms.
 
     Return the ``shifts`` and ``prior`` of :class:`SamplingError`. Each slope has a standard normal
     prior, which is what remains where the data say nothing.
     """
-    design, v, p = np.dstack([terms, others]), errors.shape[2], terms.shape[2]
+    v, p = errors.shape[2], terms.shape[2]
     shifts, prior = np.zeros((1 + _CLUSTERS, v, p)), np.empty((v, p, p))
     for k in range(v):
         seen = ~np.isnan(errors[..., k])
-        x, z = design[seen], errors[seen, k]
-        bread = np.linalg.inv(x.T @ x + np.eye(x.shape[1]))
+        x, z = terms[seen], errors[seen, k]
+        bread = np.linalg.inv(x.T @ x + np.eye(p))
         pull = x @ bread
         slopes = z @ pull
         left_out = (z - x @ slopes) / (1 - np.sum(pull * x, axis=1))
         clusters = patients[np.nonzero(seen)[0]] % _CLUSTERS
-        np.add.at(shifts[1:, k], clusters, pull[:, :p] * left_out[:, None])
-        shifts[0, k], prior[k] = slopes[:p], bread[:p] @ bread[:, :p]
+        np.add.at(shifts[1:, k], clusters, pull * left_out[:, None])
+        shifts[0, k], prior[k] = slopes, bread @ bread
     return shifts, prior
 
 
@@ -98,26 +93,26 @@ def _responses(
 ) -> Floats:
     """Follow a surprise at the first visit after time zero, with none after it and doses fixed."""
     shape, n, v = module.shape, len(courses.static), len(scatters)
-    static, controls, levels = (on_device(module, part) for part in courses)
+    static, controls, levels = as_tensors(module, courses)
     run = Run(module, static)
-    still = static.new_zeros(shape.n_steps, shape.members, n, shape.latent)
-    start = run.begin(levels[:, 0])
+    still = static.new_zeros(shape.n_steps, shape.members, shape.latent, n)
+    start = run.begin(levels[0])
     if zero:
-        history = Courses(static, controls[:, :zero], levels[:, : zero + 1])
-        start = run_filter(run, start, history, still.expand(zero, *still.shape))[1]
+        history = Courses(static, controls[:zero], levels[: zero + 1])
+        start = run_filter(run, start, history, still.expand(zero, *still.shape))[1][-1]
     blanks = on_device(module, np.where(skip_rates > 0.5, np.nan, 0))
 
     def course(surprise: Floats) -> tuple[Floats, Floats]:
         state, means, stds = start, [], []
-        for j in range(zero, controls.shape[1]):
-            ahead = run.move(state, controls[:, j].expand(shape.members, -1, -1), still)
-            means.append(as_array(ahead.mean))
-            stds.append(as_array(ahead.unit * ahead.scale))
-            shift = on_device(module, surprise) if j == zero else blanks[j + 1]
+        for j in range(zero, len(controls)):
+            ahead = run.move(state, controls[j].expand(shape.members, -1, -1), still)
+            means.append(as_array(ahead.mean.mT))
+            stds.append(as_array((ahead.unit * ahead.scale).mT))
+            shift = on_device(module, surprise.mT) if j == zero else blanks[j + 1, :, None]
             state = run.correct(state, ahead, (ahead.mean + shift).clamp(run.lower, run.upper))
         return np.array(means), np.array(stds)
 
-    mean, std = course(np.zeros(v))
+    mean, std = course(np.zeros((1, v)))
     noise = _noise(module, scatters, mean, std)
     moved = [(course(noise[0] * one / 4)[0] - mean) * 4 / noise for one in np.eye(v)]
     responses = np.stack(moved, axis=3).clip(-_WILD, _WILD).mean((1, 2))
@@ -136,18 +131,18 @@ def fit_sampling_error(
 ) -> SamplingError:
     """Estimate it from the training subjects, who must be in random order."""
     kept = slice(_MOST_VISITS // courses.controls.shape[1])
-    courses, found = Courses(*(part[kept] for part in courses)), []
+    courses, found = courses.take(kept), []
     for rows in chunks(len(courses.static), module.shape.members * courses.levels[0].size):
-        ahead = one_ahead(module, Courses(*(on_device(module, part[rows]) for part in courses)))
+        ahead = one_ahead(module, as_tensors(module, courses.take(rows)))
         found.append([as_array(part.mean(0)) for part in (ahead.mean, ahead.unit * ahead.scale)])
     mean, std = np.concatenate(found, axis=1, dtype=float)
     errors = (courses.levels[:, 1:] - mean) / _noise(module, scatters, mean, std)
     errors = np.where(timetable.in_y.any(0), errors.clip(-_WILD, _WILD), np.nan)
-    doses, last = courses.controls[..., 1 + N_TIME_FEATURES :], carried(courses.levels)[:, :-1]
-    terms = plan_terms(module.units, doses, mean, last)
+    last = carried(courses.levels)[:, :-1]
+    terms = error_terms(module.units, courses.static, courses.controls, mean, last)
     patients = np.arange(len(mean)) if groups is None else groups[kept]
-    shifts, prior = _slopes(errors, terms, _fixed_terms(courses), patients)
-    few = Courses(*(part[:_MOST_TRACED] for part in courses))
+    shifts, prior = _slopes(errors, terms, patients)
+    few = courses.take(slice(_MOST_TRACED))
     return SamplingError(
         shifts=shifts,
         prior=prior,
@@ -155,12 +150,13 @@ def fit_sampling_error(
     )
 
 
-def effect_variance(
-    error: SamplingError, timetable: Timetable, skip_rates: Floats, terms: Floats
+def shared_variance(
+    error: SamplingError, timetable: Timetable, skip_rates: Floats, terms: Floats, start: Indices
 ) -> Floats:
-    """Return, as (n, columns of y), an effect's mean squared error, in one visit's variances.
+    """Return, as (n, columns of y), a mean squared error in units of one visit's variance.
 
-    ``terms`` is the difference between two plans' :func:`plan_terms`, from time zero on.
+    ``terms`` is a plan's :func:`error_terms` from time zero on, or the difference between two
+    plans'. ``start`` counts the intervals after time zero that each row was observed for.
     """
     measured = 1 - skip_rates[timetable.zero + 1 :]
     result = np.empty((len(terms), len(timetable.y_visit)))
@@ -168,7 +164,9 @@ def effect_variance(
         steps = visit - timetable.zero
         weights = error.responses[steps - 1 :: -1, :, k].copy()
         weights[:-1] *= measured[: steps - 1]  # no measurement, no surprise
-        gradient = weights.T @ terms[:, :steps]
+        # A real measurement puts the errors before it right.
+        simulated = np.arange(steps) >= np.minimum(start, steps - 1)[:, None]
+        gradient = weights.T @ (terms[:, :steps] * simulated[..., None])
         shifts = np.tensordot(gradient, error.shifts, ((1, 2), (1, 2)))
         each = gradient.swapaxes(0, 1)
         result[:, column] = np.sum(shifts**2, axis=1) + np.sum(each @ error.prior * each, (0, 2))

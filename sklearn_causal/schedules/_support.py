@@ -115,15 +115,15 @@ def fit_habits(
 
 
 def judge(habits: list[Habit], features: Floats, codes: Floats) -> tuple[Floats, Mask]:
-    """Return the chance of a decision, (rows, drugs), and whether similar subjects had it."""
-    chance, supported = np.ones(len(codes)), np.ones(len(codes), dtype=bool)
+    """Return the propensity of a decision, (rows, drugs), and whether similar subjects had it."""
+    propensities, supported = np.ones(len(codes)), np.ones(len(codes), dtype=bool)
     for habit, code in zip(habits, codes.T, strict=True):
         near = distance(habit.doses, code) <= MAX_DISTANCE
-        chance, supported = chance * near, supported & near
+        propensities, supported = propensities * near, supported & near
         if habit.model is not None:
             cohort, covariates = _as_cohort(features, habit.scale)
             band = 1.0 * np.searchsorted(habit.edges, code)
             own, ratio = propensity(habit.model, covariates, band)
-            chance = chance * own
+            propensities = propensities * own
             supported &= (ratio >= MIN_RATIO) & ~excluded(habit.model, cohort, band)
-    return chance, supported
+    return propensities, supported

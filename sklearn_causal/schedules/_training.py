@@ -18,15 +18,20 @@ _MAX_VALIDATED = 400
 _BATCH = 128  # twice this for a large cohort
 _WINDOW = 7  # intervals, at the least
 _WILD = 10.0  # scales; beyond them an error counts by its size, and not by its square
-_NEGLIGIBLE = 0.1  # of a relative variable's mean; set by benchmarks/schedules_tumour.py
+_NEGLIGIBLE = 0.2  # of a relative variable's mean; set by benchmarks/schedules_tumour.py
 # Weak effects are learned last and hardly show in the held-out loss, so a later model is kept
 # unless it is worse by this much. Set on the clinics of benchmarks/schedules.py.
 _TOLERANCE = 0.02
 # Each member weighs the subjects at random, as a mild bootstrap, so that the members disagree
 # where the data are thin. This is the weights' variance.
 _BOOTSTRAP = 0.1
+# The weight of a penalty on treating one visit unlike another: by a trend in time, or by a first
+# state far from the second. Without it, the networks use the visit as a stand-in for the state that
+# subjects were usually in by then, and miss a plan that departs from usual care. It does not fade
+# with more subjects, who would only repeat that care. Set by benchmarks/schedules_tumour.py.
+_TIMELESS = 0.02
 _UPDATES = 2.5  # times the root of the number of visits
-_MOST_STEPS = 4000  # updates times the window
+_MOST_STEPS = 3600  # updates times the window
 
 
 class Courses(NamedTuple):
@@ -35,6 +40,10 @@ class Courses(NamedTuple):
     static: Any  # (n, static inputs)
     controls: Any  # (n, intervals, 1 + controls)
     levels: Any  # (n, intervals + 1, variables)
+
+    def take(self, rows: slice | Indices) -> "Courses":
+        """Select subjects, from arrays."""
+        return Courses(*(part[rows] for part in self))
 
 
 def as_courses(timetable: Timetable, units: Units, records: Records) -> Courses:
@@ -49,6 +58,11 @@ def on_device(module: Filter, array: Array) -> Tensor:
     return torch.from_numpy(np.array(array, order="C")).to(module.like)
 
 
+def as_tensors(module: Filter, courses: Courses) -> Courses:
+    """Return courses as the filter reads them, with the subjects on the last axis."""
+    return Courses(*(on_device(module, np.moveaxis(part, 0, -1)) for part in courses))
+
+
 class OneAhead(NamedTuple):
     """Each visit's forecast from the one before, as (members, n, intervals, variables)."""
 
@@ -57,23 +71,30 @@ class OneAhead(NamedTuple):
     scale: Tensor
 
 
-def run_filter(run: Run, state: State, courses: Courses, noise: Tensor) -> tuple[OneAhead, State]:
-    """Follow subjects through their visits. ``noise`` has one interval's on each of its rows."""
-    forecasts = []
-    controls = courses.controls.expand(len(state.level), -1, -1, -1).unbind(2)
-    for control, levels, own in zip(controls, courses.levels.unbind(1)[1:], noise, strict=True):
+def run_filter(
+    run: Run, state: State, courses: Courses, noise: Tensor
+) -> tuple[OneAhead, list[State]]:
+    """Follow subjects through their visits, and return the state after each of them too.
+
+    ``noise`` has one interval's on each of its rows.
+    """
+    forecasts, states = [], []
+    controls = courses.controls[:, None].expand(-1, len(state.level), -1, -1)
+    for control, levels, own in zip(controls, courses.levels[1:], noise, strict=True):
         forecast = run.move(state, control, own)
         state = run.correct(state, forecast, levels)
         forecasts.append(forecast[1:4])
-    return OneAhead(*(torch.stack(part, dim=2) for part in zip(*forecasts, strict=True))), state
+        states.append(state)
+    parts = (torch.stack(part, dim=1) for part in zip(*forecasts, strict=True))
+    return OneAhead(*(part.movedim(3, 1) for part in parts)), states
 
 
 def one_ahead(module: Filter, courses: Courses) -> OneAhead:
     """Forecast each visit of whole courses, given as tensors, without the diffusion's noise."""
     run, shape = Run(module, courses.static), module.shape
-    noise = module.like.new_zeros(courses.controls.shape[1], shape.n_steps, 1, 1, shape.latent)
-    noise = noise.expand(-1, -1, shape.members, len(courses.static), -1)
-    return run_filter(run, run.begin(courses.levels[:, 0]), courses, noise)[0]
+    noise = module.like.new_zeros(len(courses.controls), shape.n_steps, 1, 1, 1)
+    noise = noise.expand(-1, -1, shape.members, shape.latent, courses.static.shape[1])
+    return run_filter(run, run.begin(courses.levels[0]), courses, noise)[0]
 
 
 @dataclass
@@ -82,7 +103,7 @@ class Window:
 
     courses: Courses
     noise: Tensor
-    goes_on: Tensor  # (n, 1)
+    goes_on: Tensor  # (n,)
     carry: list[State]  # the state in which the last batch ended, which all windows share
 
     def __len__(self) -> int:
@@ -96,16 +117,18 @@ class Learner(nn.Module):
         super().__init__()
         self.filter = module
 
-    def forward(self, window: Window) -> tuple[OneAhead, Tensor]:
-        """Forecast each visit of the window, and return the weights' penalty too."""
+    def forward(self, window: Window) -> tuple[OneAhead, Tensor, Tensor]:
+        """Forecast each visit of the window, and return the two penalties too."""
         run = Run(self.filter, window.courses.static)
-        state = run.begin(window.courses.levels[:, 0])
+        state = first = run.begin(window.courses.levels[0])
         if window.carry:
             pairs = zip(window.carry.pop(), state, strict=True)
             state = State(*(torch.where(window.goes_on, old, new) for old, new in pairs))
-        forecasts, state = run_filter(run, state, window.courses, window.noise)
-        window.carry.append(State(*(part.detach() for part in state)))
-        return forecasts, self.filter.penalty()
+        forecasts, states = run_filter(run, state, window.courses, window.noise)
+        window.carry.append(State(*(part.detach() for part in states[-1])))
+        jump = (states[0].latent.detach() - first.latent) * ~window.goes_on
+        by_visit = jump.square().mean() + self.filter.period.weight.square().sum(1).mean()
+        return forecasts, self.filter.penalty(), by_visit
 
 
 class Targets(NamedTuple):
@@ -126,6 +149,8 @@ class Objective(nn.Module):
     Means are fitted by weighted least squares, which is right whatever the distribution is. The
     weight is one over the scale, and not its square, so that the mean is also learned where it is
     uncertain (Seitzer et al., 2022). Scales are fitted to absolute errors, which no outlier rules.
+    Their weight is the scale's root: with less they are not learned where they are small, and with
+    more they take the network from the means.
     """
 
     def __init__(self, units: Units, n_cells: float) -> None:
@@ -139,17 +164,17 @@ class Objective(nn.Module):
             loss = torch.where(mean.new_tensor(self.binary) > 0, -chance.log(), loss)
         return (loss * targets.weight).sum()
 
-    def forward(self, outputs: tuple[OneAhead, Tensor], targets: Targets) -> Tensor:
+    def forward(self, outputs: tuple[OneAhead, Tensor, Tensor], targets: Targets) -> Tensor:
         """Return the loss of a batch."""
-        (mean, unit, scale), penalty = outputs
+        (mean, unit, scale), penalty, by_visit = outputs
         errors, fixed = (targets.levels - mean) / unit.detach(), scale.detach()
         near = (errors / fixed).clamp(-_WILD, _WILD)
         squares = near * (errors / fixed - near / 2)
-        loss = (squares + _laplace(errors.detach(), scale)) * fixed
-        return self.total(loss, mean, targets) + penalty / self.n_cells
+        loss = squares * fixed + _laplace(errors.detach(), scale) * fixed.sqrt()
+        return self.total(loss, mean, targets) + penalty / self.n_cells + _TIMELESS * by_visit
 
 
-def _importance(units: Units, levels: Floats, in_y: Mask) -> Floats:
+def importance_of(units: Units, levels: Floats, in_y: Mask) -> Floats:
     """Weigh each interval, as (n, intervals, variables), by the level that it starts from.
 
     Ratios of tiny values, such as a vanishing tumour's last cells, say little of the outcome in its
@@ -206,11 +231,11 @@ def _windows(
         visit, interval = np.minimum(visits, end), np.minimum(visits[:, :-1], end - 1)
         own = rows[:, None]
         parts = courses.static[rows], courses.controls[own, interval], courses.levels[own, visit]
-        noise = rng.standard_normal((length, shape.n_steps, 1, size, shape.latent), np.float32)
+        noise = rng.standard_normal((length, shape.n_steps, 1, shape.latent, size), np.float32)
         window = Window(
-            Courses(*(on_device(module, part) for part in parts)),
+            as_tensors(module, Courses(*parts)),
             on_device(module, noise).expand(-1, -1, shape.members, -1, -1),
-            on_device(module, ~new[:, None]) > 0,
+            on_device(module, ~new) > 0,
             carry,
         )
         by_cell = importance[own, interval] * (visits[:, 1:, None] <= end)
@@ -241,10 +266,10 @@ def train_filter(
     ``lengths`` counts each subject's intervals, and ``in_y`` marks the variables to score.
     """
     module.to(options["device"])
-    importance, later = _importance(module.units, courses.levels, in_y), courses.levels[:, 1:]
+    importance, later = importance_of(module.units, courses.levels, in_y), courses.levels[:, 1:]
     measured = np.sum(importance * ~np.isnan(later), axis=(1, 2))
     rows = np.flatnonzero(held_out.any(0))[:_MAX_VALIDATED]
-    valid = Courses(*(on_device(module, part[rows]) for part in courses))
+    valid = as_tensors(module, courses.take(rows))
     targets = _targets(module, later[rows], importance[rows], np.array(1 / measured[rows].sum()))
     share = on_device(module, held_out[:, rows] / held_out[:, rows].sum(0))[..., None, None]
 

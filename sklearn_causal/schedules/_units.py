@@ -1,6 +1,7 @@
 """From the user's units to the network's, and whether a variable changes by amounts or ratios."""
 
 import numpy as np
+from scipy.special import ndtr
 
 from .._cohort.features import centre_and_spread, standardise
 from .._families import Family
@@ -8,7 +9,8 @@ from .._parts import part
 from .._schedule import Drug, Records, Timetable, carried
 from .._typing import Floats, Mask
 
-N_TIME_FEATURES = 3
+N_WAVES = 4  # cosines of the time, which make up a trend that all subjects share
+N_TIME_FEATURES = N_WAVES + 2
 
 # Relative change is that of the value plus an offset, which is one of these shares of the mean.
 # A small one suits a tumour's volume, and a large one a count that is often zero.
@@ -22,7 +24,7 @@ _MOST_PAIRS = 20_000
 class Units:
     """The scales of the inputs. The network's level is ``(value - origin) / size``."""
 
-    origin: Floats  # this and the next nine have an entry for each variable
+    origin: Floats  # this and the next ten have an entry for each variable
     size: Floats
     relative: Mask  # whether changes are in proportion to the level
     binary: Mask
@@ -30,6 +32,7 @@ class Units:
     skipped: Mask  # whether the variable was ever left unmeasured at a visit
     step: Floats  # a typical change from one visit to the next
     bounds: Floats  # (2, variables), as levels
+    seen: Floats  # likewise, the lowest and the highest measured
     shown: Floats  # (2, variables): the centre and spread of the level ...
     logs: Floats  # ... and of its log, if relative
     static: Floats  # (2, static columns): centre and spread
@@ -63,9 +66,10 @@ class Units:
         return np.concatenate([np.nan_to_num(features).clip(-1e9, 1e9), unknown], axis=-1)
 
     def time_inputs(self, times: Floats) -> Floats:
-        """Return for each interval its length in usual gaps, and then its features."""
+        """Return for each interval its length in usual gaps, the waves, and two more features."""
         features = standardise(_time_features(times, self.gap), self.clock)
-        return np.dstack([np.diff(times) / self.gap, features])
+        waves = np.cos(np.pi * ndtr(features[..., :1]) * np.arange(1, N_WAVES + 1))
+        return np.dstack([np.diff(times) / self.gap, waves, features[..., 1:]])
 
 
 def _dose_features(drugs: list[Drug], half_doses: Floats, codes: Floats) -> Floats:
@@ -84,7 +88,7 @@ def _dose_features(drugs: list[Drug], half_doses: Floats, codes: Floats) -> Floa
 def _time_features(times: Floats, gap: float) -> Floats:
     # Subjects are often chosen by their state at time zero, so the course up to it can differ.
     ends = times[:, 1:] / gap
-    return np.dstack([np.log(np.diff(times) / gap + 0.05), np.arcsinh(ends / 4), ends > 0])
+    return np.dstack([np.arcsinh(ends / 4), np.log(np.diff(times) / gap + 0.05), ends > 0])
 
 
 def _log_likelihood(before: Floats, after: Floats) -> float:
@@ -143,6 +147,7 @@ def _variable_units(values: Floats, family: Family, change: str, name: str) -> d
         "lumpy": binary or (family.whole and np.median(seen - family.lower) < 10),
         "step": max(step, 0.01),
         "bounds": (np.array([lower, family.upper]) - origin) / size,
+        "seen": (np.array([seen.min(), seen.max()]) - origin) / size,
         "shown": shown,
         "logs": [logs.mean(), logs.std()],
     }

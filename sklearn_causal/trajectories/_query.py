@@ -9,12 +9,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._asking import UNSUPPORTED_SHARE, check_result_size, read_times, row_generators, shared_times
+from .._asking import (
+    UNSUPPORTED_SHARE,
+    check_result_size,
+    read_times,
+    row_generators,
+    shared_times,
+    warn_outside,
+)
 from .._cohort.schema import Schema
 from .._typing import Array, Floats, Mask
 from ..exceptions import OverlapWarning
 from ._model import Model
-from ._subject_query import SubjectQuery, warn_outside
+from ._subject_query import SubjectQuery
 
 
 class Query(SubjectQuery):

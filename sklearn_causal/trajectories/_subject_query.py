@@ -7,24 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._asking import warn_outside
 from .._cohort.codes import with_codes_as_flags
 from .._cohort.schema import Schema, covariate_names, read_cohort
 from .._typing import Floats, Mask
 from ._latent_model import LatentModel, Subjects
-
-_OWN_SLACK = 0.1  # of the range: new subjects' own times and doses often pass it by a little
-
-
-def warn_outside(what: str, values: Floats, seen: Floats, own: bool, stacklevel: int) -> None:
-    """Warn of values beyond the range ``seen``; ``own`` ones are the table's, not asked for."""
-    low, high = seen
-    slack = (_OWN_SLACK if own else 1e-9) * max(high - low, abs(high) * (what == "time"))
-    if (outside := (values < low - slack) | (values > high + slack)).any():
-        warnings.warn(
-            f"The {what} {values[outside][0]:g} is outside the range seen in fit, {low:g} to "
-            f"{high:g}, so its prediction is an extrapolation.",
-            stacklevel=stacklevel,
-        )
 
 
 class SubjectQuery:

@@ -1,4 +1,4 @@
-"""The standard deviation of an effect holds the sampling error that the networks share."""
+"""The standard deviation of a mean or an effect holds the sampling error that the networks share."""
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,16 @@ def test_a_useless_drug_is_not_found_to_work(share):
     # Even one who knew that each dose adds the same step for good would have this error.
     least = np.arange(1, 4) / np.sqrt(3 * n * share * (1 - share))
     assert np.all(std > 0.8 * least) and np.all(np.median(std, axis=0) < 4 * least)
+
+
+def test_the_doubt_about_a_mean_holds_the_sampling_error_of_the_steps_still_to_come():
+    X, y = useless_drug(600, 0)
+    model = ScheduleRegressor(max_iter=60, random_state=0).fit(X, y)
+    std = model.predict_uncertainty(X[:30], treatment=1, kind="epistemic")
+    least = np.arange(1, 4) / np.sqrt(900)  # the error of the mean step among the treated
+    assert np.all(std > least) and np.all(np.median(std, axis=0) < 4 * least)
+    known = model.predict_uncertainty(X[:30], observed=y[:30], kind="epistemic")
+    assert np.median(known[:, 2]) < 0.8 * np.median(std[:, 2])
 
 
 def test_copies_of_a_patient_add_no_certainty():

@@ -129,3 +129,25 @@ def test_a_change_of_plan_after_the_last_decision_is_refused():
 def test_a_rule_written_for_one_patient_is_told_how_to_read_many():
     with pytest.raises(ValueError, match="many rows at once"):
         asked(lambda now: 10 if now["bp"] > 140 else 0)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda now: 20 * (now["bp"] > now["bp"].median()),
+        lambda now: 20 * (now["bp"] >= now["bp"].quantile(0.5)),
+        lambda now: 10 + (now["bp"] - now["bp"].mean()) / now["bp"].std(),
+        lambda now: now["bp"].rank(),
+        lambda now: 20 * pd.qcut(now["bp"], 2, labels=False),
+        {0: 0, 1: lambda now: now["bp"].max() / 10},
+    ],
+)
+def test_a_rule_that_reads_across_rows_is_refused(rule):
+    with pytest.raises(ValueError, match="depends on the other rows"):
+        asked(rule)
+
+
+def test_a_rule_may_draw_lots():
+    rng = np.random.default_rng(0)
+    doses = np.array(asked(lambda now: rng.uniform(0, 20, len(now))))
+    assert len(np.unique(doses)) == doses.size

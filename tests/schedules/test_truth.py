@@ -79,3 +79,53 @@ def test_two_drugs_that_shrink_a_volume_by_ratios():
     found = model.fit(X, y).predict(X[:20], treatment={"a": 1, "b": {0: 0, 2: 1}})
     assert model.change_ == {"volume": "relative"}
     assert np.median(found[:, 3] / first[:20]) == pytest.approx((1.05 * 0.85) ** 2, rel=0.05)
+
+
+def tumours(n, seed, first_day):
+    """A dose kills a share that is the patient's own, until next to nothing is left of many."""
+    rng = np.random.default_rng(seed)
+    given, kill = rng.integers(2, size=(n, 14)), rng.uniform(0, 0.99, (n, 1))
+    given[:, 0] = first_day
+    first = rng.lognormal(0, 1, (n, 1))
+    later = first * np.cumprod((1 - kill * given) * rng.normal(1.03, 0.01, (n, 14)), axis=1)
+    X = pd.DataFrame(given).add_prefix("treatment@").assign(**{"volume@0": first})
+    return X, pd.DataFrame(later, columns=range(1, 15)).add_prefix("volume@"), kill[:, 0]
+
+
+@pytest.fixture(scope="module")
+def tumour_model():
+    X, y, _ = tumours(800, 0, first_day=0)
+    return ScheduleRegressor(n_estimators=2, max_iter=150, random_state=0).fit(X, y)
+
+
+def test_a_dose_on_a_day_when_nobody_had_one_shows_the_sensitivity(tumour_model):
+    X, y, kill = tumours(40, 1, 1)
+    found = tumour_model.predict(X, treatment=1, observed=y[["volume@1"]])[:, 1] / y["volume@1"]
+    assert np.sqrt(np.mean((found - 1.03 * (1 - kill)) ** 2)) < 0.1
+
+
+def test_repeated_doses_average_over_the_sensitivity_that_is_not_yet_known(tumour_model):
+    X = tumours(10, 1, 1)[0]
+    ratios = tumour_model.predict(X, treatment={0: 0, 1: 1})[:, 4] / X["volume@0"]
+    # The fourth power of a uniform share has the mean 1 / 5.
+    assert ratios.mean() == pytest.approx(1.03**5 / 5, rel=0.2)
+
+
+@pytest.mark.filterwarnings("ignore:Some forecasts are extrapolations")
+def test_the_drift_stays_as_it_was_at_the_edge_of_the_data(tumour_model):
+    X = tumours(3, 1, 0)[0].assign(**{"volume@0": [100, 1000, 1e6]})
+    growth = tumour_model.predict(X[:2], treatment=0)[:, 3] / X["volume@0"][:2]
+    assert growth[1] == pytest.approx(growth[0], rel=0.01)
+    assert growth[0] == pytest.approx(1.03**4, rel=0.15)
+    with pytest.raises(FloatingPointError, match="diverged"):
+        tumour_model.predict(X[2:], treatment=0)
+
+
+def test_a_drug_given_at_both_extremes_is_not_blamed_for_their_harm():
+    rng = np.random.default_rng(0)
+    salt = rng.normal(size=(500, 6))
+    given = 1 * (rng.logistic(size=500) < 3 * (np.abs(salt[:, 0]) - 0.8))
+    X = pd.DataFrame(salt).add_prefix("salt").add_suffix("@0").assign(**{"treatment@0": given})
+    y = pd.DataFrame({"harm@1": np.minimum(salt[:, 0] ** 2, 4) + rng.normal(0, 0.5, 500)})
+    model = ScheduleRegressor(n_estimators=2, max_iter=60, random_state=0).fit(X, y)
+    assert abs(model.predict_effect(X[:100]).mean()) < 0.15
