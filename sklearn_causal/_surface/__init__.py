@@ -2,7 +2,7 @@
 
 It averages over sums of curves, steps and products, where ``_regression`` selects one such sum.
 Read ``model.py`` for the model, ``terms.py`` for its terms, and then ``fit.py`` and ``chain.py``
-for the sampler, whose steps are in ``laplace.py`` and ``moves.py``.
+for the sampler, whose steps are in ``laplace.py``, ``moves.py`` and ``diffuse.py``.
 """
 
 from .fit import fit_surface

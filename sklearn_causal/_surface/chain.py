@@ -1,19 +1,21 @@
 """One Markov chain over surfaces.
 
-A round moves the link, records a draw, moves the terms, and then draws the noise and the priors'
-scales anew. The outcome is taken to have a variance of about 1.
+A round moves the diffuse part and the link, records a draw, moves the terms, and then draws the
+noise and the priors' scales anew. The outcome is taken to have a variance of about 1.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
 
 from .._typing import Array, Floats, Indices, Mask
+from .diffuse import draw_diffuse, draw_directions
 from .laplace import Laplace, Problem, laplace, move_link
-from .model import BEND, N_SHAPES, SLOPE, Response, Surface
+from .model import BEND, N_SHAPES, SLOPE, Response, Surface, diffuse_sums, features
 from .moves import Posterior, Terms, move_terms
-from .terms import FACTORS, Table, set_line, term_values
+from .terms import COLUMN, FACTORS, Table, set_line, term_values
 
 _MAX_TERMS, _FIRST_LINES = 100, 30
 _LOG_ODDS = -0.25  # of each further term; set on seed 0 of benchmarks/response_surfaces.py
@@ -35,6 +37,7 @@ class Data(NamedTuple):
     table: Table
     columns: Indices  # of the table, among the inputs and the controls
     ranges: Array  # (2, columns)
+    axes: Floats  # the inputs' principal ones
     controls: Floats
     fixed: Floats  # (columns, n): ones, the controls, and the forced columns
     y: Floats
@@ -94,9 +97,23 @@ class Chain:
         self.coef = np.zeros(len(data.fixed) + len(self.terms.inside))
         self.link_coef, self.link_std = np.zeros((N_SHAPES, free)), np.full((N_SHAPES, free), 0.03)
         self.link_std[[SLOPE, BEND]], self.link_std[SLOPE, 0] = 0.5, _HELD
-        self.noise = np.ones(len(data.y))
+        self.noise, self.offset = np.ones(len(data.y)), np.zeros((2, len(data.y)))
         self.y = self._trimmed(np.zeros(len(data.y)))
         self.shares = np.full(_N_SCALES, 1 / _N_SCALES)  # of the terms that have each prior scale
+        # There is no diffuse part until the terms have shown which columns matter.
+        self.directions, self.diffuse_coef = np.empty((0, 0)), np.empty((free, 0))
+        self.diffuse_scales, self.n_rounds = np.zeros(4), 0
+
+    def add_diffuse_part(self) -> None:
+        """Draw its features, in which each column counts by the size of its terms."""
+        table, size = self.data.table, np.abs(self.coef[len(self.fixed_std) :, None])
+        relevance = np.zeros(len(table.values) + 1)  # unused factors add to the last place
+        np.add.at(relevance, self.terms.factors[..., COLUMN].astype(int), size)
+        relevance = relevance[: -1 - table.n_controls]
+        self.directions = draw_directions(
+            self.data.axes, relevance, len(self.diffuse_coef) - 1, self.rng
+        )
+        self.diffuse_coef = np.zeros((len(self.diffuse_coef), len(self.directions)))
 
     def _trimmed(self, fitted: Floats) -> Floats:
         """Return the outcomes with wild errors cut short, which terms would otherwise be fitted to.
@@ -122,6 +139,7 @@ class Chain:
             y=self.y,
             weight=self.used / np.sqrt(self.noise * data.copies),
             response=data.response,
+            offset=self.offset,
         ), scale
 
     def _as_surface(self, problem: Problem, scale: Floats, fit: Laplace) -> Surface:
@@ -140,7 +158,26 @@ class Chain:
             index_origin=(own @ (centre * terms.inside))[None],
             link_coef=self.link_coef[None],
             fixed_coef=fixed[None],
+            directions=self.directions[None],
+            diffuse_coef=self.diffuse_coef[None],
         )
+
+    def _move_diffuse(self, problem: Problem, fit: Laplace) -> tuple[Problem, Laplace]:
+        """Draw the diffuse part in the linear model, and keep it unless that model misled."""
+        controls, own = self.data.controls, features(self.directions, self.data.table.values)
+        working, noise = fit.working + np.sum(self.offset * fit.weights, 0), self.noise.mean()
+        scales, coef, others = draw_diffuse(
+            fit, working, own, controls, self.diffuse_scales, np.sqrt(noise), self.rng
+        )
+        moved = problem._replace(offset=diffuse_sums(coef, own, controls))
+        promised = np.sum(
+            (working - others @ fit.design - np.sum(moved.offset * fit.weights, 0)) ** 2
+        )
+        trial = laplace(moved, self.link_coef, others)
+        if not trial.deviance < max(promised, fit.deviance) + _MISLED:
+            return problem, fit
+        self.diffuse_scales, self.diffuse_coef, self.offset = scales, coef, moved.offset
+        return moved, trial
 
     def _move_terms(self, fit: Laplace, grid: Floats, n_moves: int) -> Laplace:
         """Move the terms in the linear model, and keep the result unless that model misled."""
@@ -178,6 +215,9 @@ class Chain:
         """Take one round, and return its draw."""
         data, rng, (problem, scale) = self.data, self.rng, self._problem(self.terms)
         fit = laplace(problem, self.link_coef, self.coef)
+        self.n_rounds += 1
+        if self.directions.size and self.n_rounds % 2:  # it costs as much as the rest of a round
+            problem, fit = self._move_diffuse(problem, fit)
         fit, self.link_coef = move_link(problem, fit, self.link_coef, self.link_std, rng)
         draw = self._as_surface(problem, scale, fit)
         grid = np.geomspace(_SMALLEST * np.sqrt(self.noise.mean()), 1, _N_SCALES)
@@ -196,3 +236,8 @@ class Chain:
         self.shares = rng.dirichlet(np.bincount(places, minlength=_N_SCALES) + 1)
         self.terms = self.terms._replace(prior_std=grid[places])
         return draw
+
+    def draw(self, n_rounds: int, n_moves: int) -> Surface:
+        """Take some rounds, and pool their draws."""
+        pooled = Surface.joined([self.round(n_moves) for _ in range(n_rounds)])
+        return replace(pooled, directions=self.directions[None])

@@ -5,11 +5,12 @@ import numpy as np
 from .._cohort.order import sum_by_group
 from .._typing import Floats, Indices
 from .chain import Chain, Data
+from .diffuse import principal_axes
 from .model import Response, Surface, as_values
 from .terms import Table
 
 _CHAINS = 4
-_BURN_IN, _HELD_OUT_DRAWS, _DRAWS = 24, 10, 16  # rounds of each chain
+_TERMS_ALONE, _BURN_IN, _HELD_OUT_DRAWS, _DRAWS = 4, 20, 10, 16  # rounds of each chain
 _MOVES = 1500  # in a round; 600 did worse on seed 0 of benchmarks/response_surfaces.py
 
 
@@ -65,6 +66,7 @@ def fit_surface(
         table=Table.of(values[columns], int(np.sum(columns >= inputs.shape[1]))),
         columns=columns,
         ranges=np.stack([values.min(1), values.max(1)])[:, columns],
+        axes=principal_axes(values[columns[columns < inputs.shape[1]]]),
         controls=controls[seen],
         fixed=np.vstack([np.ones(len(y)), controls.T, forced.T])[:, seen],
         y=y[seen],
@@ -77,11 +79,14 @@ def fit_surface(
         fold = patient[asked] % _CHAINS == k
         rows = asked[fold]
         chain = Chain(data, ~np.isin(patient[seen], patient[rows]), own_rng)
-        blind = [chain.round(_MOVES) for _ in range(_BURN_IN + _HELD_OUT_DRAWS)][_BURN_IN:]
-        forecast = Surface.joined(blind).predict(
+        chain.draw(_TERMS_ALONE, _MOVES)
+        chain.add_diffuse_part()
+        chain.draw(_BURN_IN, _MOVES)
+        blind = chain.draw(_HELD_OUT_DRAWS, _MOVES)
+        mean[fold], deviations[:, fold] = blind.predict(
             inputs[rows], controls[rows], forced[rows], response
         )
-        mean[fold], deviations[:, fold] = forecast
         chain.used = np.ones(len(data.y), dtype=bool)
-        draws += [chain.round(_MOVES) for _ in range(1 + _DRAWS)][1:]
+        chain.round(_MOVES)
+        draws.append(chain.draw(_DRAWS, _MOVES))
     return Surface.joined(draws), mean, deviations

@@ -26,6 +26,7 @@ class Problem(NamedTuple):
     y: Floats
     weight: Floats  # 1 over the noise's standard deviation, and 0 for rows that are held out
     response: Response
+    offset: Floats  # (2, n): what is known already, outside the index and inside it
 
 
 class Laplace(NamedTuple):
@@ -52,10 +53,10 @@ class Laplace(NamedTuple):
 
 def laplace(problem: Problem, link_coef: Floats, coef: Floats) -> Laplace:
     """Find the mode, starting from ``coef``."""
-    columns, inside, prior_std, controls, y, weight, response = problem
+    columns, inside, prior_std, controls, y, weight, response, offset = problem
 
     def at(coef: Floats) -> tuple[Floats, Link, float]:
-        outer, index = np.stack([coef * ~inside, coef * inside]) @ columns
+        outer, index = np.stack([coef * ~inside, coef * inside]) @ columns + offset
         bent = link(index, controls, link_coef)
         fitted = response.mean(outer + bent.value)
         return fitted, bent, np.sum(((y - fitted) * weight) ** 2) + np.sum((coef / prior_std) ** 2)

@@ -8,6 +8,8 @@ the heights are each linear in the treatment. So a treatment may scale the outco
 subject's risk, or make one arm exponential and the other straight, with a few numbers where
 products would take many. The last terms, the waves, give the link a floor or a ceiling. For
 an outcome with bounds, all this is the predictor of a :class:`Response`.
+
+Beside the terms there is a diffuse part, which ``diffuse.py`` describes.
 """
 
 from collections.abc import Callable
@@ -19,9 +21,10 @@ from .._parts import part
 from .._typing import Array, Floats, Indices, Mask
 from .terms import compiled, evaluate
 
-# Saved models do not hold these three, so a change to one needs a field and a migration.
+# Saved models do not hold these five, so a change to one needs a field and a migration.
 _STEEPEST = 4.0  # beyond this value of bend * u, the exponential goes on as a straight line
 _WAVES, _WAVE_WIDTH = np.array([-0.8, -0.25, 0.25, 0.8]), 0.45
+N_LINES, FARTHEST = 40, 4.0  # of the diffuse part, which takes no input as farther from zero
 
 SLOPE, BEND, N_SHAPES = 0, 1, 2 + len(_WAVES)
 
@@ -64,6 +67,21 @@ def as_values(inputs: Floats, controls: Floats) -> Array:
     return np.ascontiguousarray(np.hstack([inputs, controls]).T.round(6), np.float32)
 
 
+def features(directions: Floats, values: Array) -> Array:
+    """Return the diffuse part's lines and then its cosines, as (features, n)."""
+    inputs, weights = values[: directions.shape[1] - 1], directions.astype(np.float32)
+    result = weights[:, :1] + weights[:, 1:] @ inputs.clip(-FARTHEST, FARTHEST)
+    result[N_LINES:] = np.cos(result[N_LINES:]) * (2 / len(result[N_LINES:])) ** 0.5
+    return result
+
+
+def diffuse_sums(coef: Floats, features: Array, controls: Floats) -> Floats:
+    """Sum (..., 1 + n_controls, features) coefficients' parts outside the index and inside it."""
+    inside = coef[..., 0, :N_LINES] @ features[:N_LINES]
+    each = np.tensordot(coef, features, 1)
+    return np.stack([each[..., 0, :] - inside + np.sum(each[..., 1:, :] * controls.T, -2), inside])
+
+
 @compiled
 def _sum_terms(
     factors: Floats, limits: Floats, places: Indices, coef: Floats, values: Array, sums: Floats
@@ -97,6 +115,8 @@ class Surface:
     index_origin: Floats  # (draws, 2)
     link_coef: Floats  # (draws, N_SHAPES, 1 + n_controls)
     fixed_coef: Floats  # (draws, 2, 1 + n_controls + forced columns)
+    directions: Floats  # (chains, features, 1 + inputs); each chain gave equally many draws
+    diffuse_coef: Floats  # (draws, 1 + n_controls, features)
 
     @classmethod
     def joined(cls, surfaces: list[Self]) -> Self:
@@ -112,6 +132,12 @@ class Surface:
         places = 2 * np.repeat(np.arange(n_draws), self.counts) + self.inside
         limits, coef, values = map(np.ascontiguousarray, (self.limits, self.term_coef, values))
         _sum_terms(self.factors, limits, places, coef, values, sums)
+        within = values.clip(*self.ranges[..., None])
+        by_chain = zip(
+            np.split(self.diffuse_coef, len(self.directions)), self.directions, strict=True
+        )
+        diffuse = [diffuse_sums(coef, features(own, within), controls) for coef, own in by_chain]
+        sums[0] += np.hstack(diffuse).swapaxes(0, 1).reshape(sums.shape[1:])
         index, index_error = sums[:, 1::2] - self.index_origin.T[..., None]
         bent = link(index, controls, self.link_coef)
         fixed = self.fixed_coef @ np.vstack([np.ones(n), controls.T, forced.T])

@@ -13,7 +13,17 @@ from typing import NamedTuple
 import numpy as np
 
 from .._typing import Array, Floats, Mask
-from .terms import Table, compiled, copy_term, draw_term, evaluate, pick, standardise, vary_term
+from .terms import (
+    Table,
+    compiled,
+    copy_term,
+    draw_term,
+    evaluate,
+    inner,
+    pick,
+    standardise,
+    vary_term,
+)
 
 _COLLINEAR = 1e-4  # the share of a term that must be new, for single precision to resolve it
 
@@ -37,14 +47,14 @@ class Posterior(NamedTuple):
     n_fixed: int
 
 
-@compiled
+@inner
 def _evidence_for(fit: Posterior, k: int, prior_std: float) -> float:
     """Return the log Bayes factor for keeping coefficient k."""
     variance = fit.covariance[k, k]
     return (fit.mean[k] ** 2 / variance + np.log(variance / prior_std**2)) / 2
 
 
-@compiled
+@inner
 def _drop(fit: Posterior, terms: Terms, size: int, k: int) -> None:
     """Condition on coefficient k being zero, and move the last coefficient to its place."""
     mean, covariance, last = fit.mean, fit.covariance, size - 1
@@ -65,7 +75,7 @@ def _drop(fit: Posterior, terms: Terms, size: int, k: int) -> None:
     terms.inside[to], terms.prior_std[to] = terms.inside[source], terms.prior_std[source]
 
 
-@compiled
+@inner
 def _try_last(
     fit: Posterior, terms: Terms, table: Table, size: int, replaced: int, hurdle: float
 ) -> bool:

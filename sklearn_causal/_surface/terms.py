@@ -12,11 +12,16 @@ stored as a (3, 4) array, with a row for each factor, and the column -1 in rows 
 from typing import NamedTuple, Self
 
 import numpy as np
+from numba.extending import register_jitable
 
 from .._numba import compiler
 from .._typing import Array, Floats, Indices
 
-compiled = compiler("reassoc", "contract", "nsz")
+_LIBERTIES = "reassoc", "contract", "nsz"
+compiled = compiler(*_LIBERTIES)
+# For functions that only compiled code calls. They get no wrapper for Python, and no version for
+# each constant argument, so the first fit waits less.
+inner = register_jitable(fastmath=set(_LIBERTIES), error_model="numpy")
 
 FACTORS = 3
 COLUMN, LOW, HIGH, OFFSET = range(4)
@@ -42,7 +47,7 @@ class Table(NamedTuple):
         return cls(values, levels, counts, values.mean(1, dtype=float), n_controls)
 
 
-@compiled
+@inner
 def evaluate(term: Floats, values: Array, out: Array) -> None:
     """Write a term's value for each subject to ``out``."""
     zero, one = np.float32(0), np.float32(1)
@@ -56,7 +61,7 @@ def evaluate(term: Floats, values: Array, out: Array) -> None:
                 out[i] *= min(max((x[i] - low) * slope, zero), one) - offset
 
 
-@compiled
+@inner
 def standardise(out: Array) -> tuple[float, float]:
     """Centre and scale a term's values in place; return their mean and the factor applied.
 
@@ -87,13 +92,13 @@ def term_values(factors: Floats, values: Array) -> tuple[Array, Floats]:
     return result, scale
 
 
-@compiled
+@inner
 def pick(rng: np.random.Generator, n: int) -> int:
     """Draw one of n places."""
     return int(rng.random() * n)
 
 
-@compiled
+@inner
 def set_line(factor: Floats, column: int, table: Table) -> None:
     """Make a factor the centred line in a column."""
     low, high = table.levels[column, 0], table.levels[column, table.n_levels[column] - 1]
@@ -101,7 +106,7 @@ def set_line(factor: Floats, column: int, table: Table) -> None:
     factor[OFFSET] = (table.means[column] - low) / (high - low)
 
 
-@compiled
+@inner
 def _draw_shape(factor: Floats, column: int, table: Table, rng: np.random.Generator) -> None:
     set_line(factor, column, table)
     levels, last, u = table.levels[column], table.n_levels[column] - 1, rng.random()
@@ -121,7 +126,7 @@ def _draw_shape(factor: Floats, column: int, table: Table, rng: np.random.Genera
         factor[LOW], factor[HIGH] = levels[min(cut, other)], levels[max(cut, other) + 1]
 
 
-@compiled
+@inner
 def _used_factor(term: Floats, rng: np.random.Generator) -> int:
     f = pick(rng, FACTORS)
     while term[f, COLUMN] < 0:
@@ -129,7 +134,7 @@ def _used_factor(term: Floats, rng: np.random.Generator) -> int:
     return f
 
 
-@compiled
+@inner
 def _draw_factor(
     factor: Floats, others: Floats, table: Table, treatment_share: float, rng: np.random.Generator
 ) -> None:
@@ -149,7 +154,7 @@ def _draw_factor(
     _draw_shape(factor, column, table, rng)
 
 
-@compiled
+@inner
 def copy_term(source: Floats, target: Floats) -> None:
     """Copy a term, which takes numba far less time to compile than an assignment to a slice."""
     for f in range(FACTORS):
@@ -157,7 +162,7 @@ def copy_term(source: Floats, target: Floats) -> None:
             target[f, place] = source[f, place]
 
 
-@compiled
+@inner
 def draw_term(term: Floats, others: Floats, table: Table, rng: np.random.Generator) -> None:
     """Propose a term: a new product, or one of the ``others`` with a factor added or replaced."""
     if len(others) and rng.random() < 0.45:
@@ -172,7 +177,7 @@ def draw_term(term: Floats, others: Floats, table: Table, rng: np.random.Generat
             _draw_factor(term[2], others, table, 0.1, rng)
 
 
-@compiled
+@inner
 def _move_knots(factor: Floats, table: Table, rng: np.random.Generator) -> bool:
     """Shift a factor's inner knots by a few levels or by many; return whether that was possible."""
     column = int(factor[COLUMN])
@@ -194,7 +199,7 @@ def _move_knots(factor: Floats, table: Table, rng: np.random.Generator) -> bool:
     return True
 
 
-@compiled
+@inner
 def vary_term(term: Floats, others: Floats, table: Table, rng: np.random.Generator) -> bool:
     """Change one factor of a term in place; return whether the result is a new term."""
     factor, u = term[_used_factor(term, rng)], rng.random()
