@@ -103,11 +103,13 @@ def unseen_variance(gaps: Gaps, points: Floats) -> Floats:
 def near_in_time(own: Gaps, everyone: Gaps, times: Floats) -> Mask:
     """Tell which times are near enough to an arm's ``own`` visits to be supported.
 
-    The limit is halved where a whole hump could hide: in a gap of over half the study, and where
-    the arm skipped visits that the study thought worth making.
+    The limit is halved where a whole hump could hide: in a gap of over half the study, or of over
+    twice the stretch seen on either side of it, and where the arm skipped visits that the study
+    thought worth making.
     """
-    _, start, end, _ = np.moveaxis(_edges_around(own, times), -1, 0)
-    away, long = distance(own, times), end - start > 2 * MAX_DISTANCE * own.scale
+    left, width, right = np.moveaxis(np.diff(_edges_around(own, times)), -1, 0)
+    away = distance(own, times)
+    long = width > 2 * np.minimum(MAX_DISTANCE * own.scale, np.maximum(left, right))
     skipped = away > distance(everyone, times) + _NEAR
     return away <= MAX_DISTANCE / np.where(long | skipped, 2, 1)
 

@@ -79,7 +79,7 @@ def _mean_courses(
 ) -> tuple[Floats, Floats, Floats]:
     """Fit a spline for each arm, around each subject's own level, by least squares.
 
-    Returns each outcome's Bayesian information criterion, the fitted values, and the noise.
+    Returns each outcome's Akaike criterion, the fitted values, and the noise.
     """
     splines = spline_weights(grid.position(times), len(grid.knots))
     by_arm = np.einsum("nvk,nc->nvkc", splines, np.c_[np.ones(len(y)), controls])
@@ -94,7 +94,7 @@ def _mean_courses(
         squares = np.sum((values - design @ coef) ** 2) + 1e-12 * values @ values + 1e-300
         noise[k] = np.sqrt(squares / max(n - rank, 1))
         # With few measurements for each coefficient, a close fit shows nothing.
-        criterion[k] = n * np.log(squares) + rank * np.log(n) if n > 4 * rank else np.inf
+        criterion[k] = n * np.log(squares) + 2 * rank if n > 4 * rank else np.inf
     return criterion, fitted, noise
 
 

@@ -109,7 +109,17 @@ def test_a_peak_at_the_one_visit_that_an_arm_skipped_is_covered(quick):
 def test_a_peak_at_two_visits_that_both_arms_skipped_is_covered(quick):
     X, y = time_study([1, 2, 5, 6], hump)
     table = inspection.treatment_effects(quick.fit(X, y), X[:20], times=[3, 3.5, 4])
-    assert covers(table, hump(table["time"]))
+    assert covers(table, hump(table["time"])) and not table["supported"].any()
+
+
+def test_a_course_that_turns_faster_than_even_visits_is_unsure_between_them(quick):
+    def peak(t):
+        return 3 * np.exp(-(((t - 3.5) / 0.7) ** 2))
+
+    X, y = time_study([1, 2, 3, 4, 5, 6], peak)
+    table = inspection.treatment_effects(quick.fit(X, y), X[:20], times=[2.5, 3, 4.5])
+    assert covers(table, peak(table["time"]))
+    assert table.loc[table["time"] == 3, "std"].max() < 0.15
 
 
 def test_a_narrow_peak_gets_the_knots_that_it_needs_and_a_smooth_course_does_not(quick):

@@ -10,6 +10,8 @@ from .._gaps import Bridge, bridge, distance, in_gap, unseen_variance
 from .._latent_model import LatentModel
 from .blend import Blend
 
+_ROUGH = 0.3  # set on the peaks of benchmarks/trajectories_simulated.py
+
 
 def across_time_gaps(
     latent: LatentModel,
@@ -19,7 +21,7 @@ def across_time_gaps(
     times: Floats,
     outcome: int,
 ) -> tuple[Floats, Floats, Floats]:
-    """Return the mean at (n, times), its four errors between visits, and the unseen variance.
+    """Return the mean at (n, times), its five errors between visits, and the unseen variance.
 
     ``course`` is the mean at the knots, and ``origin`` the value at time zero. ``times`` may
     be one row for all subjects.
@@ -37,7 +39,7 @@ def across_time_gaps(
         # Between evenly spaced visits a spline is the better guess, and over a long gap a line.
         straight = np.sum(over.straight * values(slice(None), over.at), axis=-1)
         mean = smooth + over.excess.max(0) * (straight - smooth)
-    errors, unseen = np.zeros((4, *mean.shape)), np.zeros(mean.shape)
+    errors, unseen = np.zeros((5, *mean.shape)), np.zeros(mean.shape)
     for one in np.unique(arm):
         rows, gaps = arm == one, latent.support.times_by_arm[outcome][one]
         if in_gap(gaps, own := times[rows] if len(times) > 1 else times).any():
@@ -48,9 +50,13 @@ def across_time_gaps(
             middle = over.at[..., 1:3].mean(-1)
             skipped = distance(everyone, middle) < distance(gaps, middle) / 2
             excess = np.maximum(over.excess, skipped / 2)
-            errors[1:3, rows] = bends = excess * np.sum(over.bends * around, axis=-1)
+            bends = np.sum(over.bends * around, axis=-1)
+            errors[1:3, rows] = before, after = excess * bends
             # A course that bends the same way at both edges hides a peak, and both errors add up.
-            errors[3, rows] = bends.sum(0)
+            errors[3, rows] = before - after
+            # Even visits tell a spline of a steady bend. Where the bend changes between one visit
+            # and the next, the course turns faster than they can show.
+            errors[4, rows] = _ROUGH * bends.sum(0)
             # The wider a gap is against the steps beside it, the less its edges tell of its middle.
             unseen[rows] = (1 + excess.sum(0)) * unseen_variance(gaps, own)
     return mean, errors, unseen
