@@ -141,6 +141,26 @@ def test_the_unit_of_a_cost_changes_nothing(quick, unit):
     assert_allclose(*ends, rtol=1e-2)
 
 
+def test_one_huge_cost_does_not_decide_the_mean_and_leaves_it_unsure(quick):
+    X, y, _ = study(300, 0)
+    y, own = y[["cost@1", "cost@2"]].copy(), X[X["treatment"] == X["treatment"][0]]
+    y.iloc[0, 0] = y.to_numpy().sum()
+    usual, lifted = (y.loc[rows].to_numpy().mean() for rows in (own.index[1:], own.index))
+    mean = quick.fit(X, y).predict(own).mean()
+    assert mean - usual < 0.3 * (lifted - usual)
+    assert lifted < mean + 2 * quick.predict_uncertainty(own, kind="epistemic").min()
+
+
+def test_a_count_stays_in_proportion_to_its_history_beyond_the_highest_seen(quick):
+    rng = np.random.default_rng(0)
+    rate = rng.lognormal(2, 0.7, (80, 1))
+    X = pd.DataFrame({"fits@0": rng.poisson(rate)[:, 0], "treatment": np.arange(80) % 2})
+    y = pd.DataFrame(rng.poisson(rate, (80, 3)), columns=["fits@1", "fits@2", "fits@3"])
+    high = 2 * X["fits@0"].max()
+    mean = quick.fit(X, y).predict(X[:2].assign(**{"fits@0": high})).mean()
+    assert mean == pytest.approx(high, rel=0.25)
+
+
 def test_an_outcome_far_from_its_bound_is_forecast_as_a_gaussian_one(quick, make_trial):
     X, y, _ = make_trial(100)
     auto = quick.fit(X, y).predict_interval(X)

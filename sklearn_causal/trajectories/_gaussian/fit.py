@@ -34,7 +34,7 @@ from .forecast import GaussianOutcomes, Outcome
 from .glm import KNEES, fit_glm, held_out_deviance
 from .linear import LinearModel, LinearProblem, fit_linear, no_linear_model
 from .linear_inputs import LinearInputs, choose_inputs, term_inputs
-from .link_scale import between_knots, fit_tilt
+from .link_scale import between_knots, fit_tilt, without_huge_values
 from .residuals import ResidualModel, fit_residuals
 from .sampling import correlation_root, unit_root
 from .scale import OutcomeScale
@@ -63,8 +63,10 @@ def fit_outcomes(
     for k, y in enumerate(np.moveaxis(held.y, 2, 0)):
         stacks = with_linear and "surface" in settings.corrections and suits_a_surface(sample, k)
         # Terms that the held-out rows helped to choose would win an unfair weight from a surface.
+        unseen = rows[: len(rows) * stacks]
+        amount = k in scale.linked and not scale.linked[k].link.is_logit
         inputs = choose_inputs(
-            latent, _on_link_scale(scale, sample, k), k, rows[: len(rows) * stacks]
+            latent, _on_link_scale(scale, sample, k), k, unseen, own[:, k] if amount else None
         )
         problem = linear_problem(
             latent, sample, inputs, own[:, k], sample.y[..., k], sample.positions
@@ -252,11 +254,16 @@ def _with_tilts(model: GaussianOutcomes, latent: LatentModel, sample: Sample) ->
     arm = latent.treatment.arm(sample.given)
     for k, (link, centre, _) in scale.linked.items():
         fitted = between_knots(link, splines, means[..., k] + centre)
-        tilt = fit_tilt(link, sample.y[..., k] + splines @ centre, fitted, controls)
+        heights = sample.y[..., k] + splines @ centre
+        trimmed = without_huge_values(link, heights, fitted)
+        tilt = fit_tilt(link, trimmed, fitted, controls)
         y = scale.in_user_units(k, sample.y[..., k], sample.positions)
         subjects = np.bincount(arm, np.any(~np.isnan(y), axis=1))
         one_event = event_size(scale.families[k], y[~np.isnan(y)]) / (subjects + 1)
-        outcomes[k] = replace(outcomes[k], tilt=tilt, one_event=one_event)
+        # What was cut off may be as common as it was here, so the arm's mean is unsure by that.
+        cut = np.bincount(arm, np.nansum(heights - trimmed, axis=1)) * scale.spread[k]
+        cut /= np.maximum(np.bincount(arm, np.sum(~np.isnan(y), axis=1)), 1)
+        outcomes[k] = replace(outcomes[k], tilt=tilt, one_event=one_event + cut)
     return replace(model, outcomes=outcomes)
 
 

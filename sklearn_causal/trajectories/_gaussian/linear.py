@@ -100,7 +100,9 @@ def _choose_coefficients(
         columns = shifts if kind == "treatment" else np.flatnonzero(kinds == kind)
         blocks += [(0 if most > 3 else k, columns, k, share) for k in range(min(most, n_knots))]
         if kind not in ("intercept", "treatment", "missing"):
-            columns, share = np.add.outer(shifts, columns).ravel(), interaction * share
+            # Under any link, an effect may well be in proportion to the outcome's last value.
+            share *= _INTERACTION if kind == "own last" else interaction
+            columns = np.add.outer(shifts, columns).ravel()
             blocks += [(1.5 + k, columns, k, share) for k in range(min(most - 1, 3, n_knots))]
     kept: list[tuple[Indices, int, float]] = []
     for rank, columns, k, share in sorted(blocks, key=lambda block: block[0]):

@@ -15,7 +15,12 @@ from ..._typing import Floats
 
 _MOST_GAIN = 2.0  # less shrank effects towards zero in benchmarks/outcome_families.py
 _OFF_THE_BOUND = 0.02  # of the way from a bound to the overall mean
-_ODDS_TILT, _MEAN_TILT = 1.0, 0.3  # prior standard deviations in fit_tilt, on the log scale
+_ODDS_TILT, _MEAN_TILT = 1.0, 0.5  # prior standard deviations in fit_tilt, on the log scale
+
+# Over the root of the number of subjects with any amount: the most of the total that one subject's
+# surprise may be. This is the rate at which a truncated mean has the least error (Catoni, 2012).
+# The constant was set on the samples of costs in benchmarks/outcome_families.py.
+_MOST_SHARE = 1.25
 
 
 class LinkScale(NamedTuple):
@@ -29,7 +34,7 @@ class LinkScale(NamedTuple):
     typical: Floats  # (): its mean over all visits
 
     @classmethod
-    def of(cls, family: Family, mean: Floats, spread: float, knee: float = 1.0) -> Self:
+    def of(cls, family: Family, mean: Floats, spread: float, knee: float) -> Self:
         """Convert from the user's units. The link's ``knee`` is a multiple of the overall mean."""
         typical = family.size / spread
         link = Link(lower=0.0, upper=(family.upper - family.lower) / spread, knee=knee * typical)
@@ -42,7 +47,9 @@ class LinkScale(NamedTuple):
         It is one spread near the mean, as without a link, so the same priors and learning rate
         serve. For a rare or very skewed outcome that would be an absurdly large ratio.
         """
-        return min(1 / float(self.link.slope(self.typical)), _MOST_GAIN)
+        # Above a low knee, the same step on the link's scale is a smaller ratio.
+        above = 1.0 if self.link.is_logit else max(float(self.typical) / self.link.knee, 1)
+        return min(1 / float(self.link.slope(self.typical)), _MOST_GAIN * above**0.5)
 
     def height(self, output: Any) -> Any:
         """Return the mean for a model's (..., knots) output; zero gives the cohort's."""
@@ -60,6 +67,21 @@ class LinkScale(NamedTuple):
         return self.link.deviance(y, height) * float(self.link.variance(self.typical))
 
 
+def without_huge_values(link: Link, y: Floats, mean: Floats) -> Floats:
+    """Scale down any subject whose (n, visits) heights pass their mean by much of the total.
+
+    One such cost can lift a small sample's mean by half. The limit grows with the sample, so the
+    bias vanishes, and a value that the subject's history explains is left alone.
+    """
+    totals, surprise = np.nansum(y, axis=1), np.nansum(y - mean, axis=1)
+    if link.is_logit or not (count := np.sum(totals > 1e-6 * link.unit)):
+        return y
+    excess = np.zeros(len(y))
+    for _ in range(20):  # the total must not count what is cut off
+        excess = np.maximum(surprise - _MOST_SHARE / np.sqrt(count) * np.sum(totals - excess), 0)
+    return y * (1 - excess / np.maximum(totals, 1e-300))[:, None]
+
+
 def fit_tilt(link: Link, y: Floats, mean: Floats, controls: Floats) -> Floats:
     """Return the tilt, linear in ``[1, controls]``, at which each arm's errors average zero.
 
@@ -69,7 +91,7 @@ def fit_tilt(link: Link, y: Floats, mean: Floats, controls: Floats) -> Floats:
     """
     rows, seen = np.nonzero(~np.isnan(y))[0], ~np.isnan(y)
     design, y, mean = np.c_[np.ones(len(rows)), controls[rows]], y[seen], mean[seen]
-    # The prior holds back an arm without events, or one whose total is mostly one huge value.
+    # The prior holds back an arm with few events or none.
     dispersion = np.sum((y - mean) ** 2) / np.sum(link.variance(mean))
     ridge = dispersion / (_ODDS_TILT if link.is_logit else _MEAN_TILT) ** 2
     scale = np.sum(link.variance(mean)) / link.unit**2

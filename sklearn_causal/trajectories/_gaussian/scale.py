@@ -17,6 +17,9 @@ from .link_scale import LinkScale
 
 _MIN_STD = 0.003  # of the outcome's spread
 _LEAST_SPREAD = 0.05  # of the mean's distance from a bound, for an outcome with a link
+# Of the networks' link, as a share of the mean. A count tends to stay in proportion to its earlier
+# values, which a low knee leaves a straight line. Set on the panels of outcome_families.py.
+_KNEE = 0.25
 
 
 def cohort_mean(values: Floats, positions: Floats, n_knots: int) -> tuple[Floats, Floats]:
@@ -85,7 +88,7 @@ class OutcomeScale:
         spread = np.where(linked, np.maximum(spread, floor + 1e-6 * np.abs(mean).max(0)), spread)
         return cls(mean=mean, spread=spread, fill=fill, fixed_std=fixed_std, families=families)
 
-    def link_scale(self, outcome: int, knee: float = 1.0) -> LinkScale:
+    def link_scale(self, outcome: int, knee: float = _KNEE) -> LinkScale:
         """Return the scale of an outcome that is not Gaussian."""
         return LinkScale.of(
             self.families[outcome], self.mean[:, outcome], self.spread[outcome], knee
