@@ -45,7 +45,7 @@ def exponential_trial(n):
 
 def test_the_linear_hazard_finds_the_truth_within_its_posterior():
     columns, arm, events, rate = exponential_trial(3000)
-    model, _ = fit_linear_hazard(columns, arm, events, choose_cuts(events), n_draws=100)
+    model = fit_linear_hazard(columns, arm, events, choose_cuts(events), n_draws=100).model
     log_hazards = np.log(model.hazards(columns, arm, draws=True)[:, :, 0])
     error = log_hazards[0] - np.log(rate)[:, None]
     assert np.sqrt(np.mean(error**2)) < 0.12
@@ -77,7 +77,7 @@ def test_a_modifier_hidden_in_the_middle_of_the_history_is_within_the_intervals(
     for arm in rng.integers(2, size=(8, 600, 1)) - 0.5:
         time = rng.exponential(np.exp(-0.5 * level - 0.5 * rise * arm))[:, 0]
         events = Events(1 * (time < 0.7), time.clip(0, 0.7))
-        model, _ = fit_linear_hazard(columns, arm, events, np.array([0, 0.7]), n_draws=50)
+        model = fit_linear_hazard(columns, arm, events, np.array([0, 0.7]), n_draws=50).model
         ratios = np.log(
             model.hazards(columns, 0 * arm + 1, True) / model.hazards(columns, 0 * arm, True)
         )
@@ -100,7 +100,7 @@ def test_a_treatment_given_to_whole_sites_is_as_uncertain_as_their_number():
     arm, x = site[:, None] % 2 - 0.5, rng.normal(size=(4000, 30))
     time = rng.exponential(np.exp(0.4 * rng.normal(size=40)[site] + x.sum(1) / 10))
     events, columns = Events(1 * (time < 1), time.clip(0, 1)), {"static": Columns(x, np.arange(30))}
-    model, _ = fit_linear_hazard(columns, arm, events, np.arange(2.0), groups=site, n_draws=400)
+    model = fit_linear_hazard(columns, arm, events, np.arange(2.0), groups=site, n_draws=400).model
     average = {"static": Columns(np.zeros((2, 30)), np.arange(30))}
     effects = np.diff(np.log(model.hazards(average, arm[:2], draws=True)), axis=1)
     assert 0.75 < effects[1:].std() / (2 * 0.4 / np.sqrt(40)) < 1.4

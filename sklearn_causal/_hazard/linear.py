@@ -119,7 +119,17 @@ class LinearHazardFit(NamedTuple):
     """The model, with what only fitting can tell."""
 
     model: LinearHazard
-    held_out: Floats  # (n, causes, intervals): each subject's hazards, from a fit without them
+    folds: Indices
+    without: Floats  # (folds, causes, coefficients): the mean of a fit without each fold
+
+    def held_out(self, columns: dict[str, Columns], controls: Floats) -> Floats:
+        """Return the training subjects' hazards, (n, causes, intervals), from fits without them."""
+        result = self.model.hazards(columns, controls)
+        for fold in np.unique(self.folds[self.folds >= 0]):
+            rows, model = self.folds == fold, replace(self.model, coef=self.without[[fold]])
+            own = {kind: part.take(rows) for kind, part in columns.items()}
+            result[rows] = model.hazards(own, controls[rows])
+        return result
 
 
 def _design_effect(scores: Floats, posterior: Posterior, groups: Indices | None) -> float:
@@ -161,14 +171,15 @@ def _robust_root(
     return np.asarray(root @ (axes * np.sqrt(1 + np.maximum(values, 0))) @ axes.T, float)
 
 
-def _held_out(design: Design, posterior: Posterior, residual: Floats, folds: Indices) -> Floats:
-    """Return the log hazards of each fold after one Newton step towards a fit without it."""
-    result, precision = design.predict(posterior.coef), np.linalg.inv(posterior.covariance)
-    for fold in np.unique(folds[folds >= 0]):
-        rows = folds == fold
-        own = Design(*(part[rows] for part in design))
-        without = precision - own.information(posterior.expected[rows])
-        result[rows] -= own.predict(solve(without, own.scores(residual[rows]).sum(0)))
+def _without(design: Design, posterior: Posterior, residual: Floats, folds: Indices) -> Floats:
+    """Return the coefficients after one Newton step towards a fit without each fold."""
+    result = np.tile(posterior.coef, (folds.max() + 1, 1))
+    precision = np.linalg.inv(posterior.covariance)
+    for fold, coef in enumerate(result):
+        if (rows := folds == fold).any():
+            own = Design(*(part[rows] for part in design))
+            rest = precision - own.information(posterior.expected[rows])
+            coef -= solve(rest, own.scores(residual[rows]).sum(0))
     return result
 
 
@@ -216,7 +227,7 @@ def fit_linear_hazard(
     prior = _prior(columns, controls.shape[1], blocks)
     rates = (counts.sum((0, 2)) + 0.1) / exposure.sum()
     folds = np.full(n, -1) if folds is None else folds
-    rng, coefs, held_out = np.random.default_rng(0), [], []
+    rng, coefs, without = np.random.default_rng(0), [], []
     for rate, own in zip(rates, counts.swapaxes(0, 1), strict=True):
         posterior, residual = _fit_cause(design, prior, rate * exposure, own, groups)
         draws = np.empty((0, len(prior.variance)))
@@ -224,8 +235,7 @@ def fit_linear_hazard(
             root = _robust_root(design, posterior, residual, groups)
             draws = rng.standard_normal((n_draws, len(root))) @ root.T
         coefs.append(posterior.coef + np.vstack([0 * posterior.coef, draws]))
-        relative = _held_out(design, posterior, residual, folds)
-        held_out.append(rate * np.exp(relative.clip(-40, MAX_LOG_HAZARD)))
+        without.append(_without(design, posterior, residual, folds))
     coef = np.stack(coefs, axis=1)
     model = LinearHazard(cuts=cuts, rates=rates, blocks=blocks, coef=coef, block=prior.sets[1])
-    return LinearHazardFit(model, np.stack(held_out, axis=1))
+    return LinearHazardFit(model, folds, np.stack(without, axis=1))

@@ -18,7 +18,7 @@ from ._markers import average_forecasts, fit_marker_models, in_intervals, marker
 from ._model import ReadOut, SurvivalInputs, SurvivalModel, blend, read_out
 from ._networks import Networks, fit_networks
 from ._study import Study
-from ._updates import Updates, among_survivors, follow_markers
+from ._updates import Updates, among_survivors, dropout_factor, follow_markers
 
 _DRAWS = 50
 _MAX_CELLS, _ROW_LIMITS = 2e7, (3_000, 50_000)  # of the linear model's design
@@ -56,18 +56,6 @@ def _held_out_read_out(networks: Networks, rows: Indices) -> ReadOut:
 
 def _scale(values: Floats) -> Floats:
     return np.stack([values.mean(0), np.maximum(values.std(0), 0.05)])
-
-
-def _selection(averaged: Floats, fitted: Floats, exposure: Floats, in_arm: Floats) -> Floats:
-    """Return, as (arms, causes, intervals), the factor that corrects the networks for dropout.
-
-    They read no later visit, so they learn the hazard of those who stayed. The linear model has
-    ``fitted`` that hazard too, and has ``averaged`` it over the courses of all who would be alive.
-    """
-    had_all_stayed, seen = (
-        np.tensordot(in_arm, h * exposure[:, None], 1) for h in (averaged, fitted)
-    )
-    return (had_all_stayed + 1) / (seen + 1)
 
 
 def _network_weight(
@@ -133,7 +121,7 @@ def fit_model(
     )
     controls = study.treatment.encode(sample.given)
     columns = inputs.columns(sample.covariates, sample.score, for_terms, markers)
-    linear, held_out = fit_linear_hazard(
+    fit = fit_linear_hazard(
         columns,
         controls,
         cases,
@@ -146,14 +134,14 @@ def fit_model(
     )
 
     exposure, counts = exposures(cases, cuts, events.n_causes)
-    fitted = linear.hazards(columns, controls)
-    central = linear.hazards(columns | inputs.marker_columns(forecasts), controls)
-    averaged = among_survivors(inputs.on_courses(linear, central, forecasts, controls), cuts)
-    base = networks.base * _selection(averaged, fitted, exposure, weight * in_arm[:, rows])
+    known = fit.held_out(columns, controls)
+    central = fit.held_out(columns | inputs.marker_columns(forecasts), controls)
+    averaged = among_survivors(inputs.on_courses(fit.model, central, forecasts, controls), cuts)
+    base = networks.base * dropout_factor(averaged, known, exposure, weight * in_arm[:, rows])
     # Both parts are judged with the same knowledge of the later markers.
-    of_networks = base[arm[rows]] * np.exp(log_ratios) * fitted / averaged
+    of_networks = base[arm[rows]] * np.exp(log_ratios) * known / averaged
     unseen, most = weight * networks.held_out[:, rows].any(0), _SHARES[bool(marker_models)]
-    share = _network_weight(held_out, of_networks, exposure, counts, unseen, most)
+    share = _network_weight(known, of_networks, exposure, counts, unseen, most)
     model = SurvivalModel(
         latent=latent,
         clock=clock,
@@ -161,7 +149,7 @@ def fit_model(
         base=base,
         markers=marker_models,
         inputs=inputs,
-        linear=linear,
+        linear=fit.model,
         network_weight=share,
         followed=_followed(study.events, in_arm),
     )

@@ -103,3 +103,18 @@ def among_survivors(hazards: Floats, cuts: Floats) -> Floats:
     """Average (courses, n, causes, intervals) hazards over the courses that are still at risk."""
     total = hazards.sum(2, keepdims=True) * np.diff(cuts)
     return np.asarray(np.sum(softmax(total / 2 - total.cumsum(3), axis=0) * hazards, axis=0), float)
+
+
+def dropout_factor(averaged: Floats, known: Floats, exposure: Floats, in_arm: Floats) -> Floats:
+    """Return, as (arms, causes, intervals), the hazard of all over that of those who stayed.
+
+    The networks read no later visit, so they learn the second. The linear model gives both:
+    ``averaged`` over the courses, and from each subject's ``known`` markers. ``in_arm`` holds each
+    arm's weights.
+    """
+    of_all, of_stayers = averaged * exposure[:, None], known * exposure[:, None]
+    ratio = (np.tensordot(in_arm, of_all, 1) + 1) / (np.tensordot(in_arm, of_stayers, 1) + 1)
+    # The two also differ by chance, so the ratio is shrunk to 1 as by James and Stein.
+    excess = np.sum(of_all - of_stayers, axis=2)
+    chance = (in_arm**2 @ excess**2) / ((in_arm @ excess) ** 2 + 1e-12)
+    return np.asarray(ratio ** np.maximum(1 - chance, 0)[..., None], float)

@@ -64,9 +64,11 @@ def linear_hazards(events: Events, study: Study, cuts: Floats, n_causes: int) ->
     twice, weights = np.tile(np.arange(n), 2), (study.in_arm * study.survey).ravel()
     # Survey weights are scaled to carry as much information as the events that were seen.
     of_events = weights[(events.cause[twice] > 0) & (weights > 0)]
+    columns = {kind: part.take(twice) for kind, part in _columns(events, study).items()}
+    controls = np.repeat([[0.5], [-0.5]], n, axis=0)
     fit = fit_linear_hazard(
-        {kind: part.take(twice) for kind, part in _columns(events, study).items()},
-        np.repeat([[0.5], [-0.5]], n, axis=0),
+        columns,
+        controls,
         events.take(twice),
         cuts,
         n_causes=n_causes,
@@ -74,7 +76,7 @@ def linear_hazards(events: Events, study: Study, cuts: Floats, n_causes: int) ->
         groups=renumbered(groups, twice),
         folds=folds[twice],
     )
-    return fit.held_out.reshape(2, n, n_causes, -1)
+    return fit.held_out(columns, controls).reshape(2, n, n_causes, -1)
 
 
 def censoring_models(events: Events, study: Study, horizon: float) -> list[Censoring]:
