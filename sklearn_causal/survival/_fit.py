@@ -14,11 +14,12 @@ from ..trajectories._gaussian.linear_inputs import term_inputs
 from ..trajectories._settings import Settings
 from ..trajectories._treatments import Dose
 from ._clock import on_own_clock
+from ._dropout import calibration, choose_steps, dropout_weights, interval_of
 from ._markers import average_forecasts, fit_marker_models, in_intervals, marker_residuals
 from ._model import ReadOut, SurvivalInputs, SurvivalModel, blend, read_out
 from ._networks import Networks, fit_networks
 from ._study import Study
-from ._updates import Updates, among_survivors, dropout_factor, follow_markers
+from ._updates import Updates, among_survivors, follow_markers
 
 _DRAWS = 50
 _MAX_CELLS, _ROW_LIMITS = 2e7, (3_000, 50_000)  # of the linear model's design
@@ -103,7 +104,7 @@ def fit_model(
     marker_models, linear_at_knots = fit_marker_models(latent, of_markers, at_knots, rng)
     at_knots = average_forecasts(at_knots, linear_at_knots)
     forecasts = in_intervals(at_knots, networks.splines)
-    updates = Updates(np.zeros_like(forecasts), forecasts[:0])
+    updates = Updates(forecasts, forecasts, forecasts[:0])
     if marker_models:
         visits = *marker_residuals(of_markers, at_knots), clock.read(study.times[rows])
         splines = networks.splines[: len(marker_models)]
@@ -134,19 +135,29 @@ def fit_model(
     )
 
     exposure, counts = exposures(cases, cuts, events.n_causes)
-    known = fit.held_out(columns, controls)
-    central = fit.held_out(columns | inputs.marker_columns(forecasts), controls)
+    arms = weight * in_arm[:, rows]
+    if marker_models:
+        steps = choose_steps(cases, cuts)
+        levels = inputs.marker_columns(forecasts[:, interval_of(steps, cuts)] + updates.current)
+        balanced = np.dstack([updates.current, *(part.values for part in levels.values())])
+        stands_for = dropout_weights(balanced, cases, steps, cuts, arms)
+        exposure, counts = exposure * stands_for, counts * stands_for[:, None]
+    at_forecast = columns | inputs.marker_columns(forecasts)
+    known, central = (fit.model.hazards(own, controls) for own in (columns, at_forecast))
     averaged = among_survivors(inputs.on_courses(fit.model, central, forecasts, controls), cuts)
-    base = networks.base * dropout_factor(averaged, known, exposure, weight * in_arm[:, rows])
-    # Both parts are judged with the same knowledge of the later markers.
-    of_networks = base[arm[rows]] * np.exp(log_ratios) * known / averaged
+    parts = np.stack([averaged, networks.base * np.exp(log_ratios)])
+    factors = calibration(known, parts, exposure, arms)
+
+    of_linear, of_networks = parts * factors[:, arm[rows]]
+    of_linear *= fit.held_out(at_forecast, controls) / central
     unseen, most = weight * networks.held_out[:, rows].any(0), _SHARES[bool(marker_models)]
-    share = _network_weight(known, of_networks, exposure, counts, unseen, most)
+    share = _network_weight(of_linear, of_networks, exposure, counts, unseen, most)
     model = SurvivalModel(
         latent=latent,
         clock=clock,
         splines=networks.splines,
-        base=base,
+        base=networks.base,
+        calibration=factors,
         markers=marker_models,
         inputs=inputs,
         linear=fit.model,

@@ -83,7 +83,8 @@ class SurvivalModel:
     latent: LatentModel
     clock: Clock
     splines: Floats  # as in Networks
-    base: Floats  # (arms, causes, intervals): the hazards that the networks' read-out multiplies
+    base: Floats
+    calibration: Floats  # (2, arms, causes, intervals): factors of the linear and networks' hazards
     markers: list[MarkerModel]
     inputs: SurvivalInputs
     linear: LinearHazard
@@ -97,7 +98,7 @@ class SurvivalModel:
         hazards follow, and then draws around the forecast. :meth:`estimate` reads them.
         """
         latent, controls = self.latent, self.latent.treatment.encode(given)
-        markers, log_ratios = read_out(subjects, given, self.splines, self.base.shape[1])
+        markers, log_ratios = read_out(subjects, given, self.splines, len(self.base))
         for_terms = term_inputs(subjects.covariates, latent.propensity)
         at_knots = [model.predict(subjects, for_terms, controls) for model in self.markers]
         markers = in_intervals(average_forecasts(markers.mean(0), at_knots), self.splines)
@@ -105,9 +106,10 @@ class SurvivalModel:
         linear = self.linear.hazards(columns, controls, draws is not None)
         central = linear if draws is None else linear[0]
         each = self.inputs.on_courses(self.linear, central, markers, controls)
-        averaged = among_survivors(each, self.linear.cuts)
-        networks = self.base[latent.treatment.arm(given)] * np.exp(log_ratios.mean(0))
-        forecast = blend(averaged, networks, self.network_weight)
+        averaged, arm = among_survivors(each, self.linear.cuts), latent.treatment.arm(given)
+        parts = averaged, self.base * np.exp(log_ratios.mean(0))
+        calibrated, networks = self.calibration[:, arm] * parts
+        forecast = blend(calibrated, networks, self.network_weight)
         if draws is None:
             return forecast[None]
         # A higher hazard removes the worst courses sooner, so only a part of an error in it shows.
@@ -116,7 +118,7 @@ class SurvivalModel:
         shift = np.random.default_rng(draws).normal(0, _UNPRECEDENTED, (len(linear) - 1, 1))
         unknown = np.exp(shift * latent.unprecedented(subjects.cohort, given))[..., None, None]
         around = forecast * (linear[1:] / central) ** shown * unknown
-        return np.concatenate([[forecast, networks, averaged], around])
+        return np.concatenate([[forecast, networks, calibrated], around])
 
     def estimate(self, versions: Floats) -> tuple[Floats, Floats]:
         """Return a statistic and its standard deviation, given its value for each version."""

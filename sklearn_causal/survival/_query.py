@@ -44,7 +44,7 @@ class Query(SubjectQuery):
 
     def curves(self) -> Floats:
         """Return (n, 1 + causes, times)."""
-        shape = len(self.times), 1 + self.model.base.shape[1], self.times.shape[1]
+        shape = len(self.times), 1 + len(self.model.base), self.times.shape[1]
         check_result_size(shape)
         result = np.empty(shape)
         for rows, times, (hazards,) in self._hazards(draws=False):

@@ -15,6 +15,7 @@ from scipy.stats import ortho_group
 from .._cohort.curves import fit_curves, normal_equations, posterior_mean
 from .._events import Events
 from .._typing import Floats
+from ._dropout import choose_steps, interval_of
 
 _PAIRS = 8  # of opposite courses
 _FEW_AT_RISK = 5  # added to those at risk, so that the last patients do not stand for everybody
@@ -24,6 +25,7 @@ class Updates(NamedTuple):
     """Departures of the markers from their forecast at time zero."""
 
     known: Floats  # (n, intervals, markers): each subject's own, from their visits so far
+    current: Floats  # (n, steps, markers): the same, at the end of each of choose_steps
     courses: Floats  # (courses, intervals, markers): a sample of those that a new subject may have
 
 
@@ -82,6 +84,8 @@ def follow_markers(
     gram, moment = np.zeros((*state.shape, state.shape[2])), np.zeros_like(state)
     mean = np.einsum("mk,mik->im", curves.mean, splines)
     known, covariance = np.tile(mean, (n, 1, 1)), np.zeros((mean.size, mean.size))
+    steps = choose_steps(events, cuts)
+    current = known[:, (intervals := interval_of(steps, cuts))]
     for visit in np.argsort(times, axis=1, kind="stable").T:
         rows = np.flatnonzero(np.isfinite(times[np.arange(n), visit]))
         at = rows, visit[rows]
@@ -90,31 +94,17 @@ def follow_markers(
         before, state[rows] = state[rows], posterior_mean(curves, gram[rows], moment[rows])
         jump = np.einsum("nmk,mik->nim", state[rows] - before, splines)
         known[rows] += jump * _share_after(times[at], cuts, until[rows])
+        current[rows] += jump[:, intervals] * (times[at][:, None] <= steps[1:])[..., None]
         # Each update is news, and so uncorrelated with the earlier ones. As in the Nelson-Aalen
         # estimate, it stands for all who were at risk at that time.
         share = stands_for[rows] / at_risk[duration[order].searchsorted(times[at])]
         jump = (jump * _share_after(times[at], cuts, np.inf)).reshape(len(rows), mean.size)
         mean += (share @ jump).reshape(mean.shape)
         covariance += jump.T * share @ jump
-    return Updates(known, mean + _draw(covariance).reshape(-1, len(mean), n_markers))
+    return Updates(known, current, mean + _draw(covariance).reshape(-1, len(mean), n_markers))
 
 
 def among_survivors(hazards: Floats, cuts: Floats) -> Floats:
     """Average (courses, n, causes, intervals) hazards over the courses that are still at risk."""
     total = hazards.sum(2, keepdims=True) * np.diff(cuts)
     return np.asarray(np.sum(softmax(total / 2 - total.cumsum(3), axis=0) * hazards, axis=0), float)
-
-
-def dropout_factor(averaged: Floats, known: Floats, exposure: Floats, in_arm: Floats) -> Floats:
-    """Return, as (arms, causes, intervals), the hazard of all over that of those who stayed.
-
-    The networks read no later visit, so they learn the second. The linear model gives both:
-    ``averaged`` over the courses, and from each subject's ``known`` markers. ``in_arm`` holds each
-    arm's weights.
-    """
-    of_all, of_stayers = averaged * exposure[:, None], known * exposure[:, None]
-    ratio = (np.tensordot(in_arm, of_all, 1) + 1) / (np.tensordot(in_arm, of_stayers, 1) + 1)
-    # The two also differ by chance, so the ratio is shrunk to 1 as by James and Stein.
-    excess = np.sum(of_all - of_stayers, axis=2)
-    chance = (in_arm**2 @ excess**2) / ((in_arm @ excess) ** 2 + 1e-12)
-    return np.asarray(ratio ** np.maximum(1 - chance, 0)[..., None], float)

@@ -145,10 +145,24 @@ def test_patients_who_leave_because_of_a_marker_do_not_flatter_their_arm():
     duration = np.minimum(time, np.where(leaves, visits, 2).min(1))
     y = pd.DataFrame(np.where(visits <= duration[:, None], marker, np.nan), columns=visits)
     y = y.add_prefix("size@").assign(event=time == duration, duration=duration)
-    fitted, truth = quick(X, y, horizon=2, max_iter=40), np.mean(time < 2)
+    fitted, truth = quick(X, y, horizon=2), np.mean(time < 2)
     naive = aalen_johansen(read_events(y[1::2])[0], 2)[1]
     assert naive < truth - 0.08
     for arm in (0, 1):
+        assert fitted.predict(X[:200], treatment=arm).mean() == pytest.approx(truth, abs=0.03)
+
+
+def test_a_rare_and_deadly_complication_among_the_markers_leaves_each_arms_risk_right():
+    rng, n, visits = np.random.default_rng(0), 1000, np.array([0.25, 0.5, 1, 1.5])
+    X = pd.DataFrame({"x": rng.normal(size=n), "treatment": np.arange(n) % 2})
+    onset = rng.exponential(np.where(X["treatment"], 20, 5))
+    time = np.minimum(rng.exponential(10, n), onset + rng.exponential(0.4, n))
+    duration = np.minimum(time, rng.uniform(1, 4, n))
+    seen = np.where(visits <= duration[:, None], visits > onset[:, None], np.nan)
+    y = pd.DataFrame(seen, columns=visits).add_prefix("sepsis@")
+    fitted = quick(X, y.assign(event=time == duration, duration=duration), horizon=2)
+    for arm in (0, 1):
+        truth = np.mean(time[arm::2] < 2)
         assert fitted.predict(X[:200], treatment=arm).mean() == pytest.approx(truth, abs=0.03)
 
 
