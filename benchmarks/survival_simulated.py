@@ -17,7 +17,6 @@ MODELS = {
     "CFODESurvival": lambda: CFODESurvival(horizon=HORIZON, random_state=0),
     "Cox": lambda: Peer("Cox"),
     "Cox by arm": lambda: Peer("Cox", by_arm=True),
-    "forest by arm": lambda: Peer("forest", by_arm=True),
 }
 
 
@@ -31,7 +30,6 @@ def measure(model, X, truth):
             row[f"{kind} covered"] = np.mean(np.abs(error) < 1.645 * std)
         miss = np.abs(curves[1] - truth[1])[:, 1, -1]
         row["own risk covered"] = np.mean(miss < 1.645 * model.predict_uncertainty(X, treatment=1))
-        row["network weight"] = model.network_weight_
     return row
 
 
@@ -40,9 +38,9 @@ if __name__ == "__main__":
     n, *seeds = map(int, sys.argv[1:] or [1000])
     rows = []
     for disease in DISEASES:
-        X = simulate(disease, 600, 999).X
+        X = simulate(disease, 300, 999).X
         truth = knowable(disease, X)
-        for data in (simulate(disease, n, seed) for seed in seeds or (10, 11, 12)):
+        for data in (simulate(disease, n, seed) for seed in seeds or (30, 31, 32)):
             for name, make in MODELS.items():
                 row = measure(make().fit(data.X, data.y), X, truth)
                 rows.append({"disease": disease, "model": name} | row)
