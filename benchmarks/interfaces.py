@@ -2,7 +2,7 @@
 
     python benchmarks/interfaces.py [GROUP ...] [--match REGEX]
 
-It needs Linux, and prints the rows of the table in doc/benchmarks/interfaces.rst. Peak memory is
+It needs Linux, and doc/benchmarks/interfaces.rst shows the rows that matter most. Peak memory is
 the growth of the process during a call, so it includes what torch and liblinear allocate.
 """
 
@@ -46,6 +46,10 @@ from sklearn_causal import datasets, inspection, metrics, preprocessing
 from sklearn_causal.detection import score_columns
 
 MILLION = 1_000_000
+SIZES = 1, 500, 5000  # subjects to forecast
+COMPARISONS = {"predict_effect", "treatment_effects", "recommend_treatment", "overlap_report"}
+WITH_STD = {"predict_uncertainty", "predict_interval", "sample_y"}
+WITH_STD |= {"treatment_effects", "recommend_treatment"}
 FORMS = {
     "C order": np.ascontiguousarray,
     "float32": lambda X: np.ascontiguousarray(X, np.float32),
@@ -206,46 +210,77 @@ def networks():
     yield from reports(ours, "summary get_feature_names_out")
 
 
+def forecasts(model, X, peers, names, times=1, **options):
+    """Yield the methods and functions ``names`` on few, usual and many rows, beside a peer.
+
+    The peers accept no gaps, and are not charged for filling them. They predict once for each
+    treatment compared, and ``times`` over for a forecast that is made visit by visit.
+    """
+    forest, process = peers
+    for n in SIZES:
+        rows = X.iloc[np.arange(n) % len(X)].reset_index(drop=True)
+        filled = rows.astype(float).fillna(0)
+        for name in names.split():
+            own = getattr(model, name, None) or call(getattr(inspection, name), model)
+            label = f"{type(model).__name__}.{name}" if hasattr(model, name) else name
+            compares = name in COMPARISONS
+            theirs, peer = call(forest.predict, filled), "extra trees"
+            if name in WITH_STD:
+                theirs, peer = call(process.predict, filled, True), "Gaussian process"
+            count = times * (1 + compares)
+            ours = call(own, rows, **options.get(name, {}))
+            given = f"{n:,} subjects" + f", {type(model).__name__}" * (label == name)
+            yield Case(label, given, ours, f"{count} x {peer}", call(in_turn, [theirs] * count))
+
+
+def forecasting_peers(X, y):
+    peers = ExtraTreesRegressor(random_state=0), GaussianProcessRegressor(alpha=0.1)
+    return [peer.fit(X.astype(float).fillna(0), np.nan_to_num(y)) for peer in peers]
+
+
 def trajectories():
     X, y = cohort(500, n_visits=20)
     model = sc.CFODERegressor(max_iter=5, random_state=0).fit(X, y)
-    # The peers accept no gaps, and are not charged for filling them.
-    forest = ExtraTreesRegressor(random_state=0).fit(X.fillna(0), y.fillna(0))
-    process = GaussianProcessRegressor(alpha=0.1).fit(X.fillna(0), y.fillna(0))
-    for n in 1, 2000:
-        rows, outcomes = cohort(n, n_visits=20)
-        filled, given = rows.fillna(0), sized(rows, "pandas")
-        arms = [call(process.predict, filled.assign(treatment=a), True) for a in (False, True)]
-        trees = "ExtraTreesRegressor", call(forest.predict, filled)
-        spread = "Gaussian process", call(process.predict, filled, return_std=True)
-        both = "Gaussian process", call(in_turn, arms)
-        for name, peer in [
-            ("predict", trees),
-            ("predict_uncertainty", spread),
-            ("predict_interval", spread),
-            ("predict_effect", both),
-            ("predict_propensity", ()),
-            ("sample_y", ()),
+    names = "predict predict_uncertainty predict_interval predict_effect predict_propensity"
+    names += " sample_y treatment_effects recommend_treatment overlap_report"
+    advice = {"time": 5, "greater_is_better": True}
+    yield from forecasts(model, X, forecasting_peers(X, y), names, recommend_treatment=advice)
+
+
+def survival():
+    data = datasets.make_heart_failure(500, random_state=1)
+    model = sc.CFODESurvival(horizon=3, max_iter=5, random_state=0).fit(data.X, data.y)
+    # The peers learn who was still followed at each of ten times, which costs what a curve does.
+    followed = data.y["duration"].to_numpy()[:, None] > np.linspace(0.3, 3, 10)
+    names = "predict predict_uncertainty predict_cumulative_incidence predict_effect"
+    names += " predict_propensity treatment_effects"
+    yield from forecasts(model, data.X, forecasting_peers(data.X, 1.0 * followed), names)
+
+
+def schedules():
+    data = datasets.make_anaemia(500, n_visits=6, random_state=1)
+    model = sc.ScheduleRegressor(max_iter=5, random_state=0).fit(data.X, data.y)
+    names = "predict predict_interval predict_effect predict_propensity"
+    plan, peers = {"treatment": 40}, forecasting_peers(data.X, data.y.iloc[:, :2])
+    options = dict.fromkeys(names.split(), plan) | {"predict_effect": plan | {"baseline": 0}}
+    yield from forecasts(model, data.X, peers, names, times=6, **options)
+    ours = call(inspection.compare_plans, model, data.X, {"low": 20, "high": 60}, subject=0)
+    yield Case("compare_plans", "1 subject", call(ours, outcome="hb", greater_is_better=True))
+
+
+def analyses():
+    for n in 200, 1000, 10_000:
+        X, y = (table.fillna(0) for table in cohort(n, n_visits=5))
+        y, arms = y.iloc[:, -1], (X["treatment"], ~X["treatment"])
+        each = [call(cross_val_predict, Ridge(), X[arm], y[arm]) for arm in arms]
+        each.append(call(cross_val_predict, LogisticRegression(), X.iloc[:, :-1], arms[0]))
+        peer = "3 x cross_val_predict", call(in_turn, each)
+        for function, model in [
+            (inspection.average_treatment_effect, Ridge()),
+            (inspection.effect_analysis, "auto"),
         ]:
-            yield Case(f"CFODERegressor.{name}", given, call(getattr(model, name), rows), *peer)
-        polars = call(model.predict, pl.DataFrame({name: rows[name].to_numpy() for name in rows}))
-        yield Case("CFODERegressor.predict", sized(rows, "polars"), polars, *trees)
-        advice = {"time": 5, "greater_is_better": True}
-        for function, options in [
-            (inspection.predict_uncertainty, {}),
-            (inspection.treatment_effects, {}),
-            (inspection.recommend_treatment, advice),
-            (inspection.overlap_report, {}),
-        ]:
-            yield Case(function.__name__, given, call(function, model, rows, **options))
-    score = call(forest.score, filled, outcomes.fillna(0))
-    yield Case("CFODERegressor.score", given, call(model.score, rows, outcomes), trees[0], score)
-    for X, y in ((a.fillna(0), b.fillna(0)) for a, b in (cohort(200, 5), cohort(10_000, 5))):
-        ours = call(inspection.average_treatment_effect, Ridge(), X, y)
-        arms = X["treatment"], ~X["treatment"]
-        each = [call(cross_val_predict, Ridge(), X[a], y.loc[a, t]) for a in arms for t in y]
-        peer = f"{len(each)} cross_val_predict", call(in_turn, each)
-        yield Case("average_treatment_effect", sized(X, "pandas"), ours, *peer)
+            ours = call(function, model, X, y)
+            yield Case(function.__name__, f"{n:,} subjects", ours, *peer, slow=n > 200)
 
 
 def displays():
@@ -396,7 +431,8 @@ def measure(group, wanted):
 
 
 if __name__ == "__main__":
-    timed = lasso, lasso_predictions, detector, networks, trajectories, displays, tables, scores
+    timed = lasso, lasso_predictions, detector, networks, trajectories, survival, schedules
+    timed += analyses, displays, tables, scores
     groups = {group.__name__: call(measure, group) for group in (*timed, simulators)}
     groups["start_up"] = start_up
     parser = argparse.ArgumentParser(description=__doc__)

@@ -28,13 +28,13 @@ class EnsembleLinear(nn.Module):
 
     def parts(self) -> tuple[Tensor, Tensor]:
         """Return the matrix and the bias; a loop that reuses a layer splits it only once."""
-        matrix, bias = self.weight.split([self.weight.shape[1] - 1, 1], dim=1)
+        matrix, bias = (weight := self.weight).split_with_sizes([weight.shape[1] - 1, 1], dim=1)
         return matrix, bias
 
     def forward(self, x: Tensor) -> Tensor:
         """Map (members, rows, n_in), or (rows, n_in) shared by all, to (members, rows, n_out)."""
         matrix, bias = self.parts()
-        return torch.baddbmm(bias, x.expand(len(matrix), -1, -1), matrix)
+        return torch.baddbmm(bias, x.expand(matrix.shape[0], -1, -1), matrix)
 
 
 def saved_weights(module: nn.Module) -> dict[str, NDArray[np.float32]]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from .._cohort.codes import Codes
@@ -78,13 +79,15 @@ class Subjects:
         self.covariates = as_covariates(self.features)
         self.score = balancing_score(model.propensity if model.balanced else None, self.covariates)
         history = encoder_input(self.features, self.score, model.module.like)
-        self.state = model.module.encode(history)[0]
+        with torch.inference_mode():
+            self.state = model.module.encode(history)[0]
 
     def parameters(self, given: Floats) -> Tensor:
         """Return the likelihood's parameters, (paths, members, n, knots, outcomes, parameters)."""
         model = self.model
         controls = model.treatment.controls(given, model.grid)
-        return model.module.simulate(self.state, controls, model.grid, model.brownian)
+        with torch.inference_mode():
+            return model.module.simulate(self.state, controls, model.grid, model.brownian)
 
     def propensity_ratio(self, given: Floats) -> Floats:
         """Return how likely each subject was to get this treatment, against the average one."""

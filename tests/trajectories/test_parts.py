@@ -75,9 +75,10 @@ def test_the_kernel_removes_smooth_error_and_leaves_noise(smooth):
     (model,), _, _ = fit_residuals(
         state[None, :300], controls[:300], error[None, :300], weight, held_out, None
     )
-    correction, variance = model.predict(state[300:], controls[300:])
+    correction, near = model.predict(state[300:], controls[300:])
     assert np.mean(np.abs(correction - smooth * error[300:])) < 0.01
-    assert model.predict(state[300:] + 20, controls[300:])[1].min() > 5 * variance.max()
+    _, far = model.predict(state[300:] + 20, controls[300:])
+    assert model.variance(far).min() > 5 * model.variance(near).max()
 
 
 def test_a_break_splits_its_step_in_proportion_to_real_time():

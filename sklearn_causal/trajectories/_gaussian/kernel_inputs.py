@@ -6,10 +6,9 @@ directions of the history needs far fewer subjects, and its Nystrom features are
 """
 
 import numpy as np
-from scipy.linalg import block_diag
+from scipy.linalg import block_diag, cho_factor, cho_solve
 from scipy.optimize import minimize
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
+from scipy.spatial.distance import cdist
 
 from ..._parts import part
 from ..._typing import Floats, Indices
@@ -50,18 +49,36 @@ def _directions(sample: Sample, knot_spread: Floats) -> Floats:
     return projection[:, spread > 1e-6] / spread[spread > 1e-6]
 
 
+def log_evidence(logs: Floats, points: Floats, y: Floats) -> tuple[float, Floats]:
+    """Return a Gaussian process's log marginal likelihood and its gradient.
+
+    ``logs`` holds the logarithms of the signal's variance, each length scale, and the noise's
+    variance. scikit-learn's gradient builds a matrix for each of them, which this does not need.
+    """
+    (signal, *_, noise), z = np.exp(logs), points / np.exp(logs[1:-1])
+    kernel, r = signal * matern(z, z), np.sqrt(5) * cdist(z, z)
+    factor = cho_factor(kernel + noise * np.eye(len(y)))
+    weights = cho_solve(factor, y)
+    by_entry = (np.outer(weights, weights) - cho_solve(factor, np.eye(len(y)))) / 2
+    # A log length scale moves an entry by this factor times the squared distance along its column.
+    by_square = by_entry * kernel * 5 * (1 + r) / (3 + r * (3 + r))
+    by_length = 2 * (by_square.sum(1) @ z**2 - np.sum(by_square @ z * z, axis=0))
+    gradient = np.r_[np.sum(by_entry * kernel), by_length, noise * np.trace(by_entry)]
+    return float(
+        -y @ weights / 2 - np.log(np.sqrt(2 * np.pi) * factor[0].diagonal()).sum()
+    ), gradient
+
+
 def _length_scales(points: Floats, y: Floats) -> Floats:
     """Return each column's most probable length scale: automatic relevance determination."""
-    lengths = np.full(points.shape[1], _LENGTH_SCALE)
-    kernel = ConstantKernel() * Matern(lengths, nu=2.5) + WhiteKernel(0.3)
-    process = GaussianProcessRegressor(kernel, optimizer=None, normalize_y=True).fit(points, y)
+    prior, y = np.log([1, *[_LENGTH_SCALE] * points.shape[1], 0.3]), (y - y.mean()) / (y.std() or 1)
 
     def loss(logs: Floats) -> tuple[float, Floats]:
-        evidence, gradient = process.log_marginal_likelihood(logs, eval_gradient=True)
-        z = (logs - kernel.theta) / _PRIOR_WIDTH
+        evidence, gradient = log_evidence(logs, points, y)
+        z = (logs - prior) / _PRIOR_WIDTH
         return z @ z / 2 - evidence, z / _PRIOR_WIDTH - gradient
 
-    best = minimize(loss, kernel.theta, jac=True, bounds=kernel.bounds, tol=1e-4)
+    best = minimize(loss, prior, jac=True, bounds=[np.log([1e-5, 1e5])] * len(prior), tol=1e-4)
     return np.exp(best.x[1:-1])
 
 

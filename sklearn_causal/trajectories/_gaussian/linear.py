@@ -9,6 +9,7 @@ treatment, is shrunk hard.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -56,11 +57,20 @@ class LinearModel:
     columns: Indices  # of the design matrix
     coef: Floats  # (1 + draws, columns, knots): the mean, then each draw's deviation from it
 
+    @cached_property
+    def _by_column(self) -> Floats:
+        """The coefficients laid out so that one product gives all the draws."""
+        return np.ascontiguousarray(self.coef.swapaxes(0, 1))
+
     def predict(
         self, table: Floats, controls: Floats, missing: Floats, *, draws: bool = True
     ) -> LinearForecast:
         """Forecast at the knots. ``missing`` is the unknown share of each of the first inputs."""
-        each = _design(table, controls, self.columns) @ (self.coef if draws else self.coef[:1])
+        design = _design(table, controls, self.columns)
+        if draws:
+            each = np.tensordot(design, self._by_column, 1).swapaxes(0, 1)
+        else:
+            each = design @ self.coef[:1]
         # An input has a variance of 1, so an unknown one adds its squared coefficient.
         main = (self.columns > 0) & (self.columns <= missing.shape[1])
         variance = missing[:, self.columns[main] - 1] @ self.coef[0, main] ** 2

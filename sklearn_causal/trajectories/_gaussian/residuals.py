@@ -8,11 +8,13 @@ how far a subject, under a treatment, is from those that training saw.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy.linalg import block_diag
+from scipy.linalg.blas import dtrmm
 from scipy.spatial.distance import cdist
 
 from ..._parts import part
@@ -55,7 +57,12 @@ class ResidualModel:
 
     def variance(self, kernel: Floats) -> Floats:
         """Return the Gaussian process's variance, (n,)."""
-        return np.clip(1 - np.vecdot(kernel @ self.explained, kernel), 0, 1)
+        return np.clip(1 - np.vecdot(dtrmm(1, self._folded, kernel.T).T, kernel), 0, 1)
+
+    @cached_property
+    def _folded(self) -> Floats:
+        """A triangle with the same quadratic form as ``explained``, for half the work."""
+        return np.asfortranarray(np.triu(self.explained) + np.tril(self.explained, -1).T)
 
 
 def ridge_path(

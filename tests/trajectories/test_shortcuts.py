@@ -1,0 +1,80 @@
+"""Each shortcut that saves time gives what the long way gives."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
+
+from sklearn_causal import inspection
+from sklearn_causal._cohort.features import featurise
+from sklearn_causal._cohort.schema import gather
+from sklearn_causal.trajectories import _training
+from sklearn_causal.trajectories._gaussian.kernel_inputs import log_evidence
+from sklearn_causal.trajectories._gaussian.residuals import matern
+from sklearn_causal.trajectories._latent.encoder import encoder_input
+from sklearn_causal.trajectories._latent.module import LatentSDE
+
+ARMS = {"treatment": "drug", "baseline": "placebo"}
+
+
+def test_the_kernel_and_its_evidence_are_scikit_learns():
+    rng = np.random.default_rng(0)
+    points, y, logs = rng.normal(size=(40, 3)), rng.normal(size=40), rng.normal(size=5)
+    assert_allclose(matern(points, points[:9]), Matern(nu=2.5)(points, points[:9]), atol=1e-13)
+    kernel = ConstantKernel() * Matern(np.ones(3), nu=2.5) + WhiteKernel()
+    process = GaussianProcessRegressor(kernel, optimizer=None).fit(points, y)
+    theirs = process.log_marginal_likelihood(logs, eval_gradient=True)
+    assert_allclose(np.hstack(log_evidence(logs, points, y)), np.hstack(theirs), rtol=1e-6)
+
+
+def test_columns_read_together_are_read_as_they_are_alone():
+    table = pd.DataFrame({"a": [1, 2], "b": ["3", " "], "c": np.float32(0.5), "d": [True, False]})
+    expected = [[1, np.nan, 0.5, 3, 1], [0, np.nan, 0.5, np.nan, 2]]
+    assert_array_equal(gather(table, np.array([3, -1, 2, 1, 0])), expected)
+    for value, message in (np.inf, "'e' has an infinite"), (-1e200, "'e' has a value beyond"):
+        with pytest.raises(ValueError, match=message):
+            gather(table.assign(e=[0, value]), np.arange(5))
+
+
+@pytest.mark.filterwarnings("ignore:The time")
+def test_times_that_all_rows_share_give_what_each_rows_own_do(model, make_trial):
+    X, times = make_trial(6, seed=1)[0], np.array([0.5, 1, 1.6, 3, 4])
+    own = np.vstack([times + 0.1, np.tile(times, (5, 1))])
+    shared, each = (inspection.treatment_effects(model, X, times=t, **ARMS) for t in (times, own))
+    pd.testing.assert_frame_equal(shared[5:], each[5:], rtol=1e-9)
+    means = model.predict(X, treatment="placebo", times=own)
+    assert_allclose(each["mean_baseline"], means.ravel(), rtol=1e-12)
+    assert not np.allclose(shared["effect"][:5], each["effect"][:5])
+
+
+def test_a_table_of_effects_encodes_once_and_follows_each_arm_once(model, make_trial, monkeypatch):
+    calls = []
+    for name in "encode", "simulate":
+
+        def counted(*args, name=name, method=getattr(LatentSDE, name)):  # noqa: B008
+            calls.append(name)
+            return method(*args)
+
+        monkeypatch.setattr(LatentSDE, name, counted)
+    inspection.treatment_effects(model, make_trial(3)[0], **ARMS)
+    assert calls == ["encode", "simulate", "simulate"]
+
+
+def test_a_record_that_is_featurised_once_gives_the_same_batches(quick, make_trial, monkeypatch):
+    shortcut, checked = _training._encoder_inputs, []
+
+    def compared(problem, rows, shown, size, like):
+        whole = encoder_input(featurise(shown, problem.scaling), problem.sample.score[rows], like)
+        batches = list(shortcut(problem, rows, shown, size, like))
+        for expected, found in zip(whole, zip(*batches, strict=True), strict=True):
+            assert_allclose(torch.cat(found), expected, atol=1e-6)
+        checked.append(len(batches))
+        return batches
+
+    monkeypatch.setattr(_training, "_encoder_inputs", compared)
+    monkeypatch.setattr(_training, "_BLOCK_CELLS", 1_000_000)  # so that a round has several blocks
+    quick.fit(*make_trial(80)[:2])
+    assert checked == [_training._ROUND]
