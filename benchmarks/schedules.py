@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn_causal import ScheduleRegressor
 from sklearn_causal._schedule import carried, fit_timetable, read_plan, read_records
 
-SEEDS = (10,)  # the settings were chosen on other seeds
+SEEDS = 40, 41  # the settings were chosen on other seeds
 
 
 def timed(function, *args, **options):
@@ -68,6 +68,27 @@ def covered(model, data, **asked):
     return ((lower <= data.y) & (data.y <= upper)).sum().sum() / data.y.count().sum()
 
 
+def within(error, std, z):
+    """Return the share of errors within z standard deviations, once two plans have parted."""
+    error, std = np.array(error), np.array(std)
+    return np.mean((np.abs(error) < z * std)[std > 1e-7])
+
+
+def doubts(model, X, columns, task, truth):
+    """Return how often 90% intervals for a mean, and for an effect, cover the truth."""
+    every, n = task.schedules | task.rules, 50
+    base, *others = [*list(task.schedules)[:3], next(iter(task.rules))]
+    means, effects = [], []
+    for key in others:
+        asked = {"X": X[:n], "treatment": every[key]}
+        mean, std = model.predict(**asked), model.predict_uncertainty(**asked, kind="epistemic")
+        means.append([mean[:, columns] - truth[key][:n], std[:, columns]])
+        mean, std = model.predict_effect(**asked, baseline=every[base], return_std=True)
+        effects.append([mean[:, columns] - (truth[key] - truth[base])[:n], std[:, columns]])
+    found = {"mean 90%": means, "effect 90%": effects}
+    return {name: within(*zip(*pairs, strict=True), 1.645) for name, pairs in found.items()}
+
+
 def accuracy():
     rows = []
     for name, task in TASKS.items():
@@ -82,7 +103,8 @@ def accuracy():
                 key: model.predict(X, treatment=plan)[:, columns] for key, plan in plans.items()
             }
             new, trial = task.cohort(500, 100 + seed), task.cohort(100, 100 + seed, confounding=0)
-            ours = errors(task, truth, found) | {
+            ours = errors(task, truth, found) | doubts(model, X, columns, task, truth)
+            ours |= {
                 "one ahead 90%": covered(model, new, observed=new.y),
                 "planned 90%": covered(model, trial),
                 "seconds": seconds,
@@ -97,33 +119,32 @@ def accuracy():
 def null():
     """A drug that does nothing for the outcome, and is given to the sickest."""
     for name, task in TASKS.items():
-        X, (base, main, *_) = task.cohort(150, 99, effect=0).X, task.schedules.values()
+        X, (base, main, *_) = task.cohort(50, 99, effect=0).X, task.schedules.values()
         found = []
         for seed in SEEDS:
-            data = task.cohort(1000, seed, effect=0)
+            data = task.cohort(400, seed, effect=0)
             model = ScheduleRegressor(random_state=0).fit(data.X, data.y)
-            last = data.y.columns.get_loc(f"{task.outcome}@6")
-            ridge = rolled_ridge(data, X)
-            effects = (
-                model.predict_effect(X, treatment=main, baseline=base),
-                ridge(main) - ridge(base),
-            )
-            found.append([effect[:, last].mean() for effect in effects])
-        print(f"{name}: ours and rolled ridge find {np.mean(found, axis=0).round(2)}")
+            columns, ridge = data.y.columns.str.startswith(task.outcome), rolled_ridge(data, X)
+            ours = model.predict_effect(X, treatment=main, baseline=base, return_std=True)
+            found.append([part[:, columns] for part in (*ours, ridge(main) - ridge(base))])
+        effect, std, theirs = np.stack(found, axis=1)
+        print(
+            f"{name}: ours finds {effect[..., -1].mean():+.2f} and rolled ridge "
+            f"{theirs[..., -1].mean():+.2f}; {1 - within(effect, std, 1.96):.1%} exclude zero"
+        )
 
 
 def scale():
-    for n, n_visits in [(1000, 6), (10_000, 60)]:
+    for n, n_visits in [(1000, 6), (10_000, 6), (10_000, 60)]:
         data = TASKS["anaemia"].cohort(n, 0, n_visits=n_visits)
         model, fit = timed(ScheduleRegressor(random_state=0).fit, data.X, data.y)
-        forecast = timed(model.predict, data.X[:200], treatment=40)[1] * 5
-        print(f"{n} x {n_visits}: fit {fit:.1f} s; 1,000 forecasts {forecast:.1f} s", flush=True)
+        forecasts = [timed(model.predict, data.X[:k], treatment=40)[1] for k in (100, 400)]
+        print(f"{n} x {n_visits}: fit {fit:.1f} s; 100, 400 forecasts {np.round(forecasts, 2)} s")
 
 
 def memory():
-    """With a quarter of the default paths, to save time; the size of a batch is capped."""
-    data, new = (TASKS["diabetes"].cohort(n, 0) for n in (300, 100_000))
-    model = ScheduleRegressor(max_iter=20, n_paths=12, random_state=0).fit(data.X, data.y)
+    data, new = (TASKS["diabetes"].cohort(n, 0, n_visits=3) for n in (300, 100_000))
+    model = ScheduleRegressor(max_iter=20, random_state=0).fit(data.X, data.y)
     seconds = timed(model.predict, new.X, treatment=20)[1]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(f"100,000 forecasts: {seconds:.0f} s, and {peak:.2f} GB for the whole process")

@@ -18,6 +18,7 @@ from scipy.special import expit
 
 from sklearn_causal import ScheduleRegressor
 
+SEED = 100  # the settings were chosen on other cohorts
 DAYS, FATAL, CAPACITY = 59, np.pi * 13**3 / 6, np.pi * 30**3 / 6
 # For each stage: its cases, and the centre, spread and ceiling of the diameter's lognormal.
 CASES = np.array([1432, 128, 1306, 7248, 12840])
@@ -92,9 +93,9 @@ def best_possible(test, patient, day, plan, rng):
 
 def questions(gamma, steps, rng, size):
     """Sample what-if questions, the large tumours most often, since they make the error."""
-    others = courses(2000, gamma, rng)["given"]
-    others[:, 0] = rng.random((2000, 2)) < 0.5
-    test = courses(2000, gamma, rng, others)
+    others = courses(10_000, gamma, rng)["given"]
+    others[:, 0] = rng.random((10_000, 2)) < 0.5
+    test = courses(10_000, gamma, rng, others)
     patient, day = np.nonzero(~np.isnan(test["volume"][:, 1 : DAYS + 2 - steps]))
     chance = (test["volume"][patient, day] + 1) ** 1.5
     asked = rng.choice(len(day), size, p=chance / chance.sum())
@@ -110,7 +111,7 @@ def questions(gamma, steps, rng, size):
     return test, patient, day, plan, truth, weight
 
 
-def errors(model, gamma, steps, size=600):
+def errors(model, gamma, steps, size=1000):
     """Return the RMSE of no change, of the model, and of the best possible forecast."""
     rng = np.random.default_rng([gamma, steps])
     test, patient, day, plan, truth, weight = questions(gamma, steps, rng, size)
@@ -119,13 +120,15 @@ def errors(model, gamma, steps, size=600):
     given[rows[:, None], day[:, None] + np.arange(steps)] = plan
     known = np.where(days <= day[:, None], test["volume"][patient], np.nan)
     X, observed = tables(test["kind"][patient], known, given)
+    # The first day ahead needs no simulated paths.
+    model.set_params(n_paths=1 if steps == 1 else ScheduleRegressor().n_paths)
     ours = model.predict(X, observed=observed)[rows, day + steps - 1]
     found = known[rows, day], ours, best_possible(test, patient, day, plan, rng)
     return [100 * np.sqrt(np.mean(weight * (one - truth) ** 2)) / FATAL for one in found]
 
 
 def fit(gamma, n=10_000, **params):
-    train = courses(n, gamma, np.random.default_rng(gamma))
+    train = courses(n, gamma, np.random.default_rng([gamma, SEED]))
     model = ScheduleRegressor(treatment_column=["chemo", "radio"], random_state=0, **params)
     X, y = tables(train["kind"], train["volume"], train["given"])
     start = time.process_time()

@@ -34,6 +34,7 @@ _SPARSITY = 10.0  # of a group lasso on each input's weights, as few inputs matt
 _LEAST_SCALE = 0.003  # of a typical change
 _MOST_SURPRISE = _MOST_LATENT = 20.0
 _MARGIN = 1e-4  # how near a probability may come to 0 or 1
+_FAR = 2  # times the highest level seen; a forecast beyond that is marked as an extrapolation
 _MOST_LEVEL = 1e7  # a path that runs away stops here, short of overflow
 
 
@@ -165,6 +166,11 @@ class Run:
         if units.relative.any():
             unit = torch.where(self.relative, unit * level, unit)
         mean, knee = torch.addcmul(level, unit, change), unit / 10
+        if units.relative.any() and not self.module.training:  # training never gets that far
+            # Far above all that fit saw, growth goes on by amounts. Nothing there shows what would
+            # slow it, and at a steady ratio one fast path would swamp the mean of all the others.
+            most = torch.where(self.relative, self.step * _FAR * self.most, unit)
+            mean = mean.minimum(torch.addcmul(level, unit.minimum(most), change))
         if np.isfinite(units.bounds[0]).any():
             mean = mean + knee * softplus((self.lower - mean) / knee)
         if np.isfinite(units.bounds[1, ~units.binary]).any():

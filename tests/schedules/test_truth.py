@@ -112,11 +112,11 @@ def test_repeated_doses_average_over_the_sensitivity_that_is_not_yet_known(tumou
 
 
 @pytest.mark.filterwarnings("ignore:Some forecasts are extrapolations")
-def test_the_drift_stays_as_it_was_at_the_edge_of_the_data(tumour_model):
+def test_far_beyond_the_data_growth_goes_on_by_the_amounts_at_its_edge(tumour_model):
     X = tumours(3, 1, 0)[0].assign(**{"volume@0": [100, 1000, 1e6]})
-    growth = tumour_model.predict(X[:2], treatment=0)[:, 3] / X["volume@0"][:2]
-    assert growth[1] == pytest.approx(growth[0], rel=0.01)
-    assert growth[0] == pytest.approx(1.03**4, rel=0.15)
+    growth, kill = (tumour_model.predict(X[:2], treatment=k)[:, 0] - [100, 1000] for k in (0, 1))
+    assert growth[1] == pytest.approx(growth[0]) and 0 < growth[0] < 10
+    assert kill / [100, 1000] == pytest.approx(-0.5, abs=0.15)
     with pytest.raises(FloatingPointError, match="diverged"):
         tumour_model.predict(X[2:], treatment=0)
 
