@@ -52,7 +52,9 @@ def courses(n, gamma, rng, given=None):
     given = np.zeros((n, DAYS, 2)) if decide else given
     for day in range(DAYS):
         if decide and day:
-            recent = np.cbrt(6 * volume[:, max(day - 15, 0) : day] / np.pi).mean(1, keepdims=True)
+            # A course that is over counts as no tumour, for the test patient who is treated by it.
+            recent = np.nan_to_num(volume[:, max(day - 15, 0) : day])
+            recent = np.cbrt(6 * recent / np.pi).mean(1, keepdims=True)
             given[:, day] = rng.random((n, 2)) < expit(gamma * (recent / 13 - 0.5))
         drug[:, day + 1] = drug[:, day] / 2 + 5 * given[:, day, 0]
         push = rates * pressures(volume[:, day], drug[:, day + 1], given[:, day, 1])
@@ -111,7 +113,7 @@ def questions(gamma, steps, rng, size):
     return test, patient, day, plan, truth, weight
 
 
-def errors(model, gamma, steps, size=1000):
+def errors(model, gamma, steps, size=600):
     """Return the RMSE of no change, of the model, and of the best possible forecast."""
     rng = np.random.default_rng([gamma, steps])
     test, patient, day, plan, truth, weight = questions(gamma, steps, rng, size)

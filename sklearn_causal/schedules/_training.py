@@ -19,6 +19,7 @@ _BATCH = 128  # twice this for a large cohort
 _WINDOW = 7  # intervals, at the least
 _WILD = 10.0  # scales; beyond them an error counts by its size, and not by its square
 _NEGLIGIBLE = 0.2  # of a relative variable's mean; set by benchmarks/schedules_tumour.py
+_LARGE = 1 / 3  # the power of a level above that mean, in its weight; set likewise
 # Weak effects are learned last and hardly show in the held-out loss, so a later model is kept
 # unless it is worse by this much. Set on the clinics of benchmarks/schedules.py.
 _TOLERANCE = 0.02
@@ -178,10 +179,12 @@ def importance_of(units: Units, levels: Floats, in_y: Mask) -> Floats:
     """Weigh each interval, as (n, intervals, variables), by the level that it starts from.
 
     Ratios of tiny values, such as a vanishing tumour's last cells, say little of the outcome in its
-    own units. The weights depend on the past alone, so they bias nothing.
+    own units, and those of the few largest say most. The weights depend on the past alone, so they
+    bias nothing.
     """
     before = np.where(units.relative, np.nan_to_num(carried(levels[:, :-1]), nan=1), 1)
-    return np.where(in_y, np.maximum(before / (before + _NEGLIGIBLE), 0.01), 0.0)
+    weight = before / (before + _NEGLIGIBLE) * np.maximum(before, 1) ** _LARGE
+    return np.where(in_y, np.maximum(weight, 0.01), 0.0)
 
 
 def _targets(module: Filter, levels: Floats, by_cell: Floats, by_row: Floats) -> Targets:
