@@ -265,7 +265,8 @@ class ScheduleRegressor(RegressorMixin, CausalEstimator):
             - a dict such as ``{0: 0, 3: 20}``: from the first visit at or after each time;
             - a rule, which gets a table with each variable's last measured value, the static
               columns, ``visit``, ``time`` and the ``treatment`` in force, and returns a treatment
-              for each row. Its rows are simulated futures, so it must treat each on its own;
+              for each row. Its rows are simulated futures, so it must treat each on its own, and
+              one that reads across them, as with a median, is refused;
             - with several drugs, a dict of such plans by name, or a rule that returns a dict.
         observed : DataFrame or array-like, default=None
             Some or all of the columns of y, with NaN where not yet known. Each visit is then
