@@ -32,7 +32,7 @@ _DEGREES_OF_FREEDOM = 5
 _PSEUDO_SUBJECTS = 10  # the weight of a Student's t beside the held-out errors
 # How far to doubt the networks beside the linear model, and any model beside a surface; see
 # blend_weight. The second was set on seed 0 of benchmarks/response_surfaces.py.
-BESIDE_LINEAR, BESIDE_SURFACE = 2.5, 20.0
+BESIDE_LINEAR, BESIDE_SURFACE = 2.5, 50.0
 _RARITY_POWER = 0.9
 _UNLIKELY_ARM = 2.0  # the best log score on the noisy systems of trajectories_simulated.py
 _FEW_MEMBERS = 0.8  # set by the coverage on both oscillators of trajectories_simulated.py
