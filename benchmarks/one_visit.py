@@ -2,7 +2,7 @@
 
 Run ``python benchmarks/one_visit.py PART [--seeds 1 2]``, with PART one of:
 
-surfaces  the effects' error with and without the surface, and of a boosted X-learner
+surfaces  the effects' error and coverage, beside a boosted X-learner
 visits    the coverage of std_of="mean" where the outcome has four visits
 useless   how often a drug that does nothing is recommended
 
@@ -22,8 +22,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_causal import CFODERegressor, inspection
-
-WITHOUT = tuple(name for name in CFODERegressor().corrections if name != "surface")
 
 
 def x_learner(X, y, new):
@@ -52,10 +50,6 @@ def on_surfaces(seed):
         X, y, new, truth = data.X[:n], data.y[:n], data.X[n:], data.effect[n:]
         model = CFODERegressor(random_state=seed).fit(X, y)
         row = {"seconds": time.process_time() - start} | scores(model, new, truth)
-        start = time.process_time()
-        model.set_params(corrections=WITHOUT).fit(X, y)
-        row |= {"seconds without": time.process_time() - start}
-        row |= {"without": scores(model, new, truth)["error"]}
         yield surface, row | {"X-learner": np.sqrt(np.mean((x_learner(X, y, new) - truth) ** 2))}
 
 

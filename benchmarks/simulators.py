@@ -151,5 +151,6 @@ COURSES = {
     "rising": np.sqrt,
     "arch": lambda t: 3 * np.sin(np.pi * t / 6),
     "bell": lambda t: 3 * np.exp(-(((t - 3.3) / 1.3) ** 2)),
+    "peak": lambda t: 3 * np.exp(-(((t - 3.5) / 0.7) ** 2)),
 }
 SIMULATORS = {"glucose": glucose, "tumour": tumour, "pressure": pressure}

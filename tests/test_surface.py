@@ -48,3 +48,16 @@ def test_a_held_out_patients_outcomes_do_not_reach_their_forecast():
         return fit_surface(X, X[:, :0], X[:, :0], y, response=Response(), **options)[1]
 
     assert_allclose(forecast(np.where(patient == 0, y[[1, 0] * 100], y)), forecast(y))
+
+
+def test_an_effect_spread_over_many_columns_is_found_and_covered():
+    rng, n = np.random.default_rng(0), 600
+    X, arm = rng.normal(size=(n, 36)), rng.choice([-0.5, 0.5], (n, 1))
+    effect = X.sum(1) / 10  # no column alone would earn a term
+    y = arm[:, 0] * effect + rng.normal(size=n)
+    options = {"groups": None, "asked": np.arange(4), "rng": rng}
+    surface = fit_surface(X, arm, X[:, :0], y, response=Response(), **options)[0]
+    treated, control = (surface.predict(X, 0 * arm + a, X[:, :0], Response()) for a in (0.5, -0.5))
+    miss, std = treated[0] - control[0] - effect, np.linalg.norm(treated[1] - control[1], axis=0)
+    assert np.mean(np.abs(miss) < 1.645 * std) > 0.78
+    assert np.std(miss) < 0.8 * np.std(effect)

@@ -18,7 +18,7 @@ _OFF_THE_BOUND = 0.02  # of the way from a bound to the overall mean
 _ODDS_TILT, _MEAN_TILT = 1.0, 0.5  # prior standard deviations in fit_tilt, on the log scale
 
 # Over the root of the number of subjects with any amount: the most of the total that one subject's
-# surprise may be. This is the rate at which a truncated mean has the least error (Catoni, 2012).
+# surprise may be. At this rate the bias of trimming falls as fast as the sampling error.
 # The constant was set on the samples of costs in benchmarks/outcome_families.py.
 _MOST_SHARE = 1.25
 
