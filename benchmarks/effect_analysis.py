@@ -135,7 +135,7 @@ def rules(rng):
     for name, model in [("auto", "auto"), ("line", Ridge()), ("neighbours", KNeighborsRegressor())]:
         value = study.rule_value(model, greater_is_better=True)
         yield f"Rule learned by {name}", value.iloc[1], 0
-        if name != "auto":
+        if name == "neighbours":
             Z, arms = X.drop(columns="treatment"), (X["treatment"], ~X["treatment"])
             treats = np.greater(*(model.fit(Z[arm], y[arm]).predict(Z) for arm in arms))
             yield f"  in sample, {name}", study.rule_value(treats, prespecified=True).iloc[1], 0
@@ -154,14 +154,13 @@ def _refused(study, treats):
 
 @functools.cache
 def _cardiovascular_effects():
-    return np.diff(make_cardiovascular(20_000, random_state=0).potential_outcomes, axis=0)[0].mean(
-        0
-    )
+    untreated, treated = make_cardiovascular(20_000, random_state=0).potential_outcomes
+    return np.mean(treated - untreated, axis=0)
 
 
 def rare(rng):
     """The effect peaks among subjects of whom one in twenty is treated."""
-    data, visits = make_cardiovascular(750, noise=0.05, missing=0.5, random_state=rng), [4, 9]
+    data, visits = make_cardiovascular(750, noise=0.05, missing=0.5, random_state=rng), [9]
     try:
         table = effect_analysis("auto", data.X, data.y.iloc[:, visits]).summary()
     except ValueError as refusal:

@@ -31,7 +31,9 @@ _MIN_GAIN = 2.0  # in held-out deviance, for the ridge part to be kept
 _WIDE = 300  # with more columns, the ridge part is slow, so it is fitted only if a test suggests it
 _FEW_TERMS = 4  # if the search adds more, a fit that starts from the ridge part is tried too
 _UNDERSMOOTH = 10  # divides the penalty on the levels of a large category
-_CREASE_PENALTY = 6.0  # set on benchmarks/joint_confounders.py
+# The creases' penalty, and their least and greatest number, were set on
+# benchmarks/joint_confounders.py.
+_CREASE_PENALTY, _CREASES = 6.0, (64, 200)
 _MAX_CELLS = 2e7  # rows times columns in a fit, as far as the limits on rows allow
 _ROW_LIMITS = 10_000, 200_000
 _SEARCH_ROWS = 8_000
@@ -236,7 +238,7 @@ def fit_regression(
     undersmooth : bool, default=False
         Whether to fit more closely than is best for prediction, since what is left out still
         confounds, whereas noise averages out. The levels of categories are shrunk less, and
-        columns that act together get a flexible surface as well.
+        columns that act together get a flexible surface as well. Only ``held_out`` is affected.
     """
     most = int(np.clip(_MAX_CELLS / max(inputs.shape[1], 1), *_ROW_LIMITS))
     rows = np.flatnonzero(~np.isnan(y))[:most]
@@ -246,19 +248,25 @@ def fit_regression(
     categories = np.pad(categories, (0, inputs.shape[1] - len(categories)))
     chosen, fit = _select_and_fit(inputs[rows], target, forced, categories)
     model, solution, views = fit.model, fit.solution, inputs[None] if asked is None else asked
-    in_sample = fit.held_out
+    count = int(np.clip(min(len(rows) / 5, _MAX_CELLS / 2 / len(rows)), *_CREASES))
+    surface = creases(chosen * undersmooth, inputs[rows[:_SEARCH_ROWS]], _apart(forced), count)
+
+    def design_of(some: Floats) -> Floats:
+        return np.hstack([_with_intercept(model, some), surface(some)])
+
+    predictor, others = np.empty(views.shape[:2]), np.delete(np.arange(len(y)), rows)
     if undersmooth or asked is not None:
-        extra = creases(chosen, inputs[rows[:_SEARCH_ROWS]], _apart(forced)) if undersmooth else []
-        model = replace(model, terms=model.terms + extra)
-        design = _with_intercept(model, inputs[rows])
+        design = design_of(inputs[rows])
         if undersmooth:
-            penalty = np.insert(fit.penalty, -1, np.full(len(extra), _CREASE_PENALTY))
+            penalty = np.full(design.shape[1], _CREASE_PENALTY)
+            penalty[: len(fit.penalty)] = fit.penalty
             penalty[np.flatnonzero(categories[model.columns])] /= _UNDERSMOOTH
             solution = solve(design, target, penalty, np.zeros(len(penalty)))
-            model = replace(model, coef=solution.coef[:-1], intercept=solution.coef[-1])
-        designs = np.stack([_with_intercept(model, view[rows]) for view in views])
-        in_sample = held_out(design, solution, target.groups, designs)
-    predictor = np.stack([predict(model, view) for view in views])
-    predictor[:, rows] = in_sample
+        designs = np.stack([design_of(view[rows]) for view in views])
+        predictor[:, rows] = held_out(design, solution, target.groups, designs)
+    else:
+        predictor[:, rows] = fit.held_out
+    for some in np.array_split(others, len(others) // most + 1):
+        predictor[:, some] = [design_of(view[some]) @ solution.coef for view in views]
     model = replace(model, coef=spread * model.coef, intercept=centre + spread * model.intercept)
     return Fit(model, chosen, centre + spread * (predictor[0] if asked is None else predictor))

@@ -6,7 +6,7 @@ distances and extremes of the columns that act in a curved way. The best starts 
 the deviance falls by more than a charge for each weight, knot and new column.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations, product
 
 import numpy as np
@@ -32,7 +32,7 @@ from .terms import (
 # These were set on the cohorts DESIGNED_ON in benchmarks/joint_confounders.py.
 _MAX_COMBINED, _MAX_CURVED = 6, 4  # columns, of which all subsets are tried
 _MAX_LINES = 20  # further columns, which may join an index without having shown an effect alone
-_STARTS, _CREASES = 3, 64
+_STARTS = 3
 _WORTH_FITTING, _WORTH_FINISHING = 18.0, 30.0  # in deviance, as are the costs
 _INDEX_COST, _PARAMETER_COST, _TERM_COST = 12.0, 4.0, 10.0
 _SHARPNESS = 2.5  # of the exponentials, whose sum ranks subjects nearly as their maximum does
@@ -208,20 +208,19 @@ def with_index(
     return [*kept, term] if gain + _TERM_COST * (len(terms) - len(kept)) > cost else None
 
 
-def creases(terms: list[Term], inputs: Floats, apart: list[int]) -> list[Term]:
-    """Return many terms ``|w . z - b|``, with random w and b, in the columns that act together.
+def creases(
+    terms: list[Term], inputs: Floats, apart: list[int], count: int
+) -> Callable[[Floats], Floats]:
+    """Return a map from inputs to ``count`` columns ``|w . z - b|``, with random w and b.
 
-    Under a ridge penalty they make a smooth surface of any shape in those columns' normal scores z.
+    z holds the normal scores of the columns that act together; if none do, there are no creases.
+    Under a ridge penalty, they make a smooth surface of any shape in those columns.
     """
     own = [[j for j in dict.fromkeys(columns_in(term)) if j not in apart] for term in terms[::-1]]
-    joint = dict.fromkeys(j for some in own if len(some) > 1 for j in some)
-    factors = [normal_score(j, np.sort(inputs[:, j].round(9))) for j in list(joint)[:_MAX_COMBINED]]
-    if not factors:
-        return []
-    rng, corner = np.random.default_rng(0), np.array([-10.0, 0, 10])
-    directions = rng.normal(size=(_CREASES, len(factors)))
+    joint = list(dict.fromkeys(j for some in own if len(some) > 1 for j in some))[:_MAX_COMBINED]
+    scores = [[normal_score(j, np.sort(inputs[:, j].round(9)))] for j in joint]
+    rng = np.random.default_rng(0)
+    directions = rng.normal(size=(count if joint else 0, len(joint)))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    sums = [
-        [[(j, x, w * f)] for (j, x, f), w in zip(factors, row, strict=True)] for row in directions
-    ]
-    return [[(summed, corner + 0.8 * rng.normal(), np.abs(corner))] for summed in sums]
+    corners = 0.8 * rng.normal(size=len(directions))
+    return lambda rows: np.abs(evaluate(scores, rows) @ directions.T - corners)

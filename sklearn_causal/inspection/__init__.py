@@ -1,7 +1,7 @@
 """From a fitted model, Pipeline or search to tables, decisions and pictures."""
 
-from ._analysis import EffectAnalysis, effect_analysis
-from ._average import average_treatment_effect
+from ._analysis import EffectAnalysis
+from ._average import average_treatment_effect, effect_analysis
 from ._effects import overlap_report, predict_uncertainty, recommend_treatment, treatment_effects
 from ._plans.display import PlanDisplay
 from ._plans.futures import compare_plans

@@ -17,7 +17,8 @@ from sklearn_causal.inspection import (
     average_treatment_effect,
     effect_analysis,
 )
-from sklearn_causal.inspection._plans.targeting import Followers, target
+from sklearn_causal.inspection._plans.targeting import Followers, follow, target
+from sklearn_causal.inspection._plans.weights import Paths
 
 
 def usual_care(bp, drug):
@@ -178,6 +179,21 @@ def test_the_interval_covers_when_a_few_subjects_carry_the_weight():
         )
         covered.append(lower < 0 < upper)
     assert 0.94 < np.mean(covered) < 0.985
+
+
+def test_the_interval_covers_when_the_least_likely_followers_fail_to_turn_up():
+    """A fifth of the subjects seldom keep to the first plan, and in these cohorts none does."""
+    rng, covered, ones = np.random.default_rng(0), [], np.ones((200, 1))
+    sick = np.arange(200) < 40
+    propensity = np.where(sick, 0.03, 0.8)
+    for luck, noise in zip(rng.random((200, 200)), rng.normal(size=(200, 200)), strict=True):
+        kept = (luck < propensity) & ~sick
+        inverse = np.stack([kept / propensity, ~kept / (1 - propensity)])[..., None]
+        paths = Paths(inverse, inverse < 0, ones, ones[..., None], ones[..., None] < 0)
+        found = target(np.dstack([0 * inverse, [noise] * 2]), follow(paths, ones[:, 0], 0, 0), None)
+        # They would have been 1.2 higher than the others, which adds 0.24 to the plan's mean.
+        covered.append(np.prod(found.interval(0.95) - 0.24) < 0)
+    assert np.mean(covered) > 0.93
 
 
 def test_a_plan_that_hardly_anybody_kept_to_is_refused():

@@ -14,8 +14,9 @@ short, so it gets three corrections:
 
 - A heavy subject pulls ``c_k`` towards their own residual. The square root undoes that, and
   Student's quantile allows for a variance that rests on a few subjects (Bell and McCaffrey 2002).
-- Weights are capped. The share of weight that this removes rests on the regressions alone, and
-  may be mispredicted by the spread of that step's residuals.
+- Before scaling, the weights should add up to the population. They fall short where they are
+  capped, and where by chance none of the least likely followers turned up. That share rests on
+  the regressions alone, and may be mispredicted by the spread of that step's residuals.
 - The share without overlap may be mispredicted by the outcome's spread, as for a single decision.
 """
 
@@ -38,7 +39,7 @@ class Followers(NamedTuple):
 
     population: Floats  # (n,), with a sum of 1
     weights: Floats  # (2, n, steps): w, after the cap
-    trimmed: Floats  # (2, steps): the share of the weight that the cap removed
+    shortfall: Floats  # (2, steps): the share of the population that no follower stands for
     lacking: Floats  # (2,): the share whom the plan leads, at some step, where there is no overlap
     unmeasured: Floats  # (2,): the share who end where hardly anybody was measured
 
@@ -64,9 +65,8 @@ def follow(paths: Paths, population: Floats, step: int, outcome: int | None = No
     population, n = population / population.sum(), len(population)
     last = np.ones(n) if outcome is None else paths.measure[:, step, outcome]
     inverse = paths.inverse[..., : step + 1] * np.column_stack([paths.stay[:, :step], last])
-    whole, weights = (w * population[:, None] for w in (inverse, capped(inverse, population)))
-    trimmed = 1 - (weights.sum(axis=1) + TINY) / (whole.sum(axis=1) + TINY)
-    weights = _shares(weights)
+    weights = capped(inverse, population) * population[:, None]
+    shortfall, weights = np.maximum(1 - weights.sum(axis=1), 0), _shares(weights)
     arriving = np.dstack([np.tile(population, (2, 1)), weights[..., :-1]])
     lacking = 1 - np.prod(1 - np.sum(arriving * paths.lacking[..., : step + 1], axis=1), axis=1)
     unmeasured = np.zeros(2)
@@ -74,7 +74,7 @@ def follow(paths: Paths, population: Floats, step: int, outcome: int | None = No
         unmeasured = (
             _shares(paths.inverse[..., step] * population) @ paths.unmeasured[:, step, outcome]
         )
-    return Followers(population, weights, trimmed, lacking, unmeasured)
+    return Followers(population, weights, shortfall, lacking, unmeasured)
 
 
 def _residuals(expected: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -109,7 +109,7 @@ def target(expected: Floats, followers: Followers, clusters: Indices | None) -> 
     # Satterthwaite's degrees of freedom, from each cluster's expected part in the variance.
     parts = np.sum((shares * spread[:, None]) ** 2, axis=(0, 2)) + (between[0] - between[1]) ** 2
     df = effective_size(parts / (parts.max() + TINY))
-    unchecked = np.linalg.norm(followers.trimmed * spread, axis=1)
+    unchecked = np.linalg.norm(followers.shortfall * spread, axis=1)
     unsupported = np.maximum(followers.lacking, followers.unmeasured) * outcome_spread(
         expected[..., -1], weights[..., -1]
     )
