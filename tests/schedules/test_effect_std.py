@@ -1,4 +1,4 @@
-"""The standard deviation of a mean or an effect holds the sampling error that the networks share."""
+"""The doubt about a mean or an effect holds the sampling error that the networks share."""
 
 import numpy as np
 import pandas as pd
