@@ -81,6 +81,10 @@ def measure_zeros(draw, n, rng):
         X = np.where(zero, 0, x)[:, None]
         labels = {name: np.where(zero, own, z) + noise > 0 for name, own in at_zero.items()}
         found.append({name: blanked(X, y)[1][zero].mean() for name, y in labels.items()})
+        # The hardest real zeros: those below a detection limit, with an ordinary outcome.
+        low = x < np.quantile(x, zero.mean())
+        gaps = blanked(np.where(low, 0, x)[:, None], z * ~low + noise > 0)[1]
+        found[-1]["below a limit"] = gaps[low].mean()
     return pd.DataFrame(found).mean()
 
 

@@ -167,6 +167,30 @@ def test_a_real_zero_is_left_alone(effect):
     assert not gaps_of(hours, effect(hours) + rng.logistic(size=3000) > 0).any()
 
 
+@pytest.mark.parametrize(
+    "record",
+    [
+        lambda x: np.where(x < 24, 0, x),
+        lambda x: np.log(x.clip(24) / 24),
+        lambda x: np.log((x - 23).round().clip(1)),
+    ],
+    ids=["below a detection limit", "the logarithm of a floor", "the logarithm of a count"],
+)
+def test_zeros_at_a_floor_are_real_even_where_the_outcome_turns(record):
+    rng = np.random.default_rng(0)
+    x = rng.normal(28, 5, 3000)
+    assert not gaps_of(record(x), abs(x - 25) / 3 + rng.logistic(size=3000) > 2).any()
+
+
+def test_zeros_for_missing_are_found_in_a_skewed_column():
+    rng = np.random.default_rng(0)
+    insulin, missing = rng.lognormal(4.8, 0.7, 3000).round(), rng.random(3000) < 0.3
+    y = np.log(insulin) + rng.logistic(size=3000) > 5
+    with pytest.warns(UserWarning, match="To keep real zeros, add 1"):
+        assert_array_equal(gaps_of(insulin * ~missing, y), missing)
+    assert not gaps_of(insulin * ~missing + 1, y).any()
+
+
 def test_a_code_that_repeats_inside_a_long_tail_is_a_gap():
     ferritin = np.random.default_rng(0).lognormal(5, 1.5, 1500).round()
     ferritin[:30] = 999

@@ -245,10 +245,13 @@ def without_wild(X: Any, limits: Limits, names: NDArray[np.object_]) -> Any:
         f"{count:,} in {names[j]!r} (such as {values[k]:g} in row {rows[k]})"
         for j, k, count in zip(affected[:5], first, counts, strict=False)
     )
+    advice = "If they are real, give the column's logarithm."
+    if (values == 0).any():
+        advice += " To keep real zeros, add 1 to their column instead."
     warnings.warn(
         f"{len(rows):,} cell(s) in {len(affected):,} column(s) lie so far from the other training "
         f"values that they count as missing: {listed}. Correct them if they are codes or slips of "
-        "units. If they are real, give the column's logarithm.",
+        f"units. {advice}",
         UserWarning,
         stacklevel=2,
     )
