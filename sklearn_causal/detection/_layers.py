@@ -23,12 +23,17 @@ class Backend(NamedTuple):
 
 
 def _affine(x: Array, weight: Array, bias: Array) -> Array:
-    return (x.reshape(-1, x.shape[-1]) @ weight.T + bias).reshape(*x.shape[:-1], -1)
+    out = x.reshape(-1, x.shape[-1]) @ weight.T
+    out += bias
+    return out.reshape(*x.shape[:-1], -1)
 
 
 def _normalise(x: Array) -> Array:
-    x = x - x.mean(axis=-1, keepdims=True)
-    return x / np.sqrt((x * x).mean(axis=-1, keepdims=True) + 1e-5)
+    # A product with a vector is several times quicker than a mean along a short axis.
+    rows, average = x.reshape(-1, x.shape[-1]), np.full((x.shape[-1], 1), 1 / x.shape[-1], x.dtype)
+    rows = rows - rows @ average
+    rows /= np.sqrt((rows * rows) @ average + 1e-5)
+    return rows.reshape(x.shape)
 
 
 NUMPY = Backend(_affine, _normalise, lambda x: np.maximum(x, 0), np.concat, np.log1p)

@@ -10,7 +10,7 @@ from scipy.special import chdtrc, expit, logsumexp, softmax, xlogy
 from .._missing import fill_missing
 from .._typing import Array, Floats, Indices, Mask
 from .._validation.tally import tally
-from ._table import Table, merge_levels
+from ._table import Table
 
 _LEVELS = 7
 _SMALL_LOG_ODDS_RATIO = 0.15
@@ -40,14 +40,7 @@ def screen(
     groups: Indices | None = None,
 ) -> Screened:
     """Test each column's table of levels by class, leaving out the rows where it is missing."""
-    tables = np.zeros((table.n_columns, _LEVELS, 2))
-    for j in range(table.n_columns):
-        counts = table.value_counts(j).counts
-        if len(counts) <= _LEVELS:
-            tables[j, : len(counts)] = counts
-        else:
-            level = merge_levels(counts[:, 0] + counts[:, 1], _LEVELS)
-            tables[j].T[:] = [np.bincount(level, part, _LEVELS) for part in counts.T]
+    tables = table.level_counts(_LEVELS)
     # Ranks vary less than a 0 or 1 with the same mean, so a row of them holds more information.
     mean = table.class_weights[1] / table.class_weights.sum()
     scale = mean * (1 - mean) / np.average((table.y - mean) ** 2, weights=table.weight)

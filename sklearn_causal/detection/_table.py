@@ -9,6 +9,8 @@ from scipy import sparse
 from .._numba import compiler
 from .._typing import Array, Floats, Indices, Mask
 
+_SMALL = 24  # few patients have a code more often
+
 
 class ValueCounts(NamedTuple):
     """A column's sorted distinct values, the weight of each in the two classes, and that of NaN."""
@@ -50,11 +52,44 @@ class Table:
         places, counts = locate(values, stored), np.empty((len(values) + 1, 2))
         for k in range(2):
             counts[:, k] = np.bincount(places, self._by_class[k][rows], len(counts))
-        if self.sparse:  # add the zeros that are not stored, unless that is only rounding error
-            implicit = self.class_weights - counts.sum(axis=0)
-            counts[values.searchsorted(0.0)] += implicit * (implicit > 1e-11 * self.class_weights)
+        if self.sparse:
+            counts[values.searchsorted(0.0)] += self._not_stored(counts.sum(axis=0))
         seen = np.flatnonzero(counts[:-1, 0] + counts[:-1, 1])
         return ValueCounts(values[seen], counts.take(seen, axis=0), counts[-1].sum())
+
+    def _not_stored(self, stored: Floats) -> Floats:
+        """Return the classes' weights in a sparse column's zeros, unless only rounding error."""
+        rest = self.class_weights - stored
+        return rest * (rest > 1e-11 * self.class_weights)
+
+    def level_counts(self, n_levels: int) -> Floats:
+        """Return the classes' weights at each column's merged levels, as (columns, levels, 2)."""
+        tables = np.zeros((self.n_columns, n_levels, 2))
+        counted, is_counted = self._small_counts()
+        seen = counted[..., 0] + counted[..., 1] > 0
+        few = is_counted & (seen.sum(axis=1) <= n_levels)
+        column, value = np.nonzero(seen & few[:, None])
+        tables[column, np.arange(len(column)) - column.searchsorted(column)] = counted[
+            column, value
+        ]
+        for j in np.flatnonzero(~few):
+            counts = counted[j, seen[j]] if is_counted[j] else self.value_counts(j).counts
+            level = merge_levels(counts[:, 0] + counts[:, 1], n_levels)
+            tables[j].T[:] = [np.bincount(level, part, n_levels) for part in counts.T]
+        return tables
+
+    def _small_counts(self) -> tuple[Floats, Mask]:
+        """Count the values 0, 1, 2, ... of all sparse columns at once, and say which have no other.
+
+        Thousands of rare codes would take far longer one by one.
+        """
+        counts = np.zeros((self.n_columns, _SMALL * self.sparse, 2))
+        if not self.sparse:
+            return counts, np.zeros(self.n_columns, bool)
+        X = self.X
+        is_counted = _count_small(X.data, X.indices, X.indptr, self._by_class.T.copy(), counts)
+        counts[:, 0] += self._not_stored(np.ones(_SMALL) @ counts)
+        return counts, is_counted
 
     def encode(self, j: int, values: Floats, codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """Replace each of ``values`` in column ``j`` by its code, and NaN by one more code."""
@@ -63,6 +98,19 @@ class Table:
         column = np.full(len(self.y), codes[values.searchsorted(0.0)])
         column[rows] = codes[locate(values, stored)]
         return column
+
+
+@compiler()
+def _count_small(data: Array, rows: Array, starts: Array, by_class: Floats, counts: Floats) -> Mask:
+    is_counted = np.ones(len(counts), np.bool_)
+    for j in range(len(counts)):
+        for k in range(starts[j], starts[j + 1]):
+            if not (0 <= data[k] < counts.shape[1] and data[k] == int(data[k])):
+                is_counted[j] = False
+                break
+            counts[j, int(data[k]), 0] += by_class[rows[k], 0]
+            counts[j, int(data[k]), 1] += by_class[rows[k], 1]
+    return is_counted
 
 
 @compiler()
@@ -87,8 +135,10 @@ def merge_levels(mass: Floats, n_levels: int) -> NDArray[np.uint8]:
         return np.arange(len(mass), dtype=np.uint8)
     mass = np.minimum(mass, (mass.sum() - mass.max()) / (n_levels - 1))
     centre = ((mass.cumsum() - mass / 2) / mass.sum() - 0.5) * n_levels
-    level = np.rint(centre.round(9)).clip(-(n_levels // 2), n_levels // 2)
-    return np.append(0, (level[1:] > level[:-1]).cumsum()).astype(np.uint8)
+    level = np.minimum(np.maximum(np.rint(centre.round(9)), -(n_levels // 2)), n_levels // 2)
+    merged = np.zeros(len(mass), np.uint8)
+    (level[1:] > level[:-1]).cumsum(out=merged[1:])
+    return merged
 
 
 def row_keys(levels: NDArray[np.uint8]) -> NDArray[np.uint64]:

@@ -15,11 +15,13 @@ from scipy.special import ndtri
 from ..._typing import Array, Floats, Indices
 from ..._validation import AFTER
 from .._table import Table, largest, merge_levels, merge_rows, row_keys, sample_copies
+from .counting import count_levels, look_up
 
 FINE_LEVELS = 63
 MAX_COLUMNS = 192
 MAX_LATER_COLUMNS = 48  # they are only context, and must not crowd out the possible causes
-MAX_ROWS = 25_000  # few training studies had more; past this, each window takes its own subsample
+_MAX_ROWS = 25_000  # few training studies had more; past this, each window takes its own subsample
+_WIDE = 96  # columns; a wider table has over twice as many windows, and each takes half the rows
 _DUPLICATE_CORRELATION = 0.99
 _QUANTILES = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])
 
@@ -38,9 +40,19 @@ class BinnedTable(NamedTuple):
     marginals: NDArray[np.object_]
     weight: Array
 
+    @property
+    def max_rows(self) -> int:
+        """The most rows that one window of this table may take."""
+        return _MAX_ROWS // 2 if len(self.fine) > _WIDE else _MAX_ROWS
+
     def look_up(self, tables: Array) -> Array:
         """Return every cell's entry in ``to_coarse`` or ``to_normal``."""
-        return np.array([table.take(row) for table, row in zip(tables, self.fine, strict=True)])
+        return look_up(tables, self.fine)
+
+    def normal_scores(self) -> Array:
+        """Return every cell's normal score, standardised on these rows, in single precision."""
+        mass = count_levels(self.fine, self.weight, self.to_normal.shape[1])
+        return self.look_up(standardised(self.to_normal, mass).astype(np.float32))
 
     def select(self, columns: Indices) -> "BinnedTable":
         """Keep these columns."""
@@ -122,9 +134,10 @@ def merge_near_duplicates(
     timing stay apart, but any copy of the label gets position 0. Return the table, the new
     positions, and the correlations of the normal scores that remain.
     """
-    sample = binned.subsample(MAX_ROWS, np.random.default_rng(0))
-    scores = standardised(sample.look_up(sample.to_normal), sample.weight)
-    correlation = (scores * sample.weight) @ scores.T / sample.weight.sum()
+    sample = binned.subsample(binned.max_rows, np.random.default_rng(0))
+    scores = sample.normal_scores()
+    scores *= np.sqrt(sample.weight / sample.weight.sum(), dtype=scores.dtype)
+    correlation = (scores @ scores.T).astype(np.float64)
     alike, when = abs(correlation) > _DUPLICATE_CORRELATION, by_position(timing, position)
     alike[:, 1:] &= when[:, None] == when[1:]
     original = np.arange(len(when))
@@ -137,9 +150,9 @@ def merge_near_duplicates(
 
 def standardised(values: Floats, weight: Array, min_variance: float = 1e-12) -> Floats:
     """Scale to a weighted mean of 0 and variance of 1, along the last axis."""
-    share = weight / weight.sum()
-    values = values - (values @ share)[..., None]
-    return values / np.sqrt(values**2 @ share + min_variance)[..., None]
+    share = weight / weight.sum(axis=-1, keepdims=True)
+    values = values - np.vecdot(values, share)[..., None]
+    return values / np.sqrt(np.vecdot(values**2, share) + min_variance)[..., None]
 
 
 def _bin_column(table: Table, j: int) -> tuple[Array, Array, Floats, dict[str, Any]]:
@@ -158,9 +171,8 @@ def _bin_column(table: Table, j: int) -> tuple[Array, Array, Floats, dict[str, A
     n_coarse = 3 if n < 400 else 5 if n < 3000 else 7
     coarse = merge_levels(mass, n_coarse + 2 * (len(mass) <= n_coarse + 2))
     normal = ndtri((share.cumsum() - share / 2).clip(1e-9, 1 - 1e-9))
-    unused = 0, FINE_LEVELS + 1 - len(mass)
-    to_coarse = np.pad(coarse, unused, constant_values=coarse[-1] + 1)
-    to_normal = np.pad(normal - share @ normal, unused)
+    to_coarse, to_normal = np.full(FINE_LEVELS + 1, coarse[-1] + 1), np.zeros(FINE_LEVELS + 1)
+    to_coarse[: len(mass)], to_normal[: len(mass)] = coarse, normal - share @ normal
     return table.encode(j, counted.values, fine[::sign]), to_coarse, to_normal, marginal
 
 

@@ -1,19 +1,12 @@
 """Contingency tables of binned columns. For speed, counts are 16-bit: at most 65,535 rows."""
 
 import functools
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import void
-from numba.extending import intrinsic, overload
-from numpy import uint64
 from numpy.typing import NDArray
 
-from ..._numba import compiler
-from ..._typing import Array, Floats
-
-LANES = 32  # counts that one vector instruction adds
+from ..._typing import Floats, Indices
+from .counting import LANES, count_levels, count_pairs, sum_families, sum_pairs, sum_triples
 
 
 @functools.cache
@@ -33,146 +26,63 @@ def _aligned_zeros(n_rows: int, width: int) -> NDArray[np.uint16]:
 class Contingency:
     """Counts over ``codes`` (columns, rows), whose rows occur ``weight`` times each.
 
-    A set of any columns is crossed with each of the first ``n_columns`` at once, by summing rows
-    of their one-hot encoding, in which column j's levels begin at ``starts[j]``.
+    Any columns are crossed with each of the first ``n_columns`` at once. A joint table is returned
+    as its *sums*, along a leading axis: that of c log c over its counts c, and how many are not 0.
+
+    Attributes
+    ----------
+    starts : ndarray of shape (n_columns,)
+        Where the levels of each of those columns begin, if all their levels are laid end to end.
+    pair_counts : ndarray
+        The counts of each of those levels against each.
     """
 
     def __init__(self, codes: NDArray[np.uint8], weight: NDArray[np.int64], n_columns: int) -> None:
         self.codes, self.n_columns, self.n = np.ascontiguousarray(codes), n_columns, weight.sum()
-        mass = weight.astype(np.float64)
-        self.margins = [np.bincount(column, mass) for column in codes]
-        self.levels = np.array([len(margin) for margin in self.margins])
-        self.modes = np.array([margin.argmax() for margin in self.margins])
-        self.starts = np.append(0, self.levels[: n_columns - 1].cumsum())
-        self.n_levels = self.levels[:n_columns].sum()
-        width = -(-self.n_levels // LANES) * LANES
+        copies, self.levels = weight.astype(np.uint16), codes.max(axis=1).astype(np.intp) + 1
+        self._margins = count_levels(self.codes, weight, self.levels.max())
+        self.modes, self._starts = self._margins.argmax(axis=1), np.append(0, self.levels.cumsum())
+        self.starts, n_levels = self._starts[:n_columns], self._starts[n_columns]
+        width = -(-n_levels // LANES) * LANES
         self._indicators = _aligned_zeros(len(weight), width)
-        rows, copies = np.arange(len(weight)) * width, weight.astype(np.uint16)
-        for start, column in zip(self.starts, codes, strict=False):
-            self._indicators.ravel()[rows + start + column] = copies
-        self._totals = self._indicators.sum(axis=0, dtype=np.uint16)
-        self._scratch = np.empty((2, len(weight) + 1), dtype=np.uint32)
+        self._data = self._starts, self.modes, self._indicators
+        pairs = _aligned_zeros(self._starts[-1], width)
+        self._totals = np.zeros(width, np.uint16)
+        exists = np.arange(self.levels.max()) < self.levels[:, None]
+        self._totals[:n_levels] = self._margins[exists][:n_levels]
+        count_pairs(self.codes, copies, n_columns, *self._data, self._totals, pairs)
+        self._pairs, self.pair_counts = pairs, pairs[:n_levels, :n_levels]
 
-    def _tabulate(self, sets: NDArray[np.int64]) -> tuple[Floats, NDArray[np.uint16]]:
-        n_states = np.where(sets < 0, 1, self.levels[sets]).prod(axis=1).max(initial=1)
-        table = _aligned_zeros(n_states + 1, len(self._totals))
-        sums = np.zeros((2, len(sets), len(self._totals)))
-        data = self.codes, self.levels, self.modes, self._indicators, self._totals
-        _cross_tabulate(np.ascontiguousarray(sets), *data, _xlogx(), self._scratch, table, *sums)
-        return np.add.reduceat(sums, self.starts, axis=2), table[:-1, : self.n_levels]
+    def family_sums(self, child: Indices, parents: Indices) -> Floats:
+        """Return the sums of each row of parents (padded with -1) with each column.
 
-    def joint_sums(self, sets: NDArray[np.int64]) -> Floats:
-        """Summarise the joint table of each set (a row, padded with -1) and each column.
-
-        The result (2, sets, columns) is the sum of c log c over counts c, and how many are not 0.
+        The result (2, 2, families, columns) has first those with the child, then those without.
         """
-        return self._tabulate(sets)[0]
-
-    def pair_counts(self) -> Floats:
-        """Return the counts of every level against every level."""
-        tables = [self._tabulate(np.array([[j]]))[1] for j in range(self.n_columns)]
-        return np.concat(tables).astype(np.float64)
+        families = np.column_stack([child, parents])
+        n_states = np.where(families < 0, 1, self.levels[families]).prod(axis=1).max(initial=1)
+        table = _aligned_zeros(n_states, len(self._totals))
+        sums = np.zeros((2, 2, len(child), self.n_columns))
+        sum_families(families, self.codes, *self._data, self._totals, _xlogx(), table, sums)
+        return sums
 
     def triples(self) -> Floats:
-        """Return ``joint_sums`` for every pair, as (2, p, p, p); a repeated index counts once."""
-        (i, j), sums = np.triu_indices(self.n_columns), np.empty((2, *[self.n_columns] * 3))
-        pairs = np.column_stack([i, np.where(i == j, -1, j)])
-        sums[:, i, j] = sums[:, j, i] = self.joint_sums(pairs)
-        return sums
+        """Return the sums of any three columns, as (2, p, p, p); a repeated index counts once."""
+        p = self.n_columns
+        table = _aligned_zeros(self.levels[:p].max() ** 2, len(self._totals))
+        sums = np.zeros((2, p, p, p))
+        sum_triples(self.codes, *self._data, self._pairs, _xlogx(), table, sums)
+        return sums.reshape(2, -1).take(_sorted_places(p), axis=1)
 
     def g_tests(self) -> tuple[Floats, Floats]:
         """Return G statistics and degrees of freedom, of all columns by the first ``n_columns``."""
-        p, both = self.n_columns, self.joint_sums(np.arange(len(self.codes))[:, None])[0]
-        alone = np.array([_xlogx()[margin.astype(np.intp)].sum() for margin in self.margins])
-        df = np.array([np.count_nonzero(margin) - 1.0 for margin in self.margins])
+        p, sums = self.n_columns, np.zeros((len(self.codes), 2, self.n_columns))
+        sum_pairs(self._pairs, self._starts, _xlogx(), sums)
+        both = sums[:, 0]
+        alone, df = _xlogx()[self._margins].sum(axis=1), np.count_nonzero(self._margins, 1) - 1.0
         return 2 * (both - alone[:, None] - alone[:p] + _xlogx()[self.n]), np.outer(df, df[:p])
 
 
-@compiler("reassoc")
-def _cross_tabulate(
-    sets: Array,
-    codes: Array,
-    levels: Array,
-    modes: Array,
-    indicators: Array,
-    totals: Array,
-    xlogx: Array,
-    scratch: Array,
-    table: Array,
-    sums: Array,
-    filled: Array,
-) -> None:
-    """Count the joint states of each set of columns against every level of every column.
-
-    For each set and level, ``sums`` gains the sum of c log c over the states, and ``filled`` the
-    number of states seen. ``table`` is left holding the counts of the last set.
-    """
-    n_rows, width = uint64(indicators.shape[0]), uint64(indicators.shape[1])
-    state, rows = scratch[0], scratch[1]
-    for s in range(sets.shape[0]):
-        n_states, modal = 1, 0
-        for t in range(n_rows):
-            state[t] = 0
-        for m in range(sets.shape[1]):
-            j = sets[s, m]
-            if j >= 0:
-                size, column = np.uint32(levels[j]), codes[j]
-                for t in range(n_rows):
-                    state[t] = state[t] * size + column[t]
-                n_states, modal = n_states * levels[j], modal * levels[j] + modes[j]
-        for c in range(uint64(n_states)):
-            for k in range(width):
-                table[c, k] = 0
-        # Rows in the modal state, nearly all of them for rare codes, are found by subtraction.
-        n_others = uint64(0)
-        for t in range(n_rows):
-            rows[n_others] = t
-            n_others += uint64(state[t] != modal)
-        for u in range(n_others):
-            start, at = rows[u] * width, state[rows[u]] * width
-            for k in range(uint64(0), width, uint64(LANES)):
-                _add_lanes(table, at + k, indicators, start + k)
-        rest = table[n_states]
-        for k in range(width):
-            rest[k] = totals[k]
-        for c in range(uint64(n_states)):
-            for k in range(width):
-                rest[k] -= table[c, k]
-        for k in range(width):
-            table[uint64(modal), k] = rest[k]
-        for c in range(uint64(n_states)):
-            for k in range(width):
-                sums[s, k] += xlogx[table[c, k]]
-                filled[s, k] += table[c, k] > 0
-
-
-def _add_lanes(target: Array, at: Any, source: Array, start: Any) -> None:
-    """Add ``LANES`` 16-bit counts between flat offsets of two contiguous arrays.
-
-    This body runs only where compiling is switched off, as by ``NUMBA_DISABLE_JIT``.
-    """
-    target.ravel()[at : at + LANES] += source.ravel()[start : start + LANES]
-
-
-@intrinsic
-def _add_vectors(typing: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
-    """Do the work of :func:`_add_lanes` in one vector instruction.
-
-    On rows this short, the checks of a loop that numba vectorises cost more than the additions.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def address(k: int) -> Any:
-            array = context.make_array(signature.args[k])(context, builder, arguments[k])
-            first = builder.gep(array.data, [arguments[k + 1]])
-            return builder.bitcast(first, ir.VectorType(ir.IntType(16), LANES).as_pointer())
-
-        old, new = (builder.load(address(k), align=2) for k in (0, 2))
-        builder.store(builder.add(old, new), address(0), align=2)
-
-    return void(target, at, source, start), generate
-
-
-@overload(_add_lanes, inline="always", strict=False)
-def _compile_add_lanes(target: Any, at: Any, source: Any, start: Any) -> Any:
-    return lambda target, at, source, start: _add_vectors(target, at, source, start)  # type: ignore[call-arg]
+@functools.cache
+def _sorted_places(p: int) -> Indices:
+    """Return, for each cell of a cube, the flat place of the cell with its indices in order."""
+    return np.tensordot([p * p, p, 1], np.sort(np.indices((p, p, p)), axis=0), 1)

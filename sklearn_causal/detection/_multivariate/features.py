@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from ..._typing import Array
-from .binning import BinnedTable, standardised
+from .binning import BinnedTable
 from .contingency import Contingency
 from .graph_search import graph_features
 
@@ -28,14 +28,15 @@ def window_features(window: BinnedTable, rng: np.random.Generator) -> tuple[Feat
     coarse_and_fine = np.concat([window.look_up(window.to_coarse), window.fine])
     tables = Contingency(coarse_and_fine, window.weight, p)
     triples, n, is_label = tables.triples(), tables.n, np.arange(p) == 0
-    linear, columns = _correlation_features(window.look_up(window.to_normal), window.weight)
+    linear, columns = _correlation_features(window.normal_scores(), window.weight)
     pairs = _table_features(tables, triples) | _conditional_features(tables) | linear
     pairs |= graph_features(tables, triples, rng)
     twice_information, r_squared = pairs["mutual_information"] ** 2 / 2, pairs["r_squared"] / 2
     pairs["j_is_label"] = is_label
     pairs["nonlinearity"] = np.log((twice_information + 10 / n) / (r_squared + 10 / n))
     pairs["n_rows"] = np.log(n / 2000) / 2
-    pairs = {name: values * (1 - np.eye(p)) for name, values in pairs.items()}
+    apart = 1 - np.eye(p)
+    pairs = {name: values * apart for name, values in pairs.items()}
     pairs["i_is_j"] = np.eye(p)
     columns["is_label"], columns["n_levels"] = is_label, np.log(tables.levels[:p])
     columns["n_rows"] = np.full(p, np.log(n / 2000) / 2)
@@ -46,7 +47,7 @@ def window_features(window: BinnedTable, rng: np.random.Generator) -> tuple[Feat
 
 def stack(features: Features, names: Iterable[str]) -> Array:
     """Lay the named features along a last axis, as the network takes them."""
-    return np.stack([features[name] for name in names], axis=-1).clip(-LIMIT, LIMIT)
+    return np.moveaxis(np.array([features[name] for name in names]).clip(-LIMIT, LIMIT), 0, -1)
 
 
 def _squash(x: Array) -> Array:
@@ -114,7 +115,7 @@ def _table_features(tables: Contingency, triples: Array) -> Features:
 def _conditional_features(tables: Contingency) -> Features:
     """Describe P(j | i): an effect is often nearly fixed by its cause, or rare in its absence."""
     # Rows and columns run over every level of every column; reduceat goes from levels to columns.
-    counts, starts = tables.pair_counts(), tables.starts
+    counts, starts = tables.pair_counts.astype(np.float64), tables.starts
     margin, modes = np.diag(counts), starts + tables.modes[: tables.n_columns]
     conditional, common = counts / margin.clip(1)[:, None], (margin > 4)[:, None]
     entropy = -np.add.reduceat(xlogy(conditional, conditional), starts, axis=1)
@@ -144,17 +145,19 @@ def _partial_given_all(correlation: Array) -> tuple[Array, Array]:
 
 
 def _correlation_features(scores: Array, weight: Array) -> tuple[Features, Features]:
-    """Return features of pairs and of columns from normal scores (columns, rows).
+    """Return features of pairs and of columns from standardised normal scores (columns, rows).
 
     "Aligned" statistics have the sign that they would if every column rose with the label.
     "Signed" ones are positive where they agree with the pair's plain correlation.
     """
-    p, n, scores = len(scores), weight.sum(), standardised(scores, weight)
-    root_n, apart, weighted, squares = np.sqrt(n), 1 - np.eye(p), scores * (weight / n), scores**2
+    p, n = len(scores), weight.sum()
+    root_n, apart, weighted = np.sqrt(n), 1 - np.eye(p), scores * (weight / n).astype(scores.dtype)
     r = 0.998 * (weighted @ scores.T) * apart + np.eye(p)  # shrunk, so that it has an inverse
-    coskewness = squares @ weighted.T - r * (squares * weighted).sum(axis=1)[:, None]
-    residual = scores - r[0, :, None] * scores[0]
-    interaction = (residual * weighted[0]) @ residual.T
+    coskewness = (scores * scores) @ weighted.T
+    coskewness = coskewness - r * coskewness.diagonal()[:, None]
+    # The mean product of the label and two columns' residuals from it.
+    to_residual = np.eye(p) - np.outer(r[0], np.arange(p) == 0)
+    interaction = to_residual @ ((weighted * scores[0]) @ scores.T) @ to_residual.T
     residual_std = np.sqrt(1.001 - r**2)
     given = (r[..., None] - r[:, None] * r) / (residual_std[:, None] * residual_std)
     given_all, r_squared = _partial_given_all(r)

@@ -17,7 +17,7 @@ Families = tuple[Array, ...]
 
 
 def _family_score(with_child: Floats, parents: Floats, size: Array | int, n: int) -> Floats:
-    """Return a score like BIC, from `Contingency.joint_sums` of parents with and without the child.
+    """Return a score like BIC, from `Contingency`'s sums of parents with and without the child.
 
     Empty cells cost no parameter, so a child that its parents determine is cheap.
     """
@@ -55,8 +55,8 @@ def _grown_families(tables: Contingency, families: Families) -> Families:
     can_grow = (size >= 2) & (size < _MAX_PARENTS) & (states <= min(_MAX_STATES, tables.n / 4))
     child, mask, score, size = child[can_grow], mask[can_grow], score[can_grow], size[can_grow]
     members = -np.sort(-np.where(is_parent[can_grow], node, -1), axis=1)[:, :_MAX_PARENTS]
-    with_child = tables.joint_sums(np.column_stack([members, child]))
-    grown = _family_score(with_child, tables.joint_sums(members), size[:, None] + 1, tables.n)
+    with_child, without = tables.family_sums(child, members)
+    grown = _family_score(with_child, without, size[:, None] + 1, tables.n)
     row, added = np.nonzero((grown > score[:, None]) & (node != child[:, None]))
     return child[row], mask[row] | 1 << added, grown[row, added]
 

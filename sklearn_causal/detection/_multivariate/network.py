@@ -1,5 +1,6 @@
 """A message-passing network, with a hidden state for each column and each ordered pair."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -37,14 +38,19 @@ LAYERS = {
 
 def ancestor_log_odds(features: tuple[Features, Features], timing: Array, member: int) -> Floats:
     """Return the log odds that i is an ancestor of j in one window, from one shipped network."""
-    saved = dict(load_weights("multivariate"))
-    names = saved.pop("pair_features"), saved.pop("column_features")
-    pairs, columns = map(stack, features, names)
-    weights = {name: members[member] for name, members in saved.items()}
-    known = timing[:, None] == [BEFORE, AFTER]
-    of_label, of_pairs = forward(NUMPY, weights, pairs[None], columns[None], known[None])
+    saved = load_weights("multivariate")
+    pairs, columns = map(stack, features, (saved["pair_features"], saved["column_features"]))
+    inputs = pairs, columns, timing[:, None] == [BEFORE, AFTER]
+    of_label, of_pairs = forward(NUMPY, _member(member), *(x[None].astype("f4") for x in inputs))
     # Ancestry of the label, which is column 0, has an output layer of its own.
-    return np.column_stack([of_label[0, :, 0], of_pairs[0, :, 1:, 0]])
+    return np.column_stack([of_label[0, :, 0], of_pairs[0, :, 1:, 0]]).astype(np.float64)
+
+
+@functools.cache
+def _member(k: int) -> Weights:
+    """Return one network's weights, in the single precision that it was trained in."""
+    saved = load_weights("multivariate")
+    return {name: each[k].astype("f4") for name, each in saved.items() if each.dtype.kind == "f"}
 
 
 def forward(

@@ -1,5 +1,7 @@
 """From a table to the network's reading of which columns are ancestors of the label."""
 
+from collections import ChainMap
+
 import numpy as np
 from scipy.special import expit
 
@@ -9,7 +11,7 @@ from ..._validation import AFTER, Variables
 from .._screen import Screened
 from .._table import Table
 from .aggregation import Reading, average_windows, marks_of_trust
-from .binning import MAX_ROWS, bin_table, by_position, merge_near_duplicates
+from .binning import BinnedTable, bin_table, by_position, merge_near_duplicates
 from .categories import as_ordinal
 from .features import window_features
 from .network import N_MEMBERS, ancestor_log_odds
@@ -48,15 +50,26 @@ def read_table(
     connected = (dependence + (1 - dependence) * screened.share) * (timing != AFTER)
     windows = plan_windows(binned, correlation, 1 + np.flatnonzero(connected[1:] > NEGLIGIBLE))
 
-    def read_window(k: int) -> Floats:
-        rng = np.random.default_rng(k)
-        features = window_features(binned.select(windows[k]).subsample(MAX_ROWS, rng), rng)
-        # The members take the windows in turn, so the ensemble costs no more than one network.
-        return ancestor_log_odds(features, timing[windows[k]], member=k % N_MEMBERS)
-
-    by_window = map_in_threads(read_window, range(len(windows)), n_jobs)
+    by_window = _read_windows(binned, windows, timing, n_jobs)
     log_odds, std = average_windows(windows, by_window, len(correlation))
     is_cause = dependence * np.nan_to_num(expit(log_odds[:, 0] - 1)) * (timing != AFTER)
-    n, discrete = min(binned.weight.sum(), MAX_ROWS), binned.fine.max(axis=1) < _DISCRETE
+    n, discrete = min(binned.weight.sum(), binned.max_rows), binned.fine.max(axis=1) < _DISCRETE
     marks = marks_of_trust(correlation, n, discrete, is_cause)
     return Reading(position[place], correlation, log_odds, std, *marks)
+
+
+def _read_windows(
+    binned: BinnedTable, windows: list[Indices], timing: Array, n_jobs: int | None
+) -> list[Floats]:
+    """Return the log odds in each window. The members of the ensemble take the windows in turn."""
+    turns: dict[bytes, list[int]] = {}
+    for k, window in enumerate(windows):
+        turns.setdefault(window.tobytes(), []).append(k)
+
+    def read(equal: list[int]) -> dict[int, Floats]:
+        window, rng = windows[equal[0]], np.random.default_rng(equal[0])
+        features = window_features(binned.select(window).subsample(binned.max_rows, rng), rng)
+        return {k: ancestor_log_odds(features, timing[window], k % N_MEMBERS) for k in equal}
+
+    found = ChainMap(*map_in_threads(read, list(turns.values()), n_jobs))
+    return [found[k] for k in range(len(windows))]

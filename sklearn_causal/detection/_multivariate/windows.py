@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 
 from ..._typing import Floats, Indices
-from .binning import MAX_ROWS, BinnedTable
+from .binning import BinnedTable
 from .contingency import Contingency
 from .network import N_MEMBERS
 
@@ -25,7 +25,7 @@ def plan_windows(binned: BinnedTable, correlation: Floats, targets: Indices) -> 
         windows += [np.delete(np.arange(p), part) for part in parts[0] + parts[1]]
         return [window for window in windows if len(window) > 1]
     association, windows, n_passes = associations(binned, rng), [], 0
-    always = _joint_causes(correlation, n=min(binned.weight.sum(), MAX_ROWS))
+    always = _joint_causes(correlation, n=min(binned.weight.sum(), binned.max_rows))
     while n_passes < 2 or len(windows) < _MIN_WINDOWS:
         windows += covering_windows(association, targets, rng, always)
         n_passes += 1
@@ -34,7 +34,7 @@ def plan_windows(binned: BinnedTable, correlation: Floats, targets: Indices) -> 
 
 def associations(binned: BinnedTable, rng: np.random.Generator) -> Floats:
     """Return, for each pair of columns, 1 plus the excess of its G statistic over chance."""
-    sample, p = binned.subsample(MAX_ROWS, rng), len(binned.fine)
+    sample, p = binned.subsample(binned.max_rows, rng), len(binned.fine)
     statistic, df = Contingency(sample.look_up(sample.to_coarse), sample.weight, p).g_tests()
     return np.maximum(statistic - df, 0) + 1
 
