@@ -120,7 +120,7 @@ def _given_weights(given: Any, shape: tuple[int, int]) -> Floats:
     wrong = weights[~(weights >= 0)]
     if len(wrong):
         raise ValueError(f"penalty_weights must be numbers from 0 to inf, got {wrong[0]}.")
-    return np.broadcast_to(weights, shape).astype(np.float64, order="C")
+    return np.full(shape, weights, np.float64)
 
 
 def noise_multiple(n_features: int) -> float:

@@ -25,7 +25,8 @@ def read_classes(y: Any, known: Any = None) -> Array:
     if isinstance(y, pd.Series | pd.DataFrame):
         _refuse_missing(y.isna().to_numpy())
         y = y.to_numpy()
-    y = column_or_1d(y, warn=True)
+    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"):
+        y = column_or_1d(y, warn=True)  # which is slow beside a small fit
     if y.dtype.kind not in "OU":
         return y
     codes, found = pd.factorize(y, sort=False)

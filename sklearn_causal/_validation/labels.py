@@ -14,6 +14,8 @@ MAX_CLASSES = 100
 
 
 def _distinct(y: Array) -> Array:
+    if y.dtype == bool:
+        return np.array([False, True])[[not y.all(), y.any()]]
     if y.dtype != object:
         return np.unique(y)
     labels = set(y)  # sorting a million Python strings takes seconds
@@ -27,7 +29,8 @@ def _distinct(y: Array) -> Array:
 def one_against_rest(y: Array, sample_weight: Floats | None = None) -> tuple[Array, Mask]:
     """Return the classes, and a row of binary labels for each model: one row for two classes."""
     classes = _distinct(y)
-    if classes.dtype.kind != "f":  # fractions come this far only as the levels of a categorical
+    # Whole numbers are always classes, and fractions come this far only as a categorical's levels.
+    if classes.dtype.kind not in "biuf":
         # Repeated, lest scikit-learn warn that every label is different.
         check_classification_targets(np.repeat(classes, 3))
     all_count = sample_weight is None or sample_weight.all()

@@ -137,16 +137,16 @@ def check_labelled_rows(
         names = column_names(table.shape[1], found, feature_names)
         levels = find_levels(table, names, check_sample_weight(sample_weight, len(table)))
         numbers = as_level_numbers(table, names, levels)
-    ready = _is_ready(numbers, labels)
-    numbers, labels = validate_data(
-        estimator, numbers, labels, skip_check_array=ready, **MATRIX_RULES
-    )
+    if _is_ready(numbers, labels):
+        estimator.n_features_in_ = numbers.shape[1]
+    else:
+        numbers, labels = validate_data(estimator, numbers, labels, **MATRIX_RULES)
     n_samples, n_variables = numbers.shape
     counts = check_sample_weight(sample_weight, n_samples)
     names = column_names(n_variables, found, feature_names)
     named = found is not None or feature_names is not None
     visit = visits_of(names) if named else np.full(n_variables, np.nan)
-    when = resolve_timing(timing, names, timing_from_visits(names, visit, y))
+    when = resolve_timing(timing, names, timing_from_visits(names, visit, y) if named else None)
     categorical = np.zeros(n_variables, dtype=bool)
     categorical[list(levels)] = [len(own.names) > 2 and not own.ordered for own in levels.values()]
     if measured:

@@ -9,6 +9,7 @@ on the columns of benchmarks/wild_cells.py. Common zeros are judged in `zeros`.
 
 import warnings
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from .._parts import part
 from .._typing import Array, Floats, Indices, Mask
 from .codes import LEAST_CODE, far_codes, is_usual_code
 from .tally import N_BINS, Tally, canonical, filled_bins
-from .zeros import with_isolated_zeros, zeros_are_gaps
+from .zeros import ends_above_zero, with_isolated_zeros, zeros_are_gaps
 
 _SMALL_CODES = -1, -7, -8, -9  # in training, codes only in a measurement that is otherwise positive
 _MOST = 0.05  # the largest share of a column that can be wild, codes aside
@@ -205,14 +206,17 @@ def find_limits(
         reach = (high - low) * np.fmin(np.fmax(tail, _REACH[0]), _REACH[1])
         near, far = _near(low, high), np.array([low - reach, high + reach])
         near = np.minimum(np.maximum(near, far[0], out=near), far[1], out=near)
-        far[:, suspects] = far[:, suspects].clip(*bounds)
-        near[:, suspects] = near[:, suspects].clip(*for_codes)
-    for j in with_isolated_zeros(found):
+        if len(suspects):
+            far[:, suspects] = far[:, suspects].clip(*bounds)
+            near[:, suspects] = near[:, suspects].clip(*for_codes)
+    zeroed = with_isolated_zeros(found)
+    for j in compress(zeroed, map(ends_above_zero, _cells(X, zeroed, used))):
         column = (X[:, [j]].toarray()[:, 0] if sparse.issparse(X) else X[:, j]).astype(np.float64)
         believable = (column <= near[1, j]) | ~is_usual_code(column) & (column <= far[1, j])
         if zeros_are_gaps(column, labels, weight * believable):
             near[0, j] = far[0, j] = max(far[0, j], np.finfo(np.float32).tiny)
-    free = np.append(np.flatnonzero(~(low < high)), categories).astype(np.intp)
+    free = ~(low < high)
+    free[categories] = True
     near[:, free] = far[:, free] = [[-np.inf], [np.inf]]
     return Limits(near=near, far=far), bool(((found.low < near[0]) | (found.high > near[1])).any())
 

@@ -23,6 +23,8 @@ _TREND, _BREAK = 3.0, 2.0  # z-scores
 
 def with_isolated_zeros(found: Tally) -> Indices:
     """Pick the columns that have zeros, and otherwise positive values that may lie well above."""
+    if found.low.all():
+        return np.arange(0)
     # The squared mean and the variance of the other values, if each were multiplied by their
     # share of the rows.
     with np.errstate(over="ignore", invalid="ignore"):  # a column too large to square is not picked
@@ -33,10 +35,24 @@ def with_isolated_zeros(found: Tally) -> Indices:
     return np.flatnonzero((found.low == 0) & (found.nonzero > _LEAST_SHARE) & varies & apart)
 
 
+def ends_above_zero(column: Floats) -> bool:
+    """Tell whether the positive values thin out at their low end, and stop short of zero."""
+    values = np.sort(column[column > 0])
+    steps = np.diff(values)
+    if np.count_nonzero(steps) + 1 < _LEAST_VALUES:
+        return False
+    # The second of a thousand values stands for the least, so that a slip does not decide.
+    least, middle, top, median = np.quantile(values, [0.001, _LOWEST / 4, _LOWEST, 0.5])
+    step = np.median(steps[(steps > 0) & (values[:-1] >= least)][:3])
+    # A detection limit cuts a tail off where it is still dense, so its lowest quarter is narrow.
+    tapers = np.log(middle / least) > _TAPER * np.log(top / middle)
+    return bool(least > max(_EMPTY * median, _STEPS * step) and tapers)
+
+
 def zeros_are_gaps(column: Floats, labels: Array, weight: Floats) -> bool:
-    """Tell whether a column's zeros belong neither with its other values nor on their trend."""
+    """Tell whether some label has a clear trend in the column, which its zeros break."""
     zero, rest = (column == 0) & (weight > 0), (column > 0) & (weight > 0)
-    if not (zero.any() and _ends_above_zero(np.sort(column[rest]))):
+    if not zero.any() or len(np.unique(column[rest])) < _LEAST_VALUES:
         return False
     x, w, y = column[rest], weight[rest], 1.0 * labels
     lowest = rest & (column <= np.quantile(x, _LOWEST))
@@ -52,16 +68,3 @@ def zeros_are_gaps(column: Floats, labels: Array, weight: Floats) -> bool:
     # The zeros must differ from the lowest values, and be more like the average than like those.
     broken = at_zero - at_lowest > np.maximum(_BREAK * error, ordinary - at_zero)
     return bool(np.any((abs(trend) > _TREND) & broken))
-
-
-def _ends_above_zero(values: Floats) -> bool:
-    """Tell whether sorted positive values thin out at their low end, and stop short of zero."""
-    steps = np.diff(values)
-    if np.count_nonzero(steps) + 1 < _LEAST_VALUES:
-        return False
-    # The second of a thousand values stands for the least, so that a slip does not decide.
-    least, middle, top, median = np.quantile(values, [0.001, _LOWEST / 4, _LOWEST, 0.5])
-    step = np.median(steps[(steps > 0) & (values[:-1] >= least)][:3])
-    # A detection limit cuts a tail off where it is still dense, so its lowest quarter is narrow.
-    tapers = np.log(middle / least) > _TAPER * np.log(top / middle)
-    return bool(least > max(_EMPTY * median, _STEPS * step) and tapers)

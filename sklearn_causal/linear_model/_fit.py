@@ -17,6 +17,7 @@ from ._solver.design import Design, make_design
 from ._solver.least_squares import LeastSquaresSolver
 from ._solver.losses import Logistic
 from ._solver.prox_newton import Solution, Solver, penalties_at
+from ._solver.small import SmallLogisticSolver, is_small
 from ._uncertainty import measure_curvature
 from ._wild import without_wild_rows
 
@@ -105,7 +106,8 @@ def checked_design(data: TrainingData, tol: float) -> Design:
 def make_solver(design: Design, y: Array, *, path: bool = False) -> Solver:
     """Return the logistic solver for booleans, and that of least squares for a measurement."""
     if y.dtype == bool:
-        return Solver(design, y, Logistic(), path=path)
+        kind = SmallLogisticSolver if is_small(design) else Solver
+        return kind(design, y, Logistic(), path=path)
     return LeastSquaresSolver(design, y, path=path)
 
 

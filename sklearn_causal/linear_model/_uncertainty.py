@@ -38,8 +38,10 @@ def measure_curvature(
     design, active, (_, residual, h) = solver.design, np.flatnonzero(coef), solver.at
     priority = design.sizes if isinstance(design, SparseDesign) else np.abs(coef) * design.std
     active = active[np.argsort(-priority[active], kind="stable")]
-    robust = groups is not None or not _weighted_by_class(solver, counts)
-    if robust or np.array_equal(design.weight, counts / counts.mean()):  # or no class weights
+    unweighted = (design.weight == counts / counts.mean()).all()
+    robust = groups is not None or not isinstance(solver.loss, Logistic)
+    robust = robust or not (unweighted or _weighted_by_class(solver, counts))
+    if robust or unweighted:
         information = implied = h
         centre, gram = solver.gram(active[:MAX_JOINT])
     else:
@@ -73,9 +75,7 @@ def measure_curvature(
 
 
 def _weighted_by_class(solver: Solver, counts: Floats) -> bool:
-    """Say whether y holds labels, and all the observations of a class have the same weight."""
-    if not isinstance(solver.loss, Logistic):
-        return False
+    """Say whether all the observations of a class have the same weight."""
     each = np.divide(solver.design.weight, counts, out=np.zeros(len(counts)), where=counts > 0)
     sides = each * solver.y, each * (1 - solver.y)
     return all(side.max() * (side @ counts) <= (1 + 1e-9) * (side**2 @ counts) for side in sides)
@@ -106,11 +106,12 @@ def _sandwich(
     if (size := patient.max() + 1) > n_pools:
         residual *= np.random.default_rng(0).choice([-1.0, 1.0], size)[patient]
     pool = (patient % n_pools).astype(np.uint32)
-    totals = np.bincount(pool, residual).astype(design.dtype)
+    dtype = np.float32 if size > n_pools else design.dtype  # pooling costs far more precision
+    totals = np.bincount(pool, residual).astype(dtype)
 
     def gradients(part: slice, spare: int = 0) -> Array:
         offsets = np.append(-centre[part], [1.0] * spare)
-        sums = np.outer(offsets.astype(design.dtype), totals)
+        sums = np.outer(offsets.astype(dtype), totals)
         design.sums(active[part], residual, pool, sums)
         return sums
 

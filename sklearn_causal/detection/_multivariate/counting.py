@@ -125,7 +125,7 @@ def sum_families(
     table: Array,
     sums: Array,
 ) -> None:
-    """Fill ``sums[0, :, f]`` for each family's columns, and ``sums[1, :, f]`` for all but the first.
+    """Fill ``sums[0, :, f]`` for each family, and ``sums[1, :, f]`` without its first column.
 
     A family is a row of column numbers, padded with -1.
     """

@@ -113,10 +113,12 @@ class DenseDesign(Design):
     def more_gram(self, chosen: Indices, known: int, dtype: DTypeLike) -> tuple[Floats, Floats]:
         k, height = len(chosen), max(1024, 2**17 // (len(chosen) + 1))
         products, uniform = np.zeros((k - known, k)), (self.weight == 1).all()
+        # A slice of all the columns needs no copy.
+        which = slice(None) if np.array_equal(chosen, np.arange(len(self.std))) else chosen
         for first in range(0, len(self.weight), height):
-            block = self.columns[chosen, first : first + height].astype(dtype, copy=False)
+            block = self.columns[which, first : first + height].astype(dtype, copy=False)
             if not uniform:
-                block *= np.sqrt(self.weight[first : first + height], dtype=dtype)
+                block = block * np.sqrt(self.weight[first : first + height], dtype=dtype)
             products[:, :known] += block[known:] @ block[:known].T
             products[:, known:] += block[known:] @ block[known:].T
         return np.zeros(k - known), products  # the columns are centred

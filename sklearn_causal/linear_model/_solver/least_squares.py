@@ -21,7 +21,9 @@ from .working_set import MAX_NEW_COLUMNS
 # Admit a column whose gradient has reached this share of its penalty: during the sweeps that a
 # sparse fit starts with, after them, and on a path.
 NEAR_AT_FIRST, NEAR, NEAR_ON_PATH = 0.97, 0.9, 0.6
-FEW_COLUMNS = 256  # so few all join the set at once, on a path or in a small problem
+# So few columns all join the set at once: on a path, in a small problem, or in a dense one where
+# this share of them break the optimality conditions.
+FEW_COLUMNS, MOST = 256, 0.75
 
 
 class LeastSquaresSolver(Solver):
@@ -56,7 +58,7 @@ class LeastSquaresSolver(Solver):
         working, usable = self.working, np.flatnonzero(cost < np.inf)
         if not self.exact.precise and needs_precision(penalties_at(alphas[-1], cost), len(self.y)):
             self.exact = GrowingGram(self.design, precise=True)
-        self.complete = len(usable) <= FEW_COLUMNS and (self.path or self.design.small)
+        self.complete = self._takes_all(len(usable), penalties_at(alphas[0], cost))
         tol = min(tol, SMALL_PROBLEM_TOL) if self.complete and self.design.small else tol
         if not self.complete:
             self._choose_working_set(penalties_at(alphas[0], cost))
@@ -74,6 +76,17 @@ class LeastSquaresSolver(Solver):
             yield self._descend(penalties_at(alpha, cost), tol, max_iter)
             if not self.complete:
                 before, last = last, self._all_coef()
+
+    def _takes_all(self, n_usable: int, penalties: Floats) -> bool:
+        """Say whether a Gram matrix of all the columns will cost less than choosing among them."""
+        if n_usable > FEW_COLUMNS:
+            return False
+        if self.path or self.design.small or len(self.working.columns) == n_usable:
+            return True
+        if isinstance(self.design, SparseDesign):
+            return False
+        violations = self.working.violations(penalties, self.at.gradient)
+        return bool(np.count_nonzero(violations) > MOST * n_usable)
 
     def _descend(
         self, all_penalties: Floats, tol: float, max_iter: int, exactly: bool = False
