@@ -23,9 +23,18 @@ def is_likely_cause(scores: Floats, std: Floats, limits: Limits = LIMITS) -> Mas
     return (scores > limits[1]) & (scores - 0.5 > 2 * std)
 
 
-def score_table(scores: Floats, std: Floats, limits: Limits = LIMITS) -> dict[str, Array]:
-    """Return the table columns that report causal scores, with each one's verdict in words."""
+def score_table(
+    scores: Floats, std: Floats, limits: Limits = LIMITS, evidence: dict[str, Floats] | None = None
+) -> dict[str, Array]:
+    """Return the table columns that report causal scores, with each one's verdict in words.
+
+    Given the ``evidence``, a column that goes with the outcome is rejected only after a test.
+    """
     rejected = (scores < limits[0]) & (0.5 - scores > 2 * std)
+    if evidence:
+        untimed = np.isnan(evidence["direct"]) & (evidence["timing"] != AFTER)
+        unbacked = untimed & (evidence["p_value"] < _ASSOCIATED) & (evidence["backing"] < 0.5)
+        rejected &= ~unbacked.reshape(scores.shape)
     verdict = np.select(
         [np.isnan(scores), is_likely_cause(scores, std, limits), rejected],
         ["not scored", "likely cause", "likely not a cause"],
@@ -51,20 +60,18 @@ def evidence_table(verdict: Array, evidence: dict[str, Floats], names: Array) ->
     reasons = [
         (found["timing"] == AFTER, "later than the outcome"),
         (np.isnan(found["p_value"]), "none to show"),
-        (direct & yes, "earlier, and matters given the other earlier columns"),
-        (direct, "earlier, and matters given the others, but may only share a cause"),
-        (
-            yes & named,
-            "earlier, and appears to act through " + through,
-        ),
-        (yes & ~associated, "no association of its own, but appears to act on a cause"),
-        (~associated & no, "no association with the outcome"),
+        (direct & yes, "earlier, and associated given the other earlier columns"),
+        (direct, "earlier, and associated given the others, but may only share a cause"),
+        (yes & named, "earlier, and the network reads it as acting through " + through),
+        (yes & ~associated, "no clear association, but the network reads it as a remote cause"),
+        (~associated & no, "no association with the outcome, and enough rows to show one"),
         (~associated, "no clear association, but one is not ruled out"),
-        (tested & yes, "earlier and associated, though only weakly given the other columns"),
+        (tested & yes, "earlier, weakly associated given the others, and the network agrees"),
         (named, "earlier, but adds little to " + through),
         (tested, "earlier and associated, but not clearly so given the others"),
         (yes, "associated, and the network reads it as a cause"),
-        (no, "associated, but the network reads it as an effect or a by-stander"),
+        (no, "associated, but its links to the root causes are those of an effect or by-stander"),
+        (found["network"] < 0.1, "associated; the network doubts it, but no test settles that"),
     ]
     unclear = "associated, but the table does not show in which direction"
     conditions = [np.broadcast_to(condition, verdict.shape) for condition, _ in reasons]

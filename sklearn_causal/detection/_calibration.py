@@ -30,10 +30,10 @@ _INDIRECT = 0.25
 # The network misses a drug that its indication masks, and causes that act only together. So that
 # the regression alone can just call such a column, its starting point is not fitted either.
 _UNCONFOUNDED = 0.75
-# A rejection without timing needs backing: a plain root cause that the column goes with, or a table
-# of many discrete columns. Each backs it in part between these two values. On the real tasks of
-# benchmarks/detector_calibration.py, about this share of the columns without it were causes.
-_ANCHORED, _GRAPHICAL, _UNBACKED = (0.45, 0.56), (0.3, 0.5), 0.22
+# On the real tasks of benchmarks/detector_calibration.py, this share of the columns that only the
+# network spoke against were causes. A lower score needs its firm doubt, in log odds, and also a
+# test's backing or a table of many discrete columns. Each counts in part between its two values.
+_UNBACKED, _FIRM, _GRAPHICAL = 0.25, (1.5, 2.5), (0.3, 0.5)
 _WEAK = 0.4  # in log odds; a smaller effect needs little confounding to explain it
 _LEANING = 2.0  # the network gives log odds up to this to many an earlier by-stander
 
@@ -70,7 +70,7 @@ class Network(NamedTuple):
     std: Floats
     separation: Floats
     table_separation: Floats
-    anchor: Floats
+    backing: Floats
     graphical: Floats
     descent: Floats
 
@@ -80,7 +80,7 @@ class Network(NamedTuple):
         ones, matters = np.ones(len(reading.std)), np.zeros(len(reading.std))
         np.fmax.at(matters, reading.position.clip(0), direct.probability)
         descent = np.fmax.reduce(matters[:, None] * reading.linked * expit(reading.log_odds))
-        whole = reading.separation[1:].mean() * ones, reading.anchor, reading.graphical * ones
+        whole = reading.separation[1:].mean() * ones, reading.backing, reading.graphical * ones
         fields = np.array(
             [reading.log_odds[:, 0], reading.std, reading.separation, *whole, descent]
         )
@@ -94,18 +94,18 @@ class Network(NamedTuple):
 
 def trust(network: Network, fitted: Coefficients = FITTED) -> Floats:
     """Return the factor by which the network's log odds are tempered."""
-    log_odds, std, own, table, anchor, graphical, _ = network
+    log_odds, std, own, table, backing, graphical, _ = network
     earned, ones = 1 - np.exp(-((table / _LEAST_SEPARATION) ** 2)), np.ones(len(own))
     in_favour = fitted.in_favour @ [ones, table, own]
-    against = fitted.against @ [ones, table, graphical, anchor**2]
+    against = fitted.against @ [ones, table, graphical, backing]
     # The last factor turns mean log odds into about those of the networks' mean probability.
     return earned * np.where(log_odds > 0, in_favour, against) / np.sqrt(1 + np.pi * std**2 / 8)
 
 
 def without_timing(network: Network, fitted: Coefficients = FITTED) -> Floats:
     """Return the probability of being a cause, for a column whose timing is unknown."""
-    anchored = np.interp(network.anchor, _ANCHORED, [0, 1])
-    backing = np.maximum(anchored, np.interp(network.graphical, _GRAPHICAL, [0, 1]))
+    backing = np.maximum(network.backing, np.interp(network.graphical, _GRAPHICAL, [0, 1]))
+    backing *= np.interp(-network.log_odds, _FIRM, [0, 1])
     probability = expit(fitted.base + trust(network, fitted) * network.log_odds)
     return np.maximum(probability, _UNBACKED * (1 - backing))
 

@@ -19,7 +19,7 @@ def built_in(method: Method, entry_point: Callable[..., Any]) -> Method:
     function, bound = inspect.unwrap(method) if callable(method) else None, {}
     if isinstance(function, partial) and not function.args:
         function, bound = inspect.unwrap(function.func), function.keywords
-    if function is entry_point and bound.keys() <= {"method", "n_jobs"}:
+    if function is entry_point and bound.keys() <= {"method", "n_jobs", "return_std"}:
         return bound.get("method", "multivariate")
     return method
 

@@ -1,6 +1,5 @@
 """Each column's causal score, with the evidence that it rests on."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +23,8 @@ class Evidence(NamedTuple):
         Of the association with the label: alone, and given the other earlier columns.
     network, trust : ndarray
         The network's own probability, and the factor on its log odds.
+    backing : ndarray
+        From 0 to 1: whether the root causes show the column to be a by-stander or an effect.
     direct : ndarray
         The probability that an earlier column matters given the other earlier ones.
     through : ndarray
@@ -36,6 +37,7 @@ class Evidence(NamedTuple):
     adjusted_p_value: Floats
     network: Floats
     trust: Floats
+    backing: Floats
     direct: Floats
     through: Floats
 
@@ -52,6 +54,7 @@ class _Weighed(NamedTuple):
     std: Floats
     network: Floats
     trust: Floats
+    backing: Floats
     through: Floats
 
 
@@ -70,23 +73,24 @@ def weigh(witnesses: Witnesses) -> Evidence:
     unread = np.isnan(mean.score) | ~possible
     score, std = np.where(unread, dependence / 2, [mean.score, mean.std])
     # But an earlier one that shows only within patients has a test that needs no network.
-    low, own, high = _probabilities(Network.silent(len(possible)), witnesses)
-    tested = screened.only_within & ~np.isnan(direct.probability)
-    score, std = np.where(tested, dependence * [own, (high - low) / 2], [score, std])
+    if (tested := screened.only_within & ~np.isnan(direct.probability)).any():
+        own = _probability(Network.silent(len(possible)), witnesses)
+        score, std = np.where(tested, dependence * own, score), std * ~tested
     # Finding no dependence says little where there were too few rows to find it.
     std = np.minimum(std + (1 - dependence) * screened.lack_of_power / 2, 0.5)
-    p_values, through = (screened.p_value, direct.p_value), by_reading[0].through
-    return Evidence(score, std, *p_values, mean.network, mean.trust, direct.probability, through)
+    p_values, said = (screened.p_value, direct.p_value), (mean.network, mean.trust, mean.backing)
+    return Evidence(score, std, *p_values, *said, direct.probability, by_reading[0].through)
 
 
-def _probabilities(network: Network, witnesses: Witnesses) -> Iterator[Floats]:
-    """Yield the calibrated probability with the network's log odds moved by -1, 0 and 1 std."""
-    for shift in -1, 0, 1:
-        shifted = network._replace(log_odds=network.log_odds + shift * network.std)
-        timed = with_timing(shifted, witnesses.direct)
-        if witnesses.total is not witnesses.direct:
-            timed = np.fmax(timed, with_timing(shifted, witnesses.total))
-        yield np.where(np.isnan(timed), without_timing(shifted), timed)
+def _probability(network: Network, witnesses: Witnesses, shift: int = 0) -> Floats:
+    """Return the calibrated probability, with the network's log odds moved by ``shift`` std."""
+    network = network._replace(log_odds=network.log_odds + shift * network.std)
+    if np.isnan(witnesses.direct.probability).all() and witnesses.total is witnesses.direct:
+        return without_timing(network)
+    timed = with_timing(network, witnesses.direct)
+    if witnesses.total is not witnesses.direct:
+        timed = np.fmax(timed, with_timing(network, witnesses.total))
+    return np.where(np.isnan(timed), without_timing(network), timed)
 
 
 def _weigh_reading(reading: Reading, witnesses: Witnesses, dependence: Floats) -> _Weighed:
@@ -103,7 +107,7 @@ def _weigh_reading(reading: Reading, witnesses: Witnesses, dependence: Floats) -
     read = (position > 0) & ~np.isnan(reading.log_odds[position, 0])
     read &= ~witnesses.screened.only_within  # the network saw one row of each patient
 
-    low, own, high = _probabilities(network, witnesses)
+    low, own, high = (_probability(network, witnesses, shift) for shift in (-1, 0, 1))
     earned, columns = trust(network), np.flatnonzero(read)
     pairs = np.ix_(position[columns], position[columns])
     linked, ancestry = reading.linked[pairs], np.nan_to_num(reading.log_odds[pairs])
@@ -117,6 +121,7 @@ def _weigh_reading(reading: Reading, witnesses: Witnesses, dependence: Floats) -
     found.score[columns] = related * own[columns] + (1 - related) * remote
     found.std[columns] = related * abs(high - low)[columns] / 2
     found.network[columns], found.trust[columns] = expit(network.log_odds[columns]), earned[columns]
+    found.backing[columns] = network.backing[columns]
     # The part of a column's correlation with the label that runs through each direct cause.
     correlation = reading.correlation[position[columns], 0]
     paths = (

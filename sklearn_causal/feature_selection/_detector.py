@@ -178,9 +178,11 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
 
             - ``causal_score`` and ``causal_score_std``.
             - ``verdict``: "likely cause" above 0.8 and "likely not a cause" below 0.1, if that
-              is more than two standard deviations from 0.5, and else "undetermined".
+              is more than two standard deviations from 0.5, and else "undetermined". An associated
+              column is never rejected on the network's word alone. "Likely cause" assumes that
+              the column does not merely follow a cause that X lacks, which no test can rule out.
             - ``selected``, and the ``class`` that the evidence is for.
-            - ``direct``: whether a likely cause matters given the other earlier columns. It is
+            - ``direct``: whether a likely cause is associated given the other earlier ones. It is
               missing for any other column, and where the timing or the data leave it open.
             - ``evidence``: the reason for the verdict, in words.
             - ``p_value`` for an association, and ``adjusted_p_value`` for one given the other
@@ -189,7 +191,7 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
               the factor by which its log odds were tempered on this table.
         """
         check_is_fitted(self)
-        scored = score_table(self.scores_, self.scores_std_, self._verdict_limits_)
+        scored = score_table(self.scores_, self.scores_std_, self._verdict_limits_, self._evidence_)
         columns = {
             **scored,
             "selected": self.support_,

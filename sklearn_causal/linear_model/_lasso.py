@@ -111,7 +111,9 @@ class CausalLasso(LinearMixin, CausalEstimator):
         """
         check_is_fitted(self)
         early, last = self._own_columns()
-        scored = score_table(self.causal_scores_, self.causal_scores_std_, self._verdict_limits_)
+        scored = score_table(
+            self.causal_scores_, self.causal_scores_std_, self._verdict_limits_, self._evidence_
+        )
         columns = {
             "coef": self.coef_,
             **early,

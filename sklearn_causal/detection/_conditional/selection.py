@@ -180,8 +180,10 @@ def given_the_others(design: Design, binary: bool, left_out: Floats, associated:
     probability, p_value, _, size = found[:4, : len(associated)]
     matters = (probability > 0.5) | (p_value < 0.01)
     leading = np.flatnonzero(largest(np.where(matters, size.round(6), -np.inf), _LEADING))
-    further = [values[:, None] for values, _ in joint] + propensity_terms(design, leading, residual)
-    if further:
+    displaced = np.flatnonzero(associated & ~matters)[:_LEADING]  # the most associated come first
+    rules, blocks = propensity_terms(design, leading, displaced, residual)
+    joint += rules
+    if further := [values[:, None] for values, _ in joint] + blocks:
         found, _ = _select(design.extended(further), binary, left_out)
         for k, (_, members) in enumerate(joint, len(design.sizes)):
             for j in members:

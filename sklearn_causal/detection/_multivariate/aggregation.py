@@ -9,6 +9,9 @@ from ..._typing import Floats, Indices, Mask
 
 _UNRELATED = 0.04  # the scale of a correlation that is as good as none
 _LINKED = 4.0  # standard errors, for two columns to count as correlated
+# The share of a correlation that may be left, for full backing and for none. It is not 0, since a
+# label that is cut from a number passes on only part of what that number does.
+_VANISHED = 0.3, 0.6
 
 
 class Reading(NamedTuple):
@@ -28,9 +31,9 @@ class Reading(NamedTuple):
         From 0 to 1: whether two columns, neither of them the label, are clearly correlated.
     separation : ndarray of shape (p,)
         The share of the other columns that this one is unrelated to, alone or given the label.
-    anchor : ndarray of shape (p,)
-        From 0 to 1: whether the column goes with a plain root cause, as an effect of the label
-        must. A plain root is unrelated to another column, though both go with the label.
+    backing : ndarray of shape (p,)
+        From 0 to 1: whether the plain root causes show the column to be a by-stander or an effect.
+        A plain root is unrelated to another column, though both go with the label.
     graphical : float
         From 0 to 1: whether the table has many discrete columns and thousands of rows.
     """
@@ -41,7 +44,7 @@ class Reading(NamedTuple):
     std: Floats
     linked: Floats
     separation: Floats
-    anchor: Floats
+    backing: Floats
     graphical: float
 
 
@@ -75,7 +78,27 @@ def marks_of_trust(
     # The log likelihood ratio of "unrelated" against "related through the label".
     joint_causes = ((z - np.sqrt(n) * through_label) ** 2 - z**2) / 2 * (others & (abs(z) < 3))
     root = is_cause * (1 - np.exp(-joint_causes.max(axis=1) / 4))
-    anchor = np.max(root * expit(z * np.sign(through_label) - _LINKED) * others, axis=1)
+    backing = _backing(correlation, n, np.flatnonzero(root > 0.5))
     size = expit(3 * np.log(p / 16)) * expit(2 * np.log(n / 1000))
     linked = expit(2 * (abs(z) - _LINKED)) * others
-    return linked, separation, anchor, float(discrete[1:].mean() ** 2 * size)
+    return linked, separation, backing, float(discrete[1:].mean() ** 2 * size)
+
+
+def _backing(correlation: Floats, n: float, roots: Indices) -> Floats:
+    """Say of each column whether one of two correlations all but vanishes, as a cause's would not.
+
+    A by-stander's correlation with the label vanishes given the roots. An effect's correlation
+    with the roots vanishes given the label.
+    """
+    if not len(roots):
+        return np.zeros(len(correlation))
+    with_label, among = correlation[0], correlation[np.ix_(roots, roots)]
+    coef = np.linalg.solve(among + 0.01 * np.eye(len(roots)), with_label[roots])
+    with_roots = correlation[:, roots] @ coef  # the covariance with the label that they predict
+    with np.errstate(divide="ignore", invalid="ignore"):
+        left = np.fmin(
+            abs(1 - with_roots / with_label), abs(1 - with_roots[0] * with_label / with_roots)
+        )
+    is_linked = with_roots * np.sign(with_label) > _LINKED * np.sqrt(with_roots[0] / n)
+    is_linked[roots] = False
+    return np.where(is_linked, np.interp(left, _VANISHED, [1, 0]), 0)
