@@ -62,7 +62,7 @@ def evidence_table(verdict: Array, evidence: dict[str, Floats], names: Array) ->
         (np.isnan(found["p_value"]), "none to show"),
         (direct & yes, "earlier, and associated given the other earlier columns"),
         (direct, "earlier, and associated given the others, but may only share a cause"),
-        (yes & named, "earlier, and the network reads it as acting through " + through),
+        (yes & named, "earlier, and appears to act through " + through),
         (yes & ~associated, "no clear association, but the network reads it as a remote cause"),
         (~associated & no, "no association with the outcome, and enough rows to show one"),
         (~associated, "no clear association, but one is not ruled out"),
@@ -70,7 +70,7 @@ def evidence_table(verdict: Array, evidence: dict[str, Floats], names: Array) ->
         (named, "earlier, but adds little to " + through),
         (tested, "earlier and associated, but not clearly so given the others"),
         (yes, "associated, and the network reads it as a cause"),
-        (no, "associated, but its links to the root causes are those of an effect or by-stander"),
+        (no, "associated, but the network and a test of independence read it as no cause"),
         (found["network"] < 0.1, "associated; the network doubts it, but no test settles that"),
     ]
     unclear = "associated, but the table does not show in which direction"

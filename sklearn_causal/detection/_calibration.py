@@ -23,7 +23,7 @@ from ._multivariate.aggregation import Reading
 
 # Where fewer pairs of columns than this are unrelated, as among close correlates or in a table of
 # one column, the network is at chance.
-_LEAST_SEPARATION = 0.15
+_LEAST_SEPARATION = 0.17
 # A cause of a cause and a by-stander both lose their association given the direct causes. Unless
 # the network can be trusted to tell them apart, neither may be rejected, so this is not fitted.
 _INDIRECT = 0.25
@@ -33,7 +33,7 @@ _UNCONFOUNDED = 0.75
 # On the real tasks of benchmarks/detector_calibration.py, this share of the columns that only the
 # network spoke against were causes. A lower score needs its firm doubt, in log odds, and also a
 # test's backing or a table of many discrete columns. Each counts in part between its two values.
-_UNBACKED, _FIRM, _GRAPHICAL = 0.25, (1.5, 2.5), (0.3, 0.5)
+_UNBACKED, _FIRM, _GRAPHICAL = 0.25, (2, 3), (0.3, 0.5)
 _WEAK = 0.4  # in log odds; a smaller effect needs little confounding to explain it
 _LEANING = 2.0  # the network gives log odds up to this to many an earlier by-stander
 
@@ -51,12 +51,12 @@ class Coefficients(NamedTuple):
 
 # Fitted by benchmarks/detector_calibration.py.
 FITTED = Coefficients(
-    base=np.array([-0.16]),
-    in_favour=np.array([0.56, 0.36, 0.44]),
-    against=np.array([0.58, 0.63, 0.04, 0.89]),
-    matters=np.array([-1.62, 1.18, 0.79]),
-    unconfounded=np.array([1.78, 0.93, 1.39, 0.44, 0.33, 0.8]),
-    indirect=np.array([0.6, 0.78, 1.73]),
+    base=np.array([-0.14]),
+    in_favour=np.array([0.58, 0.32, 0.44]),
+    against=np.array([0.78, 0.6, 0.1, 0.47]),
+    matters=np.array([-1.67, 1.18, 0.73]),
+    unconfounded=np.array([1.76, 1.06, 1.31, 0.43, 0.39, 0.91]),
+    indirect=np.array([0.62, 0.76, 1.62]),
 )
 
 

@@ -24,7 +24,7 @@ class Evidence(NamedTuple):
     network, trust : ndarray
         The network's own probability, and the factor on its log odds.
     backing : ndarray
-        From 0 to 1: whether the root causes show the column to be a by-stander or an effect.
+        From 0 to 1: whether a test of independence shows the column to be no cause.
     direct : ndarray
         The probability that an earlier column matters given the other earlier ones.
     through : ndarray

@@ -145,8 +145,12 @@ class CausalScoreDisplay(Display):
         by_variable = pd.Series(np.abs(correlation)).groupby(model._encoding_.of_column(len(names)))
         strongest = by_variable.idxmax().to_numpy()
         own = strongest if kind == "causal_scores" else slice(None)
+        evidence = {
+            name: np.atleast_2d(each)[k, own]
+            for name, each in getattr(model, "_evidence_", {}).items()
+        }
         table = pd.DataFrame(
-            score_table(scores[k, own], std[k, own], model._verdict_limits_)
+            score_table(scores[k, own], std[k, own], model._verdict_limits_, evidence)
             | {"correlation": correlation[strongest]},
             pd.Index(names, name="feature"),
         )

@@ -226,6 +226,16 @@ def test_a_by_stander_does_not_make_up_for_the_shape_of_the_outcome(kind):
     assert table.loc["by", "causal_score"] < 0.5
 
 
+@pytest.mark.parametrize("by_stander", [True, False])
+def test_a_flag_for_three_causes_at_once_is_called_only_if_it_acts_itself(by_stander):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(2000, 3)), columns=list("abc"))
+    all_three = (X > -0.3).all(axis=1)
+    X["flag"] = all_three ^ (rng.random(2000) < 0.03)
+    y = 2.5 * (all_three if by_stander else X["flag"]) + rng.logistic(size=2000) > 1.5
+    assert called(summary(X, y)) == [*"abc"] + ["flag"] * (not by_stander)
+
+
 def visits(n_patients, n_visits):
     """Each row's patient, and a level for each patient that dwarfs all else."""
     rng, patient = np.random.default_rng(0), np.repeat(np.arange(n_patients), n_visits)

@@ -152,7 +152,27 @@ def test_an_effect_is_rejected_only_if_it_goes_with_a_plain_root_cause():
     assert table["causal_score"].min() > 0.2
 
 
-@pytest.mark.parametrize("bound", [{}, {"n_jobs": 1}, {"feature_names": list("abcdefghijkl")}])
+def test_the_network_alone_rejects_nothing_even_where_it_is_trusted():
+    rng = np.random.default_rng(0)
+    y = rng.random(4000) < 0.3
+    signs = rng.random((4000, 20)) < 0.05 + 0.5 * y[:, None]
+    table = summary(signs, y)
+    assert table["causal_score"].min() < 0.1
+    assert set(table["verdict"]) == {"undetermined"}
+
+
+def test_an_effect_is_rejected_if_its_other_cause_is_unrelated_to_the_label():
+    rng = np.random.default_rng(0)
+    y, others = rng.random(4000) < 0.5, rng.normal(size=(4000, 3))
+    effect = 2 * y + others.sum(axis=1) + 0.5 * rng.normal(size=4000)
+    row = summary(np.c_[effect, others], y).loc["x0"]
+    assert row["verdict"] == "likely not a cause"
+    assert "test of independence" in row["evidence"]
+
+
+@pytest.mark.parametrize(
+    "bound", [{"return_std": True}, {"n_jobs": 1}, {"feature_names": list("abcdefghijkl")}]
+)
 def test_a_partial_of_the_detector_keeps_the_timing_and_deviations(bound):
     X, y, _ = cohort(0, 300)
     plain, wrapped = (

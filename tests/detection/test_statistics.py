@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.special import softmax, xlogy
 from scipy.stats import chi2_contingency
 from scipy.stats.contingency import crosstab
@@ -17,7 +18,7 @@ from sklearn_causal.detection._multivariate.graph_search import (
 )
 from sklearn_causal.detection._multivariate.windows import WINDOW_SIZE, covering_windows
 from sklearn_causal.detection._screen import dependence_probability
-from sklearn_causal.detection._table import locate, merge_levels
+from sklearn_causal.detection._table import Table, locate, merge_levels
 
 
 @pytest.mark.parametrize("size", [0, 1, 2, 7, 8, 100])
@@ -37,6 +38,13 @@ def test_counts_agree_with_scipy():
     for i, j, k in itertools.product(range(4), repeat=3):
         table = crosstab(*repeated[[i, j, k]]).count
         assert_allclose(triples[:, i, j, k], [xlogy(table, table).sum(), (table > 0).sum()])
+    families = counts.family_sums(np.array([2, 0]), np.array([[3, 1, 0], [1, -1, -1]]))
+    for k, (f, members) in itertools.product(range(4), enumerate([[2, 3, 1, 0], [0, 1]])):
+        for first in range(2):
+            table = crosstab(*repeated[[*members[first:], k]]).count
+            assert_allclose(
+                families[first, :, f, k], [xlogy(table, table).sum(), (table > 0).sum()]
+            )
     test = chi2_contingency(crosstab(*repeated[1:3]).count, lambda_="log-likelihood")
     statistic, df = counts.g_tests()
     assert_allclose([statistic[1, 2], df[1, 2]], [test.statistic, test.dof], atol=1e-3)
@@ -48,6 +56,15 @@ def test_merged_levels_are_even_symmetric_and_spare_a_dominant_zero():
     assert_array_equal(merge_levels(mass, 7), 6 - merge_levels(mass[::-1], 7)[::-1])
     levels = merge_levels(np.append(1e6, np.ones(40)), 5)
     assert_array_equal(np.bincount(levels), [1, 10, 10, 10, 10])
+
+
+def test_sparse_codes_counted_together_have_the_levels_of_dense_ones():
+    rng = np.random.default_rng(0)
+    X = 1.0 * rng.poisson([0.01, 0.3, 2, 6, 30, 1, 1, 1], (500, 8))
+    X[0, 5:] = np.nan, -1, 0.5
+    y, weight = rng.random(500) < 0.3, rng.integers(3, size=500) / 2
+    tables = (Table(form(X), y, weight).level_counts(7) for form in (np.array, sparse.csc_array))
+    assert_allclose(*tables)
 
 
 def test_merged_rows_keep_their_weight():

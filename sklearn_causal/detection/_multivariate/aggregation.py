@@ -12,6 +12,7 @@ _LINKED = 4.0  # standard errors, for two columns to count as correlated
 # The share of a correlation that may be left, for full backing and for none. It is not 0, since a
 # label that is cut from a number passes on only part of what that number does.
 _VANISHED = 0.3, 0.6
+_BLOCKED = 4, 10  # log likelihood ratios, for no backing and for full backing
 
 
 class Reading(NamedTuple):
@@ -32,8 +33,7 @@ class Reading(NamedTuple):
     separation : ndarray of shape (p,)
         The share of the other columns that this one is unrelated to, alone or given the label.
     backing : ndarray of shape (p,)
-        From 0 to 1: whether the plain root causes show the column to be a by-stander or an effect.
-        A plain root is unrelated to another column, though both go with the label.
+        From 0 to 1: whether a test of independence shows the column to be no cause.
     graphical : float
         From 0 to 1: whether the table has many discrete columns and thousands of rows.
     """
@@ -77,14 +77,19 @@ def marks_of_trust(
     separation = unrelated.sum(axis=1) / (others.sum(axis=1) + 0.5)
     # The log likelihood ratio of "unrelated" against "related through the label".
     joint_causes = ((z - np.sqrt(n) * through_label) ** 2 - z**2) / 2 * (others & (abs(z) < 3))
+    # A plain root cause is unrelated to another column, though both go with the label.
     root = is_cause * (1 - np.exp(-joint_causes.max(axis=1) / 4))
-    backing = _backing(correlation, n, np.flatnonzero(root > 0.5))
+    by_roots = _explained_by_roots(correlation, n, np.flatnonzero(root > 0.5))
+    # A cause would pass its correlates on to the label, and give them this z-score with it.
+    passed_on = z * with_label[:, None]
+    blocked = ((z[0] - passed_on) ** 2 - z[0] ** 2) / 2 * (others & (abs(z[0]) < 3))
+    backing = np.maximum(by_roots, np.interp(blocked.max(axis=1), _BLOCKED, [0, 1]))
     size = expit(3 * np.log(p / 16)) * expit(2 * np.log(n / 1000))
     linked = expit(2 * (abs(z) - _LINKED)) * others
     return linked, separation, backing, float(discrete[1:].mean() ** 2 * size)
 
 
-def _backing(correlation: Floats, n: float, roots: Indices) -> Floats:
+def _explained_by_roots(correlation: Floats, n: float, roots: Indices) -> Floats:
     """Say of each column whether one of two correlations all but vanishes, as a cause's would not.
 
     A by-stander's correlation with the label vanishes given the roots. An effect's correlation

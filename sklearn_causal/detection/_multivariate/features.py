@@ -6,7 +6,7 @@ the standard normal scale. Logarithms, arcsinh and constant factors only bring a
 scale. The saved network lists its features by name, so a changed feature needs a new name.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy.special import xlogy
@@ -24,13 +24,20 @@ LIMIT = 3.0
 
 def window_features(window: BinnedTable, rng: np.random.Generator) -> tuple[Features, Features]:
     """Return the features of pairs (p, p) and of columns (p,); the weights must be integers."""
+    return next(features_by_search(window, [rng]))
+
+
+def features_by_search(
+    window: BinnedTable, rngs: list[np.random.Generator]
+) -> Iterator[tuple[Features, Features]]:
+    """Yield `window_features` for each generator. Only the search over graphs is done anew."""
     window, p = window.merge_rows(), len(window.fine)
     coarse_and_fine = np.concat([window.look_up(window.to_coarse), window.fine])
     tables = Contingency(coarse_and_fine, window.weight, p)
     triples, n, is_label = tables.triples(), tables.n, np.arange(p) == 0
     linear, columns = _correlation_features(window.normal_scores(), window.weight)
     pairs = _table_features(tables, triples) | _conditional_features(tables) | linear
-    pairs |= graph_features(tables, triples, rng)
+    pairs |= graph_features(tables, triples, rngs[0])
     twice_information, r_squared = pairs["mutual_information"] ** 2 / 2, pairs["r_squared"] / 2
     pairs["j_is_label"] = is_label
     pairs["nonlinearity"] = np.log((twice_information + 10 / n) / (r_squared + 10 / n))
@@ -42,7 +49,10 @@ def window_features(window: BinnedTable, rng: np.random.Generator) -> tuple[Feat
     columns["n_rows"] = np.full(p, np.log(n / 2000) / 2)
     columns["n_columns"] = np.full(p, np.log(p / 12))
     columns |= {name: np.array([m[name] for m in window.marginals]) for name in window.marginals[0]}
-    return pairs, columns
+    yield pairs, columns
+    for rng in rngs[1:]:
+        found = graph_features(tables, triples, rng)
+        yield pairs | {name: values * apart for name, values in found.items()}, columns
 
 
 def stack(features: Features, names: Iterable[str]) -> Array:

@@ -13,7 +13,7 @@ from .._table import Table
 from .aggregation import Reading, average_windows, marks_of_trust
 from .binning import BinnedTable, bin_table, by_position, merge_near_duplicates
 from .categories import as_ordinal
-from .features import window_features
+from .features import features_by_search
 from .network import N_MEMBERS, ancestor_log_odds
 from .windows import plan_windows
 
@@ -62,14 +62,17 @@ def _read_windows(
     binned: BinnedTable, windows: list[Indices], timing: Array, n_jobs: int | None
 ) -> list[Floats]:
     """Return the log odds in each window. The members of the ensemble take the windows in turn."""
-    turns: dict[bytes, list[int]] = {}
+    # Equal windows share most of their features, unless each draws its own sample of the rows.
+    sampled = binned.weight.sum() > binned.max_rows or np.any(binned.weight % 1)
+    turns: dict[bytes | int, list[int]] = {}
     for k, window in enumerate(windows):
-        turns.setdefault(window.tobytes(), []).append(k)
+        turns.setdefault(k if sampled else window.tobytes(), []).append(k)
 
     def read(equal: list[int]) -> dict[int, Floats]:
-        window, rng = windows[equal[0]], np.random.default_rng(equal[0])
-        features = window_features(binned.select(window).subsample(binned.max_rows, rng), rng)
-        return {k: ancestor_log_odds(features, timing[window], k % N_MEMBERS) for k in equal}
+        window, rngs = windows[equal[0]], [np.random.default_rng(k) for k in equal]
+        sample, *_ = (binned.select(window).subsample(binned.max_rows, rng) for rng in rngs)
+        features = zip(equal, features_by_search(sample, rngs), strict=True)
+        return {k: ancestor_log_odds(own, timing[window], k % N_MEMBERS) for k, own in features}
 
     found = ChainMap(*map_in_threads(read, list(turns.values()), n_jobs))
     return [found[k] for k in range(len(windows))]
