@@ -35,19 +35,18 @@ from sklearn_causal.preprocessing import count_codes
 
 codes = count_codes(events, id="id", code="event", time="days", index_time=1, subjects=people.index)
 X = pd.DataFrame(codes.X.toarray() > 0, index=codes.subjects, columns=codes.feature_names)
-X = X.rename(
-    columns={
-        "afib": "Atrial fibrillation",
-        "ang/isc": "Angina or ischaemia",
-        "cardiac arrest": "Cardiac arrest",
-        "diabetes": "Diabetes",
-        "dyslipidemia": "Dyslipidaemia",
-        "htn": "Hypertension",
-        "MI": "Myocardial infarction",
-        "nafld": "Fatty liver disease",
-        "stroke": "Stroke",
-    }
-)
+NAMES = {
+    "afib": "Atrial fibrillation",
+    "ang/isc": "Angina or ischaemia",
+    "cardiac arrest": "Cardiac arrest",
+    "diabetes": "Diabetes",
+    "dyslipidemia": "Dyslipidaemia",
+    "htn": "Hypertension",
+    "MI": "Myocardial infarction",
+    "nafld": "Fatty liver disease",
+    "stroke": "Stroke",
+}
+X = X.rename(columns=NAMES)
 X["Age, per decade"], X["Male sex"] = people["age"] / 10, people["male"]
 X["Body mass index, per 5"] = people["bmi"] / 5  # missing for some, which is fine
 
@@ -55,7 +54,7 @@ X["Body mass index, per 5"] = people["bmi"] / 5  # missing for some, which is fi
 # The verdicts
 # ------------
 # Every column precedes the outcome, and saying so gives the detector its best evidence: whether a
-# diagnosis still matters given age, sex, weight and the other diagnoses. Beside each verdict we
+# diagnosis is still associated given age, sex, weight and the others. Beside each verdict we
 # put the odds ratios that a paper would report, alone and adjusted for all the other columns.
 import numpy as np
 
@@ -66,6 +65,10 @@ def odds_ratios(columns):
     """Fit an ordinary logistic regression: a penalty weight of 0 leaves a column unshrunk."""
     model = CausalLassoClassifier(penalty_weights=np.zeros(len(columns)))
     return model.fit(X[columns], y).summary()["odds_ratio"]
+
+
+def rounded(p):
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 table = CausalityDetector(timing="before").fit(X, y).summary()
@@ -89,7 +92,7 @@ print(f"\n{'':28}{'Odds ratio':^17}\n{'':28}{'alone':>7}{'adjusted':>10}{'p':>8}
 for heading, rows in groups.items():
     print(heading)
     for name, row in rows.iterrows():
-        p = "<0.001" if row.adjusted_p_value < 0.001 else f"{row.adjusted_p_value:.3f}"
+        p = rounded(row.adjusted_p_value)
         print(f"  {name:26}{row.alone:7.1f}{row.adjusted:10.1f}{p:>8}{row.causal_score:7.2f}")
 print(
     "\nThe p-value is for the column given all the others. The score is the probability that it is"
@@ -99,6 +102,33 @@ print(
 )
 
 # %%
+# Which came first?
+# -----------------
+# The table at entry cannot settle the second group, but the dates can add to it. Take everyone in
+# the study who got both a diagnosis and heart failure within a year of each other. A lasting trait
+# that raises both risks, such as smoking, would make either order about as likely. A trigger of
+# heart failure comes first more often. This is a *sequence symmetry analysis*.
+from scipy.stats import binomtest
+
+first = events.pivot_table(values="days", index="id", columns="event", aggfunc="min")
+days_later = first.rsub(first["heart failure"], axis=0).rename(columns=NAMES)
+print(f"\nWithin a year of heart failure\n{'':28}{'before':>7}{'after':>7}{'p':>8}")
+triggers = []
+for name in table.index[independent].intersection(days_later.columns):
+    before, after = (days_later[name].between(*days).sum() for days in [(1, 365), (-365, -1)])
+    p = binomtest(before, before + after).pvalue
+    print(f"  {name:26}{before:7}{after:7}{rounded(p):>8}")
+    if before > after and p < 0.05:
+        triggers.append(name)
+print(
+    f"\nThe dates favour a causal role for: {', '.join(triggers).lower()}."
+    "\nThe count cannot see a cause that takes years to act. Tests for heart failure also uncover"
+    "\nother diagnoses, and people who die of it get no later ones, so it is support and not proof."
+)
+
+# %%
+# The odds ratios, drawn
+# ----------------------
 from pathlib import Path
 
 import matplotlib.pyplot as plt

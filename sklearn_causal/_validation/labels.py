@@ -15,7 +15,7 @@ MAX_CLASSES = 100
 
 def _distinct(y: Array) -> Array:
     if y.dtype == bool:
-        return np.array([False, True])[[not y.all(), y.any()]]
+        return np.array([False, True])[np.array([not y.all(), y.any()])]
     if y.dtype != object:
         return np.unique(y)
     labels = set(y)  # sorting a million Python strings takes seconds

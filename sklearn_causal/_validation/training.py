@@ -90,12 +90,12 @@ class TrainingData(NamedTuple):
     gap_flags: Mask
 
 
-def _is_ready(X: Any, y: Array | None) -> bool:
+def _is_ready(X: Any, y: Array) -> bool:
     """Tell whether scikit-learn's checks, slow beside a small fit, would pass both as they are."""
     plain = type(X) in (np.ndarray, sparse.csc_matrix, sparse.csc_array)
     if not (plain and X.ndim == 2 and X.dtype in MATRIX_RULES["dtype"] and min(X.shape) > 0):
         return False
-    if y is None or y.shape != X.shape[:1] or y.dtype.kind not in "biuf":
+    if y.shape != X.shape[:1] or y.dtype.kind not in "biuf":
         return False
     return bool(np.isfinite(y).all())
 
@@ -137,10 +137,11 @@ def check_labelled_rows(
         names = column_names(table.shape[1], found, feature_names)
         levels = find_levels(table, names, check_sample_weight(sample_weight, len(table)))
         numbers = as_level_numbers(table, names, levels)
-    if _is_ready(numbers, labels):
+    if labels is not None and _is_ready(numbers, labels):
         estimator.n_features_in_ = numbers.shape[1]
     else:
         numbers, labels = validate_data(estimator, numbers, labels, **MATRIX_RULES)
+    assert labels is not None  # or scikit-learn would have refused it
     n_samples, n_variables = numbers.shape
     counts = check_sample_weight(sample_weight, n_samples)
     names = column_names(n_variables, found, feature_names)

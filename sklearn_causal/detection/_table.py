@@ -72,7 +72,7 @@ class Table:
         tables[column, np.arange(len(column)) - column.searchsorted(column)] = counted[
             column, value
         ]
-        for j in np.flatnonzero(~few):
+        for j in np.flatnonzero(~few).tolist():
             counts = counted[j, seen[j]] if is_counted[j] else self.value_counts(j).counts
             level = merge_levels(counts[:, 0] + counts[:, 1], n_levels)
             tables[j].T[:] = [np.bincount(level, part, n_levels) for part in counts.T]
