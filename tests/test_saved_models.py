@@ -57,7 +57,12 @@ def frozen_calls(record):
 
 
 def load(path):
-    return pickle.loads(gzip.decompress(path.with_suffix(".pickle.gz").read_bytes()))
+    try:
+        return pickle.loads(gzip.decompress(path.with_suffix(".pickle.gz").read_bytes()))
+    except TypeError as error:
+        if "_frombuffer" in str(error):
+            pytest.skip("This NumPy cannot read a transposed array that a later one pickled.")
+        raise
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")  # the frozen calls extrapolate on purpose

@@ -127,7 +127,8 @@ def _from_decimals(text: pd.Series, scale: int) -> pd.Series:
     numbers = text.astype(np.float64)
     if not (numbers.abs() >= 2**53).any():
         whole = "Int64" if numbers.hasnans else "int64"
-        return numbers if scale > 0 else numbers.astype(whole)
+        # Older versions of narwhals do not report the scale, so the values are checked too.
+        return numbers if scale > 0 or (numbers % 1 > 0).any() else numbers.astype(whole)
     codes, spellings = pd.factorize(text)
     exact = [Decimal(spelling) for spelling in spellings]
     if any(value != int(value) for value in exact):
