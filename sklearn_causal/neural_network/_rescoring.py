@@ -61,7 +61,15 @@ class Scorer(NamedTuple):
         table = np.hstack([active > 0.5 if binary else active, neighbours])
         timing = np.append(self.timing(layer.hypotheses()), self.data.timing[context])
         found = self.penalty_of(table, start.y, timing)
-        return CausalPenalty(*(values[: active.shape[1]] for values in found))
+        # Among earlier columns, the detector shares a rule's credit with the columns that make it
+        # up. So such a rule is at least as likely a cause as the weakest of them.
+        source = np.arange(active.shape[1])
+        for k, columns in enumerate(layer.hypotheses()):
+            members = len(source) + context.searchsorted(columns)
+            if binary and len(members) > 1 and timing[k] == BEFORE:
+                weakest = members[found.scores[members].argmin()]
+                source[k] = weakest if found.scores[weakest] > found.scores[k] else k
+        return CausalPenalty(*(values[source] for values in found))
 
 
 def rescore_pairs(

@@ -233,3 +233,12 @@ def test_stepwise_choice_trades_a_proxy_for_the_best_subset():
     chosen, value = select_terms(gram, target, np.full(7, 9.0), [0, 3, 4, 1, 6])
     assert sorted(chosen) == best
     assert value == pytest.approx(worth(best))
+
+
+def test_a_rule_of_earlier_causes_is_a_likely_cause():
+    rng = np.random.default_rng(1)
+    X = rng.random((1500, 3)) < [0.5, 0.4, 0.3]
+    y = 3 * X[:, :2].all(axis=1) + rng.logistic(size=1500) > 2
+    first = CausalHypothesisNet(timing="before", random_state=0).fit(X, y).summary().iloc[0]
+    assert len(first["columns"]) == 2
+    assert first["verdict"] == "likely cause"
