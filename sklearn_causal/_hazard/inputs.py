@@ -14,8 +14,9 @@ from .._typing import Floats, Indices, Mask
 _MANY_VALUES = 6  # a column with fewer gets no curve
 _ROWS = 10_000
 _SHAPES = 6  # of each variable's history
-_FAINT = 0.05  # the share of a history's variance below which a shape fades. See the flares in
+# The share of a history's variance below which a shape fades. Set on the flares of
 # benchmarks/survival_diseases.py.
+_FAINT = 0.05
 
 
 class Columns(NamedTuple):

@@ -213,7 +213,7 @@ def fit_linear_hazard(
     groups : ndarray of shape (n,), default=None
         Each row's patient, from 0.
     folds : ndarray of shape (n,), default=None
-        The rows to hold out together, from 0. For -1 or None, ``held_out`` is the fitted hazard.
+        The rows to hold out together, from 0. Those of -1 are never held out.
     n_draws : int, default=0
         How many draws from the posterior to keep.
     """

@@ -38,7 +38,7 @@ class CFODESurvival(CausalEstimator):
 
     The latent stochastic differential equation of :class:`CFODERegressor` carries a subject's state
     forward, and is read out as the hazard of each cause and as any later markers, which show it how
-    the treatment works. A Bayesian linear hazard, on the record and on the markers' forecasts, is
+    the treatment works. A Bayesian linear hazard, on the record and on the markers' courses, is
     blended in as far as held-out subjects show that it helps. Read more in the
     :doc:`user guide </user_guide/survival>`.
 
@@ -340,8 +340,9 @@ class CFODESurvival(CausalEstimator):
     ) -> Floats | tuple[Floats, Floats]:
         """Predict each subject's risk or RMST under one treatment minus that under another.
 
-        This is a causal effect only if X holds everything that drove both the event and either the
-        choice of treatment or censoring, and if similar subjects were given both treatments.
+        This is a causal effect only if X holds everything that drove both the event and the choice
+        of treatment, and if similar subjects were given both treatments. Censoring may depend on X
+        and on the markers in y, but on nothing else that bears on the event.
 
         Parameters
         ----------

@@ -1,4 +1,4 @@
-"""The fitted model: the networks' hazards, blended with a linear hazard on their forecasts."""
+"""The fitted model: the networks' hazards, blended with a linear hazard on the markers."""
 
 from collections.abc import Callable
 from typing import NamedTuple
