@@ -229,7 +229,7 @@ def forecasts(model, X, peers, names, times=1, **options):
                 theirs, peer = call(process.predict, filled, True), "Gaussian process"
             count = times * (1 + compares)
             ours = call(own, rows, **options.get(name, {}))
-            given = f"{n:,} subjects" + f", {type(model).__name__}" * (label == name)
+            given = f"{n:,} x {X.shape[1]}" + f", {type(model).__name__}" * (label == name)
             yield Case(label, given, ours, f"{count} x {peer}", call(in_turn, [theirs] * count))
 
 

@@ -330,7 +330,8 @@ def overlap_report(
         raise ValueError("An overlap report compares one treatment with one baseline for all.")
     subjects = Subjects(estimator, X, treatment_column)
     arms = subjects.contrast(treatment, baseline)
-    found = [subjects.model.predict_propensity(seen) for seen in subjects.compared(*arms)]
+    seen, *spelled = subjects.question(*arms)
+    found = [subjects.model.predict_propensity(seen, treatment=arm) for arm in spelled]
     propensity, supported = map(np.array, zip(*found, strict=True))
     summary = {
         "n_given": [is_arm(subjects.given, arm).sum() for arm in arms],

@@ -76,7 +76,7 @@ def _length_scales(points: Floats, y: Floats) -> Floats:
     def loss(logs: Floats) -> tuple[float, Floats]:
         evidence, gradient = log_evidence(logs, points, y)
         z = (logs - prior) / _PRIOR_WIDTH
-        return z @ z / 2 - evidence, z / _PRIOR_WIDTH - gradient
+        return float(z @ z / 2 - evidence), z / _PRIOR_WIDTH - gradient
 
     best = minimize(loss, prior, jac=True, bounds=[np.log([1e-5, 1e5])] * len(prior), tol=1e-4)
     return np.exp(best.x[1:-1])
