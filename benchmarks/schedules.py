@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn_causal import ScheduleRegressor
 from sklearn_causal._schedule import carried, fit_timetable, read_plan, read_records
 
-SEEDS = 40, 41  # the settings were chosen on other seeds
+SEEDS = (40,)  # the settings were chosen on other seeds
 
 
 def timed(function, *args, **options):
@@ -135,7 +135,7 @@ def null():
 
 
 def scale():
-    for n, n_visits in [(1000, 6), (10_000, 6), (10_000, 60)]:
+    for n, n_visits in [(1000, 6), (10_000, 60)]:
         data = TASKS["anaemia"].cohort(n, 0, n_visits=n_visits)
         model, fit = timed(ScheduleRegressor(random_state=0).fit, data.X, data.y)
         forecasts = [timed(model.predict, data.X[:k], treatment=40)[1] for k in (100, 400)]
