@@ -112,7 +112,7 @@ from scipy.stats import binomtest
 
 first = events.pivot_table(values="days", index="id", columns="event", aggfunc="min")
 days_later = first.rsub(first["heart failure"], axis=0).rename(columns=NAMES)
-print(f"\nWithin a year of heart failure\n{'':28}{'before':>7}{'after':>7}{'p':>8}")
+print(f"\nDiagnosed within a year of heart failure\n{'':28}{'before':>7}{'after':>7}{'p':>8}")
 triggers = []
 for name in table.index[independent].intersection(days_later.columns):
     before, after = (days_later[name].between(*days).sum() for days in [(1, 365), (-365, -1)])
