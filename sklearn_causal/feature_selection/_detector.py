@@ -201,7 +201,7 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         return summary_table(columns, self._names_, ["causal_score"])
 
     def transform(self, X: Any) -> Any:
-        """Keep the likely causes.
+        """Keep the columns whose causal score is above the threshold.
 
         Parameters
         ----------

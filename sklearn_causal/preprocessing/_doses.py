@@ -100,6 +100,30 @@ def read_visit_doses(
     return Doses(given, None, arms)
 
 
+def check_rates(doses: Doses, measurements: Measurements[Times]) -> None:
+    """Refuse single doses, such as injections, which the blanks between them would continue.
+
+    They show by having rows of their own, in which an amount is often repeated and is never 0.
+    """
+    given = doses.given
+    measured_at = pd.MultiIndex.from_arrays([measurements.subject, measurements.time.instant])
+    for j, name in enumerate(doses.arms):
+        own = given.where(given.variable == j)
+        if doses.arms[name] is not None or not own.value.all():
+            continue
+        table = pd.DataFrame({"subject": own.subject, "time": own.time.instant, "dose": own.value})
+        table = table.drop_duplicates().sort_values("time")
+        repeated = table.groupby("subject")["dose"].diff() == 0
+        when = pd.MultiIndex.from_frame(table[["subject", "time"]])
+        if repeated.mean() > 0.5 and measured_at.isin(when).mean() < 0.1:
+            raise ValueError(
+                f"The doses of {name!r} have rows of their own, repeat and are never 0, so they "
+                "may be single doses. A dose here is a rate, which a blank continues. Sum single "
+                "doses by day or by visit, with 0 where none was given. If they are rates, fill "
+                "the blanks with the dose in force."
+            )
+
+
 def read_periods(
     doses: Any,
     visits: Records,

@@ -22,6 +22,7 @@ from ._calendar import Calendar
 from ._doses import (
     changes_of_periods,
     check_day_of_dose,
+    check_rates,
     doses_in_force,
     drugs_of,
     read_periods,
@@ -227,6 +228,8 @@ def pivot_visits(
         dosing = read_periods(doses, table, clock, treatment, period, drug, like_x, like_drugs)
     elif schedule:
         dosing = read_visit_doses(table, treatment, row_time, long_table, like_x)
+        if long_table is None and like is None:
+            check_rates(dosing, entries)
         entries = joined([entries, dosing.given.renumbered(len(names))])
     elif treatment is not None and (like is None or treatment in table):
         arm = read_arm(table, table[treatment], column_of(like_x, TREATMENT))
