@@ -2,13 +2,13 @@
 
 from .curves import aalen_johansen, censoring_survival
 from .intervals import choose_cuts, exposures, incidence, restricted_mean, time_in_intervals
+from .markers import check_marker_times, check_no_marker_after_event
 from .outcome import (
     DURATION,
     EVENT,
     Events,
     check_follow_up,
     check_has_events,
-    check_no_marker_after_event,
     has_events,
     measures,
     read_events,
@@ -23,6 +23,7 @@ __all__ = [
     "censoring_survival",
     "check_follow_up",
     "check_has_events",
+    "check_marker_times",
     "check_no_marker_after_event",
     "choose_cuts",
     "exposures",

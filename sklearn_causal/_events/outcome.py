@@ -148,17 +148,3 @@ def check_follow_up(times: ArrayLike, last: float, name: str, column: str = DURA
             f"{name} reaches {latest:g}, past all follow-up: the longest {column!r} is {last:g}. "
             "Choose an earlier time, in the unit of that column."
         )
-
-
-def check_no_marker_after_event(markers: pd.DataFrame, times: Floats, events: Events) -> None:
-    """Refuse a measurement after a subject's event. ``times`` is shaped like ``markers``."""
-    ended = np.where(events.cause > 0, events.duration, np.inf)
-    for (name, column), at in zip(markers.items(), times.T, strict=True):
-        if (late := ~np.isnan(read_numbers(column)) & (at > ended * (1 + 1e-6))).any():
-            row = late.argmax()
-            raise ValueError(
-                f"The column {name!r} of y was measured after the subject's death or other event "
-                f"in {late.sum():,} row(s): at position {row}, at time {at[row]:g}, but "
-                f"{events.names[1]!r} is {ended[row]:g}. Give visits and durations in one unit, "
-                "and blank what was measured or carried forward after the event."
-            )

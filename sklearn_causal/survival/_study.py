@@ -18,7 +18,7 @@ from .._cohort.schema import (
     read_outcomes,
     warn_of_guessed_times,
 )
-from .._events import DURATION, EVENT, Events, check_no_marker_after_event
+from .._events import DURATION, EVENT, Events, check_marker_times, check_no_marker_after_event
 from .._events.outcome import is_structured
 from .._regression.terms import normal_score
 from .._tabular.frames import as_frame, is_table
@@ -83,6 +83,7 @@ def _before_events(schema: Schema, X: pd.DataFrame, y: pd.DataFrame, events: Eve
     common = min(late[had].sum(), 100 * after_event) >= _STILL_MEASURED
     if not (common and after_event > 2 * after_loss):
         check_no_marker_after_event(y, times, events)
+        check_marker_times(y, times, events)
         return y
     warnings.warn(
         f"{late[had].sum():,} values of y, as in {y.columns[late[had].sum(0).argmax()]!r}, were "

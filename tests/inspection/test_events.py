@@ -26,6 +26,7 @@ from sklearn_causal.inspection import (
     make_effect_scorer,
 )
 from sklearn_causal.inspection._survival.censoring import completed, fit_censoring
+from sklearn_causal.inspection._survival.prompted import read_markers
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 
@@ -278,6 +279,43 @@ def test_censoring_that_a_later_marker_prompts_is_weighted_out(irregular):
     assert_near(study.summary()[:1], 0, 0.03)
     known = study._scores.stand_for[study._design.study.in_arm[0], 0]
     assert known.mean() == pytest.approx(1, abs=0.03)
+
+
+def yearly_visits(n=400):
+    rng = np.random.default_rng(0)
+    X, duration = pd.DataFrame({"treatment": np.arange(n) % 2}), rng.uniform(0.1, 4, n)
+    y = pd.DataFrame({"event": rng.random(n) < 0.5, "duration": duration})
+    for k in (1, 2):
+        y[f"m@{k}"] = np.where((duration > k) & (rng.random(n) < 0.8), rng.normal(size=n), np.nan)
+    return X, y
+
+
+def test_markers_on_another_clock_than_the_durations_are_not_used_in_silence():
+    X, y = yearly_visits()
+    options = {"times": 3, "truncation": "omit", "propensity": DummyClassifier(), "n_repeats": 1}
+    in_days = y.assign(duration=365 * y["duration"])
+    with pytest.raises(ValueError, match=r"'m@1' of y was measured only in.*one unit"):
+        average_treatment_effect("auto", X, in_days, **options)
+    with pytest.raises(ValueError, match=r"'m@1' of y was measured only in.*one unit"):
+        CFODESurvival().fit(X, in_days)
+    with pytest.raises(ValueError, match="'m@2' of y has values whose time in X is blank"):
+        average_treatment_effect("auto", X.assign(**{"time@2": np.nan}), y, **options)
+    at_visits = y["duration"].where(y["event"], np.floor(y["duration"]) * 365 / 365.25 + 1e-9)
+    with pytest.raises(ValueError, match="seem to be from the last contact"):
+        average_treatment_effect("auto", X, y.assign(duration=at_visits), **options)
+    with pytest.warns(UserWarning, match="censored subjects have a measurement in y after"):
+        average_treatment_effect("auto", X, y.rename(columns={"m@1": "m@12"}), **options)
+
+
+def test_each_visit_shows_whether_those_censored_then_had_attended_it():
+    # Half were censored at the first visit that they missed, and the rest at a last visit attended.
+    stayed = np.arange(40) >= 20
+    values = np.where(stayed, np.arange(40.0), np.nan)
+    values[0] = 1
+    table = pd.DataFrame({"m@1": values, "m@2": np.where(stayed, values, np.nan)})
+    events = Events(np.zeros(40, int), 1.0 + stayed)
+    first, last = read_markers(table, table[[]], events)[0].times[-1]
+    assert first > 1 and last < 2
 
 
 def test_many_who_leave_at_once_get_their_own_chance_of_staying():

@@ -12,7 +12,7 @@ from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 from ..._cohort.order import renumbered
-from ..._events import Events
+from ..._events import Events, check_marker_times
 from ..._layout import split_name
 from ..._regression import columns_in, evaluate, fit_regression
 from ..._typing import Floats, Indices
@@ -55,13 +55,19 @@ def read_markers(table: pd.DataFrame, X: pd.DataFrame, events: Events) -> list[M
     for _, names in sorted(table.columns.groupby(variables).items()):
         visits = [split_name(name)[1] for name in names]
         times = visit_times(X, visits, visits)
+        check_marker_times(table[names], times, events)
         cells = pd.concat([table[name] for name in names], ignore_index=True).to_frame("")
         columns = {c.name: c.values.reshape(len(names), -1).T for c in encoded_columns(cells)}
-        seen = (columns.pop(" is missing", np.zeros(times.shape)) == 0) & ~np.isnan(times)
+        seen = columns.pop(" is missing", np.zeros(times.shape)) == 0
+        if (undated := seen & np.isnan(times)).any():
+            raise ValueError(
+                f"The column {names[undated.sum(axis=0).argmax()]!r} of y has values whose time in "
+                "X is blank, so they cannot be set against the end of follow-up. Fill it in."
+            )
         # A duration that falls on a visit is either the last visit attended, whose results came
         # before the leaving, or the first one missed. Those who left then show which it is.
         on_visit = np.isclose(times, events.duration[:, None]) & (events.cause == 0)[:, None]
-        nudge = 1e-6 if 2 * np.sum(seen & on_visit) < on_visit.sum() else -1e-6
+        nudge = np.where(2 * (seen & on_visit).sum(axis=0) < on_visit.sum(axis=0), 1e-6, -1e-6)
         times = np.where(seen, times * (1 + nudge), np.inf)
         for values in columns.values() if len(columns) <= _MAX_LABELS and seen.any() else []:
             if spread := values[seen].std():
