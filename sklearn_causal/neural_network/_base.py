@@ -94,7 +94,8 @@ class CausalNet(LinearPredictionsMixin, CausalEstimator):
             n_jobs=self.n_jobs,
         )
         self.penalty_weights_, self.causal_scores_, self.causal_scores_std_ = penalty
-        self._verdict_limits_ = LIMITS
+        # A low score alone is too often wrong, and the nets keep no test to back a rejection.
+        self._verdict_limits_ = 0.0, LIMITS[1]
         scored = from_detector(penalty.scores, self.penalty_weights, data.variables)
         lasso = fit_lasso(
             data, penalty.weights, scored=scored, alpha=self.alpha, n_jobs=self.n_jobs

@@ -242,3 +242,14 @@ def test_a_rule_of_earlier_causes_is_a_likely_cause():
     first = CausalHypothesisNet(timing="before", random_state=0).fit(X, y).summary().iloc[0]
     assert len(first["columns"]) == 2
     assert first["verdict"] == "likely cause"
+
+
+def test_a_low_score_alone_rejects_no_hypothesis():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 2))
+    y = 3 * X[:, 0] + rng.logistic(size=400) > 0
+    doubting = CausalHypothesisNet(
+        detector=lambda X, y: np.full(X.shape[1], 0.05), causal_strength=0, random_state=0
+    )
+    table = doubting.fit(X, y).summary()
+    assert table["causal_score"].max() < 0.1 and set(table["verdict"]) == {"undetermined"}

@@ -288,7 +288,8 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
         """Tabulate the hypotheses, those that move the prediction most first.
 
         They are leads to follow up. A weight is a penalised association, and a hypothesis can be
-        in the model without being a cause: read its verdict.
+        in the model without being a cause: read its verdict, which is "likely cause" or
+        "undetermined".
 
         Returns
         -------
