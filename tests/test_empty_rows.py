@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
 
 from sklearn_causal import CausalLassoClassifier, CausalLassoRegressor, CFODESurvival, inspection
 
@@ -37,7 +38,8 @@ def survival(table):
 
 def average(table):
     X, y = table[["age", "treatment"]], table[["event", "duration"]]
-    return inspection.average_treatment_effect("auto", X, y, times=[2], n_repeats=1)["effect"]
+    own = {"propensity": LogisticRegression(), "n_repeats": 1}
+    return inspection.average_treatment_effect("auto", X, y, times=[2], **own)["effect"]
 
 
 PLAIN = {"alpha": 0.001, "penalty_weights": [1, 1]}

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from .._events import has_events
+from .._tabular.matching import match_subjects
 from .._underflow import allow_underflow
 from .._validation import check_number
 from ._analysis import EffectAnalysis
@@ -154,6 +155,10 @@ def effect_analysis(
         )
         course = read_course(X, y, treatment_column, (treatment, baseline), **given)
         return PlanAnalysis(compare(estimator, propensity, course, **splitting), confidence_level)
+    if has_events(y):  # an event cannot be read as blank, so empty rows must go first
+        X, y, groups, sample_weight = match_subjects(
+            X=X, y=y, groups=groups, sample_weight=sample_weight
+        )
     study = read_study(
         X,
         y,

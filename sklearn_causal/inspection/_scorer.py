@@ -11,7 +11,7 @@ from .._events import has_events
 from .._layout import find_treatment, is_time_column, split_name
 from .._tabular.arms import is_arm, spelled_as
 from .._tabular.frames import as_frame, text_labels
-from .._tabular.matching import match_columns
+from .._tabular.matching import match_columns, match_subjects
 from .._typing import Floats
 from .._underflow import allow_underflow
 from .._unwrap import unwrap
@@ -47,6 +47,7 @@ class _EffectScorer:
 
     @allow_underflow
     def __call__(self, estimator: Any, X: Any, y: Any) -> float:
+        X, y = match_subjects(X=X, y=y)
         frame, final, column = as_frame(X), unwrap(estimator)[1], self.treatment_column
         column = getattr(final, "treatment_column", "treatment") if column is None else column
         if (place := find_treatment(list(frame), column)) < 0:
@@ -54,8 +55,9 @@ class _EffectScorer:
         if text_labels(y):
             y = match_columns(y, getattr(final, "outcome_columns_", None), "y")
         # The model predicts each outcome at the subject's own time, so no windows are needed.
+        # With events the times stay, since they say which markers came before a censoring.
         later = [name for name in frame if is_time_column(name) and (split_name(name)[1] or 0) > 0]
-        known = frame.drop(columns=later) if later else X
+        known = frame.drop(columns=later) if later and not has_events(y) else X
         if has_events(y) and not hasattr(final, "horizon_"):
             raise TypeError(f"Effects on events need a CFODESurvival, got {type(final).__name__}.")
         events = {"times": final.horizon_, "truncation": "omit"} if has_events(y) else {}

@@ -10,14 +10,14 @@ from pandas.api.types import is_numeric_dtype
 from .._baseline import Baseline, fit_baseline
 from .._cohort.order import sum_by_group
 from .._cohort.schema import fit_schema, large_categories, read_cohort
-from .._events import Events, check_no_marker_after_event, has_events
+from .._events import Events, check_no_marker_after_event
 from .._layout import Layout, outcome_cells, parse_layout, split_name
 from .._propensity import PropensityFit
 from .._tabular.arms import choose_contrast, is_arm, list_arms, places_among, read_arms
 from .._tabular.cells import distinct_text, read_labels
 from .._tabular.frames import as_frame, check_same_length, take, text_labels
 from .._tabular.groups import read_groups
-from .._tabular.matching import blank_rows, match_rows, match_subjects
+from .._tabular.matching import blank_rows, match_rows
 from .._tabular.yes_no import named_outcome, read_yes_no
 from .._typing import Floats, Indices, Mask
 from .._validation import check_sample_weight
@@ -259,8 +259,7 @@ def read_study(
     with_propensity: bool = True,
 ) -> Study:
     """Check the tables, and fit the propensity."""
-    match = match_subjects if has_events(y) else match_rows  # an event cannot be read as blank
-    X, y, groups, sample_weight = match(X=X, y=y, groups=groups, sample_weight=sample_weight)
+    X, y, groups, sample_weight = match_rows(X=X, y=y, groups=groups, sample_weight=sample_weight)
     question, as_given = read_question(y, times, truncation, windows), y
     if question:
         check_same_length(X, y)
