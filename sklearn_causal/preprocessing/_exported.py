@@ -23,6 +23,7 @@ _ODD_OFFSETS = [-9.5, -4.5, -3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 8.75, 9.5, 10.
 _OFFSETS = np.append(np.arange(-11, 15), _ODD_OFFSETS) * HOUR  # of the world's zones from UTC
 _LONGEST_DAY = DAY + HOUR  # when summer time ends
 _OPENS, _CLOSES, _CLOSES_LATE = 7 * HOUR, 19 * HOUR, 23 * HOUR
+_SURE = 4.2  # standard deviations, which some hour reaches by chance in few tables
 _MANY = 20  # times around the clock all fall in opening hours in one table of a million
 
 
@@ -120,12 +121,24 @@ def _crowded(column: Column, booked: bool) -> Mask:
     counts = np.bincount(mark[~repeats.to_numpy()], minlength=96)
     # Dates can fill three marks: 00:00 UTC, and the local midnights of summer and winter.
     usual = np.sort(counts)[-4]
-    found = np.zeros(len(instant), dtype=bool)
     # Among thousands of exact times, a few are round by chance.
-    found[rows] = counts[mark] > max(
-        2 * usual + 3 * np.sqrt(usual) + 2 * booked, len(instant) / 200
-    )
+    common = counts > max(2 * usual + 3 * np.sqrt(usual) + 2 * booked, len(instant) / 200)
+    found = np.zeros(len(instant), dtype=bool)
+    found[rows] = (common | (booked & _stand_out(counts.reshape(24, 4)).ravel()))[mark]
     return found
+
+
+def _stand_out(counts: Codes) -> Mask:
+    """Mark the (hours, quarters) with more records than chance gives, where most hours have some.
+
+    Records that are spread around the clock show even a small share of dates in this way.
+    """
+    roots = 2 * np.sqrt(counts + 3 / 8)  # a Poisson count has a deviation of 1 on this scale
+    others = np.sort(roots, axis=0)[:-3]
+    z = (roots - others.mean(axis=0)) / np.maximum(others.std(axis=0), 1)
+    # A change of clocks splits the local midnights between two hours in a row.
+    pair = (z + np.maximum(np.roll(z, 1, axis=0), np.roll(z, -1, axis=0))) / np.sqrt(2)
+    return (z > 2) & (np.maximum(z, pair) > _SURE) & (np.count_nonzero(counts, axis=0) > 12)
 
 
 def _waking_offsets(stamps: Floats, closes: float) -> Floats:

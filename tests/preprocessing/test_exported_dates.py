@@ -129,6 +129,18 @@ def test_laboratory_times_around_the_clock_are_not_refused(zone, tick):
         assert kept() > 0.95 * len(table)
 
 
+@pytest.mark.parametrize("zone", ["America/New_York", "Asia/Tokyo", "Australia/Adelaide"])
+@pytest.mark.parametrize("share", [0, 0.04])
+def test_a_few_converted_dates_show_among_whole_hours_around_the_clock(zone, share):
+    rng = np.random.default_rng(0)
+    hours = np.repeat(rng.uniform(0, 17_500, 1000), 2) + [[0], [1]] * rng.uniform(-72, 72, 2000)
+    start, local = (pd.to_datetime(h + 470_000, unit="h").floor("h") for h in hours)
+    table = pd.DataFrame({"id": np.arange(2000) // 2, "code": "lab"})
+    table["zero"], table["local_zero"] = export(rng, start, zone, 0, ["converted"])
+    table["time"], table["local"] = export(rng, local, zone, share, ["converted"])
+    assert misplaced(table) == (None if share else 0)
+
+
 def test_a_lone_midnight_among_whole_hours_is_left_out_aloud():
     zero = pd.date_range("2024-01-01 12:00", periods=96, freq="25h")
     parts = [{"time": zero + pd.Timedelta(days=day), "value": 1} for day in (-2, 2)]
