@@ -14,7 +14,7 @@ from .._typing import Floats, Mask
 
 # All distances are shares of the range of the data.
 MAX_DISTANCE = 0.25  # farther than this from any data, a forecast is unsupported
-_NEAR = 0.05
+_NEAR, _EDGE = 0.05, 0.01
 _FEW = 3  # measurements within _NEAR of each other, for a place to count as seen
 _NEIGHBOURS, _SPACINGS = 10, 5  # a gap is also so many times the span of the neighbours beside it
 _OUTSIDE = 2.5  # a distance counts this much more with data on one side only
@@ -36,6 +36,7 @@ class Bridge(NamedTuple):
     straight: Floats  # (..., 4): the weights of the straight line
     bends: Floats  # (2, ..., 4): the weights of two independent errors of that line
     excess: Floats  # (2, ...): from 0 to 1, how much wider the gap is than the step beside it
+    sizes: Floats  # (2, ...): the error that a unit change of slope at each edge stands for
 
 
 def no_gaps() -> Gaps:
@@ -100,18 +101,23 @@ def unseen_variance(gaps: Gaps, points: Floats) -> Floats:
     return np.minimum(np.maximum(between, np.minimum(2 * distance(gaps, points), 1) ** 3), 1)
 
 
+def skipped_visit(own: Gaps, everyone: Gaps, times: Floats) -> Mask:
+    """Tell which times lie in a gap of an arm's ``own`` in which another arm had a visit."""
+    middle = _edges_around(own, times)[..., 1:3].mean(-1)
+    return distance(everyone, middle) < distance(own, middle) / 2
+
+
 def near_in_time(own: Gaps, everyone: Gaps, times: Floats) -> Mask:
     """Tell which times are near enough to an arm's ``own`` visits to be supported.
 
     The limit is halved where a whole hump could hide: in a gap of over half the study, or of over
-    twice the stretch seen on either side of it, and where the arm skipped visits that the study
-    thought worth making.
+    twice the stretch seen on either side of it. Where the arm skipped a visit, the study itself
+    expected the course to change, so all but the very edges of a wide gap are unsupported.
     """
     left, width, right = np.moveaxis(np.diff(_edges_around(own, times)), -1, 0)
-    away = distance(own, times)
     long = width > 2 * np.minimum(MAX_DISTANCE * own.scale, np.maximum(left, right))
-    skipped = away > distance(everyone, times) + _NEAR
-    return away <= MAX_DISTANCE / np.where(long | skipped, 2, 1)
+    skipped = skipped_visit(own, everyone, times) & (width > 2 * _NEAR * own.scale)
+    return distance(own, times) <= np.where(skipped, _EDGE, MAX_DISTANCE / (1 + long))
 
 
 def bridge(gaps: Gaps, points: Floats) -> Bridge:
@@ -122,14 +128,14 @@ def bridge(gaps: Gaps, points: Floats) -> Bridge:
     width = np.where(inside, width, 1)
     along = (points - at[..., 1]) / width
     slope = np.stack([zero, zero - 1, zero + 1, zero], -1) / width[..., None]
-    bends, excess = [], []
+    bends, excess, sizes = [], [], []
     for step, rise, other in ((left, [-1, 1, 0, 0], right), (right, [0, 0, -1, 1], left)):
         # With nothing on either side, the whole change may come at once: compare with no slope.
         length = np.where((step == 0) & (other == 0), width / 2, np.minimum(step, width))
         outer = np.multiply.outer(np.divide(1, step, out=zero.copy(), where=step > 0), rise)
         # A Brownian bridge, whose rate the change of slope at this edge sets.
-        size = np.sqrt(along * (1 - along) * width * length)
-        bends.append(size[..., None] * (slope - outer))
+        sizes.append(np.sqrt(along * (1 - along) * width * length))
+        bends.append(sizes[-1][..., None] * (slope - outer))
         excess.append(inside * (length > 0) * (1 - length / width))
     straight = np.stack([zero, 1 - along, along, zero], -1)
-    return Bridge(at, straight, np.array(bends), np.array(excess))
+    return Bridge(at, straight, np.array(bends), np.array(excess), np.array(sizes))

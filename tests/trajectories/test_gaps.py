@@ -99,6 +99,13 @@ def hump(t):
     return 3 * np.exp(-(((t - 3.3) / 1.3) ** 2))
 
 
+def test_a_spike_beside_the_one_visit_that_an_arm_skipped_is_unsupported(quick):
+    X, y = time_study([1, 2, 3, 4, 5, 6], lambda t: 3 * np.exp(-(((t - 3.4) / 0.45) ** 2)))
+    y.loc[X["treatment"], "y@3"] = np.nan
+    table = inspection.treatment_effects(quick.fit(X, y), X[:20], times=np.arange(4, 25) / 4)
+    assert (table["supported"] == ((table["time"] <= 2) | (table["time"] >= 4))).all()
+
+
 def test_a_peak_at_the_one_visit_that_an_arm_skipped_is_covered(quick):
     X, y = time_study([1, 2, 3, 4, 5, 6], hump)
     y.loc[X["treatment"], "y@3"] = np.nan
@@ -112,12 +119,13 @@ def test_a_peak_at_two_visits_that_both_arms_skipped_is_covered(quick):
     assert covers(table, hump(table["time"])) and not table["supported"].any()
 
 
-def test_a_course_that_turns_faster_than_even_visits_is_unsure_between_them(quick):
+@pytest.mark.parametrize("width", [0.7, 0.6])
+def test_a_course_that_turns_faster_than_even_visits_is_unsure_between_them(quick, width):
     def peak(t):
-        return 3 * np.exp(-(((t - 3.5) / 0.7) ** 2))
+        return 3 * np.exp(-(((t - 3.5) / width) ** 2))
 
     X, y = time_study([1, 2, 3, 4, 5, 6], peak)
-    table = inspection.treatment_effects(quick.fit(X, y), X[:20], times=[2.5, 3, 4.5])
+    table = inspection.treatment_effects(quick.fit(X, y), X[:20], times=[2.5, 3, 3.5, 4.5])
     assert covers(table, peak(table["time"]))
     assert table.loc[table["time"] == 3, "std"].max() < 0.15
 
@@ -134,7 +142,8 @@ def test_a_hump_among_skipped_visits_is_covered_or_unsupported(quick, both):
     X, y = time_study([1, 2, 3, 4, 5, 6], hump)
     y.iloc[X["treatment"].to_numpy() | both, 1:5] = np.nan
     table = inspection.treatment_effects(quick.fit(X, y), X[:20], times=np.arange(4, 25) / 4)
-    assert (table["supported"] == ((table["time"] <= 1.75) | (table["time"] >= 5.25))).all()
+    reach = 0.75 if both else 0
+    assert (table["supported"] == (abs(table["time"] - 3.5) >= 2.5 - reach)).all()
     supported = table[table["supported"]]
     assert covers(supported, hump(supported["time"]))
     assert table.loc[table["time"].isin([1, 6]), "std"].max() < 0.15
@@ -142,7 +151,7 @@ def test_a_hump_among_skipped_visits_is_covered_or_unsupported(quick, both):
         quick.predict_effect(X, times=[1, 3])
 
 
-@pytest.mark.parametrize(("n_visits", "supported"), [(6, False), (12, True)])
+@pytest.mark.parametrize(("n_visits", "supported"), [(12, False), (24, True)])
 def test_a_steady_effect_holds_at_a_visit_that_one_arm_skipped(quick, n_visits, supported):
     X, y = time_study(np.arange(1, n_visits + 1), lambda t: np.full(len(t), 5.0))
     y.loc[X["treatment"], "y@3"] = np.nan
