@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ._parts import part
+from ._tabular.cells import read_numbers
 from ._typing import Floats, Indices
 
 TIME = "time"
@@ -42,6 +44,16 @@ def is_time_column(name: Any) -> bool:
     """Tell whether a column holds each subject's exact time of a visit."""
     variable, visit = split_name(str(name))
     return variable == TIME and visit is not None
+
+
+def visit_times(frame: pd.DataFrame, visits: Any, default: Any) -> Floats:
+    """Return each subject's exact time of each visit, or the default where X has no column."""
+    columns = {split_name(name): name for name in frame.columns.tolist() if is_time_column(name)}
+    times = np.tile(np.asarray(default, dtype=float), (len(frame), 1))
+    for k, visit in enumerate(visits):
+        if (TIME, visit) in columns:
+            times[:, k] = read_numbers(frame[columns[TIME, visit]])
+    return times
 
 
 @part

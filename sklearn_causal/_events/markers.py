@@ -1,77 +1,132 @@
-"""Check the times of y's later measurements against the ends of follow-up."""
+"""Check the times of y's later measurements against the ends of follow-up.
+
+Throughout, ``times`` is shaped like the table of ``markers``, with NaN where X has none.
+"""
 
 import warnings
 
 import numpy as np
 import pandas as pd
 
-from .._tabular.cells import distinct_text, read_numbers
+from .._tabular.matching import blank_rows
 from .._typing import Floats, Mask
 from .outcome import Events
 
 _OTHER_UNIT = 3  # a ratio of times that no delay explains; weeks to months is 4.3
 _ROUNDING = 0.02  # such as a month of 30 days against one of 30.4
 _BY_CHANCE = 1e-9
-_MANY, _MANY_SHARE = 10, 0.2
+_MANY, _MANY_SHARE, _STRAY_SHARE = 10, 0.2, 0.1
+
+
+def _measured(markers: pd.DataFrame) -> Mask:
+    return np.column_stack([~blank_rows(column) for _, column in markers.items()])
+
+
+def _planned(times: Floats) -> Floats:
+    """Give those who missed a visit, and so have no time of their own for it, the usual time."""
+    return pd.DataFrame(times).pipe(lambda table: table.fillna(table.median())).to_numpy()
+
+
+def _after_end(times: Floats, events: Events) -> Mask:
+    return times > events.duration[:, None] * (1 + 1e-6)
+
+
+def _lost(events: Events) -> Mask:
+    """Mark the censored, but not those cut at a common horizon, which visits may well outlast."""
+    return np.asarray((events.cause == 0) & (events.duration < events.duration.max()))
 
 
 def check_no_marker_after_event(markers: pd.DataFrame, times: Floats, events: Events) -> None:
-    """Refuse a measurement after a subject's event. ``times`` is shaped like ``markers``."""
-    ended = np.where(events.cause > 0, events.duration, np.inf)
-    for (name, column), at in zip(markers.items(), times.T, strict=True):
-        if (late := ~np.isnan(read_numbers(column)) & (at > ended * (1 + 1e-6))).any():
-            row = late.argmax()
-            raise ValueError(
-                f"The column {name!r} of y was measured after the subject's death or other event "
-                f"in {late.sum():,} row(s): at position {row}, at time {at[row]:g}, but "
-                f"{events.names[1]!r} is {ended[row]:g}. Give visits and durations in one unit, "
-                "and blank what was measured or carried forward after the event."
-            )
+    """Refuse a measurement after a subject's event."""
+    late = _measured(markers) & _after_end(times, events) & (events.cause > 0)[:, None]
+    if late.any():
+        j, row = np.argwhere(late.T)[0]
+        raise ValueError(
+            f"The column {markers.columns[j]!r} of y was measured after the subject's death or "
+            f"other event in {late[:, j].sum():,} row(s): at position {row}, at time "
+            f"{times[row, j]:g}, but {events.names[1]!r} is {events.duration[row]:g}. Give visits "
+            "and durations in one unit, and blank what was measured or carried forward after the "
+            "event."
+        )
 
 
 def _check_unit(name: str, seen: Mask, at: Floats, events: Events) -> None:
     """Refuse a visit that only those attended whose follow-up lasted many times as long."""
-    # Subjects who missed the visit have no time of their own for it.
-    ratio = events.duration / np.where(np.isnan(at), np.median(at[seen]), at).clip(1e-12)
+    if not seen.any():
+        return
+    ratio = events.duration / at.clip(1e-12)
     least = ratio[seen].min()
     absent = np.sum((ratio > 1) & (ratio < least))
     # The smoothed share of the others who missed it says how likely so many absences are.
     missed = (np.sum(~seen[ratio >= least]) + 1) / (np.sum(ratio >= least) + 2)
     if least > _OTHER_UNIT and absent >= _MANY and missed**absent < _BY_CHANCE:
         raise ValueError(
-            f"The column {name!r} of y was measured only in subjects whose {events.names[1]!r} is "
-            f"at least {least:.3g} times the time of that visit, and in none of the {absent:,} "
+            f"The column {name!r} of y was measured only in "
+            f"{'' if events.cause.any() else 'those censored '}subjects whose {events.names[1]!r} "
+            f"is at least {least:.3g} times the time of that visit, and in none of the {absent:,} "
             "others who were still followed then. Give visits and durations in one unit."
         )
 
 
+def _events_end_visits(late: Mask, due: Mask, events: Events) -> bool:
+    """Tell whether visits stop at the events, in the period in which they outlast censoring.
+
+    A wrong clock would shift both alike. So the clock is then right, and the censoring was by
+    design, as at a change of treatment.
+    """
+    since = np.where(late & _lost(events)[:, None], events.duration[:, None], np.inf).min(0)
+    tested = (events.cause > 0) & (due & (events.duration[:, None] >= since)).any(1)
+    return bool(tested.sum() >= _MANY and late[tested].any(1).mean() < _STRAY_SHARE / 2)
+
+
 def check_marker_times(markers: pd.DataFrame, times: Floats, events: Events) -> None:
-    """Check that visits and durations are on one clock. ``times`` is shaped like ``markers``.
+    """Check that visits and durations are on one clock.
 
     Censoring is modelled on the measurements before it, so a wrong clock would bias the risks.
     """
-    # Follow-up that was cut at a common horizon may well be outlived by the visits.
-    lost = (events.cause == 0) & (events.duration < events.duration.max())
-    next_visit = np.full(len(lost), np.inf)
-    for (name, column), at in zip(markers.items(), times.T, strict=True):
-        if (seen := (distinct_text(column)[0] >= 0) & (at > 0)).any():
-            _check_unit(str(name), seen, at, events)
-            after = lost & seen & (at > events.duration * (1 + 1e-6))
-            next_visit[after] = np.minimum(next_visit, at)[after]
-    late = np.isfinite(next_visit)
-    if late.sum() < max(_MANY, _MANY_SHARE * lost.sum()):
+    seen, planned, lost = _measured(markers) & (times > 0), _planned(times), _lost(events)
+    # Visits may go on after a relapse, and then only the censored show the unit.
+    for rows in (events.cause >= 0, events.cause == 0):
+        for name, own, at in zip(markers, seen[rows].T, planned[rows].T, strict=True):
+            _check_unit(str(name), own, at, events.take(rows))
+    due = _after_end(planned, events)
+    next_visit = np.where(seen & due, times, np.inf).min(1)
+    late, could_be = lost & np.isfinite(next_visit), lost & due.any(1)
+    if late.sum() < max(_MANY, _MANY_SHARE * could_be.sum()):
         return
     found = (
         f"{late.sum():,} of {lost.sum():,} censored subjects have a measurement in y after their "
         f"{events.names[1]!r}, first at position {late.argmax()}"
     )
-    if 2 * np.sum(next_visit < events.duration * (1 + _ROUNDING)) > late.sum():
+    if 2 * np.sum(late & (next_visit < events.duration * (1 + _ROUNDING))) > late.sum():
         raise ValueError(
             f"{found}. Most are so soon after that they seem to be from the last contact itself. "
             "Compute the visits' times and the durations in the same way."
         )
-    warnings.warn(
-        f"{found}, which so cannot explain why they left. Give visits and durations in one unit, "
-        "and censor at the last contact.",
-        stacklevel=6,
-    )
+    if not _events_end_visits(seen & due, due, events):
+        raise ValueError(
+            f"{found}. Give visits and durations in one unit, and from one time zero. If visits "
+            "did go on after censoring, blank those values."
+        )
+
+
+def within_follow_up(markers: pd.DataFrame, times: Floats, events: Events) -> pd.DataFrame:
+    """Check the markers' times, and blank what followed censoring or an event other than death.
+
+    After a relapse, visits go on for many of those who had it, but not for those who were lost.
+    Stray values, a filled table and a mix of units do not look like that.
+    """
+    due, had = _after_end(_planned(times), events), events.cause > 0
+    late = _measured(markers) & _after_end(times, events)
+    after_event, after_loss = ((late[k].sum() + 1) / (due[k].sum() + 1) for k in (had, ~had))
+    if late[had].sum() < _MANY or after_event < _STRAY_SHARE or after_event <= 2 * after_loss:
+        check_no_marker_after_event(markers, times, events)
+    check_marker_times(markers, times, events)
+    if late[had].any():
+        warnings.warn(
+            f"{late[had].sum():,} values of y, as in {markers.columns[late[had].sum(0).argmax()]!r}"
+            ", were measured after the subject's event, which so cannot be death. They are not "
+            "used.",
+            stacklevel=5,
+        )
+    return markers.mask(late & (had | _lost(events))[:, None])

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from .._families import Link
-from .._layout import split_name
+from .._layout import split_name, visit_times
 from .._tabular.yes_no import named_outcome, with_history_recoded
 from .._typing import Floats
 from ._average import average_treatment_effect
@@ -24,7 +24,7 @@ from ._canvas import (
     time_label,
 )
 from ._frames import numbers
-from ._wrapped import Subjects, visit_times
+from ._wrapped import Subjects
 
 EXTRAPOLATED = "\n(extrapolated: no overlap)"
 

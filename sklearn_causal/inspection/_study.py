@@ -11,7 +11,7 @@ from .._baseline import Baseline, fit_baseline
 from .._cohort.order import sum_by_group
 from .._cohort.schema import fit_schema, large_categories, read_cohort
 from .._events import Events, check_no_marker_after_event
-from .._layout import Layout, outcome_cells, parse_layout, split_name
+from .._layout import Layout, outcome_cells, parse_layout, split_name, visit_times
 from .._propensity import PropensityFit
 from .._tabular.arms import choose_contrast, is_arm, list_arms, places_among, read_arms
 from .._tabular.cells import distinct_text, read_labels
@@ -26,7 +26,6 @@ from ._survival.prompted import Marker, read_markers
 from ._survival.targets import Question, event_targets, number_followed, read_question
 from ._targets import Targets, at_visits, over_windows
 from ._warn import warn
-from ._wrapped import visit_times
 
 MIN_MEASURED = 10  # subjects in each arm; with fewer, the standard error is unreliable
 MIN_GROUPS = 3  # groups in each arm, for the same reason

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from .._layout import TIME, find_treatment, is_time_column, outcome_cells, split_name
+from .._layout import find_treatment, is_time_column, outcome_cells, visit_times
 from .._tabular.arms import choose_contrast, places_among, read_arms, spelled_as
 from .._tabular.cells import read_numbers
 from .._tabular.frames import (
@@ -219,16 +219,6 @@ class Subjects:
         if name in names or (name is None and len(names) == 1):
             return names[0] if name is None else name
         raise ValueError(f"outcome must be one of {names}, got {name!r}.")
-
-
-def visit_times(frame: pd.DataFrame, visits: Any, default: Any) -> Floats:
-    """Return each subject's exact time of each visit, or the default where X has no column."""
-    columns = {split_name(name): name for name in frame.columns.tolist() if is_time_column(name)}
-    times = np.tile(np.asarray(default, dtype=float), (len(frame), 1))
-    for k, visit in enumerate(visits):
-        if (TIME, visit) in columns:
-            times[:, k] = read_numbers(frame[columns[TIME, visit]])
-    return times
 
 
 def _check_times_kept(raw: pd.DataFrame, seen: pd.DataFrame) -> None:

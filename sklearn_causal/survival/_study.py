@@ -18,16 +18,15 @@ from .._cohort.schema import (
     read_outcomes,
     warn_of_guessed_times,
 )
-from .._events import DURATION, EVENT, Events, check_marker_times, check_no_marker_after_event
+from .._events import DURATION, EVENT, Events, within_follow_up
 from .._events.outcome import is_structured
+from .._layout import visit_times
 from .._regression.terms import normal_score
 from .._tabular.frames import as_frame, is_table
 from .._tabular.groups import read_groups
 from .._typing import Floats
 from ..trajectories._sample import MIN_SUBJECTS, check_arms_measured
 from ..trajectories._treatments import NoTreatment, Treatment, infer_treatment
-
-_STILL_MEASURED = 10  # cells, and the percentage of those that were due
 
 
 class Study(NamedTuple):
@@ -66,38 +65,12 @@ def without_later_times(schema: Schema) -> Schema:
     return replace(schema, layout=replace(schema.layout, outcome_time=unread))
 
 
-def _before_events(schema: Schema, X: pd.DataFrame, y: pd.DataFrame, events: Events) -> Any:
-    """Return the markers without those that followed an event, which must not have been a death.
-
-    After a relapse, visits go on for many of those who had it, but not for those who were lost.
-    Stray values, a filled table and a mix of units do not look like that.
-    """
-    cells = zip(schema.layout.outcome_time, schema.layout.outcome_visit, strict=True)
-    times = np.column_stack(
-        [as_numbers(X.iloc[:, j]) if j >= 0 else np.full(len(X), visit) for j, visit in cells]
-    )
-    due = np.where(np.isnan(times), schema.outcome_times[schema.y_visit], times)
-    due, had = due > events.duration[:, None], events.cause > 0
-    late = y.notna().to_numpy() & (times > events.duration[:, None])
-    after_event, after_loss = ((late[k].sum() + 1) / (due[k].sum() + 1) for k in (had, ~had))
-    common = min(late[had].sum(), 100 * after_event) >= _STILL_MEASURED
-    if not (common and after_event > 2 * after_loss):
-        check_no_marker_after_event(y, times, events)
-        check_marker_times(y, times, events)
-        return y
-    warnings.warn(
-        f"{late[had].sum():,} values of y, as in {y.columns[late[had].sum(0).argmax()]!r}, were "
-        "measured after the subject's event, which so cannot be death. They are not used.",
-        stacklevel=5,
-    )
-    return y.mask(late & had[:, None])
-
-
 def _read_markers(schema: Schema, X: pd.DataFrame, y: pd.DataFrame, events: Events) -> Floats:
     """Return normal scores: markers only serve the hazard, so their skew and units do not count."""
     if not y.shape[1]:
         return np.empty((len(y), 0, 0))
-    markers = read_outcomes(schema, _before_events(schema, X, y, events))
+    times = visit_times(X, schema.layout.outcome_visit, schema.layout.outcome_visit)
+    markers = read_outcomes(schema, within_follow_up(y, times, events))
     for values in np.moveaxis(markers, 2, 0):
         seen = ~np.isnan(values)
         values[seen] = np.interp(values[seen], *normal_score(0, np.sort(values[seen]))[1:])

@@ -16,7 +16,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from sklearn_causal import CFODESurvival
-from sklearn_causal._events import Events, aalen_johansen
+from sklearn_causal._events import Events, aalen_johansen, read_events, within_follow_up
 from sklearn_causal.datasets import make_heart_failure
 from sklearn_causal.inspection import (
     EffectDisplay,
@@ -303,8 +303,30 @@ def test_markers_on_another_clock_than_the_durations_are_not_used_in_silence():
     at_visits = y["duration"].where(y["event"], np.floor(y["duration"]) * 365 / 365.25 + 1e-9)
     with pytest.raises(ValueError, match="seem to be from the last contact"):
         average_treatment_effect("auto", X, y.assign(duration=at_visits), **options)
-    with pytest.warns(UserWarning, match="censored subjects have a measurement in y after"):
+    with pytest.raises(ValueError, match="censored subjects have a measurement in y after"):
         average_treatment_effect("auto", X, y.rename(columns={"m@1": "m@12"}), **options)
+
+
+@pytest.mark.parametrize("per_year", [1, 0.6, 12, 365])
+def test_a_wrong_clock_is_refused_where_visits_go_on_after_a_relapse(per_year):
+    X, y = yearly_visits()
+    y.loc[y["event"], ["m@1", "m@2"]] = 1.0
+    events, markers = read_events(y.assign(duration=per_year * y["duration"]))
+    times = np.tile([1.0, 2.0], (len(X), 1))
+    if per_year == 1:
+        with pytest.warns(UserWarning, match="cannot be death"):
+            within_follow_up(markers, times, events)
+    else:
+        with pytest.raises(ValueError, match="in one unit"):
+            within_follow_up(markers, times, events)
+
+
+def test_visits_may_go_on_after_censoring_if_the_deaths_show_the_clock_to_be_right():
+    X, y = yearly_visits()
+    switched = y.assign(**{"m@2": y["m@2"].mask(~y["event"] & (y["duration"] < 2), 5.0)})
+    events, markers = read_events(switched)
+    kept = within_follow_up(markers, np.tile([1.0, 2.0], (len(X), 1)), events)
+    assert_frame_equal(kept, y[["m@1", "m@2"]])
 
 
 def test_each_visit_shows_whether_those_censored_then_had_attended_it():

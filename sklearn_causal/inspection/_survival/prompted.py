@@ -13,11 +13,10 @@ from sklearn.linear_model import LogisticRegression
 
 from ..._cohort.order import renumbered
 from ..._events import Events, check_marker_times
-from ..._layout import split_name
+from ..._layout import split_name, visit_times
 from ..._regression import columns_in, evaluate, fit_regression
 from ..._typing import Floats, Indices
 from .._encoding import encoded_columns
-from .._wrapped import visit_times
 
 _INTERVALS = 12  # with equally many censored in each, before they are also cut at the visits
 _PER_MARKER = 10  # censored subjects, for each marker to get a slope without a test
