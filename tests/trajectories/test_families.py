@@ -141,14 +141,14 @@ def test_the_unit_of_a_cost_changes_nothing(quick, unit):
     assert_allclose(*ends, rtol=1e-2)
 
 
-def test_one_huge_cost_does_not_decide_the_mean_and_leaves_it_unsure(quick):
+def test_one_huge_cost_counts_in_the_mean_and_leaves_it_unsure(quick):
     X, y, _ = study(300, 0)
     y, own = y[["cost@1", "cost@2"]].copy(), X[X["treatment"] == X["treatment"][0]]
     y.iloc[0, 0] = y.to_numpy().sum()
     usual, lifted = (y.loc[rows].to_numpy().mean() for rows in (own.index[1:], own.index))
-    mean = quick.fit(X, y).predict(own).mean()
-    assert mean - usual < 0.3 * (lifted - usual)
-    assert lifted < mean + 2 * quick.predict_uncertainty(own, kind="epistemic").min()
+    forecast = quick.fit(X, y).predict(own)
+    assert forecast.mean() == pytest.approx(lifted, rel=0.05)
+    assert usual > forecast.mean() - 2 * quick.predict_uncertainty(own, kind="epistemic").min()
 
 
 def test_a_count_stays_in_proportion_to_its_history_beyond_the_highest_seen(quick):

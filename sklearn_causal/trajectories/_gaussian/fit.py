@@ -255,13 +255,13 @@ def _with_tilts(model: GaussianOutcomes, latent: LatentModel, sample: Sample) ->
     for k, (link, centre, _) in scale.linked.items():
         fitted = between_knots(link, splines, means[..., k] + centre)
         heights = sample.y[..., k] + splines @ centre
-        trimmed = without_huge_values(link, heights, fitted)
-        tilt = fit_tilt(link, trimmed, fitted, controls)
+        tilt = fit_tilt(link, heights, fitted, controls)
         y = scale.in_user_units(k, sample.y[..., k], sample.positions)
         subjects = np.bincount(arm, np.any(~np.isnan(y), axis=1))
         one_event = event_size(scale.families[k], y[~np.isnan(y)]) / (subjects + 1)
-        # What was cut off may be as common as it was here, so the arm's mean is unsure by that.
-        cut = np.bincount(arm, np.nansum(heights - trimmed, axis=1)) * scale.spread[k]
+        # Another sample may well lack these huge values, so the arm's mean is unsure by their part.
+        excess = heights - without_huge_values(link, heights, fitted)
+        cut = np.bincount(arm, np.nansum(excess, axis=1)) * scale.spread[k]
         cut /= np.maximum(np.bincount(arm, np.sum(~np.isnan(y), axis=1)), 1)
         outcomes[k] = replace(outcomes[k], tilt=tilt, one_event=one_event + cut)
     return replace(model, outcomes=outcomes)

@@ -18,8 +18,7 @@ _OFF_THE_BOUND = 0.02  # of the way from a bound to the overall mean
 _ODDS_TILT, _MEAN_TILT = 1.0, 0.5  # prior standard deviations in fit_tilt, on the log scale
 
 # Over the root of the number of subjects with any amount: the most of the total that one subject's
-# surprise may be. At this rate the bias of trimming falls as fast as the sampling error.
-# The constant was set on the samples of costs in benchmarks/outcome_families.py.
+# surprise may be. It was set on the samples of costs in benchmarks/outcome_families.py.
 _MOST_SHARE = 1.25
 
 
@@ -70,8 +69,8 @@ class LinkScale(NamedTuple):
 def without_huge_values(link: Link, y: Floats, mean: Floats) -> Floats:
     """Scale down any subject whose (n, visits) heights pass their mean by much of the total.
 
-    One such cost can lift a small sample's mean by half. The limit grows with the sample, so the
-    bias vanishes, and a value that the subject's history explains is left alone.
+    One such cost would otherwise decide the slopes. A value that the subject's history explains
+    is left alone. :func:`fit_tilt` later gives what was cut off back to the arm's mean.
     """
     totals, surprise = np.nansum(y, axis=1), np.nansum(y - mean, axis=1)
     if link.is_logit or not (count := np.sum(totals > 1e-6 * link.unit)):
@@ -85,14 +84,17 @@ def without_huge_values(link: Link, y: Floats, mean: Floats) -> Floats:
 def fit_tilt(link: Link, y: Floats, mean: Floats, controls: Floats) -> Floats:
     """Return the tilt, linear in ``[1, controls]``, at which each arm's errors average zero.
 
-    Early stopping and weights that discount large values both leave a skewed outcome's mean too
+    Trimming, early stopping and weights that discount large values leave a skewed outcome's mean too
     low, and the arms too alike. At the least deviance the errors sum to zero, as they do in least
     squares. ``y`` and ``mean`` are (n, visits).
     """
     rows, seen = np.nonzero(~np.isnan(y))[0], ~np.isnan(y)
     design, y, mean = np.c_[np.ones(len(rows)), controls[rows]], y[seen], mean[seen]
-    # The prior holds back an arm with few events or none.
+    # The prior holds back an arm with few events or none. It is never worth more than a few events
+    # of the usual size, or else it would shrink away the huge values that make up a skewed mean.
     dispersion = np.sum((y - mean) ** 2) / np.sum(link.variance(mean))
+    if not link.is_logit:
+        dispersion = min(dispersion, mean.sum() / link.unit / max(np.sum(y > 1e-6 * link.unit), 1))
     ridge = dispersion / (_ODDS_TILT if link.is_logit else _MEAN_TILT) ** 2
     scale = np.sum(link.variance(mean)) / link.unit**2
 
