@@ -1,13 +1,21 @@
 """Piecewise-exponential hazards: their curves, and the linear model."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import expm
 
 from sklearn_causal._cohort.covariates import covariates_of
 from sklearn_causal._cohort.features import Cohort, fit_scaling
 from sklearn_causal._events import Events, aalen_johansen, choose_cuts, incidence, restricted_mean
-from sklearn_causal._events.shrinkage import _GRID, _MULTIPLES, Prior, Sites, update_sites
+from sklearn_causal._events.shrinkage import (
+    _GRID,
+    _MULTIPLES,
+    _STANDING_OUT,
+    Prior,
+    Sites,
+    update_sites,
+)
 from sklearn_causal._hazard import Columns, fit_hazard_inputs, fit_linear_hazard
 from sklearn_causal.datasets import make_heart_failure
 
@@ -52,12 +60,15 @@ def test_the_linear_hazard_finds_the_truth_within_its_posterior():
     assert 0.5 < np.sqrt(np.mean(error**2 / log_hazards[1:].var(0))) < 1.5
 
 
-def test_the_sites_give_the_exact_posterior_of_independent_coefficients():
+@pytest.mark.parametrize("chance", [0, 0.2])
+def test_the_sites_give_the_exact_posterior_of_independent_coefficients(chance):
     seen, noise, rng = np.array([0.05, -0.1, 0.6, 0.25]), 0.01, np.random.default_rng(0)
-    prior = Prior(np.full(4, 0.02), np.array([[0, 0, 0, 0], [0, 0, 1, 1], [0, 0, 1, 2]]))
+    sets = np.array([[0, 0, 0, 0], [0, 0, 1, 1], [0, 0, 1, 2]])
+    prior = Prior(np.full(4, 0.02), sets, np.full(4, chance))
     levels = zip(_MULTIPLES, prior.sets, strict=True)
     logs = sum(rng.normal(*normal, (100_000, 3))[:, sets] for normal, sets in levels)
     variances = prior.variance * np.exp(logs.clip(*_GRID[[0, -1]]))
+    variances[rng.random(variances.shape) < chance] = _STANDING_OUT**2
     weights = np.prod(np.exp(-(seen**2) / 2 / (variances + noise)) / (variances + noise) ** 0.5, 1)
     sites = Sites(1 / prior.variance, np.zeros(4))
     for _ in range(12):
@@ -83,6 +94,20 @@ def test_a_modifier_hidden_in_the_middle_of_the_history_is_within_the_intervals(
         )
         covered.append(np.abs(ratios[0, :, 0] - 0.5 * rise) < 1.645 * ratios[1:, :, 0].std(0))
     assert np.mean(covered) > 0.85
+
+
+def test_a_subgroup_that_responds_is_within_the_intervals_among_many_idle_columns():
+    rng, covered, cuts = np.random.default_rng(0), [], np.array([0, 0.5])
+    x, history = rng.choice([-1.0, 1.0], (1000, 4)), rng.normal(size=(1000, 12))
+    columns = {"static": Columns(x, np.arange(4)), "history": Columns(history, np.arange(12))}
+    for arm in rng.integers(2, size=(15, 1000, 1)) - 0.5:
+        time = rng.exponential(np.exp(-0.3 * x[:, 0] * arm[:, 0]))
+        events = Events(1 * (time < 0.5), time.clip(0, 0.5))
+        model = fit_linear_hazard(columns, arm, events, cuts, n_draws=50).model
+        one, other = (model.hazards(columns, 0 * arm + k, True)[..., 0, 0] for k in (1, 0))
+        ratios = np.log(one / other)
+        covered.append(np.abs(ratios[0] - 0.3 * x[:, 0]) < 1.645 * ratios[1:].std(0))
+    assert np.mean(covered) > 0.88
 
 
 def test_repeating_a_patient_adds_no_certainty():

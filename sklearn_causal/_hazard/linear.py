@@ -22,19 +22,22 @@ _EXPECTED = {
     "level": (4.0, 1.0, 0, 0),
     "course": (0.3, 0.1, 0, 0),
     "confounder": (1.0, 0.3, 0.1, 0),  # not tuned: an average effect must hardly shrink these
-    "static": (0.15, 0.04, 0.02, 0.015),
-    "last": (0.15, 0.02, 0.02, 0),
+    "static": (0.15, 0.015, 0.02, 0.015),
+    "last": (0.15, 0.008, 0.02, 0),
     "score": (0.05, 0.004, 0, 0),
     "term": (0.05, 0, 0, 0),
     "forecast": (0.5, 0.08, 0, 0),
     "hinge": (0.03, 0.03, 0, 0),
-    "history": (0.06, 0.05, 0, 0),
-    "rank": (0.015, 0.002, 0, 0),
-    "square": (0.015, 0.002, 0, 0),
+    "history": (0.06, 0.025, 0, 0),
+    "rank": (0.015, 0.001, 0, 0),
+    "square": (0.015, 0.001, 0, 0),
     "missing": (0.01, 0, 0, 0),
 }
 # The other kinds all read the record, so in each role they fade or grow together.
 _APART = ("level", "course", "confounder", "forecast", "hinge")
+# How many columns of each kind are expected to change the treatment's effect strongly. Without
+# this, the many that do not would shrink one that does, and its interval. Set on the same benchmark.
+_MODIFIERS = {"static": 1.5, "last": 0.5, "history": 1.5}
 _ALWAYS = 5  # so many of the first kinds are used however wide they are
 _MAX_COEFFICIENTS = 1000
 _CLUSTERED = 1.1  # the design effect from which rows are weighted down
@@ -78,15 +81,17 @@ def _design(columns: dict[str, Columns], controls: Floats, blocks: Blocks, n_tim
 
 
 def _prior(columns: dict[str, Columns], n_controls: int, blocks: Blocks) -> Prior:
-    variances, sets = [], []
+    variances, sets, chances = [], [], []
     for number, (kind, role) in enumerate(blocks):
         own, k = columns[kind].source, _ROLES.index(role)
+        modifiers = _MODIFIERS.get(kind, 0) * (role == "by treatment")
         for source in np.tile(own, n_controls if role in _BY_TREATMENT else 1):
             variances.append(_EXPECTED[kind][k] / len(own))
+            chances.append(modifiers / (len(own) + 3))
             sets.append((len(_ROLES) + number if kind in _APART else k, number, source))
     family, block, _ = np.transpose(sets)
     variable = np.unique(sets, axis=0, return_inverse=True)[1].ravel()
-    return Prior(np.array(variances), np.stack([family, block, variable]))
+    return Prior(np.array(variances), np.stack([family, block, variable]), np.array(chances))
 
 
 @part
