@@ -158,6 +158,17 @@ def declining(rng, n, noise):
     return X, pd.DataFrame(scores), time
 
 
+def drifting(rng, n, noise):
+    """The same, but deaths follow the current score, which drifts unseen between the visits."""
+    t, first, arm = np.arange(1, 61) / 20, rng.normal(size=(n, 1)), rng.integers(2, size=(n, 1))
+    level = first + 0.5 * rng.normal(size=(n, 1)) * t
+    dies = rng.random(level.shape) < np.exp(-2 - level * (1 - 0.8 * arm)) / 20
+    time = np.where(dies.any(axis=1), t[dies.argmax(axis=1)] - 0.01, np.inf)
+    seen = np.c_[first, level[:, 19::20]] + noise * rng.normal(size=(n, 4))
+    scores = {f"score@{k}": np.where(time > k, seen[:, k], np.nan) for k in (1, 2, 3)}
+    return pd.DataFrame({"score@0": seen[:, 0], "treatment": arm[:, 0]}), pd.DataFrame(scores), time
+
+
 def markers(options):
     X, scores, _ = declining(np.random.default_rng(0), MANY, 0)
     survivors, composite = (
@@ -169,10 +180,13 @@ def markers(options):
         ("counting -5 after death", 0, -5, composite),
         ("hypothetical", 0, "hypothetical", 0),
         ("hypothetical, noisy score", 0.7, "hypothetical", 0),
+        ("hypothetical, noisy score that drifts", 0.7, "hypothetical", 0),
     ]:
         runs = []
         for rng in generators(options, name):
-            X, scores, time = declining(rng, options.size, noise)
+            X, scores, time = (drifting if "drifts" in name else declining)(
+                rng, options.size, noise
+            )
             left = np.minimum(rng.exponential(12, len(X)), 3.5)
             y = scores.where((left[:, None] > [1, 2, 3]) & (rng.random(scores.shape) > [0, 0, 0.2]))
             y = y.assign(event=time <= left, duration=np.minimum(time, left))

@@ -150,18 +150,3 @@ def adjust_for_dropout(study: Study, predicted: Floats) -> tuple[Floats, Mask]:
             residuals[arm][np.ix_(rows, stages[exists])] = z[:, exists]
             extrapolated[arm][np.ix_(rows, stages[exists])] = unsupported[:, exists]
     return residuals, extrapolated
-
-
-def noise_to_signal(residuals: Floats) -> float:
-    """Return the variance of measurement error over that of the true values, but at most 1.
-
-    The residuals are (n, visits), with NaN where not measured. An error enters the change before
-    its visit and, with the other sign, the change after it, so the mean product of the two is minus
-    its variance. Two visits cannot tell error from true change, so each is given half.
-    """
-    changes = np.diff(residuals, axis=1)
-    for errors in (-changes[:, 1:] * changes[:, :-1], changes**2 / 4):
-        if np.sum(~np.isnan(errors)) >= _MIN_TO_REGRESS:
-            noise = max(float(np.nanmean(errors)), 0)
-            return noise / max(float(np.nanvar(residuals[:, :-1])) - noise, noise, 1e-300)
-    return 1.0

@@ -7,11 +7,12 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import check_random_state
 
 from .._cohort.order import sum_by_group
+from .._events import Events, censoring_survival
 from .._typing import Floats, Mask
 from .._unwrap import unwrap
-from ._aipw import TINY, Estimate, aipw, effective_size
+from ._aipw import Estimate, aipw, effective_size
 from ._crossfit import Folds, cross_fit_outcomes, make_splits
-from ._dropout import adjust_for_dropout, noise_to_signal
+from ._dropout import adjust_for_dropout
 from ._outcome_model import at_surveyed_level, built_in_predictions, with_built_in
 from ._parallel import seeded_clone
 from ._population import Weights, weigh
@@ -19,6 +20,7 @@ from ._propensities import fit_propensities
 from ._study import Study
 from ._survival.hazards import is_survival_model
 from ._survival.scores import Fates, FollowUp, fit_follow_up, target_fates
+from ._survival.truncation import measurement_noise, survivors_bias
 
 WARN_SHARE, REFUSE_SHARE = 0.05, 0.25  # of the population, who lack overlap
 # An arm is rare where it is so much less likely than for the average subject. There, the prior
@@ -93,24 +95,24 @@ class Scores(NamedTuple):
         """Return the share of each arm for whom target j is extrapolated."""
         return np.mean(weights.arms * self.unmeasured[..., j], axis=1)
 
-    def _selection_by_death(self, j: int, weights: Weights) -> Floats:
-        """Return how far each arm's mean "had nobody had an event" may be off for noisy markers.
-
-        Patients die of their true state, and not of its measurement. Earlier measurements then
-        undo only a share of the survivors' bias, which is their reliability. The data cannot tell
-        this from events that follow the recorded values, so the rest widens the interval.
-        """
+    def _had_nobody_died(
+        self, j: int, weights: Weights, events: Events, found: Estimate
+    ) -> Estimate:
+        """Correct the means of target j for deaths that its noisy measurements did not foretell."""
         targets = self.design.study.targets
         stages = next(stages for stages in targets.sequences if j in stages)
         stage, outcome = np.argwhere(stages == j)[0]
-        errors = np.column_stack([self.errors(k) for k in stages[:, outcome] if k >= 0])
-        if not stage:
-            return np.zeros(2)
-        own = self.errors(j)
-        seen = weights.arms * ~np.isnan(own)
-        of_survivors = seen @ np.nan_to_num(own) / (seen.sum(axis=1) + TINY)
-        undone = np.mean(weights.arms * self.residuals[..., j], axis=1) - of_survivors
-        return np.abs(undone) * noise_to_signal(errors)
+        own = stages[:, outcome]
+        errors = np.column_stack([self.errors(k) for k in own[own >= 0]])
+        noise, errors = measurement_noise(errors), errors[:, : np.sum(own[: stage + 1] >= 0)]
+        died = (events.cause > 0) & (events.duration < targets.times[j].max())
+        # A death also stands for those that censoring hid.
+        followed = np.where(died, censoring_survival(events, events.duration, before=True), 1)
+        shares = weights.arms / followed / len(died)
+        shift, doubt = np.transpose([survivors_bias(errors, died, one, noise) for one in shares])
+        return found._replace(
+            means=found.means + shift, extrapolation=np.hypot(found.extrapolation, doubt)
+        )
 
     def estimate(self, j: int, weights: Weights) -> Estimate:
         """Estimate the means of target j."""
@@ -128,8 +130,7 @@ class Scores(NamedTuple):
             self.stand_for[:, j],
         )
         if study.events is not None and not study.targets.needs_follow_up[j]:
-            doubt = self._selection_by_death(j, weights)
-            return found._replace(extrapolation=np.hypot(found.extrapolation, doubt))
+            return self._had_nobody_died(j, weights, study.events, found)
         if study.targets.outcome[j] < 0 and np.isnan(found.events.jump):
             # Nobody lost any event-free time, and an event would cost half of it on average.
             lost = study.targets.followed_until[j] / 2

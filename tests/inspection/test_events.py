@@ -255,7 +255,7 @@ def test_a_marker_that_death_truncates_has_the_meaning_that_the_user_chose():
     assert y["score@2"].groupby(X["treatment"]).mean().diff()[1] < -0.25  # among survivors
     options = {"propensity": DummyClassifier()}
     row = average_treatment_effect("auto", X, y, truncation="hypothetical", **options)[-1:]
-    assert row.index.item() == "score@2, had nobody had an event"
+    assert row.index.item() == "score@2, had nobody had an event, if earlier visits foretell events"
     assert_near(row, 0, 0.07)
     row = average_treatment_effect("auto", X, y, truncation=-6, times=2, **options)[-1:]
     assert row["measure"].item() == "mean, counting -6 after an event"
@@ -349,7 +349,7 @@ def test_many_who_leave_at_once_get_their_own_chance_of_staying():
     assert_allclose(model.staying(np.array([[1.5]]))[0][[0, -1], 0], [0.2, 0.9])
 
 
-def test_deaths_that_a_noisy_marker_only_partly_explains_widen_its_interval():
+def test_deaths_that_follow_the_true_value_of_a_noisy_marker_leave_no_bias():
     rng, n = np.random.default_rng(0), 6000
     X, level = pd.DataFrame({"treatment": np.arange(n) % 2}), rng.normal(size=n)
     dies = rng.random(n) < expit(-1 - 2 * level * (1 - X["treatment"]))
@@ -358,6 +358,8 @@ def test_deaths_that_a_noisy_marker_only_partly_explains_widen_its_interval():
     options = {"truncation": "hypothetical", "propensity": DummyClassifier()}
     row = average_treatment_effect("auto", X, y, **options).iloc[-1]
     assert -0.6 < row["lower"] < 0 < row["upper"]
+    # The treated die at random, so the bias would be in the other arm, and about 0.12.
+    assert row["mean_baseline"] == pytest.approx(level[::2].mean(), abs=0.05)
 
 
 def test_markers_get_no_row_in_silence():

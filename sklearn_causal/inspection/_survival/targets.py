@@ -22,6 +22,7 @@ from .._targets import Targets
 from .._warn import warn
 
 _HYPOTHETICAL, _OMIT = "hypothetical", "omit"
+_HAD_NOBODY = "had nobody had an event, if earlier visits foretell events"
 _CHOICES = (
     "Give truncation= a value to count after an event, such as the worst possible; or "
     f"{_HYPOTHETICAL!r} for the mean had nobody had one; or {_OMIT!r} for the events alone."
@@ -119,8 +120,7 @@ def observed(events: Events, n_causes: int, time: float) -> Floats:
 
 def _named_markers(rows: pd.DataFrame, worst: Floats) -> pd.DataFrame:
     meanings = [
-        "had nobody had an event" if np.isnan(value) else f"counting {value:g} after an event"
-        for value in worst
+        _HAD_NOBODY if np.isnan(value) else f"counting {value:g} after an event" for value in worst
     ]
     index = [f"{name}, {meaning}" for name, meaning in zip(rows.index, meanings, strict=True)]
     return rows.assign(measure=[f"mean, {meaning}" for meaning in meanings]).set_axis(index)
