@@ -36,7 +36,8 @@ _EXPECTED = {
 # The other kinds all read the record, so in each role they fade or grow together.
 _APART = ("level", "course", "confounder", "forecast", "hinge")
 # How many columns of each kind are expected to change the treatment's effect strongly. Without
-# this, the many that do not would shrink one that does, and its interval. Set on the same benchmark.
+# this, the many that do not would shrink one that does, and its interval.
+# Set on the same benchmark.
 _MODIFIERS = {"static": 1.5, "last": 0.5, "history": 1.5}
 _ALWAYS = 5  # so many of the first kinds are used however wide they are
 _MAX_COEFFICIENTS = 1000

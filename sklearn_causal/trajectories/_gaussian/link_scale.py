@@ -84,9 +84,9 @@ def without_huge_values(link: Link, y: Floats, mean: Floats) -> Floats:
 def fit_tilt(link: Link, y: Floats, mean: Floats, controls: Floats) -> Floats:
     """Return the tilt, linear in ``[1, controls]``, at which each arm's errors average zero.
 
-    Trimming, early stopping and weights that discount large values leave a skewed outcome's mean too
-    low, and the arms too alike. At the least deviance the errors sum to zero, as they do in least
-    squares. ``y`` and ``mean`` are (n, visits).
+    Trimming, early stopping and weights that discount large values leave a skewed outcome's mean
+    too low, and the arms too alike. At the least deviance the errors sum to zero, as they do in
+    least squares. ``y`` and ``mean`` are (n, visits).
     """
     rows, seen = np.nonzero(~np.isnan(y))[0], ~np.isnan(y)
     design, y, mean = np.c_[np.ones(len(rows)), controls[rows]], y[seen], mean[seen]
