@@ -13,6 +13,9 @@ from ._validation import AFTER
 # tasks of benchmarks/detector_real.py low scores are the less reliable, so they must go further.
 # A model keeps the limits that it was fitted with, since they suit that release's scores.
 LIMITS = 0.1, 0.8
+# The built-in detector's must go further still: of its 9 rejections between this score and 0.1 on
+# the real calibration tasks, 8 were wrong. Below it, only simulated ones were seen.
+_EARNED = 0.03
 _ASSOCIATED, _EXPLAINED = 0.01, 0.05  # p-values
 
 Limits = tuple[float, float]
@@ -28,13 +31,15 @@ def score_table(
 ) -> dict[str, Array]:
     """Return the table columns that report causal scores, with each one's verdict in words.
 
-    Given the ``evidence``, a column that goes with the outcome is rejected only after a test.
+    Given the ``evidence``, a column is rejected only after a test. Without timing, the lack of an
+    association is no such test, since a confounder can mask a cause.
     """
     rejected = (scores < limits[0]) & (0.5 - scores > 2 * std)
     if evidence:
-        untimed = np.isnan(evidence["direct"]) & (evidence["timing"] != AFTER)
-        unbacked = untimed & (evidence["p_value"] < _ASSOCIATED) & (evidence["backing"] < 0.5)
-        rejected &= ~unbacked.reshape(scores.shape)
+        found = {name: values.reshape(scores.shape) for name, values in evidence.items()}
+        weighed = ~np.isnan(found["p_value"]) & (found["timing"] != AFTER)
+        backed = (found["p_value"] < _ASSOCIATED) & (found["backing"] >= 0.5)
+        rejected &= ~weighed | ((backed | ~np.isnan(found["direct"])) & (scores < _EARNED))
     verdict = np.select(
         [np.isnan(scores), is_likely_cause(scores, std, limits), rejected],
         ["not scored", "likely cause", "likely not a cause"],
@@ -64,7 +69,10 @@ def evidence_table(verdict: Array, evidence: dict[str, Floats], names: Array) ->
         (direct, "earlier, and associated given the others, but may only share a cause"),
         (yes & named, "earlier, and appears to act through " + through),
         (yes & ~associated, "no clear association, but the network reads it as a remote cause"),
-        (~associated & no, "no association with the outcome, and enough rows to show one"),
+        (
+            ~associated & no,
+            "earlier, but not associated with the outcome, in enough rows to show it",
+        ),
         (~associated, "no clear association, but one is not ruled out"),
         (tested & yes, "earlier, weakly associated given the others, and the network agrees"),
         (named, "earlier, but adds little to " + through),

@@ -1,13 +1,14 @@
-"""A wild cell is read as a gap, with a warning, and an honest long tail is left alone."""
+"""A code is a gap, and a value that may be real gives the right model whether or not it is."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.special import expit
 from sklearn.base import BaseEstimator, clone
 
-from sklearn_causal import CausalityDetector, CausalLassoClassifier
+from sklearn_causal import CausalityDetector, CausalLassoClassifier, CausalLassoRegressor
 from sklearn_causal._validation import check_training_data
 
 FORMS = pytest.mark.parametrize("form", [np.array, sparse.csr_array, sparse.csc_matrix])
@@ -32,12 +33,14 @@ FAULTS = {
     "codes of any digits at both ends": (0, [-1000] * 150 + [500] * 150 + [2000] * 150),
     "a code in a flag": (2, [77] * 300),
     "small negative codes": (1, [-7, -8, -9] * 100),
-    "slips of units": (0, 88 * X[:10, 0]),
-    "a slip beside a code": (0, [1e6, 999, 88]),
     "codes in a long tail": (1, [999, -99]),
-    "a slip in a long tail": (1, [1000 * np.median(X[:, 1])]),
     "minus one": (1, [-1] * 400),
     "codes in a flag": (2, [99] * 5),
+}
+SLIPS = {
+    "slips of units": (0, 88 * X[:3, 0]),
+    "a slip beside a code": (0, [1e6, 999, 88]),
+    "a slip in a long tail": (1, [1000 * np.median(X[:, 1])]),
     "zero for missing": (3, [0] * 3),
 }
 
@@ -62,6 +65,53 @@ def test_wild_cells_give_the_model_of_gaps(fault, form):
         with pytest.warns(UserWarning, match=said):
             assert_allclose(fitted.predict_proba(wild), fitted.predict_proba(blank))
     assert_array_equal(sparse.csr_array(wild).toarray(), with_cells(column, values))
+
+
+@FORMS
+@pytest.mark.filterwarnings("ignore:.*count as missing")
+@pytest.mark.parametrize("fault", SLIPS)
+def test_a_lone_remote_value_has_no_say_in_the_fit(fault, form):
+    column, values = SLIPS[fault]
+    wild, blank = form(with_cells(column, values)), with_cells(column, np.nan * np.array(values))
+    for weight in (None, np.arange(1500) % 3 + 0.5):
+        with pytest.warns(UserWarning, match=f"no say in the fit.* in '{NAMES[column]}'"):
+            model = clone(LASSO).fit(wild, Y, weight)
+        assert_allclose(model.coef_, clone(LASSO).fit(blank, Y, weight).coef_, rtol=0.01)
+
+
+@FORMS
+def test_a_remote_value_in_a_new_row_is_used_and_is_uncertain(form):
+    model, on_dialysis = clone(LASSO).fit(X, Y), form([[12, 6, 0, 7.4]])
+    with pytest.warns(UserWarning, match="extrapolations: 1 in 'creatinine'"):
+        z, std = model.decision_function(on_dialysis), model.predict_uncertainty(on_dialysis)
+    assert_allclose(z, on_dialysis @ model.coef_[0] + model.intercept_)
+    assert std[0] > 0.15
+
+
+@FORMS
+@pytest.mark.parametrize("extra", [0, 2], ids=["in other units", "the sickest"])
+def test_a_remote_cluster_gets_its_own_risk_and_leaves_the_slope(extra, form):
+    cluster = np.arange(1500) < 50
+    z = 5 * (X[:, 0] - 1) + extra * cluster - 1
+    y = z + np.random.default_rng(1).logistic(size=1500) > 0
+    given = form(with_cells(0, 88 * X[:50, 0]))
+    with pytest.warns(UserWarning, match="coefficient of their own: 50 in 'creatinine'"):
+        model = clone(LASSO).fit(given, y)
+    assert model.coef_names_[4].startswith("creatinine>")
+    assert model.coef_[0, 0] == pytest.approx(5, rel=0.15)
+    risk = model.predict_proba(given)[cluster, 1]
+    assert risk.mean() == pytest.approx(expit(z[cluster]).mean(), abs=0.12)
+
+
+@FORMS
+@pytest.mark.filterwarnings("ignore:.*no say in the fit")
+@pytest.mark.parametrize("real", [True, False])
+def test_a_measurement_shows_whether_a_remote_value_is_real(real, form):
+    given = with_cells(0, [12])
+    y = 5 * (given if real else X)[:, 0] + np.random.default_rng(1).normal(0, 4, 1500)
+    model = CausalLassoRegressor(penalty_weights=np.ones(4)).fit(form(given), y)
+    assert model.coef_[0] == pytest.approx(5, rel=0.2)
+    assert np.isnan(check_training_data(model, form(given), y).variables.X[0, 0]) != real
 
 
 @FORMS
@@ -148,47 +198,45 @@ def gaps_of(column, y, form=np.array):
 
 
 @FORMS
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("share", [0.08, 0.4])
-def test_a_common_zero_for_missing_gives_the_model_of_gaps(share, form):
-    n = int(1500 * share)
-    with pytest.warns(UserWarning, match=f"{n} in 'creatinine'"):
-        model = clone(LASSO).fit(form(with_cells(0, [0] * n)), Y)
-    blank = with_cells(0, [np.nan] * n)
-    assert_allclose(model.coef_, clone(LASSO).fit(blank, Y).coef_, rtol=0.01)
-    with pytest.warns(UserWarning, match="creatinine"):
-        risk = model.predict_proba(form(with_cells(0, [0] * n)))
-    assert_allclose(risk, model.predict_proba(blank))
+@pytest.mark.parametrize("at_zero", [None, 0.0, 2.0], ids=["missing", "real", "real and risky"])
+def test_zeros_off_the_trend_get_their_own_risk_and_leave_the_slope(at_zero, share, form):
+    rng = np.random.default_rng(0)
+    bmi, zero = rng.normal(28, 5, 4000).round(1), rng.random(4000) < share
+    z = (bmi - 28) / 5 if at_zero is None else np.where(zero, at_zero, (bmi - 28) / 5)
+    given, y = form((bmi * ~zero)[:, None]), z + rng.logistic(size=4000) > 0
+    model = CausalLassoClassifier(penalty_weights=[1]).fit(given, y)
+    assert list(model.coef_names_) == ["x0", "x0=0"]
+    assert model.coef_[0, 0] == pytest.approx(0.2, rel=0.15)
+    assert_allclose(model.predict_proba(given)[zero, 1], y[zero].mean(), atol=0.03)
+    assert not gaps_of(bmi * ~zero, y, form).any()
+
+
+def test_a_gap_beside_zeros_apart_stands_for_the_average_row():
+    rng = np.random.default_rng(0)
+    hours = rng.normal(40, 8, (3000, 1)).round() * (rng.random((3000, 1)) < 0.7)
+    y = np.where(hours == 0, 9, hours / 8)[:, 0] + rng.normal(size=3000)
+    model = CausalLassoRegressor(penalty_weights=[1]).fit(hours, y)
+    fitted = model.predict(hours)
+    assert model.predict([[np.nan]]) == pytest.approx(fitted.mean())
+    assert model.predict_uncertainty([[np.nan]]) == pytest.approx(fitted.std(), rel=0.01)
 
 
 @pytest.mark.parametrize("effect", [lambda x: x / 10 - 7, lambda x: 2 - x / 20, lambda x: x > 0])
-def test_a_real_zero_is_left_alone(effect):
+def test_zeros_that_follow_the_trend_are_left_alone(effect):
     rng = np.random.default_rng(0)
     hours = rng.normal(40, 8, 3000).round() * (rng.random(3000) < 0.7)
-    assert not gaps_of(hours, effect(hours) + rng.logistic(size=3000) > 0).any()
-
-
-@pytest.mark.parametrize(
-    "record",
-    [
-        lambda x: np.where(x < 24, 0, x),
-        lambda x: np.log(x.clip(24) / 24),
-        lambda x: np.log((x - 23).round().clip(1)),
-    ],
-    ids=["below a detection limit", "the logarithm of a floor", "the logarithm of a count"],
-)
-def test_zeros_at_a_floor_are_real_even_where_the_outcome_turns(record):
-    rng = np.random.default_rng(0)
-    x = rng.normal(28, 5, 3000)
-    assert not gaps_of(record(x), abs(x - 25) / 3 + rng.logistic(size=3000) > 2).any()
+    y = effect(hours) + rng.logistic(size=3000) > 0
+    assert_array_equal(check_training_data(BaseEstimator(), hours[:, None], y).X, hours[:, None])
 
 
 def test_zeros_for_missing_are_found_in_a_skewed_column():
     rng = np.random.default_rng(0)
     insulin, missing = rng.lognormal(4.8, 0.7, 3000).round(), rng.random(3000) < 0.3
     y = np.log(insulin) + rng.logistic(size=3000) > 5
-    with pytest.warns(UserWarning, match="To keep real zeros, add 1"):
-        assert_array_equal(gaps_of(insulin * ~missing, y), missing)
-    assert not gaps_of(insulin * ~missing + 1, y).any()
+    read = check_training_data(BaseEstimator(), (insulin * ~missing)[:, None], y).X
+    assert_array_equal(read[:, 1], missing)
 
 
 def test_a_code_that_repeats_inside_a_long_tail_is_a_gap():

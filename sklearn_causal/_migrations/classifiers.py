@@ -38,14 +38,18 @@ def to_format_2(attributes: dict[str, Any]) -> None:
     if "_names_" in attributes:  # any fitted classifier; only the detector could fill gaps
         fill = attributes.pop("_means_", np.full(len(attributes["_names_"]), np.nan))
         attributes["_verdict_limits_"] = 0.2, 0.7
+        none = np.empty(0, dtype=np.intp)
         unlimited = np.tile([[-np.inf], [np.inf]], len(fill))
         attributes["_encoding_"] = saved_part(
             "Encoding",
             levels={},
-            limits=saved_part("Limits", near=unlimited, far=unlimited),
+            limits=saved_part("Limits", near=unlimited, far=unlimited, possible=unlimited),
+            apart=saved_part(
+                "Apart", variable=none, low=1.0 * none, high=1.0 * none, share=1.0 * none
+            ),
             fill=fill,
             variance=np.zeros(len(fill)),
-            flagged=np.empty(0, dtype=np.intp),
+            flagged=none,
         )
     if "support_" in attributes or ("n_iter_" in attributes and "coef_" in attributes):
         attributes["_evidence_"] = {}  # the detector and the lasso kept only the scores

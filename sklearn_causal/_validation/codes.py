@@ -10,6 +10,7 @@ _USUAL = np.sort(
     np.r_[_NINES, _NINES - 1, _NINES - 2, 77, 88, np.outer(_NINES[1:] / 9, [5, 6, 7, 8]).ravel()]
 )
 LEAST_CODE = _USUAL[0]
+SMALL_CODES = -1, -7, -8, -9  # in training, codes only in a measurement that is otherwise positive
 _MOST_CODES = 3  # at either end of a column, as in 997, 998 and 999
 _FAR = 4  # times the range of all other values
 

@@ -9,6 +9,7 @@ from scipy import sparse
 from .._missing import fill_missing
 from .._parts import part
 from .._typing import Floats, Indices
+from .apart import Apart
 from .levels import Levels
 from .tally import Tally, tally
 from .variables import has_gaps
@@ -20,16 +21,19 @@ MAX_ADDED_CELLS = 500_000_000  # 4 GB
 
 @part
 class Encoding:
-    """How the models' matrix is made. Its columns follow the variables, and then come the flags.
+    """How the models' matrix is made: the variables, any values ``apart``, and then the flags.
 
     Attributes
     ----------
     levels : dict
         The levels of each variable that has any, by position.
     limits : Limits
-        The values of each variable that are believed. Any other is a gap.
+        The ordinary values of each variable.
+    apart : Apart
+        The values of a variable that have a column of their own. In the variable's column they
+        stand at the mean of the other values.
     fill : ndarray
-        What stands for a gap in each column before the flags: the mean, so that an unknown level
+        What stands for a gap in each of the variables' columns: the mean, so that an unknown level
         is the average of the known ones. NaN if that is not known.
     variance : ndarray
         The variance of each of those columns, which a filled gap leaves unknown.
@@ -39,13 +43,16 @@ class Encoding:
 
     levels: dict[int, Levels]
     limits: Limits
+    apart: Apart
     fill: Floats
     variance: Floats
     flagged: Indices
 
     def of_column(self, n_variables: int) -> Indices:
         """Return the variable of each column of the matrix."""
-        return np.append(_owners(n_variables, self.levels), self.flagged)
+        return np.concatenate(
+            [_owners(n_variables, self.levels), self.apart.variable, self.flagged]
+        )
 
     def names(self, variables: NDArray[np.object_]) -> NDArray[np.object_]:
         """Name the columns of the matrix, as in ``age``, ``site=Leeds`` and ``crp=(missing)``."""
@@ -54,7 +61,8 @@ class Encoding:
         for j, levels in self.levels.items():
             own = np.flatnonzero(of_column[: len(self.fill)] == j)
             names[own] = [f"{variables[j]}={level}" for level in levels.indicated]
-        names[len(self.fill) :] = [f"{name}={MISSING}" for name in variables[self.flagged]]
+        flags = [f"{name}={MISSING}" for name in variables[self.flagged]]
+        names[len(self.fill) :] = self.apart.names(variables) + flags
         return names
 
     def gap_variance(self, X: Any, coef: Floats) -> Floats:
@@ -62,33 +70,37 @@ class Encoding:
 
         ``coef`` has a row for each model. The variables are taken to be independent.
         """
-        owners, coef = _owners(X.shape[1], self.levels), coef[:, : len(self.fill)]
+        owners, share = _owners(X.shape[1], self.levels), self.apart.share
+        coef, of_apart, _ = np.split(coef, np.cumsum([len(self.fill), len(share)]), axis=1)
         starts, terms = owners.searchsorted(np.arange(X.shape[1])), coef * np.nan_to_num(self.fill)
         own, squares, total = (
             np.add.reduceat(each, starts, axis=1)
             for each in (coef**2 * self.variance, terms**2, terms)
         )
+        np.multiply.at(own.T, self.apart.variable, 1 - share[:, None])
+        np.add.at(own.T, self.apart.variable, (of_apart**2 * share * (1 - share)).T)
         # Two levels of one category have a covariance of minus the product of their shares.
         return (X != X) @ np.maximum(own + (squares - total**2), 0).T
 
     def matrix(self, X: Any, complete: bool = False) -> Any:
         """Return the models' matrix for the variables X, which may be known to be ``complete``."""
-        filled = _spread(X, self.levels)
-        if not complete and has_gaps(X):
+        rest, added = self.apart.split(X)
+        filled = _spread(rest, self.levels)
+        if (rest is not X or not complete) and has_gaps(rest):
             filled = fill_missing(filled, self.fill)
             if has_gaps(filled):
                 raise ValueError(
                     "X contains NaN, and this model was saved without values to put in their "
                     "place. Fill them in, or fit it again."
                 )
-        if not len(self.flagged):
+        if not len(self.flagged) + added.shape[1]:
             return filled
         flagged = X[:, self.flagged]
         flags = (flagged != flagged).astype(X.dtype)  # unlike isnan, this works on a sparse matrix
         return (
-            sparse.hstack([filled, flags], "csr")
+            sparse.hstack([filled, added, flags], "csr")
             if sparse.issparse(X)
-            else np.hstack([filled, flags])
+            else np.hstack([filled, added, flags])
         )
 
 
@@ -122,15 +134,23 @@ def fit_encoding(
     found: Tally,
     levels: dict[int, Levels],
     limits: Limits,
+    apart: Apart,
     counts: Floats,
     flagged: Indices,
 ) -> tuple[Encoding, Any]:
     """Return the encoding of the variables X, whose tally is ``found``, and their matrix."""
-    spread = _spread(X, levels)
+    rest, _ = apart.split(X)
+    spread = _spread(rest, levels)
     columns = found if spread is X else tally(spread, counts)
     is_flag = columns.gappy & (columns.low == columns.high)  # as in `flag_fill_values`
     fill = np.where(is_flag, columns.low == 0, columns.mean)
     encoding = Encoding(
-        levels=levels, limits=limits, fill=fill, variance=columns.variance, flagged=flagged
+        levels=levels,
+        limits=limits,
+        apart=apart,
+        fill=fill,
+        variance=columns.variance,
+        flagged=flagged,
     )
-    return encoding, encoding.matrix(X) if found.gappy.any() or not counts.all() else spread
+    is_ready = rest is X and counts.all() and not found.gappy.any()
+    return encoding, spread if is_ready else encoding.matrix(X)

@@ -14,15 +14,16 @@ from .._tabular.numeric import as_numeric
 from .columns import column_names
 from .levels import as_level_numbers, with_labels
 from .tally import within
+from .taming import tame_new_rows
 from .variables import MATRIX_RULES, has_gaps
-from .wild import without_wild
 
 
 class NewVariables(NamedTuple):
     """New rows as the ``X`` of `Variables`."""
 
-    believed: Any  # with gaps for wild cells; the same object as ``given`` if there are none
+    believed: Any  # with gaps for codes; the same object as ``given`` if there are none
     given: Any
+    cautious: Any  # with gaps for remote values too; ``believed`` itself if there are none
     complete: bool  # whether they are known to have no gaps
 
 
@@ -60,12 +61,13 @@ def check_new_variables(estimator: Any, X: Any) -> NewVariables:
     """Read new rows as numbers, and find their wild cells."""
     X, limits = _as_numbers(estimator, X), estimator._encoding_.limits
     if within(X, *limits.near):
-        return NewVariables(X, X, True)
+        return NewVariables(X, X, X, True)
     has_gaps(X)  # which raises for an infinite value
-    return NewVariables(without_wild(X, limits, estimator._names_), X, False)
+    believed, cautious = tame_new_rows(X, limits, estimator._names_)
+    return NewVariables(believed, X, cautious, False)
 
 
 def check_new_rows(estimator: Any, X: Any) -> Any:
     """Return new rows as the models' matrix."""
-    believed, _, complete = check_new_variables(estimator, X)
+    believed, _, _, complete = check_new_variables(estimator, X)
     return estimator._encoding_.matrix(believed, complete)

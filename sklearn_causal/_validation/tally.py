@@ -1,5 +1,6 @@
 """What one pass over a dense or sparse matrix tells of each column."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,6 +66,18 @@ def tally(X: Any, weight: Floats) -> Tally:
         mean = total / observed
         variance = np.maximum(squares / observed - mean**2, 0)
     return Tally(low, high, mean, variance, nonzero / observed, gaps > 0)
+
+
+def nonzero_cells(X: Any, columns: Indices, used: Mask) -> Iterator[Floats]:
+    """Yield the cells other than zero of some columns of a canonical matrix, in the used rows."""
+    all_used = used.all()
+    for j in columns:
+        if sparse.issparse(X):
+            stored = slice(X.indptr[j], X.indptr[j + 1])
+            values = X.data[stored] if all_used else X.data[stored][used[X.indices[stored]]]
+        else:
+            values = X[:, j][used]
+        yield (values if values.all() else values[values != 0]).astype(np.float64, copy=False)
 
 
 def filled_bins(X: Any, columns: Indices, ends: Floats, enough: Indices) -> tuple[Indices, Mask]:

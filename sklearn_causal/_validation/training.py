@@ -14,6 +14,7 @@ from .._tabular.groups import read_groups
 from .._tabular.matching import match_subjects
 from .._tabular.numeric import as_numeric
 from .._typing import Array, Floats, Indices, Mask
+from .apart import Apart, Stretch, zeros_apart
 from .arguments import check_sample_weight
 from .columns import column_names, table_columns
 from .counts import evidence_weights, independent_counts
@@ -22,9 +23,10 @@ from .labels import class_weights, one_against_rest
 from .levels import Levels, as_level_numbers, find_levels, with_labels
 from .outcome import as_varying_row, read_outcome
 from .tally import Tally, canonical, tally
+from .taming import tame_training_rows
 from .timing import resolve_timing, timing_from_visits, timing_in_words, visits_of
 from .variables import MATRIX_RULES, Variables, has_gaps
-from .wild import Limits, find_limits, without_wild
+from .wild import Limits, find_limits
 
 
 class LabelledRows(NamedTuple):
@@ -36,6 +38,7 @@ class LabelledRows(NamedTuple):
     variables: Variables
     levels: dict[int, Levels]
     limits: Limits
+    clusters: list[Stretch]
     tally: Tally
     sample_weight: Floats
     classes: Array
@@ -102,16 +105,16 @@ def _is_ready(X: Any, y: Array) -> bool:
 
 def _tame(
     X: Any, labels: Array, counts: Floats, names: NDArray[np.object_], categories: list[int]
-) -> tuple[Any, Limits, Tally]:
-    """Refuse infinite values and blank wild ones. Return X, its limits and its tally."""
+) -> tuple[Any, Limits, list[Stretch], Tally]:
+    """Refuse infinite values and tame wild ones. Return X, its limits, clusters and tally."""
     columns = tally(X, counts)
     if not (np.isfinite(columns.mean).all() and counts.all()):
         has_gaps(X)  # which raises for an infinite value
-    limits, any_beyond = find_limits(X, columns, labels, counts, categories)
-    if not any_beyond:
-        return X, limits, columns
-    X = without_wild(X, limits, names)
-    return X, limits, tally(X, counts)
+    limits = find_limits(X, columns, counts > 0, categories)
+    if not ((columns.low < limits.near[0]) | (columns.high > limits.near[1])).any():
+        return X, limits, [], columns
+    X, limits, clusters = tame_training_rows(X, limits, labels, counts, names)
+    return X, limits, clusters, tally(X, counts)
 
 
 @config_context(assume_finite=False)  # or a caller's setting would let a NaN in y unchecked
@@ -154,13 +157,14 @@ def check_labelled_rows(
         classes, labels = np.empty(0), as_varying_row(labels, counts)
     else:
         classes, labels = one_against_rest(labels, counts)
-    numbers, limits, columns = _tame(canonical(numbers), labels, counts, names, list(levels))
+    numbers = canonical(numbers)
+    numbers, limits, clusters, columns = _tame(numbers, labels, counts, names, list(levels))
     pooled = {j: len(own.labels) for j, own in levels.items() if own.pooled}
     variables = Variables(numbers, categorical, names, when, visit, np.arange(n_variables), pooled)
     patients = read_groups(X, groups, np.ones(n_samples, dtype=bool))
     independent = independent_counts(numbers, labels, counts, patients)
     outcome = classes, labels, independent, evidence_weights(counts, independent), patients
-    return LabelledRows(variables, levels, limits, columns, counts, *outcome)
+    return LabelledRows(variables, levels, limits, clusters, columns, counts, *outcome)
 
 
 def check_training_data(
@@ -182,7 +186,8 @@ def check_training_data(
     rows = check_labelled_rows(
         estimator, X, y, sample_weight, groups=groups, feature_names=feature_names, timing=timing
     )
-    variables, levels, limits, columns, counts, classes, labels, independent, evidence, _ = rows
+    variables, levels, limits, clusters, columns, counts = rows[:6]
+    classes, labels, independent, evidence, _ = rows[6:]
     weight, by_class = counts, np.empty(0)
     if len(classes):
         members = np.vstack([~labels, labels]) if len(classes) == 2 else labels
@@ -194,11 +199,17 @@ def check_training_data(
     flagged = np.flatnonzero(columns.gappy & (columns.low < columns.high) & flag_gaps)
     if len(flagged):
         flagged = flagged[informative_gaps(variables.X[:, flagged], labels, evidence)]
-    encoding, X = fit_encoding(variables.X, columns, levels, limits, counts, flagged)
+    # A category's levels are numbered from 0, and a lower cluster holds its column's zeros already.
+    settled = {*levels, *(j for j, low, _ in clusters if low < 0)}
+    zeros = [
+        (j, 0, 0) for j in zeros_apart(variables.X, columns, labels, evidence) if j not in settled
+    ]
+    apart = Apart.of([*clusters, *zeros], variables.X, counts)
+    encoding, X = fit_encoding(variables.X, columns, levels, limits, apart, counts, flagged)
     estimator._encoding_, estimator._names_ = encoding, variables.names
     estimator.timing_ = timing_in_words(variables.timing)
     variables = variables._replace(of_column=encoding.of_column(len(variables.names)))
     names, when = encoding.names(variables.names), variables.timing[variables.of_column]
     weights = independent, evidence, weight, by_class
-    flags = np.arange(len(names)) >= len(encoding.fill)
+    flags = np.arange(len(names)) >= len(names) - len(flagged)
     return TrainingData(X, classes, labels, *weights, names, when, variables, rows.groups, flags)

@@ -64,3 +64,14 @@ def has_gaps(X: Any) -> bool:
     with config_context(assume_finite=False):  # or a caller's setting would skip the check
         assert_all_finite(values, allow_nan=True, input_name="X")
     return bool(np.isnan(values).any())
+
+
+def with_gaps(X: Any, rows: Indices, columns: Indices) -> Any:
+    """Return a copy of X with NaN in these cells; X itself if there are none."""
+    if not len(rows):
+        return X
+    if sparse.issparse(X):
+        return X + type(X)((np.full(len(rows), np.nan, X.dtype), (rows, columns)), X.shape)
+    X = X.copy(order="K")
+    X[rows, columns] = np.nan
+    return X

@@ -1,28 +1,20 @@
-"""Cells that cannot be measurements, such as a 999 for "missing" or a slip of units.
+"""The range of each column's ordinary values, and the codes that lie outside it.
 
-One such cell can outweigh all the others in a linear model, so it is read as a gap. A value is wild
-if a wide empty stretch parts it from the rest of its column. How wide depends on how long the
-column's own tail is, so that costs and counts keep their large values. A value that many cells
-repeat exactly is a code if it lies far from the rest, however common it is. The constants were set
-on the columns of benchmarks/wild_cells.py. Common zeros are judged in `zeros`.
+A value is remote if a wide empty stretch parts it from the rest of its column. How wide depends on
+how long the column's own tail is, so that costs and counts keep their large values. A value that
+many cells repeat exactly is a code if it lies far from the rest, however common it is. The
+constants were set on the columns of benchmarks/wild_cells.py. `taming` acts on these limits.
 """
 
-import warnings
-from collections.abc import Iterator
-from itertools import compress
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse
 
 from .._parts import part
-from .._typing import Array, Floats, Indices, Mask
-from .codes import LEAST_CODE, far_codes, is_usual_code
-from .tally import N_BINS, Tally, canonical, filled_bins
-from .zeros import ends_above_zero, with_isolated_zeros, zeros_are_gaps
+from .._typing import Floats, Indices, Mask
+from .codes import LEAST_CODE, SMALL_CODES, far_codes, is_usual_code
+from .tally import N_BINS, Tally, filled_bins, nonzero_cells
 
-_SMALL_CODES = -1, -7, -8, -9  # in training, codes only in a measurement that is otherwise positive
 _MOST = 0.05  # the largest share of a column that can be wild, codes aside
 _COMMON, _LEAST_REPEATS = 0.02, 5  # the share and the number of cells that make a value common
 _MOST_SPREAD = 30  # the ratio of the quartiles beyond which only the usual codes are sought
@@ -43,11 +35,13 @@ _REACH = 5, 50
 class Limits:
     """The least and the greatest believable value of each variable, as arrays of shape (2, n).
 
-    Any value outside ``far`` is wild. One of the usual codes need only be outside ``near``.
+    Any value outside ``possible`` is a code, and so is one of the usual codes outside ``near``. Any
+    other value outside ``far`` is remote: it may be a slip, or real.
     """
 
     near: Floats
     far: Floats
+    possible: Floats
 
 
 def _first_wild(distances: Floats, typical: float, n_values: int, most: float) -> float:
@@ -122,25 +116,25 @@ def _spike_bounds(codes: Floats, rest: Floats, repeats: float) -> Floats:
     return np.array(ends) + np.array([0.5, -0.5])
 
 
-def _believable(column: Floats) -> tuple[Floats, Floats, Floats]:
-    """Return a column's ordinary values, the bounds for any value, and those for a usual code."""
+def _believable(column: Floats) -> tuple[Floats, list[Floats]]:
+    """Return a column's ordinary values, and bounds for each field of its `Limits`."""
     values, bounds = np.sort(column[~np.isnan(column)]), np.array([-np.inf, np.inf])
     repeats = max(_COMMON * len(values), _LEAST_REPEATS)
-    if values[0] in _SMALL_CODES:
-        positive = values[~np.isin(values, _SMALL_CODES)]
+    if values[0] in SMALL_CODES:
+        positive = values[~np.isin(values, SMALL_CODES)]
         if len(np.unique(positive)) >= _FEW_VALUES and positive[0] > 0:
             values, bounds[0] = positive, 0
     # The usual codes are set aside here, and judged afterwards by all the rest.
     is_code = is_usual_code(values)
     codes, rest = values[is_code], values[~is_code]
     if len(rest) == 0 or rest[0] == rest[-1]:
-        return values, bounds, bounds
-    bounds = _code_bounds(rest, repeats).clip(*bounds)
-    bounds = _gap_bounds(_inside(rest, bounds)).clip(*bounds)
-    rest = _inside(rest, bounds)
-    for_codes = _spike_bounds(codes, rest, repeats).clip(*bounds)
+        return values, [bounds] * 3
+    possible = _code_bounds(rest, repeats).clip(*bounds)
+    far = _gap_bounds(_inside(rest, possible)).clip(*possible)
+    rest = _inside(rest, far)
+    for_codes = _spike_bounds(codes, rest, repeats).clip(*far)
     codes = _inside(codes, _near(rest[0], rest[-1]).clip(*for_codes))
-    return np.append(rest, codes), bounds, for_codes
+    return np.append(rest, codes), [for_codes, far, possible]
 
 
 def _inside(values: Floats, bounds: Floats) -> Floats:
@@ -165,7 +159,7 @@ def _suspects(X: Any, found: Tally, used: Mask) -> Indices:
     ends = np.array([found.low, found.high])
     outlying = (np.abs(ends - mean) > _OUTLYING * std) & ((ends != 0) | (found.nonzero > 1 - _MOST))
     outlying &= (found.nonzero > 0.5) | (np.abs(ends) >= _HIGH_COUNT * np.abs(mean))
-    small_code = (found.low[:, None] == _SMALL_CODES).any(axis=1) & (found.high > 1)
+    small_code = (found.low[:, None] == SMALL_CODES).any(axis=1) & (found.high > 1)
     coded = is_usual_code(ends).any(axis=0) | (small_code & (found.nonzero > 1 - 1e-9))
     # A common code is not outlying, but it skews the column or squeezes the rest into a few bins.
     # Where nearly all bins are filled, not even an outlying value can lie beyond a wide gap.
@@ -177,90 +171,27 @@ def _suspects(X: Any, found: Tally, used: Mask) -> Indices:
     return which[coded | ((filled < enough) & (stray | crowded))]
 
 
-def _cells(X: Any, columns: Indices, used: Mask) -> Iterator[Floats]:
-    """Yield the used cells of some columns. Zeros are thinned out, once they are the median."""
-    n_used = int(used.sum())
-    for j in columns:
-        if sparse.issparse(X):
-            stored = slice(X.indptr[j], X.indptr[j + 1])
-            values = X.data[stored][used[X.indices[stored]]]
-        else:
-            values = X[:, j][used]
-        values = values[values != 0]
-        yield np.append(values, np.zeros(min(n_used - len(values), len(values) + 1)))
-
-
-def find_limits(
-    X: Any, found: Tally, labels: Array, weight: Floats, categories: list[int]
-) -> tuple[Limits, bool]:
-    """Return the limits of the variables X, and whether any of its own cells is beyond them."""
+def find_limits(X: Any, found: Tally, used: Mask, categories: list[int]) -> Limits:
+    """Return the limits of the variables X, judged on the ``used`` rows."""
     low, high, mean = found.low.copy(), found.high.copy(), found.mean.copy()
-    std, used = np.sqrt(found.variance), weight > 0
+    std, limits = np.sqrt(found.variance), np.empty((3, 2, len(low)))
+    limits[:] = [[-np.inf], [np.inf]]
     with np.errstate(all="ignore"):  # constant and empty columns, which get no limits
         suspects = np.array([j for j in _suspects(X, found, used) if j not in categories], np.intp)
-        bounds, for_codes = np.empty((2, 2, len(suspects)))
-        for k, (j, column) in enumerate(zip(suspects, _cells(X, suspects, used), strict=True)):
-            kept, bounds[:, k], for_codes[:, k] = _believable(column)
+        for j, cells in zip(suspects, nonzero_cells(X, suspects, used), strict=True):
+            # Zeros are thinned out, once they are the median.
+            zeros = np.zeros(min(np.count_nonzero(used) - len(cells), len(cells) + 1))
+            kept, limits[..., j] = _believable(np.append(cells, zeros))
             low[j], high[j], mean[j], std[j] = kept.min(), kept.max(), kept.mean(), kept.std()
         tail = np.where(found.nonzero > 0.5, np.maximum(high - mean, mean - low) / std, np.inf)
         reach = (high - low) * np.fmin(np.fmax(tail, _REACH[0]), _REACH[1])
-        near, far = _near(low, high), np.array([low - reach, high + reach])
-        near = np.minimum(np.maximum(near, far[0], out=near), far[1], out=near)
-        if len(suspects):
-            far[:, suspects] = far[:, suspects].clip(*bounds)
-            near[:, suspects] = near[:, suspects].clip(*for_codes)
-    zeroed = with_isolated_zeros(found)
-    for j in compress(zeroed, map(ends_above_zero, _cells(X, zeroed, used))):
-        column = (X[:, [j]].toarray()[:, 0] if sparse.issparse(X) else X[:, j]).astype(np.float64)
-        believable = (column <= near[1, j]) | ~is_usual_code(column) & (column <= far[1, j])
-        if zeros_are_gaps(column, labels, weight * believable):
-            near[0, j] = far[0, j] = max(far[0, j], np.finfo(np.float32).tiny)
+        near, far, possible = limits
+        np.maximum(far[0], low - reach, out=far[0])
+        np.minimum(far[1], high + reach, out=far[1])
+        least, greatest = _near(low, high)
+        np.maximum(near[0], np.maximum(least, far[0]), out=near[0])
+        np.minimum(near[1], np.minimum(greatest, far[1]), out=near[1])
     free = ~(low < high)
     free[categories] = True
-    near[:, free] = far[:, free] = [[-np.inf], [np.inf]]
-    return Limits(near=near, far=far), bool(((found.low < near[0]) | (found.high > near[1])).any())
-
-
-def _outside(X: Any, bounds: Floats) -> tuple[Indices, Indices, Array]:
-    """Return the rows, columns and values of the cells outside their columns' bounds."""
-    if not sparse.issparse(X):
-        rows, columns = np.nonzero((bounds[0] > X) | (bounds[1] < X))
-        return rows, columns, X[rows, columns]
-    # A column that is never near zero is stored nearly in full, and its zeros count too.
-    full, cells = (bounds[0] > 0) | (bounds[1] < 0), X.tocoo()
-    rows, places, values = _outside(X[:, full].toarray(), bounds[:, full])
-    out = ((cells.data < bounds[0, cells.col]) | (cells.data > bounds[1, cells.col])) & ~full[
-        cells.col
-    ]
-    columns = np.append(np.flatnonzero(full)[places], cells.col[out])
-    return np.append(rows, cells.row[out]), columns, np.append(values, cells.data[out])
-
-
-def without_wild(X: Any, limits: Limits, names: NDArray[np.object_]) -> Any:
-    """Return X with NaN in its wild cells, and say which they are; X itself if there is none."""
-    rows, columns, values = _outside(canonical(X), limits.near)
-    low, high = limits.far[:, columns]
-    wild = is_usual_code(values) | np.isin(values, _SMALL_CODES) | (values < low) | (values > high)
-    if not wild.any():
-        return X
-    rows, columns, values = rows[wild], columns[wild], values[wild]
-    affected, first, counts = np.unique(columns, return_index=True, return_counts=True)
-    listed = ", ".join(
-        f"{count:,} in {names[j]!r} (such as {values[k]:g} in row {rows[k]})"
-        for j, k, count in zip(affected[:5], first, counts, strict=False)
-    )
-    advice = "If they are real, give the column's logarithm."
-    if (values == 0).any():
-        advice += " To keep real zeros, add 1 to their column instead."
-    warnings.warn(
-        f"{len(rows):,} cell(s) in {len(affected):,} column(s) lie so far from the other training "
-        f"values that they count as missing: {listed}. Correct them if they are codes or slips of "
-        f"units. {advice}",
-        UserWarning,
-        stacklevel=2,
-    )
-    if sparse.issparse(X):
-        return X + type(X)((np.full(len(rows), np.nan, X.dtype), (rows, columns)), X.shape)
-    X = X.copy(order="K")
-    X[rows, columns] = np.nan
-    return X
+    limits[..., free] = [[-np.inf], [np.inf]]
+    return Limits(near=near, far=far, possible=possible)

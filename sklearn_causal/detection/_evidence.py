@@ -11,6 +11,9 @@ from ._multivariate.aggregation import Reading
 from ._screen import dependence_probability
 from ._witnesses import Witnesses
 
+_IDLE = 0.05  # a p-value
+_PLAIN = 0.7  # a probability
+
 
 class Evidence(NamedTuple):
     """Arrays with an entry for each column, or a row of them for each label; NaN if not found.
@@ -56,6 +59,7 @@ class _Weighed(NamedTuple):
     trust: Floats
     backing: Floats
     through: Floats
+    remote: Floats  # the probability of acting on a cause
 
 
 def weigh(witnesses: Witnesses) -> Evidence:
@@ -78,6 +82,12 @@ def weigh(witnesses: Witnesses) -> Evidence:
         score, std = np.where(tested, dependence * own, score), std * ~tested
     # Finding no dependence says little where there were too few rows to find it.
     std = np.minimum(std + (1 - dependence) * screened.lack_of_power / 2, 0.5)
+    # A column with no association passes 0.5 only by more than that doubt, or by acting on
+    # a plain cause.
+    idle = np.fmin.reduce([screened.p_value, direct.p_value, total.p_value]) > _IDLE
+    score = np.where(
+        idle & (score - std < 0.5) & ~(mean.remote > _PLAIN), np.minimum(score, 0.5), score
+    )
     p_values, said = (screened.p_value, direct.p_value), (mean.network, mean.trust, mean.backing)
     return Evidence(score, std, *p_values, *said, direct.probability, by_reading[0].through)
 
@@ -121,6 +131,7 @@ def _weigh_reading(reading: Reading, witnesses: Witnesses, dependence: Floats) -
     found.score[columns] = related * own[columns] + (1 - related) * remote
     found.std[columns] = related * abs(high - low)[columns] / 2
     found.network[columns], found.trust[columns] = expit(network.log_odds[columns]), earned[columns]
+    found.remote[columns] = remote
     found.backing[columns] = network.backing[columns]
     # The part of a column's correlation with the label that runs through each direct cause.
     correlation = reading.correlation[position[columns], 0]

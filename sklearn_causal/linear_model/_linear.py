@@ -49,14 +49,15 @@ class LinearMixin:
 
     def _logits_with_std(self, X: Any) -> tuple[Floats, Floats]:
         """Read new rows, and add what their gaps leave unknown to the sampling error."""
-        believed, given, complete = check_new_variables(self, X)
+        believed, given, cautious, complete = check_new_variables(self, X)
         X = self._encoding_.matrix(believed, complete)
         z, std = self._logits(X), self._logit_std(X)
         if complete:
             return z, std
-        if believed is not given:  # a wild cell may as well be real
-            X = self._encoding_.matrix(given)
-            std = np.hypot(np.maximum(std, self._logit_std(X)), (self._logits(X) - z) / 2)
+        # A code may as well be real, and a remote value may as well be a slip.
+        for other in (each for each in (given, cautious) if each is not believed):
+            X = self._encoding_.matrix(other)
+            std = np.hypot(np.maximum(std, self._logit_std(X)), (self._logits(X) - z) / np.sqrt(2))
         return z, np.sqrt(std**2 + self._encoding_.gap_variance(believed, self._linear_coef()))
 
     def _logits(self, X: Any) -> Floats:

@@ -9,6 +9,7 @@ from joblib import Memory
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_causal import CausalityDetector, CausalLassoClassifier, causal_scores
+from sklearn_causal._verdicts import score_table
 from sklearn_causal.detection import _scores
 
 
@@ -194,3 +195,21 @@ def test_a_callable_is_given_what_it_names_unless_that_is_bound():
     for method in detector, partial(detector, timing="mine"):
         causal_scores(X[:, :2], y, method=method, **known)
     assert seen == [({0: "unknown", 1: "before"}, 50, 0), ("mine", 50, 0)]
+
+
+def test_a_cause_that_a_confounder_masks_is_not_rejected():
+    rng = np.random.default_rng(0)
+    severity = rng.normal(size=20_000)
+    dose = severity + rng.normal(size=20_000)
+    (row,) = summary(
+        dose[:, None], 2 * severity - dose + rng.logistic(size=20_000) > 0
+    ).itertuples()
+    assert row.causal_score < 0.03 and row.causal_score_std < 0.05
+    assert row.verdict == "undetermined"
+
+
+def test_a_backed_rejection_needs_a_very_low_score():
+    evidence = {"p_value": 1e-6, "timing": 0, "backing": 1, "direct": np.nan}
+    evidence = {name: np.full(2, value) for name, value in evidence.items()}
+    found = score_table(np.array([0.01, 0.07]), np.zeros(2), evidence=evidence)
+    assert list(found["verdict"]) == ["likely not a cause", "undetermined"]

@@ -16,6 +16,7 @@ _LEAST_EXPLAINED = 0.1  # of a column's variance; one that follows the others le
 _KNOTS = np.array([-1.5, -0.75, 0, 0.75, 1.5])  # in standard deviations
 _LEAVES, _LEAST_LEAF = 8, 0.01
 _RULE = 0.8  # a tree is a rule if it leaves under this share of what an additive fit leaves
+_BANDS = 0.1  # the same for a rule over one column, such as bands of age
 _PART = 0.05  # the least share of a rule that one of its members accounts for
 _NEEDED = 2.5  # a z-score
 
@@ -62,7 +63,7 @@ def propensity_terms(
         )
         # A column that is nearly a rule over others leaves no residual to show that it stands in
         # for the rule. So the two compete, and the rule's members take any credit that it wins.
-        if len(members) > 1 and left < _RULE * additive_left:
+        if left < (_RULE if len(members) > 1 else _BANDS) * additive_left:
             rules.append((principal(steps[:, None])[:, 0], members.tolist()))
             shapes.pop()
         for shape in shapes:

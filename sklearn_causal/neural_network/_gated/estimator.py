@@ -255,7 +255,7 @@ class NonlinearCausalNet(CausalNet):
             gap the column's mean. For sparse X, only at its stored entries. Past two classes, a
             list with one such matrix for each class.
         """
-        believed, given, complete = check_new_variables(self, X)
+        believed, given, _, complete = check_new_variables(self, X)
         X = self._encoding_.matrix(believed, complete)
         if sparse.issparse(X):
             X = sparse.csr_array(X, copy=True)

@@ -1,0 +1,122 @@
+"""What becomes of the cells that lie outside their column's limits.
+
+One such cell can outweigh all the others in a linear model. A code, such as 999, is a gap. Any
+other remote value may be real, so it is treated in a way that is right in both cases: a cluster
+gets a coefficient of its own, a lone one has no say in the fit, and one in a new row is used.
+"""
+
+import warnings
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from .._typing import Array, Floats, Indices, Mask
+from .apart import Stretch
+from .codes import SMALL_CODES, is_usual_code
+from .tally import canonical
+from .variables import with_gaps
+from .wild import Limits
+
+_FEW = 4  # rows, which are too few for a coefficient
+# A new value is a code if it lies beyond the far limits by this many times their width: about 60
+# training ranges in a short tail, and 550 in a long one.
+_ABSURD = 5
+_CHECK = "Correct them if they are slips of units. If they are real, give the column's logarithm."
+
+
+class _Cells(NamedTuple):
+    rows: Indices
+    columns: Indices
+    values: Array
+
+    def only(self, which: Mask) -> "_Cells":
+        return _Cells(self.rows[which], self.columns[which], self.values[which])
+
+    def warn(self, names: NDArray[np.object_], fate: str, advice: str = _CHECK) -> None:
+        if not len(self.rows):
+            return
+        affected, first, counts = np.unique(self.columns, return_index=True, return_counts=True)
+        listed = ", ".join(
+            f"{count:,} in {names[j]!r} (such as {self.values[k]:g} in row {self.rows[k]})"
+            for j, k, count in zip(affected[:5], first, counts, strict=False)
+        )
+        warnings.warn(
+            f"{len(self.rows):,} cell(s) in {len(affected):,} column(s) lie far from the other "
+            f"training values, and {fate}: {listed}. {advice}",
+            UserWarning,
+            stacklevel=2,
+        )
+
+
+def _outside(X: Any, bounds: Floats) -> _Cells:
+    """Return the cells outside their columns' bounds."""
+    if not sparse.issparse(X):
+        rows, columns = np.nonzero((bounds[0] > X) | (bounds[1] < X))
+        return _Cells(rows, columns, X[rows, columns])
+    # A column that is never near zero is stored nearly in full, and its zeros count too.
+    full, cells = (bounds[0] > 0) | (bounds[1] < 0), X.tocoo()
+    rows, places, values = _outside(X[:, full].toarray(), bounds[:, full])
+    out = (cells.data < bounds[0, cells.col]) | (cells.data > bounds[1, cells.col])
+    out &= ~full[cells.col]
+    columns = np.append(np.flatnonzero(full)[places], cells.col[out])
+    return _Cells(np.append(rows, cells.row[out]), columns, np.append(values, cells.data[out]))
+
+
+def _without_codes(X: Any, limits: Limits, names: NDArray[np.object_]) -> tuple[Any, _Cells]:
+    """Return X with NaN for its codes, and its remote cells."""
+    cells = _outside(canonical(X), limits.near)
+    impossible, remote = (
+        (cells.values < bounds[0, cells.columns]) | (cells.values > bounds[1, cells.columns])
+        for bounds in (limits.possible, limits.far)
+    )
+    is_code = impossible | is_usual_code(cells.values) | np.isin(cells.values, SMALL_CODES)
+    codes = cells.only(is_code)
+    advice = "They look like codes. If they are real, give the column in other units."
+    codes.warn(names, "count as missing", advice)
+    return with_gaps(X, codes.rows, codes.columns), cells.only(remote & ~is_code)
+
+
+def tame_new_rows(X: Any, limits: Limits, names: NDArray[np.object_]) -> tuple[Any, Any]:
+    """Return X with NaN for its codes, and the same with NaN for its remote cells too."""
+    absurd = limits.far + _ABSURD * np.diff(limits.far, axis=0) * [[-1], [1]]
+    limits = replace(limits, possible=limits.possible.clip(*absurd))
+    X, remote = _without_codes(X, limits, names)
+    remote.warn(names, "their rows' predictions are extrapolations")
+    return X, with_gaps(X, remote.rows, remote.columns)
+
+
+def tame_training_rows(
+    X: Any, limits: Limits, labels: Array, weight: Floats, names: NDArray[np.object_]
+) -> tuple[Any, Limits, list[Stretch]]:
+    """Return X with NaN for codes and lone remote cells, its new limits, and any clusters."""
+    X, remote = _without_codes(X, limits, names)
+    far, clusters = limits.far.copy(), []
+    above = remote.values > far[1, remote.columns]
+    lone, clustered = np.zeros((2, len(above)), dtype=bool)
+    for j, side in set(zip(remote.columns.tolist(), above.astype(int).tolist(), strict=True)):
+        own = (remote.columns == j) & (above == side)
+        if labels.dtype != bool and _on_the_line(X, j, remote.only(own), limits, labels[0], weight):
+            far[side, j] = np.inf if side else -np.inf
+        elif weight[remote.rows[own]].sum() > _FEW * weight.mean():
+            clusters.append((j, far[1, j], np.inf) if side else (j, -np.inf, far[0, j]))
+            far[side, j] = np.inf if side else -np.inf
+            clustered |= own
+        else:
+            lone |= own
+    remote.only(clustered).warn(names, "get a coefficient of their own")
+    remote.only(lone).warn(names, "have no say in the fit")
+    X = with_gaps(X, remote.rows[lone], remote.columns[lone])
+    return X, replace(limits, far=far), clusters
+
+
+def _on_the_line(X: Any, j: int, cells: _Cells, limits: Limits, y: Floats, weight: Floats) -> bool:
+    """Tell whether the other rows' line predicts y at these cells better than their mean does."""
+    x = (X[:, [j]].toarray()[:, 0] if sparse.issparse(X) else X[:, j]).astype(np.float64)
+    rest = (limits.far[0, j] <= x) & (x <= limits.far[1, j])
+    x, y = (values - np.average(values[rest], weights=weight[rest]) for values in (x, y))
+    slope = (weight * x)[rest] @ y[rest] / ((weight * x)[rest] @ x[rest])
+    x, y, weight = x[cells.rows], y[cells.rows], weight[cells.rows]
+    return bool(weight @ abs(y - slope * x) < weight @ abs(y))
