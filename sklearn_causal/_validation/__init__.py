@@ -15,7 +15,7 @@ from .new_rows import as_seen_in_fit, check_new_rows, check_new_variables
 from .outcome import as_varying_row, is_measurement, read_measurement
 from .timing import AFTER, BEFORE, UNKNOWN, resolve_timing, timing_in_words
 from .training import TrainingData, check_labelled_rows, check_training_data
-from .variables import Variables
+from .variables import Variables, dense_columns
 
 __all__ = [
     "AFTER",
@@ -35,6 +35,7 @@ __all__ = [
     "check_sample_weight",
     "check_training_data",
     "column_names",
+    "dense_columns",
     "evidence_weights",
     "far_codes",
     "independent_counts",

@@ -10,12 +10,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from .._parts import part
 from .._typing import Array, Floats, Indices
 from .tally import Tally, nonzero_cells
-from .variables import with_gaps
+from .variables import dense_columns, with_gaps
 
 _MOST_VARIATION = 1.5  # standard deviation over mean; more skewed values come close to zero
 _LEAST_VALUES = 15  # a column with fewer may hold doses or grades
@@ -44,7 +43,7 @@ class Apart:
         variable, low, high = np.array(sorted(stretches)).reshape(-1, 3).T
         share = np.empty(len(low))
         for k, j in enumerate(variable := variable.astype(np.intp)):
-            column = _dense(X, [j])[:, 0]
+            column = dense_columns(X, [j])[:, 0]
             inside = (low[k] <= column) & (column <= high[k])
             share[k] = weight @ inside / (weight @ ~np.isnan(column))
         return cls(variable=variable, low=low, high=high, share=share)
@@ -61,24 +60,22 @@ class Apart:
         """Return X with NaN in the levels' cells, and a column for each level that marks them."""
         if not len(self.variable):
             return X, np.empty((X.shape[0], 0), X.dtype)
-        values = _dense(X, self.variable)
+        values = dense_columns(X, self.variable)
         inside = (self.low <= values) & (values <= self.high)
         rows, level = inside.nonzero()
         marks = np.where(np.isnan(values), self.share, inside).astype(X.dtype)
         return with_gaps(X, rows, self.variable[level]), marks
 
 
-def _dense(X: Any, columns: Any) -> Floats:
-    return (X[:, columns].toarray() if sparse.issparse(X) else X[:, columns]).astype(np.float64)
-
-
 def zeros_apart(X: Any, found: Tally, labels: Array, weight: Floats) -> list[int]:
     """Return the variables whose zeros lie below an empty stretch, and off the outcome's trend."""
+    if found.low.all():
+        return []
     columns = _mostly_positive(found)
     return [
         j
         for j, cells in zip(columns.tolist(), nonzero_cells(X, columns, weight > 0), strict=True)
-        if _ends_above_zero(cells) and _breaks_a_trend(_dense(X, [j])[:, 0], labels, weight)
+        if _ends_above_zero(cells) and _breaks_a_trend(dense_columns(X, [j])[:, 0], labels, weight)
     ]
 
 

@@ -17,7 +17,7 @@ from .._typing import Array, Floats, Indices, Mask
 from .apart import Stretch
 from .codes import SMALL_CODES, is_usual_code
 from .tally import canonical
-from .variables import with_gaps
+from .variables import dense_columns, with_gaps
 from .wild import Limits
 
 _FEW = 4  # rows, which are too few for a coefficient
@@ -114,7 +114,7 @@ def tame_training_rows(
 
 def _on_the_line(X: Any, j: int, cells: _Cells, limits: Limits, y: Floats, weight: Floats) -> bool:
     """Tell whether the other rows' line predicts y at these cells better than their mean does."""
-    x = (X[:, [j]].toarray()[:, 0] if sparse.issparse(X) else X[:, j]).astype(np.float64)
+    x = dense_columns(X, [j])[:, 0]
     rest = (limits.far[0, j] <= x) & (x <= limits.far[1, j])
     x, y = (values - np.average(values[rest], weights=weight[rest]) for values in (x, y))
     slope = (weight * x)[rest] @ y[rest] / ((weight * x)[rest] @ x[rest])

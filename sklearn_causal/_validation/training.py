@@ -38,7 +38,7 @@ class LabelledRows(NamedTuple):
     variables: Variables
     levels: dict[int, Levels]
     limits: Limits
-    clusters: list[Stretch]
+    stretches: list[Stretch]
     tally: Tally
     sample_weight: Floats
     classes: Array
@@ -159,12 +159,19 @@ def check_labelled_rows(
         classes, labels = one_against_rest(labels, counts)
     numbers = canonical(numbers)
     numbers, limits, clusters, columns = _tame(numbers, labels, counts, names, list(levels))
-    pooled = {j: len(own.labels) for j, own in levels.items() if own.pooled}
-    variables = Variables(numbers, categorical, names, when, visit, np.arange(n_variables), pooled)
     patients = read_groups(X, groups, np.ones(n_samples, dtype=bool))
     independent = independent_counts(numbers, labels, counts, patients)
-    outcome = classes, labels, independent, evidence_weights(counts, independent), patients
-    return LabelledRows(variables, levels, limits, clusters, columns, counts, *outcome)
+    evidence = evidence_weights(counts, independent)
+    # A category's levels are numbered from 0, and a lower cluster holds its column's zeros already.
+    settled = {*levels, *(j for j, low, _ in clusters if low < 0)}
+    zeros = [j for j in zeros_apart(numbers, columns, labels, evidence) if j not in settled]
+    vague = {j: len(own.labels) for j, own in levels.items() if own.pooled} | dict.fromkeys(
+        zeros, 0
+    )
+    variables = Variables(numbers, categorical, names, when, visit, np.arange(n_variables), vague)
+    stretches = clusters + [(j, 0.0, 0.0) for j in zeros]
+    outcome = classes, labels, independent, evidence, patients
+    return LabelledRows(variables, levels, limits, stretches, columns, counts, *outcome)
 
 
 def check_training_data(
@@ -186,7 +193,7 @@ def check_training_data(
     rows = check_labelled_rows(
         estimator, X, y, sample_weight, groups=groups, feature_names=feature_names, timing=timing
     )
-    variables, levels, limits, clusters, columns, counts = rows[:6]
+    variables, levels, limits, stretches, columns, counts = rows[:6]
     classes, labels, independent, evidence, _ = rows[6:]
     weight, by_class = counts, np.empty(0)
     if len(classes):
@@ -199,12 +206,7 @@ def check_training_data(
     flagged = np.flatnonzero(columns.gappy & (columns.low < columns.high) & flag_gaps)
     if len(flagged):
         flagged = flagged[informative_gaps(variables.X[:, flagged], labels, evidence)]
-    # A category's levels are numbered from 0, and a lower cluster holds its column's zeros already.
-    settled = {*levels, *(j for j, low, _ in clusters if low < 0)}
-    zeros = [
-        (j, 0, 0) for j in zeros_apart(variables.X, columns, labels, evidence) if j not in settled
-    ]
-    apart = Apart.of([*clusters, *zeros], variables.X, counts)
+    apart = Apart.of(stretches, variables.X, counts)
     encoding, X = fit_encoding(variables.X, columns, levels, limits, apart, counts, flagged)
     estimator._encoding_, estimator._names_ = encoding, variables.names
     estimator.timing_ = timing_in_words(variables.timing)

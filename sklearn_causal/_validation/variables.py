@@ -35,8 +35,9 @@ class Variables(NamedTuple):
         The number in a name of the form ``name@visit``, or else NaN.
     of_column : ndarray of shape (n_columns,)
         For each column of the models' matrix, the position of its variable.
-    pooled : dict
-        For each category whose rare levels were pooled, the number of that level.
+    vague : dict
+        For some variables, a value that may hide differences between its rows: the number of the
+        level that rare ones were pooled in, or a 0 that may stand for "missing".
     """
 
     X: Any
@@ -45,7 +46,7 @@ class Variables(NamedTuple):
     timing: NDArray[np.int8]
     visit: Floats
     of_column: Indices
-    pooled: dict[int, int]
+    vague: dict[int, int]
 
     @classmethod
     def of_matrix(cls, X: Any, timing: NDArray[np.int8]) -> Self:
@@ -64,6 +65,11 @@ def has_gaps(X: Any) -> bool:
     with config_context(assume_finite=False):  # or a caller's setting would skip the check
         assert_all_finite(values, allow_nan=True, input_name="X")
     return bool(np.isnan(values).any())
+
+
+def dense_columns(X: Any, columns: Any) -> Floats:
+    """Return some columns of a dense or sparse matrix, as an array in double precision."""
+    return (X[:, columns].toarray() if sparse.issparse(X) else X[:, columns]).astype(np.float64)
 
 
 def with_gaps(X: Any, rows: Indices, columns: Indices) -> Any:

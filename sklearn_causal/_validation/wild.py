@@ -180,7 +180,7 @@ def find_limits(X: Any, found: Tally, used: Mask, categories: list[int]) -> Limi
         suspects = np.array([j for j in _suspects(X, found, used) if j not in categories], np.intp)
         for j, cells in zip(suspects, nonzero_cells(X, suspects, used), strict=True):
             # Zeros are thinned out, once they are the median.
-            zeros = np.zeros(min(np.count_nonzero(used) - len(cells), len(cells) + 1))
+            zeros = np.zeros(min(int(used.sum()) - len(cells), len(cells) + 1))
             kept, limits[..., j] = _believable(np.append(cells, zeros))
             low[j], high[j], mean[j], std[j] = kept.min(), kept.max(), kept.mean(), kept.std()
         tail = np.where(found.nonzero > 0.5, np.maximum(high - mean, mean - low) / std, np.inf)

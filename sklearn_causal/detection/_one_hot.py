@@ -34,9 +34,9 @@ def one_hot_blocks(table: Table, timing: NDArray[np.int8]) -> list[list[int]]:
     blocks = []
     while waiting:
         block = [waiting.pop(0)]
-        for k in np.array(waiting, np.intp)[apart[block[0], waiting]]:
-            if apart[k, block].all():
-                block.append(k)
+        candidates = np.array(waiting, np.intp)
+        while len(candidates := candidates[apart[block[-1], candidates]]):
+            block.append(candidates[0])
         # Among many rare flags, some miss each other by chance.
         overlaps = expected[np.ix_(block, block)].sum(axis=1) - expected[block, block]
         joined = overlaps > np.log(len(flags)) + 2

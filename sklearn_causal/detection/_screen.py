@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import chdtrc, expit, logsumexp, softmax, xlogy
+from scipy.special import chdtrc, erfc, expit, logsumexp, softmax, xlogy
 
 from .._missing import fill_missing
 from .._typing import Array, Floats, Indices, Mask
@@ -135,8 +135,10 @@ def _test_levels(tables: Floats) -> tuple[Floats, Floats]:
 
 def trend_or_any_p_value(trend: Floats, overall: Floats, df: Array) -> Floats:
     """Join the chi-squares of a trend and of any difference, by a weighted Bonferroni bound."""
-    either = np.minimum(chdtrc(1, trend) / 0.75, chdtrc(df.clip(1), overall) / 0.25)
-    return np.where(df > 1, either, chdtrc(1, trend)).clip(max=1)
+    p_value, several = erfc(np.sqrt(trend / 2)), df > 1  # the chi-square's tail, but far quicker
+    of_any = chdtrc(df[several], overall[several])
+    p_value[several] = np.minimum(p_value[several] / 0.75, of_any / 0.25)
+    return p_value.clip(max=1)
 
 
 def dependence_probability(log_bayes_factors: Floats, most: float = 3.0) -> Floats:
@@ -150,10 +152,12 @@ def dependence_probability(log_bayes_factors: Floats, most: float = 3.0) -> Floa
     # Half of the prior says that nothing depends on the label; the rest is Jeffreys's.
     prior = np.sqrt(expit(log_odds) * expit(-log_odds))[:, 0]
     prior[0] = prior.sum()
-    finite = log_bayes_factors[np.isfinite(log_bayes_factors)]
-    likelihood = np.logaddexp(0, log_odds + finite) - np.logaddexp(0, log_odds)
-    posterior = softmax(np.log(prior) + likelihood.sum(axis=1))
-    return np.minimum(posterior @ expit(log_odds + log_bayes_factors), 1)
+    # Thousands of rare codes share a few tables, and so a few factors.
+    factors, which, repeats = np.unique(log_bayes_factors, return_inverse=True, return_counts=True)
+    finite = np.isfinite(factors)
+    likelihood = np.logaddexp(0, log_odds + factors[finite]) - np.logaddexp(0, log_odds)
+    posterior = softmax(np.log(prior) + likelihood @ repeats[finite])
+    return np.minimum(posterior @ expit(log_odds + factors), 1)[which]
 
 
 def _lack_of_power(tables: Floats) -> Floats:

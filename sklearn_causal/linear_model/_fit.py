@@ -19,7 +19,7 @@ from ._solver.losses import Logistic
 from ._solver.prox_newton import Solution, Solver, penalties_at
 from ._solver.small import SmallLogisticSolver, is_small
 from ._uncertainty import measure_curvature
-from ._wild import without_wild_rows
+from ._wild import refuse_wild_rows
 
 # Each unpenalised column stays in the working set, whose Gram matrix grows with the square.
 MAX_UNPENALISED = 5000
@@ -100,7 +100,9 @@ def fit_lasso(
 def checked_design(data: TrainingData, tol: float) -> Design:
     """Return the solver's view of X, once a measurement is known to be fit for least squares."""
     design = make_design(data.X, data.weight, tol)
-    return design if data.labels.dtype == bool else without_wild_rows(data, design, tol)
+    if data.labels.dtype != bool:
+        refuse_wild_rows(data, design, tol)
+    return design
 
 
 def make_solver(design: Design, y: Array, *, path: bool = False) -> Solver:

@@ -1,6 +1,4 @@
-"""Keeps a few wild values of a measurement from deciding a least-squares fit."""
-
-import warnings
+"""Refuses a measurement in which a few wild values would decide a least-squares fit."""
 
 import numpy as np
 
@@ -25,8 +23,11 @@ _ADVICE = (
 )
 
 
-def without_wild_rows(data: TrainingData, design: Design, tol: float) -> Design:
-    """Refuse values of y far beyond all others. Give no weight to nearer ones that do harm."""
+def refuse_wild_rows(data: TrainingData, design: Design, tol: float) -> None:
+    """Refuse values of y far beyond all others, and nearer ones that do harm.
+
+    To leave them out would bias the mean if they are real, and only the user knows whether they are.
+    """
     y, used = data.labels[0], design.weight > 0
     middle = used.sum() // 2
     distance = np.abs(y - np.partition(y[used], middle)[middle]) * used
@@ -45,18 +46,12 @@ def without_wild_rows(data: TrainingData, design: Design, tol: float) -> Design:
     few = ranked[: min(1 + max(len(y) // 20, 3), max(len(ranked) - N_TAIL, 0))]
     gaps = np.flatnonzero(few[:-1] > DOUBTFUL_GAP * few[1:])
     if len(gaps) == 0:
-        return design
+        return
     wild = distance >= few[gaps[-1]]
     without = make_design(data.X, data.weight * ~wild, tol)
-    if len(hidden := _hidden_columns(data, design, without)) == 0:
-        return design
-    warnings.warn(
-        f"{described(wild)} They would hide the clear link with {data.names[hidden[0]]!r}, so the "
-        f"fit leaves their rows out. {_ADVICE}",
-        UserWarning,
-        stacklevel=2,
-    )
-    return without
+    if len(hidden := _hidden_columns(data, design, without)):
+        link = f"They would hide the clear link with {data.names[hidden[0]]!r}."
+        raise ValueError(f"{described(wild)} {link} {_ADVICE}")
 
 
 def _marked_by_a_column(rows: Mask, design: Design) -> bool:

@@ -294,3 +294,16 @@ def test_a_column_with_no_association_is_not_selected_from_a_small_trial():
     trial = data("medicaldata", "indo_rct").drop(columns=["rownames", "id", "bleed"])
     table = summary(trial.drop(columns="outcome"), trial["outcome"])
     assert set(table.index[table["selected"]]) == {"rx", "site", "risk", "pep"}
+
+
+@pytest.mark.parametrize("real", [False, True])
+def test_zeros_that_may_be_gaps_do_not_let_a_by_stander_stand_in(real):
+    rng = np.random.default_rng(0)
+    bmi, zero = rng.normal(28, 5, 3000).round(1), rng.random(3000) < 0.3
+    effect = (bmi - 28) / 5 * ~(zero & real)
+    X = pd.DataFrame({"bmi": bmi * ~zero, "waist": effect + rng.normal(size=3000)})
+    X["age"] = rng.normal(size=3000)
+    scores = causal_scores(
+        X, effect + X["age"] / 2 + rng.logistic(size=3000) > 0.5, timing="before"
+    )
+    assert scores[0] > 0.85 and scores[1] < 0.4

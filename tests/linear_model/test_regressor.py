@@ -219,18 +219,16 @@ def test_wild_values_are_refused(value, n_wild):
 
 
 @pytest.mark.parametrize("times", [4, 7])
-def test_a_value_short_of_refusal_does_not_hide_a_cause(times):
+def test_a_milder_value_is_refused_if_it_hides_a_cause(times):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 3))
     y = np.exp(0.7 * X[:, 0] + 0.7 * rng.normal(size=200))
     row = X[:, 0].argmin()
     y[row] = times * y.max()
-    with pytest.warns(UserWarning, match=f"position {row}.*link with 'x0'"):
-        model = plain(3).set_params(alpha="auto").fit(X, y)
-    clean = plain(3).set_params(alpha="auto").fit(np.delete(X, row, 0), np.delete(y, row))
-    assert clean.coef_[0] > 0.5
-    assert_allclose(model.coef_, clean.coef_, rtol=1e-3)
-    assert_allclose(model.predict_uncertainty(X), clean.predict_uncertainty(X), rtol=0.02)
+    with pytest.raises(ValueError, match=f"position {row}.*link with 'x0'"):
+        plain(3).set_params(alpha="auto").fit(X, y)
+    y[[row, X[:, 0].argmax()]] = np.median(y), y[row]
+    assert plain(3).set_params(alpha="auto").fit(X, y).coef_[0] > 0.5
 
 
 def test_long_tails_and_a_group_that_x_marks_are_not_wild():

@@ -1,10 +1,9 @@
 """Which columns, and which rows, each earlier column is tested given."""
 
 import numpy as np
-from scipy import sparse
 
 from ..._typing import Array, Floats, Indices, Mask
-from ..._validation import AFTER, BEFORE, Variables
+from ..._validation import AFTER, BEFORE, Variables, dense_columns
 from .._screen import Screened, screen
 from .._table import Table, largest, ranks
 from .curves import Design, make_design
@@ -79,8 +78,7 @@ def _or_within_patients(
 
 def _unmasked(table: Table, evidence: Floats, among: Mask) -> Floats:
     """Screen against the residual of the leading columns, one of which may mask a cause."""
-    leading = table.X[:, largest(np.where(among, evidence.round(6), -np.inf), _LEADING)]
-    leading = leading.toarray() if sparse.issparse(leading) else leading
+    leading = dense_columns(table.X, largest(np.where(among, evidence.round(6), -np.inf), _LEADING))
     scores = [np.nan_to_num(ranks(x, table.weight) + 0 * x, nan=0.5) for x in leading.T]
     design, root = np.column_stack([np.ones(len(table.y)), *scores]), np.sqrt(table.weight)
     residual = table.y - design @ np.linalg.lstsq(design * root[:, None], table.y * root)[0]
@@ -90,15 +88,17 @@ def _unmasked(table: Table, evidence: Floats, among: Mask) -> Floats:
 
 
 def _adjustable_rows(table: Table, variables: Variables, confounders: Mask) -> Table:
-    """Give no weight to rows whose level of a confounding category is missing or pooled.
+    """Give no weight to rows whose value of a confounder is vague, or is a missing level.
 
     Small sites that count as one cannot be adjusted for, so they would still confound. If such
     rows are very few, or nearly all, they stay.
     """
     weight = table.weight
-    for j in np.flatnonzero(confounders & variables.categorical).tolist():
-        level = table.X[:, j]
-        kept = weight * (~np.isnan(level) & (level != variables.pooled.get(j, -1)))
+    for j in np.flatnonzero(confounders).tolist():
+        if not (variables.categorical[j] or j in variables.vague):
+            continue
+        level = dense_columns(table.X, [j])[:, 0]
+        kept = weight * (~np.isnan(level) & (level != variables.vague.get(j, -1)))
         if 0.1 < kept.sum() / weight.sum() < 0.98 and table.y[kept > 0].std():
             weight = kept
     return table if weight is table.weight else Table(table.X, table.y, weight)

@@ -139,6 +139,7 @@ class SparseDesign(Design):
         kernels.sparse_standardise((_read_only(X.data), rows, starts), self.weight, data, moments)
         self.shift, self.std, self.magnitude, self.norm = moments
         self.matrix, self.sizes = (data, rows, starts), np.diff(starts)
+        self.mass = self.norm * np.sqrt(self.sizes)  # at least the sum of |x|
 
     def dots(self, chosen: Indices, u: Floats) -> Floats:
         out = np.empty(len(chosen))

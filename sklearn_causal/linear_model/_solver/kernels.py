@@ -17,6 +17,28 @@ _compiled = compiler("reassoc", "contract", "nsz")
 
 
 @_compiled
+def minus_abs(z: Array, weight: Array, out: Array) -> bool:
+    """Write ``-min(|z|, 40)`` to out, and say whether every weight is 1."""
+    n_other = 0
+    for i in range(len(z)):
+        out[i] = -40.0 if abs(z[i]) > 40 else -abs(z[i])
+        n_other += weight[i] != 1
+    return n_other == 0
+
+
+@_compiled
+def sum_log1p(values: Array) -> float:
+    """Sum ``log(1 + x)`` over values up to 1, with one logarithm for a product of many factors."""
+    total = 0.0
+    for first in range(0, len(values), 1000):  # 2 ** 1000 does not overflow
+        product = 1.0
+        for i in range(uint64(first), uint64(min(first + 1000, len(values)))):
+            product *= 1.0 + values[i]
+        total += np.log(product)
+    return total
+
+
+@_compiled
 def logistic_terms(z: Array, y: Array, weight: Array, tail: Array, curvature: Array) -> float:
     """Sum |z| over the mistakes; turn ``tail`` into the gradient, and fill in the curvature."""
     loss = 0.0

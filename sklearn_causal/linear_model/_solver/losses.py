@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ..._typing import Floats
-from .kernels import logistic_terms
+from .kernels import logistic_terms, minus_abs, sum_log1p
 
 
 class Evaluation(NamedTuple):
@@ -38,16 +38,12 @@ class Logistic:
     def evaluate(self, z: Floats, y: Floats, weight: Floats) -> Evaluation:
         # The loss is log(1 + exp(-|z|)), plus |z| where z is on the wrong side. Capping |z| keeps
         # the curvature above zero.
-        tail = np.copysign(z, -1.0)
-        np.exp(np.maximum(tail, -40.0, out=tail), out=tail)
-        spare = tail + 1.0
-        if (weight == 1).all():
-            # One logarithm serves a product of many factors: none exceeds 2, so none overflows.
-            value = np.log(np.multiply.reduceat(spare, np.arange(0, len(z), 1000))).sum()
-        else:
-            value = weight @ np.log(spare, out=spare)
-        value += logistic_terms(z, y, weight, tail, spare)
-        return Evaluation(float(value), gradient=tail, curvature=spare)
+        tail, curvature = np.empty(len(z)), np.empty(len(z))
+        uniform = minus_abs(z, weight, tail)
+        np.exp(tail, out=tail)
+        value = sum_log1p(tail) if uniform else weight @ np.log(tail + 1, out=curvature)
+        value += logistic_terms(z, y, weight, tail, curvature)
+        return Evaluation(float(value), gradient=tail, curvature=curvature)
 
 
 class Squared:

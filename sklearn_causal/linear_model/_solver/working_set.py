@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._typing import Floats, Indices
-from .design import Design
+from .design import Design, SparseDesign
 
 MAX_NEW_COLUMNS = 400  # admitted at once, until the nonzero coefficients are more than this
 
@@ -13,7 +13,8 @@ class WorkingSet:
 
     A zero coefficient is optimal if its ``|gradient|`` is at most its penalty. To spare most
     columns that check, each has an upper bound on ``|gradient|``. By Cauchy-Schwarz, it grows by
-    at most the column's norm times the distance that the rows' gradient has moved.
+    at most the column's norm times the distance that the rows' gradient has moved. Nor can it
+    exceed the column's mass times the largest row's gradient, which rules out most rare codes.
     """
 
     def __init__(self, design: Design, intercept: float, row_gradient: Floats) -> None:
@@ -27,6 +28,8 @@ class WorkingSet:
         bound, moved = self._upper_bound, np.linalg.norm(row_gradient - self._row_gradient)
         if moved > 0:
             bound += moved * self.design.norm
+        if isinstance(self.design, SparseDesign):
+            np.minimum(bound, np.abs(row_gradient).max() * self.design.mass, out=bound)
         bound[self.columns] = 0
         outside = np.flatnonzero(bound > penalty)
         bound[outside] = np.abs(self.design.dots(outside, row_gradient))
