@@ -26,7 +26,7 @@ _ADVICE = (
 def refuse_wild_rows(data: TrainingData, design: Design, tol: float) -> None:
     """Refuse values of y far beyond all others, and nearer ones that do harm.
 
-    To leave them out would bias the mean if they are real, and only the user knows whether they are.
+    To leave them out would bias the mean if they are real, which only the user knows.
     """
     y, used = data.labels[0], design.weight > 0
     middle = used.sum() // 2
