@@ -94,6 +94,11 @@ def _shared(p):
     return 3 * p.sum(p.mixed, 10, 3) + 2 * modifiers + growth, 2 + 2 * modifiers + growth
 
 
+def _faint_by_risk(p):
+    risk = p.dense(0.5)
+    return 0.7 * risk, 2 - 0.3 * risk
+
+
 # Each gives the untreated mean and the effect, beside noise with a standard deviation of 1.
 SURFACES = {
     "useless": lambda p: (1.5 * p.sum(p.mixed, 8, 2), np.zeros(len(p.z))),
@@ -108,6 +113,10 @@ SURFACES = {
     "proportional": _proportional,
     "saturating": _saturating,
     "shared terms": _shared,
+    # In these three, a few hundred subjects can hardly tell the effect from a constant.
+    "faint by risk": _faint_by_risk,
+    "faint lines": lambda p: (p.sum(p.mixed, 5), 1 + 0.3 * p.dense()),
+    "faint steps": lambda p: (2 * p.sum(p.step, 6, 2), 1 + 0.3 * p.sum(p.step, 4, 2)),
 }
 
 

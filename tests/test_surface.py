@@ -1,7 +1,10 @@
 """The sampler of surfaces, against linear algebra and known truth."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.testing import assert_allclose
+from scipy import stats
 
 from sklearn_causal._surface import Response, fit_surface
 from sklearn_causal._surface.model import N_SHAPES, as_values, link
@@ -61,3 +64,9 @@ def test_an_effect_spread_over_many_columns_is_found_and_covered():
     miss, std = treated[0] - control[0] - effect, np.linalg.norm(treated[1] - control[1], axis=0)
     assert np.mean(np.abs(miss) < 1.645 * std) > 0.78
     assert np.std(miss) < 0.8 * np.std(effect)
+
+    # If each chain is stuck at a level of its own, their mean is surer than any one of them.
+    levels, stuck = np.array([-30, -10, 10, 30]), surface.fixed_coef.copy()
+    stuck[:, 0, 0] += np.repeat(levels, len(stuck) // 4)
+    deviations = replace(surface, fixed_coef=stuck).predict(X, arm, X[:, :0], Response())[1]
+    assert_allclose(np.linalg.norm(deviations, axis=0), stats.sem(levels), rtol=0.03)

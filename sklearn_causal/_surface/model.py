@@ -158,5 +158,10 @@ class Surface:
         modes, errors = draws + beyond
         means = response.mean(modes)
         slopes = response.slope(means)
-        deviations = (means - means.mean(0) + slopes * errors) / np.sqrt(len(means))
+        # Chains stay apart mostly because each is stuck with errors of its own, which pooling
+        # averages out. So their offsets count only as the standard error of their mean.
+        n_chains = len(self.directions)
+        own = np.repeat([c.mean(0) for c in np.split(means, n_chains)], len(means) // n_chains, 0)
+        offsets = (own - means.mean(0)) / np.sqrt(max(n_chains - 1, 1))
+        deviations = (means - own + offsets + slopes * errors) / np.sqrt(len(means))
         return means.mean(0), np.vstack([deviations, np.mean(slopes * beyond[0], axis=0)])

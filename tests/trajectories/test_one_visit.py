@@ -85,6 +85,17 @@ def test_the_default_std_is_the_means_for_one_visit_and_the_subjects_for_several
         helpful[0].predict_effect(helpful[1], std_of="average")
 
 
+def test_intervals_allow_for_a_variation_in_the_effect_that_the_study_cannot_see():
+    X, y, new, _ = study(lambda X: X.x0, lambda X: 0, n=90, noise=1)
+    # The noise is changed by just enough to hide every trend in the effect, which is bad luck of an
+    # ordinary size: the sampling error of each of these ten slopes is above 0.2.
+    products = X.iloc[:, :10].mul(X.treatment - X.treatment.mean(), axis=0).to_numpy()
+    y = y - products @ np.linalg.lstsq(products, y - X.x0)[0]
+    truth = 0.15 * new.iloc[:, :10].sum(axis=1)
+    effect, std = fitted(X, y).predict_effect(new, return_std=True)
+    assert np.mean(np.abs(effect - truth) < 1.645 * std) > 0.85
+
+
 def test_a_std_that_is_not_asked_for_is_not_computed(helpful, monkeypatch):
     monkeypatch.delattr(GaussianForecast, "effect_std")
     assert helpful[0].predict_effect(helpful[1]).mean() == pytest.approx(0.7, abs=0.2)

@@ -36,6 +36,20 @@ BESIDE_LINEAR, BESIDE_SURFACE = 2.5, 50.0
 _RARITY_POWER = 0.9
 _UNLIKELY_ARM = 2.0  # the best log score on the noisy systems of trajectories_simulated.py
 _FEW_MEMBERS = 0.8  # set by the coverage on both oscillators of trajectories_simulated.py
+_UNDETECTED = 2.5  # standard errors; set on the faint surfaces of response_surfaces.py
+
+
+def effect_floor(controls: Floats, n_columns: int) -> float:
+    """Return the least variance of an individual effect, as a share of the noise's variance.
+
+    A study cannot tell a constant effect from one that varies between subjects by a few standard
+    errors of the mean effect. The models then settle on the constant, which forecasts best, and
+    would be about as sure of each subject's effect as of the mean. ``controls`` are the encoded
+    treatments of the measured subjects, and the result is for two that are a distance of 1 apart.
+    """
+    information = len(controls) * controls.var(axis=0).max(initial=0)
+    # With few columns, least squares on all their products with the treatment is surer than that.
+    return float(min(_UNDETECTED**2, 1 + n_columns) / max(information, 1))
 
 
 def blend_weight(first: Floats, second: Floats, y: Floats, doubt: float = BESIDE_LINEAR) -> float:

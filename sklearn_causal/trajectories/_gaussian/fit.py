@@ -20,7 +20,7 @@ from .blend import (
     blend,
     components,
 )
-from .calibration import BESIDE_LINEAR, BESIDE_SURFACE, calibrate
+from .calibration import BESIDE_LINEAR, BESIDE_SURFACE, calibrate, effect_floor
 from .distribution import (
     GAUSSIAN_SERIES,
     event_size,
@@ -92,6 +92,8 @@ def fit_outcomes(
             fit_variance=settings.calibrate,
             two_valued=scale.families[k].name == "bernoulli",
         )
+        visits = np.sum(~np.isnan(sample.y[..., k]), axis=1)
+        floor = effect_floor(problem.controls[visits > 0], sample.covariates.table.shape[1])
         outcome = Outcome(
             inputs=inputs,
             linear=linear,
@@ -99,7 +101,8 @@ def fit_outcomes(
             dropout=None,
             knee=knee,
             stacked=stacked,
-            one_visit=bool(np.sum(~np.isnan(sample.y[..., k]), axis=1).max() == 1),
+            one_visit=bool(visits.max() == 1),
+            effect_floor=floor if visits.max() == 1 else 0.0,
         )
         if k in scale.linked:
             terms = terms_at(calibration.mse)

@@ -52,6 +52,7 @@ class Outcome:
     knee: float | None = None  # of the linear model's link, if it has one
     stacked: Stacked | None = None
     one_visit: bool = False  # if so, nothing tells a subject's hidden traits from noise
+    effect_floor: float = 0.0  # with one visit; see effect_floor
     distribution: Distribution | None = None  # without one, the calibration's quantiles serve
     tilt: Floats | None = None  # of the mean, if it has a link; see fit_tilt
     one_event: Floats | None = None  # (arms,): what one more event would add to the arm's mean
@@ -126,8 +127,8 @@ class GaussianForecast(NamedTuple):
         return np.dstack([values(slice(None), ndtri(level)) for values in maps])
 
     def effect_std(self, baseline: Self, of: str) -> Floats:
-        distance = np.minimum(np.sum((self.controls - baseline.controls) ** 2, 1, keepdims=True), 1)
-        variances = []
+        contrast = np.sum((self.controls - baseline.controls) ** 2, 1, keepdims=True)
+        distance, variances = np.minimum(contrast, 1), []
         for k, spread in enumerate(self.model.scale.spread):
             calibration = self.model.outcomes[k].calibration
             own = self.model.outcomes[k].distribution
@@ -140,7 +141,9 @@ class GaussianForecast(NamedTuple):
             variance = effect_variance(*arms, hidden, distance, calibration)
             if of == "mean" or (of == "auto" and self.model.outcomes[k].one_visit):
                 variance = np.minimum(variance, mean_effect_variance(*arms, distance, calibration))
-            variances.append(variance)
+            floor = self.model.outcomes[k].effect_floor * contrast
+            noise = (arms[0].aleatoric + arms[1].aleatoric) / 2
+            variances.append(np.maximum(variance, floor * noise))
         return np.sqrt(np.dstack(variances))
 
     def sample(self, rngs: Iterable[np.random.Generator], n_draws: int) -> Iterator[Floats]:
