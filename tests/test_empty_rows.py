@@ -63,3 +63,16 @@ def test_a_subject_without_an_outcome_is_still_refused():
     table = read(3)
     with pytest.raises(ValueError, match="missing labels"):
         CausalLassoClassifier().fit(table[["age"]].fillna(60), table["ill"])
+
+
+@pytest.mark.parametrize("outcome", [["event", "duration"], ["duration"]], ids=["events", "plain"])
+def test_an_analysis_is_still_asked_about_the_rows_of_x(outcome):
+    def by_site(table):
+        X, y = table[["age", "site", "treatment"]], table[outcome]
+        own = {"propensity": LogisticRegression(), "n_repeats": 1}
+        y, times = (y, 2) if "event" in y else (y["duration"].rename("cost"), None)
+        study = inspection.effect_analysis("auto", X, y, times=times, **own)
+        assert study.subjects["weight"].isna().equals(table["age"].isna())
+        return study.summary(by=table["site"].to_numpy())["effect"]
+
+    assert_allclose(by_site(read(3)), by_site(read(0)), rtol=1e-6)

@@ -25,9 +25,13 @@ def canonical_order(
         height = np.nan_to_num(values - values[0])
         ranks, shares = ranks + rank**2, shares + height[rank] / (height.max() or 1)
     keys = [ranks, shares.round(6), *known, *later, np.zeros(n) if groups is None else groups]
-    table = np.nan_to_num(np.hstack([key.reshape(n, -1) for key in keys]), nan=np.inf)
+    # Comparing whole rows is slow, and needed only among those that tie on the first key.
+    order = np.argsort(ranks)
+    tied = pd.Index(ranks[order]).duplicated(keep=False)
+    table = np.nan_to_num(np.hstack([key.reshape(n, -1)[order[tied]] for key in keys]), nan=np.inf)
     records = np.ascontiguousarray(table).view([("", float)] * table.shape[1])[:, 0]
-    order = np.argsort(records)[np.random.default_rng(0).permutation(n)]
+    order[tied] = order[tied][np.argsort(records)]
+    order = order[np.random.default_rng(0).permutation(n)]
     return order, renumbered(groups, order)
 
 

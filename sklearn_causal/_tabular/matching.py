@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._typing import Mask
+from .._typing import Indices, Mask
 from .cells import distinct_text
 from .frames import column_labels, is_table, row_labels, take, to_pandas
 from .indices import is_default, order_by_label, spell
@@ -41,23 +41,29 @@ def blank_rows(table: Any) -> Mask:
     return blank
 
 
-def match_subjects(**tables: Any) -> list[Any]:
-    """Match the rows, and leave out any that are blank throughout both of the first two tables.
+def empty_rows(X: Any, y: Any) -> Indices:
+    """Return the rows that are blank throughout both of two matched tables, unless all are.
 
     Such a row, as at the end of a spreadsheet, is not a subject.
     """
-    X, y, *_ = matched = match_rows(**tables)
+    none = np.empty(0, np.intp)
     # Most X have no row that could be blank. Anything malformed is left for the caller to refuse.
     if not (is_table(X) or (isinstance(X, np.ndarray) and X.ndim == 2 and pd.isna(X[:, :1]).any())):
-        return matched
+        return none
     if np.shape(y)[:1] != (len(X),) or len(np.shape(y)) > 2 or sparse.issparse(y):
-        return matched
+        return none
     if (empty := blank_rows(y)).any():
         empty &= blank_rows(X)
-    if not empty.any() or empty.all():
+    return none if empty.all() else np.flatnonzero(empty)
+
+
+def match_subjects(**tables: Any) -> list[Any]:
+    """Match the rows, and leave out the :func:`empty_rows` of the first two tables."""
+    X, y, *_ = matched = match_rows(**tables)
+    if not (empty := empty_rows(X, y)).size:
         return matched
-    rows = np.flatnonzero(~empty)
-    return [take(t, rows) if np.shape(t)[:1] == empty.shape else t for t in matched]
+    rows = np.delete(np.arange(len(X)), empty)
+    return [take(t, rows) if np.shape(t)[:1] == (len(X),) else t for t in matched]
 
 
 def match_columns(table: Any, fitted: Any, name: str = "X") -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from .._events import has_events
-from .._tabular.matching import match_subjects
+from .._tabular.matching import match_rows
 from .._underflow import allow_underflow
 from .._validation import check_number
 from ._analysis import EffectAnalysis
@@ -148,6 +148,7 @@ def effect_analysis(
     if treatment_column is None:
         treatment_column = getattr(final, "treatment_column", None)
     splitting = {"cv": cv, "n_repeats": n_repeats, "n_jobs": n_jobs, "random_state": random_state}
+    X, y, groups, sample_weight = match_rows(X=X, y=y, groups=groups, sample_weight=sample_weight)
     if asks_for_plans(X, treatment_column, (treatment, baseline)):
         given = {"groups": groups, "sample_weight": sample_weight, "pos_label": pos_label}
         check_options(
@@ -155,10 +156,6 @@ def effect_analysis(
         )
         course = read_course(X, y, treatment_column, (treatment, baseline), **given)
         return PlanAnalysis(compare(estimator, propensity, course, **splitting), confidence_level)
-    if has_events(y):  # an event cannot be read as blank, so empty rows must go first
-        X, y, groups, sample_weight = match_subjects(
-            X=X, y=y, groups=groups, sample_weight=sample_weight
-        )
     study = read_study(
         X,
         y,

@@ -17,7 +17,7 @@ from .._tabular.arms import choose_contrast, is_arm, list_arms, places_among, re
 from .._tabular.cells import distinct_text, read_labels
 from .._tabular.frames import as_frame, check_same_length, take, text_labels
 from .._tabular.groups import read_groups
-from .._tabular.matching import blank_rows, match_rows
+from .._tabular.matching import empty_rows
 from .._tabular.yes_no import named_outcome, read_yes_no
 from .._typing import Floats, Indices, Mask
 from .._validation import check_sample_weight
@@ -220,26 +220,28 @@ class Tables(NamedTuple):
         return text_labels(self.y) or [f"{outcome}@{visit:g}" for outcome, visit in self.cells]
 
 
-def read_tables(X: Any, y: Any, *, groups: Any, sample_weight: Any, pos_label: Any) -> Tables:
-    """Read the arguments that do not depend on what is compared."""
-    X, y, groups, sample_weight = match_rows(X=X, y=y, groups=groups, sample_weight=sample_weight)
-    frame, spelled = as_frame(X), as_frame(y, "y")
+def read_tables(
+    X: Any, y: Any, *, groups: Any, sample_weight: Any, pos_label: Any, measured: Any = None
+) -> Tables:
+    """Read the arguments that do not depend on what is compared. Their rows are matched.
+
+    If y holds events, the table ``measured`` is read in its place.
+    """
+    frame = as_frame(X)
+    rows = np.delete(np.arange(len(frame)), empty_rows(frame, y))
+    y = y if measured is None else measured.set_axis(frame.index)
+    spelled = as_frame(y, "y")
     check_same_length(X, y)
     cells = outcome_cells(text_labels(y), spelled.shape[1])
     outcomes, counted = read_yes_no(spelled, [outcome for outcome, _ in cells], pos_label)
     if counted:
         y = outcomes if text_labels(y) else outcomes.to_numpy()
 
-    # A row that is blank throughout, as at the end of a spreadsheet, is not a subject.
-    empty = np.count_nonzero(~np.isnan(numbers(outcomes)), axis=1) == 0
-    if empty.any():
-        empty &= blank_rows(frame)
-    rows = np.flatnonzero(~empty)
-    if np.shape(sample_weight) == empty.shape:
+    if np.shape(sample_weight) == (len(frame),):
         sample_weight = take(sample_weight, rows)
     survey = check_sample_weight(sample_weight, len(rows))
-    empty[rows[survey == 0]] = True  # nor is a row without weight
-    rows, survey, groups = rows[survey > 0], survey[survey > 0], read_groups(X, groups, ~empty)
+    rows, survey = rows[survey > 0], survey[survey > 0]  # a row without weight is no subject either
+    groups = read_groups(X, groups, np.bincount(rows, minlength=len(frame)) > 0)
     return Tables(frame, y, outcomes, cells, counted, rows, survey, groups)
 
 
@@ -257,13 +259,10 @@ def read_study(
     pos_label: Any = None,
     with_propensity: bool = True,
 ) -> Study:
-    """Check the tables, and fit the propensity."""
-    X, y, groups, sample_weight = match_rows(X=X, y=y, groups=groups, sample_weight=sample_weight)
-    question, as_given = read_question(y, times, truncation, windows), y
-    if question:
-        check_same_length(X, y)
-        y = question.measured.set_axis(as_frame(X).index)
-    tables = read_tables(X, y, groups=groups, sample_weight=sample_weight, pos_label=pos_label)
+    """Check the tables, whose rows are matched, and fit the propensity."""
+    question, as_given = read_question(X, y, times, truncation, windows), y
+    options = {"groups": groups, "sample_weight": sample_weight, "pos_label": pos_label}
+    tables = read_tables(X, y, **options, measured=question and question.measured)
     frame, y, outcomes, cells, counted, rows, survey, groups = tables
     layout = parse_layout(list(frame), cells, "treatment" if column is None else column)
     if layout.treatment < 0:
@@ -312,9 +311,11 @@ def read_study(
         survey=survey[order] / survey.mean(),
     )
     if question:
-        markers = read_markers(question.later, frame, question.events)
+        markers = read_markers(
+            question.later.iloc[rows], frame.iloc[rows], question.events.take(rows)
+        )
         study = study._replace(
             events=question.events.take(study.rows),
-            markers=[marker.take(study.rows) for marker in markers],
+            markers=[marker.take(order) for marker in markers],
         )
     return study._replace(usable=_usable(study))

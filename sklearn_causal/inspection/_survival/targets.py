@@ -16,6 +16,8 @@ from ..._events import (
     refuse_events,
 )
 from ..._layout import split_name
+from ..._tabular.frames import as_frame, check_same_length, take
+from ..._tabular.matching import empty_rows
 from ..._typing import Floats, Mask
 from ..._validation import check_number, is_mapping
 from .._targets import Targets
@@ -71,7 +73,7 @@ def _values_after_event(truncation: Any, names: list[str]) -> dict[str, float]:
     return {name: np.nan if isinstance(value, str) else value for name, value in chosen.items()}
 
 
-def read_question(y: Any, times: Any, truncation: Any, windows: Any) -> Question | None:
+def read_question(X: Any, y: Any, times: Any, truncation: Any, windows: Any) -> Question | None:
     """Read y's events, with the arguments that concern them. Without events, return None."""
     if not has_events(y):
         refuse_events(y, "An average of measurements", instead="Pass times=")
@@ -81,7 +83,9 @@ def read_question(y: Any, times: Any, truncation: Any, windows: Any) -> Question
                 "Other outcomes get a row for each column of y, or for each of the windows=."
             )
         return None
-    events, markers = read_events(y)
+    check_same_length(X, y)
+    rows = np.delete(np.arange(len(y)), empty_rows(as_frame(X), y))
+    events, markers = read_events(y if len(rows) == len(y) else take(y, rows))
     check_has_events(events)
     names = list(dict.fromkeys(split_name(name)[0] for name in markers))
     omitted = truncation is None or (isinstance(truncation, str) and truncation == _OMIT)
@@ -101,6 +105,11 @@ def read_question(y: Any, times: Any, truncation: Any, windows: Any) -> Question
     check_follow_up(np.append(times, 0), events.duration.max(), "times", events.names[1])
     if names and truncation is None:
         warn(f"No effect is given on {names}, whose measurements an event ends. {_CHOICES}")
+    # The empty rows get their places back, so that row numbers are still those of the user's X.
+    cause, duration = np.zeros(len(y), events.cause.dtype), np.full(len(y), np.nan)
+    cause[rows], duration[rows] = events.cause, events.duration
+    events = events._replace(cause=cause, duration=duration)
+    markers = markers.set_axis(rows).reindex(range(len(y)))
     return Question(
         events, markers, times, {} if omitted else _values_after_event(truncation, names)
     )
