@@ -26,6 +26,7 @@ from sklearn_causal import (
     metrics,
 )
 from sklearn_causal._tabular.frames import check_same_subjects
+from sklearn_causal._tabular.groups import read_groups
 from sklearn_causal._tabular.matching import match_rows
 from sklearn_causal.inspection import selection_stability
 
@@ -274,3 +275,13 @@ def test_scorers_match_y_to_x():
     model.outcome_columns_ = list(X)
     for scored in (model, make_pipeline(model)):
         assert metrics.masked_r2_scorer(scored, X, shuffled(X).iloc[:, ::-1]) == pytest.approx(1)
+
+
+def test_a_group_is_one_whatever_its_case_or_padding():
+    labels, used = ["Leeds", "york", "LEEDS ", "York", "Hull"], np.ones(5, dtype=bool)
+    X = pd.DataFrame({"age": range(5)})
+    for codes in (
+        read_groups(X, labels, used),
+        read_groups(X.set_axis(pd.Index(labels, name="patient")), None, used),
+    ):
+        assert pd.factorize(codes)[0].tolist() == [0, 1, 0, 1, 2]

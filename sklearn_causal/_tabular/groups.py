@@ -8,10 +8,17 @@ import pandas as pd
 from scipy.stats import binom
 
 from .._typing import Indices, Mask
-from .cells import distinct_text
+from .cells import decode, distinct_text
 from .frames import as_frame, row_labels, to_series
 
 _PATIENT = re.compile(r"pat(ient|_?id)|subj|participant|person|mrn|^p?id$", re.IGNORECASE)
+
+
+def group_codes(labels: pd.Series) -> Indices:
+    """Number the labels whatever their case, since a split group would count as more evidence."""
+    codes, text = distinct_text(labels)
+    folded = np.array([spelling.casefold() for spelling in text], dtype=object)
+    return decode(pd.factorize(folded)[0], codes, -1)
 
 
 def _pairs(codes: Indices) -> float:
@@ -44,9 +51,9 @@ def read_groups(X: Any, groups: Any, used: Mask) -> Indices | None:
         # Levels such as (site, patient) and (patient, stay) differ only by their names.
         named = [k for k, name in enumerate(index.names) if name] or [0]
         level = next((k for k in named if _PATIENT.search(str(index.names[k]))), named[0])
-        if (labels := index.get_level_values(level)).is_unique:
+        if (labels := index.get_level_values(level)).dtype.kind != "O" and labels.is_unique:
             return None
-        codes = distinct_text(to_series(labels, "groups")[used])[0]
+        codes = group_codes(to_series(labels, "groups")[used])
         codes = np.where(codes < 0, codes.max(initial=0) + np.cumsum(codes < 0), codes)
         # pandas drops an index's name easily, but pd.concat also repeats labels that mean nothing.
         if not labels.name and not _rows_alike(as_frame(X)[used], codes):
@@ -57,7 +64,7 @@ def read_groups(X: Any, groups: Any, used: Mask) -> Indices | None:
                 f"groups must name the patient or cluster of each of the {len(used):,} rows of X, "
                 f"as in groups=table['patient']; got the shape {np.shape(groups)}."
             )
-        codes = distinct_text(to_series(groups, "groups")[used])[0]
+        codes = group_codes(to_series(groups, "groups")[used])
         if (codes < 0).any():
             raise ValueError(f"groups is blank for {np.sum(codes < 0):,} of {len(used):,} rows.")
     return codes if len(np.unique(codes)) < len(codes) else None

@@ -12,9 +12,9 @@ from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit, StratifiedS
 from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import has_fit_parameter
 
-from .._tabular.cells import distinct_text
 from .._tabular.classes import read_classes
 from .._tabular.frames import check_same_length, row_labels, take, text_labels, to_pandas, to_series
+from .._tabular.groups import group_codes
 from .._tabular.matching import match_subjects
 from .._validation import check_number, is_measurement
 from ._parallel import run, seeded_clone
@@ -115,9 +115,7 @@ def selection_stability(
 def _read_groups(X: Any, groups: Any) -> Any:
     check_same_length(X, groups, "groups")
     column = to_series(groups if np.ndim(groups) == 1 else column_or_1d(groups), "groups")
-    codes = (
-        pd.factorize(column, sort=True) if is_numeric_dtype(column) else distinct_text(column)
-    )[0]
+    codes = pd.factorize(column, sort=True)[0] if is_numeric_dtype(column) else group_codes(column)
     if (codes < 0).any():
         raise ValueError(
             f"groups is missing for {(codes < 0).sum():,} of {len(codes):,} rows. Give each row "

@@ -37,6 +37,23 @@ def distinct_codes(column: pd.Series) -> tuple[Codes, list[str]]:
     return decode(merged, codes, -1), text
 
 
+def _bare(spelling: str) -> str:
+    """Return an id without what people and spreadsheets change: its case and leading zeros."""
+    return spelling.casefold().lstrip("0")
+
+
+def _check_spelt_once(ids: list[str]) -> None:
+    """Refuse distinct ids that may be one subject's, whose records would be split in two."""
+    first: dict[str, str] = {}
+    for spelling in ids:
+        if (other := first.setdefault(_bare(spelling), spelling)) != spelling:
+            raise ValueError(
+                f"The ids {other!r} and {spelling!r} differ only in leading zeros or letter case. "
+                "If they are one subject, spell them alike. If they are two, number the subjects, "
+                "as with pandas.factorize."
+            )
+
+
 def read_ids(column: pd.Series) -> tuple[Codes, pd.Index]:
     """Return codes into the sorted subject ids. Text stays text, so '007' keeps its zeros."""
     codes, values = pd.factorize(column)
@@ -48,6 +65,7 @@ def read_ids(column: pd.Series) -> tuple[Codes, pd.Index]:
         order = ids.argsort()
     else:
         codes, text = distinct_text(column)
+        _check_spelt_once(text)
         ids, order = pd.Index(text), np.arange(len(text))
         if all(spelling.isdecimal() for spelling in text):  # the order of the same ids as numbers
             order = np.argsort([len(spelling) for spelling in text], kind="stable")
@@ -63,9 +81,9 @@ def match_ids(ids: pd.Index, subjects: pd.Index, what: str) -> Codes:
     places = np.array([wanted.get(spelling, -1) for spelling in text], dtype=np.intp)
     if (places < 0).any():
         found = set(text)
-        unmatched = {s.casefold().lstrip("0"): s for s in wanted if s not in found}
+        unmatched = {_bare(s): s for s in wanted if s not in found}
         for j in np.flatnonzero(places < 0):
-            if (similar := unmatched.get(text[j].casefold().lstrip("0"))) is not None:
+            if (similar := unmatched.get(_bare(text[j]))) is not None:
                 raise ValueError(
                     f"The id {text[j]!r} in {what} differs from the subject {similar!r} only in "
                     "leading zeros or letter case. Spell the ids alike in both."

@@ -71,13 +71,6 @@ class Records(Table):
         self._has_id = subject >= 0
         self.subject = subject[self._has_id]
         self.notes: list[str] = []
-        if self.ids.dtype.kind == "O" and len(self.ids):
-            alike = self.ids[self.ids.str.casefold().duplicated(keep=False)]
-            if len(alike):
-                self.notes.append(
-                    f"In {id!r}, {len(alike):,} ids differ from another only in letter case, "
-                    f"such as {alike[0]!r}. They were taken for different subjects."
-                )
 
     def __getitem__(self, name: Any) -> pd.Series:
         column = super().__getitem__(name)

@@ -192,3 +192,10 @@ def test_yes_and_no_at_visits_are_one_and_zero(long):
         pd.testing.assert_frame_equal(got, expected)
     with pytest.raises(ValueError, match="should hold numbers"):
         pivot(["no", "yes", "maybe", "no", "no", "yes"])
+
+
+@pytest.mark.parametrize("spellings", [("P2", "p2"), ("002", "2"), ("002", 2)])
+def test_one_subject_under_two_spellings_is_refused(spellings):
+    ids = [*spellings, spellings[0], *CLEAN["id"][3:].astype(str)]
+    with pytest.raises(ValueError, match="differ only in leading zeros or letter case"):
+        pivot_visits(CLEAN.assign(id=ids), **ARGS)
