@@ -72,12 +72,15 @@ def test_a_released_model_predicts_as_it_did(path, resaved):
     model, record = load(path), json.loads(path.read_text())
     if resaved:
         model = pickle.loads(pickle.dumps(model))
+    # Processors differ in how they round float32, in which networks may forecast since format 2.
+    latent = getattr(getattr(model, "_model_", None), "latent", None)
+    rtol, atol = (1e-4, 1e-5) if getattr(latent, "precision", "") == "float32" else (1e-6, 1e-8)
     for method, asked, expected in frozen_calls(record):
         found = np.asarray(getattr(model, method)(pd.DataFrame(record["X"]), **asked))
         if found.dtype.kind in "OU":
             assert_array_equal(found, expected)
         else:
-            assert_allclose(found, expected, rtol=1e-6, atol=1e-8, err_msg=f"{method} {asked}")
+            assert_allclose(found, expected, rtol=rtol, atol=atol, err_msg=f"{method} {asked}")
     assert clone(model).get_params() == model.get_params()
 
 

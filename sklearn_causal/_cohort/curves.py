@@ -25,10 +25,10 @@ class Curves:
 def normal_equations(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Return the normal equations of each subject's and variable's curve.
 
-    ``values`` is (n, visits, variables) with gaps, and ``weights`` is (n, visits, knots).
+    ``values`` is (n, visits, variables) with gaps, and ``weights`` is (n or 1, visits, knots).
     """
     seen = ~np.isnan(values).mT
-    gram = (weights.mT[:, None] * seen[:, :, None]) @ weights[:, None]
+    gram = np.multiply(weights[:, None], 1.0 * seen[..., None], order="C").mT @ weights[:, None]
     return gram, np.where(seen, values.mT, 0) @ weights
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._asking import shared_times
 from .._parts import part
 from .._typing import Floats, Indices
 from .curves import Curves, fit_curves, normal_equations, posterior_mean
@@ -43,7 +44,7 @@ class Features(NamedTuple):
     curves_missing: Floats  # (n, variables * knots): from 0, to 1 where no visit is near the knot
     values: Floats  # (n, visits, variables), standardised
     positions: Floats  # (n, visits), from 0 to 1
-    weights: Floats  # (n, visits, knots), which interpolate each visit
+    weights: Floats  # (n or 1, visits, knots), which interpolate each visit
     curves: Floats  # (n, variables, knots), on the scale of the values
     gram: Floats  # (n, variables, knots, knots): the curves' normal equations
     moment: Floats  # (n, variables, knots)
@@ -134,7 +135,7 @@ def featurise(cohort: Cohort, scaling: Scaling) -> Features:
     n = len(cohort.static)
     static = standardise(cohort.static, scaling.static)
     values = standardise(cohort.values, scaling.values)
-    positions = position(cohort.times, scaling.knots)
+    positions = position(shared_times(cohort.times), scaling.knots)
     weights = spline_weights(positions, len(scaling.knots))
     gram, moment = normal_equations(values, weights)
     curves = posterior_mean(scaling.curves, gram, moment)
@@ -147,7 +148,7 @@ def featurise(cohort: Cohort, scaling: Scaling) -> Features:
         whitened=_compress(fitted @ scaling.whitening),
         curves_missing=unmeasured.reshape(n, -1),
         values=values,
-        positions=positions,
+        positions=np.broadcast_to(positions, cohort.times.shape),
         weights=weights,
         curves=curves,
         gram=gram,

@@ -18,6 +18,7 @@ from .features import Cohort
 _CODE_GAP = 30
 _MANY_LEVELS = 8
 _TIMES = ("date", "datetime", "time", "timedelta", "period")  # as infer_dtype names them
+_FEW_ROWS = 100  # below which converting all columns is quicker than selecting some
 _PLAIN = {np.dtype(name) for name in ("bool", "int8", "int16", "int32", "int64", "float64")}
 _LARGEST = 1e100
 MAX_STATIC = 2_000  # columns, counting each level of a category
@@ -65,8 +66,12 @@ def gather(table: pd.DataFrame, columns: Indices) -> Floats:
     unread = places >= 0
     if unread.any():
         # Plain numbers are read together, which is many times faster than column by column.
-        plain = unread & np.array([dtype in _PLAIN for dtype in table.dtypes.tolist()])[places]
-        numbers[plain] = table.take(places[plain], axis=1).to_numpy(float).T
+        is_plain = np.array([dtype in _PLAIN for dtype in table.dtypes.tolist()])
+        plain = unread & is_plain[places]
+        if is_plain.all() and len(table) < _FEW_ROWS:
+            numbers[plain] = table.to_numpy(float).T[places[plain]]
+        else:
+            numbers[plain] = table.take(places[plain], axis=1).to_numpy(float).T
         unread &= ~plain | np.any(np.abs(numbers) > _LARGEST, axis=1)
     for k in np.flatnonzero(unread):
         numbers[k] = as_numbers(table.iloc[:, places[k]])

@@ -2,7 +2,7 @@
 
 from ._layers import EnsembleLinear, load_weights, saved_weights
 from ._loop import History, check_callbacks, seeded_generator, train
-from ._placement import as_array, as_float32, check_device, training_mode
+from ._placement import as_array, as_float32, check_device, prediction_mode, training_mode
 
 __all__ = [
     "EnsembleLinear",
@@ -12,6 +12,7 @@ __all__ = [
     "check_callbacks",
     "check_device",
     "load_weights",
+    "prediction_mode",
     "saved_weights",
     "seeded_generator",
     "train",

@@ -25,9 +25,12 @@ class EnsembleLinear(nn.Module):
         if rng is not None:
             weight[:] = rng.normal(scale=gain / np.sqrt(n_in + 1), size=weight.shape)
         self.weight = nn.Parameter(torch.from_numpy(weight))
+        self.fixed_parts: tuple[Tensor, Tensor] | None = None  # set once the weights are final
 
     def parts(self) -> tuple[Tensor, Tensor]:
         """Return the matrix and the bias; a loop that reuses a layer splits it only once."""
+        if self.fixed_parts is not None:
+            return self.fixed_parts
         matrix, bias = (weight := self.weight).split_with_sizes([weight.shape[1] - 1, 1], dim=1)
         return matrix, bias
 
@@ -42,8 +45,13 @@ def saved_weights(module: nn.Module) -> dict[str, NDArray[np.float32]]:
     return {name: value.cpu().numpy().copy() for name, value in module.state_dict().items()}
 
 
-def load_weights(module: _Module, weights: dict[str, NDArray[np.float32]]) -> _Module:
-    """Fill a module for prediction: in float64, so that a row's result ignores its batch."""
-    state = {name: torch.from_numpy(value.astype(np.float64)) for name, value in weights.items()}
+def load_weights(
+    module: _Module, weights: dict[str, NDArray[np.float32]], dtype: str = "float64"
+) -> _Module:
+    """Fill a module for prediction: by default in float64, so that a row ignores its batch."""
+    state = {name: torch.from_numpy(value.astype(dtype)) for name, value in weights.items()}
     module.load_state_dict(state, assign=True)
-    return module.requires_grad_(False).eval()
+    for layer in module.requires_grad_(False).modules():
+        if isinstance(layer, EnsembleLinear):
+            layer.fixed_parts = layer.parts()
+    return module.eval()

@@ -41,10 +41,19 @@ def training_mode() -> Iterator[None]:
     """Undo the caller's ``no_grad``, ``inference_mode`` and ``autocast``, in this thread only.
 
     It must enclose the making of the module and its inputs too, since a tensor made in inference
-    mode can never be trained on. Prediction does without it: it takes no gradient, and autocast
-    leaves float64 alone.
+    mode can never be trained on. Prediction in float64 does without it: it takes no gradient,
+    and autocast leaves float64 alone.
     """
     with torch.inference_mode(False), torch.enable_grad(), contextlib.ExitStack() as stack:
         for device_type in ("cpu", "cuda", "mps", "xpu"):
             stack.enter_context(torch.autocast(device_type, enabled=False))
+        yield
+
+
+@contextlib.contextmanager
+def prediction_mode() -> Iterator[None]:
+    """Take no gradient, and keep float32 from the caller's ``autocast``, in this thread only."""
+    with torch.inference_mode(), contextlib.ExitStack() as stack:
+        if torch.is_autocast_enabled("cpu"):
+            stack.enter_context(torch.autocast("cpu", enabled=False))
         yield

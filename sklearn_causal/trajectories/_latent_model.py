@@ -1,6 +1,7 @@
 """A fitted model up to the likelihood's parameters: all that no kind of outcome changes."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +13,7 @@ from .._cohort.covariates import as_covariates, covariates_of
 from .._cohort.features import Cohort, Scaling, cells_a_row, chunks, featurise
 from .._parts import part
 from .._propensity import MIN_RATIO, Propensity, balancing_score, excluded, propensity
-from .._training import load_weights
+from .._training import as_array, load_weights, prediction_mode
 from .._typing import Array, Floats, Mask
 from ._gaps import MAX_DISTANCE, distance
 from ._latent.encoder import encoder_input
@@ -22,6 +23,9 @@ from ._time_grid import TimeGrid
 from ._treatments import Treatment
 
 _CELLS_A_RESULT = 80  # of work arrays, for each subject, time and outcome
+# A processor takes rows in blocks, and rounds those left over in another way. In float32 that would
+# show, so the networks only ever see whole blocks.
+_BLOCK = 16
 
 
 @part
@@ -39,17 +43,34 @@ class LatentModel:
     architecture: Architecture
     weights: dict[str, Array]
     brownian: Floats  # (paths, steps, members, latent): standard normal draws
+    precision: str = "float64"  # in which the networks forecast; see in_single_precision
 
     @cached_property
     def module(self) -> LatentSDE:
         """The networks, built on first use."""
-        return load_weights(LatentSDE(self.architecture), self.weights)
+        return load_weights(LatentSDE(self.architecture), self.weights, self.precision)
+
+    def in_single_precision(self, cohort: Cohort, given: Floats) -> "LatentModel":
+        """Return the model in float32, which is three times as fast, if that is safe here.
+
+        It is safe if a subject's forecast is the same to the last bit whatever the other rows,
+        which depends on the processor, its threads and the networks' sizes. So we try it.
+        """
+        single = replace(self, precision="float32")
+        rows, subjects = next(single.encode(cohort))
+        together = subjects.parameters(given[rows]).numpy()
+        for other in np.arange(together.shape[2])[::-1], np.arange(1):
+            apart = Subjects(single, cohort.take(other)).parameters(given[other]).numpy()
+            if not np.array_equal(apart, together[:, :, other]):
+                return self
+        return single
 
     def encode(self, cohort: Cohort, n_times: int = 0) -> Iterator[tuple[slice, "Subjects"]]:
         """Yield the cohort in chunks that are small enough to forecast at ``n_times``."""
         results = (n_times + len(self.grid.knots)) * self.architecture.n_outcomes * _CELLS_A_RESULT
         cells = cells_a_row(cohort, self.scaling) + self.brownian.size + results
-        for rows in chunks(len(cohort.static), cells):
+        # Each chunk costs some milliseconds however small, so these are twice the usual size.
+        for rows in chunks(len(cohort.static), cells // 2):
             yield rows, Subjects(self, cohort.take(rows))
 
     def unprecedented(self, cohort: Cohort, given: Floats) -> Mask:
@@ -78,16 +99,22 @@ class Subjects:
         self.features = featurise(cohort, model.scaling)
         self.covariates = as_covariates(self.features)
         self.score = balancing_score(model.propensity if model.balanced else None, self.covariates)
+        n = len(self.score)
+        self._padded = np.arange(n + -n % _BLOCK) % n
         history = encoder_input(self.features, self.score, model.module.like)
-        with torch.inference_mode():
-            self.state = model.module.encode(history)[0]
+        if n % _BLOCK:
+            history = history.take(torch.from_numpy(self._padded))
+        with prediction_mode():
+            self._state = model.module.encode(history)[0]
+            self.state = as_array(self._state[:, :n])
 
     def parameters(self, given: Floats) -> Tensor:
         """Return the likelihood's parameters, (paths, members, n, knots, outcomes, parameters)."""
         model = self.model
-        controls = model.treatment.controls(given, model.grid)
-        with torch.inference_mode():
-            return model.module.simulate(self.state, controls, model.grid, model.brownian)
+        controls = model.treatment.controls(given[self._padded], model.grid)
+        with prediction_mode():
+            found = model.module.simulate(self._state, controls, model.grid, model.brownian)
+            return found[:, :, : len(given)].double()
 
     def propensity_ratio(self, given: Floats) -> Floats:
         """Return how likely each subject was to get this treatment, against the average one."""

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from .._families import Family
@@ -23,11 +24,11 @@ class Observed(NamedTuple):
 
     values: Tensor  # (n, visits, variables)
     weight: Tensor  # (n, visits, variables)
-    splines: Tensor  # (n, visits, knots)
+    splines: Tensor  # (n, visits, knots), or one row if all subjects have the same times
 
     def interpolate(self, at_knots: Tensor) -> Tensor:
         """Take curves of shape (members, n, knots, variables) to each subject's own visits."""
-        return self.splines @ at_knots
+        return torch.einsum("nvk,mnko->mnvo", self.splines, at_knots)
 
 
 class Forecast(Protocol):

@@ -106,7 +106,7 @@ def as_latent_model(
         architecture=module.sizes,
         weights=saved_weights(module),
         brownian=problem.brownian,
-    )
+    ).in_single_precision(sample.cohort, sample.given)
 
 
 def fit_model(study: Study, settings: Settings, rng: np.random.Generator) -> tuple[Model, History]:

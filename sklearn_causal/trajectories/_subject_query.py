@@ -22,7 +22,7 @@ class SubjectQuery:
     ) -> None:
         cohort, self.own_times = read_cohort(schema, X)
         cohort, treatment = with_codes_as_flags(cohort, latent.codes), latent.treatment
-        own = X.iloc[:, schema.layout.treatment]
+        own = X[X.columns[schema.layout.treatment]]
         given = [treatment.read(own, option) for option in options]
         self.latent, self.cohort, self.options = latent, cohort, given
         self._propensity_ratio = np.full((len(options), len(X)), np.nan)

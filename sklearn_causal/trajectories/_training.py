@@ -9,6 +9,7 @@ import torch
 from sklearn.utils import gen_batches
 from torch import Tensor, nn
 
+from .._asking import shared_times
 from .._cohort.features import Cohort, Scaling, cells_a_row, featurise, standardise
 from .._cohort.order import sum_by_group
 from .._cohort.splines import position, spline_weights
@@ -160,8 +161,11 @@ def _batches(
         return torch.from_numpy(array).to(module.like)
 
     def split(values: Floats, weight: Floats, at: Floats, n_knots: int) -> Iterator[Observed]:
-        parts = np.nan_to_num(values), weight, spline_weights(at, n_knots)
-        return map(Observed, *(tensor(part).split(size) for part in parts))
+        splines = tensor(spline_weights(shared_times(at), n_knots))
+        each = splines.split(size) if len(splines) > 1 else itertools.repeat(splines)
+        return map(
+            Observed, *(tensor(x).split(size) for x in (np.nan_to_num(values), weight)), each
+        )
 
     for number in itertools.count():
         rows = np.concatenate([rng.permutation(n) for _ in range(-(-_ROUND * size // n))])
@@ -174,7 +178,7 @@ def _batches(
         outcomes = split(y, outcome_weight * ~np.isnan(y), sample.positions[rows], len(grid.knots))
         # Values that the encoder was shown are easy to repeat, and count for less.
         weight = history_weight * (~np.isnan(values) - 0.8 * (shown.values == whole.values))
-        at = position(whole.times, scaling.knots)
+        at = position(shared_times(whole.times), scaling.knots)
         histories = split(values, weight, at, sizes.n_history_knots)
         controls = tensor(problem.treatment.controls(sample.given[rows], grid))
         in_training = tensor(~problem.held_out[:, rows])

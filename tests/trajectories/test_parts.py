@@ -75,9 +75,10 @@ def test_the_kernel_removes_smooth_error_and_leaves_noise(smooth):
     (model,), _, _ = fit_residuals(
         state[None, :300], controls[:300], error[None, :300], weight, held_out, None
     )
-    correction, near = model.predict(state[300:], controls[300:])
+    near, far = (model.kernel(state[300:] + shift, controls[300:]) for shift in (0, 20))
+    correction = model.predict(near, controls[300:])
+    assert model.corrects == smooth
     assert np.mean(np.abs(correction - smooth * error[300:])) < 0.01
-    _, far = model.predict(state[300:] + 20, controls[300:])
     assert model.variance(far).min() > 5 * model.variance(near).max()
 
 

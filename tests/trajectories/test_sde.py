@@ -61,6 +61,15 @@ def test_kl_matches_torchsde_on_the_same_path():
     assert_allclose(kl_divergence(path, sizes, noise[..., :2], 0.5), theirs)
 
 
+def test_the_path_without_noise_is_torchsdes():
+    start, sizes = normal(2, 4, 3), np.arange(1, 8) / 28
+    ours, theirs = (
+        solve(lambda step, state: (state + step).sin(), start, sizes, noise, 0.3)
+        for noise in (None, 0 * normal(7, 2, 4, 3))
+    )
+    assert_allclose(ours, theirs, atol=1e-14)
+
+
 def test_the_minimal_gru_equals_its_recurrence_and_skips_padding():
     gru = MinimalGRU(2, 1, np.random.default_rng(0)).double().requires_grad_(False)
     visits, present = normal(3, 5, 6), (torch.arange(5) < torch.tensor([[5], [2], [0]])).double()

@@ -1,5 +1,8 @@
 """Each shortcut that saves time gives what the long way gives."""
 
+import copy
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -61,6 +64,33 @@ def test_a_table_of_effects_encodes_once_and_follows_each_arm_once(model, make_t
         monkeypatch.setattr(LatentSDE, name, counted)
     inspection.treatment_effects(model, make_trial(3)[0], **ARMS)
     assert calls == ["encode", "simulate", "simulate"]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_causal.exceptions.OverlapWarning")
+def test_single_precision_forecasts_as_double_does(model, make_trial):
+    X, other, effects = make_trial(20, seed=1)[0], copy.copy(model), []
+    for precision in "float32", "float64":
+        latent = replace(model._model_.latent, precision=precision)
+        other._model_ = replace(model._model_, latent=latent)
+        effects.append(np.array(other.predict_effect(X, return_std=True, **ARMS)))
+    assert 0 < np.abs(effects[0] - effects[1]).max() < 1e-4 * effects[1][1].min()
+
+
+@pytest.mark.parametrize("by", ["count", "place"])
+def test_rounding_that_follows_the_batch_leaves_a_model_in_double_precision(
+    quick, make_trial, monkeypatch, by
+):
+    simulate = LatentSDE.simulate
+
+    def unevenly_rounded(module, *args):
+        found = simulate(module, *args)
+        rows = slice(-1 if by == "place" else 0, None)
+        if found.shape[2] > 16:
+            found[:, :, rows] *= 1 + torch.finfo(found.dtype).eps
+        return found
+
+    monkeypatch.setattr(LatentSDE, "simulate", unevenly_rounded)
+    assert quick.fit(*make_trial(32)[:2])._model_.latent.precision == "float64"
 
 
 def test_a_record_that_is_featurised_once_gives_the_same_batches(quick, make_trial, monkeypatch):

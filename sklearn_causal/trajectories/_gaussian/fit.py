@@ -193,7 +193,7 @@ def _fit_residuals(
     sample, chunks, ratios = sample.take(slice(held_out.shape[1])), [], []
     for chunk, subjects in latent.encode(sample.cohort):
         given = sample.given[chunk]
-        chunks.append((subjects.state.numpy(), *scale.moments(subjects.parameters(given))))
+        chunks.append((subjects.state, *scale.moments(subjects.parameters(given))))
         ratios.append(subjects.propensity_ratio(given))
     state, mean, variance, paths = (np.concatenate(c, axis=1) for c in zip(*chunks, strict=True))
     controls = latent.treatment.encode(sample.given)

@@ -1,6 +1,6 @@
 """The fitted model of the outcomes, and its forecasts in the user's units."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -213,15 +213,21 @@ class _Forecaster:
         positions = np.broadcast_to(self.latent.grid.position(self.times), blends[0].mean.shape)
         return GaussianForecast(self.model, blends, controls, ratio, positions)
 
-    def _courses(self, given: Floats) -> tuple[list[_Course], tuple[Floats, ...], Sequence[Floats]]:
-        """Return each outcome's course, the networks' moments, and each member's kernel."""
+    def _courses(self, given: Floats) -> tuple[list[_Course], tuple[Floats, ...]]:
+        """Return each outcome's course, and the members' means and three kinds of variance."""
         controls, arm = self.latent.treatment.encode(given), self.latent.treatment.arm(given)
         mean, *variances = self.model.scale.moments(self.subjects.parameters(given))
-        members = zip(self.model.residuals, self.subjects.state.numpy(), strict=True)
-        residual, kernels = zip(*(m.predict(state, controls) for m, state in members), strict=True)
-        mean = self.model.scale.corrected(mean, np.array(residual))
+        residual, gp_variance = np.zeros(mean.shape), np.zeros(mean.shape[:2])
+        for m, process in enumerate(self.model.residuals):
+            if process.corrects or self.draws:
+                kernel = process.kernel(self.subjects.state[m], controls)
+                if process.corrects:
+                    residual[m] = process.predict(kernel, controls)
+                if self.draws:
+                    gp_variance[m] = process.variance(kernel)
+        mean = self.model.scale.corrected(mean, residual)
         courses = [self._course(k, own, arm, controls) for k, own in enumerate(mean.mean(0).T)]
-        return courses, (mean, *variances), kernels
+        return courses, (mean, *variances, gp_variance)
 
     def _course(self, k: int, networks: Floats, arm: Indices, controls: Floats) -> _Course:
         """Blend outcome k's mean from the networks', (knots, n), and the linear model's."""
@@ -263,8 +269,7 @@ class _Forecaster:
         return _Course(mean, linear, positions, errors, unseen, dropout_variance)
 
     def _blends(self, given: Floats, ratio: Floats) -> list[Blend]:
-        courses, (mean, variance, paths), kernels = self._courses(given)
-        gp_variance = np.array(list(map(ResidualModel.variance, self.model.residuals, kernels)))
+        courses, (mean, variance, paths, gp_variance) = self._courses(given)
         counted = np.ones(mean.shape[:2], dtype=bool)
         networks = NetworkForecast(mean, variance, paths, gp_variance, counted)
         arm = self.latent.treatment.arm(given)

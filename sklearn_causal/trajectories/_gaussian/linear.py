@@ -13,7 +13,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, solve_triangular
+from scipy.linalg import cho_factor, cho_solve, cholesky, solve_triangular
+from scipy.linalg.lapack import dtrtri
 
 from ..._cohort.order import sum_by_group
 from ..._parts import part
@@ -152,8 +153,8 @@ def _fit_variances(
     variance, noise = terms.expected, np.full(n_knots, 0.5)
     for _ in range(steps):
         penalty = noise[terms.degree] / variance[terms.block]
-        inverse = cho_solve(cho_factor(matrix + np.diag(penalty)), np.eye(len(matrix)))
-        coef, degrees_of_freedom = inverse @ target, 1 - penalty * np.diag(inverse)
+        root = dtrtri(cholesky(matrix + np.diag(penalty)))[0]  # the inverse is root @ root.T
+        coef, degrees_of_freedom = root @ (target @ root), 1 - penalty * np.vecdot(root, root)
         noise = noise_of(coef) / np.maximum(
             1 - np.bincount(terms.degree, degrees_of_freedom) / n, 0.1
         )

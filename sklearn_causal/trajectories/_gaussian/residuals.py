@@ -23,7 +23,7 @@ from ..._typing import Floats, Indices, Mask
 _CENTRES = 250
 _LENGTH_SCALE = 2.0  # in typical distances between subjects
 _NOISE = 0.1  # for the variance alone, against a prior variance of 1
-_PENALTIES = 10.0 ** np.array([-8, -6, -4.5, -3, -2, -1, 0, 1, 9])  # the last gives no correction
+_PENALTIES = 10.0 ** np.array([-8, -6, -4.5, -3, -2, -1, 0, 1, np.inf])  # the last is no correction
 _FOLDS = 5
 
 
@@ -35,8 +35,13 @@ def matern(points: Floats, centres: Floats) -> Floats:
     squares = points @ (-10 * centres.T)
     squares += 5 * np.vecdot(centres, centres)
     squares += 5 * np.vecdot(points, points)[:, None]
-    r = torch.from_numpy(squares).abs_().sqrt_()  # torch's exp is vectorised on more processors
-    return torch.addcmul(r, r, r, value=1 / 3).add_(1).mul_(r.neg_().exp_()).numpy()
+    r = np.sqrt(np.abs(squares, out=squares))
+    squares /= 3
+    squares += r
+    squares += 1
+    r *= -np.log2(np.e)
+    squares *= torch.from_numpy(r).exp2_().numpy()  # it is vectorised on more processors than exp
+    return squares
 
 
 @part
@@ -48,12 +53,20 @@ class ResidualModel:
     coef: Floats  # (1 + n_controls + centres, knots, outcomes)
     explained: Floats  # (centres, centres): what the data took from the prior variance of 1
 
-    def predict(self, state: Floats, controls: Floats) -> tuple[Floats, Floats]:
-        """Return the residual, (n, knots, outcomes), and the kernel at the centres."""
-        kernel = matern(np.hstack([state / self.length_scale, controls]), self.centres)
+    @cached_property
+    def corrects(self) -> bool:
+        """Whether it changes any mean. On noisy data it seldom does."""
+        return bool(self.coef.any())
+
+    def kernel(self, state: Floats, controls: Floats) -> Floats:
+        """Return the kernel at the centres, (n, centres)."""
+        return matern(np.hstack([state / self.length_scale, controls]), self.centres)
+
+    def predict(self, kernel: Floats, controls: Floats) -> Floats:
+        """Return the residual, (n, knots, outcomes)."""
         coef, start = self.coef.reshape(len(self.coef), -1), 1 + controls.shape[1]
         residual = coef[0] + controls @ coef[1:start] + kernel @ coef[start:]
-        return residual.reshape(-1, *self.coef.shape[1:]), kernel
+        return residual.reshape(-1, *self.coef.shape[1:])
 
     def variance(self, kernel: Floats) -> Floats:
         """Return the Gaussian process's variance, (n,)."""

@@ -134,4 +134,6 @@ class OutcomeScale:
     def moments(self, parameters: Tensor) -> tuple[Floats, Floats, Floats]:
         """Sum up the paths on the first axis: the mean, the variance, and that between paths."""
         mean, std = (part.numpy() for part in self.mean_and_std(parameters))
+        if len(mean) == 1:
+            return mean[0], std[0] ** 2, np.zeros(mean.shape[1:])
         return mean.mean(0), np.mean(std**2, axis=0), mean.var(0)

@@ -9,7 +9,7 @@ from torch.nn.functional import silu
 
 from ..._cohort.features import Features
 from ..._training import EnsembleLinear
-from ..._typing import Floats
+from ..._typing import Array, Floats
 
 _TIME_FEATURES = 4
 _MINIMAL_GRU_SIZE = 12
@@ -42,8 +42,12 @@ def encoder_input(features: Features, score: Floats, like: Tensor) -> EncoderInp
     visit = np.arange(len(order))[:, None], order[:, : present.sum(1).max()]
     values, at = features.values[visit], features.positions[visit][..., None]
     # When the visit was, the wait until the next, and bumps at the middle and at the end.
-    time = [2 * at - 1, 4 * np.diff(at, axis=1, prepend=1), np.sin(np.pi * at), at**8]
+    time = [2 * at - 1, 4 * np.diff(at, axis=1, prepend=1), np.sin(np.pi * at), ((at**2) ** 2) ** 2]
     count = np.maximum(np.diagonal(features.gram, axis1=2, axis2=3), 1)
+
+    def tensor(array: Array) -> Tensor:
+        return torch.from_numpy(array).to(like)
+
     arrays = {
         "static": np.hstack([score, features.static]),
         "static_missing": features.static_missing,
@@ -52,12 +56,10 @@ def encoder_input(features: Features, score: Floats, like: Tensor) -> EncoderInp
         "whitened": features.whitened,
         "curves_missing": features.curves_missing,
         "latest": features.curves[:, :, -1],
-        "gram": features.gram / count[..., None],
         "moment": features.moment / count,
     }
-    return EncoderInput(
-        **{name: torch.from_numpy(array).to(like) for name, array in arrays.items()}
-    )
+    gram = tensor(features.gram) / tensor(count[..., None])
+    return EncoderInput(gram=gram, **{name: tensor(array) for name, array in arrays.items()})
 
 
 def _two_layers(members: int, n_in: int, width: int, n_out: int, rng: Rng) -> nn.Module:
@@ -163,10 +165,12 @@ class CurveEncoder(nn.Module):
         inputs = torch.cat([history.static, history.whitened, history.static_missing], dim=1)
         hidden = self.first(torch.cat([inputs.expand(len(state), -1, -1), missing, state], dim=2))
         hidden = hidden + silu(self.second(silu(hidden)))
-        curves = [self.reconstruct(hidden).unflatten(2, self.curves)] if self.refinements else []
+        curves = []
         for _ in range(self.refinements):
+            curves.append(self.reconstruct(hidden).unflatten(2, self.curves))
             # This is the gradient of the squared error between the curves and the measurements.
-            misfit = history.moment - torch.einsum("nvjk,mnvk->mnvj", history.gram, curves[-1])
+            misfit = history.moment - torch.einsum("mnvk,nvjk->mnvj", curves[-1], history.gram)
             hidden = hidden + self.correct(torch.cat([hidden, 3 * misfit.flatten(2), missing], 2))
+        if self.refinements and self.training:  # a forecast has no use for the last one
             curves.append(self.reconstruct(hidden).unflatten(2, self.curves))
         return self.last(hidden), curves

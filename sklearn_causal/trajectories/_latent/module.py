@@ -105,7 +105,9 @@ class LatentSDE(nn.Module):
         state, reconstructions = self.encoder(history)
         return state + history.latest @ self.skip, reconstructions
 
-    def integrate(self, state: Tensor, controls: Tensor, grid: TimeGrid, noise: Tensor) -> Tensor:
+    def integrate(
+        self, state: Tensor, controls: Tensor, grid: TimeGrid, noise: Tensor | None
+    ) -> Tensor:
         """Return the path from ``state``, (1 + steps, members, n, latent)."""
         step_sizes = grid.step_sizes
         drift = self.drift(self.sizes.control_gain * controls, step_sizes)
@@ -116,13 +118,14 @@ class LatentSDE(nn.Module):
 
         The first, such as a mean, is linear in the state. The others have a hidden layer.
         """
-        ends = path[1:].unbind()
-        states = torch.stack([ends[step] for step in grid.knot_steps], dim=2)
+        states = path.transpose(0, 1)[:, 1:]
+        if len(grid.ends) > len(grid.knots):
+            states = states[:, grid.knot_steps.tolist()]
         n_outcomes, shape = self.sizes.n_outcomes, (*states.shape[:3], self.sizes.n_outcomes)
         first, hidden = self.linear_head(states.flatten(1, 2)).split([n_outcomes, _HEAD_WIDTH], 2)
         others = self.other_head(silu(hidden.contiguous()))
         others = others.view(*shape, self.sizes.n_parameters - 1)
-        return torch.cat([first.view(*shape, 1), others], dim=4)
+        return torch.cat([first.view(*shape, 1), others], dim=4).transpose(1, 2)
 
     def forward(self, inputs: Inputs) -> Outputs:
         """Follow one path for each subject, as training does."""
@@ -138,11 +141,9 @@ class LatentSDE(nn.Module):
         Every subject gets the same ``noise``, of shape (paths, steps, members, latent), so that a
         result depends neither on the batch nor on the call.
         """
-        n_paths, n = len(noise), len(controls)
-        path = self.integrate(
-            state.repeat(1, n_paths, 1),
-            state.new_tensor(controls).repeat(n_paths, 1, 1),
-            grid,
-            state.new_tensor(noise).permute(1, 2, 0, 3).repeat_interleave(n, dim=2),
-        )
+        n_paths, n, draws = len(noise), len(controls), None
+        if noise.any():
+            draws = state.new_tensor(noise).permute(1, 2, 0, 3).repeat_interleave(n, dim=2)
+        pushes = state.new_tensor(np.tile(controls, (n_paths, 1, 1)))
+        path = self.integrate(torch.cat([state] * n_paths, dim=1), pushes, grid, draws)
         return self.read_out(path, grid).unflatten(1, (n_paths, n)).transpose(0, 1)

@@ -76,7 +76,7 @@ def _increments(noise: Tensor, step_sizes: Floats) -> Tensor:
 
 
 def solve(
-    drift: DriftAt, start: Tensor, step_sizes: Floats, noise: Tensor, diffusion: float
+    drift: DriftAt, start: Tensor, step_sizes: Floats, noise: Tensor | None, diffusion: float
 ) -> Tensor:
     """Integrate by Euler-Maruyama.
 
@@ -86,24 +86,31 @@ def solve(
         ``drift(step, state)``, shaped like the state. It is called once for each step.
     start : Tensor of shape (members, n, latent)
     step_sizes : ndarray of shape (steps,)
-    noise : Tensor of shape (steps, members, n, latent)
-        Standard normal draws.
+    noise : Tensor of shape (steps, members, n, latent), or None
+        Standard normal draws. None gives the path without noise.
     diffusion : float
 
     Returns
     -------
     path : Tensor of shape (steps + 1, members, n, latent)
     """
-    equation = _Equation(drift, start, step_sizes, diffusion)
-    _, end = torchsde.sdeint(
-        equation,
-        start.flatten(0, 1),
-        start.new_tensor([0, len(step_sizes)]),
-        bm=_DrawnBrownian(_increments(noise, step_sizes).flatten(1, 2)),
-        method="euler",
-        dt=1,
-    )
-    return torch.stack([*equation.states, end.view(start.shape)])
+    if noise is None:  # an ordinary equation, on which torchsde's bookkeeping would double the time
+        states = [start]
+        for step, size in enumerate(step_sizes.tolist()):
+            states.append(torch.add(states[-1], drift(step, states[-1]), alpha=size))
+    else:
+        equation = _Equation(drift, start, step_sizes, diffusion)
+        _, end = torchsde.sdeint(
+            equation,
+            start.flatten(0, 1),
+            start.new_tensor([0, len(step_sizes)]),
+            bm=_DrawnBrownian(_increments(noise, step_sizes).flatten(1, 2)),
+            method="euler",
+            dt=1,
+        )
+        states = [*equation.states, end.view(start.shape)]
+    # Each member's states lie together in memory, so that one product reads them all out.
+    return torch.stack(states, dim=1).transpose(0, 1)
 
 
 def kl_divergence(path: Tensor, step_sizes: Floats, noise: Tensor, diffusion: float) -> Tensor:
@@ -145,7 +152,8 @@ class Drift(nn.Module):
         middles = controls.new_tensor(4 * (step_sizes.cumsum() - step_sizes / 2) - 2)[:, None]
         by_step = self.control_input(torch.tanh(self.time(middles))).view(members, steps, -1, width)
         # One product then gives the whole first layer: [h, controls, 1, 1] @ [first; U; bias].
-        matrices = [torch.cat([first, matrix, bias], dim=1) for matrix in by_step.unbind(1)]
+        first, bias = (part.expand(steps, -1, -1, -1) for part in (first, bias))
+        matrices = torch.cat([first, by_step.transpose(0, 1), bias], dim=2).unbind()
         inputs = torch.cat([controls, controls.new_ones(n, steps, 2)], dim=2)
         each_step = inputs.expand(members, -1, -1, -1).unbind(2)
         second, second_bias = self.second.parts()
