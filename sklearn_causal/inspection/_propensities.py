@@ -61,9 +61,12 @@ def _rebalanced(propensities: Floats, study: Study) -> Floats:
     table = np.delete(table, np.flatnonzero(baseline.categories), axis=1)
     table = table[:, np.ptp(table, axis=0) > 0]
     sizes = np.count_nonzero(sum_by_group(study.in_arm.T, baseline.clusters), axis=0)
-    if not 0 < PER_COLUMN * table.shape[1] <= sizes.min():
+    table -= table.mean(axis=0)
+    # A category's labels sum to 1, and each has the same flag for a gap, so count what is distinct.
+    n_lines = np.linalg.matrix_rank(table.T @ table, rtol=1e-9, hermitian=True) if table.size else 0
+    if not 0 < PER_COLUMN * n_lines <= sizes.min():
         return propensities
-    table = np.column_stack([table - table.mean(axis=0), np.ones(len(table))])
+    table = np.column_stack([table, np.ones(len(table))])
     offset = np.subtract(*np.log(propensities + 1e-12))
     treated, weights = study.in_arm[0], study.survey * compared
 

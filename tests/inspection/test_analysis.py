@@ -538,3 +538,12 @@ def test_poor_overlap_warns_at_the_users_line():
     with pytest.warns(OverlapWarning) as caught:
         linear(X, y).sensitivity()
     assert caught[0].filename == __file__
+
+
+def test_categories_with_gaps_are_balanced_by_the_weights():
+    rng, n = np.random.default_rng(0), 500
+    X = pd.DataFrame(rng.choice([*"abcd", None], (n, 5)), columns=[*"vwxyz"])
+    X["treatment"] = rng.random(n) < 0.5
+    balance = effect_analysis("auto", X, rng.normal(size=n), n_repeats=1).balance().abs().max()
+    assert balance["smd_before"] > 0.15
+    assert balance["smd_after"] < 0.05
