@@ -230,6 +230,20 @@ def _theirs(X, y, outcome, propensity, folds, population):
     return model, [model.coef[0], model.se[0], found["rv"][0], found["rva"][0]]
 
 
+def _our_analysis(X, y, *settings, subgroup):
+    study = _ours(X, y, *settings, "all")[0]
+    _ours(X, y, *settings, "treated")
+    study.summary(by=subgroup)
+    return study.sensitivity(benchmarks="all").set_index("benchmark")
+
+
+def _their_analysis(X, y, *settings, subgroup):
+    model = _theirs(X, y, *settings, "all")[0]
+    _theirs(X, y, *settings, "treated")
+    model.gate(pd.get_dummies(X[subgroup])).confint()
+    return {name: model.sensitivity_benchmark([name]) for name in X.drop(columns="treatment")}
+
+
 def _learners_alone(X, y, outcome, propensity, folds):
     Z, a, y = X.drop(columns="treatment").to_numpy(float), X["treatment"].to_numpy(bool), y.values
     for train, test in folds:
@@ -243,11 +257,11 @@ def doubleml(options):
     X = table[["sex", "race", "age", "education", "smokeintensity", "smokeyrs", "exercise"]]
     X = X.join(table[["active", "wt71"]])
     X = ((X - X.mean()) / X.std()).assign(treatment=table["qsmk"])
-    studies = {"NHEFS": (X, table["wt82_71"], "age")}
+    studies = {"NHEFS": (X, table["wt82_71"], "age", "sex")}
     rng = np.random.default_rng(0)
     X, _, prognosis = cohort(rng, 100_000, 20)
     y = prognosis + X["treatment"] * gain(X, prognosis) + rng.normal(size=len(X))
-    studies["100,000 rows"] = X.assign(x0=np.log(X["x0"])), y, "x1"
+    studies["100,000 rows"] = X.assign(x0=np.log(X["x0"])), y, "x1", "old"
     trees = {"max_iter": 40, "max_depth": 2, "early_stopping": False, "random_state": 0}
     linear = LinearRegression(), LogisticRegression()
     boosted = HistGradientBoostingRegressor(**trees), HistGradientBoostingClassifier(**trees)
@@ -257,30 +271,31 @@ def doubleml(options):
         ("NHEFS", "boosted", boosted, "all"),
         ("100,000 rows", "linear", linear, "all"),
     ]:
-        X, y, covariate = studies[name]
+        X, y, covariate, subgroup = studies[name]
         folds = list(KFold(5, shuffle=True, random_state=0).split(X))
         arguments = X, y, *learners, folds, population
-        ours, theirs = (
-            min((timed(one, *arguments) for _ in range(3)), key=lambda run: run[1])
-            for one in (_ours, _theirs)
+        # They take turns, so that a busy machine slows them alike.
+        runs = [
+            [timed(_ours, *arguments), timed(_theirs, *arguments)]
+            + [timed(_learners_alone, *arguments[:-1])]
+            for _ in range(3 if len(X) > 10_000 else 7)
+        ]
+        ours, theirs, alone = (
+            min(seconds for _, seconds in one) for one in zip(*runs, strict=True)
         )
-        alone = min(timed(_learners_alone, *arguments[:-1])[1] for _ in range(3))
-        names = list(X.drop(columns="treatment"))
-        table, more = timed(ours[0][0].sensitivity, benchmarks="all")
-        other, others = timed(
-            lambda m=theirs[0][0], n=names: {c: m.sensitivity_benchmark([c]) for c in n}
-        )
-        row = table[table["benchmark"] == covariate]
-        print(f"{name}, {kind}, {population}: effect, SE, robustness values, shares of {covariate}")
-        for label, ((_, values), seconds), shares, extra in [
-            ("ours", ours, row[["outcome_share", "treatment_share"]], more),
-            ("DoubleML", theirs, other[covariate][["cf_y", "cf_d"]], others),
-        ]:
-            numbers = " ".join(f"{value:.4f}" for value in [*values, *shares.iloc[0]])
-            print(
-                f"  {label:9} {numbers}  {seconds:.3f} s; with benchmarks {seconds + extra:.3f} s"
+        print(f"{name}, {kind}, {population}: effect, SE and robustness values")
+        for label, ((_, values), _) in zip(["ours", "DoubleML"], runs[0], strict=False):
+            print(f"  {label:9}", *(f"{value:.4f}" for value in values))
+        print(f"  one effect: {ours:.3f} s against {theirs:.3f}; the learners alone {alone:.3f}")
+        if population == "all":
+            (table, ours), (other, theirs) = (
+                timed(one, *arguments[:-1], subgroup=subgroup)
+                for one in (_our_analysis, _their_analysis)
             )
-        print(f"  the learners alone take {alone:.3f} s", flush=True)
+            shares = [*table.loc[covariate, ["outcome_share", "treatment_share"]]]
+            shares += [*other[covariate][["cf_y", "cf_d"]].iloc[0]]
+            print(f"  shares of {covariate}, ours and theirs:", np.round(shares, 3))
+            print(f"  a whole analysis: {ours:.3f} s against {theirs:.3f}", flush=True)
 
 
 def scale(options):
