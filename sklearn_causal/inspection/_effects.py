@@ -196,7 +196,7 @@ def recommend_treatment(
     estimator: Any,
     X: Any,
     *,
-    time: Any,
+    time: Any = None,
     greater_is_better: bool,
     min_effect: float = 0.0,
     confidence_level: float = 0.975,
@@ -216,8 +216,9 @@ def recommend_treatment(
     ----------
     estimator, X
         As in :func:`treatment_effects`.
-    time : float or array-like of shape (n_samples,)
-        When the benefit is judged, counted from the treatment decision.
+    time : float or array-like of shape (n_samples,), default=None
+        When the benefit is judged, counted from the treatment decision. Required unless all
+        outcomes were measured at one time.
     greater_is_better : bool
         Whether a rise in the outcome is a benefit.
     min_effect : float, default=0.0
@@ -267,6 +268,10 @@ def recommend_treatment(
         subjects.model = Measures(subjects.model)
         outcome = subjects.model.outcome(outcome, greater_is_better)
     index, outcome = subjects.frame.index, subjects.outcome(outcome)
+    if time is None:
+        first, time = getattr(subjects.model, "time_range_", (0, np.inf))
+        if first < time:
+            raise TypeError("Say when the benefit is to be judged, with time=.")
     check_one_or_each(X, len(index), time, "time")
     found = _effects(subjects, treatment, baseline, np.asarray(time)[..., None], std_of)
     kept = ["effect", "std", "supported", "treatment", "baseline"]

@@ -68,6 +68,15 @@ def test_a_clear_mean_benefit_is_recommended_although_a_subjects_own_is_unsure(h
     assert treated(std_of="subject") < 0.3
 
 
+def test_only_several_visits_need_a_time_for_the_advice(helpful, model, make_trial):
+    def advice(*fitted, **options):
+        return inspection.recommend_treatment(*fitted, greater_is_better=True, **options)
+
+    assert advice(*helpful).equals(advice(*helpful, time=1))
+    with pytest.raises(TypeError, match="time="):
+        advice(model, make_trial(50)[0], baseline="placebo")
+
+
 def test_the_default_std_is_the_means_for_one_visit_and_the_subjects_for_several(
     helpful, model, make_trial
 ):
