@@ -276,8 +276,11 @@ def doubleml(options):
         arguments = X, y, *learners, folds, population
         # They take turns, so that a busy machine slows them alike.
         runs = [
-            [timed(_ours, *arguments), timed(_theirs, *arguments)]
-            + [timed(_learners_alone, *arguments[:-1])]
+            [
+                timed(_ours, *arguments),
+                timed(_theirs, *arguments),
+                timed(_learners_alone, *arguments[:-1]),
+            ]
             for _ in range(3 if len(X) > 10_000 else 7)
         ]
         ours, theirs, alone = (

@@ -6,7 +6,8 @@ surfaces  the effects' error and coverage, beside a boosted X-learner
 visits    the coverage of std_of="mean" where the outcome has four visits
 useless   how often a drug that does nothing is recommended
 
-The outcomes are those of response_surfaces.py. The surface was designed on seed 0.
+The outcomes are those of response_surfaces.py. The surface was designed on seed 0, and the least
+variance of an effect on seeds 10 to 69.
 """
 
 import argparse
@@ -46,7 +47,7 @@ def scores(model, X, truth):
 def on_surfaces(seed):
     for k, surface in enumerate(SURFACES):
         data = one_visit(surface, list(COHORTS)[(k + seed) % len(COHORTS)], seed)
-        n, start = int(0.8 * len(data.y)), time.process_time()
+        n, start = min(int(0.8 * len(data.y)), 1000), time.process_time()
         X, y, new, truth = data.X[:n], data.y[:n], data.X[n:], data.effect[n:]
         model = CFODERegressor(random_state=seed).fit(X, y)
         row = {"seconds": time.process_time() - start} | scores(model, new, truth)
