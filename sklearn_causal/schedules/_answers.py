@@ -15,6 +15,7 @@ from .._underflow import allow_underflow
 from ._model import ScheduleModel
 from ._rollout import own_luck, roll_out, shared_luck
 from ._sampling import error_terms, shared_variance
+from ._units import N_TRAITS
 
 _CELLS_A_PATH = 100  # of work arrays
 _DIVERGED = 1000  # times the range seen in fit, beyond that range
@@ -78,7 +79,7 @@ def answer(model: ScheduleModel, plan: Plan, n_paths: int, *, judged: bool = Fal
         by_member=np.empty((members, *size)),
         variance=np.empty(size),
         noise=np.empty(size),
-        controls=np.empty((n, len(timetable.decisions), 1 + model.shape.n_controls)),
+        controls=np.empty((n, len(timetable.decisions), 1 + model.shape.n_controls + N_TRAITS)),
         levels=np.empty((2, n, len(timetable.decisions), len(model.scatters))),
         propensity=np.empty(size),
         supported=np.empty(size, bool),

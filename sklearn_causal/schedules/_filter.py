@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
-from torch.nn.functional import silu, softplus
+from torch.nn.functional import pad, silu, softplus
 
 from .._parts import part
 from .._training import EnsembleLinear
 from ..trajectories._latent.sde import solve
-from ._units import N_TIME_FEATURES, N_WAVES, Units
+from ._units import N_TIME_FEATURES, N_TRAITS, N_WAVES, Units
 
 _STATIC_FEATURES = 8
 _RATES = 0.05, 3.0  # the slowest and fastest decay that the latent state starts with, for each gap
@@ -31,6 +31,7 @@ _PRECISIONS = {
     "gains": 15.0,
 }
 _SPARSITY = 10.0  # of a group lasso on each input's weights, as few inputs matter; set likewise
+_LINGER = 0.5  # the share of a treatment that counts as still acting, one visit later
 _LEAST_SCALE = 0.003  # of a typical change
 _MOST_SURPRISE = _MOST_LATENT = 20.0
 _MARGIN = 1e-4  # how near a probability may come to 0 or 1
@@ -43,7 +44,7 @@ class FilterShape:
     """The sizes of the network."""
 
     members: int
-    latent: int
+    latent: int  # the last N_TRAITS of these are the traits
     width: int
     n_static: int
     n_controls: int  # the features of the doses and of time
@@ -57,6 +58,7 @@ class State(NamedTuple):
     latent: Tensor
     level: Tensor
     unseen: Tensor  # 1 for a variable that has not been measured yet
+    acting: Tensor  # for each latent dimension, how fast its clock runs, from 0 to 1
 
 
 class Forecast(NamedTuple):
@@ -67,6 +69,7 @@ class Forecast(NamedTuple):
     unit: Tensor  # a typical change from this level
     scale: Tensor  # the standard deviation, in such units
     gains: Tensor  # how far a surprise will move the levels and the latent state, before squashing
+    acting: Tensor
 
 
 class Filter(nn.Module):
@@ -135,7 +138,8 @@ class Run:
         self.lower, self.upper = column(units.bounds.clip(-_MOST_LEVEL, _MOST_LEVEL))
         self.least, self.most = column(units.seen)
         self.most_gain = column(np.where(units.lumpy, 0.8, 1))
-        rates = column(np.log(np.geomspace(*_RATES, module.shape.latent)))
+        rates = np.geomspace(*_RATES, module.shape.latent - N_TRAITS)
+        rates = column(np.log(np.pad(rates, (0, N_TRAITS), constant_values=_RATES[0])))
         self.rates = (rates + module.decay.weight.mT).exp()
         self.readout = module.readout.parts()[0].mT
         self.hidden, self.drift, self.update, self.period = (
@@ -190,7 +194,8 @@ class Run:
         level = prior + (1 - unseen) * self.most_gain * (levels.nan_to_num() - prior)
         level = torch.where(missing | (self.most_gain < 1), level, levels.nan_to_num())
         inputs = torch.cat([self._shown(level), unseen, self.static], dim=1)
-        return State(module.first.weight.mT @ inputs, level, unseen)
+        latent = module.first.weight.mT @ inputs
+        return State(latent, level, unseen, torch.zeros_like(latent))
 
     def move(self, state: State, controls: Tensor, noise: Tensor) -> Forecast:
         """Carry the state to the next visit.
@@ -199,12 +204,15 @@ class Run:
         ``noise`` is standard normal, of shape (n_steps, members, latent, rows).
         """
         module, shape = self.module, self.module.shape
-        gap, waves, others = controls.tensor_split([1, 1 + N_WAVES], dim=1)
-        dt = gap / shape.n_steps
+        gap, waves, others, in_use = controls.tensor_split([1, 1 + N_WAVES, -N_TRAITS], dim=1)
+        # A trait stands still while its treatment is not acting, so no pause can wear it away.
+        in_use = pad(in_use, (0, 0, shape.latent - N_TRAITS, 0), value=1)
+        acting, dt = in_use.maximum(_LINGER * state.acting), gap / shape.n_steps
+        elapsed = dt * acting
         fixed = [self._shown(state.level), state.unseen, others, self.static]
         # The state relaxes towards a target. Solving that part exactly keeps a long gap stable.
-        closed = -torch.expm1(self.rates * -dt)
-        doses = controls[:, 1 + N_TIME_FEATURES :]
+        closed = -torch.expm1(self.rates * -elapsed)
+        doses = controls[:, 1 + N_TIME_FEATURES : -N_TRAITS]
         exposure = torch.baddbmm(self.no_exposure, self.exposure, doses).clamp(-8, 8)
         outputs: dict[int, tuple[Tensor, ...]] = {}
 
@@ -219,7 +227,7 @@ class Run:
             return outputs[step][0]
 
         steps = np.ones(shape.n_steps)
-        latent = solve(drift, state.latent, steps, noise * dt.sqrt(), shape.diffusion)[-1]
+        latent = solve(drift, state.latent, steps, noise * elapsed.sqrt(), shape.diffusion)[-1]
         _, trend, scale, gains = outputs[shape.n_steps - 1]
         trend = sum((outputs[step][1] for step in range(shape.n_steps - 1)), trend)
         # Time itself only adds a trend. As an input to the drift, it would let a dose act anyhow at
@@ -227,7 +235,7 @@ class Run:
         trend = torch.baddbmm(trend, self.period, waves, alpha=shape.n_steps)
         change = torch.baddbmm(dt * trend, self.readout, latent - state.latent)
         mean, unit = self._changed(state.level, state.unseen, change)
-        return Forecast(latent, mean, unit, softplus(scale) + _LEAST_SCALE, gains)
+        return Forecast(latent, mean, unit, softplus(scale) + _LEAST_SCALE, gains, acting)
 
     def correct(self, state: State, forecast: Forecast, levels: Tensor) -> State:
         """Take in a visit's levels, NaN where not measured, as a Kalman filter would."""
@@ -242,8 +250,10 @@ class Run:
         own, gate = forecast.gains.split([mean.shape[1], forecast.latent.shape[1]], dim=1)
         # The gain can reach 1 exactly, as a measurement without error needs.
         gain = (1.3 * own.sigmoid() + state.unseen).clamp(max=1) * self.most_gain
+        gate = (gate.clamp(-3, 3) + 0.5) * forecast.acting
         return State(
-            torch.addcmul(forecast.latent, gate.clamp(-3, 3) + 0.5, torch.bmm(self.update, inputs)),
+            torch.addcmul(forecast.latent, gate, torch.bmm(self.update, inputs)),
             torch.lerp(mean, levels, gain),
             state.unseen * missing,
+            forecast.acting,
         )

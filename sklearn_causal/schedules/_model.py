@@ -28,7 +28,7 @@ from ._noise import Scatter, error_mixing, fit_scatter, skip_rates
 from ._sampling import SamplingError, fit_sampling_error
 from ._support import Habit, fit_habits
 from ._training import Courses, as_courses, as_tensors, importance_of, one_ahead, train_filter
-from ._units import Units, fit_units
+from ._units import N_TRAITS, Units, fit_units
 
 CHANGES = "auto", "additive", "relative"
 
@@ -128,10 +128,10 @@ def fit_model(
     courses, lengths = as_courses(timetable, units, records), records.last_seen
     shape = FilterShape(
         members=settings.n_estimators,
-        latent=settings.latent_size,
+        latent=N_TRAITS + settings.latent_size,
         width=settings.hidden_size,
         n_static=courses.static.shape[1],
-        n_controls=courses.controls.shape[2] - 1,
+        n_controls=courses.controls.shape[2] - 1 - N_TRAITS,
         n_steps=settings.n_steps,
         diffusion=float(settings.diffusion),
     )

@@ -146,8 +146,7 @@ class _Paths:
             return array.reshape(*grid, array.shape[-1])
 
         parts = self._decide(j, each, flat)
-        doses = units.dose_inputs(model.timetable.drugs, parts["codes"])
-        controls = np.hstack([self.clock[each, j], doses])
+        controls = units.controls(model.timetable.drugs, self.clock[each, j], parts["codes"])
         size = model.shape.n_steps * model.shape.latent
         brownian = tensor(np.broadcast_to(luck.brownian if luck else 0.0, (*grid, size)))
         noise = brownian.unflatten(1, (model.shape.n_steps, -1)).movedim(1, 0)

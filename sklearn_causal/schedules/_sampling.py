@@ -18,7 +18,7 @@ from .._typing import Floats, Indices
 from ._filter import Filter, Run
 from ._noise import Scatter
 from ._training import Courses, as_tensors, on_device, one_ahead, run_filter
-from ._units import N_TIME_FEATURES, Units
+from ._units import N_TIME_FEATURES, N_TRAITS, Units
 
 _FADE = 0.7  # of an earlier dose's weight, at each visit
 _WILD = 10.0  # standard deviations
@@ -47,7 +47,7 @@ def error_terms(
     interval's start and by a visit earlier; the forecast level, its square and its product with the
     dose, since a drug may do more for the sicker; the time; and ``static``, (n, columns).
     """
-    clock, doses = np.split(controls[..., 1:], [N_TIME_FEATURES], axis=2)
+    clock, doses = np.split(controls[..., 1:-N_TRAITS], [N_TIME_FEATURES], axis=2)
     forecast, last = (np.nan_to_num(units.linear(part)) for part in (forecast, last))
     steps = np.arange(doses.shape[1])
     lags = np.maximum(steps[:, None] - steps, 0)

@@ -49,8 +49,8 @@ class Courses(NamedTuple):
 
 def as_courses(timetable: Timetable, units: Units, records: Records) -> Courses:
     """Return the network's inputs, under the treatments that were given."""
-    doses = units.dose_inputs(timetable.drugs, records.given[:, :-1])
-    controls = np.dstack([units.time_inputs(records.times), doses])
+    clock = units.time_inputs(records.times)
+    controls = units.controls(timetable.drugs, clock, records.given[:, :-1])
     return Courses(units.static_inputs(records.static), controls, units.levels(records.values))
 
 

@@ -11,6 +11,7 @@ from .._typing import Floats, Mask
 
 N_WAVES = 4  # cosines of the time, which make up a trend that all subjects share
 N_TIME_FEATURES = N_WAVES + 2
+N_TRAITS = 4  # latent dimensions that hold a subject's own response to the treatments
 
 # Relative change is that of the value plus an offset, which is one of these shares of the mean.
 # A small one suits a tumour's volume, and a large one a count that is often zero.
@@ -65,6 +66,11 @@ class Units:
         unknown = np.isnan(codes[..., self.dose_gaps])
         return np.concatenate([np.nan_to_num(features).clip(-1e9, 1e9), unknown], axis=-1)
 
+    def controls(self, drugs: list[Drug], clock: Floats, codes: Floats) -> Floats:
+        """Return all that drives an interval: its ``time_inputs``, the doses, and ``_in_use``."""
+        in_use = _in_use(drugs, self.half_doses, codes)
+        return np.concatenate([clock, self.dose_inputs(drugs, codes), in_use], axis=-1)
+
     def time_inputs(self, times: Floats) -> Floats:
         """Return for each interval its length in usual gaps, the waves, and two more features."""
         features = standardise(_time_features(times, self.gap), self.clock)
@@ -83,6 +89,18 @@ def _dose_features(drugs: list[Drug], half_doses: Floats, codes: Floats) -> Floa
             flags = drug.indicators(code)[..., len(drug.arms) == 2 :]
             features.append(np.where(np.isnan(code[..., None]), np.nan, flags))
     return np.concatenate(features, axis=-1)
+
+
+def _in_use(drugs: list[Drug], half_doses: Floats, codes: Floats) -> Floats:
+    """Deal the traits out among the drugs and arms, and say how far each one's is given, 0 to 1."""
+    given = []
+    for drug, half, code in zip(drugs, half_doses, np.moveaxis(codes, -1, 0), strict=True):
+        if drug.arms is None:
+            given.append(np.nan_to_num((code - drug.code_range[0]) / half).clip(0, 1))
+        else:
+            given += [1.0 * (code == k) for k in range(len(drug.arms)) if k != drug.untreated]
+    given = given or [np.ones(codes.shape[:-1])]
+    return np.stack([np.max(given[k % len(given) :: N_TRAITS], 0) for k in range(N_TRAITS)], -1)
 
 
 def _time_features(times: Floats, gap: float) -> Floats:
