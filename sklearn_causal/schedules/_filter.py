@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
-from torch.nn.functional import pad, silu, softplus
+from torch.nn.functional import hardtanh, pad, silu, softplus
 
 from .._parts import part
 from .._training import EnsembleLinear
@@ -123,7 +123,7 @@ class Run:
     """A filter applied to some rows, whose static columns are read once.
 
     Every tensor has the rows on its last axis. The other axes are short, and torch is faster
-    along a long one.
+    along a long one. ``hardtanh`` clips as ``clamp`` does, and its gradient is cheaper.
     """
 
     def __init__(self, module: Filter, static: Tensor) -> None:
@@ -133,9 +133,11 @@ class Run:
             return module.like.new_tensor(values)[..., None]
 
         self.relative, self.binary = column(units.relative) > 0, column(units.binary) > 0
+        self.logged = self.relative[:, 0].nonzero()[:, 0]
         self.step, self.skipped = column(units.step), column(units.skipped)
         self.centre, self.spread = column(np.hstack([units.shown, units.logs[:, units.relative]]))
         self.lower, self.upper = column(units.bounds.clip(-_MOST_LEVEL, _MOST_LEVEL))
+        self.floored, self.capped = np.isfinite(units.bounds[:, ~units.binary]).any(1)
         self.least, self.most = column(units.seen)
         self.most_gain = column(np.where(units.lumpy, 0.8, 1))
         rates = np.geomspace(*_RATES, module.shape.latent - N_TRAITS)
@@ -158,30 +160,30 @@ class Run:
         """
         level, relative = level.clamp(self.least, self.most), self.module.units.relative
         if relative.any():
-            own = level if relative.all() else level[:, self.relative[:, 0]]
+            own = level if relative.all() else level.index_select(1, self.logged)
             level = torch.cat([level, own.log()], dim=1)
-        z = ((level - self.centre) / self.spread).clamp(-8, 8)
+        z = hardtanh((level - self.centre) / self.spread, -8, 8)
         return torch.cat([z, 1.5 * (z * z).log1p() - 0.75], dim=1)
 
     def _changed(self, level: Tensor, unseen: Tensor, change: Tensor) -> tuple[Tensor, Tensor]:
         """Return the level after a change, kept within its bounds, and the change's unit."""
         units = self.module.units
-        unit = self.step + unseen * (1 - self.step)
+        unit = self.step.lerp(self.ones, unseen)
         if units.relative.any():
             unit = torch.where(self.relative, unit * level, unit)
-        mean, knee = torch.addcmul(level, unit, change), unit / 10
+        mean, knee = torch.addcmul(level, unit, change), unit.detach() / 10
         if units.relative.any() and not self.module.training:  # training never gets that far
             # Far above all that fit saw, growth goes on by amounts. Nothing there shows what would
             # slow it, and at a steady ratio one fast path would swamp the mean of all the others.
             most = torch.where(self.relative, self.step * _FAR * self.most, unit)
             mean = mean.minimum(torch.addcmul(level, unit.minimum(most), change))
-        if np.isfinite(units.bounds[0]).any():
-            mean = mean + knee * softplus((self.lower - mean) / knee)
-        if np.isfinite(units.bounds[1, ~units.binary]).any():
-            mean = mean - knee * softplus((mean - self.upper) / knee)
+        if self.floored:
+            mean = mean.addcmul(knee, softplus((self.lower - mean) / knee))
+        if self.capped:
+            mean = mean.addcmul(knee, softplus((mean - self.upper) / knee), value=-1)
         if units.binary.any():
-            odds = level.clamp(_MARGIN, 1 - _MARGIN).logit() + 2 * change
-            mean = torch.where(self.binary, odds.clamp(-9, 9).sigmoid(), mean)
+            odds = level.logit(_MARGIN).add(change, alpha=2)
+            mean = torch.where(self.binary, hardtanh(odds, -9, 9).sigmoid(), mean)
         return mean.clamp(self.lower, self.upper), unit
 
     def begin(self, levels: Tensor) -> State:
@@ -213,7 +215,7 @@ class Run:
         # The state relaxes towards a target. Solving that part exactly keeps a long gap stable.
         closed = -torch.expm1(self.rates * -elapsed)
         doses = controls[:, 1 + N_TIME_FEATURES : -N_TRAITS]
-        exposure = torch.baddbmm(self.no_exposure, self.exposure, doses).clamp(-8, 8)
+        exposure = hardtanh(torch.baddbmm(self.no_exposure, self.exposure, doses), -8, 8)
         outputs: dict[int, tuple[Tensor, ...]] = {}
 
         def drift(step: int, latent: Tensor) -> Tensor:
@@ -223,7 +225,8 @@ class Run:
                 # The product lets a dose's effect vary with the levels, and between subjects.
                 both = torch.cat([hidden, exposure * inputs[:, : exposure.shape[1]], inputs], dim=1)
                 target, *rest = torch.bmm(self.drift, both).split(module.outputs, dim=1)
-                outputs[step] = closed * (target.clamp(-_MOST_LATENT, _MOST_LATENT) - latent), *rest
+                target = hardtanh(target, -_MOST_LATENT, _MOST_LATENT)
+                outputs[step] = closed * (target - latent), *rest
             return outputs[step][0]
 
         steps = np.ones(shape.n_steps)
@@ -244,13 +247,13 @@ class Run:
         unit = forecast.unit
         if self.module.units.relative.any():  # a ratio can spike upwards only, so damp that side
             unit = unit + self.relative * self.step / 2 * (levels - 2 * mean).relu()
-        surprise = ((levels - mean) / unit).clamp(-_MOST_SURPRISE, _MOST_SURPRISE)
+        surprise = hardtanh((levels - mean) / unit, -_MOST_SURPRISE, _MOST_SURPRISE)
         z = torch.tanh(surprise / (3 * forecast.scale.detach())) * 2
         inputs = torch.cat([surprise, z, z * z / 5, missing * self.skipped, self.ones], dim=1)
         own, gate = forecast.gains.split([mean.shape[1], forecast.latent.shape[1]], dim=1)
         # The gain can reach 1 exactly, as a measurement without error needs.
-        gain = (1.3 * own.sigmoid() + state.unseen).clamp(max=1) * self.most_gain
-        gate = (gate.clamp(-3, 3) + 0.5) * forecast.acting
+        gain = hardtanh(state.unseen.add(own.sigmoid(), alpha=1.3), 0, 1) * self.most_gain
+        gate = (hardtanh(gate, -3, 3) + 0.5) * forecast.acting
         return State(
             torch.addcmul(forecast.latent, gate, torch.bmm(self.update, inputs)),
             torch.lerp(mean, levels, gain),
