@@ -19,6 +19,10 @@ from ._units import N_TRAITS
 
 _CELLS_A_PATH = 100  # of work arrays
 _DIVERGED = 1000  # times the range seen in fit, beyond that range
+# The next two are set by benchmarks/schedules.py. The members' variance is itself an estimate from
+# a few: with six, Student's 90% interval takes this many times the variance of a normal one.
+_FEW_MEMBERS = 1.5
+_STATE_ERROR = 0.01  # of one visit's variance
 
 
 class Answer(NamedTuple):
@@ -119,7 +123,8 @@ def epistemic(model: ScheduleModel, *answers: Answer) -> Floats:
     """Return the variance of one plan's mean, or of the difference between two plans' means.
 
     The members' spread shows the doubt about who responds most. It misses the error that they
-    share, from having seen the same subjects.
+    share, from having seen the same subjects. They also share a small error in reading a subject's
+    state from the record, which cancels between two plans.
     """
     error, timetable, records = model.sampling_error, model.timetable, answers[0].records
     start, shared = records.last_seen - timetable.zero, np.empty(answers[0].noise.shape)
@@ -132,7 +137,8 @@ def epistemic(model: ScheduleModel, *answers: Answer) -> Floats:
         terms = np.subtract.reduce(each)
         shared[rows] = shared_variance(error, timetable, model.skip_rates, terms, start[rows])
     by_member = np.subtract.reduce([x.by_member for x in answers])
-    return by_member.var(0, ddof=1) + np.mean([x.noise for x in answers], axis=0) * shared
+    noise, unread = np.mean([x.noise for x in answers], axis=0), _STATE_ERROR * (len(answers) == 1)
+    return _FEW_MEMBERS * by_member.var(0, ddof=1) + noise * (shared + unread)
 
 
 @allow_underflow

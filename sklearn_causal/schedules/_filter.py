@@ -69,7 +69,7 @@ class Forecast(NamedTuple):
     unit: Tensor  # a typical change from this level
     scale: Tensor  # the standard deviation, in such units
     gains: Tensor  # how far a surprise will move the levels and the latent state, before squashing
-    acting: Tensor
+    acting: Tensor  # as in State
 
 
 class Filter(nn.Module):
@@ -81,7 +81,7 @@ class Filter(nn.Module):
         v, static = len(units.size), min(shape.n_static, _STATIC_FEATURES)
         shown = 2 * (v + int(units.relative.sum()))
         n_in = latent + shown + v + static + shape.n_controls - N_WAVES
-        self.outputs = [latent, v, v, v + latent]
+        self.outputs = [latent, v, v, 2 * v + latent]
         self.embed = EnsembleLinear(members, shape.n_static, static, rng, gain=0.5)
         self.prior = EnsembleLinear(members, static, v, rng, gain=0.1)
         self.first = EnsembleLinear(members, static + shown + v, latent, rng, gain=0.03)
@@ -93,6 +93,7 @@ class Filter(nn.Module):
         self.drift = EnsembleLinear(members, n_features, sum(self.outputs), rng, gain=0.1)
         self.readout = EnsembleLinear(members, latent, v, rng, gain=0.5)
         self.update = EnsembleLinear(members, 4 * v, latent, rng, gain=0.5)
+        self.crossing = EnsembleLinear(members, v - 1, v, None)  # a row for each variable
         self.period = EnsembleLinear(members, N_WAVES - 1, v, None)  # a row for each wave
         self.decay = EnsembleLinear(members, 0, latent, None)
 
@@ -103,7 +104,7 @@ class Filter(nn.Module):
         by_input = [means, self.first.parts()[0], self.hidden.parts()[0]]
         matrices: dict[str, list[Tensor]] = {
             "means": [*by_input, self.update.parts()[0]],
-            "loadings": [self.readout.weight, self.decay.weight, self.period.weight],
+            "loadings": [x.weight for x in (self.readout, self.decay, self.period, self.crossing)],
             "exposure": [self.exposure.weight],
             "static": [self.embed.weight, self.prior.parts()[0]],
             "scales": [scales],
@@ -137,15 +138,19 @@ class Run:
         self.step, self.skipped = column(units.step), column(units.skipped)
         self.centre, self.spread = column(np.hstack([units.shown, units.logs[:, units.relative]]))
         self.lower, self.upper = column(units.bounds.clip(-_MOST_LEVEL, _MOST_LEVEL))
-        self.floored, self.capped = np.isfinite(units.bounds[:, ~units.binary]).any(1)
+        self.floored, self.capped = map(np.any, np.isfinite(units.bounds[:, ~units.binary]))
         self.least, self.most = column(units.seen)
         self.most_gain = column(np.where(units.lumpy, 0.8, 1))
-        rates = np.geomspace(*_RATES, module.shape.latent - N_TRAITS)
-        rates = column(np.log(np.pad(rates, (0, N_TRAITS), constant_values=_RATES[0])))
+        free = np.geomspace(*_RATES, module.shape.latent - N_TRAITS)
+        rates = column(np.log(np.pad(free, (0, N_TRAITS), constant_values=_RATES[0])))
         self.rates = (rates + module.decay.weight.mT).exp()
         self.readout = module.readout.parts()[0].mT
         self.hidden, self.drift, self.update, self.period = (
-            x.weight.mT for x in (module.hidden, module.drift, module.update, module.period)
+            layer.weight.mT.contiguous()
+            for layer in (module.hidden, module.drift, module.update, module.period)
+        )
+        self.crossing = module.crossing.weight.mT * module.like.new_tensor(
+            1 - np.eye(len(units.size))
         )
         self.exposure, self.no_exposure = (part.mT for part in module.exposure.parts())
         # The last row of a layer's weight is its bias, so its inputs end with a row of ones.
@@ -203,6 +208,7 @@ class Run:
         """Carry the state to the next visit.
 
         ``controls`` is (members, 1 + n_controls, rows), and begins with the interval's length.
+        After those rows come ``N_TRAITS`` more, which say whose treatment is in use.
         ``noise`` is standard normal, of shape (n_steps, members, latent, rows).
         """
         module, shape = self.module, self.module.shape
@@ -250,13 +256,20 @@ class Run:
         surprise = hardtanh((levels - mean) / unit, -_MOST_SURPRISE, _MOST_SURPRISE)
         z = torch.tanh(surprise / (3 * forecast.scale.detach())) * 2
         inputs = torch.cat([surprise, z, z * z / 5, missing * self.skipped, self.ones], dim=1)
-        own, gate = forecast.gains.split([mean.shape[1], forecast.latent.shape[1]], dim=1)
+        own, gates = forecast.gains.tensor_split([mean.shape[1]], dim=1)
+        across, gate = (hardtanh(gates, -3, 3) + 0.5).tensor_split([mean.shape[1]], dim=1)
         # The gain can reach 1 exactly, as a measurement without error needs.
         gain = hardtanh(state.unseen.add(own.sigmoid(), alpha=1.3), 0, 1) * self.most_gain
-        gate = (hardtanh(gate, -3, 3) + 0.5) * forecast.acting
+        level = torch.lerp(mean, levels, gain)
+        if mean.shape[1] > 1:
+            # A pressure that was higher than forecast has already done harm, which a noisy or
+            # missed measurement does not show. Unless it is counted now, the next dose is blamed.
+            std = (forecast.unit * forecast.scale).detach()
+            implied = torch.bmm(self.crossing, z) * across * std
+            level = level.addcmul(implied, 1 - gain * (1 - missing)).clamp(self.lower, self.upper)
         return State(
-            torch.addcmul(forecast.latent, gate, torch.bmm(self.update, inputs)),
-            torch.lerp(mean, levels, gain),
+            torch.addcmul(forecast.latent, gate * forecast.acting, torch.bmm(self.update, inputs)),
+            level,
             state.unseen * missing,
             forecast.acting,
         )

@@ -63,7 +63,7 @@ class ScheduleRegressor(RegressorMixin, CausalEstimator):
     n_estimators : int, default=6
         The number of networks, at least 2.
     latent_size : int, default=8
-        The size of the latent state.
+        The size of the latent state, besides four numbers for the subject's response to treatment.
     hidden_size : int, default=32
         The width of the hidden layer.
     n_steps : int, default=1

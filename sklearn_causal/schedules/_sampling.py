@@ -22,7 +22,11 @@ from ._units import N_TIME_FEATURES, N_TRAITS, Units
 
 _FADE = 0.7  # of an earlier dose's weight, at each visit
 _WILD = 10.0  # standard deviations
-_MOST_VISITS = 100_000
+# A plan that departs from usual care takes the networks where they extrapolate, and more subjects
+# under that care do not mend it. So the error counts no more visits than this. Set on cohorts of
+# 8,000 by benchmarks/schedules.py, where intervals that counted all of them covered 60 to 75%.
+_MOST_VISITS = 12_000
+_FEWEST_SUBJECTS = 400  # however long their courses are
 _CLUSTERS = 200  # patients are pooled into this many, to keep the model small
 _MOST_TRACED = 100  # subjects
 
@@ -93,29 +97,25 @@ def _responses(
 ) -> Floats:
     """Follow a surprise at the first visit after time zero, with none after it and doses fixed."""
     shape, n, v = module.shape, len(courses.static), len(scatters)
-    static, controls, levels = as_tensors(module, courses)
-    run = Run(module, static)
-    still = static.new_zeros(shape.n_steps, shape.members, shape.latent, n)
-    start = run.begin(levels[0])
+    # Each subject has a copy without a surprise, and then one for each variable.
+    static, controls, levels = as_tensors(module, courses.take(np.tile(np.arange(n), 1 + v)))
+    run, surprised = Run(module, static), np.repeat(np.eye(1 + v)[:, 1:], n, axis=0)
+    still = static.new_zeros(shape.n_steps, shape.members, shape.latent, len(surprised))
+    state = run.begin(levels[0])
     if zero:
         history = Courses(static, controls[:zero], levels[: zero + 1])
-        start = run_filter(run, start, history, still.expand(zero, *still.shape))[1][-1]
-    blanks = on_device(module, np.where(skip_rates > 0.5, np.nan, 0))
-
-    def course(surprise: Floats) -> tuple[Floats, Floats]:
-        state, means, stds = start, [], []
-        for j in range(zero, len(controls)):
-            ahead = run.move(state, controls[j].expand(shape.members, -1, -1), still)
-            means.append(as_array(ahead.mean.mT))
-            stds.append(as_array((ahead.unit * ahead.scale).mT))
-            shift = on_device(module, surprise.mT) if j == zero else blanks[j + 1, :, None]
-            state = run.correct(state, ahead, (ahead.mean + shift).clamp(run.lower, run.upper))
-        return np.array(means), np.array(stds)
-
-    mean, std = course(np.zeros((1, v)))
-    noise = _noise(module, scatters, mean, std)
-    moved = [(course(noise[0] * one / 4)[0] - mean) * 4 / noise for one in np.eye(v)]
-    responses = np.stack(moved, axis=3).clip(-_WILD, _WILD).mean((1, 2))
+        state = run_filter(run, state, history, still.expand(zero, *still.shape))[1][-1]
+    blanks, moved = np.where(skip_rates > 0.5, np.nan, 0), []
+    for j in range(zero, len(controls)):
+        ahead = run.move(state, controls[j].expand(shape.members, -1, -1), still)
+        mean = as_array(ahead.mean.mT).reshape(shape.members, 1 + v, n, v)
+        std = as_array((ahead.unit * ahead.scale).mT)[:, None, :n]
+        noise = _noise(module, scatters, mean[:, :1], std)
+        moved.append(((mean[:, 1:] - mean[:, :1]) * 4 / noise).clip(-_WILD, _WILD).mean((0, 2)))
+        shift = surprised * np.tile(noise[:, 0], (1 + v, 1)) / 4 if j == zero else blanks[[j + 1]]
+        seen = (ahead.mean + on_device(module, shift.mT)).clamp(run.lower, run.upper)
+        state = run.correct(state, ahead, seen)
+    responses = np.array(moved)
     responses[0] = np.eye(v)
     return responses
 
@@ -130,7 +130,7 @@ def fit_sampling_error(
     skip_rates: Floats,
 ) -> SamplingError:
     """Estimate it from the training subjects, who must be in random order."""
-    kept = slice(_MOST_VISITS // courses.controls.shape[1])
+    kept = slice(max(_MOST_VISITS // courses.controls.shape[1], _FEWEST_SUBJECTS))
     courses, found = courses.take(kept), []
     for rows in chunks(len(courses.static), module.shape.members * courses.levels[0].size):
         ahead = one_ahead(module, as_tensors(module, courses.take(rows)))

@@ -14,7 +14,7 @@ from .._typing import Array, Floats, Indices, Mask
 from ._filter import Filter, Run, State
 from ._units import Units
 
-_MAX_VALIDATED = 400
+_MAX_VALIDATED = 400  # subjects; half as many if their courses are long
 _BATCH = 128  # twice this for a large cohort
 _WINDOW = 7  # intervals, at the least
 _WILD = 10.0  # scales; beyond them an error counts by its size, and not by its square
@@ -39,7 +39,7 @@ class Courses(NamedTuple):
     """Subjects on the network's scale, as arrays or as tensors."""
 
     static: Any  # (n, static inputs)
-    controls: Any  # (n, intervals, 1 + controls)
+    controls: Any  # (n, intervals, 1 + controls + traits)
     levels: Any  # (n, intervals + 1, variables)
 
     def take(self, rows: slice | Indices) -> "Courses":
@@ -271,7 +271,7 @@ def train_filter(
     module.to(options["device"])
     importance, later = importance_of(module.units, courses.levels, in_y), courses.levels[:, 1:]
     measured = np.sum(importance * ~np.isnan(later), axis=(1, 2))
-    rows = np.flatnonzero(held_out.any(0))[:_MAX_VALIDATED]
+    rows = np.flatnonzero(held_out.any(0))[: _MAX_VALIDATED // (1 if later.shape[1] < 30 else 2)]
     valid = as_tensors(module, courses.take(rows))
     targets = _targets(module, later[rows], importance[rows], np.array(1 / measured[rows].sum()))
     share = on_device(module, held_out[:, rows] / held_out[:, rows].sum(0))[..., None, None]
@@ -294,7 +294,7 @@ def train_filter(
         held_out_error,
         tolerance=_TOLERANCE,
         max_updates=updates,
-        epoch_size=max(10, updates // 8),
+        epoch_size=max(10, -(-updates // 8)),
         patience=max(80, updates // 2),
         **options,
     )

@@ -50,6 +50,16 @@ def test_copies_of_a_patient_add_no_certainty():
     assert np.all(effect_and_std(X, y, groups=rows)[1] > 0.8 * np.arange(1, 4) / np.sqrt(75))
 
 
+def test_the_doubt_does_not_vanish_in_a_cohort_larger_than_the_networks_can_use():
+    X, y = useless_drug(30_000, 0)
+    model = ScheduleRegressor(n_estimators=2, max_iter=30, random_state=0).fit(X, y)
+    shifts = model._model_.sampling_error.shifts[1:, 0, 0]  # of the dose's slope
+    assert np.linalg.norm(shifts) > 2 / np.sqrt(3 * len(X))
+    # A tenth of a step is left for misreading the subject's state, but not in an effect.
+    assert model.predict_uncertainty(X[:30], treatment=1, kind="epistemic")[:, 0].min() > 0.095
+    assert model.predict_effect(X[:30], return_std=True)[1][:, 0].min() < 0.095
+
+
 def test_there_is_no_doubt_until_the_plans_part(anaemia):
     _, model, new = anaemia
     _, std = model.predict_effect(new.X[:5], treatment={0: 10, 2: 60}, baseline=10, return_std=True)

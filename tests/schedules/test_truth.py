@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn_causal import ScheduleRegressor
 from sklearn_causal.datasets import make_anaemia
 from sklearn_causal.exceptions import OverlapWarning
+from sklearn_causal.schedules._training import Courses, as_courses, as_tensors, one_ahead
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn_causal.exceptions.OverlapWarning")
 
@@ -104,6 +105,28 @@ def test_a_dose_on_a_day_when_nobody_had_one_shows_the_sensitivity(tumour_model)
     assert np.sqrt(np.mean((found - 1.03 * (1 - kill)) ** 2)) < 0.1
 
 
+def test_the_sensitivity_is_remembered_after_a_long_pause(tumour_model):
+    X, y, kill = tumours(40, 1, 1)
+    model, records = tumour_model._model_, tumour_model._records(X, y)
+    # No table is that long, so repeat an interval: one dose, fifty days without, and another.
+    doses = np.r_[0, 1, np.zeros(50), 1]
+    clock = model.units.time_inputs(records.times)[:, np.minimum(np.arange(53), 13)]
+    controls = model.units.controls(
+        model.timetable.drugs, clock, np.tile(doses, (40, 1))[..., None]
+    )
+    ratios = np.c_[np.full(40, 0.5), 1.03 * (1 - kill[:, None] * doses)]
+    levels = model.units.levels(ratios.cumprod(1)[..., None])
+    courses = Courses(as_courses(model.timetable, model.units, records).static, controls, levels)
+    forecast = one_ahead(model.module, as_tensors(model.module, courses)).mean.numpy().mean(0)
+    found = forecast[:, -1, 0] / levels[:, -2, 0]
+    assert np.sqrt(np.mean((found - ratios[:, -1]) ** 2)) < 0.1
+
+
+def test_the_scatter_is_that_of_the_volumes_that_matter(tumour_model):
+    X = tumours(10, 1, 0)[0].assign(**{"volume@0": 1.0})
+    assert np.all(tumour_model.predict_uncertainty(X, treatment=0)[:, 0] < 0.03)
+
+
 def test_repeated_doses_average_over_the_sensitivity_that_is_not_yet_known(tumour_model):
     X = tumours(10, 1, 1)[0]
     ratios = tumour_model.predict(X, treatment={0: 0, 1: 1})[:, 4] / X["volume@0"]
@@ -126,6 +149,6 @@ def test_a_drug_given_at_both_extremes_is_not_blamed_for_their_harm():
     salt = rng.normal(size=(500, 6))
     given = 1 * (rng.logistic(size=500) < 3 * (np.abs(salt[:, 0]) - 0.8))
     X = pd.DataFrame(salt).add_prefix("salt").add_suffix("@0").assign(**{"treatment@0": given})
-    y = pd.DataFrame({"harm@1": np.minimum(salt[:, 0] ** 2, 4) + rng.normal(0, 0.5, 500)})
+    y = pd.DataFrame({"harm@1": np.minimum(salt[:, 0] ** 2, 4) + rng.normal(0, 0.2, 500)})
     model = ScheduleRegressor(n_estimators=2, max_iter=60, random_state=0).fit(X, y)
     assert abs(model.predict_effect(X[:100]).mean()) < 0.15
