@@ -47,14 +47,14 @@ def wald_z(X, y):
 
 
 def judged(task, timed, amount=False):
-    """A row for each column of known role that depends on the label (Spearman, p < 0.01).
+    """A row for each column of known role, and whether it depends on the label (p < 0.01).
 
     With timing, the table holds only the columns that are known to precede the label.
     """
     X = task.X[task.causes + task.bystanders + task.earlier] if timed else task.X
     y, estimator = (task.amount, CausalLassoRegressor) if amount else (task.y, CausalityDetector)
     known = X.columns.intersection(task.causes + task.bystanders + task.later)
-    if not (known := [c for c in known if spearmanr(X[c], y).pvalue < 0.01]):
+    if known.empty:
         return None
     table = estimator(timing="before" if timed else None).fit(X, y).summary().reindex(X.columns)
     if not timed:
@@ -62,11 +62,13 @@ def judged(task, timed, amount=False):
         table["minus mutual information"] = -mutual_info_classif(X, y, random_state=0)
     elif not amount:
         table["logistic z"] = wald_z(X, y)
+    table["associated"] = [spearmanr(X[c], y).pvalue < 0.01 for c in X]
     return table.assign(task=task.name, cause=X.columns.isin(task.causes)).loc[known]
 
 
 def report(tasks, timed, amount=False):
     table = pd.concat(judged(task, timed, amount) for task in tasks)
+    idle, table = table[~table.associated], table[table.associated].copy()
     table["network_score"] = table.network_score.fillna(0.5)
     print(f"-- {'with' if timed else 'without'} timing{', amounts' * amount}: ", end="")
     print(f"{table.task.nunique()} tasks, {table.cause.sum()} causes among {len(table)} columns")
@@ -85,7 +87,8 @@ def report(tasks, timed, amount=False):
         print(line)
     print(pd.crosstab(table.verdict, table.cause))
     if "logistic z" in table:
-        print(pd.crosstab(table["logistic z"] > 2.58, table.cause))
+        print(pd.crosstab([table.verdict, table["logistic z"] > 2.58], table.cause))
+    print("Columns with no association", pd.crosstab(idle.verdict, idle.cause), sep="\n")
 
 
 def both_ways(*sources):

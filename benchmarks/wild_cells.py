@@ -1,4 +1,4 @@
-"""How often an honest column loses a cell as wild, and how often a planted wild cell is found.
+"""How often an honest or a planted cell is set aside, and what zeros do to a slope.
 
 Run with ``python benchmarks/wild_cells.py``.
 """
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from sklearn_causal import CausalLassoClassifier
 from sklearn_causal._validation import check_new_variables, check_training_data
 
 N_COLUMNS = 300
@@ -43,56 +44,53 @@ MEASUREMENTS = {
 }
 
 
-def blanked(X, y=None):
-    """Return the checker, and which cells of X it reads as gaps."""
+def set_aside(X):
+    """Return the checker, and which cells of X do not count towards their column's slope."""
     checker = BaseEstimator()
     checker.fit = None  # so that it passes for a fitted estimator
-    y = np.arange(len(X)) % 2 if y is None else y
-    return checker, np.isnan(check_training_data(checker, X, y).variables.X)
+    return checker, check_training_data(checker, X, np.arange(len(X)) % 2).X[:, : X.shape[1]] != X
 
 
 def measure(draw, n, rng):
     X, new = 1.0 * draw(rng, (2, n, N_COLUMNS))
-    checker, gaps = blanked(X)
+    checker, gaps = set_aside(X)
     row = {
         "honest columns touched": gaps.any(axis=0).mean(),
-        "honest new cells": np.isnan(check_new_variables(checker, new)[0]).mean(),
+        "honest new cells": np.isnan(check_new_variables(checker, new).believed).mean(),
     }
     for name, fault in FAULTS.items():
         wrong, few = X.copy(), slice(max(1, n // 400))
         wrong[few] = fault(X[few])
-        row[name] = blanked(wrong)[1][few].mean()
-        row[f"{name}, new"] = np.isnan(check_new_variables(checker, wrong[few])[0]).mean()
+        row[name] = set_aside(wrong)[1][few].mean()
+        row[f"{name}, new"] = np.isnan(check_new_variables(checker, wrong[few]).cautious).mean()
     for code in 777, 8888, 5000:
         coded = rng.random(X.shape) < rng.uniform(0.05, 0.4, N_COLUMNS)
-        row[f"common {code}"] = blanked(np.where(coded, code, X))[1][coded].mean()
+        row[f"common {code}"] = set_aside(np.where(coded, code, X))[1][coded].mean()
     coded = rng.random(X.shape) < 0.01
-    row["999 in 1%"] = blanked(np.where(coded, 999, X))[1][coded].mean()
+    row["999 in 1%"] = set_aside(np.where(coded, 999, X))[1][coded].mean()
     return row
 
 
 def measure_zeros(draw, n, rng):
     """Zeros fill 5 to 40% of a column that has an odds ratio of 2 for each standard deviation."""
     found = []
-    for _ in range(100):
+    for _ in range(50):
         x, zero = draw(rng, n), rng.random(n) < rng.uniform(0.05, 0.4)
-        z, noise = 0.7 * (x - x.mean()) / x.std(), rng.logistic(size=n) - 1
-        at_zero = {"missing": z, "real": -0.7 * x.mean() / x.std(), "real, flat": z.min() / 2}
-        X = np.where(zero, 0, x)[:, None]
-        labels = {name: np.where(zero, own, z) + noise > 0 for name, own in at_zero.items()}
-        found.append({name: blanked(X, y)[1][zero].mean() for name, y in labels.items()})
-        # The hardest real zeros: those below a detection limit, with an ordinary outcome.
-        low = x < np.quantile(x, zero.mean())
-        gaps = blanked(np.where(low, 0, x)[:, None], z * ~low + noise > 0)[1]
-        found[-1]["below a limit"] = gaps[low].mean()
-    return pd.DataFrame(found).mean()
+        slope, noise = 0.7 / x.std(), rng.logistic(size=n) - 1
+        z, X = slope * (x - x.mean()), np.where(zero, 0, x)[:, None]
+        for name, own in {"missing": z, "on the line": -slope * x.mean(), "risky": 1}.items():
+            y = np.where(zero, own, z) + noise > 0
+            model = CausalLassoClassifier(penalty_weights=[1]).fit(X, y)
+            error = abs(model.predict_proba(X[zero])[:, 1].mean() - y[zero].mean())
+            found.append((name, model.coef_[0, 0] / slope, error))
+    table = pd.DataFrame(found, columns=["zeros", "slope / truth", "error of their risk"])
+    return table.groupby("zeros").mean().stack()
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     rng = np.random.default_rng(0)
-    rows = {(n, name): measure(draw, n, rng) for n in (200, 2000) for name, draw in HONEST.items()}
+    rows = {name: measure(draw, 2000, rng) for name, draw in HONEST.items()}
     print((100 * pd.DataFrame(rows).T).round(3).to_string())
-    sizes = 500, 2000
-    rows = {(n, k): measure_zeros(draw, n, rng) for n in sizes for k, draw in MEASUREMENTS.items()}
-    print("Zeros read as gaps", (100 * pd.DataFrame(rows).T).round().to_string(), sep="\n")
+    rows = {name: measure_zeros(draw, 2000, rng) for name, draw in MEASUREMENTS.items()}
+    print(pd.DataFrame(rows).round(3).to_string())

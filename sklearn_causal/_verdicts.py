@@ -13,8 +13,8 @@ from ._validation import AFTER
 # tasks of benchmarks/detector_real.py low scores are the less reliable, so they must go further.
 # A model keeps the limits that it was fitted with, since they suit that release's scores.
 LIMITS = 0.1, 0.8
-# The built-in detector's must go further still: of its 9 rejections between this score and 0.1 on
-# the real calibration tasks, 8 were wrong. Below it, only simulated ones were seen.
+# The built-in detector's scores must go further still. On the real tasks of
+# benchmarks/detector_calibration.py, 8 of 9 rejections between this score and 0.1 would be wrong.
 _EARNED = 0.03
 _ASSOCIATED, _EXPLAINED = 0.01, 0.05  # p-values
 

@@ -29,8 +29,7 @@ FAULTS = {
     "codes at both ends": (0, [-99, -99, 999, 998]),
     "many codes": (0, [999] * 300),
     "a common 8888": (0, [8888] * 150),
-    "a code in most rows": (3, [-5000] * 900),
-    "codes of any digits at both ends": (0, [-1000] * 150 + [500] * 150 + [2000] * 150),
+    "a code in most rows": (3, [-8888] * 900),
     "a code in a flag": (2, [77] * 300),
     "small negative codes": (1, [-7, -8, -9] * 100),
     "codes in a long tail": (1, [999, -99]),
@@ -77,6 +76,30 @@ def test_a_lone_remote_value_has_no_say_in_the_fit(fault, form):
         with pytest.warns(UserWarning, match=f"no say in the fit.* in '{NAMES[column]}'"):
             model = clone(LASSO).fit(wild, Y, weight)
         assert_allclose(model.coef_, clone(LASSO).fit(blank, Y, weight).coef_, rtol=0.01)
+
+
+@FORMS
+@pytest.mark.parametrize(
+    ("column", "values"), [(3, [-5000] * 900), (0, [-1000] * 150 + [500] * 150 + [2000] * 150)]
+)
+def test_codes_of_any_digits_leave_the_slopes_of_gaps(column, values, form):
+    wild, blank = form(with_cells(column, values)), with_cells(column, np.nan * np.array(values))
+    said = f"{len(values)} in '{NAMES[column]}'"
+    with pytest.warns(UserWarning, match=said):
+        model = clone(LASSO).fit(wild, Y)
+    assert_allclose(model.coef_[:, :4], clone(LASSO).fit(blank, Y).coef_, rtol=0.02)
+    clean = clone(LASSO).fit(X, Y)
+    with pytest.warns(UserWarning, match=said):
+        assert_allclose(clean.predict_proba(wild), clean.predict_proba(blank))
+
+
+def test_a_dose_that_looks_like_a_code_is_not_rejected():
+    rng = np.random.default_rng(0)
+    dose = np.where(rng.random(6000) < 0.1, 300, rng.integers(1, 20, 6000))
+    table = np.c_[dose, rng.normal(size=6000)]
+    y = 2 * (dose == 300) + table[:, 1] + rng.logistic(size=6000) > 1
+    with pytest.warns(UserWarning, match="such as 300"):
+        assert CausalityDetector(timing="before").fit(table, y).scores_[0] > 0.2
 
 
 @FORMS

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from .._parts import part
 from .._typing import Array, Floats, Indices
 from .tally import Tally, nonzero_cells
-from .variables import dense_columns, with_gaps
+from .variables import Stretch, dense_columns, with_gaps
 
 _MOST_VARIATION = 1.5  # standard deviation over mean; more skewed values come close to zero
 _LEAST_VALUES = 15  # a column with fewer may hold doses or grades
@@ -23,9 +23,6 @@ _EMPTY = 0.06  # the share of the way from zero to the median that must be all b
 _STEPS = 3  # and the number of the column's own steps, since a count goes from 0 to 1 in one
 _LOWEST = 0.2  # the share of the other values that make their lower tail
 _TREND = 3.0  # a z-score
-
-# A variable's position, and the least and the greatest value of its level.
-Stretch = tuple[int, float, float]
 
 
 @part

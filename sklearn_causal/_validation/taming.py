@@ -14,10 +14,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._typing import Array, Floats, Indices, Mask
-from .apart import Stretch
 from .codes import SMALL_CODES, is_usual_code
 from .tally import canonical
-from .variables import dense_columns, with_gaps
+from .variables import Stretch, dense_columns, with_gaps
 from .wild import Limits
 
 _FEW = 4  # rows, which are too few for a coefficient
@@ -65,25 +64,24 @@ def _outside(X: Any, bounds: Floats) -> _Cells:
     return _Cells(np.append(rows, cells.row[out]), columns, np.append(values, cells.data[out]))
 
 
-def _without_codes(X: Any, limits: Limits, names: NDArray[np.object_]) -> tuple[Any, _Cells]:
+def _without_codes(
+    X: Any, limits: Limits, names: NDArray[np.object_], absurd: float
+) -> tuple[Any, _Cells]:
     """Return X with NaN for its codes, and its remote cells."""
     cells = _outside(canonical(X), limits.near)
-    impossible, remote = (
-        (cells.values < bounds[0, cells.columns]) | (cells.values > bounds[1, cells.columns])
-        for bounds in (limits.possible, limits.far)
-    )
-    is_code = impossible | is_usual_code(cells.values) | np.isin(cells.values, SMALL_CODES)
+    low, high = limits.far[:, cells.columns]
+    beyond = np.maximum(low - cells.values, cells.values - high)
+    is_code = is_usual_code(cells.values) | np.isin(cells.values, SMALL_CODES)
+    is_code |= beyond > absurd * (high - low)
     codes = cells.only(is_code)
     advice = "They look like codes. If they are real, give the column in other units."
     codes.warn(names, "count as missing", advice)
-    return with_gaps(X, codes.rows, codes.columns), cells.only(remote & ~is_code)
+    return with_gaps(X, codes.rows, codes.columns), cells.only((beyond > 0) & ~is_code)
 
 
 def tame_new_rows(X: Any, limits: Limits, names: NDArray[np.object_]) -> tuple[Any, Any]:
     """Return X with NaN for its codes, and the same with NaN for its remote cells too."""
-    absurd = limits.far + _ABSURD * np.diff(limits.far, axis=0) * [[-1], [1]]
-    limits = replace(limits, possible=limits.possible.clip(*absurd))
-    X, remote = _without_codes(X, limits, names)
+    X, remote = _without_codes(X, limits, names, _ABSURD)
     remote.warn(names, "their rows' predictions are extrapolations")
     return X, with_gaps(X, remote.rows, remote.columns)
 
@@ -92,7 +90,7 @@ def tame_training_rows(
     X: Any, limits: Limits, labels: Array, weight: Floats, names: NDArray[np.object_]
 ) -> tuple[Any, Limits, list[Stretch]]:
     """Return X with NaN for codes and lone remote cells, its new limits, and any clusters."""
-    X, remote = _without_codes(X, limits, names)
+    X, remote = _without_codes(X, limits, names, np.inf)
     far, clusters = limits.far.copy(), []
     above = remote.values > far[1, remote.columns]
     lone, clustered = np.zeros((2, len(above)), dtype=bool)

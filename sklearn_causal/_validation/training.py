@@ -14,7 +14,7 @@ from .._tabular.groups import read_groups
 from .._tabular.matching import match_subjects
 from .._tabular.numeric import as_numeric
 from .._typing import Array, Floats, Indices, Mask
-from .apart import Apart, Stretch, zeros_apart
+from .apart import Apart, zeros_apart
 from .arguments import check_sample_weight
 from .columns import column_names, table_columns
 from .counts import evidence_weights, independent_counts
@@ -25,7 +25,7 @@ from .outcome import as_varying_row, read_outcome
 from .tally import Tally, canonical, tally
 from .taming import tame_training_rows
 from .timing import resolve_timing, timing_from_visits, timing_in_words, visits_of
-from .variables import MATRIX_RULES, Variables, has_gaps
+from .variables import MATRIX_RULES, Stretch, Variables, has_gaps
 from .wild import Limits, find_limits
 
 
@@ -165,11 +165,10 @@ def check_labelled_rows(
     # A category's levels are numbered from 0, and a lower cluster holds its column's zeros already.
     settled = {*levels, *(j for j, low, _ in clusters if low < 0)}
     zeros = [j for j in zeros_apart(numbers, columns, labels, evidence) if j not in settled]
-    vague = {j: len(own.labels) for j, own in levels.items() if own.pooled} | dict.fromkeys(
-        zeros, 0
-    )
-    variables = Variables(numbers, categorical, names, when, visit, np.arange(n_variables), vague)
     stretches = clusters + [(j, 0.0, 0.0) for j in zeros]
+    pooled = [(j, len(own.labels), len(own.labels)) for j, own in levels.items() if own.pooled]
+    places = np.arange(n_variables), [*stretches, *pooled]
+    variables = Variables(numbers, categorical, names, when, visit, *places)
     outcome = classes, labels, independent, evidence, patients
     return LabelledRows(variables, levels, limits, stretches, columns, counts, *outcome)
 

@@ -18,6 +18,9 @@ MATRIX_RULES: dict[str, Any] = {
     "ensure_all_finite": False,
 }
 
+# A variable's position, and the least and the greatest of some of its values.
+Stretch = tuple[int, float, float]
+
 
 class Variables(NamedTuple):
     """An entry for each column of the user's table.
@@ -35,9 +38,9 @@ class Variables(NamedTuple):
         The number in a name of the form ``name@visit``, or else NaN.
     of_column : ndarray of shape (n_columns,)
         For each column of the models' matrix, the position of its variable.
-    vague : dict
-        For some variables, a value that may hide differences between its rows: the number of the
-        level that rare ones were pooled in, or a 0 that may stand for "missing".
+    vague : list of Stretch
+        Values that may hide differences between their rows: the level that rare ones were pooled
+        in, and any that stand apart and so may mean "missing".
     """
 
     X: Any
@@ -46,14 +49,14 @@ class Variables(NamedTuple):
     timing: NDArray[np.int8]
     visit: Floats
     of_column: Indices
-    vague: dict[int, int]
+    vague: list[Stretch]
 
     @classmethod
     def of_matrix(cls, X: Any, timing: NDArray[np.int8]) -> Self:
         """Take each column of a matrix of numbers for a variable."""
         n = X.shape[1]
         names, visit = column_names(n, None), np.full(n, np.nan)
-        return cls(X, np.zeros(n, dtype=bool), names, timing, visit, np.arange(n), {})
+        return cls(X, np.zeros(n, dtype=bool), names, timing, visit, np.arange(n), [])
 
 
 def has_gaps(X: Any) -> bool:

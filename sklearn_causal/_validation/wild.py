@@ -2,7 +2,7 @@
 
 A value is remote if a wide empty stretch parts it from the rest of its column. How wide depends on
 how long the column's own tail is, so that costs and counts keep their large values. A value that
-many cells repeat exactly is a code if it lies far from the rest, however common it is. The
+many cells repeat exactly is remote if it lies far from the rest, however common it is. The
 constants were set on the columns of benchmarks/wild_cells.py. `taming` acts on these limits.
 """
 
@@ -35,13 +35,12 @@ _REACH = 5, 50
 class Limits:
     """The least and the greatest believable value of each variable, as arrays of shape (2, n).
 
-    Any value outside ``possible`` is a code, and so is one of the usual codes outside ``near``. Any
-    other value outside ``far`` is remote: it may be a slip, or real.
+    One of the usual codes is taken for a code if it is outside ``near``. Any other value outside
+    ``far`` is remote: it may be a slip, or real.
     """
 
     near: Floats
     far: Floats
-    possible: Floats
 
 
 def _first_wild(distances: Floats, typical: float, n_values: int, most: float) -> float:
@@ -128,13 +127,13 @@ def _believable(column: Floats) -> tuple[Floats, list[Floats]]:
     is_code = is_usual_code(values)
     codes, rest = values[is_code], values[~is_code]
     if len(rest) == 0 or rest[0] == rest[-1]:
-        return values, [bounds] * 3
-    possible = _code_bounds(rest, repeats).clip(*bounds)
-    far = _gap_bounds(_inside(rest, possible)).clip(*possible)
+        return values, [bounds, bounds]
+    bounds = _code_bounds(rest, repeats).clip(*bounds)
+    far = _gap_bounds(_inside(rest, bounds)).clip(*bounds)
     rest = _inside(rest, far)
     for_codes = _spike_bounds(codes, rest, repeats).clip(*far)
     codes = _inside(codes, _near(rest[0], rest[-1]).clip(*for_codes))
-    return np.append(rest, codes), [for_codes, far, possible]
+    return np.append(rest, codes), [for_codes, far]
 
 
 def _inside(values: Floats, bounds: Floats) -> Floats:
@@ -174,7 +173,7 @@ def _suspects(X: Any, found: Tally, used: Mask) -> Indices:
 def find_limits(X: Any, found: Tally, used: Mask, categories: list[int]) -> Limits:
     """Return the limits of the variables X, judged on the ``used`` rows."""
     low, high, mean = found.low.copy(), found.high.copy(), found.mean.copy()
-    std, limits = np.sqrt(found.variance), np.empty((3, 2, len(low)))
+    std, limits = np.sqrt(found.variance), np.empty((2, 2, len(low)))
     limits[:] = [[-np.inf], [np.inf]]
     with np.errstate(all="ignore"):  # constant and empty columns, which get no limits
         suspects = np.array([j for j in _suspects(X, found, used) if j not in categories], np.intp)
@@ -185,7 +184,7 @@ def find_limits(X: Any, found: Tally, used: Mask, categories: list[int]) -> Limi
             low[j], high[j], mean[j], std[j] = kept.min(), kept.max(), kept.mean(), kept.std()
         tail = np.where(found.nonzero > 0.5, np.maximum(high - mean, mean - low) / std, np.inf)
         reach = (high - low) * np.fmin(np.fmax(tail, _REACH[0]), _REACH[1])
-        near, far, possible = limits
+        near, far = limits
         np.maximum(far[0], low - reach, out=far[0])
         np.minimum(far[1], high + reach, out=far[1])
         least, greatest = _near(low, high)
@@ -194,4 +193,4 @@ def find_limits(X: Any, found: Tally, used: Mask, categories: list[int]) -> Limi
     free = ~(low < high)
     free[categories] = True
     limits[..., free] = [[-np.inf], [np.inf]]
-    return Limits(near=near, far=far, possible=possible)
+    return Limits(near=near, far=far)

@@ -177,10 +177,11 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
             Indexed by column name, with:
 
             - ``causal_score`` and ``causal_score_std``.
-            - ``verdict``: "likely cause" above 0.8 and "likely not a cause" below 0.1, if that
-              is more than two standard deviations from 0.5, and else "undetermined". An associated
-              column is never rejected on the network's word alone. "Likely cause" assumes that
-              the column does not merely follow a cause that X lacks, which no test can rule out.
+            - ``verdict``: "likely cause" above 0.8 and "likely not a cause" below 0.03 (0.1 for
+              another ``method``), if that is more than two standard deviations from 0.5, and else
+              "undetermined". Without timing, a rejection also needs a test of independence.
+              "Likely cause" assumes that the column does not merely follow a cause that X lacks,
+              which no test can rule out.
             - ``selected``, and the ``class`` that the evidence is for.
             - ``direct``: whether a likely cause is associated given the other earlier ones. It is
               missing for any other column, and where the timing or the data leave it open.

@@ -95,10 +95,12 @@ def _adjustable_rows(table: Table, variables: Variables, confounders: Mask) -> T
     """
     weight = table.weight
     for j in np.flatnonzero(confounders).tolist():
-        if not (variables.categorical[j] or j in variables.vague):
+        vague = [(low, high) for k, low, high in variables.vague if k == j]
+        if not (vague or variables.categorical[j]):
             continue
-        level = dense_columns(table.X, [j])[:, 0]
-        kept = weight * (~np.isnan(level) & (level != variables.vague.get(j, -1)))
+        x = dense_columns(table.X, [j])[:, 0]
+        unknown = [np.isnan(x), *((low <= x) & (x <= high) for low, high in vague)]
+        kept = weight * ~np.any(unknown, axis=0)
         if 0.1 < kept.sum() / weight.sum() < 0.98 and table.y[kept > 0].std():
             weight = kept
     return table if weight is table.weight else Table(table.X, table.y, weight)
