@@ -34,8 +34,8 @@ class Table:
             X.sum_duplicates()
         self.X, self.y, self.weight, self.sparse = X, y, weight, sparse.issparse(X)
         self.n_columns: int = X.shape[1]
-        self._by_class = np.array([weight * (1.0 - y), weight * y])
-        self.class_weights = self._by_class.sum(axis=1)
+        self._by_class = np.column_stack([weight * (1.0 - y), weight * y])
+        self.class_weights = np.array([part.sum() for part in self._by_class.T])
 
     def stored(self, j: int) -> tuple[Any, Floats]:
         """Return the rows of a column that are stored, and their values."""
@@ -49,9 +49,9 @@ class Table:
         rows, stored = self.stored(j)
         values = np.unique(np.append(stored, 0.0))
         values = values[: values.searchsorted(np.nan)]
-        places, counts = locate(values, stored), np.empty((len(values) + 1, 2))
-        for k in range(2):
-            counts[:, k] = np.bincount(places, self._by_class[k][rows], len(counts))
+        counts = np.zeros((len(values) + 1, 2))
+        by_class = self._by_class.take(rows, axis=0) if self.sparse else self._by_class
+        _add_up(locate(values, stored), by_class, counts)
         if self.sparse:
             counts[values.searchsorted(0.0)] += self._not_stored(counts.sum(axis=0))
         seen = np.flatnonzero(counts[:-1, 0] + counts[:-1, 1])
@@ -87,7 +87,7 @@ class Table:
         if not self.sparse:
             return counts, np.zeros(self.n_columns, bool)
         X = self.X
-        is_counted = _count_small(X.data, X.indices, X.indptr, self._by_class.T.copy(), counts)
+        is_counted = _count_small(X.data, X.indices, X.indptr, self._by_class, counts)
         counts[:, 0] += self._not_stored(np.ones(_SMALL) @ counts)
         return counts, is_counted
 
@@ -111,6 +111,13 @@ def _count_small(data: Array, rows: Array, starts: Array, by_class: Floats, coun
             counts[j, int(data[k]), 0] += by_class[rows[k], 0]
             counts[j, int(data[k]), 1] += by_class[rows[k], 1]
     return is_counted
+
+
+@compiler()
+def _add_up(places: Indices, by_class: Floats, counts: Floats) -> None:
+    for t in range(len(places)):
+        counts[places[t], 0] += by_class[t, 0]
+        counts[places[t], 1] += by_class[t, 1]
 
 
 @compiler()
@@ -144,10 +151,26 @@ def merge_levels(mass: Floats, n_levels: int) -> NDArray[np.uint8]:
 def row_keys(levels: NDArray[np.uint8]) -> NDArray[np.uint64]:
     """Hash each row of a table of (columns, rows)."""
     multipliers = np.random.default_rng(0).integers(2**64, size=len(levels), dtype=np.uint64)
+    return _weighted_sums(multipliers, np.ascontiguousarray(levels))
+
+
+@compiler()
+def _weighted_sums(multipliers: Array, levels: NDArray[np.uint8]) -> NDArray[np.uint64]:
     key = np.zeros(levels.shape[1], dtype=np.uint64)
-    for multiplier, column in zip(multipliers, levels, strict=True):
-        key += multiplier * column
+    for j in range(len(levels)):
+        for t in range(len(key)):
+            key[t] += multipliers[j] * np.uint64(levels[j, t])
     return key
+
+
+@compiler()
+def take_rows(levels: NDArray[np.uint8], rows: Indices) -> NDArray[np.uint8]:
+    """Return ``levels[:, rows]``, which NumPy is slow at for single bytes."""
+    taken = np.empty((len(levels), len(rows)), np.uint8)
+    for j in range(len(levels)):
+        for t in range(len(rows)):
+            taken[j, t] = levels[j, np.uint64(rows[t])]
+    return taken
 
 
 def merge_rows(levels: NDArray[np.uint8], weight: Array) -> tuple[NDArray[np.uint8], Array]:
@@ -155,7 +178,7 @@ def merge_rows(levels: NDArray[np.uint8], weight: Array) -> tuple[NDArray[np.uin
     key = row_keys(levels)
     order = key.argsort()
     first = np.flatnonzero(np.append(True, np.diff(key[order]) != 0))
-    return levels.take(order[first], axis=1), np.add.reduceat(weight[order], first)
+    return take_rows(levels, order[first]), np.add.reduceat(weight[order], first)
 
 
 def sample_copies(is_rare: Array, weight: Array, max_rows: int, rng: np.random.Generator) -> Array:

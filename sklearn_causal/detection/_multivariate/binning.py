@@ -14,7 +14,7 @@ from scipy.special import ndtri
 
 from ..._typing import Array, Floats, Indices
 from ..._validation import AFTER
-from .._table import Table, largest, merge_levels, merge_rows, row_keys, sample_copies
+from .._table import Table, largest, merge_levels, merge_rows, row_keys, sample_copies, take_rows
 from .counting import count_levels, look_up
 
 FINE_LEVELS = 63
@@ -62,7 +62,8 @@ class BinnedTable(NamedTuple):
     def subsample(self, max_rows: int, rng: np.random.Generator) -> Self:
         """Make the weights whole numbers, about ``max_rows`` in all at most."""
         copies = sample_copies(self.fine[0], self.weight, max_rows, rng)
-        return self._replace(fine=self.fine.compress(copies > 0, axis=1), weight=copies[copies > 0])
+        rows = np.flatnonzero(copies > 0)
+        return self._replace(fine=take_rows(self.fine, rows), weight=copies[rows])
 
     def merge_rows(self) -> Self:
         """Merge equal rows into their total weight, and sort them by a hash of their content."""
