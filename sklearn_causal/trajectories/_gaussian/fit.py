@@ -42,6 +42,9 @@ from .stacking import stack_surface, suits_a_surface
 
 _LINEAR_SUBJECTS = 10_000
 _CORRELATION_SUBJECTS = 200
+# With fewer subjects, the choice between two links is mostly chance, and one between them does
+# better. Set on the panels of benchmarks/outcome_families.py.
+_TO_CHOOSE_A_LINK = 100
 
 
 def fit_outcomes(
@@ -143,7 +146,7 @@ def _fit_with_best_link(
     scale: OutcomeScale, k: int, problem: LinearProblem, rows: Indices, rng: np.random.Generator
 ) -> tuple[float, LinearModel, LinearForecast]:
     """Fit the linear model with the link that forecasts the held-out ``rows`` best."""
-    knees = [1.0] if scale.linked[k].link.is_logit else KNEES
+    knees = [1.0] if scale.linked[k].link.is_logit or len(problem.y) < _TO_CHOOSE_A_LINK else KNEES
     fits = [(knee, *fit_glm(problem, scale.link_scale(k, knee), rows, rng)) for knee in knees]
     return min(fits, key=lambda fit: held_out_deviance(problem, scale.linked[k], rows, fit[2]))
 
