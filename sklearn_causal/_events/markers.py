@@ -108,6 +108,11 @@ def check_marker_times(markers: pd.DataFrame, times: Floats, events: Events) -> 
             f"{found}. Give visits and durations in one unit, and from one time zero. If visits "
             "did go on after censoring, blank those values."
         )
+    warnings.warn(
+        f"{found}. Visits do stop at the events, so these subjects are taken to be censored by "
+        "design, as at a change of treatment. Otherwise, censor them at their last contact.",
+        stacklevel=6,
+    )
 
 
 def within_follow_up(markers: pd.DataFrame, times: Floats, events: Events) -> pd.DataFrame:

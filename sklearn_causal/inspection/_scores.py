@@ -110,9 +110,9 @@ class Scores(NamedTuple):
         followed = np.where(died, censoring_survival(events, events.duration, before=True), 1)
         shares = weights.arms / followed / len(died)
         shift, doubt = np.transpose([survivors_bias(errors, died, one, noise) for one in shares])
-        return found._replace(
-            means=found.means + shift, extrapolation=np.hypot(found.extrapolation, doubt)
-        )
+        values = np.append(targets.values[:, j], found.means)  # a risk must stay within 0 and 1
+        means = np.clip(found.means + shift, np.fmin.reduce(values), np.fmax.reduce(values))
+        return found._replace(means=means, extrapolation=np.hypot(found.extrapolation, doubt))
 
     def estimate(self, j: int, weights: Weights) -> Estimate:
         """Estimate the means of target j."""

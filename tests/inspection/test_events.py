@@ -325,7 +325,8 @@ def test_visits_may_go_on_after_censoring_if_the_deaths_show_the_clock_to_be_rig
     X, y = yearly_visits()
     switched = y.assign(**{"m@2": y["m@2"].mask(~y["event"] & (y["duration"] < 2), 5.0)})
     events, markers = read_events(switched)
-    kept = within_follow_up(markers, np.tile([1.0, 2.0], (len(X), 1)), events)
+    with pytest.warns(UserWarning, match="censored by design"):
+        kept = within_follow_up(markers, np.tile([1.0, 2.0], (len(X), 1)), events)
     assert_frame_equal(kept, y[["m@1", "m@2"]])
 
 
