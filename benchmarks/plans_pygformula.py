@@ -2,7 +2,7 @@
 
 Usage: OMP_NUM_THREADS=1 python benchmarks/plans_pygformula.py [RUNS]
 
-Needs `pip install pygformula==1.1.8`. Times are CPU seconds for both effects, with no bootstrap.
+Needs `pip install pygformula==1.1.8`. Times are CPU seconds for both effects.
 """
 
 import contextlib
@@ -33,7 +33,8 @@ def targeted(data):
 
 
 def filtered(data):
-    model = ScheduleRegressor(random_state=0).fit(data.X, data.y)
+    # The paths of a thousand patients average out in their mean, so each needs few.
+    model = ScheduleRegressor(n_paths=3, random_state=0).fit(data.X, data.y)
     effect, j = partial(model.predict_effect, data.X, baseline=0), data.y.columns.get_loc(OUTCOME)
     return [effect(treatment=plan)[:, j].mean() for plan in PLANS.values()]
 
@@ -63,7 +64,7 @@ def add_curves(pool, histvar, time_name, t, id):
     pool[[f"{when}{k}" for when in ("now", "was") for k in range(7)]] = np.hstack([now, was])
 
 
-def g_formula(data, curves):
+def g_formula(data, curves, bootstraps=0):
     """Fit lines in everything; with ``curves``, also squares and products like the true ones."""
 
     def terms(lag):
@@ -97,6 +98,7 @@ def g_formula(data, curves):
         Intervention1_treatment=setter(lambda strain: strain > np.inf),
         Intervention2_treatment=setter(lambda strain: strain < np.inf),
         Intervention3_treatment=setter(lambda strain: strain > 0),
+        nsamples=bootstraps,
         seed=0,
         **({"custom_histvars": ["strain"], "custom_histories": [add_curves]} if curves else {}),
     )
@@ -109,6 +111,7 @@ def g_formula(data, curves):
 METHODS = {
     "pygformula, lines": partial(g_formula, curves=False),
     "pygformula, told the curves": partial(g_formula, curves=True),
+    "pygformula, the same, 5 bootstraps": partial(g_formula, curves=True, bootstraps=5),
     "effect_analysis": targeted,
     "ScheduleRegressor": filtered,
 }

@@ -1,6 +1,6 @@
 """ScheduleRegressor on three simulated clinics, beside the usual ways to answer the same questions.
 
-Usage: python benchmarks/schedules.py [accuracy] [null] [scale] [memory]
+Usage: python benchmarks/schedules.py [accuracy] [large] [null] [scale] [memory]
 """
 
 import resource
@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn_causal import ScheduleRegressor
 from sklearn_causal._schedule import carried, fit_timetable, read_plan, read_records
 
-SEEDS = (40,)  # the settings were chosen on other seeds
+SEEDS = 40, 41  # the settings were chosen on other seeds
 
 
 def timed(function, *args, **options):
@@ -89,15 +89,15 @@ def doubts(model, X, columns, task, truth):
     return {name: within(*zip(*pairs, strict=True), 1.645) for name, pairs in found.items()}
 
 
-def accuracy():
+def accuracy(n=1000, seeds=SEEDS):
     rows = []
     for name, task in TASKS.items():
         (X, columns, truth), plans = test_set(task), task.schedules | task.rules
         base, main, *_ = plans
         effect = truth[main] - truth[base]
         print(f"{name}: the main contrast is {effect[:, -1].mean():+.2f}")
-        for seed in SEEDS:
-            data = task.cohort(1000, seed)
+        for seed in seeds:
+            data = task.cohort(n, seed)
             model, seconds = timed(ScheduleRegressor(random_state=0).fit, data.X, data.y)
             found = {
                 key: model.predict(X, treatment=plan)[:, columns] for key, plan in plans.items()
@@ -114,6 +114,11 @@ def accuracy():
             found = {key: predict(plan)[:, columns] for key, plan in plans.items()}
             rows.append({"clinic": name, "method": "rolled ridge"} | errors(task, truth, found))
     print(pd.DataFrame(rows).groupby(["clinic", "method"]).mean().round(2).to_string())
+
+
+def large():
+    """Sampling error is small here, so this shows the networks' own."""
+    accuracy(8000, SEEDS[:1])
 
 
 def null():

@@ -152,6 +152,8 @@ class Run:
         self.crossing = module.crossing.weight.mT * module.like.new_tensor(
             1 - np.eye(len(units.size))
         )
+        # A ratio or an odds that others pushed to its bound could not come back, so none is moved.
+        self.crossing = self.crossing * ~(self.relative | self.binary)
         self.exposure, self.no_exposure = (part.mT for part in module.exposure.parts())
         # The last row of a layer's weight is its bias, so its inputs end with a row of ones.
         self.ones = static.new_ones(members, 1, static.shape[1])

@@ -33,6 +33,7 @@ _BOOTSTRAP = 0.1
 _TIMELESS = 0.02
 _UPDATES = 2.5  # times the root of the number of visits
 _MOST_STEPS = 3600  # updates times the window
+_RUNAWAY = 100
 
 
 class Courses(NamedTuple):
@@ -287,7 +288,7 @@ def train_filter(
 
     updates = _automatic_updates(lengths, window) if max_iter == "auto" else max_iter
     weight = np.where(held_out, 0, rng.gamma(1 / _BOOTSTRAP, _BOOTSTRAP, held_out.shape))
-    return train(
+    history = train(
         Learner(module),
         objective,
         _windows(module, courses, importance, lengths, window, weight, rng),
@@ -298,3 +299,10 @@ def train_filter(
         patience=max(80, updates // 2),
         **options,
     )
+    # The best weights would be those from before the runaway, which have learned too little.
+    if history[-1]["train_loss"] > _RUNAWAY * max(history[0]["train_loss"], 1):
+        raise FloatingPointError(
+            f"Training diverged: the loss grew over {_RUNAWAY} times. Lower learning_rate, or look "
+            "for extreme values in the data."
+        )
+    return history

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from skorch.callbacks import Callback
 
 from sklearn_causal._schedule.drugs import fit_drug
 from sklearn_causal.schedules._filter import Filter, Run
@@ -99,6 +100,18 @@ def test_a_surprise_in_one_variable_corrects_another_that_was_not_measured(untra
     levels[:, HB] = np.nan
     level = run.correct(state, forecast, levels).level
     assert (level - forecast.mean)[:, HB].abs().mean() > 0.01
+    levels = forecast.mean + 1
+    levels[:, CRP] = np.nan
+    assert_allclose(run.correct(state, forecast, levels).level[:, CRP], forecast.mean[:, CRP])
+
+
+def test_a_loss_that_runs_away_is_an_error_though_it_stays_finite(anaemia, quick):
+    class Wreck(Callback):
+        def on_epoch_end(self, net, **kwargs):
+            net.module_.filter.drift.weight.data += 30
+
+    with pytest.raises(FloatingPointError, match="grew over"):
+        quick.set_params(max_iter=20, callbacks=[Wreck()]).fit(anaemia[0].X, anaemia[0].y)
 
 
 def test_each_drug_and_arm_has_traits_that_wait_for_it():

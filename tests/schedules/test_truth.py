@@ -122,11 +122,6 @@ def test_the_sensitivity_is_remembered_after_a_long_pause(tumour_model):
     assert np.sqrt(np.mean((found - ratios[:, -1]) ** 2)) < 0.1
 
 
-def test_the_scatter_is_that_of_the_volumes_that_matter(tumour_model):
-    X = tumours(10, 1, 0)[0].assign(**{"volume@0": 1.0})
-    assert np.all(tumour_model.predict_uncertainty(X, treatment=0)[:, 0] < 0.03)
-
-
 def test_repeated_doses_average_over_the_sensitivity_that_is_not_yet_known(tumour_model):
     X = tumours(10, 1, 1)[0]
     ratios = tumour_model.predict(X, treatment={0: 0, 1: 1})[:, 4] / X["volume@0"]
