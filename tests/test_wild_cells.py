@@ -93,13 +93,14 @@ def test_codes_of_any_digits_leave_the_slopes_of_gaps(column, values, form):
         assert_allclose(clean.predict_proba(wild), clean.predict_proba(blank))
 
 
-def test_a_dose_that_looks_like_a_code_is_not_rejected():
+def test_a_dose_that_looks_like_a_code_keeps_its_association():
     rng = np.random.default_rng(0)
     dose = np.where(rng.random(6000) < 0.1, 300, rng.integers(1, 20, 6000))
     table = np.c_[dose, rng.normal(size=6000)]
     y = 2 * (dose == 300) + table[:, 1] + rng.logistic(size=6000) > 1
     with pytest.warns(UserWarning, match="such as 300"):
-        assert CausalityDetector(timing="before").fit(table, y).scores_[0] > 0.2
+        row = CausalityDetector(timing="before").fit(table, y).summary().loc["x0"]
+    assert row["p_value"] < 1e-9
 
 
 @FORMS
