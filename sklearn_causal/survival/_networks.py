@@ -151,7 +151,7 @@ def fit_networks(
     # Events are too few to stop on a part of them, so each member holds out a different fold.
     folds = patients % max(sizes.members, _FOLDS)
     held_out = folds == np.arange(sizes.members)[:, None]
-    paths = brownian_paths(settings, len(grid.ends), rng)
+    paths = brownian_paths(settings, sizes, len(grid.ends), rng)
     problem = Problem(sample, held_out, baseline.scaling, treatment, grid, likelihood, paths)
     # SOAP would learn the weakest patterns as fast as the strongest, and among few events most
     # weak patterns are noise.

@@ -19,7 +19,7 @@ from ._sample import FIRST_ROWS, Sample, Study, last_value_slopes
 from ._settings import Settings
 from ._support import fit_support
 from ._time_grid import TimeGrid
-from ._training import Problem, hold_out, missing_share, train_networks
+from ._training import MANY_SUBJECTS, Problem, hold_out, missing_share, train_networks
 from ._treatments import Dose, Treatment
 
 _ENOUGH = 50  # subjects of each outcome and arm, among the first rows
@@ -49,12 +49,14 @@ def _training_rows(y: Floats, arm: Indices, rng: np.random.Generator) -> Indices
     return rows[np.argsort(np.minimum(rank, _ENOUGH + 1), kind="stable")]
 
 
-def brownian_paths(settings: Settings, n_steps: int, rng: np.random.Generator) -> Floats:
+def brownian_paths(
+    settings: Settings, sizes: Architecture, n_steps: int, rng: np.random.Generator
+) -> Floats:
     """Draw the paths that every prediction uses, in antithetic pairs."""
     # A calibrated model needs only their mean. For a small diffusion that takes few paths, and
     # below 0.004 the one without noise is enough.
     pairs = min(int(10 * settings.diffusion * _PAIRS), _PAIRS) if settings.calibrate else _PAIRS
-    shape = n_steps, settings.n_estimators, settings.latent_size
+    shape = n_steps, sizes.members, sizes.latent
     noise = rng.standard_normal((pairs, *shape))
     return np.concatenate([noise, -noise]) if pairs else np.zeros((1, *shape))
 
@@ -68,12 +70,17 @@ def choose_architecture(
 ) -> Architecture:
     """Size the networks for a sample."""
     refines = settings.encoder == "curves" and "augmentation" in settings.corrections
+    refines = refines and missing_share(sample) > _GAPPY
+    # On a few hundred gappy records it is the data that limit accuracy, and smaller networks lose
+    # nothing. On complete and precise ones they can: see doc/benchmarks/interfaces.rst.
+    small = refines and len(sample.y) < MANY_SUBJECTS and sample.y.shape[2] <= 2
+    latent, width = (16, 48) if small else (32, 64)
     return Architecture(
         members=int(settings.n_estimators),
         encoder=str(settings.encoder),
-        refinements=_REFINEMENTS if refines and missing_share(sample) > _GAPPY else 0,
-        latent=int(settings.latent_size),
-        width=int(settings.hidden_size),
+        refinements=_REFINEMENTS if refines else 0,
+        latent=latent if settings.latent_size == "auto" else int(settings.latent_size),
+        width=width if settings.hidden_size == "auto" else int(settings.hidden_size),
         diffusion=float(settings.diffusion),
         n_static=sample.score.shape[1] + 2 * sample.cohort.static.shape[1],
         n_variables=sample.cohort.values.shape[2],
@@ -144,7 +151,7 @@ def fit_model(study: Study, settings: Settings, rng: np.random.Generator) -> tup
     if "last_value" in settings.corrections:
         module.carry_forward(last_value_slopes(sample, study.own_history))
     held_out = hold_out(sample.y, sample.groups, sizes.members, rng)
-    brownian = brownian_paths(settings, len(grid.ends), rng.spawn(1)[0])
+    brownian = brownian_paths(settings, sizes, len(grid.ends), rng.spawn(1)[0])
     problem = Problem(sample, held_out, baseline.scaling, treatment, grid, likelihood, brownian)
     history = train_networks(module, problem, settings, rng)
 

@@ -70,10 +70,11 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
     calibrate : bool, default=True
         Whether to fit the uncertainty to held-out errors. If False, it is the networks' own: the
         output scale, and the spread of the members and of the diffusion's paths.
-    latent_size : int, default=32
-        The size of the latent state.
-    hidden_size : int, default=64
-        The width of the hidden layers.
+    latent_size : int or "auto", default="auto"
+        The size of the latent state. "auto" is 32, or 16 for under 2,000 subjects with gappy
+        histories and one or two outcome variables, where a larger one gains nothing.
+    hidden_size : int or "auto", default="auto"
+        The width of the hidden layers. "auto" is 64, or 48 in the same case.
     n_steps : int or "auto", default="auto"
         The most knots in the outcomes' course; the solver steps from each to the next. "auto" takes
         4 to 16, by the amount of data, and up to 48 if an arm's mean course turns more sharply.
@@ -160,8 +161,8 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         encoder: Literal["curves", "gru"] = "curves",
         corrections: tuple[str, ...] = CORRECTIONS,
         calibrate: bool = True,
-        latent_size: int = 32,
-        hidden_size: int = 64,
+        latent_size: int | Literal["auto"] = "auto",
+        hidden_size: int | Literal["auto"] = "auto",
         n_steps: int | Literal["auto"] = "auto",
         diffusion: float = 0.003,
         kl_weight: float = 1e-6,

@@ -41,8 +41,8 @@ class Settings:
     encoder: str
     corrections: Any
     calibrate: bool
-    latent_size: int
-    hidden_size: int
+    latent_size: Any
+    hidden_size: Any
     n_steps: Any
     diffusion: float
     kl_weight: float
@@ -55,8 +55,9 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_number("n_estimators", self.n_estimators, 1, MAX_MEMBERS, integer=True)
-        check_number("latent_size", self.latent_size, 1, MAX_WIDTH, integer=True)
-        check_number("hidden_size", self.hidden_size, 1, MAX_WIDTH, integer=True)
+        for name in "latent_size", "hidden_size":
+            if getattr(self, name) != "auto":
+                check_number(name, getattr(self, name), 1, MAX_WIDTH, integer=True)
         check_number("diffusion", self.diffusion, 0)
         check_number("kl_weight", self.kl_weight, 0)
         check_number("learning_rate", self.learning_rate, 0, strict=True)

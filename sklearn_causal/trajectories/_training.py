@@ -24,7 +24,8 @@ from ._settings import Settings
 from ._time_grid import TimeGrid
 from ._treatments import Treatment
 
-_BATCH = 64
+MANY_SUBJECTS = 2000
+_BATCH = 64  # and twice that for many subjects
 _ROUND = 32  # batches that are drawn and augmented together
 _FIRST_RESAMPLED_ROUND = 3  # before it, the encoder cannot yet reconstruct a history
 _WEIGHT_DECAY = 0.03
@@ -150,7 +151,7 @@ def _batches(
     """Yield batches without end."""
     sample, scaling, grid, sizes = problem.sample, problem.scaling, problem.grid, module.sizes
     n, missing = len(sample.y), missing_share(sample)
-    size = min(n, _BATCH if n < 2000 else 2 * _BATCH)
+    size = min(n, _BATCH if n < MANY_SUBJECTS else 2 * _BATCH)
     # Weights sum to about 1 for the average subject. Those of the history are 0 for complete
     # records.
     outcome_weight = n / np.sum(~np.isnan(sample.y))
