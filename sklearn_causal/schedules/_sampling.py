@@ -24,7 +24,7 @@ _FADE = 0.7  # of an earlier dose's weight, at each visit
 _WILD = 10.0  # standard deviations
 # A plan that departs from usual care takes the networks where they extrapolate, and more subjects
 # under that care do not mend it. So the error counts no more visits than this. Set on cohorts of
-# 8,000 by benchmarks/schedules.py, where intervals that counted all of them covered 60 to 75%.
+# 8,000 from benchmarks/schedules.py, where 90% intervals that counted them all covered 60 to 75%.
 _MOST_VISITS = 12_000
 _FEWEST_SUBJECTS = 400  # however long their courses are
 _CLUSTERS = 200  # patients are pooled into this many, to keep the model small
