@@ -91,7 +91,7 @@ def effect_analysis(
     truncation : float, "hypothetical", "omit" or dict, default=None
         What the effect on a marker means, if events end its measurements. A number, such as the
         worst score, is counted after an event. "hypothetical" is the mean had nobody had an event,
-        and assumes that events follow X and the true values at earlier visits. A dict chooses for
+        and assumes that events follow X and the marker's true course. A dict chooses for
         each marker. With "omit", the markers get no rows, and only explain censoring; so it is
         with None, but with a warning.
     groups : array-like of shape (n_samples,), default=None

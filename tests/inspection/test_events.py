@@ -255,7 +255,7 @@ def test_a_marker_that_death_truncates_has_the_meaning_that_the_user_chose():
     assert y["score@2"].groupby(X["treatment"]).mean().diff()[1] < -0.25  # among survivors
     options = {"propensity": DummyClassifier()}
     row = average_treatment_effect("auto", X, y, truncation="hypothetical", **options)[-1:]
-    assert row.index.item() == "score@2, had nobody had an event, if earlier visits foretell events"
+    assert row.index.item() == "score@2, had nobody had an event, if events follow its true course"
     assert_near(row, 0, 0.07)
     row = average_treatment_effect("auto", X, y, truncation=-6, times=2, **options)[-1:]
     assert row["measure"].item() == "mean, counting -6 after an event"
@@ -361,6 +361,20 @@ def test_deaths_that_follow_the_true_value_of_a_noisy_marker_leave_no_bias():
     assert -0.6 < row["lower"] < 0 < row["upper"]
     # The treated die at random, so the bias would be in the other arm, and about 0.12.
     assert row["mean_baseline"] == pytest.approx(level[::2].mean(), abs=0.05)
+
+
+def test_deaths_that_follow_a_drift_between_visits_are_within_the_interval():
+    rng, n, t = np.random.default_rng(0), 4000, np.arange(1, 31) / 10
+    X, first = pd.DataFrame({"treatment": np.arange(n) % 2}), rng.normal(size=(n, 1))
+    level = first + 0.5 * rng.normal(size=(n, 1)) * t
+    dies = rng.random(level.shape) < np.exp(-2 - level * (1 - X.to_numpy())) / 10
+    time = np.where(dies.any(axis=1), t[dies.argmax(axis=1)] - 0.01, 4)
+    seen = np.c_[first, level[:, 9::10]] + 0.7 * rng.normal(size=(n, 4))
+    y = pd.DataFrame({f"a@{k}": np.where(time > k, seen[:, k], np.nan) for k in (1, 2, 3)})
+    X, y = X.assign(first=seen[:, 0]), y.assign(event=time < 4, duration=time)
+    options = {"truncation": "hypothetical", "propensity": DummyClassifier(), "n_repeats": 1}
+    row = average_treatment_effect("auto", X, y, **options).iloc[-1]
+    assert abs(row["effect"]) < min(0.35, 1.5 * row["std_error"])
 
 
 def test_markers_get_no_row_in_silence():

@@ -24,7 +24,7 @@ from .._targets import Targets
 from .._warn import warn
 
 _HYPOTHETICAL, _OMIT = "hypothetical", "omit"
-_HAD_NOBODY = "had nobody had an event, if earlier visits foretell events"
+_HAD_NOBODY = "had nobody had an event, if events follow its true course"
 _CHOICES = (
     "Give truncation= a value to count after an event, such as the worst possible; or "
     f"{_HYPOTHETICAL!r} for the mean had nobody had one; or {_OMIT!r} for the events alone."

@@ -9,6 +9,10 @@ those who die differ from those who live, in any measurement, by about ``a`` tim
 with that true value. Their difference at the visit itself gives ``a``. A regression on the visits
 so far foresees all of their later difference but ``a * noise * slope``, where ``noise`` is the
 variance of a measurement's error and ``slope`` is the coefficient of that last visit.
+
+No data can show that deaths follow the true value, so the correction is very unsure. They may also
+follow a drift after the last visit. That is not corrected, but what it would add by halfway to the
+next visit widens the interval.
 """
 
 import numpy as np
@@ -18,6 +22,10 @@ from ..._typing import Floats, Mask
 
 _FEWEST = 10  # subjects, to estimate a variance from
 _LEAST_RELIABILITY = 1 / 3
+# The standard deviation of the correction, over its size. It is too large by its whole size if
+# deaths follow the recorded values, and often under half of what is needed if they do not, as in
+# the markers of benchmarks/average_events.py.
+_DOUBT = 2.0
 
 
 def measurement_noise(errors: Floats) -> float:
@@ -39,17 +47,13 @@ def survivors_bias(errors: Floats, died: Mask, weight: Floats, noise: float) -> 
 
     ``errors`` are the (n, visits) residuals with gaps, and ``died`` marks those whose event came
     before the last visit. ``weight`` is each subject's share of the population.
-
-    Events might follow the recorded values after all, so the correction is unsure by its own size.
-    They might also follow a decline that came after a subject's last visit. No data show that, so
-    it is not corrected, but what it would add if it lasted half the time to the next visit is.
     """
     seen, own = ~np.isnan(errors), weight > 0
     last = np.where(seen, np.arange(seen.shape[1]), -1).max(axis=1)
     # The covariance of each visit's true value with the last measurement.
     ahead = pd.DataFrame(errors[own]).cov(min_periods=_FEWEST).fillna(0).to_numpy()[-1].copy()
     ahead[-1] = max(ahead[-1] - noise, 0)
-    correction = unseen = 0.0
+    correction = drift = 0.0
     for k, visit in enumerate(errors.T[:-1]):
         dead, alive, both = (own & seen[:, k] & rows for rows in (died, last > k, seen[:, -1]))
         if not (dead := dead & (last == k)).any() or both.sum() < _FEWEST + 2 * k:
@@ -60,7 +64,7 @@ def survivors_bias(errors: Floats, died: Mask, weight: Floats, noise: float) -> 
         past = np.nan_to_num(errors[both, : k + 1])
         slope = np.linalg.lstsq(past - past.mean(axis=0), errors[both, -1])[0][-1]
         correction += weight[dead].sum() * rise * noise * slope
-        unseen += weight[dead].sum() * rise * (ahead[k + 1] - ahead[k]) / 2
+        drift += weight[dead].sum() * rise * (ahead[k + 1] - ahead[k]) / 2
         if k == 0:  # those who died before any visit were presumably like the next to die
-            unseen += weight[died & (last < 0)].sum() * rise * ahead[0] / 2
-    return correction, float(np.hypot(correction, unseen))
+            correction += weight[died & (last < 0)].sum() * rise * ahead[0] / 2
+    return correction, max(_DOUBT * abs(correction), abs(drift))
