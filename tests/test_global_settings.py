@@ -95,6 +95,7 @@ TORCH_SETTINGS = {
     "no_grad": torch.no_grad,
     "inference_mode": torch.inference_mode,
     "autocast": partial(torch.autocast, "cpu"),
+    "rounded products": partial(switched, torch.set_float32_matmul_precision, "medium", "highest"),
     "deterministic": partial(switched, torch.use_deterministic_algorithms, True, False),
     "swapped parameters": partial(
         switched, torch.__future__.set_swap_module_params_on_conversion, True, False
@@ -110,6 +111,7 @@ def torch_state():
         torch.is_inference_mode_enabled(),
         torch.is_autocast_enabled("cpu"),
         torch.are_deterministic_algorithms_enabled(),
+        torch.backends.mkldnn.enabled,
     )
 
 
@@ -128,6 +130,7 @@ def test_fits_in_threads_leave_the_default_dtype_alone_while_they_run(usual):
     expected, seen = [usual(name) for name in ON_TORCH], set()
     with (
         TORCH_SETTINGS["float64"](),
+        TORCH_SETTINGS["rounded products"](),
         torch.nn.modules.module.register_module_forward_pre_hook(
             lambda *call: seen.add(torch.get_default_dtype())
         ),
@@ -135,6 +138,7 @@ def test_fits_in_threads_leave_the_default_dtype_alone_while_they_run(usual):
     ):
         found = list(pool.map(torch.inference_mode()(answers), ON_TORCH))
     assert seen == {torch.float64}
+    assert torch.backends.mkldnn.enabled
     assert_equal(found, expected)
 
 

@@ -5,6 +5,7 @@ made from an array or from another tensor, and never takes the default dtype or 
 """
 
 import contextlib
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -36,15 +37,49 @@ def check_device(device: Any) -> None:
         ) from error
 
 
+class _ExactProducts:
+    """Keep a CPU's float32 products from being rounded to bfloat16, if the caller allowed that.
+
+    Only torch's oneDNN backend rounds them. Its switch belongs to the whole process, so it stays
+    off until the last thread that needs that is done.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._restore = threading.Lock(), 0, False
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._users += 1
+            if _rounding_allowed() and torch.backends.mkldnn.enabled:
+                torch.backends.mkldnn.enabled, self._restore = False, True  # type: ignore[assignment]
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._restore and not self._users:
+                torch.backends.mkldnn.enabled, self._restore = True, False  # type: ignore[assignment]
+
+
+def _rounding_allowed() -> bool:
+    try:
+        return torch.get_float32_matmul_precision() != "highest"
+    except RuntimeError:  # torch has no single answer once a backend's own precision is set
+        return True
+
+
+_EXACT_PRODUCTS = _ExactProducts()
+
+
 @contextlib.contextmanager
 def training_mode() -> Iterator[None]:
-    """Undo the caller's ``no_grad``, ``inference_mode`` and ``autocast``, in this thread only.
+    """Undo the caller's ``no_grad``, ``inference_mode``, ``autocast`` and rounding of products.
 
     It must enclose the making of the module and its inputs too, since a tensor made in inference
     mode can never be trained on. Prediction in float64 does without it: it takes no gradient,
     and autocast leaves float64 alone.
     """
     with torch.inference_mode(False), torch.enable_grad(), contextlib.ExitStack() as stack:
+        stack.enter_context(_EXACT_PRODUCTS)
         for device_type in ("cpu", "cuda", "mps", "xpu"):
             stack.enter_context(torch.autocast(device_type, enabled=False))
         yield
@@ -52,8 +87,8 @@ def training_mode() -> Iterator[None]:
 
 @contextlib.contextmanager
 def prediction_mode() -> Iterator[None]:
-    """Take no gradient, and keep float32 from the caller's ``autocast``, in this thread only."""
-    with torch.inference_mode(), contextlib.ExitStack() as stack:
+    """Take no gradient, and keep float32 from the caller's ``autocast`` and rounding."""
+    with torch.inference_mode(), _EXACT_PRODUCTS, contextlib.ExitStack() as stack:
         if torch.is_autocast_enabled("cpu"):
             stack.enter_context(torch.autocast("cpu", enabled=False))
         yield
