@@ -214,8 +214,9 @@ def test_gaps_get_a_coefficient_only_if_they_go_with_the_label(form):
     values, skipped = rng.normal(size=(2000, 2)), rng.random((2000, 2)) < 0.3
     y = values[:, 1] - 2 * skipped[:, 0] + rng.logistic(size=2000) > 0
     model = lasso().fit(form(np.where(skipped, np.nan, values)), y)
-    assert list(model.coef_names_) == ["x0", "x1", "x0=(missing)"]
-    assert model.penalty_weights_[0, 2] == 1  # the label may be why a value is missing
+    weights = model.summary()["penalty_weight"]
+    assert set(weights.index) == {"x0", "x1", "x0=(missing)"}
+    assert weights["x0=(missing)"] == 1  # the label may be why a value is missing
     model.set_params(alpha=1e-3).fit(form(np.where(skipped, np.nan, values)), y)
     log_odds = model.decision_function(form(np.array([[0, 0], [np.nan, 0]])))
     assert np.diff(log_odds)[0] == pytest.approx(-2, abs=0.3)

@@ -12,6 +12,7 @@ from sklearn_causal import CausalityDetector, CausalLassoClassifier, CausalLasso
 from sklearn_causal._validation import check_training_data
 
 FORMS = pytest.mark.parametrize("form", [np.array, sparse.csr_array, sparse.csc_matrix])
+ZEROS = pytest.mark.filterwarnings("ignore:The zeros of")
 NAMES = ["creatinine", "crp", "smokes", "ph"]
 LASSO = CausalLassoClassifier(penalty_weights=np.ones(4), feature_names=NAMES)
 rng = np.random.default_rng(0)
@@ -87,7 +88,7 @@ def test_codes_of_any_digits_leave_the_slopes_of_gaps(column, values, form):
     said = f"{len(values)} in '{NAMES[column]}'"
     with pytest.warns(UserWarning, match=said):
         model = clone(LASSO).fit(wild, Y)
-    assert_allclose(model.coef_[:, :4], clone(LASSO).fit(blank, Y).coef_, rtol=0.02)
+    assert_allclose(model.coef_, clone(LASSO).fit(blank, Y).coef_, rtol=0.02)
     clean = clone(LASSO).fit(X, Y)
     with pytest.warns(UserWarning, match=said):
         assert_allclose(clean.predict_proba(wild), clean.predict_proba(blank))
@@ -121,7 +122,7 @@ def test_a_remote_cluster_gets_its_own_risk_and_leaves_the_slope(extra, form):
     given = form(with_cells(0, 88 * X[:50, 0]))
     with pytest.warns(UserWarning, match="coefficient of their own: 50 in 'creatinine'"):
         model = clone(LASSO).fit(given, y)
-    assert model.coef_names_[4].startswith("creatinine>")
+    assert model.summary().index.str.startswith("creatinine>").any()
     assert model.coef_[0, 0] == pytest.approx(5, rel=0.15)
     risk = model.predict_proba(given)[cluster, 1]
     assert risk.mean() == pytest.approx(expit(z[cluster]).mean(), abs=0.12)
@@ -222,7 +223,7 @@ def gaps_of(column, y, form=np.array):
 
 
 @FORMS
-@pytest.mark.filterwarnings("error")
+@ZEROS
 @pytest.mark.parametrize("share", [0.08, 0.4])
 @pytest.mark.parametrize("at_zero", [None, 0.0, 2.0], ids=["missing", "real", "real and risky"])
 def test_zeros_off_the_trend_get_their_own_risk_and_leave_the_slope(at_zero, share, form):
@@ -230,13 +231,15 @@ def test_zeros_off_the_trend_get_their_own_risk_and_leave_the_slope(at_zero, sha
     bmi, zero = rng.normal(28, 5, 4000).round(1), rng.random(4000) < share
     z = (bmi - 28) / 5 if at_zero is None else np.where(zero, at_zero, (bmi - 28) / 5)
     given, y = form((bmi * ~zero)[:, None]), z + rng.logistic(size=4000) > 0
-    model = CausalLassoClassifier(penalty_weights=[1]).fit(given, y)
-    assert list(model.coef_names_) == ["x0", "x0=0"]
+    with pytest.warns(UserWarning, match=r"zeros of 1 column.*\['x0'\]"):
+        model = CausalLassoClassifier(penalty_weights=[1]).fit(given, y)
+    assert set(model.summary().index) == {"x0", "x0=0"}
     assert model.coef_[0, 0] == pytest.approx(0.2, rel=0.15)
     assert_allclose(model.predict_proba(given)[zero, 1], y[zero].mean(), atol=0.03)
     assert not gaps_of(bmi * ~zero, y, form).any()
 
 
+@ZEROS
 def test_a_gap_beside_zeros_apart_stands_for_the_average_row():
     rng = np.random.default_rng(0)
     hours = rng.normal(40, 8, (3000, 1)).round() * (rng.random((3000, 1)) < 0.7)
@@ -255,6 +258,7 @@ def test_zeros_that_follow_the_trend_are_left_alone(effect):
     assert_array_equal(check_training_data(BaseEstimator(), hours[:, None], y).X, hours[:, None])
 
 
+@ZEROS
 def test_zeros_for_missing_are_found_in_a_skewed_column():
     rng = np.random.default_rng(0)
     insulin, missing = rng.lognormal(4.8, 0.7, 3000).round(), rng.random(3000) < 0.3

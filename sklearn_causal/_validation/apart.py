@@ -6,6 +6,7 @@ of its own: the other rows give the slope, and the level's own rows give its eff
 either way. The constants were checked with benchmarks/wild_cells.py.
 """
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -74,6 +75,18 @@ def zeros_apart(X: Any, found: Tally, labels: Array, weight: Floats) -> list[int
         for j, cells in zip(columns.tolist(), nonzero_cells(X, columns, weight > 0), strict=True)
         if _ends_above_zero(cells) and _breaks_a_trend(dense_columns(X, [j])[:, 0], labels, weight)
     ]
+
+
+def warn_of_zeros(names: NDArray[np.object_]) -> None:
+    """Say which variables' zeros stand apart, since ``coef_`` alone does not show it."""
+    if len(names):
+        warnings.warn(
+            f"The zeros of {len(names):,} column(s) lie off the trend of the other values, and get "
+            f"a coefficient of their own: {names[:5].tolist()}. It is in a lasso's summary(), not "
+            "in coef_. If they mean missing, make them NaN.",
+            UserWarning,
+            stacklevel=2,
+        )
 
 
 def _mostly_positive(found: Tally) -> Indices:

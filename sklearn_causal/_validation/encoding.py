@@ -23,6 +23,9 @@ MAX_ADDED_CELLS = 500_000_000  # 4 GB
 class Encoding:
     """How the models' matrix is made: the variables, any values ``apart``, and then the flags.
 
+    The variables' columns are its *own*, and the rest are *added*. Which are added depends on the
+    cells and on y, so a model's public arrays have only the own columns.
+
     Attributes
     ----------
     levels : dict
@@ -54,6 +57,11 @@ class Encoding:
             [_owners(n_variables, self.levels), self.apart.variable, self.flagged]
         )
 
+    def homes(self, n_variables: int) -> Indices:
+        """Return, for each column of the matrix, itself or else the own column it was added for."""
+        of_column, n_own = self.of_column(n_variables), len(self.fill)
+        return np.append(np.arange(n_own), of_column[:n_own].searchsorted(of_column[n_own:]))
+
     def names(self, variables: NDArray[np.object_]) -> NDArray[np.object_]:
         """Name the columns of the matrix, as in ``age``, ``site=Leeds`` and ``crp=(missing)``."""
         of_column = self.of_column(len(variables))
@@ -81,6 +89,10 @@ class Encoding:
         np.add.at(own.T, self.apart.variable, (of_apart**2 * share * (1 - share)).T)
         # Two levels of one category have a covariance of minus the product of their shares.
         return (X != X) @ np.maximum(own + (squares - total**2), 0).T
+
+    def own_cells(self, X: Any) -> Any:
+        """Return the own columns for the variables X, with every value and gap as it is."""
+        return _spread(X, self.levels)
 
     def matrix(self, X: Any, complete: bool = False) -> Any:
         """Return the models' matrix for the variables X, which may be known to be ``complete``."""

@@ -14,7 +14,7 @@ from .._tabular.groups import read_groups
 from .._tabular.matching import match_subjects
 from .._tabular.numeric import as_numeric
 from .._typing import Array, Floats, Indices, Mask
-from .apart import Apart, zeros_apart
+from .apart import Apart, warn_of_zeros, zeros_apart
 from .arguments import check_sample_weight
 from .columns import column_names, table_columns
 from .counts import evidence_weights, independent_counts
@@ -77,6 +77,8 @@ class TrainingData(NamedTuple):
         Each row's patient, numbered from 0; None if no patient has two rows.
     gap_flags : ndarray of shape (n_columns,)
         Whether each column only marks where its variable is missing.
+    n_own : int
+        How many columns come before those that `Encoding` adds.
     """
 
     X: Any
@@ -91,6 +93,7 @@ class TrainingData(NamedTuple):
     variables: Variables
     groups: Indices | None
     gap_flags: Mask
+    n_own: int
 
 
 def _is_ready(X: Any, y: Array) -> bool:
@@ -206,6 +209,7 @@ def check_training_data(
     if len(flagged):
         flagged = flagged[informative_gaps(variables.X[:, flagged], labels, evidence)]
     apart = Apart.of(stretches, variables.X, counts)
+    warn_of_zeros(variables.names[apart.variable[apart.low == apart.high]])
     encoding, X = fit_encoding(variables.X, columns, levels, limits, apart, counts, flagged)
     estimator._encoding_, estimator._names_ = encoding, variables.names
     estimator.timing_ = timing_in_words(variables.timing)
@@ -213,4 +217,5 @@ def check_training_data(
     names, when = encoding.names(variables.names), variables.timing[variables.of_column]
     weights = independent, evidence, weight, by_class
     flags = np.arange(len(names)) >= len(names) - len(flagged)
-    return TrainingData(X, classes, labels, *weights, names, when, variables, rows.groups, flags)
+    layout = flags, len(encoding.fill)
+    return TrainingData(X, classes, labels, *weights, names, when, variables, rows.groups, *layout)

@@ -166,6 +166,7 @@ class CausalityDetector(LinearPredictionsMixin, SelectorMixin, CausalEstimator):
         lasso = fit_lasso(data, np.tile(weights, (len(scores), 1)), n_jobs=self.n_jobs)
         self.coef_, self.intercept_, self._curvature_ = lasso.coef, lasso.intercept, lasso.curvature
         self.classes_ = data.classes
+        self._hide_added("coef_")
         return self
 
     def summary(self) -> pd.DataFrame:

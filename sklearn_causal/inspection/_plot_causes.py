@@ -14,7 +14,7 @@ from .._tabular.classes import class_key, read_classes
 from .._tabular.frames import check_same_length
 from .._tabular.matching import match_subjects
 from .._typing import Floats
-from .._validation import check_new_rows, check_number, check_training_data, read_measurement
+from .._validation import check_new_variables, check_number, check_training_data, read_measurement
 from .._verdicts import score_table
 from ._canvas import (
     BESIDE,
@@ -41,7 +41,9 @@ def _spreads(X: Any) -> Floats:
 def _one_outcome(steps: list[Any], model: Any, X: Any, y: Any, label: Any) -> tuple[Any, Any, Any]:
     """Return the final model's input, y as it reads it, and the class to show, if it has any."""
     check_same_length(X, y)
-    seen = check_new_rows(model, transform(steps, X)).astype(np.float64, copy=False)
+    # One remote cell, which had no say in the fit, would set its column's spread.
+    rows = check_new_variables(model, transform(steps, X))
+    seen = model._encoding_.matrix(rows.cautious, rows.complete).astype(np.float64, copy=False)
     if is_regressor(model):
         if label is not None:
             raise ValueError("label names a class to show, but this model is of a measurement.")
@@ -144,7 +146,8 @@ class CausalScoreDisplay(Display):
         names = final_names(steps, model, X)
         by_variable = pd.Series(np.abs(correlation)).groupby(model._encoding_.of_column(len(names)))
         strongest = by_variable.idxmax().to_numpy()
-        own = strongest if kind == "causal_scores" else slice(None)
+        homes = model._encoding_.homes(len(names))
+        own = homes[strongest] if kind == "causal_scores" else slice(None)
         evidence = {
             name: np.atleast_2d(each)[k, own]
             for name, each in getattr(model, "_evidence_", {}).items()
@@ -330,7 +333,9 @@ class CoefficientPathDisplay(Display):
             clone(model), seen, labels, sample_weight, class_weight=class_weight, flag_gaps=False
         )
         options = model.standardize, model.tol, model.max_iter, model.n_jobs
-        grid, coefs, _ = lasso_path(data, np.atleast_2d(model.penalty_weights_), alphas, *options)
+        weights = np.atleast_2d(model._whole("penalty_weights_"))[:, data.variables.of_column]
+        grid, coefs, _ = lasso_path(data, weights, alphas, *options)
+        coefs = coefs[..., : data.n_own, :]
         k = classes.index(label)
         own = coefs[k] if coefs.ndim == 3 else coefs if k == len(classes) - 1 else -coefs
         names = model._encoding_.names(np.array(final_names(steps, model, X), dtype=object))

@@ -136,6 +136,7 @@ def _selection(estimator: Any, X: Any, y: Any, groups: Any, rows: Any) -> pd.Dat
     of_column, several = np.arange(len(names)), np.zeros(len(names), dtype=bool)
     if encoding := getattr(model, "_encoding_", None):
         of_column = encoding.of_column(len(names))
+        coef = model._linear_coef() if coef.size else coef
         several[[j for j, own in encoding.levels.items() if len(own.indicated) > 1]] = True
     if hasattr(model, "get_support"):
         chosen = model.get_support()

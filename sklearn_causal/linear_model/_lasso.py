@@ -13,7 +13,7 @@ from .._typing import Array
 from .._validation import TrainingData, check_training_data
 from .._verdicts import LIMITS, evidence_table, score_table, summary_table
 from ._fit import check_alpha, check_solver_options, fit_lasso
-from ._linear import LinearMixin, LinearPredictionsMixin
+from ._linear import PENALTY_ARRAYS, LinearMixin, LinearPredictionsMixin
 
 
 class CausalLasso(LinearMixin, CausalEstimator):
@@ -95,7 +95,8 @@ class CausalLasso(LinearMixin, CausalEstimator):
         """Tabulate every column, those that move the prediction most first.
 
         The coefficients are penalised associations, not causal effects. A column can be in the
-        model without being a cause: read its verdict.
+        model without being a cause: read its verdict. Gaps, and values that stand apart, may have
+        rows of their own, such as ``crp=(missing)`` and ``bmi=0``: see :ref:`wild_cells`.
 
         Returns
         -------
@@ -111,19 +112,19 @@ class CausalLasso(LinearMixin, CausalEstimator):
         """
         check_is_fitted(self)
         early, last = self._own_columns()
-        scored = score_table(
-            self.causal_scores_, self.causal_scores_std_, self._verdict_limits_, self._evidence_
-        )
+        coef, weights, scores, std = map(self._whole, ["coef_", *PENALTY_ARRAYS])
+        scored = score_table(scores, std, self._verdict_limits_, self._evidence_)
         columns = {
-            "coef": self.coef_,
+            "coef": coef,
             **early,
-            "importance": np.abs(self.coef_) * self._std_,
+            "importance": np.abs(coef) * self._std_,
             **scored,
-            "penalty_weight": self.penalty_weights_,
+            "penalty_weight": weights,
             **last,
             **evidence_table(scored["verdict"], self._evidence_, self._names_),
         }
-        return summary_table(columns, self.coef_names_, ["importance", "causal_score"])
+        names = self._encoding_.names(self._names_)
+        return summary_table(columns, names, ["importance", "causal_score"])
 
 
 @public("sklearn_causal.linear_model")
@@ -180,9 +181,10 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalLasso):
     classes_ : ndarray of shape (n_classes,)
         The sorted labels.
     coef_ : ndarray of shape (1, n_columns) or (n_classes, n_columns)
-        Log odds for each unit of each column. A category has a column for each level.
+        Log odds for each unit of each column. A category has a column for each level. A term for
+        a column's gaps, or for values that stand apart, is only in `summary`.
     coef_names_ : ndarray of shape (n_columns,)
-        Their names, such as ``"age"``, ``"site=Leeds"`` or ``"crp=(missing)"``.
+        Their names, such as ``"age"`` or ``"site=Leeds"``.
     intercept_ : ndarray of shape (1,) or (n_classes,)
         Log odds where every column is zero.
     alpha_ : float or ndarray of shape (n_classes,)
@@ -286,10 +288,12 @@ class CausalLassoClassifier(LinearPredictionsMixin, CausalLasso):
             The fitted model.
         """
         self.classes_ = self._fit(X, y, sample_weight, groups, self.class_weight).classes
+        self._hide_added("coef_", *PENALTY_ARRAYS)
         return self
 
     def _own_columns(self) -> tuple[dict[str, Array], dict[str, Array]]:
+        coef = self._linear_coef()
         with np.errstate(over="ignore"):  # a column in tiny units
-            odds_ratio = np.exp(self.coef_)
-        classes = np.repeat(self.classes_[-len(self.coef_) :], self.coef_.shape[1])
+            odds_ratio = np.exp(coef)
+        classes = np.repeat(self.classes_[-len(coef) :], coef.shape[1])
         return {"odds_ratio": odds_ratio}, {"class": classes}

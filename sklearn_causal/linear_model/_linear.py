@@ -18,6 +18,8 @@ from .._underflow import allow_underflow
 from .._validation import Encoding, check_new_rows, check_new_variables
 from ._uncertainty import leading_logit, logit_std, probability_std
 
+PENALTY_ARRAYS = "penalty_weights_", "causal_scores_", "causal_scores_std_"
+
 
 def linear_logits(X: Any, coef: Floats, intercept: Floats) -> Floats:
     """Return the log odds of each row under each row of ``coef``."""
@@ -38,14 +40,26 @@ class LinearMixin:
 
     @property
     def coef_names_(self) -> NDArray[np.object_]:
-        """The names of the model's columns, in which a category has one for each level."""
-        return self._encoding_.names(self._names_)
+        """The names of the columns of X, in which a category has one for each level."""
+        return self._encoding_.names(self._names_)[: len(self._encoding_.fill)]
+
+    def _hide_added(self, *names: str) -> None:
+        """Cut these public arrays down to the columns of X, as scikit-learn's tools expect."""
+        n_own, whole = len(self._encoding_.fill), {name: getattr(self, name) for name in names}
+        if n_own < whole[names[0]].shape[-1]:
+            self._added_ = {name: array[..., n_own:].copy() for name, array in whole.items()}
+            vars(self).update({name: array[..., :n_own].copy() for name, array in whole.items()})
+
+    def _whole(self, name: str) -> Array:
+        """Return a public array with the columns that `_hide_added` cut off, if any."""
+        own, added = getattr(self, name), getattr(self, "_added_", {})
+        return np.concatenate([own, added[name]], axis=-1) if name in added else own
 
     def _rows(self, X: Any) -> Any:
         return check_new_rows(self, X)
 
     def _linear_coef(self) -> Floats:
-        return np.atleast_2d(self.coef_)
+        return np.atleast_2d(self._whole("coef_"))
 
     def _logits_with_std(self, X: Any) -> tuple[Floats, Floats]:
         """Read new rows, and add what their gaps leave unknown to the sampling error."""
@@ -61,7 +75,7 @@ class LinearMixin:
         return z, np.sqrt(std**2 + self._encoding_.gap_variance(believed, self._linear_coef()))
 
     def _logits(self, X: Any) -> Floats:
-        return linear_logits(X, np.atleast_2d(self.coef_), self.intercept_)
+        return linear_logits(X, self._linear_coef(), self.intercept_)
 
     def _logit_std(self, X: Any) -> Floats:
         return np.column_stack([logit_std(X, curvature) for curvature in self._curvature_])

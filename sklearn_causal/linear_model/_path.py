@@ -70,7 +70,8 @@ def causal_lasso_path(
         The values, largest first.
     coefs : ndarray of shape (n_columns, n_alphas) or (n_classes, n_columns, n_alphas)
         In the units of X, and in the order of the classifier's ``coef_names_``. With more than two
-        classes, each is fitted against the rest.
+        classes, each is fitted against the rest. As in ``coef_``, any term for a column's gaps, or
+        for values that stand apart, is fitted but left out.
     intercepts : ndarray of shape (n_alphas,) or (n_classes, n_alphas)
         The intercept at each value.
 
@@ -106,7 +107,10 @@ def causal_lasso_path(
         causal_strength=causal_strength,
         n_jobs=n_jobs,
     )
-    return lasso_path(data, penalty.weights, alphas, standardize, tol, max_iter, n_jobs)
+    grid, coefs, intercepts = lasso_path(
+        data, penalty.weights, alphas, standardize, tol, max_iter, n_jobs
+    )
+    return grid, coefs[..., : data.n_own, :], intercepts
 
 
 def lasso_path(

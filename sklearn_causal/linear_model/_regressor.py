@@ -12,6 +12,7 @@ from .._tabular.numeric import as_numeric
 from .._typing import Floats
 from .._validation import read_measurement
 from ._lasso import CausalLasso
+from ._linear import PENALTY_ARRAYS
 
 
 @public("sklearn_causal.linear_model")
@@ -99,8 +100,9 @@ class CausalLassoRegressor(RegressorMixin, CausalLasso):
             The fitted model.
         """
         self._fit(X, y, sample_weight, groups)
-        for name in "coef_", "penalty_weights_", "causal_scores_", "causal_scores_std_":
+        for name in "coef_", *PENALTY_ARRAYS:
             setattr(self, name, getattr(self, name)[0])
+        self._hide_added("coef_", *PENALTY_ARRAYS)
         self.intercept_, self.n_iter_ = self.intercept_.item(), self.n_iter_.item()
         return self
 

@@ -197,7 +197,7 @@ def raw_table():
     X.loc[:3, "site"], X.loc[4, "age"] = list("wxyz"), 999
     X.loc[ill & (rng.random(400) < 0.3), "age"] = np.nan
     model = sklearn_causal.CausalLassoClassifier().fit(X, ill)
-    assert {"site=(other)", "age=(missing)"} <= set(model.coef_names_)
+    assert {"site=(other)", "age=(missing)"} <= set(model.summary().index)
     return model, X, [("predict_proba", {}), ("predict_uncertainty", {})]
 
 

@@ -13,9 +13,9 @@ from ..._tabular.frames import row_labels
 from ..._tabular.indices import is_default, order_by_label
 from ..._tabular.numeric import as_numeric
 from ..._training import History, seeded_generator
-from ..._typing import Floats
-from ..._validation import Variables, check_new_variables, check_number
-from ...linear_model._linear import linear_logits
+from ..._typing import Floats, Indices
+from ..._validation import Variables, check_new_variables, check_number, dense_columns
+from ...linear_model._linear import PENALTY_ARRAYS, linear_logits
 from .._base import CausalNet
 from .._rows import sample_rows
 from .._training import can_hold_out
@@ -90,8 +90,8 @@ class NonlinearCausalNet(CausalNet):
     classes_, intercept_, alpha_, coef_names_, timing_, n_features_in_, feature_names_in_
         As in :class:`~sklearn_causal.linear_model.CausalLassoClassifier`.
     gated_ : ndarray of shape (1, n_columns) or (n_classes, n_columns)
-        Whether the coefficient of each column of `coef_names_` differs between rows. All false if
-        the model is the lasso.
+        Whether a network varies the coefficient of each column of `coef_names_` between rows. All
+        false if the model is the lasso.
     penalty_weights_ : ndarray, shaped like `gated_`
         The weights used. Screening lowers that of a gated column to 1 if it has no association
         with the label by itself, or to its conjunction's if `rescore_pairs` let it in.
@@ -220,6 +220,9 @@ class NonlinearCausalNet(CausalNet):
                 self.gated_[k, screened.columns] = ~screened.high_penalty
                 self.penalty_weights_[k, screened.columns] = screened.weights
         self._set_history(histories)
+        self.intercept_ += [self._terms_at_zero(k).sum() for k in range(len(starts))]
+        self.gated_ = self._to_own_columns(1.0 * self.gated_) > 0
+        self._hide_added(*PENALTY_ARRAYS)
         return self
 
     def _logits(self, X: Any) -> Floats:
@@ -251,9 +254,9 @@ class NonlinearCausalNet(CausalNet):
         Returns
         -------
         coefficients : {ndarray, CSR array} of shape (n_samples, n_columns)
-            In the order of `coef_names_`: a level's coefficient multiplies its flag, and that of a
-            gap the column's mean. For sparse X, only at its stored entries. Past two classes, a
-            list with one such matrix for each class.
+            In the order of `coef_names_`: a level's coefficient multiplies its flag. That of a gap
+            multiplies the column's mean, and leaves out any term for being missing. For sparse X,
+            only at its stored entries. Past two classes, a list with one such matrix for each class.
         """
         believed, given, _, complete = check_new_variables(self, X)
         X = self._encoding_.matrix(believed, complete)
@@ -267,20 +270,43 @@ class NonlinearCausalNet(CausalNet):
             )
         build = _stored_coefficients if sparse.issparse(X) else _dense_coefficients
         found = [build(X, coef, self._gates_.get(k)) for k, coef in enumerate(self._coef_)]
-        if believed is not given:
-            for local in found:
-                _rescale(local, X, self._encoding_.matrix(given))
+        if believed is not given or X.shape[1] > len(self._encoding_.fill):
+            cells = self._encoding_.own_cells(given)
+            cells = sparse.csr_array(cells) if sparse.issparse(cells) else cells
+            found = [self._for_cells(k, local, X, cells) for k, local in enumerate(found)]
         return found[0] if len(found) == 1 else found
 
+    def _to_own_columns(self, terms: Any) -> Any:
+        """Add each added column of a matrix to the one that it was added for."""
+        homes = self._encoding_.homes(self.n_features_in_)
+        return terms @ sparse.eye_array(len(self._encoding_.fill), format="csr")[homes]
 
-def _rescale(local: Any, read: Any, given: Any) -> None:
-    """Make each wild cell's coefficient, in place, one for the value given and not the one read."""
-    given = sparse.csr_array(given) if sparse.issparse(given) else given
-    cells = (read != given).nonzero()
-    if len(cells[0]):
-        ratio = np.ones(len(cells[0]))
-        np.divide(read[cells], given[cells], out=ratio, where=given[cells] != 0)
-        local[cells] = local[cells] * ratio
+    def _columns_apart(self) -> Indices:
+        """Return the own columns that have values apart."""
+        of_column = self._encoding_.of_column(self.n_features_in_)[: len(self._encoding_.fill)]
+        return np.flatnonzero(np.isin(of_column, self._encoding_.apart.variable))
+
+    def _terms_at_zero(self, k: int) -> Floats:
+        """Return each own column's term in a row of zeros: 0, unless its zeros stand apart."""
+        row = self._encoding_.matrix(np.zeros((1, self.n_features_in_)))
+        row = row * np.isin(self._encoding_.homes(self.n_features_in_), self._columns_apart())
+        return self._to_own_columns(
+            row * _dense_coefficients(row, self._coef_[k], self._gates_.get(k))
+        )[0]
+
+    def _for_cells(self, k: int, local: Any, read: Any, given: Any) -> Any:
+        """Turn coefficients for the matrix that the model ``read`` into those for X's own cells."""
+        terms, at_zero = self._to_own_columns(local * read), self._terms_at_zero(k)
+        local, (rows, columns) = local[:, : given.shape[1]], given.nonzero()
+        if not len(rows):
+            return local
+        shares, values = terms[rows, columns] - at_zero[columns], given[rows, columns]
+        # A zero can bear no share of a joint term, so the row's other gated cells divide it.
+        apart, gated = self._columns_apart(), self.gated_[k, columns]
+        left = (dense_columns(terms, apart) - at_zero[apart]) * (dense_columns(given, apart) == 0)
+        shares += gated * left.sum(axis=1)[rows] / np.bincount(rows, gated).clip(1)[rows]
+        local[rows, columns] = np.where(np.isnan(values), local[rows, columns], shares / values)
+        return local
 
 
 def _dense_coefficients(X: Floats, coef: Floats, gate: dict[str, Any] | None) -> Floats:

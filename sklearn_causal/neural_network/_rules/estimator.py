@@ -16,6 +16,7 @@ from ..._typing import Array, Floats, Indices
 from ..._underflow import allow_underflow
 from ..._validation import check_number
 from ..._verdicts import score_table
+from ...linear_model._linear import PENALTY_ARRAYS
 from .._base import CausalNet
 from .._rows import sample_rows
 from .fitting import fit_hypotheses
@@ -79,8 +80,8 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
     classes_, alpha_, coef_names_, timing_, n_features_in_, feature_names_in_
         As in :class:`~sklearn_causal.linear_model.CausalLassoClassifier`.
     hypotheses_ : list of tuple of int
-        The columns of each hypothesis, in the order of `transform`. A search gives no class the
-        same set twice.
+        The columns of each hypothesis, in the order of `transform`. A condition such as
+        ``bmi=0`` counts as its column; short of that, a search gives no class the same set twice.
     weights_ : ndarray of shape (1, n_hypotheses) or (n_classes, n_hypotheses)
         The log odds are ``transform(X) @ weights_.T + intercept_``.
     intercept_ : ndarray of shape (1,) or (n_classes,)
@@ -187,8 +188,10 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
             self._models_.append(model)
             histories.append(history)
         self._set_history(histories)
-        columns = [tuple(c.tolist()) for _, own in self._labels() for c in own.columns()]
-        self.hypotheses_ = [columns[k] for k in self._order()]
+        self._hide_added(*PENALTY_ARRAYS)
+        homes = self._encoding_.homes(self.n_features_in_)
+        columns = [homes[c].tolist() for _, own in self._labels() for c in own.columns()]
+        self.hypotheses_ = [tuple(dict.fromkeys(columns[k])) for k in self._order()]
         weights = block_diag(*(model["coef"][None] for model in self._models_))
         self.weights_ = weights[:, self._order()]
         self.intercept_ = np.array(
