@@ -6,7 +6,7 @@ from .arguments import (
     check_sample_weight,
     is_mapping,
 )
-from .codes import far_codes
+from .codes import far_codes, is_usual_code
 from .columns import by_column, column_names, table_columns
 from .counts import evidence_weights, independent_counts
 from .encoding import Encoding
@@ -41,6 +41,7 @@ __all__ = [
     "independent_counts",
     "is_mapping",
     "is_measurement",
+    "is_usual_code",
     "one_against_rest",
     "read_measurement",
     "resolve_timing",

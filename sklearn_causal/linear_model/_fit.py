@@ -19,7 +19,7 @@ from ._solver.losses import Logistic
 from ._solver.prox_newton import Solution, Solver, penalties_at
 from ._solver.small import SmallLogisticSolver, is_small
 from ._uncertainty import measure_curvature
-from ._wild import refuse_wild_rows
+from ._wild import wild_excess
 
 # Each unpenalised column stays in the working set, whose Gram matrix grows with the square.
 MAX_UNPENALISED = 5000
@@ -65,7 +65,7 @@ def fit_lasso(
 
     ``scored`` marks the columns whose weights a detector found from these same data.
     """
-    design = checked_design(data, tol)
+    data, design, excess = ready_for_solver(data, tol)
 
     def fit_one(k: int) -> tuple[Solution, float, Indices, dict[str, Any]]:
         solver = make_solver(design, data.labels[k])
@@ -77,6 +77,8 @@ def fit_lasso(
         free = unpenalised(own, cost)
         solution = solver.solve(np.array([own]), cost, tol, max_iter)
         coef, penalty = solution.coef[0], penalties_at(own, cost)
+        if excess is not None:  # capped values make the fit no surer than they would in full
+            solver.at.gradient[:] -= design.weight * excess / solver.unit
         curvature = measure_curvature(solver, coef, penalty, data.counts, data.groups)
         return solution, own, free, curvature
 
@@ -97,12 +99,11 @@ def fit_lasso(
     return LassoFit(coef[:, 0], intercept[:, 0], np.array(alphas), n_iter, curvatures, design.std)
 
 
-def checked_design(data: TrainingData, tol: float) -> Design:
-    """Return the solver's view of X, once a measurement is known to be fit for least squares."""
+def ready_for_solver(data: TrainingData, tol: float) -> tuple[TrainingData, Design, Floats | None]:
+    """Return the data with a y fit for least squares, the design, and what was taken off y."""
     design = make_design(data.X, data.weight, tol)
-    if data.labels.dtype != bool:
-        refuse_wild_rows(data, design, tol)
-    return design
+    excess = None if data.labels.dtype == bool else wild_excess(data, design, tol)
+    return data if excess is None else data._replace(labels=data.labels - excess), design, excess
 
 
 def make_solver(design: Design, y: Array, *, path: bool = False) -> Solver:

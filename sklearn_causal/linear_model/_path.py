@@ -12,10 +12,10 @@ from .._typing import Floats
 from .._validation import TrainingData, check_number, check_training_data
 from ._fit import (
     check_solver_options,
-    checked_design,
     column_costs,
     for_each_label,
     make_solver,
+    ready_for_solver,
     unpenalised,
     warn_of_trouble,
 )
@@ -124,7 +124,7 @@ def lasso_path(
 ) -> tuple[Floats, Floats, Floats]:
     """Do the work of `causal_lasso_path`, on checked input and a row of weights for each label."""
     n_alphas, grid = _check_alphas(alphas, weights.size)
-    design = checked_design(data, tol)
+    data, design, _ = ready_for_solver(data, tol)
     if grid is None:
         grid = np.geomspace(*_ends(data, design, weights, standardize, tol, max_iter), n_alphas)
     costs = [column_costs(design, row, standardize) for row in weights]

@@ -22,7 +22,8 @@ class CausalLassoRegressor(RegressorMixin, CausalLasso):
     It is :class:`CausalLassoClassifier` with a squared loss: it minimises
     ``mean((y - prediction)^2) / 2 + alpha * sum(c * |coef|)`` with a free intercept. A few values
     of y that lie far beyond all others, such as a 999 that means missing, are refused. Nearer
-    ones are refused if they would hide a column's clear link with y.
+    ones that would hide a column's clear link with y are capped for the slopes, with a warning.
+    The mean prediction and `predict_uncertainty` still count them in full.
 
     Read more in the :doc:`user guide </user_guide/causes>`.
 

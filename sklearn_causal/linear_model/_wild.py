@@ -1,16 +1,18 @@
-"""Refuses a measurement in which a few wild values would decide a least-squares fit."""
+"""Keeps a few wild values of a measurement from deciding a least-squares fit."""
+
+import warnings
 
 import numpy as np
 
 from .._typing import Floats, Indices, Mask
-from .._validation import TrainingData
+from .._validation import TrainingData, is_usual_code
 from ._alpha import alpha_for_noise
 from ._solver.design import Design, make_design
 from ._solver.least_squares import LeastSquaresSolver
 
 # How many times as far from the median as all the rest a wild value lies: where the rest have a
-# light tail, and where they have a heavy one.
-LEAST_GAP, MOST_GAP = 4, 15
+# light tail, where they have a heavy one and it looks like a code, and at most.
+LEAST_GAP, CODE_GAP, MOST_GAP = 4, 15, 300
 N_TAIL = 15  # the values that show how heavy it is
 # A value beyond this smaller gap may well be real, so it stays unless it hides a clear column.
 DOUBTFUL_GAP = 3
@@ -23,10 +25,11 @@ _ADVICE = (
 )
 
 
-def refuse_wild_rows(data: TrainingData, design: Design, tol: float) -> None:
-    """Refuse values of y far beyond all others, and nearer ones that do harm.
+def wild_excess(data: TrainingData, design: Design, tol: float) -> Floats | None:
+    """Refuse values of y far beyond all others. Return what to take off y if nearer ones do harm.
 
-    To leave them out would bias the mean if they are real, which only the user knows.
+    Those are capped, which steadies the slopes whether they are real or not. What they lose is
+    shared among all rows, since the mean must count them if they are real.
     """
     y, used = data.labels[0], design.weight > 0
     middle = used.sum() // 2
@@ -40,18 +43,32 @@ def refuse_wild_rows(data: TrainingData, design: Design, tol: float) -> None:
             f"rest lie from {ordinary.min():g} to {ordinary.max():g}."
         )
 
-    wild = distance > _edge_of_tail(ranked, len(y))
-    if wild.any() and not _marked_by_a_column(wild, design):
+    wild = distance > _edge_of_tail(y, distance, ranked)
+    if wild.any() and (is_usual_code(y[wild]).all() or not _marked_by_a_column(wild, design)):
         raise ValueError(f"{described(wild)} They would decide the whole fit. {_ADVICE}")
     few = ranked[: min(1 + max(len(y) // 20, 3), max(len(ranked) - N_TAIL, 0))]
     gaps = np.flatnonzero(few[:-1] > DOUBTFUL_GAP * few[1:])
     if len(gaps) == 0:
-        return
+        return None
     wild = distance >= few[gaps[-1]]
     without = make_design(data.X, data.weight * ~wild, tol)
-    if len(hidden := _hidden_columns(data, design, without)):
-        link = f"They would hide the clear link with {data.names[hidden[0]]!r}."
-        raise ValueError(f"{described(wild)} {link} {_ADVICE}")
+    if len(hidden := _hidden_columns(data, design, without)) == 0:
+        return None
+    harm = f"{described(wild)} They would hide the clear link with {data.names[hidden[0]]!r}"
+    if _look_like_codes(y[wild]):
+        raise ValueError(f"{harm}. {_ADVICE}")
+    warnings.warn(
+        f"{harm}, so the slopes are fitted with them capped. The mean prediction counts them in "
+        "full: if they are errors, drop those rows.",
+        UserWarning,
+        stacklevel=2,
+    )
+    excess = y - y.clip(y[~wild & used].min(), y[~wild & used].max())
+    return excess - np.average(excess, weights=design.weight)
+
+
+def _look_like_codes(values: Floats) -> bool:
+    return bool(is_usual_code(values).any() or 2 * len(np.unique(values)) < len(values))
 
 
 def _marked_by_a_column(rows: Mask, design: Design) -> bool:
@@ -77,18 +94,22 @@ def _hidden_columns(data: TrainingData, design: Design, without: Design) -> Indi
     return np.flatnonzero(clear & (pulled * np.sign(coef) < LOST * np.abs(coef)))
 
 
-def _edge_of_tail(ranked: Floats, n_rows: int) -> float:
+def _edge_of_tail(y: Floats, distance: Floats, ranked: Floats) -> float:
     """Return the first of the falling distances below a gap that their tail cannot account for."""
     for k in 1 + np.flatnonzero(ranked[:-1] > LEAST_GAP * ranked[1:]):
-        rest = ranked[k:]
+        top, rest = ranked[:k], ranked[k:]
         # Only a code such as 999 can fill many rows and still be wild.
-        most = n_rows / (2 if len(np.unique(ranked[:k])) <= 3 else 20)
+        most = len(y) / (2 if len(np.unique(top)) <= 3 else 20)
         if len(rest) <= N_TAIL or k > max(most, 3):
             break
         # Hill's estimate: the k-th gap between a tail's logarithms is about heaviness / k.
         heaviness = np.log(rest[:N_TAIL] / rest[N_TAIL]).mean()
-        coarse = len(np.unique(rest)) < 5
-        needed = np.log(MOST_GAP) if coarse else min(8 * heaviness / k, np.log(MOST_GAP))
-        if np.log(ranked[k - 1] / rest[0]) > needed:
+        if len(np.unique(rest)) < 5:
+            needed = np.log(CODE_GAP)
+        elif _look_like_codes(y[distance > rest[0]]):
+            needed = min(8 * heaviness / k, np.log(CODE_GAP))
+        else:  # values that lie far from each other too are a tail of their own
+            needed = min(8 * max(heaviness, np.log(top / top[-1]).mean()) / k, np.log(MOST_GAP))
+        if np.log(top[-1] / rest[0]) > needed:
             return float(rest[0])
     return np.inf

@@ -219,16 +219,37 @@ def test_wild_values_are_refused(value, n_wild):
 
 
 @pytest.mark.parametrize("times", [4, 7])
-def test_a_milder_value_is_refused_if_it_hides_a_cause(times):
+def test_a_milder_value_is_capped_if_it_hides_a_cause(times):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 3))
     y = np.exp(0.7 * X[:, 0] + 0.7 * rng.normal(size=200))
     row = X[:, 0].argmin()
     y[row] = times * y.max()
-    with pytest.raises(ValueError, match=f"position {row}.*link with 'x0'"):
-        plain(3).set_params(alpha="auto").fit(X, y)
+    with pytest.warns(UserWarning, match=f"position {row}.*link with 'x0'"):
+        model = plain(3).set_params(alpha="auto").fit(X, y)
+    assert model.coef_[0] > 0.4
+    assert model.predict(X).mean() == pytest.approx(y.mean())
+    assert model.predict_uncertainty([X.mean(axis=0)]) > 0.9 * y.std() / np.sqrt(200)
     y[[row, X[:, 0].argmax()]] = np.median(y), y[row]
     assert plain(3).set_params(alpha="auto").fit(X, y).coef_[0] > 0.5
+
+
+@pytest.mark.filterwarnings("ignore:.*with them capped")
+def test_honest_costs_and_viral_loads_are_fitted():
+    rng = np.random.default_rng(0)
+    for sigma in [1.5, 2.3] * 40:
+        X = rng.normal(size=(300, 3))
+        y = np.exp(8 + X @ [0.5, 0.4, 0.3] + rng.normal(0, sigma, 300))
+        model = plain(3).set_params(alpha="auto").fit(X, y)
+        assert model.predict(X).mean() == pytest.approx(y.mean())
+
+
+def test_a_code_is_refused_though_a_column_marks_its_rows():
+    X, y = sample(500, 2)
+    X[:, 0] = np.arange(500) < 40
+    y[:20] = 999
+    with pytest.raises(ValueError, match="20 wild value"):
+        plain(2).fit(X, y)
 
 
 def test_long_tails_and_a_group_that_x_marks_are_not_wild():

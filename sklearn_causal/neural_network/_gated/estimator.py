@@ -256,7 +256,7 @@ class NonlinearCausalNet(CausalNet):
         coefficients : {ndarray, CSR array} of shape (n_samples, n_columns)
             In the order of `coef_names_`: a level's coefficient multiplies its flag. That of a gap
             multiplies the column's mean, and leaves out any term for being missing. For sparse X,
-            only at its stored entries. Past two classes, a list with one such matrix for each class.
+            only at its stored entries. Past two classes, a list with such a matrix for each class.
         """
         believed, given, _, complete = check_new_variables(self, X)
         X = self._encoding_.matrix(believed, complete)
