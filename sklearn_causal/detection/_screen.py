@@ -24,7 +24,7 @@ class Screened(NamedTuple):
     dependence: Floats
     lack_of_power: Floats
     p_value: Floats
-    explained: Floats  # the share of the label's variance, by a trend
+    explained: Floats  # of an amount's ranks, as a share of the most that such levels could
     only_within: Mask  # whether the dependence shows only between a patient's own rows
 
     @property
@@ -59,8 +59,7 @@ def screen(
         counts = np.vstack([levels, (table.class_weights - levels.sum(axis=0)).clip(0)])
         whole, _ = _test_category(scale * counts[counts.sum(axis=1) > 1e-6])
         factors[block] = factors[block].clip(max=whole)
-    explained = scale * _trend_statistic(tables) / (tables.sum(axis=(1, 2)) + 1e-300)
-    power = _lack_of_power(scale * tables)
+    explained, power = _explained(tables), _lack_of_power(scale * tables)
     return Screened(
         factors, dependence_probability(factors), power, p_values, explained, only_within
     )
@@ -94,6 +93,15 @@ def _trend_statistic(tables: Floats) -> Floats:
     rate = tables[..., 1].sum(axis=1) / n[:, 0]
     variance = rate * (1 - rate) * (mass * level**2).sum(axis=1)
     return (tables[..., 1] * level).sum(axis=1) ** 2 / (variance + 1e-12)
+
+
+def _explained(tables: Floats) -> Floats:
+    """Return the ranks' variance between levels, over what bands of the ranks would give."""
+    mass = tables.sum(axis=2)
+    share = mass / mass.sum(axis=1, keepdims=True).clip(1e-300)
+    means = tables[..., 1] / mass.clip(1e-300)
+    between = np.vecdot(share, (means - np.vecdot(share, means)[:, None]) ** 2)
+    return 12 * between / (1 - np.vecdot(share, share**2)).clip(1e-9)
 
 
 def _log_bayes_factor(chi2: Floats, df: Array | int) -> Floats:

@@ -13,7 +13,8 @@ from ._one_hot import one_hot_blocks
 from ._screen import Screened, screen
 from ._table import Table, ranks
 
-_COPY = 0.96  # the screen's few levels explain at most 0.98 of the variance
+_COPY = 0.98  # for a flag, an AUC of 0.995
+_SURE = 1e-6  # a p-value, since a rare code can fall on the highest values by chance
 
 
 class Witnesses(NamedTuple):
@@ -55,8 +56,10 @@ def hear(
     table = Table(variables.X, y if y.dtype == bool else ranks(y, weight), weight)
     one_hot = one_hot_blocks(table, variables.timing)
     screened = screen(table, np.flatnonzero(variables.categorical), one_hot, groups)
-    # An amount's own copy, in other units or rounded, says nothing and would hide its causes.
-    copies = (screened.explained > _COPY) & (variables.timing == UNKNOWN) & (y.dtype != bool)
+    # An amount's own copy, in other units, rounded or cut into bands such as "low birth weight",
+    # says nothing and would hide its causes.
+    copies = (screened.explained > _COPY) & (screened.p_value < _SURE)
+    copies &= (variables.timing == UNKNOWN) & (y.dtype != bool)
     variables = variables._replace(timing=np.where(copies, AFTER, variables.timing).astype(np.int8))
     views = [weight] if compared is None else [weight, weight * compared]
     readings = [

@@ -137,10 +137,11 @@ def test_differences_between_patients_do_not_hide_a_cause_within_them():
     assert dose > 0.4 > 0.2 > idle
 
 
-def test_a_copy_of_an_amount_is_undetermined_and_hides_nothing():
+@pytest.mark.parametrize("copy", [lambda y: 2 * y, lambda y: y < -1, lambda y: y // 3])
+def test_a_copy_of_an_amount_is_undetermined_and_hides_nothing(copy):
     X, _, rng = cohort(0, 2000)
     y = X[:, :4].sum(axis=1) + rng.normal(size=2000)
-    scores = causal_scores(np.c_[X[:, :4], 2 * y], y)
+    scores = causal_scores(np.c_[X[:, :4], copy(y)], y)
     assert scores[4] == pytest.approx(0.5)
     assert scores[:4].min() > 0.8
 
