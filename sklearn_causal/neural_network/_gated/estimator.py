@@ -299,13 +299,16 @@ class NonlinearCausalNet(CausalNet):
         terms, at_zero = self._to_own_columns(local * read), self._terms_at_zero(k)
         local, (rows, columns) = local[:, : given.shape[1]], given.nonzero()
         if not len(rows):
-            return local
+            return given * 0.0 if sparse.issparse(local) else local
         shares, values = terms[rows, columns] - at_zero[columns], given[rows, columns]
         # A zero can bear no share of a joint term, so the row's other gated cells divide it.
         apart, gated = self._columns_apart(), self.gated_[k, columns]
         left = (dense_columns(terms, apart) - at_zero[apart]) * (dense_columns(given, apart) == 0)
         shares += gated * left.sum(axis=1)[rows] / np.bincount(rows, gated).clip(1)[rows]
-        local[rows, columns] = np.where(np.isnan(values), local[rows, columns], shares / values)
+        found = np.where(np.isnan(values), local[rows, columns], shares / values)
+        if sparse.issparse(local):
+            return sparse.csr_array((found, (rows, columns)), shape=given.shape)
+        local[rows, columns] = found
         return local
 
 

@@ -14,7 +14,7 @@ from ..._base import atomic, public
 from ..._training import seeded_generator
 from ..._typing import Array, Floats, Indices
 from ..._underflow import allow_underflow
-from ..._validation import check_number
+from ..._validation import TrainingData, check_number
 from ..._verdicts import score_table
 from ...linear_model._linear import PENALTY_ARRAYS
 from .._base import CausalNet
@@ -189,9 +189,8 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
             histories.append(history)
         self._set_history(histories)
         self._hide_added(*PENALTY_ARRAYS)
-        homes = self._encoding_.homes(self.n_features_in_)
-        columns = [homes[c].tolist() for _, own in self._labels() for c in own.columns()]
-        self.hypotheses_ = [tuple(dict.fromkeys(columns[k])) for k in self._order()]
+        columns = [_own_columns(c, data) for _, own in self._labels() for c in own.columns()]
+        self.hypotheses_ = [columns[k] for k in self._order()]
         weights = block_diag(*(model["coef"][None] for model in self._models_))
         self.weights_ = weights[:, self._order()]
         self.intercept_ = np.array(
@@ -319,3 +318,16 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
             "class": self._hypothesis_classes(),
         }
         return pd.DataFrame(table, index).sort_values("importance", ascending=False, kind="stable")
+
+
+def _own_columns(columns: Indices, data: TrainingData) -> tuple[int, ...]:
+    """Replace each added column, such as ``site=(missing)``, by those of its variable."""
+    variable = data.variables.of_column
+    found: list[int] = []
+    for j in columns.tolist():
+        found += (
+            [j]
+            if j < data.n_own
+            else np.flatnonzero(variable[: data.n_own] == variable[j]).tolist()
+        )
+    return tuple(dict.fromkeys(found))
