@@ -12,10 +12,10 @@ from .._typing import Floats
 from .._validation import TrainingData, check_number, check_training_data
 from ._fit import (
     check_solver_options,
-    checked_design,
     column_costs,
     for_each_label,
     make_solver,
+    ready_for_solver,
     unpenalised,
     warn_of_trouble,
 )
@@ -70,7 +70,8 @@ def causal_lasso_path(
         The values, largest first.
     coefs : ndarray of shape (n_columns, n_alphas) or (n_classes, n_columns, n_alphas)
         In the units of X, and in the order of the classifier's ``coef_names_``. With more than two
-        classes, each is fitted against the rest.
+        classes, each is fitted against the rest. As in ``coef_``, any term for a column's gaps, or
+        for values that stand apart, is fitted but left out.
     intercepts : ndarray of shape (n_alphas,) or (n_classes, n_alphas)
         The intercept at each value.
 
@@ -106,7 +107,10 @@ def causal_lasso_path(
         causal_strength=causal_strength,
         n_jobs=n_jobs,
     )
-    return lasso_path(data, penalty.weights, alphas, standardize, tol, max_iter, n_jobs)
+    grid, coefs, intercepts = lasso_path(
+        data, penalty.weights, alphas, standardize, tol, max_iter, n_jobs
+    )
+    return grid, coefs[..., : data.n_own, :], intercepts
 
 
 def lasso_path(
@@ -120,7 +124,7 @@ def lasso_path(
 ) -> tuple[Floats, Floats, Floats]:
     """Do the work of `causal_lasso_path`, on checked input and a row of weights for each label."""
     n_alphas, grid = _check_alphas(alphas, weights.size)
-    design = checked_design(data, tol)
+    data, design, _ = ready_for_solver(data, tol)
     if grid is None:
         grid = np.geomspace(*_ends(data, design, weights, standardize, tol, max_iter), n_alphas)
     costs = [column_costs(design, row, standardize) for row in weights]

@@ -12,6 +12,7 @@ from .._tabular.numeric import as_numeric
 from .._typing import Floats
 from .._validation import read_measurement
 from ._lasso import CausalLasso
+from ._linear import PENALTY_ARRAYS
 
 
 @public("sklearn_causal.linear_model")
@@ -21,7 +22,8 @@ class CausalLassoRegressor(RegressorMixin, CausalLasso):
     It is :class:`CausalLassoClassifier` with a squared loss: it minimises
     ``mean((y - prediction)^2) / 2 + alpha * sum(c * |coef|)`` with a free intercept. A few values
     of y that lie far beyond all others, such as a 999 that means missing, are refused. Nearer
-    ones are refused if they would hide a column's clear link with y.
+    ones that would hide a column's clear link with y are capped for the slopes, with a warning.
+    The mean prediction and `predict_uncertainty` still count them in full.
 
     Read more in the :doc:`user guide </user_guide/causes>`.
 
@@ -99,8 +101,9 @@ class CausalLassoRegressor(RegressorMixin, CausalLasso):
             The fitted model.
         """
         self._fit(X, y, sample_weight, groups)
-        for name in "coef_", "penalty_weights_", "causal_scores_", "causal_scores_std_":
+        for name in "coef_", *PENALTY_ARRAYS:
             setattr(self, name, getattr(self, name)[0])
+        self._hide_added("coef_", *PENALTY_ARRAYS)
         self.intercept_, self.n_iter_ = self.intercept_.item(), self.n_iter_.item()
         return self
 

@@ -14,8 +14,9 @@ from ..._base import atomic, public
 from ..._training import seeded_generator
 from ..._typing import Array, Floats, Indices
 from ..._underflow import allow_underflow
-from ..._validation import check_number
+from ..._validation import TrainingData, check_number
 from ..._verdicts import score_table
+from ...linear_model._linear import PENALTY_ARRAYS
 from .._base import CausalNet
 from .._rows import sample_rows
 from .fitting import fit_hypotheses
@@ -79,8 +80,8 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
     classes_, alpha_, coef_names_, timing_, n_features_in_, feature_names_in_
         As in :class:`~sklearn_causal.linear_model.CausalLassoClassifier`.
     hypotheses_ : list of tuple of int
-        The columns of each hypothesis, in the order of `transform`. A search gives no class the
-        same set twice.
+        The columns of each hypothesis, in the order of `transform`. A condition such as
+        ``bmi=0`` counts as its column; short of that, a search gives no class the same set twice.
     weights_ : ndarray of shape (1, n_hypotheses) or (n_classes, n_hypotheses)
         The log odds are ``transform(X) @ weights_.T + intercept_``.
     intercept_ : ndarray of shape (1,) or (n_classes,)
@@ -187,7 +188,8 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
             self._models_.append(model)
             histories.append(history)
         self._set_history(histories)
-        columns = [tuple(c.tolist()) for _, own in self._labels() for c in own.columns()]
+        self._hide_added(*PENALTY_ARRAYS)
+        columns = [_own_columns(c, data) for _, own in self._labels() for c in own.columns()]
         self.hypotheses_ = [columns[k] for k in self._order()]
         weights = block_diag(*(model["coef"][None] for model in self._models_))
         self.weights_ = weights[:, self._order()]
@@ -316,3 +318,16 @@ class CausalHypothesisNet(TransformerMixin, CausalNet):
             "class": self._hypothesis_classes(),
         }
         return pd.DataFrame(table, index).sort_values("importance", ascending=False, kind="stable")
+
+
+def _own_columns(columns: Indices, data: TrainingData) -> tuple[int, ...]:
+    """Replace each added column, such as ``site=(missing)``, by those of its variable."""
+    variable = data.variables.of_column
+    found: list[int] = []
+    for j in columns.tolist():
+        found += (
+            [j]
+            if j < data.n_own
+            else np.flatnonzero(variable[: data.n_own] == variable[j]).tolist()
+        )
+    return tuple(dict.fromkeys(found))
