@@ -6,14 +6,16 @@
 
 from .inputs import Columns, HazardInputs, fit_hazard_inputs
 from .linear import LinearHazard, fit_linear_hazard
-from .terms import find_terms, martingale_residuals
+from .terms import find_modifiers, find_terms, martingale_residuals, surface
 
 __all__ = [
     "Columns",
     "HazardInputs",
     "LinearHazard",
+    "find_modifiers",
     "find_terms",
     "fit_hazard_inputs",
     "fit_linear_hazard",
     "martingale_residuals",
+    "surface",
 ]

@@ -32,9 +32,12 @@ _EXPECTED = {
     "rank": (0.015, 0.001, 0, 0),
     "square": (0.015, 0.001, 0, 0),
     "missing": (0.01, 0, 0, 0),
+    "surface": (0.05, 0, 0, 0),
+    "modifier": (0.02, 0.1, 0, 0),
 }
+_SEARCHED = ("surface", "modifier")  # these are few, and do not count towards the limit
 # The other kinds all read the record, so in each role they fade or grow together.
-_APART = ("level", "course", "confounder", "forecast", "hinge")
+_APART = ("level", "course", "confounder", "forecast", "hinge", *_SEARCHED)
 # How many columns of each kind are expected to change the treatment's effect strongly. Without
 # this, the many that do not would shrink one that does, and its interval.
 # Set on the same benchmark.
@@ -64,10 +67,10 @@ def _choose_blocks(columns: dict[str, Columns], n_controls: int, n_intervals: in
         copies = n_controls if role in _BY_TREATMENT else 1
         for rank, (kind, expected) in enumerate(_EXPECTED.items()):
             size = copies * len(columns[kind].source) if kind in columns and expected[k] else 0
-            needed = kind == "level" or (role == "alone" and rank < _ALWAYS)
+            needed = kind in ("level", *_SEARCHED) or (role == "alone" and rank < _ALWAYS)
             if size and (needed or total + size <= _MAX_COEFFICIENTS):
                 blocks.append((kind, role))
-                total += size
+                total += size * (kind not in _SEARCHED)
     return sorted(blocks, key=lambda block: (columns[block[0]].values.ndim, block[1] in _TREND))
 
 

@@ -1,12 +1,24 @@
 """Fits the whole model, one stage after another."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 from scipy.stats import beta
 
 from .._cohort.order import renumbered
 from .._events import Events, exposures
-from .._hazard import find_terms, fit_hazard_inputs, fit_linear_hazard, martingale_residuals
-from .._regression import evaluate
+from .._hazard import (
+    Columns,
+    LinearHazard,
+    find_modifiers,
+    find_terms,
+    fit_hazard_inputs,
+    fit_linear_hazard,
+    martingale_residuals,
+    surface,
+)
+from .._regression import Term, evaluate
 from .._training import History
 from .._typing import Floats, Indices, Mask
 from ..trajectories._dose_scale import with_best_scale
@@ -23,6 +35,7 @@ from ._updates import Updates, among_survivors, follow_markers
 
 _DRAWS = 50
 _MAX_CELLS, _ROW_LIMITS = 2e7, (3_000, 50_000)  # of the linear model's design
+_MAX_MODIFIERS = 500  # coefficients
 _AT_RISK = 5  # subjects, below which an arm's curve is a guess
 _WEIGHTS = np.linspace(0, 1, 21)[1:-1]
 # The networks' share is expected to approach these, without and with markers, and to be halfway at
@@ -57,6 +70,21 @@ def _held_out_read_out(networks: Networks, rows: Indices) -> ReadOut:
 
 def _scale(values: Floats) -> Floats:
     return np.stack([values.mean(0), np.maximum(values.std(0), 0.05)])
+
+
+def _with_terms(inputs: SurvivalInputs, for_terms: Floats, **added: list[Term]) -> SurvivalInputs:
+    """Add terms, by their kind of column."""
+    scales = {name: _scale(evaluate(own, for_terms)) for name, own in added.items()}
+    return replace(inputs, terms=inputs.terms | added, term_scale=inputs.term_scale | scales)
+
+
+def _slopes(linear: LinearHazard, columns: dict[str, Columns], n_controls: int) -> Floats:
+    """Return what the record adds to each control's log hazard ratio, as (controls, n, causes)."""
+    n = len(columns["score"].values)
+    factor = linear.only([kind for kind, part in columns.items() if part.values.ndim == 2])
+    units = np.eye(1 + n_controls, n_controls, -1)
+    logs = np.stack([np.log(factor.hazards(columns, np.tile(u, (n, 1)))).mean(-1) for u in units])
+    return np.asarray(logs[1:] - logs[0])
 
 
 def _network_weight(
@@ -115,26 +143,38 @@ def fit_model(
     terms = find_terms(for_terms, cases, in_arm[:, rows], baseline.categories, sample.groups)
     inputs = SurvivalInputs(
         record=fit_hazard_inputs(baseline.covariates, baseline.scaling, baseline.categories),
-        terms=terms,
-        term_scale=_scale(evaluate(terms, for_terms)),
+        terms={},
+        term_scale={},
         marker_scale=_scale(np.vstack(list(markers.swapaxes(0, 1)))),
         courses=updates.courses,
     )
+    inputs = _with_terms(inputs, for_terms, term=terms, surface=surface(terms, for_terms))
     controls = study.treatment.encode(sample.given)
     columns = inputs.columns(sample.covariates, sample.score, for_terms, markers)
-    fit = fit_linear_hazard(
-        columns,
-        controls,
-        cases,
-        cuts,
+    fit_linear = partial(
+        fit_linear_hazard,
+        controls=controls,
+        events=cases,
+        cuts=cuts,
         n_causes=events.n_causes,
         weight=weight,
         groups=renumbered(baseline.clusters, rows),
         folds=networks.folds[rows],
         n_draws=_DRAWS,
     )
+    fit, (exposure, counts) = fit_linear(columns), exposures(cases, cuts, events.n_causes)
+    expected = fit.model.hazards(columns, controls) * exposure[:, None]
+    totals = (weight[:, None] * part.sum(2) for part in (counts, expected))
+    slopes = _slopes(fit.model, columns, controls.shape[1])
+    if terms := find_modifiers(
+        for_terms, *totals, controls, slopes, baseline.categories, sample.groups
+    ):
+        # In one block, a term that was selected by luck is shrunk like the ramps beside it.
+        terms = (terms + surface(terms, for_terms))[: _MAX_MODIFIERS // controls.shape[1] + 1]
+        inputs = _with_terms(inputs, for_terms, modifier=terms)
+        columns = inputs.columns(sample.covariates, sample.score, for_terms, markers)
+        fit = fit_linear(columns)
 
-    exposure, counts = exposures(cases, cuts, events.n_causes)
     arms = weight * in_arm[:, rows]
     if marker_models:
         steps = choose_steps(cases, cuts)

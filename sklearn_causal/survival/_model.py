@@ -42,8 +42,8 @@ class SurvivalInputs:
     """The linear hazard's columns: the record, chosen terms, and the markers' forecasts."""
 
     record: HazardInputs
-    terms: list[Term]
-    term_scale: Floats  # (2, terms): centre and spread
+    terms: dict[str, list[Term]]  # by their kind of column
+    term_scale: dict[str, Floats]  # each (2, terms): centre and spread
     marker_scale: Floats  # (2, markers)
     courses: Floats  # as in Updates
 
@@ -51,8 +51,10 @@ class SurvivalInputs:
         self, covariates: Covariates, score: Floats, for_terms: Floats, markers: Floats
     ) -> dict[str, Columns]:
         """Return the columns by kind. ``markers`` is (n, intervals, markers)."""
-        terms = evaluate(self.terms, for_terms)
-        tables = {"score": score, "term": (terms - self.term_scale[0]) / self.term_scale[1]}
+        tables = {"score": score} | {
+            kind: (evaluate(self.terms[kind], for_terms) - centre) / spread
+            for kind, (centre, spread) in self.term_scale.items()
+        }
         columns = {kind: Columns(x, np.arange(x.shape[-1])) for kind, x in tables.items()}
         return self.record.columns(covariates) | columns | self.marker_columns(markers)
 

@@ -257,3 +257,17 @@ def test_one_event_and_hardly_any_markers_give_a_wide_answer():
     assert np.all(fitted.predict_uncertainty(X) > 0.5 * fitted.predict(X))
     with pytest.raises(ValueError, match="'rare' was never measured under the arm 0"):
         quick(X[1:], y[1:])
+
+
+@pytest.mark.parametrize("harmed", ["abs(x) > 1.1", "(x > 0) == (z > 0)"])
+def test_a_harmed_subgroup_that_no_line_shows_is_found(harmed):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(2500, 3)), columns=["x", "z", "age"])
+    X["treatment"] = rng.integers(2, size=len(X))
+    usual, ratio = 0.2 * np.exp(0.5 * X["age"]), np.where(X.eval(harmed), 1.6, 0.5)
+    time = rng.exponential(1 / (usual * ratio ** X["treatment"]))
+    y = pd.DataFrame({"event": time < 3, "duration": np.minimum(time, 3)})
+    effect, std = quick(X, y, horizon=3).predict_effect(X[:400], return_std=True)
+    truth = (np.exp(-3 * usual) - np.exp(-3 * usual * ratio))[:400]
+    assert np.mean(np.abs(effect - truth) < 1.645 * std) > 0.8
+    assert np.mean(effect[truth > 0] > 0) > 0.85
