@@ -2,7 +2,7 @@
 
 from .curves import aalen_johansen, censoring_survival
 from .intervals import choose_cuts, exposures, incidence, restricted_mean, time_in_intervals
-from .markers import check_marker_times, check_no_marker_after_event, within_follow_up
+from .markers import check_marker_times, check_no_marker_after_event, visit_dates, within_follow_up
 from .outcome import (
     DURATION,
     EVENT,
@@ -34,5 +34,6 @@ __all__ = [
     "refuse_events",
     "restricted_mean",
     "time_in_intervals",
+    "visit_dates",
     "within_follow_up",
 ]

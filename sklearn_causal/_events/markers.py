@@ -14,6 +14,7 @@ from .outcome import Events
 
 _OTHER_UNIT = 3  # a ratio of times that no delay explains; weeks to months is 4.3
 _ROUNDING = 0.02  # such as a month of 30 days against one of 30.4
+_WINDOW = 1 / 3  # of the time since the visit before: how early a scheduled visit may be held
 _BY_CHANCE = 1e-9
 _MANY, _MANY_SHARE, _STRAY_SHARE = 10, 0.2, 0.1
 
@@ -27,13 +28,38 @@ def _planned(times: Floats) -> Floats:
     return pd.DataFrame(times).pipe(lambda table: table.fillna(table.median())).to_numpy()
 
 
+def _earliest(times: Floats) -> Floats:
+    """Return the start of the window of each visit whose time is the same for all."""
+    scheduled = np.ptp(times, axis=0) == 0
+    usual = _planned(times)[0]
+    before = np.where(usual < usual[:, None], usual, 0).max(axis=1, initial=0)
+    return times - np.where(scheduled, _WINDOW * (usual - before), 0)
+
+
 def _after_end(times: Floats, events: Events) -> Mask:
-    return times > events.duration[:, None] * (1 + 1e-6)
+    return _earliest(times) > events.duration[:, None] * (1 + 1e-6)
 
 
 def _lost(events: Events) -> Mask:
     """Mark the censored, but not those cut at a common horizon, which visits may well outlast."""
     return np.asarray((events.cause == 0) & (events.duration < events.duration.max()))
+
+
+def visit_dates(seen: Mask, times: Floats, events: Events) -> Floats:
+    """Return from when each measurement counts as known.
+
+    If patients are censored at their last visit, those who came early seem to have left before its
+    result. The visit then counts from the first of them, and for everybody, or else having a
+    result at all would foretell leaving.
+    """
+    dates, duration, lost = times.copy(), events.duration, _lost(events)
+    for at, own, gone in zip(dates.T, seen.T, _after_end(times, events).T, strict=True):
+        early = lost & ~gone & (duration < at)
+        start = duration[early & own].min(initial=np.inf)
+        left, before = own[early & (duration >= start)], own[lost & gone]
+        if np.ptp(at) == 0 and 2 * left.sum() > len(left) and 2 * before.sum() <= len(before):
+            at[:] = start
+    return dates
 
 
 def check_no_marker_after_event(markers: pd.DataFrame, times: Floats, events: Events) -> None:
@@ -134,4 +160,5 @@ def within_follow_up(markers: pd.DataFrame, times: Floats, events: Events) -> pd
             "used.",
             stacklevel=5,
         )
-    return markers.mask(late & (had | _lost(events))[:, None])
+    after = visit_dates(_measured(markers), times, events) > events.duration[:, None] * (1 + 1e-6)
+    return markers.mask(after & (had | _lost(events))[:, None])

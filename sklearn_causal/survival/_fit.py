@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import beta
 
 from .._cohort.order import renumbered
-from .._events import Events, exposures
+from .._events import Events, exposures, visit_dates
 from .._hazard import (
     Columns,
     LinearHazard,
@@ -134,7 +134,8 @@ def fit_model(
     forecasts = in_intervals(at_knots, networks.splines)
     updates = Updates(forecasts, forecasts, forecasts[:0])
     if marker_models:
-        visits = *marker_residuals(of_markers, at_knots), clock.read(study.times[rows])
+        dates = visit_dates(~np.isnan(study.markers).all(2), study.times, study.events)
+        visits = *marker_residuals(of_markers, at_knots), clock.read(dates[rows])
         splines = networks.splines[: len(marker_models)]
         updates = follow_markers(*visits, cases, cuts, splines, weight)
     markers = forecasts + updates.known

@@ -281,6 +281,20 @@ def test_censoring_that_a_later_marker_prompts_is_weighted_out(irregular):
     assert known.mean() == pytest.approx(1, abs=0.03)
 
 
+def test_a_scheduled_visit_may_be_held_early_by_those_who_then_leave_or_die():
+    rng, n = np.random.default_rng(0), 2000
+    X, high = pd.DataFrame({"treatment": np.arange(n) % 2}), rng.random(n) < 0.3
+    visit = rng.uniform(0.75, 1.05, n)
+    death = visit + rng.exponential(np.where(high, 0.5, 10))
+    left = np.where(rng.random(n) < 0.03 + 0.7 * high * X["treatment"], visit, 4)
+    y = pd.DataFrame({"event": death <= left, "duration": np.minimum(death, left)})
+    y["score@1"] = high + 0.1 * rng.normal(size=n)
+    options = {"times": 3, "truncation": "omit", "propensity": DummyClassifier()}
+    assert_near(average_treatment_effect("auto", X, y, **options)[:1], 0, 0.04)
+    model = CFODESurvival(horizon=3, n_estimators=2, max_iter=3, random_state=0).fit(X, y)
+    assert abs(model.predict_effect(X[:1])[0]) < 0.07
+
+
 def yearly_visits(n=400):
     rng = np.random.default_rng(0)
     X, duration = pd.DataFrame({"treatment": np.arange(n) % 2}), rng.uniform(0.1, 4, n)
@@ -301,8 +315,9 @@ def test_markers_on_another_clock_than_the_durations_are_not_used_in_silence():
     with pytest.raises(ValueError, match="'m@2' of y has values whose time in X is blank"):
         average_treatment_effect("auto", X.assign(**{"time@2": np.nan}), y, **options)
     at_visits = y["duration"].where(y["event"], np.floor(y["duration"]) * 365 / 365.25 + 1e-9)
+    dated = X.assign(**{f"time@{k}": k + 1e-5 * X["treatment"] for k in (1, 2)})
     with pytest.raises(ValueError, match="seem to be from the last contact"):
-        average_treatment_effect("auto", X, y.assign(duration=at_visits), **options)
+        average_treatment_effect("auto", dated, y.assign(duration=at_visits), **options)
     with pytest.raises(ValueError, match="censored subjects have a measurement in y after"):
         average_treatment_effect("auto", X, y.rename(columns={"m@1": "m@12"}), **options)
 

@@ -12,7 +12,7 @@ from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 from ..._cohort.order import renumbered
-from ..._events import Events, check_marker_times
+from ..._events import Events, check_marker_times, visit_dates
 from ..._layout import split_name, visit_times
 from ..._regression import columns_in, evaluate, fit_regression
 from ..._typing import Floats, Indices
@@ -63,6 +63,7 @@ def read_markers(table: pd.DataFrame, X: pd.DataFrame, events: Events) -> list[M
                 f"The column {names[undated.sum(axis=0).argmax()]!r} of y has values whose time in "
                 "X is blank, so they cannot be set against the end of follow-up. Fill it in."
             )
+        times = visit_dates(seen, times, events)
         # A duration that falls on a visit is either the last visit attended, whose results came
         # before the leaving, or the first one missed. Those who left then show which it is.
         on_visit = np.isclose(times, events.duration[:, None]) & (events.cause == 0)[:, None]
