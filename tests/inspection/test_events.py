@@ -378,6 +378,18 @@ def test_deaths_that_follow_the_true_value_of_a_noisy_marker_leave_no_bias():
     assert row["mean_baseline"] == pytest.approx(level[::2].mean(), abs=0.05)
 
 
+def test_deaths_before_the_only_visit_are_within_the_interval():
+    rng, n = np.random.default_rng(0), 2000
+    X, level = pd.DataFrame({"treatment": np.arange(n) % 2}), rng.normal(size=n)
+    dies = rng.random(n) < expit(-0.5 - level - X["treatment"])
+    y = pd.DataFrame({"event": dies, "duration": np.where(dies, 0.5, 2)})
+    y["a@1"] = np.where(dies, np.nan, level)
+    options = {"truncation": "hypothetical", "propensity": DummyClassifier()}
+    row = average_treatment_effect("auto", X, y, **options).iloc[-1]
+    assert row["effect"] < -0.1
+    assert -0.7 < row["lower"] < 0 < row["upper"]
+
+
 def test_deaths_that_follow_a_drift_between_visits_are_within_the_interval():
     rng, n, t = np.random.default_rng(0), 4000, np.arange(1, 31) / 10
     X, first = pd.DataFrame({"treatment": np.arange(n) % 2}), rng.normal(size=(n, 1))

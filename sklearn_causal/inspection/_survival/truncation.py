@@ -12,7 +12,7 @@ variance of a measurement's error and ``slope`` is the coefficient of that last 
 
 No data can show that deaths follow the true value, so the correction is very unsure. They may also
 follow a drift after the last visit. That is not corrected, but what it would add by halfway to the
-next visit widens the interval.
+next visit widens the interval. So do deaths before any visit, since nothing shows how those differed.
 """
 
 import numpy as np
@@ -26,6 +26,7 @@ _LEAST_RELIABILITY = 1 / 3
 # deaths follow the recorded values, and often under half of what is needed if they do not, as in
 # the markers of benchmarks/average_events.py.
 _DOUBT = 2.0
+_UNSEEN = 0.5  # how far those who died unmeasured may differ, in standard deviations of a residual
 
 
 def measurement_noise(errors: Floats) -> float:
@@ -67,4 +68,5 @@ def survivors_bias(errors: Floats, died: Mask, weight: Floats, noise: float) -> 
         drift += weight[dead].sum() * rise * (ahead[k + 1] - ahead[k]) / 2
         if k == 0:  # those who died before any visit were presumably like the next to die
             correction += weight[died & (last < 0)].sum() * rise * ahead[0] / 2
-    return correction, max(_DOUBT * abs(correction), abs(drift))
+    unseen = _UNSEEN * weight[died & (last < 0)].sum() * np.nanstd(errors[:, -1])
+    return correction, max(_DOUBT * abs(correction), abs(drift), unseen)
