@@ -76,3 +76,11 @@ def test_an_analysis_is_still_asked_about_the_rows_of_x(outcome):
         return study.summary(by=table["site"].to_numpy())["effect"]
 
     assert_allclose(by_site(read(3)), by_site(read(0)), rtol=1e-6)
+
+
+def test_a_gap_in_a_list_of_labels_is_not_the_label_nan():
+    table = read(3)
+    X, y = table[["age", "treatment"]], table["ill"].map({True: "yes", False: "no"})
+    own = {"propensity": LogisticRegression(), "n_repeats": 1}
+    one, other = (inspection.average_treatment_effect("auto", X, k, **own) for k in (y, y.tolist()))
+    assert_allclose(one["effect"], other["effect"])

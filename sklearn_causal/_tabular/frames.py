@@ -97,6 +97,12 @@ def to_pandas(table: Any) -> Any:
     return table
 
 
+def _keeping_gaps(values: Any) -> Any:
+    """Turn a list with text into an array of objects, since NumPy would spell a gap as 'nan'."""
+    has_text = isinstance(values, list | tuple) and np.asarray(values).dtype.kind == "U"
+    return np.array(values, dtype=object) if has_text else values
+
+
 def as_frame(table: Any, name: str = "X", dtype: Any = None) -> pd.DataFrame:
     """Return a table as pandas with plain dtypes. Columns without a name in text are x0, x1, ...
 
@@ -107,7 +113,7 @@ def as_frame(table: Any, name: str = "X", dtype: Any = None) -> pd.DataFrame:
         table = table.to_frame()
     elif not isinstance(table, pd.DataFrame):
         options = {"dtype": dtype, "ensure_all_finite": False, "ensure_2d": name == "X"}
-        table = pd.DataFrame(check_array(table, input_name=name, **options))
+        table = pd.DataFrame(check_array(_keeping_gaps(table), input_name=name, **options))
     if isinstance(table.columns, pd.MultiIndex):
         raise ValueError(f"{name} has nested column names. Flatten them, as in 'bp@-3'.")
     if not table.size:
@@ -125,7 +131,7 @@ def take(table: Any, rows: Any) -> Any:
         return table.iloc[rows]
     if is_arrow_table(table) or is_arrow_column(table):
         return table.take(np.arange(len(table))[rows])
-    return table[rows] if hasattr(table, "shape") else np.asarray(table)[rows]
+    return table[rows] if hasattr(table, "shape") else np.asarray(_keeping_gaps(table))[rows]
 
 
 def text_labels(y: Any) -> list[str] | None:
