@@ -34,6 +34,7 @@ _SPARSITY = 10.0  # of a group lasso on each input's weights, as few inputs matt
 _LINGER = 0.5  # the share of a treatment that counts as still acting, one visit later
 _LEAST_SCALE = 0.003  # of a typical change
 _MOST_SURPRISE = _MOST_LATENT = 20.0
+_LEAST_SHARE = 0.1  # of a measurement, for the level of a variable that changes by ratios
 _MARGIN = 1e-4  # how near a probability may come to 0 or 1
 _FAR = 2  # times the highest level seen; a forecast beyond that is marked as an extrapolation
 _MOST_LEVEL = 1e7  # a path that runs away stops here, short of overflow
@@ -263,15 +264,16 @@ class Run:
         # The gain can reach 1 exactly, as a measurement without error needs.
         gain = hardtanh(state.unseen.add(own.sigmoid(), alpha=1.3), 0, 1) * self.most_gain
         level = torch.lerp(mean, levels, gain)
+        if self.module.units.relative.any():
+            # Changes by ratios cannot lift a level that has collapsed, so a measurement must.
+            level = torch.where(self.relative, level.maximum(_LEAST_SHARE * levels), level)
         if mean.shape[1] > 1:
             # A pressure that was higher than forecast has already done harm, which a noisy or
             # missed measurement does not show. Unless it is counted now, the next dose is blamed.
             std = (forecast.unit * forecast.scale).detach()
             implied = torch.bmm(self.crossing, z) * across * std
             level = level.addcmul(implied, 1 - gain * (1 - missing)).clamp(self.lower, self.upper)
-        return State(
-            torch.addcmul(forecast.latent, gate * forecast.acting, torch.bmm(self.update, inputs)),
-            level,
-            state.unseen * missing,
-            forecast.acting,
-        )
+        latent = forecast.latent.addcmul(gate * forecast.acting, torch.bmm(self.update, inputs))
+        # Left unbounded, a run of surprises takes the state where it causes more of them.
+        latent = hardtanh(latent, -_MOST_LATENT, _MOST_LATENT)
+        return State(latent, level, state.unseen * missing, forecast.acting)

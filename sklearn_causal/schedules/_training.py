@@ -33,7 +33,9 @@ _BOOTSTRAP = 0.1
 _TIMELESS = 0.02
 _UPDATES = 2.5  # times the root of the number of visits
 _MOST_STEPS = 3600  # updates times the window
-_RUNAWAY = 100
+# Training has diverged if both losses end this far above their lowest. Either can rise alone, by an
+# outlier or by overfitting.
+_RUNAWAY = {"train_loss": 2.0, "valid_loss": 1.0}
 
 
 class Courses(NamedTuple):
@@ -300,9 +302,10 @@ def train_filter(
         **options,
     )
     # The best weights would be those from before the runaway, which have learned too little.
-    if history[-1]["train_loss"] > _RUNAWAY * max(history[0]["train_loss"], 1):
+    lowest = {loss: min(epoch[loss] for epoch in history) for loss in _RUNAWAY}
+    if all(history[-1][loss] > lowest[loss] + rise for loss, rise in _RUNAWAY.items()):
         raise FloatingPointError(
-            f"Training diverged: the loss grew over {_RUNAWAY} times. Lower learning_rate, or look "
+            "Training diverged: the loss rose and did not recover. Lower learning_rate, or look "
             "for extreme values in the data."
         )
     return history

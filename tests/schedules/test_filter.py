@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from skorch.callbacks import Callback
 
 from sklearn_causal._schedule.drugs import fit_drug
-from sklearn_causal.schedules._filter import Filter, Run
+from sklearn_causal.schedules._filter import _MOST_LATENT, Filter, Run
 from sklearn_causal.schedules._training import (
     Courses,
     Learner,
@@ -105,12 +105,25 @@ def test_a_surprise_in_one_variable_corrects_another_that_was_not_measured(untra
     assert_allclose(run.correct(state, forecast, levels).level[:, CRP], forecast.mean[:, CRP])
 
 
+def test_no_run_of_surprises_takes_the_state_out_of_bounds(untrained):
+    untrained[0].update.weight *= 1e4
+    run, state, forecast = first_forecast(*untrained)
+    assert run.correct(state, forecast, 3 * forecast.mean).latent.abs().max() == _MOST_LATENT
+
+
+def test_a_measurement_lifts_a_ratio_that_has_collapsed_however_little_it_is_trusted(untrained):
+    run, state, forecast = first_forecast(*untrained)
+    run.most_gain, levels = 0, forecast.mean.clone()
+    forecast.mean[:, CRP] *= 1e-6
+    assert (run.correct(state, forecast, levels).level[:, CRP] > 0.05 * levels[:, CRP]).all()
+
+
 def test_a_loss_that_runs_away_is_an_error_though_it_stays_finite(anaemia, quick):
     class Wreck(Callback):
         def on_epoch_end(self, net, **kwargs):
             net.module_.filter.drift.weight.data += 30
 
-    with pytest.raises(FloatingPointError, match="grew over"):
+    with pytest.raises(FloatingPointError, match="did not recover"):
         quick.set_params(max_iter=20, callbacks=[Wreck()]).fit(anaemia[0].X, anaemia[0].y)
 
 

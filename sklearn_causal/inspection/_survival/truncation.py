@@ -12,7 +12,7 @@ variance of a measurement's error and ``slope`` is the coefficient of that last 
 
 No data can show that deaths follow the true value, so the correction is very unsure. They may also
 follow a drift after the last visit. That is not corrected, but what it would add by halfway to the
-next visit widens the interval. So do deaths before any visit, since nothing shows how those differed.
+next visit widens the interval. So do deaths before any visit, of which no marker tells.
 """
 
 import numpy as np
