@@ -26,14 +26,15 @@ _COMPONENTS, _MINOR_COMPONENTS = 6, 20
 _MINOR = 0.05  # the variance below which no single column shows a component
 _FALSE_ALARM = 0.001  # the rate at which a randomised trial shows any subgroup as kept from an arm
 _MIN_UNMEASURED = 5
+_MANY_FLAGS = 10
 
 
 @part
 class Axes:
-    """Principal components of the summary, (columns, components), which are inputs too."""
+    """Combinations of the summary's columns, (columns, components), which are inputs too."""
 
     major: Floats  # by their size, such as a rhythm's amplitude
-    minor: Floats  # as they are, such as the small difference between two ages
+    minor: Floats  # as they are: the small difference between two ages, or a count of diagnoses
 
 
 @part
@@ -107,14 +108,31 @@ def _fit_limits(static: Floats, level: Indices, n_levels: int, groups: Indices) 
     return limits
 
 
-def _fit_axes(summary: Floats) -> Axes:
+def _burden(sample: Floats, categories: Indices) -> Floats:
+    """Return the axis that counts a subject's yes/no columns, or no axis if they are few.
+
+    Each diagnosis says little, but their number drives both care and outcome. The rarer value of a
+    column is the one counted, so it does not matter which is written as 1.
+    """
+    ordered = np.sort(sample, axis=0)
+    low, high = ordered[[0, -1]]
+    is_flag = np.count_nonzero(np.diff(ordered, axis=0), axis=0) <= 2  # a gap is a third value
+    is_flag[np.flatnonzero(categories)] = False
+    rarer = np.sign(np.sum(sample == low, axis=0) - np.sum(sample == high, axis=0))
+    axis = (is_flag * rarer / np.maximum(high - low, 1e-9))[:, None]
+    spread = np.std(sample @ axis)
+    return axis / spread if np.count_nonzero(axis) >= _MANY_FLAGS and spread > 1e-6 else axis[:, :0]
+
+
+def _fit_axes(summary: Floats, categories: Indices) -> Axes:
     sample = summary[:10_000]
     variance, axes = np.linalg.eigh(sample.T @ sample / len(sample))
     # With about as many columns as rows, small components are an accident of the sample.
     minor = (variance > 1e-6) & (variance < _MINOR) & (len(sample) > 2 * len(variance))
+    small = (axes[:, minor] / np.sqrt(variance[minor]))[:, :_MINOR_COMPONENTS]
     return Axes(
         major=(axes / np.sqrt(np.abs(variance) + 0.01))[:, -_COMPONENTS:],
-        minor=(axes[:, minor] / np.sqrt(variance[minor]))[:, :_MINOR_COMPONENTS],
+        minor=np.hstack([small, _burden(sample, categories)]),
     )
 
 
@@ -133,7 +151,7 @@ def fit_propensity(
     ``measured`` tells who has any outcome. ``categories`` and ``groups`` are as in
     :func:`fit_regression`, and the rows are in canonical order.
     """
-    axes = _fit_axes(covariates.summary)
+    axes = _fit_axes(covariates.summary, categories)
     inputs = regression_inputs(covariates, axes)
     levels, level, counts = np.unique(given, return_inverse=True, return_counts=True)
     if continuous := is_dose and len(levels) > MAX_LEVELS:

@@ -35,6 +35,18 @@ def test_a_signal_is_found_among_skewed_columns(signal, binary):
     assert np.std(found - truth[2000:]) < 0.42 * truth.std()
 
 
+@pytest.mark.parametrize("cycles", [3.3, 17])
+def test_a_cycle_is_one_term_whatever_the_unit(cycles):
+    rng = np.random.default_rng(0)
+    inputs = rng.random((400, 8))
+    truth = np.sin(2 * np.pi * cycles * inputs[:, 3] + 1)
+    y = truth + rng.normal(size=400)
+    fit, rescaled = (fit_regression(x, y) for x in (inputs, 365 * inputs + 1000))
+    assert len(fit.chosen) == 1
+    assert np.std(fit.held_out - truth) < 0.2
+    assert_allclose(rescaled.held_out, fit.held_out, atol=1e-6)
+
+
 JOINT = {
     "gap": lambda x: np.abs(x[0] - x[1]),
     "ratio over a limit": lambda x: (x[0] + 6) / (x[1] + 6) > 1.1,

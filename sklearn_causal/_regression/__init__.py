@@ -1,8 +1,9 @@
 """The library's own regression, behind its propensities and its adjustment for confounders.
 
-It selects a few strong terms (curves, thresholds, products and curves of indices) among many
-columns, and shrinks all the rest. Read ``fit.py`` for the model, ``search.py`` for the selection,
-``terms.py`` and ``index.py`` for the candidates, and ``glm.py`` for the solver.
+It selects a few strong terms (curves, thresholds, cycles, products and curves of indices) among
+many columns, and shrinks all the rest. Read ``fit.py`` for the model, ``search.py`` for the
+selection, ``terms.py``, ``waves.py`` and ``index.py`` for the candidates, and ``glm.py`` for the
+solver.
 """
 
 from .fit import Fit, Regression, fit_regression, predict, side_by_side

@@ -9,6 +9,7 @@ from scipy import sparse
 from .._typing import Floats, Indices
 from .shapes import Shapes
 from .terms import cut_points, evaluate, line, normal_score, shapes
+from .waves import Waves
 
 _WORK = 3e8  # the most multiplications to spend on screening differences, or triples
 
@@ -27,6 +28,7 @@ class Columns:
         self.varied = np.flatnonzero(self.ordered[:, -1] - self.ordered[:, 0] > 1e-8)
         x, ordered = self.inputs, self.ordered
         self.shapes = lru_cache(lambda j, product: Shapes(shapes(j, ordered[j], product), x[:, j]))
+        self.waves = Waves(x, ordered)
         cuts = [cut_points(self.ordered[j]) for j in self.varied]
         self.main_effects = [
             (normal_score if len(at) > 1 else line)(int(j), self.ordered[j])

@@ -30,7 +30,7 @@ _SKEWED = 0.9  # a column less correlated with its normal scores has these in th
 _MIN_GAIN = 2.0  # in held-out deviance, for the ridge part to be kept
 _WIDE = 300  # with more columns, the ridge part is slow, so it is fitted only if a test suggests it
 _FEW_TERMS = 4  # if the search adds more, a fit that starts from the ridge part is tried too
-_UNDERSMOOTH = 10  # divides the penalty on the levels of a large category
+_UNDERSMOOTH = 10  # divides the penalty of the ridge part
 # The creases' penalty, and their least and greatest number, were set on
 # benchmarks/joint_confounders.py.
 _CREASE_PENALTY, _CREASES = 6.0, (64, 200)
@@ -237,8 +237,8 @@ def fit_regression(
         Other inputs for each row, such as under another treatment, to give ``held_out`` for.
     undersmooth : bool, default=False
         Whether to fit more closely than is best for prediction, since what is left out still
-        confounds, whereas noise averages out. The levels of categories are shrunk less, and
-        columns that act together get a flexible surface as well. Only ``held_out`` is affected.
+        confounds, whereas noise averages out. The ridge part is shrunk less and, unless y is
+        binary, columns that act together get a flexible surface. Only ``held_out`` is affected.
     """
     most = int(np.clip(_MAX_CELLS / max(inputs.shape[1], 1), *_ROW_LIMITS))
     rows = np.flatnonzero(~np.isnan(y))[:most]
@@ -249,7 +249,8 @@ def fit_regression(
     chosen, fit = _select_and_fit(inputs[rows], target, forced, categories)
     model, solution, views = fit.model, fit.solution, inputs[None] if asked is None else asked
     count = int(np.clip(min(len(rows) / 5, _MAX_CELLS / 2 / len(rows)), *_CREASES))
-    surface = creases(chosen * undersmooth, inputs[rows[:_SEARCH_ROWS]], _apart(forced), count)
+    flexible = chosen if undersmooth and not binary else []
+    surface = creases(flexible, inputs[rows[:_SEARCH_ROWS]], _apart(forced), count)
 
     def design_of(some: Floats) -> Floats:
         return np.hstack([_with_intercept(model, some), surface(some)])
@@ -260,7 +261,7 @@ def fit_regression(
         if undersmooth:
             penalty = np.full(design.shape[1], _CREASE_PENALTY)
             penalty[: len(fit.penalty)] = fit.penalty
-            penalty[np.flatnonzero(categories[model.columns])] /= _UNDERSMOOTH
+            penalty[: len(model.coef) - len(chosen)] /= _UNDERSMOOTH
             solution = solve(design, target, penalty, np.zeros(len(penalty)))
         designs = np.stack([design_of(view[rows]) for view in views])
         predictor[:, rows] = held_out(design, solution, target.groups, designs)

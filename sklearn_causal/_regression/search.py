@@ -17,6 +17,7 @@ from .index import with_index
 from .score_test import ScoreTest
 from .shapes import Shapes
 from .terms import Factor, Term, columns_in, evaluate, finer_steps, is_index
+from .waves import N_WAVES
 
 _MAX_TERMS, _MAX_REVISIONS = 40, 8
 _MAX_FACTORS = 3
@@ -86,8 +87,10 @@ def _triples(columns: Columns, residual: Floats, allowed: Indices) -> list[_Cand
     return [([columns.main_effects[k] for k in triple[:2]], int(columns.varied[triple[2]]), count)]
 
 
-def _choose(columns: Columns, fit: ScoreTest, candidates: list[_Candidate]) -> Term | None:
-    """Try every shape of each candidate, and return the best eligible term, if any."""
+def _choose(
+    columns: Columns, fit: ScoreTest, candidates: list[_Candidate], wave: Factor | None = None
+) -> Term | None:
+    """Try every shape of each candidate, and a wave; return the best eligible term, if any."""
 
     def best_of(parent: Term, *groups: tuple[Shapes, Floats | float]) -> tuple[float, Term]:
         """Search groups of shapes, each with its thresholds. A tie goes to the earlier."""
@@ -112,6 +115,10 @@ def _choose(columns: Columns, fit: ScoreTest, candidates: list[_Candidate]) -> T
         found = best_of(parent, *groups)
         if found[0] > margin + 1e-6:
             margin, term = found
+    if wave:
+        limit = 2 * np.log(N_WAVES * len(columns.waves.columns)) + _THRESHOLD
+        if best_of([], (around(wave), limit))[0] > margin + 1e-6:
+            return [wave]
     if term is None:
         return None
     # Each factor's shape was chosen without the later factors, so choose it again given them.
@@ -136,7 +143,7 @@ def _next_term(
     if parents := [term for term in terms if len(term) < _MAX_FACTORS]:
         shortlist += _products(columns, fit.residual, parents, allowed)
     return (
-        _choose(columns, fit, shortlist)
+        _choose(columns, fit, shortlist, columns.waves.best(fit.residual, columns.varied[allowed]))
         or _choose(columns, fit, _further_products(columns, fit.residual, terms, screened, allowed))
         or _choose(columns, fit, _triples(columns, fit.residual, allowed))
     )

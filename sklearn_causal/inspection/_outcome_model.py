@@ -97,7 +97,7 @@ def regress_target(y: Floats, study: Study) -> Floats:
         groups=study.baseline.groups,
         forced=[inputs.shape[1], *(fit.terms if fit else [])],
         asked=by_arm,
-        undersmooth=not binary,
+        undersmooth=True,
     ).held_out
     return values[0] + np.ptp(values) * expit(predicted) if binary else predicted
 

@@ -41,6 +41,28 @@ def confounded(kind, n=1500):
     return X, y, y.groupby(X["treatment"]).mean().diff().iloc[1]
 
 
+@pytest.mark.parametrize(
+    "kind", ["seasons", "count of diagnoses", "many weak", "many weak, yes/no"]
+)
+def test_a_small_study_is_adjusted_for_what_no_single_step_or_column_shows(kind):
+    errors = []
+    for seed in range(12):
+        rng, n = np.random.default_rng(seed), 200
+        X = pd.DataFrame(rng.normal(size=(n, 30))).add_prefix("x")
+        cause = X @ rng.choice([-1, 1], 30) / 30**0.5
+        if kind == "seasons":
+            X["day"] = rng.integers(1100, size=n)
+            cause = 1.4 * np.cos(X["day"] * 2 * np.pi / 365 + seed)
+        if kind == "count of diagnoses":
+            flags = rng.random((n, 200)) < 0.05
+            X, cause = pd.DataFrame(flags ^ (np.arange(200) < 100)), (flags.sum(1) - 10) / 3
+        X = X.rename(columns=str).assign(treatment=rng.random(n) < expit(0.8 * cause))
+        y = pd.Series(cause + rng.normal(size=n))
+        row = average_treatment_effect("auto", X, y > 0 if "yes" in kind else y).iloc[0]
+        errors.append(row["effect"] / row["std_error"])
+    assert abs(np.mean(errors)) < 0.7
+
+
 KINDS = [
     "skew",
     "threshold",

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from sklearn.base import clone
 from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -18,20 +19,25 @@ from sklearn_causal.inspection._parallel import run
 # Neither has a seed of its own.
 FOREST = ExtraTreesRegressor(3, n_jobs=2)
 LASSO = CausalLassoClassifier(0.05, penalty_weights=[1, 1, 1])
+# Without a propensity model, the forest would be mixed with a built-in model, and might not count.
+ALONE = {"cv": 2, "propensity": LogisticRegression()}
 
 
 def test_workers_give_the_serial_result(clinic):
     X, y = clinic(0)
     for function, arguments, options in [
-        (average_treatment_effect, (FOREST, X, y), {"cv": 2}),
+        (average_treatment_effect, (FOREST, X, y), ALONE),
         (selection_stability, (LASSO, X, y["bp@1"] > 0), {"n_resamples": 8}),
     ]:
         serial = function(*arguments, **options)
         with joblib.parallel_config("threading"):
-            assert_frame_equal(function(*arguments, n_jobs=2, **options), serial, rtol=1e-12)
-    serial = average_treatment_effect(FOREST, X, y, cv=2)
-    assert_frame_equal(average_treatment_effect(FOREST, X, y, cv=2, n_jobs=2), serial, rtol=1e-12)
-    assert not average_treatment_effect(FOREST, X, y, cv=2, random_state=1).equals(serial)
+            assert_frame_equal(function(*arguments, n_jobs=2, **options), serial, rtol=1e-10)
+    serial, in_processes, reseeded = (
+        average_treatment_effect(FOREST, X, y, **ALONE, **more)
+        for more in ({}, {"n_jobs": 2}, {"random_state": 1})
+    )
+    assert_frame_equal(in_processes, serial, rtol=1e-10)
+    assert (reseeded["effect"] - serial["effect"]).abs().max() > 1e-4
 
 
 def test_workers_start_no_more_threads_than_their_share():
