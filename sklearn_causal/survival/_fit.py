@@ -134,7 +134,7 @@ def fit_model(
     forecasts = in_intervals(at_knots, networks.splines)
     updates = Updates(forecasts, forecasts, forecasts[:0])
     if marker_models:
-        dates = visit_dates(~np.isnan(study.markers).all(2), study.times, study.events)
+        dates = visit_dates(np.any(~np.isnan(study.markers), axis=2), study.times, study.events)
         visits = *marker_residuals(of_markers, at_knots), clock.read(dates[rows])
         splines = networks.splines[: len(marker_models)]
         updates = follow_markers(*visits, cases, cuts, splines, weight)
@@ -165,10 +165,10 @@ def fit_model(
     )
     fit, (exposure, counts) = fit_linear(columns), exposures(cases, cuts, events.n_causes)
     expected = fit.model.hazards(columns, controls) * exposure[:, None]
-    totals = (weight[:, None] * part.sum(2) for part in (counts, expected))
+    n_seen, n_expected = (weight[:, None] * part.sum(2) for part in (counts, expected))
     slopes = _slopes(fit.model, columns, controls.shape[1])
     if terms := find_modifiers(
-        for_terms, *totals, controls, slopes, baseline.categories, sample.groups
+        for_terms, n_seen, n_expected, controls, slopes, baseline.categories, sample.groups
     ):
         # In one block, a term that was selected by luck is shrunk like the ramps beside it.
         terms = (terms + surface(terms, for_terms))[: _MAX_MODIFIERS // controls.shape[1] + 1]
