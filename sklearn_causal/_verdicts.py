@@ -65,6 +65,7 @@ def evidence_table(verdict: Array, evidence: dict[str, Floats], names: Array) ->
     reasons = [
         (found["timing"] == AFTER, "later than the outcome"),
         (np.isnan(found["p_value"]), "none to show"),
+        (found["numbered"] == 1, "looks like a record number, not a measurement"),
         (direct & yes, "earlier, and associated given the other earlier columns"),
         (direct, "earlier, and associated given the others, but may only share a cause"),
         (yes & named, "earlier, and appears to act through " + through),

@@ -8,7 +8,7 @@ from .arguments import (
 )
 from .codes import far_codes, is_usual_code
 from .columns import by_column, column_names, table_columns
-from .counts import evidence_weights, independent_counts
+from .counts import evidence_weights, independent_counts, row_patterns
 from .encoding import Encoding
 from .labels import one_against_rest
 from .new_rows import as_seen_in_fit, check_new_rows, check_new_variables
@@ -45,6 +45,7 @@ __all__ = [
     "one_against_rest",
     "read_measurement",
     "resolve_timing",
+    "row_patterns",
     "table_columns",
     "timing_in_words",
 ]

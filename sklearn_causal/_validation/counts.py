@@ -35,7 +35,7 @@ def independent_counts(X: Any, labels: Array, weight: Floats, groups: Indices | 
     if counts.max() <= 1 and _plainly_no_copies(X):
         return counts
     X = sparse.csr_array(X) if sparse.issparse(X) else X
-    pattern = _patterns(X, labels)
+    pattern = row_patterns(X, labels)
     totals: Array = np.bincount(pattern, counts)
     if totals.max() <= 1:
         return counts
@@ -69,7 +69,7 @@ def _design_effects(labels: Array, used: Mask, groups: Indices) -> Floats:
     return 1 + (sizes[groups].clip(1) - 1) * min(correlation, 1)
 
 
-def _patterns(X: Any, labels: Array) -> Indices:
+def row_patterns(X: Any, labels: Array) -> Indices:
     """Number the distinct rows, by a hash of their values and labels."""
     multipliers = np.random.default_rng(0).integers(2**64, size=X.shape[1], dtype=np.uint64)
     if sparse.issparse(X):
@@ -142,7 +142,7 @@ def _are_copies(X: Any, totals: Floats) -> Mask:
             # The share of the other rows that have this value, which is never quite zero.
             twins *= np.where(rare, (np.bincount(levels)[levels] - 0.95) / n, 1)
             measured.append(j)
-    if not measured or _patterns(X[:, measured], np.empty((0, n))).max() < 0.9 * n - 1:
+    if not measured or row_patterns(X[:, measured], np.empty((0, n))).max() < 0.9 * n - 1:
         return np.zeros(n, bool)
     return twins < 0.1
 

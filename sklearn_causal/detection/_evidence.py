@@ -32,6 +32,8 @@ class Evidence(NamedTuple):
         The probability that an earlier column matters given the other earlier ones.
     through : ndarray
         The number of the direct cause that accounts for most of the column's association.
+    numbered : ndarray
+        1 if the column only numbers the rows or the patients, and else 0.
     """
 
     score: Floats
@@ -43,6 +45,7 @@ class Evidence(NamedTuple):
     backing: Floats
     direct: Floats
     through: Floats
+    numbered: Floats
 
     @classmethod
     def of_scores(cls, score: Floats, std: Floats) -> "Evidence":
@@ -64,7 +67,7 @@ class _Weighed(NamedTuple):
 
 def weigh(witnesses: Witnesses) -> Evidence:
     """Combine the witnesses on one label."""
-    screened, readings, direct, total, possible = witnesses
+    screened, readings, direct, total, possible, numbered = witnesses
     # The screen's own probability is generous, since it only chooses what to read. For a score,
     # however many columns depend on the label, the next one must bring evidence of its own.
     dependence = dependence_probability(screened.log_bayes_factor, most=0)
@@ -77,7 +80,7 @@ def weigh(witnesses: Witnesses) -> Evidence:
     unread = np.isnan(mean.score) | ~possible
     score, std = np.where(unread, dependence / 2, [mean.score, mean.std])
     # But an earlier one that shows only within patients has a test that needs no network.
-    if (tested := screened.only_within & ~np.isnan(direct.probability)).any():
+    if (tested := screened.only_within & ~numbered & ~np.isnan(direct.probability)).any():
         own = _probability(Network.silent(len(possible)), witnesses)
         score, std = np.where(tested, dependence * own, score), std * ~tested
     # Finding no dependence says little where there were too few rows to find it.
@@ -89,7 +92,8 @@ def weigh(witnesses: Witnesses) -> Evidence:
         idle & (score - std < 0.5) & ~(mean.remote > _PLAIN), np.minimum(score, 0.5), score
     )
     p_values, said = (screened.p_value, direct.p_value), (mean.network, mean.trust, mean.backing)
-    return Evidence(score, std, *p_values, *said, direct.probability, by_reading[0].through)
+    through, is_number = by_reading[0].through, numbered.astype(np.float64)
+    return Evidence(score, std, *p_values, *said, direct.probability, through, is_number)
 
 
 def _probability(network: Network, witnesses: Witnesses, shift: int = 0) -> Floats:

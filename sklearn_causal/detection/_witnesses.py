@@ -10,6 +10,7 @@ from ._conditional import Conditional, weigh_earlier
 from ._multivariate.aggregation import Reading
 from ._multivariate.pipeline import NEGLIGIBLE, read_table
 from ._one_hot import one_hot_blocks
+from ._record_numbers import record_numbers
 from ._screen import Screened, screen
 from ._table import Table, ranks
 
@@ -31,7 +32,9 @@ class Witnesses(NamedTuple):
     total : Conditional
         The same given only those that are not from a later visit, and so cannot be its mediators.
     possible : ndarray of shape (n_features,)
-        Whether it could be a cause: it is neither later than the label nor a copy of it.
+        Whether it could be a cause: it is not later than the label, a copy of it or `numbered`.
+    numbered : ndarray of shape (n_features,)
+        Whether it only numbers the rows or the patients.
     """
 
     screened: Screened
@@ -39,6 +42,7 @@ class Witnesses(NamedTuple):
     direct: Conditional
     total: Conditional
     possible: Mask
+    numbered: Mask
 
 
 def hear(
@@ -60,6 +64,10 @@ def hear(
     # says nothing and would hide its causes.
     copies = (screened.explained > _COPY) & (screened.p_value < _SURE)
     copies &= (variables.timing == UNKNOWN) & (y.dtype != bool)
+    # So would a record number in a table that lists the cases first. Any other record number
+    # is still adjusted for, since it may stand for the date of enrolment.
+    numbered, sorted_by_label = record_numbers(table, variables, groups)
+    copies |= sorted_by_label
     variables = variables._replace(timing=np.where(copies, AFTER, variables.timing).astype(np.int8))
     views = [weight] if compared is None else [weight, weight * compared]
     readings = [
@@ -69,7 +77,8 @@ def hear(
     ]
     found = [reading for reading in readings if reading is not None]
     direct, total = weigh_earlier(table, y, variables, screened, groups)
-    return Witnesses(screened, found, direct, total, variables.timing != AFTER)
+    possible = (variables.timing != AFTER) & ~numbered
+    return Witnesses(screened, found, direct, total, possible, numbered)
 
 
 def even_cuts(y: Array, weight: Floats) -> list[Mask]:
