@@ -8,6 +8,7 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from .._baseline import Baseline, fit_baseline
+from .._cohort.leaks import check_record_numbers
 from .._cohort.order import sum_by_group
 from .._cohort.schema import fit_schema, large_categories, read_cohort
 from .._events import Events, check_no_marker_after_event
@@ -282,6 +283,9 @@ def read_study(
     known = frame[[c for c in frame if c == name or (split_name(c)[1] or 0) <= 0]].iloc[rows]
     table = labels_as_static(known.drop(columns=name))
     schema = fit_schema(table, y, outcomes, None)
+    events = question.events.take(rows) if question else None
+    measured = outcomes[[]] if question and question.markers is None else outcomes
+    check_record_numbers(schema, table, measured.iloc[rows], groups, events)
     by_name = np.lexsort([layout.outcome_visit, layout.outcome_rank[layout.outcome_variable]])
     baseline = fit_baseline(
         read_cohort(schema, table)[0],

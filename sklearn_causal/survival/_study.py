@@ -9,10 +9,10 @@ import pandas as pd
 from sklearn.utils import column_or_1d
 
 from .._baseline import Baseline, fit_baseline
+from .._cohort.leaks import check_no_copy_of_events, check_record_numbers
 from .._cohort.order import sum_by_group
 from .._cohort.schema import (
     Schema,
-    as_numbers,
     large_categories,
     read_cohort,
     read_outcomes,
@@ -77,18 +77,6 @@ def _read_markers(schema: Schema, X: pd.DataFrame, y: pd.DataFrame, events: Even
     return markers
 
 
-def _check_no_leak(schema: Schema, X: pd.DataFrame, events: Events) -> None:
-    """Refuse a column of X that repeats the outcome, as when a whole table is passed for X."""
-    for j, levels in zip(schema.layout.static, schema.levels, strict=True):
-        for name, values in zip(events.names, events[:2], strict=True):
-            varies = levels is None and np.count_nonzero(values != np.median(values)) >= 10
-            if varies and np.array_equal(as_numbers(X.iloc[:, j]), values):
-                raise ValueError(
-                    f"The column {X.columns[j]!r} of X equals y's {name!r}, so it would leak the "
-                    "outcome. Drop it from X."
-                )
-
-
 def read_study(
     schema: Schema, X: Any, table: pd.DataFrame, events: Events, y: pd.DataFrame, groups: Any
 ) -> Study:
@@ -99,7 +87,8 @@ def read_study(
         what = "sample(s)" if patients is None else "patient(s), by groups or X's named index"
         raise ValueError(f"X has {count} {what}; at least {MIN_SUBJECTS} are needed.")
     if hasattr(X, "columns"):
-        _check_no_leak(schema, table, events)
+        check_no_copy_of_events(schema, table, events)
+    check_record_numbers(schema, table, y, patients, events)
     cohort, times = read_cohort(schema, table)
     markers = _read_markers(schema, table, y, events)
     warn_of_guessed_times(schema, table, cohort, markers)
