@@ -26,24 +26,26 @@ def numbered(X, key):
 
 
 @pytest.mark.parametrize("fit", [average, CFODERegressor().fit])
-@pytest.mark.parametrize("order", ["rising", "falling", "yes or no", "within sites", "as text"])
+@pytest.mark.parametrize("order", ["rising", "falling", "yes or no", "by site", "text", "tens"])
 def test_numbers_in_the_order_of_the_outcome(fit, order):
     X, y, rng = trial()
     y = y > 1 if order == "yes or no" else y
-    keys = {"falling": -1 * y, "within sites": y + 99 * rng.integers(5, size=600)}
+    keys = {"falling": -1 * y, "by site": y + 99 * rng.integers(5, size=600)}
     X = numbered(X, keys.get(order, y))
-    if order == "as text":
+    X["record"] *= 10 if order == "tens" else 1
+    if order == "text":
         X["record"] = X["record"].astype(int).astype(str)
     with pytest.raises(ValueError, match=LEAK):
         fit(X, y)
 
 
-def test_the_numbers_of_patients_with_two_rows():
+@pytest.mark.parametrize("declared", [True, False])
+def test_the_numbers_of_patients_with_two_rows(declared):
     X, y, _ = trial()
     patient = np.arange(1200) // 2
     X = numbered(X, y).iloc[patient].reset_index(drop=True)
     with pytest.raises(ValueError, match=LEAK):
-        average(X, y.to_numpy()[patient], groups=patient)
+        average(X, y.to_numpy()[patient], groups=patient if declared else None)
 
 
 @pytest.mark.parametrize("fit", [partial(average, times=[1.0]), CFODESurvival().fit])
@@ -62,6 +64,14 @@ def test_numbers_in_the_order_of_a_last_visit(fit):
     cohort = make_anaemia(200, random_state=0)
     with pytest.raises(ValueError, match=LEAK):
         fit(numbered(cohort.X, cohort.y.iloc[:, -1].fillna(0)), cohort.y)
+
+
+@pytest.mark.parametrize("most", [100, 3000])
+def test_an_outcome_that_a_score_defines_is_no_sign_of_patients(most):
+    X, _, rng = trial()
+    X["score"] = rng.integers(most, size=600)
+    X["band"] = X["score"] // 10
+    assert average(X, X["score"] > most / 2)["effect"].item() == pytest.approx(0, abs=0.03)
 
 
 def test_a_number_that_follows_the_calendar_is_adjusted_for():

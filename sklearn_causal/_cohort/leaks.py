@@ -6,7 +6,13 @@ import numpy as np
 import pandas as pd
 
 from .._events.outcome import Events
-from .._record_numbers import has_run_of_whole_numbers, has_ties, is_sorted, may_number_records
+from .._record_numbers import (
+    has_run_of_whole_numbers,
+    has_ties,
+    is_sorted,
+    may_number_records,
+    ties_are_visits,
+)
 from .._typing import Floats, Indices
 from .schema import Schema, as_numbers, gather
 
@@ -39,10 +45,12 @@ def check_record_numbers(
         column = as_numbers(X.iloc[:, j])
         distinct, first = np.unique(column, return_index=True)
         known = ~np.isnan(distinct)
-        if not has_run_of_whole_numbers(distinct[known]) or has_ties(column, units):
+        if not has_run_of_whole_numbers(distinct[known]):
             continue
         for name, values in _sort_keys(y, events):
-            if is_sorted(values[first[known]]):
+            if is_sorted(values[first[known]]) and (
+                not has_ties(column, units) or ties_are_visits(column, values, gather(X, numeric))
+            ):
                 raise ValueError(
                     f"The column {X.columns[j]!r} of X numbers the subjects in the order of y's "
                     f"{name!r}, so it would leak the outcome and hide any effect. Drop it from X."

@@ -2,7 +2,13 @@
 
 import numpy as np
 
-from .._record_numbers import has_run_of_whole_numbers, has_ties, is_sorted, may_number_records
+from .._record_numbers import (
+    has_run_of_whole_numbers,
+    has_ties,
+    is_sorted,
+    may_number_records,
+    ties_are_visits,
+)
 from .._typing import Indices, Mask
 from .._validation import Variables, dense_columns, row_patterns
 from ._table import Table
@@ -17,16 +23,22 @@ def record_numbers(table: Table, variables: Variables, groups: Indices | None) -
     as when the cases are listed before the controls.
     """
     X, used, units = table.X, table.weight > 0, groups
-    candidates = np.diff(X.indptr) > len(used) / 2 if table.sparse else may_number_records(X)
+    common = np.diff(X.indptr) > len(used) / 2 if table.sparse else np.ones(X.shape[1], bool)
+    candidates = common if table.sparse else may_number_records(X)
     numbered, by_label = np.zeros((2, table.n_columns), dtype=bool)
     for j in np.flatnonzero(candidates & ~variables.categorical).tolist():
         values, counts, _ = table.value_counts(j)
         mass = counts.sum(axis=1)
-        # No row counts for more than one, so a larger weight shows a tie at little cost.
-        if not has_run_of_whole_numbers(values) or (groups is None and mass.max() > 1 + 1e-9):
+        if not has_run_of_whole_numbers(values):
+            continue
+        column, in_order = dense_columns(X, [j])[used, 0], is_sorted(counts[:, 1] / mass)
+        # Counting the rows' weights rules out most measurements at little cost.
+        if not in_order and groups is None and mass.max() > 1 + 1e-9:
             continue
         if units is None:
             units = row_patterns(X.tocsr() if table.sparse else X, table.y[None])
-        if not has_ties(dense_columns(X, [j])[used, 0], units[used]):
-            numbered[j], by_label[j] = True, is_sorted(counts[:, 1] / mass)
+        numbered[j] = not has_ties(column, units[used]) or (
+            in_order and ties_are_visits(column, table.y[used], dense_columns(X, common)[used])
+        )
+        by_label[j] = numbered[j] and in_order
     return by_label | (numbered & (np.count_nonzero(numbered & ~by_label) <= _MOST)), by_label

@@ -49,6 +49,7 @@ def test_the_numbers_of_patients_with_several_visits():
     patient = np.arange(3000) // 3
     X = X.iloc[patient].assign(idle=rng.normal(size=3000), id=patient)
     assert called(summary(X, y[patient], groups=patient)) == ["a", "b"]
+    assert summary(X, y[patient]).loc["id", "evidence"] == NUMBERED
 
 
 def test_the_numbers_of_a_table_sorted_by_an_amount():
