@@ -31,12 +31,12 @@ def test_workers_give_the_serial_result(clinic):
     ]:
         serial = function(*arguments, **options)
         with joblib.parallel_config("threading"):
-            assert_frame_equal(function(*arguments, n_jobs=2, **options), serial, rtol=1e-10)
+            assert_frame_equal(function(*arguments, n_jobs=2, **options), serial, rtol=1e-12)
     serial, in_processes, reseeded = (
         average_treatment_effect(FOREST, X, y, **ALONE, **more)
         for more in ({}, {"n_jobs": 2}, {"random_state": 1})
     )
-    assert_frame_equal(in_processes, serial, rtol=1e-10)
+    assert_frame_equal(in_processes, serial, rtol=1e-12)
     assert (reseeded["effect"] - serial["effect"]).abs().max() > 1e-4
 
 
