@@ -10,6 +10,7 @@ from scipy.stats import rankdata
 
 from ._typing import Floats, Indices, Mask
 
+HEAD = 20  # rows that are enough to show a fraction
 # Two records share a measured value about half as often as they differ by its smallest step. So a
 # measurement has this many such neighbours and no tie less than once in 20,000 columns.
 _NEIGHBOURS = 20
@@ -20,9 +21,9 @@ _BACKWARD = 0.1
 _SLIPS = 0.1  # the share of patients whose rows may disagree on a fixed trait
 
 
-def may_number_records(X: Floats) -> Mask:
-    """Rule out, all at once, the columns that have a fraction in their first rows."""
-    return ~np.any(X[:_NEIGHBOURS] % 1 > 0, axis=0)
+def may_number_records(head: Floats) -> Mask:
+    """Rule out, all at once, the columns that have a fraction in a table's first rows."""
+    return ~np.any(head % 1 > 0, axis=0)
 
 
 def has_run_of_whole_numbers(distinct: Floats) -> bool:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from .._events.outcome import Events
 from .._record_numbers import (
+    HEAD,
     has_run_of_whole_numbers,
     has_ties,
     is_sorted,
@@ -15,8 +16,6 @@ from .._record_numbers import (
 )
 from .._typing import Floats, Indices
 from .schema import Schema, as_numbers, gather
-
-_HEAD = 100  # rows that are enough to show a fraction
 
 
 def check_no_copy_of_events(schema: Schema, X: pd.DataFrame, events: Events) -> None:
@@ -41,13 +40,14 @@ def check_record_numbers(
     """Refuse a static column that numbers the subjects in the order of an outcome."""
     numeric = schema.layout.static[np.array([found is None for found in schema.levels], bool)]
     units = np.arange(len(X)) if groups is None else groups
-    for j in numeric[may_number_records(gather(X.iloc[:_HEAD], numeric))]:
+    keys = _sort_keys(y, events)
+    for j in numeric[may_number_records(gather(X.iloc[:HEAD], numeric))]:
         column = as_numbers(X.iloc[:, j])
         distinct, first = np.unique(column, return_index=True)
         known = ~np.isnan(distinct)
         if not has_run_of_whole_numbers(distinct[known]):
             continue
-        for name, values in _sort_keys(y, events):
+        for name, values in keys:
             if is_sorted(values[first[known]]) and (
                 not has_ties(column, units) or ties_are_visits(column, values, gather(X, numeric))
             ):

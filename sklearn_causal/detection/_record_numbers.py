@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._record_numbers import (
+    HEAD,
     has_run_of_whole_numbers,
     has_ties,
     is_sorted,
@@ -24,19 +25,20 @@ def record_numbers(table: Table, variables: Variables, groups: Indices | None) -
     """
     X, used, units = table.X, table.weight > 0, groups
     common = np.diff(X.indptr) > len(used) / 2 if table.sparse else np.ones(X.shape[1], bool)
-    candidates = common if table.sparse else may_number_records(X)
+    candidates = common if table.sparse else may_number_records(X[:HEAD])
     numbered, by_label = np.zeros((2, table.n_columns), dtype=bool)
     for j in np.flatnonzero(candidates & ~variables.categorical).tolist():
         values, counts, _ = table.value_counts(j)
-        mass = counts.sum(axis=1)
         if not has_run_of_whole_numbers(values):
             continue
-        column, in_order = dense_columns(X, [j])[used, 0], is_sorted(counts[:, 1] / mass)
+        mass = counts.sum(axis=1)
+        in_order = is_sorted(counts[:, 1] / mass)
         # Counting the rows' weights rules out most measurements at little cost.
         if not in_order and groups is None and mass.max() > 1 + 1e-9:
             continue
         if units is None:
             units = row_patterns(X.tocsr() if table.sparse else X, table.y[None])
+        column = dense_columns(X, [j])[used, 0]
         numbered[j] = not has_ties(column, units[used]) or (
             in_order and ties_are_visits(column, table.y[used], dense_columns(X, common)[used])
         )
