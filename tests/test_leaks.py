@@ -1,4 +1,4 @@
-"""A record number that gives the outcome away is refused, and an innocent one is not."""
+"""A column that gives the outcome away is refused, and an innocent one is not."""
 
 from functools import partial
 
@@ -11,7 +11,7 @@ from sklearn_causal.datasets import make_anaemia
 from sklearn_causal.inspection import average_treatment_effect
 
 average = partial(average_treatment_effect, "auto")
-LEAK = "'record' of X numbers the subjects in the order of y's"
+LEAK = "away in 'record'"
 
 
 def trial(n=600):
@@ -26,13 +26,14 @@ def numbered(X, key):
 
 
 @pytest.mark.parametrize("fit", [average, CFODERegressor().fit])
-@pytest.mark.parametrize("order", ["rising", "falling", "yes or no", "by site", "text", "tens"])
+@pytest.mark.parametrize("order", ["rising", "falling", "yes or no", "by site", "text", "uneven"])
 def test_numbers_in_the_order_of_the_outcome(fit, order):
     X, y, rng = trial()
     y = y > 1 if order == "yes or no" else y
     keys = {"falling": -1 * y, "by site": y + 99 * rng.integers(5, size=600)}
     X = numbered(X, keys.get(order, y))
-    X["record"] *= 10 if order == "tens" else 1
+    if order == "uneven":
+        X["record"] = np.sort(rng.integers(10**7, 10**8, 600))[X["record"].astype(int) - 1]
     if order == "text":
         X["record"] = X["record"].astype(int).astype(str)
     with pytest.raises(ValueError, match=LEAK):
@@ -53,7 +54,7 @@ def test_the_numbers_of_patients_with_two_rows(declared):
 def test_numbers_in_the_order_of_an_event(fit, key):
     X, amount, rng = trial()
     y = pd.DataFrame({"event": rng.integers(2, size=600), "duration": np.exp(amount)})
-    with pytest.raises(ValueError, match=f"{LEAK} '{key}'"):
+    with pytest.raises(ValueError, match=f"'{key}' {LEAK}"):
         fit(numbered(X, y[key]), y)
 
 
@@ -66,12 +67,74 @@ def test_numbers_in_the_order_of_a_last_visit(fit):
         fit(numbered(cohort.X, cohort.y.iloc[:, -1].fillna(0)), cohort.y)
 
 
-@pytest.mark.parametrize("most", [100, 3000])
-def test_an_outcome_that_a_score_defines_is_no_sign_of_patients(most):
+# Each takes the amount, and returns the column that leaks and the outcome.
+LEAKS = {
+    "copy": lambda y, rng: (y, y),
+    "other units": lambda y, rng: (np.exp(-2 * y), y),
+    "rounded": lambda y, rng: (y.round(), y),
+    "mostly blank": lambda y, rng: (y.where(rng.random(600) < 0.2), y),
+    "a band": lambda y, rng: (y < -1.5, y),
+    "named bands": lambda y, rng: (pd.cut(y, [-9, 0, 1, 9], labels=["low", "mid", "high"]), y),
+    "the amount behind a flag": lambda y, rng: (y, y > 2.5),
+    "a whole score behind a flag": lambda y, rng: ((10 * y).round(), (10 * y).round() > 5),
+    "a flag in words": lambda y, rng: (np.where(y > 1, "dead", "alive"), y > 1),
+    "a flag with slips": lambda y, rng: ((y > 0.5) ^ (y.index < 2), y > 0.5),
+    "a code for death": lambda y, rng: (np.where(y > 2, 11, rng.choice([1, 3, 20], 600)), y > 2),
+    "a day that only cases have": lambda y, rng: (np.where(y > 2, rng.random(600), np.nan), y > 2),
+    "a cause that only cases have": lambda y, rng: (
+        np.where(y > 1, rng.integers(90, size=600).astype(str).astype(object) + "x", None),
+        y > 1,
+    ),
+    "merged grades": lambda y, rng: (y.round() > 1, y.round()),
+    "the value after a change": lambda y, rng: (y + trial()[0]["age"], y),
+}
+
+
+@pytest.mark.parametrize("kind", LEAKS)
+def test_a_column_that_gives_the_outcome_away(kind):
+    X, amount, rng = trial()
+    X["record"], y = LEAKS[kind](amount, rng)
+    with pytest.raises(ValueError, match=r"away in ('age', )?'record'"):
+        average(X, y)
+
+
+@pytest.mark.parametrize("fit", [partial(average, times=[1.0]), CFODESurvival().fit])
+def test_a_copy_of_the_event(fit):
+    X, amount, rng = trial()
+    y = pd.DataFrame({"event": rng.integers(2, size=600), "duration": np.exp(amount)})
+    with pytest.raises(ValueError, match=f"'event' {LEAK}"):
+        fit(X.assign(record=y["event"] + 1), y)
+
+
+def test_a_copy_of_a_rare_event_in_a_large_table():
+    X, y, _ = trial(50_000)
+    with pytest.raises(ValueError, match=LEAK):
+        average(X.assign(record=y > 5.5), y > 5.5)
+
+
+def test_a_column_with_a_visit_is_taken_at_its_word():
     X, _, rng = trial()
-    X["score"] = rng.integers(most, size=600)
-    X["band"] = X["score"] // 10
-    assert average(X, X["score"] > most / 2)["effect"].item() == pytest.approx(0, abs=0.03)
+    score = rng.integers(100, size=600)
+    effect = average(X.assign(**{"score@0": score}), score > 50)["effect"].item()
+    assert effect == pytest.approx(0, abs=0.03)
+
+
+# Each takes the treatment, and returns a baseline column that all but settles the outcome.
+INNOCENT = {
+    "steep risk": lambda t, rng: (x := rng.normal(size=600), 10 * x + t > rng.logistic(size=600)),
+    "lasting state": lambda t, rng: (x := rng.random(600) < 0.4, x ^ (rng.random(600) < 0.03)),
+    "only men have it": lambda t, rng: (x := rng.random(600) < 0.5, x & (rng.random(600) < 0.8)),
+    "groups apart": lambda t, rng: (x := rng.random(600) < 0.5, 8 * x + rng.normal(size=600)),
+    "height": lambda t, rng: (x := rng.normal(170, 9, 600), x + rng.normal(0, 0.5, 600)),
+    "a label each": lambda t, rng: (np.arange(600) // 4 * 1.0, rng.normal(size=150).repeat(4)),
+}
+
+
+@pytest.mark.parametrize("kind", INNOCENT)
+def test_a_strong_predictor_is_no_leak(kind):
+    X, _, rng = trial()
+    X["baseline"], y = INNOCENT[kind](X["treatment"], rng)
+    assert np.isfinite(average(X, y)["std_error"].item())
 
 
 def test_a_number_that_follows_the_calendar_is_adjusted_for():

@@ -29,7 +29,7 @@ FLOORS = [
     {"_baseline", "_schedule"},
     {"_propensity", "_hazard", "_surface"},
     {"_cohort", "_families", "_regression"},
-    {"_validation", "_missing", "_asking", "_record_numbers"},
+    {"_validation", "_missing", "_asking", "_serial"},
     {"_events"},
     {"_tabular", "_layout", "_base", "_migrations", "exceptions"},
     {"_jobs", "_numba", "_parts", "_typing", "_underflow", "_unwrap"},

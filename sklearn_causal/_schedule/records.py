@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._cohort.leaks import check_record_numbers
+from .._cohort.leaks import check_leaks
 from .._cohort.schema import Schema, fit_schema, gather, median_times, read_cohort, read_outcomes
 from .._layout import TIME, column_name, is_time_column, split_name
 from .._parts import part
@@ -143,7 +143,7 @@ def fit_timetable(
     drugs = [fit_drug(name, columns, X) for name, columns in found.items()]
     rest = _without(X, drugs)
     schema = fit_schema(rest, y, y_frame, None)
-    check_record_numbers(schema, rest, y_frame)
+    check_leaks(schema, rest, y_frame)
     read_outcomes(schema, y_frame)  # refuses an empty variable, and codes such as 999
     layout = schema.layout
     if both := sorted(set(found) & set(layout.outcomes)):

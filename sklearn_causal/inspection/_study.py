@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from .._baseline import Baseline, fit_baseline
-from .._cohort.leaks import check_record_numbers
+from .._cohort.leaks import check_leaks
 from .._cohort.order import sum_by_group
 from .._cohort.schema import fit_schema, large_categories, read_cohort
 from .._events import Events, check_no_marker_after_event
@@ -285,7 +285,7 @@ def read_study(
     schema = fit_schema(table, y, outcomes, None)
     events = question.events.take(rows) if question else None
     measured = outcomes[[]] if question and question.markers is None else outcomes
-    check_record_numbers(schema, table, measured.iloc[rows], groups, events)
+    check_leaks(schema, table, measured.iloc[rows], groups, events)
     by_name = np.lexsort([layout.outcome_visit, layout.outcome_rank[layout.outcome_variable]])
     baseline = fit_baseline(
         read_cohort(schema, table)[0],

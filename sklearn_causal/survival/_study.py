@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.utils import column_or_1d
 
 from .._baseline import Baseline, fit_baseline
-from .._cohort.leaks import check_no_copy_of_events, check_record_numbers
+from .._cohort.leaks import check_leaks
 from .._cohort.order import sum_by_group
 from .._cohort.schema import (
     Schema,
@@ -86,9 +86,8 @@ def read_study(
     if (count := len(sum_by_group(everyone, patients))) < MIN_SUBJECTS:
         what = "sample(s)" if patients is None else "patient(s), by groups or X's named index"
         raise ValueError(f"X has {count} {what}; at least {MIN_SUBJECTS} are needed.")
-    if hasattr(X, "columns"):
-        check_no_copy_of_events(schema, table, events)
-    check_record_numbers(schema, table, y, patients, events)
+    if hasattr(X, "columns") or schema.layout.treatment >= 0:
+        check_leaks(schema, table, y, patients, events)
     cohort, times = read_cohort(schema, table)
     markers = _read_markers(schema, table, y, events)
     warn_of_guessed_times(schema, table, cohort, markers)

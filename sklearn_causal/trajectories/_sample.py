@@ -8,7 +8,7 @@ import pandas as pd
 from .._baseline import Baseline, fit_baseline
 from .._cohort.covariates import Covariates
 from .._cohort.features import Cohort
-from .._cohort.leaks import check_record_numbers
+from .._cohort.leaks import check_leaks
 from .._cohort.order import renumbered, sum_by_group
 from .._cohort.schema import (
     Schema,
@@ -118,7 +118,8 @@ def read_study(
         raise ValueError(
             f"y has a measured outcome for {count} {what}; at least {MIN_SUBJECTS} are needed."
         )
-    check_record_numbers(schema, table.iloc[rows], y.iloc[rows], patients)
+    if treated:
+        check_leaks(schema, table.iloc[rows], y.iloc[rows], patients)
     names = sorted(layout.outcomes)
     asked = families_asked(family, names)
     families = list(map(detect_family, np.moveaxis(outcomes, 2, 0), asked, names))

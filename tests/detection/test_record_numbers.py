@@ -30,13 +30,15 @@ def called(table):
     return list(table.index[table["verdict"] == "likely cause"])
 
 
-@pytest.mark.parametrize("kept", ["all", "a shuffled half", "each twice", "with gaps"])
+@pytest.mark.parametrize("kept", ["all", "a shuffled half", "each twice", "with gaps", "uneven"])
 def test_the_numbers_of_a_table_that_lists_the_cases_last(kept):
     X, y, rng = sorted_cohort()
     X["id"] = 1001.0 + X.index + 5000 * y
     rows = {"a shuffled half": rng.permutation(1000)[:500], "each twice": np.arange(2000) // 2}
     if kept == "with gaps":
         X.loc[::50, "id"] = np.nan
+    if kept == "uneven":
+        X["id"] = np.sort(rng.integers(10**7, 10**8, 1000))
     rows = rows.get(kept, X.index)
     table = summary(X.iloc[rows], y[rows])
     assert called(table) == ["a", "b"]

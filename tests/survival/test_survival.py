@@ -197,7 +197,7 @@ def test_bad_input_names_its_column(model):
         quick(X, y, horizon=9)
     with pytest.raises(ValueError, match="times reaches 9, past all follow-up"):
         model.predict_survival_function(X, times=[1, 9])
-    with pytest.raises(ValueError, match="'days' of X equals y's 'Duration'"):
+    with pytest.raises(ValueError, match="y's 'Duration' away in 'days'"):
         quick(X.assign(days=y["Duration"]), y)
     with pytest.raises(ValueError, match="no vector of durations"):
         quick(X, y["event"] > 0)
