@@ -26,6 +26,7 @@ FLOORS = [
     {"detection"},
     {"preprocessing", "metrics", "datasets"},
     {"_training"},
+    {"_weak_confounders"},
     {"_baseline", "_schedule"},
     {"_propensity", "_hazard", "_surface"},
     {"_cohort", "_families", "_regression"},

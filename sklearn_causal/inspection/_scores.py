@@ -10,6 +10,7 @@ from .._cohort.order import sum_by_group
 from .._events import Events, censoring_survival
 from .._typing import Floats, Mask
 from .._unwrap import unwrap
+from .._weak_confounders import has_many_columns
 from ._aipw import Estimate, aipw, effective_size
 from ._crossfit import Folds, cross_fit_outcomes, make_splits
 from ._dropout import adjust_for_dropout
@@ -17,6 +18,7 @@ from ._outcome_model import at_surveyed_level, built_in_predictions, with_built_
 from ._parallel import seeded_clone
 from ._population import Weights, weigh
 from ._propensities import fit_propensities
+from ._shrinkage import fit_shrinkage
 from ._study import Study
 from ._survival.hazards import is_survival_model
 from ._survival.scores import Fates, FollowUp, fit_follow_up, target_fates
@@ -83,6 +85,7 @@ class Scores(NamedTuple):
     residuals: Floats  # without gaps, and zero outside the arm
     unmeasured: Mask  # where similar subjects were hardly ever measured
     stand_for: Floats  # (n, n_targets): how many a subject with a value stands for, by censoring
+    doubt: Floats  # (n_targets,): the standard error that weak confounders add to an effect
     follow_up: FollowUp | None = None
 
     def errors(self, j: int) -> Floats:
@@ -128,7 +131,7 @@ class Scores(NamedTuple):
             np.maximum(rare, self.share_unmeasured(j, weights)),
             study.baseline.clusters,
             self.stand_for[:, j],
-        )
+        ).in_doubt(self.doubt[j])
         if study.events is not None and not study.targets.needs_follow_up[j]:
             return self._had_nobody_died(j, weights, study.events, found)
         if study.targets.outcome[j] < 0 and np.isnan(found.events.jump):
@@ -220,8 +223,18 @@ def _with_fates(scores: Scores, found: dict[int, Fates]) -> Scores:
         values[:, j], scores.stand_for[:, j] = fates.values, fates.weights
         scores.predicted[..., j], scores.residuals[..., j] = fates.predicted, fates.residuals
         scores.unmeasured[..., j] = fates.unfollowed
+        scores.doubt[j] = fates.doubt
     study = study._replace(targets=study.targets._replace(values=values))
     return scores._replace(design=scores.design._replace(study=study))
+
+
+def _correct_measurements(scores: Scores, weights: Floats) -> None:
+    """Allow for weak confounders in each measured target, by overwriting ``scores``."""
+    study = scores.design.study
+    for j in np.flatnonzero(study.usable & (study.targets.outcome >= 0)):
+        own = scores.predicted[..., j], scores.residuals[..., j]
+        shrinkage = fit_shrinkage(study, weights, *own)
+        scores.predicted[..., j], scores.doubt[j] = shrinkage.corrected(*own)
 
 
 def cross_fit(
@@ -252,9 +265,19 @@ def cross_fit(
     model = estimator if study.events is None else None
     measured = study._replace(usable=study.usable & (study.targets.outcome >= 0))
     means = _predict_measurements(model, X, measured, splits, n_jobs, rng.randint(2**31 - 1))
-    scores = Scores(design, means, *adjust_for_dropout(study, means), np.ones(means.shape[1:]))
+    stand_for, doubt = np.ones(means.shape[1:]), np.zeros(means.shape[2])
+    scores = Scores(design, means, *adjust_for_dropout(study, means), stand_for, doubt)
+    # With the user's own propensities, the estimate is that of their models alone.
+    wide = classifier is None and has_many_columns(study.baseline)
+    weights = design._replace(population="overlap").weights
     if np.any(study.usable & study.targets.needs_follow_up):
         follow_up = fit_follow_up(estimator, X, study, splits, n_jobs)
+        if wide:
+            _, predicted, residuals, *_ = follow_up.at(follow_up.cuts[-1]).column(-1)
+            shrinkage = fit_shrinkage(study, weights().arms, predicted, residuals)
+            follow_up = follow_up._replace(shrinkage=shrinkage)
         scores = _with_fates(scores, target_fates(study, follow_up, means))
         scores = scores._replace(follow_up=follow_up)
+    if wide:
+        _correct_measurements(scores, weights().arms)
     return scores.design, scores

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from .._families import Family
+from .._parts import part
 from .._typing import Floats, Mask
 from ._latent_model import LatentModel, Subjects
 from ._sample import Sample
@@ -29,6 +30,16 @@ class Observed(NamedTuple):
     def interpolate(self, at_knots: Tensor) -> Tensor:
         """Take curves of shape (members, n, knots, variables) to each subject's own visits."""
         return torch.einsum("nvk,mnko->mnvo", self.splines, at_knots)
+
+
+@part
+class Shift:
+    """A change of the means, linear in the treatment's controls, in the user's units."""
+
+    centre: Floats  # (controls,): where there is no change
+    mean: Floats  # (outcomes, controls, knots)
+    deviations: Floats  # (outcomes, errors, controls, knots): independent errors of ``mean``
+    unexplained: Floats  # (outcomes, knots): the variance that the treatment no longer explains
 
 
 class Forecast(Protocol):
@@ -70,6 +81,9 @@ class OutcomeModel(Protocol):
 
     def means(self, subjects: Subjects, options: list[Floats], times: Floats) -> list[Floats]:
         """Return only the means of those forecasts, for less work."""
+
+    def shifted(self, shift: Shift) -> Self:
+        """Return the model with its effects changed, and less sure of them."""
 
 
 class Loss(Protocol):

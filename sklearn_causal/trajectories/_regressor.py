@@ -65,8 +65,8 @@ class CFODERegressor(RegressorMixin, CausalEstimator):
         paper's GRU alone.
     corrections : tuple of str, default=all
         The additions to the paper's method to use, of "augmentation", "balancing_score",
-        "last_value", "gaussian_process", "linear", "surface" and "informative_dropout". The user
-        guide describes each.
+        "last_value", "gaussian_process", "linear", "surface", "informative_dropout" and
+        "weak_confounders". The user guide describes each.
     calibrate : bool, default=True
         Whether to fit the uncertainty to held-out errors. If False, it is the networks' own: the
         output scale, and the spread of the members and of the diffusion's paths.

@@ -19,6 +19,7 @@ CORRECTIONS = (
     "linear",
     "surface",
     "informative_dropout",
+    "weak_confounders",
 )
 # The paper's method, in a network that is small enough to train in a minute.
 PUBLISHED: dict[str, Any] = {

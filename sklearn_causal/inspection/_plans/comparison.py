@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from ..._typing import Floats, Indices, Mask
+from ..._weak_confounders import has_many_columns
 from ...exceptions import OverlapWarning
 from .._aipw import Estimate
 from .._crossfit import make_splits
@@ -17,6 +18,7 @@ from .._warn import warn
 from .learners import check_learner, classify, regress
 from .reading import Course
 from .regressions import iterate
+from .shrinkage import plan_bias, strong_terms
 from .targeting import Followers, capped, follow, target
 from .weights import Paths, fit_propensities, weigh_paths
 
@@ -31,6 +33,7 @@ class Comparison(NamedTuple):
     course: Course
     paths: Paths
     expected: dict[int, Floats]  # Q, by the number of the column of y
+    weak: dict[int, tuple[float, float]]  # likewise: the bias from weak confounders, and its error
 
     @property
     def n_steps(self) -> int:
@@ -109,13 +112,18 @@ def compare(
         check_learner(classifier)
         users = partial(classify, seeded_clone(classifier, rng), folds, len(study.rows), n_jobs)
     propensities = fit_propensities(data, users)
-    comparison = Comparison(course, weigh_paths(data, propensities), {})
+    comparison = Comparison(course, weigh_paths(data, propensities), {}, {})
     if comparison.refusal():
         return comparison
     expected = iterate(data, course.cells[study.usable], propensities, folds, learner)
-    return comparison._replace(
-        expected=dict(zip(np.flatnonzero(study.usable).tolist(), expected, strict=True))
-    )
+    comparison.expected.update(zip(np.flatnonzero(study.usable).tolist(), expected, strict=True))
+    if classifier is None and has_many_columns(study.baseline):
+        terms = propensities.terms + strong_terms(data)
+        for j, own in comparison.expected.items():
+            followers = comparison.followers(*course.cells[j])
+            effect = target(own, followers, study.baseline.clusters).effect
+            comparison.weak[j] = plan_bias(course, terms, j, followers, effect)
+    return comparison
 
 
 class Found(NamedTuple):
@@ -147,7 +155,9 @@ def estimate_targets(comparison: Comparison, members: Any = True, name: str | No
             )
         else:
             worst = max(worst, (max(*followers.lacking, *followers.unmeasured), index[j]))
-            found.estimates.append(target(comparison.expected[j], followers, clusters))
+            bias, doubt = comparison.weak.get(j, (0.0, 0.0))
+            estimate = target(comparison.expected[j], followers, clusters, bias)
+            found.estimates.append(estimate.in_doubt(doubt))
             continue
         found.estimates.append(None)
     among = f" among {name}" if name else ""

@@ -10,7 +10,7 @@ outcome, one visit ahead and on all steps together. Each ``Q_k`` is a ridge regr
 history, fixed curves and what the searches found, and all those of one step share the work.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,17 +58,23 @@ def _bends(data: Decisions, subject: Indices, step: Indices | int, dose: Floats)
     return np.concatenate([np.broadcast_to(bent, (len(dose), *bent.shape)), varied], axis=-1)
 
 
-def find_terms(data: Decisions) -> list[Term]:
-    """Search, one visit ahead, for the curves and products that the fixed columns leave out."""
-    terms = []
+def one_ahead(data: Decisions) -> Iterator[tuple[Indices, Indices, Floats]]:
+    """Yield each outcome's decisions to search on: the subjects, the steps and the next values."""
     for y in np.moveaxis(data.outcomes, -1, 0):
         subject, step = (part[:_SEARCH_ROWS] for part in np.nonzero(~np.isnan(y)))
         if len(subject) >= MIN_MEASURED:
-            dose = data.doses[subject, step]
-            inputs = np.hstack([data.history(subject, step), dose])
-            fixed = np.hstack([inputs, _bends(data, subject, step, dose[None])[0]])
-            left = y[subject, step] - Ridge().fit(fixed, y[subject, step]).predict(fixed)
-            terms += fit_regression(inputs, left, groups=data.groups_of(subject)).chosen
+            yield subject, step, y[subject, step]
+
+
+def find_terms(data: Decisions) -> list[Term]:
+    """Search, one visit ahead, for the curves and products that the fixed columns leave out."""
+    terms = []
+    for subject, step, y in one_ahead(data):
+        dose = data.doses[subject, step]
+        inputs = np.hstack([data.history(subject, step), dose])
+        fixed = np.hstack([inputs, _bends(data, subject, step, dose[None])[0]])
+        left = y - Ridge().fit(fixed, y).predict(fixed)
+        terms += fit_regression(inputs, left, groups=data.groups_of(subject)).chosen
     return terms
 
 

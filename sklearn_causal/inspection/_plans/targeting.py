@@ -92,8 +92,10 @@ def subject_scores(expected: Floats, followers: Followers) -> Floats:
     return len(scores.T) * (scores[0] - scores[1])
 
 
-def target(expected: Floats, followers: Followers, clusters: Indices | None) -> Estimate:
-    """Estimate both plans' means of one outcome, from Q as (2, n, steps + 1)."""
+def target(
+    expected: Floats, followers: Followers, clusters: Indices | None, bias: float = 0.0
+) -> Estimate:
+    """Estimate both plans' means of one outcome, from Q as (2, n, steps + 1), less a known bias."""
     population, weights = followers.population, followers.weights
     (residuals, shift), y = _residuals(expected, weights), expected[0, :, -1]
     modelled = expected[..., 0] @ population
@@ -115,7 +117,7 @@ def target(expected: Floats, followers: Followers, clusters: Indices | None) -> 
     )
     limits = (0, 1) if np.isin(y[~np.isnan(y)], [0, 1]).all() else (-np.inf, np.inf)
     return Estimate(
-        means=np.clip(modelled + shift, *limits),
+        means=np.clip(modelled + shift + [-bias / 2, bias / 2], *limits),
         influence=between + noise.sum(axis=-1),
         extrapolation=np.hypot(unchecked, unsupported),
         df=max(float(df) - 1, 1),

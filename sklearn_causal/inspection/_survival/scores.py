@@ -8,6 +8,7 @@ from ..._events import Events, choose_cuts
 from ..._typing import Floats, Indices, Mask
 from .._crossfit import Folds
 from .._dropout import adjust_for_dropout
+from .._shrinkage import Shrinkage
 from .._study import Study
 from .censoring import Censoring, completed, expected
 from .hazards import bounded, censoring_models, linear_hazards, stacked, until, users_hazards
@@ -22,11 +23,13 @@ class Fates(NamedTuple):
     residuals: Floats  # likewise; without gaps, and zero outside the arm
     unfollowed: Mask  # (2, n): whether similar subjects were hardly ever followed for so long
     weights: Floats  # (n,): how many a subject whose fate is known stands for
+    doubt: Floats  # (columns,): the standard error that weak confounders add to an effect
 
     def column(self, k: int) -> "Fates":
         """Select one column."""
-        values, predicted, residuals, unfollowed, weights = self
-        return Fates(values[:, k], predicted[..., k], residuals[..., k], unfollowed, weights)
+        values, predicted, residuals, unfollowed, weights, doubt = self
+        by_column = values[:, k], predicted[..., k], residuals[..., k]
+        return Fates(*by_column, unfollowed, weights, doubt[k])
 
 
 class FollowUp(NamedTuple):
@@ -37,6 +40,7 @@ class FollowUp(NamedTuple):
     cuts: Floats
     hazards: Floats  # (2, n, causes, intervals)
     censoring: list[Censoring]  # of each arm's subjects
+    shrinkage: Shrinkage | None = None  # where the columns are many for the cohort
 
     def at(self, time: float) -> Fates:
         """Weight out the censoring before a time."""
@@ -49,7 +53,13 @@ class FollowUp(NamedTuple):
             residuals[arm, rows] = values - predicted[arm, rows]
             unfollowed[arm, rows] = np.less(*censoring.staying(np.array([[time]])))[:, 0]
         values = observed(self.events, self.hazards.shape[2], time)
-        return Fates(values, predicted, residuals, unfollowed, weights)
+        doubt = np.zeros(values.shape[1])
+        if self.shrinkage:
+            correct = self.shrinkage.corrected
+            for k in range(len(doubt)):
+                predicted[..., k], doubt[k] = correct(predicted[..., k], residuals[..., k])
+            predicted[..., 0] = 1 - predicted[..., 1:-1].sum(axis=-1)  # who has no event is free
+        return Fates(values, predicted, residuals, unfollowed, weights, doubt)
 
 
 def fit_follow_up(
@@ -108,6 +118,7 @@ def _composite(study: Study, means: Floats, fates: Fates, j: int) -> Fates:
         gain * fates.residuals + fates.weights * errors[..., j],
         fates.unfollowed | unmeasured[..., j],
         fates.weights / np.where(free == 1, answered, 1),
+        0 * fates.doubt,  # that of a marker is found later, from its own values
     )
 
 

@@ -15,7 +15,7 @@ from ..._typing import Floats, Indices, Mask
 from ..._underflow import allow_underflow
 from .._gaps import bridge, in_gap, unseen_variance
 from .._latent_model import Subjects
-from .._likelihoods import Forecast
+from .._likelihoods import Forecast, Shift
 from .blend import (
     NORMAL_SCORES,
     Blend,
@@ -66,6 +66,7 @@ class GaussianOutcomes:
     residuals: list[ResidualModel]  # one for each member
     outcomes: list[Outcome]
     correlation_root: Floats  # of the outcomes' errors
+    shift: Shift | None = None  # for weak confounders
 
     @property
     def network_weight(self) -> Floats:
@@ -87,6 +88,9 @@ class GaussianOutcomes:
     def means(self, subjects: Subjects, options: list[Floats], times: Floats) -> list[Floats]:
         forecaster = _Forecaster(self, subjects, times, draws=False)
         return [forecaster.mean_under(given) for given in options]
+
+    def shifted(self, shift: Shift) -> Self:
+        return replace(self, shift=shift)
 
 
 class GaussianForecast(NamedTuple):
@@ -161,7 +165,7 @@ class _Course(NamedTuple):
     mean: Floats  # (n, times), in the user's units
     linear: LinearForecast
     positions: Floats  # of the times, held within the outcome's own visits
-    errors: Floats  # between visits; see across_time_gaps
+    errors: Floats  # between visits, as from across_time_gaps, and of the shift
     unseen: Floats  # the standardised variance from times and events that training did not show
     dropout_variance: Floats | float  # of the correction for dropout, at the knots
 
@@ -246,8 +250,8 @@ class _Forecaster:
         course = weight * networks.T + (1 - weight) * linear.mean
         family, course = scale.families[k], spread * course @ scale.fill[k].T + scale.mean[:, k]
         if outcome.tilt is not None:
-            shift = outcome.tilt[0] + controls @ outcome.tilt[1:]
-            course = family.link.tilted(course, shift[:, None])
+            tilt = outcome.tilt[0] + controls @ outcome.tilt[1:]
+            course = family.link.tilted(course, tilt[:, None])
         if outcome.dropout is not None:
             difference = outcome.dropout.linear.predict(
                 self.tables[k], controls, missing, draws=self.draws
@@ -255,8 +259,15 @@ class _Forecaster:
             change = spread * difference.mean @ scale.fill[k].T
             course = family.link.corrected(course, course + change)
             dropout_variance = np.sum(difference.deviations**2, axis=0)
+        if shift := self.model.shift:
+            change = (controls - shift.centre) @ shift.mean[k]
+            course = family.link.corrected(course, course + change)
 
         mean, errors, unseen = across_time_gaps(latent, course, origin, arm, within, k)
+        if shift:
+            doubt = (controls - shift.centre) @ shift.deviations[k]
+            near = linear_weights(positions, course.shape[1])
+            errors = np.concatenate([errors, along(near, doubt)])
         if k in scale.linked:
             splines = spline_weights(positions, course.shape[1])
             mean = between_knots(family.link, splines, course, smooth=mean)
@@ -296,6 +307,8 @@ class _Forecaster:
         unobserved = np.maximum(self.latent.support.unobserved[arm, :, k], unprecedented[:, None])
         unknown = along(near, unobserved + course.dropout_variance) + course.unseen
         aleatoric = spread**2 * result.aleatoric
+        if self.model.shift:
+            aleatoric = aleatoric + near @ self.model.shift.unexplained[k]
         if outcome.distribution:
             aleatoric = outcome.distribution.aleatoric(course.mean, aleatoric)
         if outcome.dropout is not None:

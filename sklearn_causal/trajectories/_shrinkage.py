@@ -1,0 +1,73 @@
+"""The correction of a model's effects for the weak confounders that it shrank."""
+
+import numpy as np
+
+from .._baseline import Baseline
+from .._cohort.splines import spline_weights
+from .._typing import Floats, Indices
+from .._weak_confounders import WeakConfounders, strong_terms, weak_confounders
+from ._latent_model import LatentModel
+from ._likelihoods import OutcomeModel, Shift
+from ._sample import subject_means
+from ._time_grid import at_knots
+
+_TYPICAL = np.arange(1, 8, 2) / 8  # the quantiles of the treatment that stand for all of it
+_ENOUGH = 0.2  # of the subjects at an outcome's busiest knot, for another knot to be estimated
+
+
+def _without_effect(
+    model: OutcomeModel, latent: LatentModel, baseline: Baseline, given: Floats
+) -> Floats:
+    """Return what to subtract from the outcomes, (n, knots, outcomes), to leave no effect in them.
+
+    The cohort's mean course goes too, since it would be noise where visit times differ.
+    """
+    typical, counts = np.unique(np.quantile(given, _TYPICAL, method="lower"), return_counts=True)
+    own, usual = [], []
+    for rows, subjects in latent.encode(baseline.cohort, len(latent.grid.knots)):
+        options = [given[rows], *(np.full(len(given[rows]), one) for one in typical)]
+        means = model.means(subjects, options, np.tile(latent.grid.knots, (len(options[0]), 1)))
+        own.append(means[0])
+        usual.append(np.average(means[1:], axis=0, weights=counts))
+    return np.vstack(own) - np.vstack(usual) + np.vstack(usual).mean(axis=0)
+
+
+def _along_the_knots(baseline: Baseline, controls: Floats, y: Floats, seen: Floats) -> Floats:
+    """Return one outcome's bias, and then its deviations: (1 + controls, controls, knots)."""
+    terms = strong_terms(
+        baseline, controls, subject_means(np.where(seen, y, np.nan)[..., None])[:, 0]
+    )
+    counts, found = np.count_nonzero(seen, axis=0), []
+    prepared: dict[bytes, WeakConfounders] = {}
+    for knot in (knots := np.flatnonzero(counts >= _ENOUGH * counts.max())):
+        rows: Indices = np.flatnonzero(seen[:, knot])
+        if (key := rows.tobytes()) not in prepared:
+            prepared[key] = weak_confounders(baseline, rows, controls, terms)
+        own = np.vstack(prepared[key].bias(y[rows, knot]))
+        found.append(np.pad(own, [(0, 1 + controls.shape[1] - len(own)), (0, 0)]))
+    every = np.arange(len(counts))
+    return np.apply_along_axis(lambda f: np.interp(every, knots, f), -1, np.dstack(found))
+
+
+def fit_shift(
+    model: OutcomeModel,
+    latent: LatentModel,
+    baseline: Baseline,
+    given: Floats,
+    y: Floats,
+    times: Floats,
+) -> Shift:
+    """Find the model's bias from its training subjects, whose y is (n, visits, outcomes)."""
+    positions, n_knots = latent.grid.position(np.nan_to_num(times)), len(latent.grid.knots)
+    y = y - spline_weights(positions, n_knots) @ _without_effect(model, latent, baseline, given)
+    values, weight = at_knots(y, positions, n_knots)
+    controls = latent.treatment.encode(given)
+    by_outcome = zip(np.moveaxis(values, 2, 0), np.moveaxis(weight > 0, 2, 0), strict=True)
+    found = np.array([_along_the_knots(baseline, controls, *own) for own in by_outcome])
+    centre, shifts = controls.mean(axis=0), -found[:, 0]
+    return Shift(
+        centre=centre,
+        mean=shifts,
+        deviations=found[:, 1:],
+        unexplained=np.var((controls - centre) @ shifts, axis=1),
+    )
