@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from sklearn_causal import CFODERegressor
-from sklearn_causal._regression.alignment import aligned_effect, spectrum
+from sklearn_causal import CFODERegressor, ScheduleRegressor
+from sklearn_causal._weak_confounders.alignment import aligned_effect, spectrum
 from sklearn_causal.inspection import average_treatment_effect, effect_analysis
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn_causal.exceptions.OverlapWarning")
@@ -124,3 +124,10 @@ def test_plans_are_compared_without_the_bias():
         found = average_treatment_effect("auto", *schedule(seed), treatment=1, baseline=0)
         errors.append((found["effect"] - [-1, -1.5]) / found["std_error"])
     assert np.mean(errors, axis=0) == pytest.approx([0, 0], abs=1.2)
+
+
+def test_a_schedules_effect_is_as_unsure_as_the_confounding_makes_it():
+    X, y = schedule(0, n=200, width=250)
+    model = ScheduleRegressor(random_state=0).fit(X, y)
+    effect, std = model.predict_effect(X[:30], treatment=1, baseline=0, return_std=True)
+    assert np.mean(np.abs(effect - [-1, -1.5]) < 1.645 * std) > 0.85

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._typing import Floats, Mask
-from .._weak_confounders import WeakConfounders, strong_terms, weak_confounders
+from .._weak_confounders import WeakConfounders, baseline_terms, weak_columns, weak_confounders
 from ._study import Study
 
 
@@ -38,6 +38,7 @@ def fit_shrinkage(study: Study, weights: Floats, predicted: Floats, residuals: F
     """Find the strong terms of one target, from its (2, n) predictions and residuals."""
     compared, controls = study.in_arm.any(axis=0), study.in_arm[:1].T.astype(float)
     y = np.where(compared, _without_effect(predicted, residuals, study.in_arm, weights), np.nan)
-    terms = strong_terms(study.baseline, controls, y)
-    confounders = weak_confounders(study.baseline, np.flatnonzero(compared), controls, terms)
+    baseline, rows = study.baseline, np.flatnonzero(compared)
+    columns = weak_columns(baseline), baseline_terms(baseline, controls, y)
+    confounders = weak_confounders(*columns, controls, baseline.clusters, rows)
     return Shrinkage(confounders, study.in_arm, study.survey, weights)

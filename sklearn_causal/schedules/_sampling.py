@@ -17,6 +17,7 @@ from .._training import as_array
 from .._typing import Floats, Indices
 from ._filter import Filter, Run
 from ._noise import Scatter
+from ._shrinkage import confounding_errors
 from ._training import Courses, as_tensors, on_device, one_ahead, run_filter
 from ._units import N_TIME_FEATURES, N_TRAITS, Units
 
@@ -35,8 +36,8 @@ _MOST_TRACED = 100  # subjects
 class SamplingError:
     """The error of the forecasts' slopes. All is in standard deviations of one visit's forecast."""
 
-    # (1 + clusters, variables, terms): the slopes, and then each cluster's influence on them. Their
-    # products sum to the squared slopes plus the sandwich covariance.
+    # (errors, variables, terms): the slopes, each cluster's influence on them, and any errors from
+    # weak confounders. The first two's products sum to the squared slopes plus their covariance.
     shifts: Floats
     prior: Floats  # (variables, terms, terms): the covariance that the data left unresolved
     responses: Floats  # (lags, variables, variables): of the last to a surprise in the first
@@ -136,12 +137,19 @@ def fit_sampling_error(
         ahead = one_ahead(module, as_tensors(module, courses.take(rows)))
         found.append([as_array(part.mean(0)) for part in (ahead.mean, ahead.unit * ahead.scale)])
     mean, std = np.concatenate(found, axis=1, dtype=float)
-    errors = (courses.levels[:, 1:] - mean) / _noise(module, scatters, mean, std)
+    noise = _noise(module, scatters, mean, std)
+    errors = (courses.levels[:, 1:] - mean) / noise
     errors = np.where(timetable.in_y.any(0), errors.clip(-_WILD, _WILD), np.nan)
     last = carried(courses.levels)[:, :-1]
     terms = error_terms(module.units, courses.static, courses.controls, mean, last)
     patients = np.arange(len(mean)) if groups is None else groups[kept]
     shifts, prior = _slopes(errors, terms, patients)
+    # The terms begin with three blocks of doses, and then two of levels.
+    n_doses = courses.controls.shape[2] - 1 - N_TIME_FEATURES - N_TRAITS
+    doses, past, _ = np.split(terms, [n_doses, 3 * n_doses + 2 * mean.shape[2]], axis=2)
+    forecast = mean / np.median(noise, axis=(0, 1))
+    weak = confounding_errors(courses.static, past, doses, forecast + errors, forecast, patients)
+    shifts = np.vstack([shifts, np.pad(weak, [(0, 0), (0, 0), (0, terms.shape[2] - n_doses)])])
     few = courses.take(slice(_MOST_TRACED))
     return SamplingError(
         shifts=shifts,

@@ -5,7 +5,7 @@ import numpy as np
 from .._baseline import Baseline
 from .._cohort.splines import spline_weights
 from .._typing import Floats, Indices
-from .._weak_confounders import WeakConfounders, strong_terms, weak_confounders
+from .._weak_confounders import WeakConfounders, baseline_terms, weak_columns, weak_confounders
 from ._latent_model import LatentModel
 from ._likelihoods import OutcomeModel, Shift
 from ._sample import subject_means
@@ -34,17 +34,15 @@ def _without_effect(
 
 def _along_the_knots(baseline: Baseline, controls: Floats, y: Floats, seen: Floats) -> Floats:
     """Return one outcome's bias, and then its deviations: (1 + controls, controls, knots)."""
-    terms = strong_terms(
-        baseline, controls, subject_means(np.where(seen, y, np.nan)[..., None])[:, 0]
-    )
+    mean = subject_means(np.where(seen, y, np.nan)[..., None])[:, 0]
+    columns = weak_columns(baseline), baseline_terms(baseline, controls, mean)
     counts, found = np.count_nonzero(seen, axis=0), []
     prepared: dict[bytes, WeakConfounders] = {}
     for knot in (knots := np.flatnonzero(counts >= _ENOUGH * counts.max())):
         rows: Indices = np.flatnonzero(seen[:, knot])
         if (key := rows.tobytes()) not in prepared:
-            prepared[key] = weak_confounders(baseline, rows, controls, terms)
-        own = np.vstack(prepared[key].bias(y[rows, knot]))
-        found.append(np.pad(own, [(0, 1 + controls.shape[1] - len(own)), (0, 0)]))
+            prepared[key] = weak_confounders(*columns, controls, baseline.clusters, rows)
+        found.append(np.vstack(prepared[key].bias(y[rows, knot])))
     every = np.arange(len(counts))
     return np.apply_along_axis(lambda f: np.interp(every, knots, f), -1, np.dstack(found))
 

@@ -18,7 +18,7 @@ from .._warn import warn
 from .learners import check_learner, classify, regress
 from .reading import Course
 from .regressions import iterate
-from .shrinkage import plan_bias, strong_terms
+from .shrinkage import history_terms, plan_bias
 from .targeting import Followers, capped, follow, target
 from .weights import Paths, fit_propensities, weigh_paths
 
@@ -118,7 +118,7 @@ def compare(
     expected = iterate(data, course.cells[study.usable], propensities, folds, learner)
     comparison.expected.update(zip(np.flatnonzero(study.usable).tolist(), expected, strict=True))
     if classifier is None and has_many_columns(study.baseline):
-        terms = propensities.terms + strong_terms(data)
+        terms = propensities.terms + history_terms(data)
         for j, own in comparison.expected.items():
             followers = comparison.followers(*course.cells[j])
             effect = target(own, followers, study.baseline.clusters).effect

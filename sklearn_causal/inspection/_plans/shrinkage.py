@@ -7,37 +7,28 @@ the sum of these effects, times the difference between their followers' mean tre
 
 import numpy as np
 
-from ..._regression import Term, columns_in, evaluate, fit_regression
+from ..._regression import Term, evaluate
 from ..._typing import Floats
-from ..._weak_confounders import weak_confounders
+from ..._weak_confounders import strong_terms, weak_columns, weak_confounders
 from .history import Decisions, recent
 from .reading import Course
 from .regressions import one_ahead
 from .targeting import Followers
 
 
-def strong_terms(data: Decisions) -> list[Term]:
+def history_terms(data: Decisions) -> list[Term]:
     """Select the terms of the history that clearly predict any outcome's next measurement."""
     terms = []
     for subject, step, y in one_ahead(data):
-        history = data.history(subject, step)
-        table, width = np.hstack([history, data.doses[subject, step]]), history.shape[1]
-        chosen = fit_regression(
-            table,
-            y,
-            categories=data.categories,
-            groups=data.groups_of(subject),
-            forced=range(width, table.shape[1]),
-        ).chosen
-        terms += [term for term in chosen if max(columns_in(term)) < width]
+        known = data.history(subject, step), data.doses[subject, step]
+        terms += strong_terms(*known, y, data.groups_of(subject), data.categories)
     return terms
 
 
 def _known(data: Decisions, terms: list[Term], k: int) -> Floats:
     """Return the columns that decision k is adjusted for in full."""
     past, history = recent(data.doses)[:, k - 1], data.history(np.arange(len(data.static)), k)
-    parts = [np.ones(len(past)), data.latest[:, k], past * (k > 0), evaluate(terms, history)]
-    return np.column_stack(parts)
+    return np.hstack([data.latest[:, k], past * (k > 0), evaluate(terms, history)])
 
 
 def plan_bias(
@@ -48,13 +39,15 @@ def plan_bias(
     rows = np.flatnonzero(~np.isnan(data.outcomes[:, last, outcome]))
     y, doses = data.outcomes[rows, last, outcome], data.doses[rows, : last + 1].swapaxes(0, 1)
     gaps = np.einsum("nk,nkd->kd", np.subtract(*followers.weights), data.doses[:, : last + 1])
+    weak, clusters = weak_columns(course.study.baseline), course.study.baseline.clusters
     decisions, aligned = [], 0.0
     for k in reversed(range(last + 1)):
         known = _known(data, terms, k)
-        confounders = weak_confounders(course.study.baseline, rows, data.doses[:, k], known)
+        confounders = weak_confounders(weak, known, data.doses[:, k], clusters, rows)
         parts, _, errors = confounders.effects(y)
         own = parts.sum(axis=0)
-        unadjusted = np.linalg.lstsq(np.hstack([doses[k], known[rows]]), y)[0][: len(own)]
+        design = np.column_stack([doses[k], known[rows], np.ones(len(rows))])
+        unadjusted = np.linalg.lstsq(design, y)[0][: len(own)]
         decisions.append((confounders.slopes(np.hstack(list(doses))), unadjusted - own, errors))
         y, aligned = y - doses[k] @ own, aligned + own @ gaps[k]
 

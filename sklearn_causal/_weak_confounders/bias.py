@@ -1,0 +1,87 @@
+"""Judge another model's effect by the aligned one.
+
+The model's own effect is taken out of the outcome. Any effect that ``aligned_effect`` still finds
+is the model's bias, as far as shrinkage can explain it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._cohort.order import sum_by_group
+from .._typing import Floats, Indices
+from .alignment import Spectrum, aligned_effect, spectrum
+
+_MIN_DF = 20
+_HARDER = 2  # a model may leave this many times the bias that the best shrinkage would
+
+
+class Bias(NamedTuple):
+    """By how much a model overstates the effect of each control, and how unsure that is."""
+
+    mean: Floats  # (controls,)
+    deviations: Floats  # (controls, controls): each row is an independent error of ``mean``
+
+
+class Effects(NamedTuple):
+    """As in ``aligned_effect``. Each row is an independent part of the controls' effects."""
+
+    aligned: Floats
+    unaligned: Floats
+    doubt: Floats
+
+
+def _means(values: Floats, units: Indices | None) -> Floats:
+    return values if units is None else (sum_by_group(values, units).T / np.bincount(units)).T
+
+
+class WeakConfounders(NamedTuple):
+    """Some subjects' columns and treatments, ready for any outcome of theirs."""
+
+    columns: Spectrum
+    parts: Floats  # (units, parts): orthonormal combinations of the controls, to take one at a time
+    back: Floats  # (parts, controls): from an effect of each part to those of the controls
+    units: Indices | None
+
+    def slopes(self, y: Floats) -> Floats:
+        """Regress (rows, k) values on the controls and the strong terms, as (controls, k)."""
+        return self.back.T @ self.parts.T @ _means(y, self.units)
+
+    def effects(self, y: Floats) -> Effects:
+        """Estimate the effects of the controls on y."""
+        y, found = _means(y, self.units), np.zeros((3, len(self.back), 1))
+        if np.linalg.norm(self.columns.rest(y)) > 1e-8 * np.linalg.norm(y):
+            for k, part in enumerate(self.parts.T):
+                found[:, k, 0] = aligned_effect(self.columns, part, y)
+        parts, controls = self.back.shape
+        return Effects(*np.pad(found * self.back, [(0, 0), (0, controls - parts), (0, 0)]))
+
+    def bias(self, y: Floats) -> Bias:
+        """Estimate the bias from the outcome y, out of which the model's effect has been taken."""
+        aligned, unaligned, doubt = self.effects(y)
+        # This linear model differs from the caller's in other ways too, and those are no bias.
+        parts = np.median([0 * aligned, -aligned, _HARDER * (unaligned - aligned)], axis=0)
+        return Bias(parts.sum(axis=0), doubt)
+
+
+def _units(weak: Floats, controls: Floats, clusters: Indices) -> Indices | None:
+    """Return the rows to average: a patient's under one treatment, but not a site's.
+
+    Rows that are near copies would pass for a pattern in the columns.
+    """
+    units = np.unique(np.column_stack([clusters, controls]), axis=0, return_inverse=True)[1].ravel()
+    within = np.sum((weak - _means(weak, units)[units]) ** 2)
+    return units if within < (len(units) - units.max() - 1) * weak.var(axis=0).sum() / 2 else None
+
+
+def weak_confounders(
+    weak: Floats, strong: Floats, controls: Floats, clusters: Indices | None, rows: Indices
+) -> WeakConfounders:
+    """Prepare some ``rows``, from the weak columns, the strong terms and the treatment."""
+    fixed = np.column_stack([np.ones(len(strong)), strong])
+    units = None if clusters is None else _units(weak[rows], controls[rows], clusters[rows])
+    weak, fixed, controls = (_means(table[rows], units) for table in (weak, fixed, controls))
+    columns = spectrum(weak, fixed)
+    parts, sizes, axes = np.linalg.svd(columns.rest(controls), full_matrices=False)
+    told = (sizes > 1e-6 * np.sqrt(len(parts))) & (columns.df >= _MIN_DF)
+    return WeakConfounders(columns, parts[:, told], axes[told] / sizes[told, None], units)
