@@ -60,13 +60,13 @@ def test_a_useless_drug_shows_no_average_effect(kind):
 
 def test_curves_and_risks_are_corrected_alike():
     errors = []
-    for seed in range(4):
+    for seed in range(5):
         X, y = cohort(seed, n=150, width=300)
         analysis = effect_analysis("auto", X, as_events(y, seed), times=[10])
         risk, curves = analysis.summary().iloc[0], analysis.curves([10]).query("cause == 1")
         assert -curves["probability"].diff().iloc[1] == pytest.approx(risk["effect"])
         errors.append(risk["effect"] / risk["std_error"])
-    assert abs(np.mean(errors)) < 1.3
+    assert np.mean(np.square(errors)) < 2.5
 
 
 def test_idle_columns_cost_a_trial_little():
@@ -90,7 +90,7 @@ def test_a_patients_repeated_rows_are_no_pattern_in_the_columns():
 
 
 def test_forecasts_are_corrected_at_the_visits_that_are_confounded():
-    X, y = cohort(1)
+    X, y = cohort(0, n=150, width=300)
     early = X["treatment"] + np.random.default_rng(0).normal(size=len(y))
     model = CFODERegressor(random_state=0).fit(X, pd.DataFrame({"y@1": early, "y@2": y}))
     effect, std = model.predict_effect(X, return_std=True, std_of="mean")
