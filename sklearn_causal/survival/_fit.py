@@ -15,6 +15,7 @@ from .._hazard import (
     find_terms,
     fit_hazard_inputs,
     fit_linear_hazard,
+    fit_unexplained,
     martingale_residuals,
     surface,
 )
@@ -28,7 +29,7 @@ from ..trajectories._treatments import Dose
 from ._clock import on_own_clock
 from ._dropout import calibration, choose_steps, dropout_weights, interval_of
 from ._markers import average_forecasts, fit_marker_models, in_intervals, marker_residuals
-from ._model import ReadOut, SurvivalInputs, SurvivalModel, blend, read_out
+from ._model import ReadOut, SurvivalInputs, SurvivalModel, blend, modifier_table, read_out
 from ._networks import Networks, fit_networks
 from ._study import Study
 from ._updates import Updates, among_survivors, follow_markers
@@ -41,6 +42,10 @@ _WEIGHTS = np.linspace(0, 1, 21)[1:-1]
 # The networks' share is expected to approach these, without and with markers, and to be halfway at
 # so many events. Set on benchmarks/survival_simulated.py.
 _SHARES, _HALFWAY, _FIRMNESS = (0.35, 0.75), 130, 14
+# The most of the linear posterior's doubt about modifiers that is spare, and the variance of the
+# log hazard that markers must explain for half of that. Set on the same benchmark.
+_SPARE, _INFORMATIVE = 0.7, 0.05
+_SAMPLED = 1000  # rows, for an average over the cohort
 
 
 def _linear_rows(study: Study, n_intervals: int) -> tuple[Indices, Floats]:
@@ -78,12 +83,17 @@ def _with_terms(inputs: SurvivalInputs, for_terms: Floats, **added: list[Term]) 
     return replace(inputs, terms=inputs.terms | added, term_scale=inputs.term_scale | scales)
 
 
+def _of_record(linear: LinearHazard, columns: dict[str, Columns], controls: Floats) -> Floats:
+    """Return (n, causes): what the record adds to the log hazards, under one treatment for all."""
+    factor = linear.only([kind for kind, part in columns.items() if part.values.ndim == 2])
+    everyone = np.tile(controls, (len(columns["score"].values), 1))
+    return np.asarray(np.log(factor.hazards(columns, everyone)).mean(-1), float)
+
+
 def _slopes(linear: LinearHazard, columns: dict[str, Columns], n_controls: int) -> Floats:
     """Return what the record adds to each control's log hazard ratio, as (controls, n, causes)."""
-    n = len(columns["score"].values)
-    factor = linear.only([kind for kind, part in columns.items() if part.values.ndim == 2])
     units = np.eye(1 + n_controls, n_controls, -1)
-    logs = np.stack([np.log(factor.hazards(columns, np.tile(u, (n, 1)))).mean(-1) for u in units])
+    logs = np.stack([_of_record(linear, columns, unit) for unit in units])
     return np.asarray(logs[1:] - logs[0])
 
 
@@ -98,6 +108,20 @@ def _network_weight(
         each = np.sum(counts * np.log(hazards) - exposure[:, None] * hazards, axis=(1, 2))
         log_posterior[k] += weight @ each
     return float(np.average(_WEIGHTS, weights=np.exp(log_posterior - log_posterior.max())))
+
+
+def _spare_doubt(linear: LinearHazard, columns: dict[str, Columns], controls: Floats) -> Floats:
+    """Return (causes, controls): the linear posterior's variance that can stand for other shapes.
+
+    That posterior allows for straight modifiers in the record. Where markers explain the hazard,
+    they show much of who gains, and the blend's error is well within this allowance.
+    """
+    rows = slice(None, None, -(-len(controls) // _SAMPLED))
+    columns, controls = {kind: own.take(rows) for kind, own in columns.items()}, controls[rows]
+    in_time = [kind for kind, own in columns.items() if own.values.ndim == 3]
+    explained = np.log(linear.only(in_time).hazards(columns, controls)).var(0).mean(1).max()
+    share = _SPARE * explained / (explained + _INFORMATIVE)
+    return np.asarray(share * linear.doubt_of_modifiers(columns, controls.shape[1]), float)
 
 
 def _followed(events: Events, in_arm: Mask) -> Floats:
@@ -193,6 +217,16 @@ def fit_model(
     of_linear *= fit.held_out(at_forecast, controls) / central
     unseen, most = weight * networks.held_out[:, rows].any(0), _SHARES[bool(marker_models)]
     share = _network_weight(of_linear, of_networks, exposure, counts, unseen, most)
+    expected = blend(of_linear, of_networks, share) * exposure[:, None]
+    unexplained = fit_unexplained(
+        modifier_table(columns),
+        sample.score,
+        controls,
+        *(weight[:, None] * part.sum(2) for part in (counts, expected)),
+        risks=_of_record(fit.model, columns, np.zeros(controls.shape[1])),
+        allowed=_spare_doubt(fit.model, columns, controls),
+        groups=renumbered(baseline.clusters, rows),
+    )
     model = SurvivalModel(
         latent=latent,
         clock=clock,
@@ -203,6 +237,7 @@ def fit_model(
         inputs=inputs,
         linear=fit.model,
         network_weight=share,
+        unexplained=unexplained,
         followed=_followed(study.events, in_arm),
     )
     return model, networks.history

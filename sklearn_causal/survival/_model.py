@@ -7,7 +7,7 @@ import numpy as np
 
 from .._cohort.covariates import Covariates
 from .._events import incidence, restricted_mean
-from .._hazard import Columns, HazardInputs, LinearHazard
+from .._hazard import Columns, HazardInputs, LinearHazard, Unexplained
 from .._parts import part
 from .._regression import Term, evaluate
 from .._typing import Floats
@@ -35,6 +35,11 @@ def read_out(subjects: Subjects, given: Floats, splines: Floats, n_causes: int) 
     values = at_knots.transpose(0, 3, 1, 2)[:, -n_causes:] @ splines[-n_causes:].mT
     log_ratios = values.swapaxes(1, 2).clip(-MAX_LOG_RATIO, MAX_LOG_RATIO)
     return ReadOut(at_knots[..., :-n_causes].mT, log_ratios)
+
+
+def modifier_table(columns: dict[str, Columns]) -> Floats:
+    """Return the columns of the record in which a modifier may have been missed."""
+    return np.hstack([columns[kind].values for kind in ("static", "last", "history")])
 
 
 @part
@@ -91,13 +96,15 @@ class SurvivalModel:
     inputs: SurvivalInputs
     linear: LinearHazard
     network_weight: float
+    unexplained: Unexplained | None
     followed: Floats  # (arms,): until when each had enough subjects at risk
 
     def hazards(self, subjects: Subjects, given: Floats, draws: int | None = None) -> Floats:
         """Return (versions, n, causes, intervals), whose first version is the forecast.
 
         With a number for ``draws``, which seeds them, the networks' and the linear model's own
-        hazards follow, and then draws around the forecast. :meth:`estimate` reads them.
+        hazards follow, then draws around the forecast, and then the forecast with each error of the
+        missed modifiers added and taken away. :meth:`estimate` reads them.
         """
         latent, controls = self.latent, self.latent.treatment.encode(given)
         markers, log_ratios = read_out(subjects, given, self.splines, len(self.base))
@@ -110,7 +117,12 @@ class SurvivalModel:
         each = self.inputs.on_courses(self.linear, central, markers, controls)
         averaged, arm = among_survivors(each, self.linear.cuts), latent.treatment.arm(given)
         parts = averaged, self.base * np.exp(log_ratios.mean(0))
-        calibrated, networks = self.calibration[:, arm] * parts
+        missed = np.zeros(central.shape[:2])
+        errors = missed[None][:0]
+        if self.unexplained is not None:
+            table = modifier_table(columns)
+            missed, errors = self.unexplained.log_factors(table, subjects.score, controls)
+        calibrated, networks = self.calibration[:, arm] * parts * np.exp(missed)[..., None]
         forecast = blend(calibrated, networks, self.network_weight)
         if draws is None:
             return forecast[None]
@@ -120,14 +132,16 @@ class SurvivalModel:
         shift = np.random.default_rng(draws).normal(0, _UNPRECEDENTED, (len(linear) - 1, 1))
         unknown = np.exp(shift * latent.unprecedented(subjects.cohort, given))[..., None, None]
         around = forecast * (linear[1:] / central) ** shown * unknown
-        return np.concatenate([[forecast, networks, calibrated], around])
+        either_way = forecast * np.exp(np.vstack([errors, -errors]))[..., None]
+        return np.concatenate([[forecast, networks, calibrated], around, either_way])
 
     def estimate(self, versions: Floats) -> tuple[Floats, Floats]:
         """Return a statistic and its standard deviation, given its value for each version."""
         forecast, networks, linear, *_ = versions
         # The variance of a choice between the two parts, with their weights as the odds.
         between = self.network_weight * (1 - self.network_weight) * (networks - linear) ** 2
-        return forecast, np.sqrt(np.mean((versions[3:] - forecast) ** 2, axis=0) + between)
+        drawn, missed = np.split((versions[3:] - forecast) ** 2, [len(self.linear.coef) - 1])
+        return forecast, np.sqrt(drawn.mean(0) + missed.sum(0) / 2 + between)
 
     def curves(self, hazards: Floats, times: Floats) -> Floats:
         """Return (..., 1 + causes, times): the chance of being event-free, and of each cause."""

@@ -1,0 +1,87 @@
+"""How often the intervals hold individual effects, when a modifier is hard to find.
+
+Run ``python benchmarks/survival_modifiers.py [n [seed ...]]``.
+"""
+
+import sys
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sklearn_causal import CFODESurvival
+from sklearn_causal.exceptions import OverlapWarning
+
+HORIZON = 3.0
+# What each adds to the treatment's log hazard ratio of -0.3. Every third column is a yes or no.
+MODIFIERS = {
+    "none": lambda x: 0 * x[0],
+    "line": lambda x: 0.5 * x[1],
+    "threshold": lambda x: 1.1 * (x[1] > 0.5) - 0.35,
+    "U shape": lambda x: 0.6 * np.minimum(x[1] ** 2, 3) - 0.55,
+    "xor": lambda x: 0.55 * np.sign(x[1] * x[3]),
+    "product": lambda x: 0.55 * np.clip(x[0] * x[4], -2.5, 2.5),
+    "subgroup": lambda x: 0.25 - 1.1 * (x[3] > 0) * x[2],
+    "many weak": lambda x: 0.4 * np.cos(2.0 * np.arange(len(x))) @ x / np.sqrt(len(x) / 2),
+}
+DESIGNS = "two arms", "dose", "competing"
+
+
+class Trial(NamedTuple):
+    X: pd.DataFrame
+    y: pd.DataFrame
+    contrast: dict
+    truth: dict  # each patient's difference in risk and in RMST
+
+
+def simulate(name, design, n, seed, n_columns=8):
+    rng = np.random.default_rng([seed, n, *design.encode(), *name.encode()])
+    x = 0.3 * rng.normal(size=n) + 0.95 * rng.normal(size=(n_columns, n))
+    x[2::3] = x[2::3] > 0
+    leaning = 0.4 * x[0] + rng.normal(size=n)
+    given = np.clip(0.5 + 0.3 * leaning, 0, 1) if design == "dose" else 1.0 * (leaning > 0)
+    low, high = (0.15, 0.85) if design == "dose" else (0.0, 1.0)
+
+    def hazards(given):
+        effect = (MODIFIERS[name](x) - 0.3) * (given - low) / (high - low)
+        first = 0.2 * np.exp(0.5 * x[0] - 0.3 * x[1] + 0.4 * x[2] + effect)
+        return first, first + (design == "competing") * 0.1 * np.exp(0.4 * x[4] + 0.2 * given)
+
+    def outcomes(given):
+        first, total = hazards(given)
+        return -np.expm1(-total * HORIZON) / total * [first, 1 + 0 * first]
+
+    first, total = hazards(given)
+    time, end = rng.exponential(1 / total), rng.uniform(1.5, 5, n)
+    cause = np.where(rng.random(n) * total < first, 1, 2)
+    return Trial(
+        pd.DataFrame(x.T).add_prefix("x").assign(treatment=given),
+        pd.DataFrame({"event": cause * (time < end), "duration": np.minimum(time, end)}),
+        {"treatment": high, "baseline": low},
+        dict(zip(("risk", "rmst"), outcomes(high) - outcomes(low), strict=True)),
+    )
+
+
+def measure(model, new):
+    row = {}
+    for kind, truth in new.truth.items():
+        effect, std = model.predict_effect(new.X, kind=kind, return_std=True, **new.contrast)
+        row[f"{kind} error"] = np.sqrt(np.mean((effect - truth) ** 2))
+        row[f"{kind} std"] = std.mean()
+        row[f"{kind} covered"] = np.mean(np.abs(effect - truth) < 1.645 * std)
+    return row
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", OverlapWarning)
+    n, *seeds = map(int, sys.argv[1:] or [1000])
+    rows = []
+    for name in MODIFIERS:
+        for design in DESIGNS:
+            new = simulate(name, design, 400, 999)
+            for data in (simulate(name, design, n, seed) for seed in seeds or (30, 31, 32)):
+                model = CFODESurvival(horizon=HORIZON, random_state=0).fit(data.X, data.y)
+                rows.append({"modifier": name} | measure(model, new))
+    table = pd.DataFrame(rows).groupby("modifier", sort=False)
+    print(table.mean().assign(worst=table["risk covered"].min()).round(3).to_string())

@@ -1,0 +1,220 @@
+"""The modifiers of the effect that a fitted hazard may have missed.
+
+A search keeps a modifier only if it is beyond doubt, and a fit without it is then sure of a common
+effect. Here every candidate keeps the chance that the residuals leave it::
+
+    true log hazard = fitted log hazard + sum_k (control_k - usual_k(x)) * g_k(x)
+
+Each ``g_k`` is a sum of a few layers, and a layer is either zero or one candidate times a normal
+coefficient. On the quadratic approximation of the likelihood, a layer's posterior is exact. Its
+mean corrects the hazard and its variance widens the intervals, so they narrow only as the events
+rule the candidates out.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from .._parts import part
+from .._regression import Term, evaluate
+from .._typing import Floats, Indices
+from .candidates import Candidates
+
+# These were set on benchmarks/survival_modifiers.py and benchmarks/survival_simulated.py.
+_LAYERS, _CHANCE = 2, 0.75  # the chance is that of a layer not being zero
+_SIZES = np.array([[0.25], [0.5]])  # equally likely standard deviations of its coefficient
+# A product that modifies the effect mostly moves the average hazard of the arms too. These are the
+# chance of that, and the standard deviation of such a main effect.
+_WITH_MAIN, _MAIN_SIZE = 0.6, 0.25
+_CAUTION = 3  # a layer's mean is multiplied by this power of the chance that it is not zero
+
+_MAX_COLUMNS, _PAIRED, _PAIR_WORK = 300, (8, 64), 2e8  # the work is in subjects times pairs
+_KEPT = 64  # candidates; the variance of all others is spread evenly over the subjects
+_DIRECTIONS = 24
+
+
+@part
+class Unexplained:
+    """The posterior of what was missed. Arrays start with the axes (causes, controls)."""
+
+    terms: list[Term]
+    centres: Floats  # (..., terms)
+    means: Floats  # (..., layers, terms): of the coefficients
+    trust: Floats  # (..., layers): the share of each mean that corrects the hazard
+    squares: Floats  # (..., terms): the coefficients' expected squares, summed over the layers
+    rest: Floats  # (...): the variance to add for every subject
+    usual: Floats  # (..., 1 + scores): each control's regression on the balancing score
+    limits: Floats  # (2, controls): their range
+
+    def log_factors(self, table: Floats, score: Floats, controls: Floats) -> tuple[Floats, Floats]:
+        """Return the (n, causes) correction of the log hazards, and (errors, n, causes) in it.
+
+        The errors are independent, of one standard deviation each, and the same for any treatment.
+        """
+        values = evaluate(self.terms, table)[:, None, None] - self.centres
+        layers = np.einsum("nckt,cklt->nckl", values, self.means)
+        # The mean square around the correction that is made, and not around the posterior's mean.
+        variance = np.sum(values**2 * self.squares, -1) + self.rest
+        variance -= np.sum(self.trust * (2 - self.trust) * layers**2, -1)
+        unusual = _unusual(controls, score, self.usual, self.limits)
+        errors = np.sqrt(variance.clip(0)) * unusual
+        return (
+            np.sum(unusual * np.sum(self.trust * layers, -1), -1),
+            np.einsum("eck,nck->enc", _directions(*self.rest.shape), errors),
+        )
+
+
+def _directions(n_causes: int, n_controls: int) -> Floats:
+    """Return (errors, causes, controls): an error for each, or random mixtures of many."""
+    if (size := n_causes * n_controls) <= _DIRECTIONS:
+        return np.eye(size).reshape(size, n_causes, n_controls)
+    normal = np.random.default_rng(0).standard_normal((_DIRECTIONS, n_causes, n_controls))
+    return np.asarray(normal / np.linalg.norm(normal, axis=0), float)
+
+
+def _unusual(controls: Floats, score: Floats, usual: Floats, limits: Floats) -> Floats:
+    """Return (n, causes, controls): each less what such subjects usually got.
+
+    Otherwise, where the record decides the treatment, a missed risk factor would pass for a
+    modifier.
+    """
+    expected = usual[..., 0] + np.einsum("ns,cks->nck", score, usual[..., 1:])
+    return np.asarray(controls[:, None] - expected.clip(*limits), float)
+
+
+class _Evidence(NamedTuple):
+    """What the residuals can say of each candidate, as a multiplier of one variable."""
+
+    centres: Floats
+    spreads: Floats  # the candidates' variances
+    information: Floats
+    copies: Floats  # the design effects
+
+
+def _evidence(
+    candidates: Candidates, scores: Floats, information: Floats, groups: Indices | None
+) -> _Evidence:
+    total = information.sum()
+    centres = candidates.sums(information) / total
+    spreads = np.maximum(candidates.sums_of_squares(information) / total - centres**2, 0)
+    copies = candidates.design_effects(scores, information, groups)
+    return _Evidence(centres, spreads, total * spreads / copies, copies)
+
+
+def _given_each(
+    candidates: Candidates, evidence: _Evidence, scores: Floats, size: Floats | float
+) -> tuple[Floats, Floats, Floats]:
+    """Return each candidate's log Bayes factor, and its coefficient's mean and variance."""
+    pull = (candidates.sums(scores) - evidence.centres * scores.sum()) / evidence.copies
+    variance = 1 / (evidence.information + size**-2.0)
+    return (np.log(variance / size**2) + variance * pull**2) / 2, variance * pull, variance
+
+
+def _log_prior(
+    candidates: Candidates, residual: Floats, expected: Floats, risk: Floats, groups: Indices | None
+) -> Floats:
+    """Return each candidate's log odds against a layer of zero, given its main effect."""
+    evidence = _evidence(candidates, residual, expected, groups)
+    # The products that the fit has already found as risk factors are put back.
+    scores = residual + expected * candidates.beyond_lines(risk, expected)
+    main, prior = _given_each(candidates, evidence, scores, _MAIN_SIZE)[0], candidates.prior
+    if_modifier = np.logaddexp(np.log1p(-_WITH_MAIN), np.log(_WITH_MAIN) + main)
+    ratio = if_modifier - np.logaddexp(0, np.log(prior) + main)
+    # The fit has already taken the main effects of single columns, so they tell nothing.
+    ratio[: candidates.n_alone] = 0
+    return np.asarray(np.log(prior * _CHANCE / (1 - _CHANCE)) + ratio, float)
+
+
+def _layer(
+    candidates: Candidates, evidence: _Evidence, scores: Floats, log_prior: Floats
+) -> tuple[float, Floats, Floats]:
+    """Return the chance that a layer is not zero, and its coefficients' means and mean squares."""
+    log_factor, mean, variance = _given_each(candidates, evidence, scores, _SIZES)
+    log_odds = log_prior + log_factor - np.log(len(_SIZES))
+    chance = np.exp(np.maximum(log_odds - np.logaddexp(0, logsumexp(log_odds)), -200))
+    return chance.sum(), np.sum(chance * mean, 0), np.sum(chance * (variance + mean**2), 0)
+
+
+def _choose_candidates(table: Floats, log_hazards: Floats, n_fits: int) -> Candidates | None:
+    """Take the columns that vary; if they are too many, those that bear most on the hazards."""
+    if not (varied := np.flatnonzero(np.ptp(table, axis=0) > 1e-8)).size:
+        return None
+    link = (log_hazards - log_hazards.mean(0)).T @ table
+    strength = np.abs(link).max(0)[varied] / table.std(0)[varied] / len(table)
+    columns = varied[np.argsort(-strength.round(9), kind="stable")[:_MAX_COLUMNS]]
+    n_paired = int(np.clip(np.sqrt(_PAIR_WORK / len(table) / n_fits), *_PAIRED))
+    return Candidates(table, columns, n_paired)
+
+
+def fit_unexplained(
+    table: Floats,
+    score: Floats,
+    controls: Floats,
+    counts: Floats,
+    expected: Floats,
+    *,
+    risks: Floats,
+    allowed: Floats | float = 0.0,
+    groups: Indices | None = None,
+) -> Unexplained | None:
+    """Weigh the modifiers that a fit may have missed; None if there can be none.
+
+    Parameters
+    ----------
+    table : ndarray of shape (n, columns)
+        What may modify the effect.
+    score : ndarray of shape (n, scores)
+        The balancing score.
+    controls : ndarray of shape (n, controls)
+        The treatment, with two arms 1 apart.
+    counts, expected : ndarray of shape (n, causes)
+        Each subject's events, and those that a fit without them expects.
+    risks : ndarray of shape (n, causes)
+        What the record adds to the fit's log hazards, whatever the treatment.
+    allowed : ndarray of shape (causes, controls) or float, default=0.0
+        The variance of the modification that the caller's intervals hold already.
+    groups : ndarray of shape (n,), default=None
+        Each row's patient, from 0.
+    """
+    shape = counts.shape[1], controls.shape[1]
+    # Rounded, so that no cut falls between values that differ by rounding error alone.
+    if not shape[1] or not (
+        candidates := _choose_candidates(table.round(9), risks, math.prod(shape))
+    ):
+        return None
+    design = np.column_stack([np.ones(len(score)), score])
+    ridge = np.diag([1e-9] + [1] * score.shape[1])
+    weighted = design.T * expected.T[:, None]
+    usual = np.linalg.solve(weighted @ design + ridge, weighted @ controls).mT
+    limits = np.stack([controls.min(0), controls.max(0)])
+    unusual = _unusual(controls, score, usual, limits)
+
+    centres, spreads, squares = np.zeros((3, *shape, len(candidates.prior)))
+    means, chances = np.zeros((*shape, _LAYERS, len(candidates.prior))), np.zeros((*shape, _LAYERS))
+    for cause, own in enumerate(expected.T + 1e-12):
+        residual = counts[:, cause] - own
+        log_prior = _log_prior(candidates, residual, own, risks[:, cause], groups)
+        for k, control in enumerate(unusual[:, cause].T):
+            evidence = _evidence(candidates, residual * control, own * control**2 + 1e-12, groups)
+            centres[cause, k], spreads[cause, k] = evidence.centres, evidence.spreads
+            for layer in range(_LAYERS):
+                chance, mean, square = _layer(candidates, evidence, residual * control, log_prior)
+                chances[cause, k, layer], means[cause, k, layer] = chance, mean
+                squares[cause, k] += square
+                # The controls of a dose are correlated, and must not each find the same modifier.
+                residual -= own * control * (candidates.combine(mean) - evidence.centres @ mean)
+
+    variances = squares * spreads
+    kept = np.argsort(-np.log(variances.sum((0, 1)) + 1e-300).round(6), kind="stable")[:_KEPT]
+    return Unexplained(
+        terms=[candidates.term(place) for place in kept],
+        centres=centres[..., kept],
+        means=means[..., kept],
+        trust=chances**_CAUTION,
+        squares=squares[..., kept],
+        rest=variances.sum(-1) - variances[..., kept].sum(-1) - allowed,
+        usual=usual,
+        limits=limits,
+    )
