@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from sklearn_causal import CFODERegressor, ScheduleRegressor
+from sklearn_causal import CFODERegressor, CFODESurvival, ScheduleRegressor
 from sklearn_causal._weak_confounders.alignment import aligned_effect, spectrum
 from sklearn_causal.inspection import average_treatment_effect, effect_analysis
 
@@ -131,3 +131,15 @@ def test_a_schedules_effect_is_as_unsure_as_the_confounding_makes_it():
     model = ScheduleRegressor(random_state=0).fit(X, y)
     effect, std = model.predict_effect(X[:30], treatment=1, baseline=0, return_std=True)
     assert np.mean(np.abs(effect - [-1, -1.5]) < 1.645 * std) > 0.85
+
+
+def test_hazard_ratios_are_corrected():
+    found = []
+    for seed in range(3):
+        X, y = cohort(seed)
+        model = CFODESurvival(random_state=0).fit(X, as_events(y, seed))
+        effect, std = model.predict_effect(X, times=[10], return_std=True)
+        found.append([effect.mean(), np.mean(np.abs(effect) < 1.645 * std)])
+    bias, covered = np.mean(found, axis=0)
+    assert abs(bias) < 0.15
+    assert covered > 0.85

@@ -22,6 +22,7 @@ from .._hazard import (
 from .._regression import Term, evaluate
 from .._training import History
 from .._typing import Floats, Indices, Mask
+from .._weak_confounders import has_many_columns
 from ..trajectories._dose_scale import with_best_scale
 from ..trajectories._gaussian.linear_inputs import term_inputs
 from ..trajectories._settings import Settings
@@ -31,6 +32,7 @@ from ._dropout import calibration, choose_steps, dropout_weights, interval_of
 from ._markers import average_forecasts, fit_marker_models, in_intervals, marker_residuals
 from ._model import ReadOut, SurvivalInputs, SurvivalModel, blend, modifier_table, read_out
 from ._networks import Networks, fit_networks
+from ._shrinkage import fit_shift
 from ._study import Study
 from ._updates import Updates, among_survivors, follow_markers
 
@@ -240,4 +242,6 @@ def fit_model(
         unexplained=unexplained,
         followed=_followed(study.events, in_arm),
     )
+    if baseline.propensity and has_many_columns(baseline):
+        model = replace(model, shift=fit_shift(model, baseline, study.given, events))
     return model, networks.history

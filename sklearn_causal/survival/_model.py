@@ -84,6 +84,15 @@ class SurvivalInputs:
 
 
 @part
+class HazardShift:
+    """A change of each cause's log hazard, linear in the treatment's controls."""
+
+    centre: Floats  # (controls,): where there is no change
+    mean: Floats  # (controls, causes)
+    deviations: Floats  # (errors, controls, causes): independent errors of ``mean``
+
+
+@part
 class SurvivalModel:
     """Everything that fit learns. Hazards are per unit of the clock."""
 
@@ -98,6 +107,7 @@ class SurvivalModel:
     network_weight: float
     unexplained: Unexplained | None
     followed: Floats  # (arms,): until when each had enough subjects at risk
+    shift: HazardShift | None = None  # for weak confounders
 
     def hazards(self, subjects: Subjects, given: Floats, draws: int | None = None) -> Floats:
         """Return (versions, n, causes, intervals), whose first version is the forecast.
@@ -122,6 +132,9 @@ class SurvivalModel:
         if self.unexplained is not None:
             table = modifier_table(columns)
             missed, errors = self.unexplained.log_factors(table, subjects.score, controls)
+        if self.shift is not None:
+            missed = missed + (controls - self.shift.centre) @ self.shift.mean
+            errors = np.vstack([errors, (controls - self.shift.centre) @ self.shift.deviations])
         calibrated, networks = self.calibration[:, arm] * parts * np.exp(missed)[..., None]
         forecast = blend(calibrated, networks, self.network_weight)
         if draws is None:

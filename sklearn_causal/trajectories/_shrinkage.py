@@ -11,8 +11,13 @@ from ._likelihoods import OutcomeModel, Shift
 from ._sample import subject_means
 from ._time_grid import at_knots
 
-_TYPICAL = np.arange(1, 8, 2) / 8  # the quantiles of the treatment that stand for all of it
+_TYPICAL = np.arange(1, 8, 2) / 8  # quantiles
 _ENOUGH = 0.2  # of the subjects at an outcome's busiest knot, for another knot to be estimated
+
+
+def typical_treatments(given: Floats) -> tuple[Floats, Indices]:
+    """Return a few treatments that stand for all those given, and a weight for each."""
+    return np.unique(np.quantile(given, _TYPICAL, method="lower"), return_counts=True)
 
 
 def _without_effect(
@@ -22,7 +27,7 @@ def _without_effect(
 
     The cohort's mean course goes too, since it would be noise where visit times differ.
     """
-    typical, counts = np.unique(np.quantile(given, _TYPICAL, method="lower"), return_counts=True)
+    typical, counts = typical_treatments(given)
     own, usual = [], []
     for rows, subjects in latent.encode(baseline.cohort, len(latent.grid.knots)):
         options = [given[rows], *(np.full(len(given[rows]), one) for one in typical)]
