@@ -60,9 +60,27 @@ def test_bad_input_names_its_column(change, message):
         check_has_events(read_events(y)[0])
 
 
-def test_the_coding_of_r_is_pointed_out():
-    with pytest.warns(UserWarning, match="subtract 1"):
-        check_has_events(Events(np.add(CAUSE, 1), np.array(TIME)))
+@pytest.mark.parametrize(
+    "event", [[2, 1, 2, 1], ["2", "1"] * 2, pd.Categorical([2, 1, 2, 1]), [1, 2, 3, 1]]
+)
+def test_codes_without_a_zero_are_refused(event):
+    y = pd.DataFrame({"event": event, "duration": TIME})
+    with pytest.raises(ValueError, match=r"'event'.*subtract 1.*'cause 1'"):
+        check_has_events(read_events(y)[0])
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        pd.DataFrame({"event": pd.Categorical([2, 1, 1, 0]), "duration": TIME}),
+        pl.DataFrame({"event": ["cause 2", "Cause 1", "cause 1", "censored"], "duration": TIME}),
+        structured(status=["cause 2", "cause 1", "cause 1", "censored"], days=TIME),
+    ],
+)
+def test_causes_can_be_stated_for_a_fold_without_censoring(y):
+    assert_array_equal(read_events(y)[0].cause, [2, 1, 1, 0])
+    check_has_events(events := read_events(y[:3])[0])
+    assert_array_equal(events.cause, [2, 1, 1])
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,13 @@ from .outcome import (
     DURATION,
     EVENT,
     Events,
+    check_codes,
     check_follow_up,
     check_has_events,
     has_events,
     measures,
     read_events,
+    with_stated_codes,
 )
 from .refusal import refuse_events
 
@@ -21,6 +23,7 @@ __all__ = [
     "Events",
     "aalen_johansen",
     "censoring_survival",
+    "check_codes",
     "check_follow_up",
     "check_has_events",
     "check_marker_times",
@@ -35,5 +38,6 @@ __all__ = [
     "restricted_mean",
     "time_in_intervals",
     "visit_dates",
+    "with_stated_codes",
     "within_follow_up",
 ]

@@ -1,6 +1,5 @@
 """The one reader of a y that holds an event and a duration, and its checks."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,13 +7,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._layout import split_name
-from .._tabular.cells import fold, read_numbers
+from .._tabular.cells import decode, distinct_text, fold, read_numbers
 from .._tabular.frames import as_frame, column_labels, is_table, refuse_times
 from .._typing import Floats, Indices, Mask
 
 EVENT, DURATION = "event", "duration"
 MAX_CAUSES = 20
 _CODING = "Code it as 0 for censored, and 1, 2, ... for the causes."
+_LABELS = {"censored": 0} | {f"cause {k}": k for k in range(1, MAX_CAUSES + 1)}
+_STATED = "event_codes"  # a key of DataFrame.attrs, which pandas hands on to every slice
 
 
 class Events(NamedTuple):
@@ -23,11 +24,17 @@ class Events(NamedTuple):
     cause: Indices  # 0 if censored, else from 1
     duration: Floats
     names: tuple[str, str] = (EVENT, DURATION)  # as the user spelled the two columns
+    stated: bool = False  # whether y says that 0 is censored, even if nobody has it
 
     @property
     def n_causes(self) -> int:
         """The highest cause."""
         return int(self.cause.max(initial=0))
+
+    @property
+    def ambiguous(self) -> bool:
+        """Whether one of the causes may as well be the code for censored, as 1 is in R."""
+        return not self.stated and self.n_causes > 1 and bool(self.cause.all())
 
     def take(self, rows: slice | Indices | Mask) -> "Events":
         """Select subjects."""
@@ -85,13 +92,26 @@ def _read_durations(column: pd.Series) -> Floats:
     return duration.astype(float, copy=False)
 
 
-def _read_causes(column: pd.Series) -> Indices:
+def _read_causes(column: pd.Series) -> tuple[Indices, bool]:
+    """Return the causes, and whether labels or categories say what stands for censored."""
     refuse_times(column.to_frame(), "y")
-    cause = read_numbers(column, f" {_CODING}")
+    codes, text = distinct_text(column)
+    if stated := set(map(fold, text)) <= _LABELS.keys():
+        cause = decode([_LABELS[fold(label)] for label in text], codes, np.nan)
+    else:
+        cause = read_numbers(column, f" {_CODING}")
+        stated = column.dtype == "category" and "0" in map(fold, column.cat.categories)
     _refuse_cells(column, np.isnan(cause), "missing (NaN)", _CODING)
     invalid = ~np.isin(cause, np.arange(MAX_CAUSES + 1))
     _refuse_cells(column, invalid, f"not a whole number from 0 to {MAX_CAUSES}", _CODING)
-    return cause.astype(np.intp)
+    return cause.astype(np.intp), stated
+
+
+def with_stated_codes(y: pd.DataFrame) -> pd.DataFrame:
+    """Return y with a note that 0 is censored, so that a fold in which nobody is can be read."""
+    y = y.copy(deep=False)
+    y.attrs[_STATED] = "0 is censored"
+    return y
 
 
 def read_events(y: Any) -> tuple[Events, pd.DataFrame]:
@@ -113,8 +133,22 @@ def read_events(y: Any) -> tuple[Events, pd.DataFrame]:
             f"Beside {event!r} and {duration!r}, y can only hold later measurements, but the "
             f"column {undated[0]!r} has no visit. Name it as in '{undated[0]}@1', or drop it."
         )
-    causes, durations = _read_causes(table[event]), _read_durations(table[duration])
-    return Events(causes, durations, (event, duration)), markers
+    (causes, stated), durations = _read_causes(table[event]), _read_durations(table[duration])
+    return Events(causes, durations, (event, duration), stated or _STATED in table.attrs), markers
+
+
+def check_codes(events: Events, name: str = "y") -> None:
+    """Refuse causes among which the code for censored may hide."""
+    if events.ambiguous:
+        event = events.names[0]
+        raise ValueError(
+            f"The column {event!r} of {name} has the codes {np.unique(events.cause).tolist()} and "
+            "no 0, so it does not show whether anybody was censored. If 1 means censored, as it "
+            "does in R, subtract 1; if another code does, make it 0. If all are causes, label them "
+            "'cause 1', 'cause 2', ... (and 0 'censored') before any split into folds, or give "
+            "pandas the categories, as in "
+            f"pd.Categorical(y[{event!r}], categories={list(range(events.n_causes + 1))})."
+        )
 
 
 def check_has_events(events: Events) -> None:
@@ -125,6 +159,7 @@ def check_has_events(events: Events) -> None:
             f"The column {event!r} of y has no events: all {counts[0]:,} sample(s) are censored, "
             f"so there is nothing to learn from. {_CODING}"
         )
+    check_codes(events)
     # A split may lose one rare cause, but the first is the one that is reported by default.
     if not counts[1] or np.count_nonzero(counts[1:] == 0) > 1:
         raise ValueError(
@@ -133,12 +168,6 @@ def check_has_events(events: Events) -> None:
         )
     if not events.duration.any():
         raise ValueError(f"The column {duration!r} of y is 0 throughout: nobody was followed.")
-    if len(counts) == 3 and not counts[0]:
-        warnings.warn(
-            f"The column {event!r} of y has only 1 and 2, which are read as two causes with nobody "
-            "censored. If 1 means censored, as it can in R, subtract 1.",
-            stacklevel=2,
-        )
 
 
 def check_follow_up(times: ArrayLike, last: float, name: str, column: str = DURATION) -> None:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.integrate import trapezoid
 from sklearn.metrics import roc_auc_score
 
-from .._events import Events, censoring_survival, check_follow_up, read_events
+from .._events import Events, censoring_survival, check_codes, check_follow_up, read_events
 from .._tabular.matching import match_rows
 from .._typing import Floats, Mask
 from .._validation import check_number, check_sample_weight
@@ -97,6 +97,12 @@ def _compared(
             "1 - survival, or the result of predict_cumulative_incidence."
         )
     train = None if y_train is None else read_events(y_train)[0]
+    # A small fold may have no 0. The forecast, or else the training data, then shows the causes.
+    if np.ndim(y_pred) < 3 or np.shape(y_pred)[1] < 3:
+        if train is not None:
+            check_codes(train, "y_train")
+        if train is None or train.n_causes < 2:
+            check_codes(events, "y_true")
     return risk, *weighted_status(events, at, cause, weight / weight.sum(), train)
 
 
@@ -119,7 +125,8 @@ def brier_score(
     Parameters
     ----------
     y_true : table with ``event`` and ``duration``, or scikit-survival's structured array
-        The outcomes. Columns of later measurements are ignored.
+        The outcomes. Columns of later measurements are ignored. Codes such as 1 and 2 without
+        any 0 are refused, unless `y_pred` or `y_train` shows that there are several causes.
     y_pred : array-like of shape (n_samples, n_times) or (n_samples, 1 + n_causes, n_times)
         The risk of the event by each time, not the survival; or the result of
         ``predict_cumulative_incidence``.

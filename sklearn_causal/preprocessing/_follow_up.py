@@ -73,7 +73,8 @@ def _number_causes(labels: list[str], name: Any, causes: list[Any], whole: bool)
     raise ValueError(
         f"The column {name!r} has the values {labels[:12]}, which do not show which are events, "
         "or which cause is the first. List the events in order, as in "
-        "causes=['death', 'transplant'] or causes=0; every other value then means censored."
+        "causes=['death', 'transplant'] or causes=0; every other value then means censored. For "
+        "the codes 1 and 2, pass causes=2 if 1 is censored, as in R, and else causes=[1, 2]."
     )
 
 

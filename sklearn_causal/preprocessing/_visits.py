@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._events import with_stated_codes
 from .._layout import TIME, split_name
 from .._tabular.cells import decode, fold, read_numbers
 from .._typing import Floats
@@ -343,7 +344,10 @@ def pivot_visits(
     if like_x is not None:
         X = arranged_like(X, like_x, id)
     table.warn()
-    return X, pd.concat([y.drop(columns=planned), events], axis=1)
+    y = pd.concat([y.drop(columns=planned), events], axis=1)
+    # The table of new subjects need not show its codes, so only causes= vouches for them.
+    stated = follow_up is not None and follow_up.cause.max() > 1 and (like is None or named(causes))
+    return X, with_stated_codes(y) if stated else y
 
 
 def _baselines(

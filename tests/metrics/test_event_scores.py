@@ -180,3 +180,28 @@ def test_a_fold_without_events_favours_no_candidate():
     assert np.isnan(time_dependent_auc(y.assign(event=0), x, TIMES)).all()
     with pytest.warns(UndefinedMetricWarning, match="counts as 0.5"):
         assert metrics.time_dependent_auc_scorer(Exponential(), x, y.assign(event=0)) == 0.5
+
+
+@pytest.mark.parametrize("metric", [brier_score, integrated_brier_score, time_dependent_auc])
+def test_the_codes_of_r_are_refused(metric):
+    x, y, _ = cohort()
+    as_in_r, one_cause = y.assign(event=y["event"] + 1), np.stack([1 - risks(x), risks(x)], axis=1)
+    for y_true, y_pred, options in [
+        (as_in_r, risks(x), {}),
+        (as_in_r, risks(x), {"cause": 2}),
+        (as_in_r, one_cause, {}),
+        (as_in_r, risks(x), {"y_train": y}),
+        (y, risks(x), {"y_train": as_in_r}),
+    ]:
+        with pytest.raises(ValueError, match="subtract 1"):
+            metric(y_true, y_pred, TIMES, **options)
+
+
+def test_a_fold_without_censoring_is_scored_if_the_causes_are_known():
+    x, y, had = cohort(competing=0.5)
+    fold = (y["event"] > 0).to_numpy()
+    risk = risks(x[fold])
+    two_causes = np.stack([1 - risk, risk, 0 * risk], axis=1)
+    expected = np.mean((had[fold] - risk) ** 2, axis=0)
+    assert_allclose(brier_score(y[fold], two_causes, TIMES), expected)
+    assert np.isfinite(brier_score(y[fold], risk, TIMES, y_train=y)).all()
