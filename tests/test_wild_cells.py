@@ -280,3 +280,98 @@ def test_values_that_only_look_like_codes_are_left_alone():
     fahrenheit = np.where(rng.random(1500) < 0.5, 98, rng.normal(98.6, 1, 1500).round(1))
     assert not gaps_of(prices, Y).any()
     assert not gaps_of(fahrenheit, Y).any()
+
+
+def one_column(x, seed=0):
+    """Return a column, and labels with an odds ratio of e for each of its standard deviations."""
+    noise = np.random.default_rng(seed).logistic(size=len(x))
+    return 1.0 * x[:, None], (x - x.mean()) / x.std() + noise > 0
+
+
+ONE = CausalLassoClassifier(penalty_weights=[1])
+AGES = np.random.default_rng(0).integers(20, 46, 1000)
+CHANGES = np.random.default_rng(0).binomial(40, 0.2, 1000)
+
+
+@FORMS
+@pytest.mark.parametrize(("x", "value"), [(AGES, 88), (AGES, 99), (CHANGES, -1), (4 * AGES, 555)])
+def test_a_new_value_that_may_be_real_or_a_code_is_used_and_is_uncertain(x, value, form):
+    column, y = one_column(x)
+    model = CausalLassoRegressor(penalty_weights=[1]).fit(column, x + y)
+    with pytest.warns(UserWarning, match="extrapolations: 1 in 'x0'"):
+        new = form([[1.0 * value]])
+        mean, std = model.predict(new), model.predict_uncertainty(new)
+    assert_allclose(mean, value * model.coef_ + model.intercept_)
+    assert abs(mean - model.predict([[np.nan]])) < 1.645 * std
+
+
+@pytest.mark.filterwarnings("ignore:.*count as missing")
+@pytest.mark.parametrize(
+    ("x", "seen", "value"),
+    [(AGES, 88, 88), (AGES, 30, 999), (AGES, 30, -1), (AGES, 30, -99), (AGES % 3 // 2, 0, 77)],
+)
+def test_a_new_code_is_a_gap_if_fit_saw_it_or_it_is_absurd(x, seen, value):
+    column, y = one_column(x)
+    column[:3] = seen
+    assert_allclose(*clone(ONE).fit(column, y).decision_function([[value], [np.nan]]))
+
+
+def test_a_nine_in_a_flag_is_uncertain():
+    column, y = one_column(AGES % 3 // 2)
+    model = CausalLassoRegressor(penalty_weights=[1]).fit(column, column[:, 0] + y)
+    with pytest.warns(UserWarning, match="extrapolations"):
+        as_real, as_gap = model.predict([[9], [np.nan]])
+        assert as_real - as_gap < 1.645 * model.predict_uncertainty([[9]])
+
+
+@FORMS
+@pytest.mark.filterwarnings("ignore:.*lie far from")
+def test_a_value_among_a_remote_cluster_is_no_code(form):
+    given = with_cells(0, np.arange(60, 120))
+    y = Y | (np.arange(1500) < 55)
+    assert not gaps_of(given[:, 0], y, form).any()
+    z = clone(LASSO).fit(form(given), y).decision_function([[87, 6, 0, 7.4], [88, 6, 0, 7.4]])
+    assert_allclose(*z)
+    given[100:170, 0] = 99
+    assert gaps_of(given[:, 0], y, form)[100:170].all()
+
+
+@pytest.mark.filterwarnings("ignore:.*count as missing")
+def test_the_tail_around_a_common_code_is_no_cluster():
+    costs = np.random.default_rng(0).lognormal(6, 1.5, 1500)
+    costs[:31] = [999] * 30 + [998.7]
+    assert gaps_of(costs, Y)[:30].all()
+
+
+@FORMS
+@pytest.mark.filterwarnings("ignore:The values")
+def test_a_dose_of_88_keeps_its_rows(form):
+    dose = np.random.default_rng(0).choice([0, 10, 20, 88], 2000)
+    column, y = one_column(dose)
+    assert not gaps_of(column[:, 0], y, form).any()
+    risk = clone(ONE).fit(form(column), y).predict_proba([[88]])[0, 1]
+    assert risk == pytest.approx(y[dose == 88].mean(), abs=0.03)
+
+
+@FORMS
+@pytest.mark.parametrize(
+    ("levels", "codes"),
+    [(range(2), [-1]), (range(2), [9]), (range(1, 6), [7, 9]), (range(15), [-9, -8])],
+)
+def test_small_codes_in_a_scale_leave_its_slope(levels, codes, form):
+    rng = np.random.default_rng(1)
+    column, y = one_column(x := rng.choice(levels, 4000))
+    column[:600, 0] = rng.choice(codes, 600)
+    with pytest.warns(UserWarning, match=f"x0={codes[0]}"):
+        model = clone(ONE).fit(form(column), y)
+    assert model.coef_[0, 0] * x.std() == pytest.approx(1, rel=0.15)
+    assert model.predict_proba(column[:600])[:, 1].mean() == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "levels", [[-1, 1], [-1, 0, 1], range(-1, 9), [0, 1, 3, 9], [*range(6), 7], [-8, 0, 4]]
+)
+def test_small_values_on_the_trend_are_left_alone(levels):
+    column, y = one_column(np.random.default_rng(1).choice(levels, 20_000))
+    assert_array_equal(check_training_data(BaseEstimator(), column, y).X, column)

@@ -43,7 +43,7 @@ def to_format_2(attributes: dict[str, Any]) -> None:
         attributes["_encoding_"] = saved_part(
             "Encoding",
             levels={},
-            limits=saved_part("Limits", near=unlimited, far=unlimited),
+            limits=saved_part("Limits", near=unlimited, real=unlimited, far=unlimited),
             apart=saved_part(
                 "Apart", variable=none, low=1.0 * none, high=1.0 * none, share=1.0 * none
             ),

@@ -1,9 +1,10 @@
 """Values that stand apart from the rest of their column, and so get a coefficient of their own.
 
-A body mass index of 0 means "missing", but 0 hours of work is real. A cluster of very high values
-may be in other units, or the sickest patients. Nothing in a table settles which, so each is a level
-of its own: the other rows give the slope, and the level's own rows give its effect. That is right
-either way. The constants were checked with benchmarks/wild_cells.py.
+A body mass index of 0 means "missing", but 0 hours of work is real. So it is with a -1 or a 9 at
+the end of a scale. A cluster of very high values may be in other units, or the sickest patients.
+Nothing in a table settles which, so each is a level of its own: the other rows give the slope, and
+the level's own rows give its effect. That is right either way. The constants were checked with
+benchmarks/wild_cells.py.
 """
 
 import warnings
@@ -77,9 +78,17 @@ def zeros_apart(X: Any, found: Tally, labels: Array, weight: Floats) -> list[int
     ]
 
 
-def warn_of_zeros(names: NDArray[np.object_]) -> None:
-    """Say which variables' zeros stand apart, since ``coef_`` alone does not show it."""
-    if len(names):
+def warn_of_values(apart: Apart, variables: NDArray[np.object_]) -> None:
+    """Say which single values stand apart, since ``coef_`` alone does not show it."""
+    single = apart.low == apart.high
+    if len(codes := np.compress(single & (apart.low != 0), apart.names(variables))):
+        warnings.warn(
+            f"The values {codes[:5].tolist()} may be codes, and get a coefficient of their own. It "
+            "is in a lasso's summary(), not in coef_. If they mean missing, make them NaN.",
+            UserWarning,
+            stacklevel=2,
+        )
+    if len(names := variables[apart.variable[single & (apart.low == 0)]]):
         warnings.warn(
             f"The zeros of {len(names):,} column(s) lie off the trend of the other values, and get "
             f"a coefficient of their own: {names[:5].tolist()}. It is in a lasso's summary(), not "

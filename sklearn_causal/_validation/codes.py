@@ -23,6 +23,11 @@ def is_usual_code(values: Array) -> Mask:
     return large
 
 
+def looks_like_code(values: Array) -> Mask:
+    """Mark the usual codes, and the small negative ones."""
+    return is_usual_code(values) | np.isin(values, SMALL_CODES)
+
+
 def far_codes(
     column: Floats, *, repeats: float = 2, n_others: int = 5, huddled: bool = True
 ) -> Floats:

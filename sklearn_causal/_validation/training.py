@@ -14,7 +14,7 @@ from .._tabular.groups import read_groups
 from .._tabular.matching import match_subjects
 from .._tabular.numeric import as_numeric
 from .._typing import Array, Floats, Indices, Mask
-from .apart import Apart, warn_of_zeros, zeros_apart
+from .apart import Apart, warn_of_values, zeros_apart
 from .arguments import check_sample_weight
 from .columns import column_names, table_columns
 from .counts import evidence_weights, independent_counts
@@ -22,6 +22,7 @@ from .encoding import fit_encoding
 from .labels import class_weights, one_against_rest
 from .levels import Levels, as_level_numbers, find_levels, with_labels
 from .outcome import as_varying_row, read_outcome
+from .scales import small_codes_apart
 from .tally import Tally, canonical, tally
 from .taming import tame_training_rows
 from .timing import resolve_timing, timing_from_visits, timing_in_words, visits_of
@@ -168,7 +169,9 @@ def check_labelled_rows(
     # A category's levels are numbered from 0, and a lower cluster holds its column's zeros already.
     settled = {*levels, *(j for j, low, _ in clusters if low < 0)}
     zeros = [j for j in zeros_apart(numbers, columns, labels, evidence) if j not in settled]
-    stretches = clusters + [(j, 0.0, 0.0) for j in zeros]
+    taken = {*levels, *(j for j, _, _ in clusters)}
+    codes = [s for s in small_codes_apart(numbers, columns, labels, evidence) if s[0] not in taken]
+    stretches = clusters + codes + [(j, 0.0, 0.0) for j in zeros]
     pooled = [(j, len(own.labels), len(own.labels)) for j, own in levels.items() if own.pooled]
     places = np.arange(n_variables), [*stretches, *pooled]
     variables = Variables(numbers, categorical, names, when, visit, *places)
@@ -209,7 +212,7 @@ def check_training_data(
     if len(flagged):
         flagged = flagged[informative_gaps(variables.X[:, flagged], labels, evidence)]
     apart = Apart.of(stretches, variables.X, counts)
-    warn_of_zeros(variables.names[apart.variable[apart.low == apart.high]])
+    warn_of_values(apart, variables.names)
     encoding, X = fit_encoding(variables.X, columns, levels, limits, apart, counts, flagged)
     estimator._encoding_, estimator._names_ = encoding, variables.names
     estimator.timing_ = timing_in_words(variables.timing)

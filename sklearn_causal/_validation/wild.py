@@ -25,21 +25,25 @@ _SKEWED = 4  # or if it reaches so many times as far above its mean as below
 _FALSE_ALARM = 3e-3  # the chance that a tail as long as a power law's leaves such a stretch
 # How many times as far out as any other a wild value must be, in a short tail and a long one.
 _LEAST_RATIO, _MOST_RATIO = 3, 20
-_FEW_VALUES = 10  # fewer show nothing of the tail, which is then taken to be long
+FEW_VALUES = 10  # fewer show nothing of the tail, which is then taken to be long
 # A new value may lie beyond the training range by as many times that range as the farthest training
-# value has standard deviations, within these bounds. A column of mostly zeros gets the larger.
+# value has standard deviations, within these bounds. Counts that are mostly zero get the larger.
 _REACH = 5, 50
+# A usual code may be real up to so many ranges beyond the others, unless it is 997 or more.
+_REAL_REACH, _MOST_REAL = 10, 990
+_TAPERS = 1.8  # standard deviations from the mean to the least value; an even spread has 1.73
 
 
 @part
 class Limits:
     """The least and the greatest believable value of each variable, as arrays of shape (2, n).
 
-    One of the usual codes is taken for a code if it is outside ``near``. Any other value outside
-    ``far`` is remote: it may be a slip, or real.
+    Outside ``near``, one of the usual codes may be a code or real, and outside ``real`` it is a
+    code. Any other value outside ``far`` is remote: it may be a slip, or real.
     """
 
     near: Floats
+    real: Floats
     far: Floats
 
 
@@ -59,7 +63,7 @@ def _first_wild(distances: Floats, typical: float, n_values: int, most: float) -
         if len(distances) - distances.searchsorted(distinct[at + 1]) > most:
             continue
         needed = np.log(_MOST_RATIO)
-        if n_values - n_beyond >= _FEW_VALUES:
+        if n_values - n_beyond >= FEW_VALUES:
             tail = np.mean(logs[at - m + 1 : at + 1] - logs[at - m]) if at >= m else 0.0
             needed = min(needed, tail * m * (_FALSE_ALARM ** (-1 / m) - 1) / n_beyond)
         if steps[at] > needed:
@@ -82,7 +86,7 @@ def _gap_bounds(values: Floats) -> Floats:
 def _code_bounds(values: Floats, repeats: float) -> Floats:
     """Return the bounds halfway to any common codes, whatever their digits, among sorted values."""
     # Zero is an honest amount, and a column of few values may hold doses.
-    codes = far_codes(values, repeats=repeats, n_others=_FEW_VALUES, huddled=False)
+    codes = far_codes(values, repeats=repeats, n_others=FEW_VALUES, huddled=False)
     if not codes.any():
         return np.array([-np.inf, np.inf])
     rest = values[~np.isin(values, codes[codes != 0])]
@@ -104,12 +108,12 @@ def _spike_bounds(codes: Floats, rest: Floats, repeats: float) -> Floats:
     leading = np.array([np.count_nonzero(rest / code > 0.5) for code in found])
     alone = (counts >= repeats) & (counts > _SPIKE * (leading + 1))
     values, ties = np.unique(rest, return_counts=True)
-    beside = values.searchsorted(found)[:, None] + np.arange(-_FEW_VALUES, _FEW_VALUES)
+    beside = values.searchsorted(found)[:, None] + np.arange(-FEW_VALUES, FEW_VALUES)
     stands_out = counts >= _SPIKE * ties.take(beside, mode="clip").max(axis=1)
     # Near the median a common value is ordinary, as 98 is among temperatures in Fahrenheit.
     in_tail = (abs(found) > 1.5 * abs(np.median(rest))) & (rest[0] < found) & (found < rest[-1])
     spikes = found[alone | (stands_out & in_tail)]
-    if np.count_nonzero(np.diff(rest)) + 1 < _FEW_VALUES:
+    if np.count_nonzero(np.diff(rest)) + 1 < FEW_VALUES:
         spikes = spikes[:0]
     ends = spikes[spikes < 0].max(initial=-np.inf), spikes[spikes > 0].min(initial=np.inf)
     return np.array(ends) + np.array([0.5, -0.5])
@@ -121,7 +125,7 @@ def _believable(column: Floats) -> tuple[Floats, list[Floats]]:
     repeats = max(_COMMON * len(values), _LEAST_REPEATS)
     if values[0] in SMALL_CODES:
         positive = values[~np.isin(values, SMALL_CODES)]
-        if len(np.unique(positive)) >= _FEW_VALUES and positive[0] > 0:
+        if len(np.unique(positive)) >= FEW_VALUES and positive[0] > 0:
             values, bounds[0] = positive, 0
     # The usual codes are set aside here, and judged afterwards by all the rest.
     is_code = is_usual_code(values)
@@ -146,6 +150,15 @@ def _near(low: Any, high: Any) -> Floats:
     return np.array([np.where(low >= 0, np.maximum(low - width, 0), low - width), high + width])
 
 
+def _real(low: Floats, high: Floats, mean: Floats, std: Floats) -> Floats:
+    """Return the bounds within which a real value may happen to equal one of the usual codes."""
+    reach = _REAL_REACH * (high - low)
+    # A column that has no negative value may get one only if it thins out on its way to zero.
+    least = np.where(mean - low > _TAPERS * std, np.minimum(low - np.maximum(std, 1), 0), 0)
+    bounds = np.array([np.where(low < 0, low - reach, least), high + reach])
+    return bounds.clip(-_MOST_REAL, _MOST_REAL)
+
+
 def _suspects(X: Any, found: Tally, used: Mask) -> Indices:
     """Pick the columns worth sorting: with a code at one end, an outlier, or a large gap."""
     # The moments leave zeros out, or else every rare code would be outlying.
@@ -166,7 +179,7 @@ def _suspects(X: Any, found: Tally, used: Mask) -> Indices:
     stray = outlying.any(axis=0) | skewed
     enough = np.where(stray, 3 * N_BINS // 4, 3 * N_BINS // 8)
     filled, crowded = filled_bins(X if used.all() else X[used], which, ends, enough)
-    crowded &= used.sum() >= _FEW_VALUES + _LEAST_REPEATS
+    crowded &= used.sum() >= FEW_VALUES + _LEAST_REPEATS
     return which[coded | ((filled < enough) & (stray | crowded))]
 
 
@@ -182,7 +195,8 @@ def find_limits(X: Any, found: Tally, used: Mask, categories: list[int]) -> Limi
             zeros = np.zeros(min(int(used.sum()) - len(cells), len(cells) + 1))
             kept, limits[..., j] = _believable(np.append(cells, zeros))
             low[j], high[j], mean[j], std[j] = kept.min(), kept.max(), kept.mean(), kept.std()
-        tail = np.where(found.nonzero > 0.5, np.maximum(high - mean, mean - low) / std, np.inf)
+        has_spread = (found.nonzero > 0.5) | (high == 1)
+        tail = np.where(has_spread, np.maximum(high - mean, mean - low) / std, np.inf)
         reach = (high - low) * np.fmin(np.fmax(tail, _REACH[0]), _REACH[1])
         near, far = limits
         np.maximum(far[0], low - reach, out=far[0])
@@ -190,7 +204,8 @@ def find_limits(X: Any, found: Tally, used: Mask, categories: list[int]) -> Limi
         least, greatest = _near(low, high)
         np.maximum(near[0], np.maximum(least, far[0]), out=near[0])
         np.minimum(near[1], np.minimum(greatest, far[1]), out=near[1])
+        real = _real(low, high, mean, std).clip(*far)
     free = ~(low < high)
     free[categories] = True
-    limits[..., free] = [[-np.inf], [np.inf]]
-    return Limits(near=near, far=far)
+    limits[..., free] = real[:, free] = [[-np.inf], [np.inf]]
+    return Limits(near=near, real=real, far=far)

@@ -1,0 +1,66 @@
+"""Small codes at the ends of a scale, such as a 9 for "unknown" beside answers from 1 to 5.
+
+They may as well be real, so they never become gaps. They stand `apart` if the outcome shows that
+one slope cannot serve both them and the scale.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .._typing import Array, Floats, Mask
+from .codes import SMALL_CODES
+from .tally import Tally
+from .variables import Stretch, dense_columns
+
+_TOP_CODES = 7, 8, 9  # as surveys put them after a scale
+_LEAST_SCALE = 0.02  # the share of a scale that is not zero; a rarer column counts a code
+_LEAST_ROWS = 5  # at a scale's last step
+_CLEAR = 3.0  # a z-score
+
+
+def small_codes_apart(X: Any, found: Tally, labels: Array, weight: Floats) -> list[Stretch]:
+    """Return the values, such as -1 or 9 at the end of a scale, that lie off the outcome's line."""
+    at_top = np.isin(found.high, _TOP_CODES) & (found.nonzero > _LEAST_SCALE)
+    # Without zeros, a negative code is a gap already, or the column is a flag of -1 and 1.
+    at_bottom = np.isin(found.low, SMALL_CODES) & (found.high > 0)
+    at_bottom &= (found.high > 1) | (found.nonzero < 1 - 1e-9)
+    apart = []
+    for j in np.flatnonzero(at_top | at_bottom).tolist():
+        column = np.where(weight > 0, dense_columns(X, [j])[:, 0], np.nan)
+        ends = _codes_at_ends(column)
+        rest = ~np.isnan(column) & ~np.isin(column, np.concatenate(ends))
+        for codes in ends:
+            if len(codes) and _off_the_line(column, np.isin(column, codes), rest, labels, weight):
+                apart += [(j, code, code) for code in codes.tolist()]
+    return apart
+
+
+def _codes_at_ends(column: Floats) -> tuple[Floats, Floats]:
+    """Return what may be codes below and above a scale of two or more whole numbers."""
+    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    first, steps = values.searchsorted(0), np.diff(values)
+    # Codes at the top follow an empty step. Before it, a scale ends where a count would thin out.
+    last = np.flatnonzero((steps > 1) & (values[1:] >= _TOP_CODES[0]))[:1]
+    has_top = len(last) and values[-1] in _TOP_CODES and counts[last[0]] >= _LEAST_ROWS
+    end = last[0] + 1 if has_top else len(values)
+    if end - first < 2 or np.any(values % 1) or not np.isin(values[:first], SMALL_CODES).all():
+        return values[:0], values[:0]
+    return values[:first], values[end:]
+
+
+def _off_the_line(column: Floats, coded: Mask, rest: Mask, labels: Array, weight: Floats) -> bool:
+    """Tell whether some label's mean in the coded rows is far from the line through the rest."""
+    w, y = weight[rest], 1.0 * labels
+    x = column - np.average(column[rest], weights=w)
+    mean = np.average(y[:, rest], axis=1, weights=w)
+    y = y - mean[:, None]
+    at, squares = np.average(x[coded], weights=weight[coded]), w @ x[rest] ** 2
+    line = at * (y[:, rest] @ (w * x[rest])) / squares
+    seen = np.average(y[:, coded], axis=1, weights=weight[coded])
+    variance = np.average(y[:, rest] ** 2, axis=1, weights=w)
+    variance *= 1 / weight[coded].sum() + 1 / w.sum() + at**2 / squares
+    clear = (seen - line) ** 2 > _CLEAR**2 * variance
+    # A risk levels off short of its line, so the miss must also be large beside what is seen.
+    line = line.clip(-mean, 1 - mean) if labels.dtype == bool else line
+    return bool(np.any(clear & (2 * abs(seen - line) > abs(seen))))
