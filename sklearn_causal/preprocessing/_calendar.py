@@ -115,8 +115,8 @@ class Calendar:
         """Return all that the times may stand for, as :func:`read_columns` does."""
         stated, named = self.clock.time_zone is not None, named_zones(self.clock.zoned)
         zone = named[0] if named and not stated and is_utc(self._zone) else self._zone
-        is_local = stated or bool(named) or self.clock.kind != ZONED
-        return read_columns(columns, zone, named=is_local, wary=wary)
+        stated |= self.clock.kind != ZONED
+        return read_columns(columns, zone, named=stated or bool(named), stated=stated, wary=wary)
 
     @property
     def remedy(self) -> str:
@@ -126,7 +126,9 @@ class Calendar:
             return exact
         if self.clock.time_zone is None and not named_zones(self.clock.zoned):
             return f"Pass the subjects' local zone as time_zone, such as 'Asia/Tokyo'. {exact}"
-        return f"{exact} If only local midnights are, give local times without a zone."
+        other = " If the subjects live in another zone than the columns', pass it as time_zone."
+        local = f"{exact} If only local midnights are, give local times without a zone."
+        return local + other * (self.clock.time_zone is None)
 
     def since(self, times: Times, origin: Times) -> Differences:
         """Subtract from each local time its origin."""

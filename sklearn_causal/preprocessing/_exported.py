@@ -10,20 +10,18 @@ from datetime import UTC, tzinfo
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from .._tabular.cells import Codes
 from .._typing import Floats, Mask
+from ._crowding import QUARTER, Marks, crowded_marks, lone_night_marks
 from ._durations import DAY, HOUR
 from ._times import Times
-from ._zones import offsets_in
+from ._zones import offsets_in, on_another_clock
 
-_QUARTER = HOUR / 4
 _ODD_OFFSETS = [-9.5, -4.5, -3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 8.75, 9.5, 10.5, 12.75, 13.75]
 _OFFSETS = np.append(np.arange(-11, 15), _ODD_OFFSETS) * HOUR  # of the world's zones from UTC
 _LONGEST_DAY = DAY + HOUR  # when summer time ends
 _OPENS, _CLOSES, _CLOSES_LATE = 7 * HOUR, 19 * HOUR, 23 * HOUR
-_SURE = 4.2  # standard deviations, which some hour reaches by chance in few tables
 _MANY = 20  # times around the clock all fall in opening hours in one table of a million
 
 
@@ -111,41 +109,11 @@ def unordered(
     return near[doubtful], near[doubtful & (times.crowded | starts.crowded)]
 
 
-def _crowded(column: Column, booked: bool) -> Mask:
-    """Mark the round times of day that are much commoner than the others, as dates would be."""
-    instant = column.given.instant
-    rows = np.flatnonzero(instant % _QUARTER == 0)
-    mark = (instant[rows] % DAY // _QUARTER).astype(np.intp)
-    # A subject counts once at each time, however many values were recorded then.
-    repeats = pd.DataFrame({"subject": column.subject[rows], "at": instant[rows]}).duplicated()
-    counts = np.bincount(mark[~repeats.to_numpy()], minlength=96)
-    # Dates can fill three marks: 00:00 UTC, and the local midnights of summer and winter.
-    usual = np.sort(counts)[-4]
-    # Among thousands of exact times, a few are round by chance.
-    common = counts > max(2 * usual + 3 * np.sqrt(usual) + 2 * booked, len(instant) / 200)
-    found = np.zeros(len(instant), dtype=bool)
-    found[rows] = (common | (booked & _stand_out(counts.reshape(24, 4)).ravel()))[mark]
-    return found
-
-
-def _stand_out(counts: Codes) -> Mask:
-    """Mark the (hours, quarters) with more records than chance gives, where most hours have some.
-
-    Records that are spread around the clock show even a small share of dates in this way.
-    """
-    roots = 2 * np.sqrt(counts + 3 / 8)  # a Poisson count has a deviation of 1 on this scale
-    others = np.sort(roots, axis=0)[:-3]
-    z = (roots - others.mean(axis=0)) / np.maximum(others.std(axis=0), 1)
-    # A change of clocks splits the local midnights between two hours in a row.
-    pair = (z + np.maximum(np.roll(z, 1, axis=0), np.roll(z, -1, axis=0))) / np.sqrt(2)
-    return (z > 2) & (np.maximum(z, pair) > _SURE) & (np.count_nonzero(counts, axis=0) > 12)
-
-
 def _waking_offsets(stamps: Floats, closes: float) -> Floats:
     """Return the offsets at which some times are by day, and all the rest may be dates."""
-    quarters = stamps % DAY / _QUARTER
+    quarters = stamps % DAY / QUARTER
     # One time between each two quarter hours stands for all the others there.
-    hours = np.unique(np.floor(quarters) + np.ceil(quarters)) * _QUARTER / 2
+    hours = np.unique(np.floor(quarters) + np.ceil(quarters)) * QUARTER / 2
     local = (hours + _OFFSETS[:, None]) % DAY
     by_day = (local >= _OPENS) & (local < closes)
     midnight = np.isin(local, [0, HOUR])  # summer's midnight, or winter's on the summer clock
@@ -153,8 +121,17 @@ def _waking_offsets(stamps: Floats, closes: float) -> Floats:
     return _OFFSETS[(by_day | midnight).all(axis=1) & by_day.any(axis=1) & (_OFFSETS > -11 * HOUR)]
 
 
+def _from_a_third_zone(column: Column, offset: Floats, suspect: Mask, booked: bool) -> Mask:
+    """Mark the values that look like the dates of neither UTC nor the column's own zone."""
+    instant = column.given.instant
+    local = Marks.of(instant + offset, column.subject)
+    found, rows = local.at(lone_night_marks(local, booked)), local.rows
+    found[rows] |= on_another_clock(instant[rows], offset[rows], suspect[rows])
+    return found & np.isin(instant % DAY, -_OFFSETS % DAY)
+
+
 def read_columns(
-    columns: list[Column], zone: tzinfo | None, *, named: bool, wary: bool
+    columns: list[Column], zone: tzinfo | None, *, named: bool, stated: bool, wary: bool
 ) -> list[Readings]:
     """Return the readings of columns that have time zones.
 
@@ -168,11 +145,13 @@ def read_columns(
         The local zone, as far as it is known; None if each value has its own offset.
     named : bool
         Whether the table or the user names that zone. If not, it is UTC or a guess.
+    stated : bool
+        Whether the zone is beyond doubt: the user names it, or the times have none.
     wary : bool
         Whether, among round times that run through the night, any may be a date.
     """
     stamps = np.concatenate([column.given.instant[column.timed] for column in columns])
-    booked = not np.any(stamps % _QUARTER)  # as appointments are, so a round time is no surprise
+    booked = not np.any(stamps % QUARTER)  # as appointments are, so a round time is no surprise
     others = _OFFSETS[:0]  # the offsets of other zones that may be the local one
     if not named and len(stamps):
         others = _OFFSETS
@@ -191,7 +170,12 @@ def read_columns(
         midnights = np.append(midnights, -np.min(stamps % DAY))
     midnights = np.append(midnights, midnights - HOUR)  # in winter
 
-    def read(column: Column) -> Readings:
+    marks = [Marks.of(column.given.instant, column.subject) for column in columns]
+    # Dates among the records show the zone, in which a start may be a date too.
+    shown = crowded_marks(marks[0], booked) & (not named)
+    shown[0] = False
+
+    def read(column: Column, marks: Marks) -> Readings:
         given, instant, timed = column.given, column.given.instant, column.timed
         unsure, hour = np.logical_not(given.sure), instant % DAY
         offset, day = given.wall - instant, np.full(len(instant), DAY if named else _LONGEST_DAY)
@@ -200,9 +184,12 @@ def read_columns(
         own = timed & (given.dated | ((instant + offset) % DAY == 0))
         if named and zone is not None:
             day[own] += offset[own] - offsets_in(zone, instant[own] + DAY)
-        crowded = _crowded(column, booked)
+        crowded = marks.at(crowded_marks(marks, booked) | shown)
         foreign = np.isin(hour, -midnights % DAY) | (np.isin(hour, -_OFFSETS % DAY) & crowded)
         foreign &= not named
+        if named and not stated:
+            foreign = _from_a_third_zone(column, offset, crowded & ~own & (hour > 0), booked)
+            crowded |= foreign
         # Whoever converts a whole column to local time converts its written dates too.
         written = (hour == 0) & unsure
         converted = (own | (timed & foreign)) & (hour > 0) & unsure
@@ -214,4 +201,4 @@ def read_columns(
             instant, time, written, converted, day, west, east, crowded & (written | converted)
         )
 
-    return list(map(read, columns))
+    return list(map(read, columns, marks))

@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._typing import Floats
+from .._typing import Floats, Mask
 from ._durations import DAY, SECOND
 
 _SAMPLE = 400  # distinct times of a column that are looked at
 _LATEST = 80_000 * DAY  # a date such as 9999-12-31 stands for "never", and has no summer time
 _ENOUGH = 10  # values that cannot all fall at another zone's midnight by chance
+_CLEAR = 2.5  # a z-score
 
 
 class Zoned(NamedTuple):
@@ -112,6 +113,26 @@ def _converted_from(column: Zoned) -> list[tzinfo]:
     if _is_local(column) and not (share == 1 and len(instant) >= _ENOUGH and np.ptp(written)):
         zone, share = UTC, _share(UTC, instant)
     return [zone] if share > 0.5 else []
+
+
+def on_another_clock(instant: Floats, offset: Floats, suspect: Mask) -> Mask:
+    """Mark the midnights of a zone whose clock changes the `suspect` times follow, if one has.
+
+    Appointments keep their local hour all year. Converted dates leave it whenever the clocks of
+    only one of the two zones have changed.
+    """
+    found = np.zeros(len(instant), dtype=bool)
+    if len(sample := sample_zoned(instant[suspect], offset[suspect], None).instant) < _ENOUGH:
+        return found
+    zone = _best_zone(sample, 0 * sample)[0]
+    distinct, first, place = np.unique(instant, return_index=True, return_inverse=True)
+    midnight = (distinct + offsets_in(zone, distinct)) % DAY == 0
+    local = (distinct + offset[first]) % DAY
+    for hour in np.unique(local[midnight]):
+        moved, stayed = np.sum(midnight & (local != hour)), np.sum(~midnight & (local == hour))
+        if moved - stayed <= _CLEAR * np.sqrt(moved + stayed):
+            return found
+    return midnight[place]
 
 
 def _is_local(column: Zoned) -> bool:

@@ -235,3 +235,74 @@ def test_a_time_zone_must_exist_and_have_zoned_times_to_apply_to():
             count_codes(table, **EVENTS, time_zone=zone)
     with pytest.raises(ValueError, match="'time' holds dates without a time zone"):
         pivot_visits(table.assign(time=table["time"].dt.date), **VISITS, time_zone="UTC")
+
+
+def same_day_results(zone, hour, share=0.3):
+    """Return exact times in `zone`, of which a share are at `hour` instead, as dates are at 0."""
+    rng = np.random.default_rng(0)
+    days = pd.Timestamp("2023-01-01") + pd.to_timedelta(rng.integers(700, size=300), "D")
+
+    def at(day, hours):
+        times = (days + pd.to_timedelta(24 * day + hours, "h")).floor("s")
+        return times.tz_localize(zone, np.ones(300, bool), "shift_forward")
+
+    starts = {"id": range(300), "zero": at(0, rng.uniform(9, 12, 300)), "value": 1}
+    hours = np.where(rng.random((3, 300)) < share, hour, rng.uniform(13, 18, (3, 300)))
+    parts = [starts | {"time": at(day, own)} for day, own in zip((-30, 0, 30), hours, strict=True)]
+    return pd.concat(map(pd.DataFrame, parts), ignore_index=True)
+
+
+@pytest.mark.parametrize(
+    ("home", "shown_in"),
+    [
+        ("America/New_York", "America/Chicago"),
+        ("Europe/London", "Europe/Berlin"),
+        ("Europe/Berlin", "America/Chicago"),
+        ("Asia/Tokyo", "Europe/London"),
+    ],
+)
+def test_dates_that_were_converted_to_a_third_zone_are_not_read_as_times(home, shown_in):
+    table = to_local(same_day_results(home, 0), shown_in)
+    with pytest.raises(ValueError, match=r"may be before or after.*time_zone"):
+        pivot_visits(table, **VISITS)
+    same_day = abs(table["time"] - table["zero"]) < pd.Timedelta("1D")
+    assert counts(table.assign(code=np.where(same_day, "outcome", "-30")))[0] == 0
+
+
+@pytest.mark.parametrize("hours", [6, 8, [7, 8] * 150, [2, 6, 8] * 100])
+@pytest.mark.parametrize("zone", ["America/Chicago", "Europe/Berlin"])
+def test_a_local_timetable_is_not_taken_for_the_dates_of_a_third_zone(zone, hours):
+    table = same_day_results(zone, hours)
+    table = table[table["time"].dt.tz_convert("UTC").dt.hour > 0]
+    history = pivot_visits(table, **VISITS, pack=True)[0].filter(like="value")
+    assert history.count().sum() == (table["time"] < table["zero"]).sum()
+
+
+def hourly_in_utc():
+    """Return whole hours around the clock, with none near a start."""
+    zero = pd.date_range("2024-01-15 14:00", periods=48, freq="25h", tz="UTC")
+    parts = [{"time": zero + pd.Timedelta(days=day)} for day in (-9, 9)]
+    table = pd.concat(pd.DataFrame(part).assign(id=range(48), zero=zero) for part in parts)
+    return table.assign(value=1)
+
+
+def test_dates_among_the_records_show_that_a_start_may_be_one():
+    table = hourly_in_utc()
+    dates = table.assign(time=table["time"].dt.normalize() + pd.Timedelta("5h"))
+    on_the_day = table[table["zero"].dt.hour == 5].assign(
+        time=lambda t: t["zero"] + pd.Timedelta("3h")
+    )
+    with pytest.raises(ValueError, match="may be before or after"):
+        pivot_visits(pd.concat([table, dates, on_the_day]), **VISITS)
+
+
+def test_a_lone_converted_date_and_an_early_test_make_one_table_until_the_zone_is_given():
+    table = hourly_in_utc()
+    date = pd.Timestamp("2024-01-15", tz="America/New_York").tz_convert("UTC")
+    test = pd.Timestamp("2024-01-15 05:00", tz="Europe/London").tz_convert("UTC")
+    new_york, london = (pd.concat([table, table[:1].assign(time=t, value=9)]) for t in (date, test))
+    pd.testing.assert_frame_equal(new_york, london)
+    for zone in (None, "Europe/London"):
+        assert pivot_visits(london, **VISITS, time_zone=zone)[0].max().max() == 9
+    with pytest.warns(UserWarning, match="Left out 1 measurement"):
+        assert pivot_visits(new_york, **VISITS, time_zone="America/New_York")[0].max().max() == 1
