@@ -17,6 +17,7 @@ from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_equal
 from sklearn import config_context
 from sklearn.base import clone
+from torch.overrides import TorchFunctionMode
 from tqdm import TMonitor
 
 from sklearn_causal import (
@@ -24,8 +25,12 @@ from sklearn_causal import (
     CausalityDetector,
     CausalLassoClassifier,
     CFODERegressor,
+    CFODESurvival,
     NonlinearCausalNet,
+    ScheduleRegressor,
 )
+from sklearn_causal._training import prediction_mode, training_mode
+from sklearn_causal.datasets import make_anaemia, make_heart_failure
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn_causal.exceptions.OverlapWarning")
 
@@ -111,7 +116,7 @@ def torch_state():
         torch.is_inference_mode_enabled(),
         torch.is_autocast_enabled("cpu"),
         torch.are_deterministic_algorithms_enabled(),
-        torch.backends.mkldnn.enabled,
+        torch.get_float32_matmul_precision(),
     )
 
 
@@ -137,9 +142,55 @@ def test_fits_in_threads_leave_the_default_dtype_alone_while_they_run(usual):
         ThreadPoolExecutor(3) as pool,
     ):
         found = list(pool.map(torch.inference_mode()(answers), ON_TORCH))
+        assert torch.get_float32_matmul_precision() == "medium"
     assert seen == {torch.float64}
-    assert torch.backends.mkldnn.enabled
     assert_equal(found, expected)
+
+
+class Products(TorchFunctionMode):
+    """Notes what rounding each float32 product was allowed, which few CPUs would show."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen = set()
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **kwargs or {})
+        is_product = function.__name__.strip("_").endswith(("mm", "matmul", "linear", "einsum"))
+        if is_product and result.dtype == torch.float32:
+            self.seen.add(
+                (torch.get_float32_matmul_precision(), torch.backends.cuda.matmul.allow_tf32)
+            )
+        return result
+
+
+@pytest.mark.parametrize("name", [*ON_TORCH, "survival", "schedule"])
+def test_no_product_may_be_rounded_on_any_device(name):
+    with TORCH_SETTINGS["rounded products"](), Products() as products:
+        if name in ON_TORCH:
+            answers(name)
+        else:
+            kind, cohort = {
+                "survival": (CFODESurvival, make_heart_failure(100, random_state=0)),
+                "schedule": (ScheduleRegressor, make_anaemia(60, n_visits=2, random_state=0)),
+            }[name]
+            model = kind(max_iter=3, random_state=0).fit(cohort.X, cohort.y)
+            model.predict_uncertainty(cohort.X[:3])
+    assert products.seen == {("highest", False)}
+
+
+@pytest.mark.skipif(torch.__version__ < "2.9", reason="backends have no precision of their own")
+@pytest.mark.parametrize("mode", [training_mode, prediction_mode])
+def test_a_backends_own_precision_is_pinned_and_kept(mode):
+    backends = torch.backends
+    matmuls = backends.cuda.matmul, backends.mkldnn.matmul
+    matmuls[0].fp32_precision, matmuls[1].fp32_precision = "none", "bf16"
+    with switched(partial(setattr, backends, "fp32_precision"), "tf32", "none"):
+        with mode():
+            inside = [matmul.fp32_precision for matmul in matmuls]
+        after = [matmul.fp32_precision for matmul in matmuls]
+    inherited, matmuls[1].fp32_precision = matmuls[0].fp32_precision, "none"
+    assert (inside, after, inherited) == (["ieee", "ieee"], ["tf32", "bf16"], "none")
 
 
 OTHER_SETTINGS = {

@@ -38,33 +38,45 @@ def check_device(device: Any) -> None:
 
 
 class _ExactProducts:
-    """Keep a CPU's float32 products from being rounded to bfloat16, if the caller allowed that.
+    """Keep float32 products from being rounded to TF32 or bfloat16, if the caller allowed that.
 
-    Only torch's oneDNN backend rounds them. Its switch belongs to the whole process, so it stays
-    off until the last thread that needs that is done.
+    The setting belongs to the whole process, so it is restored when the last thread is done.
     """
 
     def __init__(self) -> None:
-        self._lock, self._users, self._restore = threading.Lock(), 0, False
+        self._lock, self._users, self._undo = threading.Lock(), 0, contextlib.ExitStack()
 
     def __enter__(self) -> None:
         with self._lock:
+            if not self._users:
+                self._pin()
             self._users += 1
-            if _rounding_allowed() and torch.backends.mkldnn.enabled:
-                torch.backends.mkldnn.enabled, self._restore = False, True  # type: ignore[assignment]
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._users -= 1
-            if self._restore and not self._users:
-                torch.backends.mkldnn.enabled, self._restore = True, False  # type: ignore[assignment]
+            if not self._users:
+                self._undo.close()
+
+    def _pin(self) -> None:
+        try:
+            precision = torch.get_float32_matmul_precision()
+        except RuntimeError:  # torch has no single answer once a backend's own precision is set
+            backends: list[Any] = [torch.backends.cuda, torch.backends.mkldnn]
+            for backend in backends:
+                self._undo.callback(_restore, backend.matmul, backend.matmul.fp32_precision)
+                backend.matmul.fp32_precision = "ieee"
+            return
+        if precision != "highest":
+            self._undo.callback(torch.set_float32_matmul_precision, precision)
+            torch.set_float32_matmul_precision("highest")
 
 
-def _rounding_allowed() -> bool:
-    try:
-        return torch.get_float32_matmul_precision() != "highest"
-    except RuntimeError:  # torch has no single answer once a backend's own precision is set
-        return True
+def _restore(matmul: Any, precision: str) -> None:
+    # A precision that was inherited from torch.backends must go on following it.
+    matmul.fp32_precision = "none"
+    if matmul.fp32_precision != precision:
+        matmul.fp32_precision = precision
 
 
 _EXACT_PRODUCTS = _ExactProducts()
