@@ -16,7 +16,7 @@ from .._validation import check_number, is_mapping
 from ._calendar import Calendar
 from ._durations import DAY, Span
 from ._exported import Column, in_run
-from ._ids import check_digits, distinct_codes, match_ids, read_ids
+from ._ids import check_digits, check_same_form, distinct_codes, match_ids, read_ids
 from ._table import Records, name_subject
 from ._time_arguments import TimeArguments
 from ._time_zero import match_controls
@@ -137,6 +137,7 @@ def count_codes(
     ids = _choose_subjects(table, subjects, observed_until, index_time)
     row = match_ids(table.ids, ids, "events")[table.subject]
     if len(row) and (row < 0).all():
+        check_same_form(table.ids, ids, "events")
         table.notes.append(
             f"No event belongs to any of the subjects: events has {table.example(0)}, and the "
             f"first row is for {name_subject(ids, 0)}."

@@ -89,3 +89,14 @@ def match_ids(ids: pd.Index, subjects: pd.Index, what: str) -> Codes:
                     "leading zeros or letter case. Spell the ids alike in both."
                 )
     return places
+
+
+def check_same_form(ids: pd.Index, subjects: pd.Index, what: str) -> None:
+    """Refuse ids that are all numbers beside subjects that are never, or the other way round."""
+    text = [[as_text(one) for one in group.tolist()] for group in (ids, subjects)]
+    own, wanted = ({spelling.isdecimal() for spelling in group} for group in text)
+    if not own & wanted:
+        raise ValueError(
+            f"The ids in {what}, such as {text[0][0]!r}, have another form than the subjects, such "
+            f"as {text[1][0]!r}, so that none of them match. Spell the ids alike in both."
+        )

@@ -95,6 +95,8 @@ def test_events_without_a_time_or_a_subject_are_reported():
     with pytest.warns(UserWarning, match="2 event.*without a time"):
         count_codes(EVENTS.assign(day=EVENTS["day"].mask(EVENTS.index < 2)), **ARGS)
     with pytest.warns(UserWarning, match="No event belongs"):
+        count_codes(EVENTS, **ARGS, subjects=[3], vocabulary=["V27"])
+    with pytest.raises(ValueError, match=r"such as '1', have another form.*'P1'"):
         count_codes(EVENTS, **ARGS, subjects=["P1"], vocabulary=["V27"])
 
 
