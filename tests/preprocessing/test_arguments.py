@@ -10,7 +10,14 @@ import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal
 
-from sklearn_causal.preprocessing import _codes, _grid, _visits, count_codes, pivot_visits
+from sklearn_causal.preprocessing import (
+    _codes,
+    _grid,
+    _reading,
+    _widening,
+    count_codes,
+    pivot_visits,
+)
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -167,7 +174,7 @@ def test_a_code_from_follow_up_or_a_blank_variable_is_reported():
 
 
 def test_bad_arguments_are_refused_before_the_table_is_read(monkeypatch):
-    monkeypatch.setattr(_visits, "Records", None)
+    monkeypatch.setattr(_reading, "Records", None)
     monkeypatch.setattr(_codes, "Records", None)
     too_wide = pd.DataFrame(columns=[f"bp@{-k}" for k in range(2001)])
     for name, bad in {"lookback": -1, "horizon": "6m", "baseline": {"hr": "x"}}.items():
@@ -184,6 +191,6 @@ def test_bad_arguments_are_refused_before_the_table_is_read(monkeypatch):
 def test_limits_are_checked_before_any_column_is_made(monkeypatch, limit, size):
     monkeypatch.setattr(_grid, limit, size)
     monkeypatch.setattr(_grid, "column_name", None)
-    monkeypatch.setattr(_visits, "static_columns", None)
+    monkeypatch.setattr(_widening, "static_columns", None)
     with pytest.raises(ValueError, match=f"the limit is {size}"):
         pivot_visits(DAYS.assign(age=50), **VISITS, static="age", start=-15)
