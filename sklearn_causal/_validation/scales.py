@@ -10,7 +10,7 @@ import numpy as np
 
 from .._typing import Array, Floats, Mask
 from .codes import SMALL_CODES
-from .tally import Tally
+from .tally import Tally, nonzero_cells
 from .variables import Stretch, dense_columns
 
 _TOP_CODES = 7, 8, 9  # as surveys put them after a scale
@@ -21,14 +21,17 @@ _CLEAR = 3.0  # a z-score
 
 def small_codes_apart(X: Any, found: Tally, labels: Array, weight: Floats) -> list[Stretch]:
     """Return the values, such as -1 or 9 at the end of a scale, that lie off the outcome's line."""
-    at_top = np.isin(found.high, _TOP_CODES) & (found.nonzero > _LEAST_SCALE)
+    low, high = found.low, found.high
+    at_top = (_TOP_CODES[0] <= high) & (high <= _TOP_CODES[-1]) & (found.nonzero > _LEAST_SCALE)
     # Without zeros, a negative code is a gap already, or the column is a flag of -1 and 1.
-    at_bottom = np.isin(found.low, SMALL_CODES) & (found.high > 0)
-    at_bottom &= (found.high > 1) | (found.nonzero < 1 - 1e-9)
-    apart = []
-    for j in np.flatnonzero(at_top | at_bottom).tolist():
-        column = np.where(weight > 0, dense_columns(X, [j])[:, 0], np.nan)
-        ends = _codes_at_ends(column)
+    at_bottom = (low[:, None] == SMALL_CODES).any(axis=1) & (high > 0)
+    at_bottom &= (high > 1) | (found.nonzero < 1 - 1e-9)
+    apart, columns, used = [], np.flatnonzero(at_top | at_bottom), weight > 0
+    for j, cells in zip(columns.tolist(), nonzero_cells(X, columns, used), strict=True):
+        ends = _codes_at_ends(cells, int(used.sum()) - len(cells))
+        if not any(map(len, ends)):
+            continue
+        column = np.where(used, dense_columns(X, [j])[:, 0], np.nan)
         rest = ~np.isnan(column) & ~np.isin(column, np.concatenate(ends))
         for codes in ends:
             if len(codes) and _off_the_line(column, np.isin(column, codes), rest, labels, weight):
@@ -36,15 +39,16 @@ def small_codes_apart(X: Any, found: Tally, labels: Array, weight: Floats) -> li
     return apart
 
 
-def _codes_at_ends(column: Floats) -> tuple[Floats, Floats]:
+def _codes_at_ends(cells: Floats, n_zeros: int) -> tuple[Floats, Floats]:
     """Return what may be codes below and above a scale of two or more whole numbers."""
-    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    cells = np.append(cells[~np.isnan(cells)], np.zeros(min(n_zeros, _LEAST_ROWS)))
+    values, counts = np.unique(cells, return_counts=True)
     first, steps = values.searchsorted(0), np.diff(values)
     # Codes at the top follow an empty step. Before it, a scale ends where a count would thin out.
     last = np.flatnonzero((steps > 1) & (values[1:] >= _TOP_CODES[0]))[:1]
     has_top = len(last) and values[-1] in _TOP_CODES and counts[last[0]] >= _LEAST_ROWS
     end = last[0] + 1 if has_top else len(values)
-    if end - first < 2 or np.any(values % 1) or not np.isin(values[:first], SMALL_CODES).all():
+    if end - first < 2 or (values % 1).any() or not set(values[:first]) <= set(SMALL_CODES):
         return values[:0], values[:0]
     return values[:first], values[end:]
 
