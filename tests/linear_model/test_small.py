@@ -1,10 +1,12 @@
-"""The compiled short cut for small logistic fits agrees with the general solver."""
+"""The compiled short cuts for small problems agree with the general solver."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 from sklearn_causal.linear_model._solver.design import make_design
+from sklearn_causal.linear_model._solver.least_squares import LeastSquaresSolver
 from sklearn_causal.linear_model._solver.losses import Logistic
 from sklearn_causal.linear_model._solver.prox_newton import Solver
 from sklearn_causal.linear_model._solver.small import SmallLogisticSolver
@@ -22,3 +24,25 @@ def test_a_path_is_the_general_solvers_even_if_the_classes_separate(noise, alone
     assert (small.model is None) == alone  # only the general solver builds one
     assert_allclose(ours.coef, general.coef, rtol=1e-4, atol=1e-6)
     assert_allclose(ours.intercept, general.intercept, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csc_array])
+@pytest.mark.parametrize(("n_rows", "alone"), [(60, True), (12, False)])
+def test_a_least_squares_path_is_optimal_even_if_the_columns_become_dependent(
+    n_rows, alone, form, monkeypatch
+):
+    rng = np.random.default_rng(0)
+    X = np.maximum(rng.normal(size=(n_rows, 30)) + 2 * rng.normal(size=(n_rows, 1)), 0)
+    y, weight = X @ rng.normal(size=30) + rng.normal(size=n_rows), rng.uniform(0.5, 2, n_rows)
+    alphas, cost = np.geomspace(10, 1e-3, 25), np.r_[0, rng.uniform(0.1, 1, 28), np.inf]
+    descend, calls = LeastSquaresSolver._descend, []
+    monkeypatch.setattr(LeastSquaresSolver, "_descend", lambda *a: calls.append(1) or descend(*a))
+    solver = LeastSquaresSolver(make_design(form(X), weight, 1e-6), y, path=True)
+    coef, intercept, _, converged = solver.solve(alphas, cost, 1e-6, 99)
+    assert converged and (not calls) == alone and len(calls) < len(alphas)
+    assert np.any((coef[:-1] != 0) & (coef[1:] == 0))  # some column leaves on the way
+    errors = (y - coef @ X.T - intercept[:, None]) * weight / weight.sum()
+    pull, penalty, active = errors @ X, np.outer(alphas, cost), coef != 0
+    assert_allclose(errors.sum(axis=1), 0, atol=1e-9)
+    assert_allclose(pull[active], np.copysign(penalty, coef)[active], atol=1e-6)
+    assert np.all(abs(pull) <= penalty + 1e-6)

@@ -6,7 +6,7 @@ data are read only to check the columns outside. The constants affect only the s
 benchmarks/lasso_speed.py measures.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 import numpy as np
 
@@ -16,13 +16,14 @@ from .growing_gram import GrowingGram
 from .losses import Squared
 from .prox_newton import SMALL_PROBLEM_TOL, Solution, Solver, penalties_at
 from .quadratic import minimise_by_sweeps, needs_precision
+from .small_path import follow_supports
 from .working_set import MAX_NEW_COLUMNS
 
 # Admit a column whose gradient has reached this share of its penalty: during the sweeps that a
 # sparse fit starts with, after them, and on a path.
 NEAR_AT_FIRST, NEAR, NEAR_ON_PATH = 0.97, 0.9, 0.6
 # So few columns all join the set at once: on a path, in a small problem, or in a dense one where
-# this share of them break the optimality conditions.
+# this share of them break the optimality conditions. A small, tall path takes twice as many.
 FEW_COLUMNS, MOST = 256, 0.75
 
 
@@ -66,6 +67,9 @@ class LeastSquaresSolver(Solver):
             working.coef = np.append(self._all_coef()[usable], working.coef[-1])
             working.columns, self.approximate = usable, False
         self._update_gram()
+        if self.complete and self.path and self.design.small:
+            n_found = yield from self._short_cut(alphas, cost)
+            alphas = alphas[n_found:]
         last = before = self._all_coef()
         for k, alpha in enumerate(alphas):
             if k > 1 and not self.complete and alphas[k - 2] > alphas[k - 1]:
@@ -77,9 +81,25 @@ class LeastSquaresSolver(Solver):
             if not self.complete:
                 before, last = last, self._all_coef()
 
+    def _short_cut(self, alphas: Floats, cost: Floats) -> Generator[tuple[int, bool], None, int]:
+        """Follow a small path in one compiled loop, and return for how many alphas that worked."""
+        exact, coef = self.exact, self.working.coef
+        start, penalties = coef.copy(), np.outer(alphas, cost[self.working.columns])
+        path = np.empty_like(penalties)
+        path = path[
+            : follow_supports(exact.H, exact.slope.copy(), coef[:-1].copy(), penalties, path)
+        ]
+        intercepts = start[-1] - (path - start[:-1]) @ exact.centre
+        for slopes, intercept in zip(path, intercepts, strict=True):
+            coef[:-1], coef[-1] = slopes, intercept
+            yield 1, True
+        exact.move(start, coef[:-1] - start[:-1])
+        return len(path)
+
     def _takes_all(self, n_usable: int, penalties: Floats) -> bool:
         """Say whether a Gram matrix of all the columns will cost less than choosing among them."""
-        if n_usable > FEW_COLUMNS:
+        on_small_path = self.path and self.design.small and 4 * n_usable < len(self.y)
+        if n_usable > FEW_COLUMNS * (2 if on_small_path else 1):
             return False
         if self.path or self.design.small or len(self.working.columns) == n_usable:
             return True
