@@ -27,22 +27,27 @@ def test_a_path_is_the_general_solvers_even_if_the_classes_separate(noise, alone
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csc_array])
-@pytest.mark.parametrize(("n_rows", "alone"), [(60, True), (12, False)])
+@pytest.mark.parametrize(("n_rows", "twins"), [(60, False), (60, True), (12, False)])
 def test_a_least_squares_path_is_optimal_even_if_the_columns_become_dependent(
-    n_rows, alone, form, monkeypatch
+    n_rows, twins, form, monkeypatch
 ):
     rng = np.random.default_rng(0)
     X = np.maximum(rng.normal(size=(n_rows, 30)) + 2 * rng.normal(size=(n_rows, 1)), 0)
     y, weight = X @ rng.normal(size=30) + rng.normal(size=n_rows), rng.uniform(0.5, 2, n_rows)
-    alphas, cost = np.geomspace(10, 1e-3, 25), np.r_[0, rng.uniform(0.1, 1, 28), np.inf]
+    alphas, cost = np.geomspace(100, 1e-3, 30), np.r_[0, rng.uniform(0.1, 1, 28), np.inf]
+    if twins:
+        X[:, 2], cost[2] = X[:, 1], cost[1]
     descend, calls = LeastSquaresSolver._descend, []
     monkeypatch.setattr(LeastSquaresSolver, "_descend", lambda *a: calls.append(1) or descend(*a))
     solver = LeastSquaresSolver(make_design(form(X), weight, 1e-6), y, path=True)
     coef, intercept, _, converged = solver.solve(alphas, cost, 1e-6, 99)
-    assert converged and (not calls) == alone and len(calls) < len(alphas)
+    assert converged and bool(calls) == (twins or n_rows < 30) and len(calls) < len(alphas)
     assert np.any((coef[:-1] != 0) & (coef[1:] == 0))  # some column leaves on the way
     errors = (y - coef @ X.T - intercept[:, None]) * weight / weight.sum()
     pull, penalty, active = errors @ X, np.outer(alphas, cost), coef != 0
     assert_allclose(errors.sum(axis=1), 0, atol=1e-9)
     assert_allclose(pull[active], np.copysign(penalty, coef)[active], atol=1e-6)
     assert np.all(abs(pull) <= penalty + 1e-6)
+    # The general solver can go on from where the short cut ends.
+    slope = -n_rows * pull[-1] / (solver.design.std * solver.unit)
+    assert_allclose(solver.exact.slope, slope[solver.exact.columns], atol=1e-6)
