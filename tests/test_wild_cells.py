@@ -375,3 +375,11 @@ def test_small_codes_in_a_scale_leave_its_slope(levels, codes, form):
 def test_small_values_on_the_trend_are_left_alone(levels):
     column, y = one_column(np.random.default_rng(1).choice(levels, 20_000))
     assert_array_equal(check_training_data(BaseEstimator(), column, y).X, column)
+
+
+@FORMS
+@pytest.mark.filterwarnings("error")
+def test_the_last_values_of_a_count_that_thins_out_are_no_codes(form):
+    column, y = one_column(np.repeat([0, 1, 2, 3, 4, 5, 7], [900, 600, 300, 100, 30, 6, 4]))
+    y[-4:] = False
+    assert check_training_data(BaseEstimator(), form(column), y).X.shape[1] == 1

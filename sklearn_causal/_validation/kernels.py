@@ -130,3 +130,22 @@ def within_sparse(
             j = uint64(indices[k] if by_row else major)
             inside += (data[k] >= low[j]) & (data[k] <= high[j])
     return inside == starts[-1]
+
+
+@_compiled
+def _count_digits(values: Array, out: Array) -> None:
+    for x in values:
+        if 0 < x < len(out):
+            out[int(x)] += 1
+
+
+@_compiled
+def digits_csc(data: Array, starts: Array, columns: Array, out: Array) -> None:
+    for k, j in enumerate(columns):
+        _count_digits(data[starts[j] : starts[j + 1]], out[k])
+
+
+@_compiled
+def digits_dense(X: Array, columns: Array, out: Array) -> None:
+    for k, j in enumerate(columns):
+        _count_digits(X[:, j], out[k])

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Array, Floats, Mask
+from .._typing import Array, Floats, Indices, Mask
 from .codes import SMALL_CODES
-from .tally import Tally, nonzero_cells
+from .tally import Tally, digit_counts, nonzero_cells
 from .variables import Stretch, dense_columns
 
 _TOP_CODES = 7, 8, 9  # as surveys put them after a scale
 _LEAST_SCALE = 0.02  # the share of a scale that is not zero; a rarer column counts a code
-_LEAST_ROWS = 5  # at a scale's last step
+_LEAST_ROWS, _LEAST_LAST = 5, 0.01  # at a scale's last step, and their share of those above zero
 _CLEAR = 3.0  # a z-score
 
 
@@ -26,9 +26,13 @@ def small_codes_apart(X: Any, found: Tally, labels: Array, weight: Floats) -> li
     # Without zeros, a negative code is a gap already, or the column is a flag of -1 and 1.
     at_bottom = (low[:, None] == SMALL_CODES).any(axis=1) & (high > 0)
     at_bottom &= (high > 1) | (found.nonzero < 1 - 1e-9)
-    apart, columns, used = [], np.flatnonzero(at_top | at_bottom), weight > 0
+    apart, used = [], weight > 0
+    if at_top.any():  # counts of codes are many, and most can be ruled out without sorting them
+        counts = digit_counts(X if used.all() else X[used], np.flatnonzero(at_top))
+        at_top[at_top] = _ends_abruptly(counts)
+    columns = np.flatnonzero(at_top | at_bottom)
     for j, cells in zip(columns.tolist(), nonzero_cells(X, columns, used), strict=True):
-        ends = _codes_at_ends(cells, int(used.sum()) - len(cells))
+        ends = _codes_at_ends(cells, len(cells) < used.sum(), at_top[j])
         if not any(map(len, ends)):
             continue
         column = np.where(used, dense_columns(X, [j])[:, 0], np.nan)
@@ -39,15 +43,24 @@ def small_codes_apart(X: Any, found: Tally, labels: Array, weight: Floats) -> li
     return apart
 
 
-def _codes_at_ends(cells: Floats, n_zeros: int) -> tuple[Floats, Floats]:
+def _ends_abruptly(counts: Indices) -> Mask:
+    """Tell, from their counts of 0 to 9, which columns have a common value and then only codes."""
+    below = counts[:, : _TOP_CODES[0]].cumsum(axis=1)
+    is_last = np.ones((len(counts), 8), dtype=bool)
+    is_last[:, : below.shape[1]] = below == below[:, -1:]
+    # A count thins out before its last values.
+    common = counts >= np.maximum(_LEAST_ROWS, _LEAST_LAST * below[:, -1:])
+    found: Mask = (is_last & common[:, :8] & (counts[:, 1:9] == 0)).any(axis=1)
+    return found
+
+
+def _codes_at_ends(cells: Floats, has_zero: Any, at_top: Any) -> tuple[Floats, Floats]:
     """Return what may be codes below and above a scale of two or more whole numbers."""
-    cells = np.append(cells[~np.isnan(cells)], np.zeros(min(n_zeros, _LEAST_ROWS)))
-    values, counts = np.unique(cells, return_counts=True)
+    values = np.unique(np.append(cells[~np.isnan(cells)], np.zeros(int(has_zero))))
     first, steps = values.searchsorted(0), np.diff(values)
-    # Codes at the top follow an empty step. Before it, a scale ends where a count would thin out.
+    # Codes at the top follow an empty step.
     last = np.flatnonzero((steps > 1) & (values[1:] >= _TOP_CODES[0]))[:1]
-    has_top = len(last) and values[-1] in _TOP_CODES and counts[last[0]] >= _LEAST_ROWS
-    end = last[0] + 1 if has_top else len(values)
+    end = last[0] + 1 if at_top and len(last) else len(values)
     if end - first < 2 or (values % 1).any() or not set(values[:first]) <= set(SMALL_CODES):
         return values[:0], values[:0]
     return values[:first], values[end:]

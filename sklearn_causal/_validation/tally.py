@@ -95,6 +95,18 @@ def filled_bins(X: Any, columns: Indices, ends: Floats, enough: Indices) -> tupl
     return out[:, 0], out[:, 1] > 0
 
 
+def digit_counts(X: Any, columns: Indices) -> Indices:
+    """Count some columns' positive cells by their whole part, from 0 to 9."""
+    from .kernels import digits_csc, digits_dense
+
+    out = np.zeros((len(columns), 10), np.intp)
+    if sparse.issparse(X):
+        digits_csc(_view(X.data), _view(X.indptr), columns, out)
+    else:
+        digits_dense(_view(X), columns, out)
+    return out
+
+
 def within(X: Any, low: Floats, high: Floats) -> bool:
     """Tell whether every cell is sure to be a finite number within its column's bounds."""
     from .kernels import within_dense, within_sparse
