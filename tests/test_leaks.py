@@ -25,7 +25,23 @@ def numbered(X, key):
     return X.assign(record=pd.Series(key).rank(method="first").to_numpy())
 
 
-@pytest.mark.parametrize("fit", [average, CFODERegressor().fit])
+def individual(X, y):
+    with pytest.warns(UserWarning, match=LEAK):
+        model = CFODERegressor(max_iter=2, corrections=()).fit(X, y)
+    return model.predict_effect(X)
+
+
+def test_a_forecaster_with_a_leak_only_forecasts():
+    X, y, _ = trial()
+    with pytest.warns(UserWarning, match="will refuse to compare treatments"):
+        model = CFODERegressor(max_iter=2).fit(X := X.assign(record=y), y)
+    assert model.score(X, y) > 0.99
+    for ask in model.predict, model.predict_uncertainty, model.predict_interval, model.sample_y:
+        with pytest.raises(ValueError, match=LEAK):
+            ask(X, treatment=1)
+
+
+@pytest.mark.parametrize("fit", [average, individual])
 @pytest.mark.parametrize("order", ["rising", "falling", "yes or no", "by site", "text", "uneven"])
 def test_numbers_in_the_order_of_the_outcome(fit, order):
     X, y, rng = trial()

@@ -136,7 +136,7 @@ def test_a_schedules_effect_is_as_unsure_as_the_confounding_makes_it():
 def test_hazard_ratios_are_corrected():
     found = []
     for seed in range(3):
-        X, y = cohort(seed)
+        X, y = cohort(seed, n=150, width=300)
         model = CFODESurvival(random_state=0).fit(X, as_events(y, seed))
         effect, std = model.predict_effect(X, times=[10], return_std=True)
         found.append([effect.mean(), np.mean(np.abs(effect) < 1.645 * std)])

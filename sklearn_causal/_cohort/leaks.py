@@ -13,7 +13,7 @@ A column named ``name@visit`` states when it was measured, and is taken at its w
 """
 
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -43,6 +43,18 @@ def check_leaks(
     events: Events | None = None,
 ) -> None:
     """Refuse a static column of X that gives away a column of ``y``, or the ``events``."""
+    if leak := find_leak(schema, X, y, groups, events):
+        raise ValueError(leak)
+
+
+def find_leak(
+    schema: Schema,
+    X: pd.DataFrame,
+    y: pd.DataFrame,
+    groups: Indices | None = None,
+    events: Events | None = None,
+) -> str | None:
+    """Return the message that :func:`check_leaks` would raise, if any."""
     static, labelled = schema.layout.static, np.array([bool(ls) for ls in schema.levels], bool)
     cells = gather(X, np.where(labelled, -1, static))
     for k in np.flatnonzero(labelled).tolist():
@@ -59,17 +71,18 @@ def check_leaks(
             seen = pd.DataFrame({"x": column, "y": values, "patient": patients}).dropna()
             x, known = seen.drop_duplicates().to_numpy().T[:2]
             if _determines(x, known, least) or _is_cut_from(x, known, least):
-                _refuse(X.columns[static[[k]]], name)
+                return _message(X.columns[static[[k]]], name)
         numeric = np.append(static[~labelled], history)
         if len(numeric) <= _MAX_SUMMED:
             numbers = np.hstack([cells[rows][:, ~labelled], gather(X.iloc[rows], history)])
             if (parts := np.intersect1d(numeric[_summands(numbers, values)], static)).size:
-                _refuse(X.columns[parts], name)
+                return _message(X.columns[parts], name)
+    return None
 
 
-def _refuse(columns: pd.Index, outcome: Any) -> NoReturn:
+def _message(columns: pd.Index, outcome: Any) -> str:
     listed = ", ".join(map(repr, columns))
-    raise ValueError(
+    return (
         f"X gives y's {outcome!r} away in {listed}, which would leak the outcome and hide any "
         "effect. Drop from X record numbers, and whatever was recorded after time zero or computed "
         "from the outcome. If a column really was known before, give it as numbers under a name "

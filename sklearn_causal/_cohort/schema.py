@@ -172,8 +172,8 @@ def read_cohort(schema: Schema, X: pd.DataFrame) -> tuple[Cohort, Floats]:
     return cohort, np.where(np.isnan(after), schema.outcome_times, after)
 
 
-def warn_of_guessed_times(schema: Schema, X: pd.DataFrame, cohort: Cohort, y: Floats) -> None:
-    """Warn of a measured visit whose time nobody has, if the guess breaks the visits' order."""
+def check_guessed_times(schema: Schema, X: pd.DataFrame, cohort: Cohort, y: Floats) -> None:
+    """Refuse a measured visit whose time nobody has, if the guess breaks the visits' order."""
     layout = schema.layout
     for visits, columns, times, values in [
         (layout.visits, layout.history_time, schema.history_times, cohort.values),
@@ -182,12 +182,10 @@ def warn_of_guessed_times(schema: Schema, X: pd.DataFrame, cohort: Cohort, y: Fl
         undated = np.isnan(gather(X, columns)).all(0)
         for k in np.flatnonzero(undated & ~np.isnan(values).all((0, 2))):
             if np.any(((times - times[k]) * (visits - visits[k]) <= 0) & ~undated):
-                warnings.warn(
-                    f"X has no time in {column_name(TIME, visits[k])!r}, so that visit is put at "
-                    f"time {times[k]:g}, out of order with the others. Give its time.",
-                    stacklevel=4,
+                raise ValueError(
+                    f"X has no time in {column_name(TIME, visits[k])!r}, so that visit would be "
+                    f"at time {times[k]:g}, out of order with the others. Give its time."
                 )
-                break
 
 
 def _check_for_codes(values: Floats, names: Array) -> None:

@@ -13,10 +13,10 @@ from .._cohort.leaks import check_leaks
 from .._cohort.order import sum_by_group
 from .._cohort.schema import (
     Schema,
+    check_guessed_times,
     large_categories,
     read_cohort,
     read_outcomes,
-    warn_of_guessed_times,
 )
 from .._events import DURATION, EVENT, Events, within_follow_up
 from .._events.outcome import is_structured
@@ -50,6 +50,13 @@ def with_event_column(y: Any) -> Any:
         raise ValueError(
             "Input y contains NaN, zero or a negative number, so it is no vector of durations. "
             f"Give a table with the columns {EVENT!r} and {DURATION!r}."
+        )
+    # A column of two values is a status, as R's 1 and 2 are. Unnamed ones must pass, since
+    # scikit-learn's checks fit every regressor to class labels.
+    if getattr(y, "name", None) and duration.nunique() <= 2:
+        raise ValueError(
+            f"y is the one column {y.name!r}, whose two values at most are no durations. Give a "
+            f"table with the columns {EVENT!r} and {DURATION!r}."
         )
     warnings.warn(
         "y is a plain vector, so it is read as durations that all ended in the event. If any "
@@ -90,7 +97,7 @@ def read_study(
         check_leaks(schema, table, y, patients, events)
     cohort, times = read_cohort(schema, table)
     markers = _read_markers(schema, table, y, events)
-    warn_of_guessed_times(schema, table, cohort, markers)
+    check_guessed_times(schema, table, cohort, markers)
     column = table.iloc[:, schema.layout.treatment]
     treatment = infer_treatment(column) if schema.layout.treatment >= 0 else NoTreatment()
     given = treatment.read(column)

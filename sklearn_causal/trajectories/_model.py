@@ -37,6 +37,7 @@ class Model:
     latent: LatentModel
     outcomes: OutcomeModel
     seed: int  # of the draws of sample_y
+    leak: str | None = None  # as in Study
 
 
 def _training_rows(y: Floats, arm: Indices, rng: np.random.Generator) -> Indices:
@@ -163,4 +164,4 @@ def fit_model(study: Study, settings: Settings, rng: np.random.Generator) -> tup
     if "weak_confounders" in settings.corrections and propensity and has_many_columns(baseline):
         shift = fit_shift(outcomes, latent, baseline, study.given, study.y, study.times)
         outcomes = outcomes.shifted(shift)
-    return Model(latent=latent, outcomes=outcomes, seed=seed), history
+    return Model(latent=latent, outcomes=outcomes, seed=seed, leak=study.leak), history

@@ -35,6 +35,8 @@ class Query(SubjectQuery):
         times: ArrayLike | None,
         options: tuple[Any, ...],
     ) -> None:
+        if model.leak and any(option is not None for option in options):
+            raise ValueError(model.leak)
         self.model, self.schema, self.like_y = model, schema, times is None
         super().__init__(model.latent, schema, X, options)
         self.times = self.own_times if times is None else read_times(times, len(X))

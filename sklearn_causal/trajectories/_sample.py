@@ -1,5 +1,6 @@
 """The training subjects: from the user's tables to arrays."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,14 +9,14 @@ import pandas as pd
 from .._baseline import Baseline, fit_baseline
 from .._cohort.covariates import Covariates
 from .._cohort.features import Cohort
-from .._cohort.leaks import check_leaks
+from .._cohort.leaks import find_leak
 from .._cohort.order import renumbered, sum_by_group
 from .._cohort.schema import (
     Schema,
+    check_guessed_times,
     large_categories,
     read_cohort,
     read_outcomes,
-    warn_of_guessed_times,
 )
 from .._families import Family, detect_family, families_asked
 from .._regression import Term
@@ -39,6 +40,7 @@ class Study(NamedTuple):
     times: Floats  # (n, visits)
     own_history: list[int]  # each outcome's place among the history's variables, or -1
     families: list[Family]
+    leak: str | None  # why no treatment can be asked for, if a column of X gives y away
 
 
 class Sample(NamedTuple):
@@ -118,13 +120,13 @@ def read_study(
         raise ValueError(
             f"y has a measured outcome for {count} {what}; at least {MIN_SUBJECTS} are needed."
         )
-    if treated:
-        check_leaks(schema, table.iloc[rows], y.iloc[rows], patients)
+    if leak := find_leak(schema, table.iloc[rows], y.iloc[rows], patients) if treated else None:
+        warnings.warn(f"{leak} This model will refuse to compare treatments.", stacklevel=4)
     names = sorted(layout.outcomes)
     asked = families_asked(family, names)
     families = list(map(detect_family, np.moveaxis(outcomes, 2, 0), asked, names))
     cohort, times = read_cohort(schema, table)
-    warn_of_guessed_times(schema, table, cohort, outcomes)
+    check_guessed_times(schema, table, cohort, outcomes)
     treatment = infer_treatment(column) if treated else NoTreatment()
     given = treatment.read(column.iloc[rows])
     check_arms_measured(treatment, given, outcomes[rows], names)
@@ -139,5 +141,5 @@ def read_study(
     )
     rows, given = rows[baseline.order], given[baseline.order]
     return Study(
-        baseline, treatment, given, outcomes[rows], times[rows], layout.own_history, families
+        baseline, treatment, given, outcomes[rows], times[rows], layout.own_history, families, leak
     )

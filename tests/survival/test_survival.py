@@ -210,7 +210,7 @@ def test_bad_input_names_its_column(model):
 def test_markers_after_death_are_refused_and_those_after_a_relapse_are_not_used():
     X, y = trial(300, lambda x, treated: 0.4)
     y[:100] = False, 0.5
-    clean, value = y["duration"] > 2, X["z"]
+    clean, value = y["duration"] > 2, X["z"] + np.random.default_rng(1).normal(size=300)
     stray = X.index == np.flatnonzero(y["event"] & ~clean)[0]
     for measured in (clean | stray, X.index >= 0):
         with pytest.raises(ValueError, match="'bp@2' of y was measured after the subject's death"):
@@ -219,6 +219,12 @@ def test_markers_after_death_are_refused_and_those_after_a_relapse_are_not_used(
         relapsed = quick(X, y.assign(**{"bp@2": value.where(clean | y["event"])}))
     expected = quick(X, y.assign(**{"bp@2": value.where(clean)}))
     assert_array_equal(relapsed.predict(X), expected.predict(X))
+
+
+def test_a_status_column_alone_is_not_read_as_durations():
+    X, y = trial(100, lambda x, treated: 0.4)
+    with pytest.raises(ValueError, match="one column 'status'"):
+        quick(X, (y["event"] + 1).rename("status"))
 
 
 def test_a_pipeline_in_a_search_gives_effects_and_advice():

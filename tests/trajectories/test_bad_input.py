@@ -116,9 +116,9 @@ def test_the_default_baseline_is_not_compared_with_itself(make_trial, quick):
 
 
 @pytest.mark.parametrize("third", [{}, {"time@3": np.nan}])
-def test_a_visit_without_a_time_that_falls_out_of_order_warns(make_trial, quick, third):
+def test_a_visit_without_a_time_that_falls_out_of_order_is_refused(make_trial, quick, third):
     X, y, _ = make_trial(40)
-    with pytest.warns(UserWarning, match="no time in 'time@3'"):
+    with pytest.raises(ValueError, match="no time in 'time@3'"):
         quick.fit(X.assign(**{"time@1": 30, "time@2": 60}, **third), y)
 
 
