@@ -6,11 +6,14 @@ the alignment c is a parameter. With K the columns' Gram matrix, scaled to a mea
 
     t     ~ Normal(0, W(h_t)),                         W(h) = 1 - h + h K
     y | t ~ Normal(effect * t + c * s, v * W(h_y)),    s = K inverse(W(h_t)) t
-    c     ~ Normal(0, v * h_t * h_y)
+    c     ~ Normal(0, 2 * v * h_t * h_y)
 
 Each h is the share of variance that the columns explain, and s is in proportion to their part of t.
 The data tell c from the effect because an effect is as strong along every eigenvector of K, while
 confounding grows with the eigenvalue. The shares are integrated over a grid.
+
+One trait behind both t and y gives c its largest size, ``sqrt(v * h_t * h_y)``. That is the usual
+kind of confounder, so the prior is wide enough to hardly shrink it.
 """
 
 from typing import NamedTuple
@@ -45,6 +48,10 @@ class Spectrum(NamedTuple):
         """Return what the fixed columns do not explain."""
         return x - self.fixed @ (self.fixed.T @ x)
 
+    def explains(self, x: Floats) -> bool:
+        """Tell whether the fixed columns leave nothing of x."""
+        return bool(np.linalg.norm(self.rest(x)) <= 1e-8 * np.linalg.norm(x))
+
     def products(self, a: Floats, b: Floats) -> Floats:
         """Split the inner product of two vectors, without the fixed columns, by eigenvalue."""
         along = (a @ self.axes) * (b @ self.axes)
@@ -63,6 +70,30 @@ def spectrum(weak: Floats, fixed: Floats) -> Spectrum:
     return Spectrum(basis, axes[:, : len(values)], np.append(values, 0))
 
 
+def _grid(columns: Spectrum) -> tuple[Floats, Floats]:
+    """Return W's inverse as (shares, eigenvalues), and each share's log prior and determinant."""
+    inverse = 1 / (1 - _SHARES[:, None] + np.outer(_SHARES, columns.values))
+    repeats = np.append(np.ones(len(columns.values) - 1), columns.df - len(columns.values) + 1)
+    return inverse, _LOG_PRIOR + np.log(inverse) @ repeats / 2
+
+
+def explained_share(columns: Spectrum, x: Floats) -> float:
+    """Return the posterior mean of h for x; 0 if the fixed columns explain it all."""
+    if columns.explains(x):
+        return 0.0
+    inverse, log_prior = _grid(columns)
+    return softmax(log_prior - columns.df / 2 * np.log(inverse @ columns.products(x, x))) @ _SHARES
+
+
+def beside_a_proxy(columns: Spectrum, share: float) -> Spectrum:
+    """Return the spectrum of what a fixed column leaves of a confounder that is this share of it.
+
+    The column shows the confounder best along the largest eigenvalues, so those flatten most.
+    """
+    values = columns.values / (1 - share + share * columns.values)
+    return columns._replace(values=values * columns.df / (values.sum() or 1))
+
+
 class Effect(NamedTuple):
     """Posterior means of the effect, and what the alignment adds to its standard deviation."""
 
@@ -73,10 +104,7 @@ class Effect(NamedTuple):
 
 def aligned_effect(columns: Spectrum, t: Floats, y: Floats) -> Effect:
     """Estimate the effect of t on y. The fixed columns must not explain all of either."""
-    df, values, shares = columns.df, columns.values, _SHARES[:, None]
-    inverse = 1 / (1 - shares + shares * values)  # of W, as (shares, eigenvalues)
-    repeats = np.append(np.ones(len(values) - 1), df - len(values) + 1)
-    log_prior = _LOG_PRIOR + np.log(inverse) @ repeats / 2
+    df, values, (inverse, log_prior) = columns.df, columns.values, _grid(columns)
     t_t, t_y, y_y = (columns.products(*pair) for pair in ((t, t), (t, y), (y, y)))
 
     # Inner products under each W. One h_t serves for s, since it hardly changes its shape.
@@ -90,7 +118,7 @@ def aligned_effect(columns: Spectrum, t: Floats, y: Floats) -> Effect:
     yy, sy, ss = yy - slope * ty, sy - leak * ty, ss - leak * ts
 
     # From here on, arrays are (h_t, h_y), and variances are in units of v.
-    prior = shares * _SHARES
+    prior = 2 * _SHARES[:, None] * _SHARES
     variance = prior / (1 + prior * ss)
     c = variance * sy
     squares = np.maximum(yy - c * sy, 1e-12 * y_y.sum())

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._cohort.order import sum_by_group
 from .._typing import Floats, Indices
-from .alignment import Spectrum, aligned_effect, spectrum
+from .alignment import Spectrum, aligned_effect, beside_a_proxy, explained_share, spectrum
 
 _MIN_DF = 20
 _HARDER = 2  # a model may leave this many times the bias that the best shrinkage would
@@ -47,10 +47,20 @@ class WeakConfounders(NamedTuple):
         """Regress (rows, k) values on the controls and the strong terms, as (controls, k)."""
         return self.back.T @ self.parts.T @ _means(y, self.units)
 
+    def share_of(self, values: Floats) -> float:
+        """Return the largest share of any of (rows, k) values that the weak columns explain."""
+        return max(
+            (explained_share(self.columns, x) for x in _means(values, self.units).T), default=0
+        )
+
+    def beside_a_proxy(self, share: float) -> "WeakConfounders":
+        """Allow for a strong term of which the confounder is this share."""
+        return self._replace(columns=beside_a_proxy(self.columns, share))
+
     def effects(self, y: Floats) -> Effects:
         """Estimate the effects of the controls on y."""
         y, found = _means(y, self.units), np.zeros((3, len(self.back), 1))
-        if np.linalg.norm(self.columns.rest(y)) > 1e-8 * np.linalg.norm(y):
+        if not self.columns.explains(y):
             for k, part in enumerate(self.parts.T):
                 found[:, k, 0] = aligned_effect(self.columns, part, y)
         parts, controls = self.back.shape

@@ -40,10 +40,13 @@ def plan_bias(
     y, doses = data.outcomes[rows, last, outcome], data.doses[rows, : last + 1].swapaxes(0, 1)
     gaps = np.einsum("nk,nkd->kd", np.subtract(*followers.weights), data.doses[:, : last + 1])
     weak, clusters = weak_columns(course.study.baseline), course.study.baseline.clusters
+    first = weak_confounders(weak, _known(data, terms, 0), data.doses[:, 0], clusters, rows)
     decisions, aligned = [], 0.0
     for k in reversed(range(last + 1)):
         known = _known(data, terms, k)
         confounders = weak_confounders(weak, known, data.doses[:, k], clusters, rows)
+        # The measurements since time zero already show some of the confounder.
+        confounders = confounders.beside_a_proxy(first.share_of(data.latest[rows, k]))
         parts, _, errors = confounders.effects(y)
         own = parts.sum(axis=0)
         design = np.column_stack([doses[k], known[rows], np.ones(len(rows))])
