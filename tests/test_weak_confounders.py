@@ -143,3 +143,38 @@ def test_hazard_ratios_are_corrected():
     bias, covered = np.mean(found, axis=0)
     assert abs(bias) < 0.15
     assert covered > 0.85
+
+
+def test_an_arm_without_events_is_given_none():
+    for seed in range(3):
+        X, y = cohort(seed, width=150)
+        row = average_treatment_effect("auto", X, (y > 0.5) & X["treatment"]).iloc[0]
+        assert row["mean_baseline"] < 0.015
+
+
+def test_a_subgroup_with_low_costs_gets_a_small_correction():
+    average, individual = [], []
+    for seed in range(3):
+        X, y = cohort(seed, width=150)
+        X["low"] = low = np.arange(200) % 2 == 0
+        cost = np.exp(y / 2) * np.where(low, 100, 2000)
+        average.append(
+            average_treatment_effect("auto", X, cost, by="low").iloc[-1]["mean_treatment"]
+        )
+        individual.append(CFODERegressor(random_state=0).fit(X, cost).predict_effect(X[low]).mean())
+    assert min(average) > 0
+    assert np.mean(individual) > -100
+
+
+def test_an_effect_that_varies_is_not_taken_for_bias_between_plans():
+    errors = []
+    for seed in range(3):
+        X, y = schedule(seed, n=1200, width=55)
+        X["severe"] = severe = np.arange(1200) % 2 == 0
+        y["marker@2"] += 3 * severe * X["treatment@1"]
+        weights = np.where(severe, 4, 1)
+        row = average_treatment_effect(
+            "auto", X, y, treatment=1, baseline=0, sample_weight=weights
+        ).iloc[-1]
+        errors.append((row["effect"] - (3 * 0.8 - 1.5)) / row["std_error"])
+    assert abs(np.mean(errors)) < 1.5

@@ -93,6 +93,13 @@ class Link:
             1 + height / (self.upper - self.lower) * (factor - 1)
         )
 
+    def tilt_slope(self, mean: Any) -> Any:
+        """Return how fast :meth:`tilted` moves a mean; 1 where there is no bound."""
+        if self.is_identity:
+            return namespaces(mean)[0].ones_like(mean)
+        height = (mean - self.lower).clip(0, None)
+        return height * (1 - height / (self.upper - self.lower)).clip(0, None)
+
     def corrected(self, mean: Any, to: Any) -> Any:
         """Move a mean ``to`` another value, but no more than most of the way to a bound."""
         if self.is_identity:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._cohort.order import sum_by_group
-from .._typing import Floats, Indices
+from .._typing import Floats, Indices, Mask
 from .alignment import Spectrum, aligned_effect, beside_a_proxy, explained_share, spectrum
 
 _MIN_DF = 20
@@ -52,6 +52,12 @@ class WeakConfounders(NamedTuple):
         return max(
             (explained_share(self.columns, x) for x in _means(values, self.units).T), default=0
         )
+
+    def share_among(self, y: Floats, members: Mask) -> float:
+        """Return about the share of y that the weak columns explain in some of the rows."""
+        rest = self.columns.rest(_means(y, self.units))
+        own = _means(members.astype(float), self.units) > 0
+        return explained_share(self.columns, own * (rest - rest[own].mean())) / own.mean()
 
     def beside_a_proxy(self, share: float) -> "WeakConfounders":
         """Allow for a strong term of which the confounder is this share."""

@@ -97,9 +97,9 @@ class Estimate(NamedTuple):
         """The difference of the means."""
         return float(self.means[0] - self.means[1])
 
-    def in_doubt(self, error: float) -> "Estimate":
-        """Add a further standard error to the effect, of which each arm takes half the variance."""
-        return self._replace(extrapolation=np.hypot(self.extrapolation, error / np.sqrt(2)))
+    def in_doubt(self, errors: Floats) -> "Estimate":
+        """Add a standard error to each arm's mean, from one source that moves them apart."""
+        return self._replace(extrapolation=np.sqrt(self.extrapolation**2 + errors * errors.sum()))
 
     def variance(self, k: float = 1.0) -> float:
         """Return V for ``mean_1 - k * mean_0``."""

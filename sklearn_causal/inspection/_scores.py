@@ -85,7 +85,7 @@ class Scores(NamedTuple):
     residuals: Floats  # without gaps, and zero outside the arm
     unmeasured: Mask  # where similar subjects were hardly ever measured
     stand_for: Floats  # (n, n_targets): how many a subject with a value stands for, by censoring
-    doubt: Floats  # (n_targets,): the standard error that weak confounders add to an effect
+    doubt: Floats  # the standard error that weak confounders leave in ``predicted``
     follow_up: FollowUp | None = None
 
     def errors(self, j: int) -> Floats:
@@ -131,7 +131,7 @@ class Scores(NamedTuple):
             np.maximum(rare, self.share_unmeasured(j, weights)),
             study.baseline.clusters,
             self.stand_for[:, j],
-        ).in_doubt(self.doubt[j])
+        ).in_doubt(np.mean(weights.population * self.doubt[..., j], axis=1))
         if study.events is not None and not study.targets.needs_follow_up[j]:
             return self._had_nobody_died(j, weights, study.events, found)
         if study.targets.outcome[j] < 0 and np.isnan(found.events.jump):
@@ -223,7 +223,7 @@ def _with_fates(scores: Scores, found: dict[int, Fates]) -> Scores:
         values[:, j], scores.stand_for[:, j] = fates.values, fates.weights
         scores.predicted[..., j], scores.residuals[..., j] = fates.predicted, fates.residuals
         scores.unmeasured[..., j] = fates.unfollowed
-        scores.doubt[j] = fates.doubt
+        scores.doubt[..., j] = fates.doubt
     study = study._replace(targets=study.targets._replace(values=values))
     return scores._replace(design=scores.design._replace(study=study))
 
@@ -234,7 +234,7 @@ def _correct_measurements(scores: Scores, weights: Floats) -> None:
     for j in np.flatnonzero(study.usable & (study.targets.outcome >= 0)):
         own = scores.predicted[..., j], scores.residuals[..., j]
         shrinkage = fit_shrinkage(study, weights, *own)
-        scores.predicted[..., j], scores.doubt[j] = shrinkage.corrected(*own)
+        scores.predicted[..., j], scores.doubt[..., j] = shrinkage.corrected(*own)
 
 
 def cross_fit(
@@ -265,7 +265,7 @@ def cross_fit(
     model = estimator if study.events is None else None
     measured = study._replace(usable=study.usable & (study.targets.outcome >= 0))
     means = _predict_measurements(model, X, measured, splits, n_jobs, rng.randint(2**31 - 1))
-    stand_for, doubt = np.ones(means.shape[1:]), np.zeros(means.shape[2])
+    stand_for, doubt = np.ones(means.shape[1:]), np.zeros(means.shape)
     scores = Scores(design, means, *adjust_for_dropout(study, means), stand_for, doubt)
     # With the user's own propensities, the estimate is that of their models alone.
     wide = classifier is None and has_many_columns(study.baseline)

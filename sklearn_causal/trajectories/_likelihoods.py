@@ -34,7 +34,10 @@ class Observed(NamedTuple):
 
 @part
 class Shift:
-    """A change of the means, linear in the treatment's controls, in the user's units."""
+    """A change of the means, linear in the treatment's controls.
+
+    Times a mean's ``tilt_slope``, it is in the user's units. So a low risk or cost changes little.
+    """
 
     centre: Floats  # (controls,): where there is no change
     mean: Floats  # (outcomes, controls, knots)

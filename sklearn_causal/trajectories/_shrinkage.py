@@ -20,13 +20,10 @@ def typical_treatments(given: Floats) -> tuple[Floats, Indices]:
     return np.unique(np.quantile(given, _TYPICAL, method="lower"), return_counts=True)
 
 
-def _without_effect(
+def _forecasts(
     model: OutcomeModel, latent: LatentModel, baseline: Baseline, given: Floats
-) -> Floats:
-    """Return what to subtract from the outcomes, (n, knots, outcomes), to leave no effect in them.
-
-    The cohort's mean course goes too, since it would be noise where visit times differ.
-    """
+) -> tuple[Floats, Floats]:
+    """Return the (n, knots, outcomes) means under the treatments given, and under typical ones."""
     typical, counts = typical_treatments(given)
     own, usual = [], []
     for rows, subjects in latent.encode(baseline.cohort, len(latent.grid.knots)):
@@ -34,7 +31,7 @@ def _without_effect(
         means = model.means(subjects, options, np.tile(latent.grid.knots, (len(options[0]), 1)))
         own.append(means[0])
         usual.append(np.average(means[1:], axis=0, weights=counts))
-    return np.vstack(own) - np.vstack(usual) + np.vstack(usual).mean(axis=0)
+    return np.vstack(own), np.vstack(usual)
 
 
 def _along_the_knots(baseline: Baseline, controls: Floats, y: Floats, seen: Floats) -> Floats:
@@ -62,15 +59,19 @@ def fit_shift(
 ) -> Shift:
     """Find the model's bias from its training subjects, whose y is (n, visits, outcomes)."""
     positions, n_knots = latent.grid.position(np.nan_to_num(times)), len(latent.grid.knots)
-    y = y - spline_weights(positions, n_knots) @ _without_effect(model, latent, baseline, given)
+    own, usual = _forecasts(model, latent, baseline, given)
+    # The cohort's mean course goes with the effect, since it is noise where visit times differ.
+    y = y - spline_weights(positions, n_knots) @ (own - usual + usual.mean(axis=0))
     values, weight = at_knots(y, positions, n_knots)
     controls = latent.treatment.encode(given)
     by_outcome = zip(np.moveaxis(values, 2, 0), np.moveaxis(weight > 0, 2, 0), strict=True)
-    found = np.array([_along_the_knots(baseline, controls, *own) for own in by_outcome])
+    found = np.array([_along_the_knots(baseline, controls, *one) for one in by_outcome])
     centre, shifts = controls.mean(axis=0), -found[:, 0]
+    slopes = [one.link.tilt_slope(own[..., k]).mean(axis=0) for k, one in enumerate(model.families)]
+    found = found / np.maximum(slopes, 1e-12)[:, None, None]
     return Shift(
         centre=centre,
-        mean=shifts,
+        mean=-found[:, 0],
         deviations=found[:, 1:],
         unexplained=np.var((controls - centre) @ shifts, axis=1),
     )

@@ -18,8 +18,8 @@ from .._warn import warn
 from .learners import check_learner, classify, regress
 from .reading import Course
 from .regressions import iterate
-from .shrinkage import history_terms, plan_bias
-from .targeting import Followers, capped, follow, target
+from .shrinkage import PlanBias, history_terms, plan_bias
+from .targeting import Followers, capped, follow
 from .weights import Paths, fit_propensities, weigh_paths
 
 # The least effective sample size of a plan. Near 12, the bias was half the estimate's spread, on
@@ -33,7 +33,7 @@ class Comparison(NamedTuple):
     course: Course
     paths: Paths
     expected: dict[int, Floats]  # Q, by the number of the column of y
-    weak: dict[int, tuple[float, float]]  # likewise: the bias from weak confounders, and its error
+    weak: dict[int, PlanBias]  # likewise: what weak confounders left
 
     @property
     def n_steps(self) -> int:
@@ -115,14 +115,13 @@ def compare(
     comparison = Comparison(course, weigh_paths(data, propensities), {}, {})
     if comparison.refusal():
         return comparison
-    expected = iterate(data, course.cells[study.usable], propensities, folds, learner)
+    expected, moved = iterate(data, course.cells[study.usable], propensities, folds, learner)
     comparison.expected.update(zip(np.flatnonzero(study.usable).tolist(), expected, strict=True))
     if classifier is None and has_many_columns(study.baseline):
         terms = propensities.terms + history_terms(data)
-        for j, own in comparison.expected.items():
+        for (j, own), by in zip(comparison.expected.items(), moved, strict=True):
             followers = comparison.followers(*course.cells[j])
-            effect = target(own, followers, study.baseline.clusters).effect
-            comparison.weak[j] = plan_bias(course, terms, j, followers, effect)
+            comparison.weak[j] = plan_bias(course, terms, j, followers, own, by)
     return comparison
 
 
@@ -155,9 +154,8 @@ def estimate_targets(comparison: Comparison, members: Any = True, name: str | No
             )
         else:
             worst = max(worst, (max(*followers.lacking, *followers.unmeasured), index[j]))
-            bias, doubt = comparison.weak.get(j, (0.0, 0.0))
-            estimate = target(comparison.expected[j], followers, clusters, bias)
-            found.estimates.append(estimate.in_doubt(doubt))
+            bias = comparison.weak.get(j, PlanBias())
+            found.estimates.append(bias.corrected(comparison.expected[j], followers, clusters))
             continue
         found.estimates.append(None)
     among = f" among {name}" if name else ""

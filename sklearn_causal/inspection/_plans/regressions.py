@@ -150,14 +150,16 @@ def iterate(
     propensities: Propensities,
     folds: Folds,
     users: Learner | None = None,
-) -> list[Floats]:
+) -> tuple[list[Floats], Floats]:
     """Return, for each (step, outcome) in ``cells``, Q as (2, n, step + 2), ending in the outcome.
 
-    It is NaN for those who had dropped out, and for an outcome that was not measured.
+    It is NaN for those who had dropped out, and for an outcome that was not measured. Also return,
+    as (cells, n), by how much the treatments given moved each outcome from between the two plans.
     """
     n, terms = len(data.static), propensities.terms + find_terms(data)
     drivers = _drivers(data, propensities)
     found = [np.full((2, n, step + 2), np.nan) for step, _ in cells]
+    moved = np.zeros((len(cells), n))
     for expected, (step, outcome) in zip(found, cells, strict=True):
         expected[..., -1] = data.outcomes[:, step, outcome]
     for k in reversed(range(cells[:, 0].max() + 1)):
@@ -176,10 +178,12 @@ def iterate(
                 [found[j][p, rows, k + 1] for j, p in zip(targets, plans, strict=True)]
             )
             weights = data.survey[rows] * ~np.isnan(y[:, 0])
-            predicted = ridge(design, is_core, y, weights, own_folds)[1:]
+            built_in = ridge(design, is_core, y, weights, own_folds)
+            predicted = built_in[1:]
             if users is not None:
                 predicted = users(Step(inputs, y, as_planned, own_folds), predicted)
             for column, (j, plan) in enumerate(zip(targets, plans, strict=True)):
                 for p in [plan] if len(plans) > 1 else [0, 1]:
                     found[j][p, rows, k] = predicted[p, :, column]
-    return found
+                    moved[j, rows] += (built_in[0] - built_in[1 + p])[:, column] / 2
+    return found, moved

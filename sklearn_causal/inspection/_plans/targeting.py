@@ -93,7 +93,7 @@ def subject_scores(expected: Floats, followers: Followers) -> Floats:
 
 
 def target(
-    expected: Floats, followers: Followers, clusters: Indices | None, bias: float = 0.0
+    expected: Floats, followers: Followers, clusters: Indices | None, bias: Floats | float = 0.0
 ) -> Estimate:
     """Estimate both plans' means of one outcome, from Q as (2, n, steps + 1), less a known bias."""
     population, weights = followers.population, followers.weights
@@ -117,7 +117,7 @@ def target(
     )
     limits = (0, 1) if np.isin(y[~np.isnan(y)], [0, 1]).all() else (-np.inf, np.inf)
     return Estimate(
-        means=np.clip(modelled + shift + [-bias / 2, bias / 2], *limits),
+        means=np.clip(modelled + shift - bias, *limits),
         influence=between + noise.sum(axis=-1),
         extrapolation=np.hypot(unchecked, unsupported),
         df=max(float(df) - 1, 1),

@@ -23,13 +23,13 @@ class Fates(NamedTuple):
     residuals: Floats  # likewise; without gaps, and zero outside the arm
     unfollowed: Mask  # (2, n): whether similar subjects were hardly ever followed for so long
     weights: Floats  # (n,): how many a subject whose fate is known stands for
-    doubt: Floats  # (columns,): the standard error that weak confounders add to an effect
+    doubt: Floats  # as ``predicted``: the standard error that weak confounders leave in it
 
     def column(self, k: int) -> "Fates":
         """Select one column."""
         values, predicted, residuals, unfollowed, weights, doubt = self
         by_column = values[:, k], predicted[..., k], residuals[..., k]
-        return Fates(*by_column, unfollowed, weights, doubt[k])
+        return Fates(*by_column, unfollowed, weights, doubt[..., k])
 
 
 class FollowUp(NamedTuple):
@@ -53,11 +53,11 @@ class FollowUp(NamedTuple):
             residuals[arm, rows] = values - predicted[arm, rows]
             unfollowed[arm, rows] = np.less(*censoring.staying(np.array([[time]])))[:, 0]
         values = observed(self.events, self.hazards.shape[2], time)
-        doubt = np.zeros(values.shape[1])
+        doubt = np.zeros(predicted.shape)
         if self.shrinkage:
             correct = self.shrinkage.corrected
-            for k in range(len(doubt)):
-                predicted[..., k], doubt[k] = correct(predicted[..., k], residuals[..., k])
+            for k in range(values.shape[1]):
+                predicted[..., k], doubt[..., k] = correct(predicted[..., k], residuals[..., k])
             predicted[..., 0] = 1 - predicted[..., 1:-1].sum(axis=-1)  # who has no event is free
         return Fates(values, predicted, residuals, unfollowed, weights, doubt)
 
