@@ -23,6 +23,9 @@ MODIFIERS = {
     "xor": lambda x: 0.55 * np.sign(x[1] * x[3]),
     "product": lambda x: 0.55 * np.clip(x[0] * x[4], -2.5, 2.5),
     "subgroup": lambda x: 0.25 - 1.1 * (x[3] > 0) * x[2],
+    "half xor": lambda x: 0.3 * np.sign(x[1] * x[3]),
+    "three-way": lambda x: 0.5 * np.sign(x[0] * x[1] * x[3]),
+    "oblique": lambda x: 0.55 * np.sign(x[1] + x[3] - x[6]),
     "many weak": lambda x: 0.4 * np.cos(2.0 * np.arange(len(x))) @ x / np.sqrt(len(x) / 2),
 }
 DESIGNS = "two arms", "dose", "competing"

@@ -1,8 +1,11 @@
-"""The shapes that a modifier of the effect may have: curves, thresholds, and products of two.
+"""The shapes that a modifier of the effect may have: curves, thresholds, and their products.
 
 There are thousands, so they are never tabulated: sums over the subjects are all that is needed.
 Each swings by about 1 to either side, so a rare subgroup's effect is no larger than a common one's.
 """
+
+from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,26 +17,33 @@ from .._typing import Floats, Indices
 
 _DECILES = np.linspace(0.1, 0.9, 9)
 _FARTHEST = 2.5  # of a normal score, so that no single subject makes a product look strong
-_ALONE = 0.4  # the prior chance that a modifier reads one column, and not two
+_ORDERS = 0.4, 0.5, 0.1  # the prior chances that a modifier reads one, two or three columns
+_IN_FULL = 24  # later columns enter products by their sign and their line alone
+_IN_TRIPLES = 10  # two of a triple's columns are among so many of the first
 
-Weighted = list[tuple[Factor, float]]  # each with its prior weight
+
+class _Functions(NamedTuple):
+    """Those of one column, each with its prior weight."""
+
+    alone: list[tuple[Factor, float]]
+    in_products: list[tuple[Factor, float]]  # the sign about the median first, then any line
 
 
-def _factors(column: int, ordered: Floats) -> tuple[Weighted, Weighted]:
-    """List the functions of a column that may act alone, and those that may be in a product."""
+def _functions(column: int, ordered: Floats) -> _Functions:
     cuts = cut_points(ordered, _DECILES)
     below = np.searchsorted(ordered, cuts) / len(ordered)
-    middle = np.abs(below - 0.5).round(9).argmin()
-    sign, *sides = (step(column, cuts[middle], ends) for ends in ((-1, 1), (0, 1.5), (1.5, 0)))
+    middle, *aside = (cuts[np.abs(below - share).round(9).argmin()] for share in (0.5, 0.3, 0.7))
+    sign, *sides = (step(column, middle, ends) for ends in ((-1, 1), (0, 1.5), (1.5, 0)))
     if len(cuts) == 1:
         # Otherwise the many rare levels of a category would take the prior from the other columns.
         even = 4 * below[0] * (1 - below[0])
-        return [(sign, even / 2)], [(sign, 5 * even), *((side, even) for side in sides)]
+        return _Functions([(sign, even / 2)], [(sign, 7 * even), *((one, even) for one in sides)])
     _, x, score = normal_score(column, ordered)
-    line = column, x, (score := score.clip(-_FARTHEST, _FARTHEST))
+    score = score.clip(-_FARTHEST, _FARTHEST)
+    line, z = (column, x, score), np.interp(ordered, x, score)
     alone = [(line, 0.15), ((column, x, np.abs(score) / 0.6), 0.1)]
     alone.append(((column, x, score**2 / 1.4), 0.1))
-    z = np.interp(ordered, x, score)
+    alone += [((column, x, np.sin(2.5 * score + phase) * 1.4), 0.04) for phase in (0, np.pi / 2)]
     z -= z.mean()
     for cut in cuts:
         # A first fit has often taken the line out of a threshold, and left a saw tooth.
@@ -41,42 +51,54 @@ def _factors(column: int, ordered: Floats) -> tuple[Weighted, Weighted]:
         knots = np.union1d(x, whole[1])
         tooth = np.interp(knots, *whole[1:]) - slope * np.interp(knots, x, score)
         alone += [(whole, 0.125 / len(cuts)), ((column, knots, tooth), 0.25 / len(cuts))]
-    return alone, [(line, 3), (sign, 2), *((side, 1) for side in sides)]
+    sides += [step(column, cut, (-1, 1)) for cut in aside]
+    return _Functions(alone, [(sign, 2), (line, 3), *((one, 1) for one in sides)])
 
 
 class Candidates:
-    """The shapes of some columns of a table, and then the products among the first of them.
+    """Functions of each of some columns of a table, and then products among the first of them.
 
     The ``columns`` must vary. ``prior`` holds each candidate's chance, and sums to 1.
     """
 
     def __init__(self, table: Floats, columns: Indices, n_paired: int) -> None:
-        found = [_factors(int(j), np.sort(table[:, j])) for j in columns]
+        found = [_functions(int(j), np.sort(table[:, j])) for j in columns]
+        self._table = table[:, columns]
         self._shapes = [
-            Shapes([factor for factor, _ in own], table[:, j])
-            for j, (own, _) in zip(columns, found, strict=True)
+            Shapes([factor for factor, _ in own.alone], x)
+            for own, x in zip(found, self._table.T, strict=True)
         ]
-        self._alone, alone = zip(*(pair for own, _ in found for pair in own), strict=True)
-        self._paired, paired = zip(*(p for _, own in found[:n_paired] for p in own), strict=True)
-        self._values = evaluate([[factor] for factor in self._paired], table)
-        source = np.array([factor[0] for factor in self._paired])
-        self._pairs = np.nonzero(source[:, None] < source)
-        single = np.array([factor[0] for factor in self._alone])
+        self._alone, alone = zip(*(pair for own in found for pair in own.alone), strict=True)
+        self.n_alone = len(alone)
+
+        # A product is of two parts: a function of a column, and another or two columns' signs.
+        parts = [
+            ([factor], weight)
+            for k, own in enumerate(found[:n_paired])
+            for factor, weight in own.in_products[: None if k < _IN_FULL else 2]
+        ]
+        signs = combinations([own.in_products[0] for own in found[:_IN_TRIPLES]], 2)
+        parts += [([one, other], a * b) for (one, a), (other, b) in signs]
+        self._parts, weights = zip(*parts, strict=True)
+        self._values = evaluate(list(self._parts), table)
         place = np.zeros(table.shape[1], np.intp)
         place[columns] = np.arange(len(columns))
-        self._columns = place[np.hstack([[single, single], source[np.array(self._pairs)]])]
-        self._table, products = table[:, columns], np.outer(paired, paired)[self._pairs]
-        prior = np.r_[
-            _ALONE * np.array(alone) / sum(alone), (1 - _ALONE) * products / sum(products)
-        ]
+        first, last = place[np.array([[part[0][0], part[-1][0]] for part in self._parts])].T
+        # In this order each set of columns comes up once.
+        self._pairs = left, right = np.nonzero((last[:, None] < first) & (first == last))
+        single = place[[factor[0] for factor in self._alone]]
+        self._columns = np.hstack([[single] * 3, [first[left], last[left], first[right]]])
+
+        order = np.r_[0 * single, 1 + (first != last)[left]]
+        weight = np.r_[alone, np.outer(weights, weights)[self._pairs]]
+        prior = np.take(_ORDERS, order) * weight / np.bincount(order, weight)[order]
         self.prior: Floats = prior / prior.sum()
-        self.n_alone = len(alone)
 
     def term(self, place: int) -> Term:
         """Return one candidate."""
         if place < self.n_alone:
             return [self._alone[place]]
-        return [self._paired[side[place - self.n_alone]] for side in self._pairs]
+        return [f for side in self._pairs for f in self._parts[side[place - self.n_alone]]]
 
     def sums(self, weights: Floats) -> Floats:
         """Return each candidate's weighted sum over the subjects."""
@@ -92,7 +114,7 @@ class Candidates:
     def combine(self, coef: Floats) -> Floats:
         """Return each subject's sum of the candidates, times their coefficients."""
         *alone, products = np.split(coef, np.cumsum([len(s.factors) for s in self._shapes]))
-        matrix = np.zeros((len(self._paired),) * 2)
+        matrix = np.zeros((len(self._parts),) * 2)
         matrix[self._pairs] = products
         total = np.einsum("nf,nf->n", self._values @ matrix, self._values)
         for shapes, own in zip(self._shapes, alone, strict=True):
@@ -108,7 +130,7 @@ class Candidates:
     def design_effects(self, scores: Floats, information: Floats, groups: Indices | None) -> Floats:
         """Return, for each candidate, how many times noisier its score is than Poisson's.
 
-        A product varies within a group unless neither of its columns does, so it gets the lower of
+        A product varies within a group unless none of its columns does, so it gets the lowest of
         their figures.
         """
         centred = self._table - np.average(self._table, axis=0, weights=information)

@@ -15,7 +15,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp
 
 from .._parts import part
 from .._regression import Term, evaluate
@@ -28,9 +28,15 @@ _SIZES = np.array([[0.25], [0.5]])  # equally likely standard deviations of its 
 # A product that modifies the effect mostly moves the average hazard of the arms too. These are the
 # chance of that, and the standard deviation of such a main effect.
 _WITH_MAIN, _MAIN_SIZE = 0.6, 0.25
-_CAUTION = 3  # a layer's mean is multiplied by this power of the chance that it is not zero
+_RISK_FACTORS = 3.0  # how many of the candidates are expected to have a main effect alone
+# What is found has only about the right shape. The variance that it misses is expected to be this
+# share of its own, spread over so many directions.
+_MISSHAPEN, _SHAPE_DIRECTIONS = 0.2, 15
+# Noise would cost accuracy, so a layer's mean is multiplied by this power of the chance that it is
+# a candidate whose own log Bayes factor is above about so much.
+_CAUTION, _SHOWN = 2, 2.0
 
-_MAX_COLUMNS, _PAIRED, _PAIR_WORK = 300, (8, 64), 2e8  # the work is in subjects times pairs
+_MAX_COLUMNS, _PAIRED, _PAIR_WORK = 300, (10, 128), 2e8  # the work is in subjects times pairs
 _KEPT = 64  # candidates; the variance of all others is spread evenly over the subjects
 _DIRECTIONS = 24
 
@@ -121,20 +127,28 @@ def _log_prior(
     scores = residual + expected * candidates.beyond_lines(risk, expected)
     main, prior = _given_each(candidates, evidence, scores, _MAIN_SIZE)[0], candidates.prior
     if_modifier = np.logaddexp(np.log1p(-_WITH_MAIN), np.log(_WITH_MAIN) + main)
-    ratio = if_modifier - np.logaddexp(0, np.log(prior) + main)
+    ratio = if_modifier - np.logaddexp(0, np.log(_RISK_FACTORS * prior) + main)
     # The fit has already taken the main effects of single columns, so they tell nothing.
     ratio[: candidates.n_alone] = 0
     return np.asarray(np.log(prior * _CHANCE / (1 - _CHANCE)) + ratio, float)
 
 
 def _layer(
-    candidates: Candidates, evidence: _Evidence, scores: Floats, log_prior: Floats
+    candidates: Candidates, evidence: _Evidence, scores: Floats, log_prior: Floats, unit: float
 ) -> tuple[float, Floats, Floats]:
-    """Return the chance that a layer is not zero, and its coefficients' means and mean squares."""
-    log_factor, mean, variance = _given_each(candidates, evidence, scores, _SIZES)
+    """Return how far to trust a layer, and its coefficients' means and mean squares."""
+    log_factor, mean, variance = _given_each(candidates, evidence, scores, _SIZES / unit)
     log_odds = log_prior + log_factor - np.log(len(_SIZES))
     chance = np.exp(np.maximum(log_odds - np.logaddexp(0, logsumexp(log_odds)), -200))
-    return chance.sum(), np.sum(chance * mean, 0), np.sum(chance * (variance + mean**2), 0)
+    # A main effect alone makes a modifier likely, but says nothing of its sign.
+    shown = np.sum(chance * expit(log_factor - _SHOWN))
+    return shown**_CAUTION, np.sum(chance * mean, 0), np.sum(chance * (variance + mean**2), 0)
+
+
+def _misshapen(found: Floats, information: float) -> float:
+    """Return the variance that the modification found leaves in shapes that are no candidate."""
+    prior = _MISSHAPEN * found.var()
+    return float(prior / (1 + prior * information / _SHAPE_DIRECTIONS))
 
 
 def _choose_candidates(table: Floats, log_hazards: Floats, n_fits: int) -> Candidates | None:
@@ -156,6 +170,7 @@ def fit_unexplained(
     expected: Floats,
     *,
     risks: Floats,
+    slopes: Floats,
     allowed: Floats | float = 0.0,
     groups: Indices | None = None,
 ) -> Unexplained | None:
@@ -173,6 +188,8 @@ def fit_unexplained(
         Each subject's events, and those that a fit without them expects.
     risks : ndarray of shape (n, causes)
         What the record adds to the fit's log hazards, whatever the treatment.
+    slopes : ndarray of shape (controls, n, causes)
+        What it adds to each control's log hazard ratio.
     allowed : ndarray of shape (causes, controls) or float, default=0.0
         The variance of the modification that the caller's intervals hold already.
     groups : ndarray of shape (n,), default=None
@@ -190,21 +207,29 @@ def fit_unexplained(
     usual = np.linalg.solve(weighted @ design + ridge, weighted @ controls).mT
     limits = np.stack([controls.min(0), controls.max(0)])
     unusual = _unusual(controls, score, usual, limits)
+    # A high and a low dose are expected to differ no more than two arms do.
+    units = np.maximum(np.ptp(np.quantile(controls, [0.1, 0.9], axis=0), axis=0), 1)
 
     centres, spreads, squares = np.zeros((3, *shape, len(candidates.prior)))
-    means, chances = np.zeros((*shape, _LAYERS, len(candidates.prior))), np.zeros((*shape, _LAYERS))
+    means, trusts = np.zeros((*shape, _LAYERS, len(candidates.prior))), np.zeros((*shape, _LAYERS))
+    rest = np.zeros(shape) - allowed
     for cause, own in enumerate(expected.T + 1e-12):
         residual = counts[:, cause] - own
         log_prior = _log_prior(candidates, residual, own, risks[:, cause], groups)
         for k, control in enumerate(unusual[:, cause].T):
             evidence = _evidence(candidates, residual * control, own * control**2 + 1e-12, groups)
             centres[cause, k], spreads[cause, k] = evidence.centres, evidence.spreads
+            found = slopes[k, :, cause].copy()
             for layer in range(_LAYERS):
-                chance, mean, square = _layer(candidates, evidence, residual * control, log_prior)
-                chances[cause, k, layer], means[cause, k, layer] = chance, mean
+                scores = residual * control
+                trust, mean, square = _layer(candidates, evidence, scores, log_prior, units[k])
+                trusts[cause, k, layer], means[cause, k, layer] = trust, mean
                 squares[cause, k] += square
                 # The controls of a dose are correlated, and must not each find the same modifier.
-                residual -= own * control * (candidates.combine(mean) - evidence.centres @ mean)
+                change = candidates.combine(mean) - evidence.centres @ mean
+                residual -= own * control * change
+                found += trust * change
+            rest[cause, k] += _misshapen(found, own @ control**2)
 
     variances = squares * spreads
     kept = np.argsort(-np.log(variances.sum((0, 1)) + 1e-300).round(6), kind="stable")[:_KEPT]
@@ -212,9 +237,9 @@ def fit_unexplained(
         terms=[candidates.term(place) for place in kept],
         centres=centres[..., kept],
         means=means[..., kept],
-        trust=chances**_CAUTION,
+        trust=trusts,
         squares=squares[..., kept],
-        rest=variances.sum(-1) - variances[..., kept].sum(-1) - allowed,
+        rest=rest + variances.sum(-1) - variances[..., kept].sum(-1),
         usual=usual,
         limits=limits,
     )

@@ -44,9 +44,9 @@ _WEIGHTS = np.linspace(0, 1, 21)[1:-1]
 # The networks' share is expected to approach these, without and with markers, and to be halfway at
 # so many events. Set on benchmarks/survival_simulated.py.
 _SHARES, _HALFWAY, _FIRMNESS = (0.35, 0.75), 130, 14
-# The most of the linear posterior's doubt about modifiers that is spare, and the variance of the
-# log hazard that markers must explain for half of that. Set on the same benchmark.
-_SPARE, _INFORMATIVE = 0.7, 0.05
+# The variance of the log hazard that markers must explain for all of the linear posterior's doubt
+# about modifiers to be spare. Set on the same benchmark.
+_INFORMATIVE = 0.1
 _SAMPLED = 1000  # rows, for an average over the cohort
 
 
@@ -122,7 +122,7 @@ def _spare_doubt(linear: LinearHazard, columns: dict[str, Columns], controls: Fl
     columns, controls = {kind: own.take(rows) for kind, own in columns.items()}, controls[rows]
     in_time = [kind for kind, own in columns.items() if own.values.ndim == 3]
     explained = np.log(linear.only(in_time).hazards(columns, controls)).var(0).mean(1).max()
-    share = _SPARE * explained / (explained + _INFORMATIVE)
+    share = min(explained / _INFORMATIVE, 1)
     return np.asarray(share * linear.doubt_of_modifiers(columns, controls.shape[1]), float)
 
 
@@ -226,6 +226,7 @@ def fit_model(
         controls,
         *(weight[:, None] * part.sum(2) for part in (counts, expected)),
         risks=_of_record(fit.model, columns, np.zeros(controls.shape[1])),
+        slopes=_slopes(fit.model, columns, controls.shape[1]),
         allowed=_spare_doubt(fit.model, columns, controls),
         groups=renumbered(baseline.clusters, rows),
     )

@@ -277,3 +277,43 @@ def test_a_harmed_subgroup_that_no_line_shows_is_found(harmed):
     truth = (np.exp(-3 * usual) - np.exp(-3 * usual * ratio))[:400]
     assert np.mean(np.abs(effect - truth) < 1.645 * std) > 0.8
     assert np.mean(effect[truth > 0] > 0) > 0.85
+
+
+def hidden_modifier(n, size, seed, dose=False):
+    """A trial with an xor among eight columns, and each patient's true difference in risk."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(n, 8))).add_prefix("x")
+    X["treatment"] = rng.random(n) if dose else rng.integers(2, size=n)
+    usual = 0.2 * np.exp(0.5 * X["x0"])
+    ratio = np.exp(size * np.sign(X["x1"] * X["x2"]) - 0.3)
+    time = rng.exponential(1 / (usual * ratio ** X["treatment"]))
+    y = pd.DataFrame({"event": time < 3, "duration": np.minimum(time, 3)})
+    return X, y, (np.exp(-3 * usual) - np.exp(-3 * usual * ratio)).to_numpy()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_causal.exceptions.OverlapWarning")
+@pytest.mark.parametrize(("n", "size", "dose"), [(400, 0.4, False), (1200, 0.45, True)])
+def test_the_intervals_hold_a_modifier_that_is_too_weak_to_be_selected(n, size, dose):
+    covered, arms = [], {"treatment": 0.99, "baseline": 0.01} if dose else {}
+    for seed in range(4):
+        X, y, truth = hidden_modifier(n, size, seed, dose)
+        fitted = quick(X, y, horizon=3, max_iter=30)
+        effect, std = fitted.predict_effect(X, return_std=True, **arms)
+        covered.append(np.abs(effect - truth) < 1.645 * std)
+    assert np.mean(covered) > 0.85
+
+
+def test_a_modifier_that_the_search_just_misses_still_moves_the_effects():
+    errors = []
+    for seed in range(3):
+        X, y, truth = hidden_modifier(1500, 0.35, seed)
+        effect = quick(X, y, horizon=3, max_iter=30).predict_effect(X)
+        errors.append(np.std(effect - truth) / truth.std())
+    assert np.mean(errors) < 0.7
+
+
+def test_a_large_trial_with_one_hazard_ratio_keeps_narrow_intervals():
+    X, y, truth = hidden_modifier(6000, 0, 0)
+    effect, std = quick(X, y, horizon=3, max_iter=60).predict_effect(X[:500], return_std=True)
+    assert np.mean(np.abs(effect - truth[:500]) < 1.645 * std) > 0.9
+    assert np.mean(effect + 1.645 * std < 0) > 0.8
