@@ -23,7 +23,7 @@ from .._typing import Floats, Indices
 from .candidates import Candidates
 
 # These were set on benchmarks/survival_modifiers.py and benchmarks/survival_simulated.py.
-_LAYERS, _CHANCE = 2, 0.75  # the chance is that of a layer not being zero
+_LAYERS, _CHANCE = 2, 0.7  # the chance is that of a layer not being zero
 _SIZES = np.array([[0.25], [0.5]])  # equally likely standard deviations of its coefficient
 # A product that modifies the effect mostly moves the average hazard of the arms too. These are the
 # chance of that, and the standard deviation of such a main effect.
@@ -197,9 +197,8 @@ def fit_unexplained(
     """
     shape = counts.shape[1], controls.shape[1]
     # Rounded, so that no cut falls between values that differ by rounding error alone.
-    if not shape[1] or not (
-        candidates := _choose_candidates(table.round(9), risks, math.prod(shape))
-    ):
+    candidates = _choose_candidates(table.round(9), risks, math.prod(shape)) if shape[1] else None
+    if candidates is None:
         return None
     design = np.column_stack([np.ones(len(score)), score])
     ridge = np.diag([1e-9] + [1] * score.shape[1])

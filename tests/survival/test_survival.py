@@ -2,6 +2,8 @@
 
 import pickle
 import warnings
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -317,3 +319,11 @@ def test_a_large_trial_with_one_hazard_ratio_keeps_narrow_intervals():
     effect, std = quick(X, y, horizon=3, max_iter=60).predict_effect(X[:500], return_std=True)
     assert np.mean(np.abs(effect - truth[:500]) < 1.645 * std) > 0.9
     assert np.mean(effect + 1.645 * std < 0) > 0.8
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_causal.exceptions.OverlapWarning")
+def test_missed_modifiers_add_little_where_markers_explain_the_hazard(model):
+    without = copy(model)
+    without._model_ = replace(model._model_, unexplained=None)
+    wide, narrow = (one.predict_effect(NEW.X, return_std=True)[1] for one in (model, without))
+    assert 0.99 < wide.mean() / narrow.mean() < 1.2
