@@ -119,3 +119,9 @@ def test_nothing_is_missed_without_a_treatment_or_a_column_that_varies():
     for table, controls in [(x, arm[:, :0]), (0 * x, arm), (x[:, :0], arm)]:
         known = {"risks": ones, "slopes": ones[None]}
         assert fit_unexplained(table, x[:, :0], controls, ones, ones, **known) is None
+
+
+def test_the_ends_of_a_dose_are_as_uncertain_as_two_arms():
+    rng, x, arm, _ = trial(300)
+    counts = rng.poisson(0.4, (300, 1))
+    assert_allclose(2 * fit(x, 2 * arm, counts)[1], fit(x, arm, counts)[1], rtol=1e-6)
