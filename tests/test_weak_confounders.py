@@ -152,6 +152,16 @@ def test_an_arm_without_events_is_given_none():
         assert row["mean_baseline"] < 0.015
 
 
+def test_the_effect_on_the_treated_allows_that_those_who_gain_most_were_treated():
+    errors = []
+    for seed in range(6):
+        X, gain = cohort(seed, n=150, width=120, spread=2.5)
+        y = gain * X["treatment"] + np.random.default_rng(seed + 99).normal(size=150)
+        row = average_treatment_effect("auto", X, y, population="treated").iloc[0]
+        errors.append((row["effect"] - gain[X["treatment"]].mean()) / row["std_error"])
+    assert np.mean(np.square(errors)) < 2.5
+
+
 def test_a_subgroup_with_low_costs_gets_a_small_correction():
     average, individual = [], []
     for seed in range(3):
@@ -162,7 +172,7 @@ def test_a_subgroup_with_low_costs_gets_a_small_correction():
             average_treatment_effect("auto", X, cost, by="low").iloc[-1]["mean_treatment"]
         )
         individual.append(CFODERegressor(random_state=0).fit(X, cost).predict_effect(X[low]).mean())
-    assert min(average) > 0
+    assert np.median(average) > 80  # the truth is 150
     assert np.mean(individual) > -100
 
 

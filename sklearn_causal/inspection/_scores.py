@@ -18,7 +18,7 @@ from ._outcome_model import at_surveyed_level, built_in_predictions, with_built_
 from ._parallel import seeded_clone
 from ._population import Weights, weigh
 from ._propensities import fit_propensities
-from ._shrinkage import fit_shrinkage
+from ._shrinkage import Shrinkage, fit_shrinkage
 from ._study import Study
 from ._survival.hazards import is_survival_model
 from ._survival.scores import Fates, FollowUp, fit_follow_up, target_fates
@@ -228,12 +228,19 @@ def _with_fates(scores: Scores, found: dict[int, Fates]) -> Scores:
     return scores._replace(design=scores.design._replace(study=study))
 
 
-def _correct_measurements(scores: Scores, weights: Floats) -> None:
+def _shrinkage(design: Design, predicted: Floats, residuals: Floats) -> Shrinkage:
+    weights = design._replace(population="overlap").weights().arms
+    return fit_shrinkage(
+        design.study, weights, design.population == "treated", predicted, residuals
+    )
+
+
+def _correct_measurements(scores: Scores) -> None:
     """Allow for weak confounders in each measured target, by overwriting ``scores``."""
     study = scores.design.study
     for j in np.flatnonzero(study.usable & (study.targets.outcome >= 0)):
         own = scores.predicted[..., j], scores.residuals[..., j]
-        shrinkage = fit_shrinkage(study, weights, *own)
+        shrinkage = _shrinkage(scores.design, *own)
         scores.predicted[..., j], scores.doubt[..., j] = shrinkage.corrected(*own)
 
 
@@ -269,15 +276,13 @@ def cross_fit(
     scores = Scores(design, means, *adjust_for_dropout(study, means), stand_for, doubt)
     # With the user's own propensities, the estimate is that of their models alone.
     wide = classifier is None and has_many_columns(study.baseline)
-    weights = design._replace(population="overlap").weights
     if np.any(study.usable & study.targets.needs_follow_up):
         follow_up = fit_follow_up(estimator, X, study, splits, n_jobs)
         if wide:
             _, predicted, residuals, *_ = follow_up.at(follow_up.cuts[-1]).column(-1)
-            shrinkage = fit_shrinkage(study, weights().arms, predicted, residuals)
-            follow_up = follow_up._replace(shrinkage=shrinkage)
+            follow_up = follow_up._replace(shrinkage=_shrinkage(design, predicted, residuals))
         scores = _with_fates(scores, target_fates(study, follow_up, means))
         scores = scores._replace(follow_up=follow_up)
     if wide:
-        _correct_measurements(scores, weights().arms)
+        _correct_measurements(scores)
     return scores.design, scores

@@ -4,21 +4,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._typing import Floats, Mask
+from .._typing import Floats, Indices, Mask
 from .._weak_confounders import WeakConfounders, baseline_terms, weak_columns, weak_confounders
 from ._aipw import TINY
 from ._study import Study
 
-_MAX_BANDS, _SUBJECTS_A_BAND = 5, 20
+_LEAST_LOADING = 0.2  # with less, the baseline arm hardly varies, and no model can get it far wrong
 
 
 class Shrinkage(NamedTuple):
     """What the correction reads, for targets that depend on the same strong terms."""
 
     confounders: WeakConfounders
+    strong: Floats  # (n, terms)
     in_arm: Mask  # (2, n)
     survey: Floats
     weights: Floats  # (2, n): of the overlap population, which a regression's effect is of
+    on_treated: bool
 
     def _loadings(self, predicted: Floats, residuals: Floats) -> Floats:
         """Share the bias out among the (2, n) predictions; a subject's two sum to 1 on average.
@@ -28,7 +30,8 @@ class Shrinkage(NamedTuple):
         """
         compared, own = self.in_arm.any(axis=0), np.sum(self.in_arm * (predicted + residuals), 0)
         shares = [self.confounders.share_among(own[compared], arm[compared]) for arm in self.in_arm]
-        spreads = list(map(_local_spread, predicted, residuals, self.in_arm))
+        prognosis = _prognosis(own, self.strong, np.flatnonzero(compared))
+        spreads = [_local_spread(own, prognosis, arm) for arm in self.in_arm]
         loadings = np.sqrt(shares)[:, None] * spreads * ~self.in_arm / np.sum(~self.in_arm, axis=0)
         return loadings / (np.average(loadings.sum(axis=0), weights=self.survey) + TINY)
 
@@ -37,17 +40,39 @@ class Shrinkage(NamedTuple):
         y = _without_effect(predicted, residuals, self.in_arm, self.weights)
         compared = self.in_arm.any(axis=0)
         y, survey = y[compared], self.survey[compared]
-        bias = self.confounders.bias(survey / survey.mean() * (y - np.average(y, weights=survey)))
-        loadings = self._loadings(predicted, residuals)
-        return predicted - bias.mean * loadings * [[1], [-1]], abs(bias.deviations) * loadings
+        y = survey / survey.mean() * (y - np.average(y, weights=survey))
+        bias, loadings = self.confounders.bias(y), self._loadings(predicted, residuals)
+        doubt = bias.deviations
+        if self.on_treated:
+            loading = loadings[1, self.in_arm[0]].mean()
+            doubt = np.hypot(doubt, self._selection_on_gains(y) / max(loading, _LEAST_LOADING))
+        return predicted - bias.mean * loadings * [[1], [-1]], np.abs(doubt) * loadings
+
+    def _selection_on_gains(self, y: Floats) -> float:
+        """Return how far the effect on the treated may differ from that on all, unmodelled.
+
+        The weak columns may modify the effect too, and those who gain most may be the ones treated.
+        Times the centred treatment, y follows such a modifier as y itself follows a confounder.
+        """
+        treated = self.in_arm[0, self.in_arm.any(axis=0)]
+        within = y - np.where(treated, y[treated].mean(), y[~treated].mean())
+        aligned, _, doubt = self.confounders.effects((treated - treated.mean()) * within)
+        return float(np.hypot(aligned, doubt).item() / treated.mean())
 
 
-def _local_spread(predicted: Floats, residuals: Floats, in_arm: Mask) -> Floats:
-    """Return, for everybody, the mean absolute residual of the arm's subjects predicted alike."""
-    rows = np.flatnonzero(in_arm)[np.argsort(predicted[in_arm], kind="stable")]
-    bands = np.array_split(rows, np.clip(len(rows) // _SUBJECTS_A_BAND, 1, _MAX_BANDS))
-    middles = [np.median(predicted[band]) for band in bands]
-    return np.interp(predicted, middles, [np.abs(residuals[band]).mean() for band in bands])
+def _local_spread(y: Floats, prognosis: Floats, in_arm: Mask) -> Floats:
+    """Return, for everybody, how far the arm's outcomes stray among subjects of their prognosis."""
+    curve = np.vander(prognosis, 3)
+    errors = y - curve @ np.linalg.lstsq(curve[in_arm], y[in_arm], rcond=1e-6)[0]
+    spread = curve @ np.linalg.lstsq(curve[in_arm], np.abs(errors[in_arm]), rcond=1e-6)[0]
+    return spread.clip(0, spread[in_arm].max(initial=0))
+
+
+def _prognosis(y: Floats, strong: Floats, rows: Indices) -> Floats:
+    """Return the strong terms' fit to y, standardised. It is zero if there are none."""
+    strong = strong - strong[rows].mean(axis=0)
+    fit = strong @ np.linalg.lstsq(strong[rows], y[rows], rcond=1e-6)[0]
+    return np.clip(fit / (fit.std() + TINY), -2, 2)
 
 
 def _without_effect(predicted: Floats, residuals: Floats, in_arm: Mask, weights: Floats) -> Floats:
@@ -56,11 +81,15 @@ def _without_effect(predicted: Floats, residuals: Floats, in_arm: Mask, weights:
     return predicted.mean(axis=0) + np.sum(in_arm * errors, axis=0)
 
 
-def fit_shrinkage(study: Study, weights: Floats, predicted: Floats, residuals: Floats) -> Shrinkage:
+def fit_shrinkage(
+    study: Study, weights: Floats, on_treated: bool, predicted: Floats, residuals: Floats
+) -> Shrinkage:
     """Find the strong terms of one target, from its (2, n) predictions and residuals."""
     compared, controls = study.in_arm.any(axis=0), study.in_arm[:1].T.astype(float)
     y = np.where(compared, _without_effect(predicted, residuals, study.in_arm, weights), np.nan)
     baseline, rows = study.baseline, np.flatnonzero(compared)
-    columns = weak_columns(baseline), baseline_terms(baseline, controls, y)
-    confounders = weak_confounders(*columns, controls, baseline.clusters, rows)
-    return Shrinkage(confounders, study.in_arm, study.survey, weights)
+    strong = baseline_terms(baseline, controls, y)
+    confounders = weak_confounders(
+        weak_columns(baseline), strong, controls, baseline.clusters, rows
+    )
+    return Shrinkage(confounders, strong, study.in_arm, study.survey, weights, on_treated)
