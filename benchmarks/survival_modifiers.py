@@ -27,6 +27,13 @@ MODIFIERS = {
     "three-way": lambda x: 0.5 * np.sign(x[0] * x[1] * x[3]),
     "oblique": lambda x: 0.55 * np.sign(x[1] + x[3] - x[6]),
     "many weak": lambda x: 0.4 * np.cos(2.0 * np.arange(len(x))) @ x / np.sqrt(len(x) / 2),
+    "band": lambda x: 1.1 * (np.abs(x[4] - 0.3) < 0.6) - 0.45,
+    "gap": lambda x: 0.7 * np.minimum(np.abs(x[3] - x[7]), 2.5) - 0.7,
+    "corner": lambda x: 1.3 * (x[0] < 0.3) * (x[1] > -0.3) * (x[6] > -0.5) - 0.3,
+    # No setting was chosen on these three.
+    "ring": lambda x: 1.1 * (np.abs(np.hypot(x[1], x[4]) - 1.2) < 0.4) - 0.5,
+    "points": lambda x: 1.1 * (np.sum(x[1:6] > 0.3, axis=0) >= 3) - 0.4,
+    "ratio": lambda x: 0.55 * np.sign(np.abs(x[3]) - np.abs(x[6])),
 }
 DESIGNS = "two arms", "dose", "competing"
 

@@ -97,7 +97,9 @@ def test_a_modifier_that_was_fitted_leaves_doubt_about_its_shape():
     rng, x, arm, _ = trial(3000)
     counts = rng.poisson(0.4, (3000, 1))
     plain, fitted = (fit(x, arm, counts, slopes=k * x[None, :, :1])[1] for k in (0, 0.5))
-    assert 0.01 < np.mean(fitted**2 - plain**2) < 0.05
+    # The prior is half of the slopes' variance, and 1,200 events give an information of 300.
+    prior = 0.5 * 0.5**2
+    assert_allclose(np.mean(fitted**2 - plain**2), prior / (1 + prior * 300 / 60), rtol=0.1)
 
 
 def test_doubt_that_the_intervals_hold_already_is_not_added_again():

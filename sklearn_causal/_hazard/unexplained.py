@@ -31,7 +31,7 @@ _WITH_MAIN, _MAIN_SIZE = 0.6, 0.25
 _RISK_FACTORS = 3.0  # how many of the candidates are expected to have a main effect alone
 # What is found has only about the right shape. The variance that it misses is expected to be this
 # share of its own, spread over so many directions.
-_MISSHAPEN, _SHAPE_DIRECTIONS = 0.2, 15
+_MISSHAPEN, _SHAPE_DIRECTIONS = 0.5, 60
 # Noise would cost accuracy, so a layer's mean is multiplied by this power of the chance that it is
 # a candidate whose own log Bayes factor is above about so much.
 _CAUTION, _SHOWN = 2, 2.0
