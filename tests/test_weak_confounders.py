@@ -176,6 +176,13 @@ def test_a_subgroup_with_low_costs_gets_a_small_correction():
     assert np.mean(individual) > -100
 
 
+def test_the_correction_leaves_the_cohorts_mean_count():
+    X, y = cohort(0)
+    counts = np.random.default_rng(0).poisson(np.exp(y / 2))
+    forecast = CFODERegressor(random_state=0).fit(X, counts).predict(X)
+    assert forecast.mean() == pytest.approx(counts.mean(), rel=0.03)
+
+
 def test_an_effect_that_varies_is_not_taken_for_bias_between_plans():
     errors = []
     for seed in range(3):

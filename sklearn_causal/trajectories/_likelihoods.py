@@ -39,7 +39,7 @@ class Shift:
     Times a mean's ``tilt_slope``, it is in the user's units. So a low risk or cost changes little.
     """
 
-    centre: Floats  # (controls,): where there is no change
+    centre: Floats  # (outcomes, controls): where there is no change
     mean: Floats  # (outcomes, controls, knots)
     deviations: Floats  # (outcomes, errors, controls, knots): independent errors of ``mean``
     unexplained: Floats  # (outcomes, knots): the variance that the treatment no longer explains

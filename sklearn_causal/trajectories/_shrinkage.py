@@ -66,12 +66,13 @@ def fit_shift(
     controls = latent.treatment.encode(given)
     by_outcome = zip(np.moveaxis(values, 2, 0), np.moveaxis(weight > 0, 2, 0), strict=True)
     found = np.array([_along_the_knots(baseline, controls, *one) for one in by_outcome])
-    centre, shifts = controls.mean(axis=0), -found[:, 0]
-    slopes = [one.link.tilt_slope(own[..., k]).mean(axis=0) for k, one in enumerate(model.families)]
-    found = found / np.maximum(slopes, 1e-12)[:, None, None]
+    slopes = np.array([one.link.tilt_slope(own[..., k]) for k, one in enumerate(model.families)])
+    slopes = np.maximum(slopes, 1e-12)
+    scaled, weights = found / slopes.mean(axis=1)[:, None, None], slopes.mean(axis=2)
     return Shift(
-        centre=centre,
-        mean=-found[:, 0],
-        deviations=found[:, 1:],
-        unexplained=np.var((controls - centre) @ shifts, axis=1),
+        # With this centre, the cohort's mean forecast stays where it was.
+        centre=weights @ controls / weights.sum(axis=1, keepdims=True),
+        mean=-scaled[:, 0],
+        deviations=scaled[:, 1:],
+        unexplained=np.var(controls @ found[:, 0], axis=1),
     )

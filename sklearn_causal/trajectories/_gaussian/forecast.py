@@ -261,12 +261,12 @@ class _Forecaster:
             dropout_variance = np.sum(difference.deviations**2, axis=0)
         if shift := self.model.shift:
             slope = self.model.families[k].link.tilt_slope(course)
-            change = slope * ((controls - shift.centre) @ shift.mean[k])
+            change = slope * ((controls - shift.centre[k]) @ shift.mean[k])
             course = family.link.corrected(course, course + change)
 
         mean, errors, unseen = across_time_gaps(latent, course, origin, arm, within, k)
         if shift:
-            doubt = slope * ((controls - shift.centre) @ shift.deviations[k])
+            doubt = slope * ((controls - shift.centre[k]) @ shift.deviations[k])
             near = linear_weights(positions, course.shape[1])
             errors = np.concatenate([errors, along(near, doubt)])
         if k in scale.linked:
