@@ -143,7 +143,8 @@ def fit_timetable(
     drugs = [fit_drug(name, columns, X) for name, columns in found.items()]
     rest = _without(X, drugs)
     schema = fit_schema(rest, y, y_frame, None)
-    check_leaks(schema, rest, y_frame)
+    if drugs:
+        check_leaks(schema, rest, y_frame)
     read_outcomes(schema, y_frame)  # refuses an empty variable, and codes such as 999
     layout = schema.layout
     if both := sorted(set(found) & set(layout.outcomes)):
