@@ -31,6 +31,11 @@ class Effects(NamedTuple):
     doubt: Floats
 
 
+def as_surveyed(y: Floats, survey: Floats) -> Floats:
+    """Centre and weight y, so that its unweighted effects are on the population's scale."""
+    return survey / survey.mean() * (y - np.average(y, weights=survey))
+
+
 def _means(values: Floats, units: Indices | None) -> Floats:
     return values if units is None else (sum_by_group(values, units).T / np.bincount(units)).T
 

@@ -5,7 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .._typing import Floats, Indices, Mask
-from .._weak_confounders import WeakConfounders, baseline_terms, weak_columns, weak_confounders
+from .._weak_confounders import (
+    WeakConfounders,
+    as_surveyed,
+    baseline_terms,
+    weak_columns,
+    weak_confounders,
+)
 from ._aipw import TINY
 from ._study import Study
 
@@ -39,8 +45,7 @@ class Shrinkage(NamedTuple):
         """Return one target's (2, n) predictions, and the standard error of their correction."""
         y = _without_effect(predicted, residuals, self.in_arm, self.weights)
         compared = self.in_arm.any(axis=0)
-        y, survey = y[compared], self.survey[compared]
-        y = survey / survey.mean() * (y - np.average(y, weights=survey))
+        y = as_surveyed(y[compared], self.survey[compared])
         bias, loadings = self.confounders.bias(y), self._loadings(predicted, residuals)
         doubt = bias.deviations
         if self.on_treated:

@@ -35,13 +35,11 @@ def fit_shift(
     model: SurvivalModel, baseline: Baseline, given: Floats, events: Events
 ) -> HazardShift:
     """Find the model's bias from its training subjects, whose events are on its clock."""
-    controls, y = (
-        model.latent.treatment.encode(given),
-        _without_effect(model, baseline, given, events),
-    )
+    controls, weak = model.latent.treatment.encode(given), weak_columns(baseline)
+    y = _without_effect(model, baseline, given, events)
     found = np.zeros((1 + controls.shape[1], controls.shape[1], y.shape[1]))
     for k in np.flatnonzero(np.bincount(events.cause)[1:] >= _MIN_EVENTS):
-        columns = weak_columns(baseline), baseline_terms(baseline, controls, y[:, k])
-        confounders = weak_confounders(*columns, controls, baseline.clusters, np.arange(len(y)))
+        strong = baseline_terms(baseline, controls, y[:, k])
+        confounders = weak_confounders(weak, strong, controls, baseline.clusters, np.arange(len(y)))
         found[..., k] = np.vstack(confounders.bias(y[:, k]))
     return HazardShift(centre=controls.mean(axis=0), mean=-found[0], deviations=found[1:])

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._regression import Term, evaluate
 from ..._typing import Floats, Indices
-from ..._weak_confounders import strong_terms, weak_columns, weak_confounders
+from ..._weak_confounders import as_surveyed, strong_terms, weak_columns, weak_confounders
 from .._aipw import TINY, Estimate
 from .history import Decisions, recent
 from .reading import Course
@@ -60,8 +60,7 @@ def plan_bias(
     """Estimate the bias for column j of y, from its results of ``iterate``."""
     data, (last, outcome) = course.data, course.cells[j]
     rows = np.flatnonzero(~np.isnan(data.outcomes[:, last, outcome]))
-    y, survey = data.outcomes[rows, last, outcome] - moved[rows], data.survey[rows]
-    y = survey / survey.mean() * (y - np.average(y, weights=survey))
+    y = as_surveyed(data.outcomes[rows, last, outcome] - moved[rows], data.survey[rows])
     doses = data.doses[rows, : last + 1].swapaxes(0, 1)
     gaps = np.einsum("nk,nkd->kd", np.subtract(*followers.weights), data.doses[:, : last + 1])
     weak, clusters = weak_columns(course.study.baseline), course.study.baseline.clusters
@@ -69,7 +68,9 @@ def plan_bias(
     decisions, aligned = [], 0.0
     for k in reversed(range(last + 1)):
         known = _known(data, terms, k)
-        confounders = weak_confounders(weak, known, data.doses[:, k], clusters, rows)
+        confounders = (
+            weak_confounders(weak, known, data.doses[:, k], clusters, rows) if k else first
+        )
         # The measurements since time zero already show some of the confounder.
         confounders = confounders.beside_a_proxy(first.share_of(data.latest[rows, k]))
         parts, _, errors = confounders.effects(y)

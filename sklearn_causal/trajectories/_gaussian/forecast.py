@@ -265,7 +265,7 @@ class _Forecaster:
             course = family.link.corrected(course, course + change)
 
         mean, errors, unseen = across_time_gaps(latent, course, origin, arm, within, k)
-        if shift:
+        if shift and self.draws:
             doubt = slope * ((controls - shift.centre[k]) @ shift.deviations[k])
             near = linear_weights(positions, course.shape[1])
             errors = np.concatenate([errors, along(near, doubt)])
