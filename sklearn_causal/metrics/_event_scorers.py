@@ -60,14 +60,13 @@ def _score(
         return -float(brier_score(y_true, risk, at, **options).mean())
     auc = time_dependent_auc(y_true, risk, at, **options)
     if np.isnan(auc).all():
-        # NaN would spoil every candidate's mean over the folds, and a constant favours none.
         warnings.warn(
             f"In this fold nobody, or everybody, has had the event by time {at[-1]:g}, so the AUC "
-            "is undefined and counts as 0.5. Use fewer folds, or stratify them by event.",
+            "is undefined. Use fewer folds, or stratify them by event.",
             UndefinedMetricWarning,
             stacklevel=2,
         )
-        return 0.5
+        return np.nan
     return float(np.nanmean(auc))
 
 
@@ -77,7 +76,8 @@ def make_survival_scorer(
     """Make a ``scoring=`` for a model that has ``predict_cumulative_incidence``.
 
     The model may be inside a Pipeline. The censoring is estimated within each fold, and a time
-    past a fold's follow-up is brought back to its end.
+    past a fold's follow-up is brought back to its end. In a fold without events the AUC is NaN, as
+    scikit-learn's own is.
 
     Parameters
     ----------

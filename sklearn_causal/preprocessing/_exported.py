@@ -148,25 +148,28 @@ def read_columns(
     stated : bool
         Whether the zone is beyond doubt: the user names it, or the times have none.
     wary : bool
-        Whether, among round times that run through the night, any may be a date.
+        Whether round times may be a night's records from a zone in which they are not by day.
     """
     stamps = np.concatenate([column.given.instant[column.timed] for column in columns])
     booked = not np.any(stamps % QUARTER)  # as appointments are, so a round time is no surprise
+    many = len(np.unique(stamps)) >= _MANY
+    hour = (stamps + offsets_in(zone or UTC, stamps)) % DAY
+    by_day = np.all((hour >= _OPENS) & (hour <= _CLOSES))
     others = _OFFSETS[:0]  # the offsets of other zones that may be the local one
     if not named and len(stamps):
         others = _OFFSETS
         # Times that all fall in opening hours were not recorded at night somewhere else, if they
         # are many or appointments.
-        hour = (stamps + offsets_in(zone or UTC, stamps)) % DAY
-        by_day = np.all((hour >= _OPENS) & (hour <= _CLOSES))
-        if by_day and (booked or len(np.unique(stamps)) >= _MANY):
+        if by_day and (booked or many):
             others = _waking_offsets(stamps, DAY)
     # A round hour among exact times may be any zone's midnight. Where all times are round, that
-    # would put the whole day before the start in doubt, which only a count of codes can afford.
+    # would put the whole day before the start in doubt, so the zones in which they are by day count
+    # first. A few times, or those around the clock, rule out no zone.
     midnights = others if booked else _OFFSETS
-    if booked and not wary:
-        midnights = _waking_offsets(stamps, _CLOSES_LATE)
-    elif booked and len(np.unique(stamps)) >= _MANY:  # a night's records may begin at midnight
+    if booked and not wary and (by_day or many):
+        waking = _waking_offsets(stamps, _CLOSES_LATE)
+        midnights = waking if by_day or len(waking) else midnights
+    elif booked and many:  # a night's records may begin at midnight
         midnights = np.append(midnights, -np.min(stamps % DAY))
     midnights = np.append(midnights, midnights - HOUR)  # in winter
 

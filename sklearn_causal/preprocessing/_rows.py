@@ -15,6 +15,9 @@ from ._table import Records, name_subject
 from ._times import DATES, ZONED, Clock, Times, first_times
 from ._trials import SINCE_ENTRY, TIME_ZERO, emulate_trials
 
+# A share of the subjects. Whole hours around the clock put fewer than this at a known midnight.
+_MANY_IN_DOUBT = 1 / 3
+
 
 class Rows(NamedTuple):
     """The rows of the result: one for each subject, or one for each subject in each trial.
@@ -47,8 +50,9 @@ def settle(
 ) -> Measurements[Times]:
     """Make the times local, and deal with any that may be on either side of the subject's start.
 
-    They are refused if the table shows that it has plain dates, and otherwise left out, so that
-    they cannot leak. `zero` is `start` as settled. Entries past `n_variables` are doses, and stay.
+    They are refused if the table shows that it has plain dates, or if many subjects have one. A
+    few are left out, so that they cannot leak. `zero` is `start` as settled. Entries past
+    `n_variables` are doses, and stay.
     """
     clock, given = calendar.clock, entries.time
     entries = entries._replace(time=calendar.settle(given, entries.subject, entries.variable))
@@ -66,12 +70,15 @@ def settle(
     times, starts = calendar.readings(columns, wary=False)
     doubtful, shown = unordered(times, starts, entries.subject, entries.variable)
     why = "one of the two falls at midnight, in UTC or in what may be the local zone, so it may be"
+    doubtful = doubtful[entries.variable[doubtful] < n_variables]
+    if len(np.unique(entries.subject[doubtful])) > _MANY_IN_DOUBT * len(table.ids):
+        shown = doubtful
     if len(shown):
         raise ValueError(
             f"A measurement of {name_subject(table.ids, entries.subject[shown].min())} may be "
             f"before or after the start: {why} a plain date. {calendar.remedy}"
         )
-    if len(doubtful := doubtful[entries.variable[doubtful] < n_variables]):
+    if len(doubtful):
         table.notes.append(
             f"Left out {len(doubtful):,} measurement(s) that may be before or after the start, "
             f"such as one of {name_subject(table.ids, entries.subject[doubtful].min())}: {why} a "

@@ -12,6 +12,7 @@ from .._asking import Comparison, read_table, warn_of_no_overlap
 from .._base import CausalEstimator, atomic, public
 from .._cohort.schema import fit_schema
 from .._events import check_follow_up, check_has_events, measures, read_events
+from .._layout import find_treatment
 from .._tabular.frames import as_frame, check_same_subjects, to_pandas
 from .._tabular.matching import match_subjects
 from .._tabular.yes_no import read_outcome_table, with_history_recoded
@@ -163,8 +164,8 @@ class CFODESurvival(CausalEstimator):
             One row a subject: what was known at time zero, and the treatment given.
         y : DataFrame or structured array
             ``event`` and ``duration``, beside any later markers with NaN where not measured; or
-            scikit-survival's array. A plain vector counts, with a warning, as durations that all
-            ended in the event.
+            scikit-survival's array. Only if X has no treatment may it be a plain vector, of
+            durations that all ended in the event.
         groups : array-like of shape (n_samples,), default=None
             The patient of each row, where a patient can have several. They are held out together,
             and count for less. By default, X's index if it has a name, or repeats on rows alike.
@@ -188,7 +189,8 @@ class CFODESurvival(CausalEstimator):
         X, y, groups = match_subjects(X=X, y=y, groups=groups)
         table = as_frame(X, "X", float)
         validate_data(self, to_pandas(X), y, skip_check_array=True)
-        events, markers = read_events(y := with_event_column(y))
+        has_treatment = find_treatment(list(table.columns), self.treatment_column) >= 0
+        events, markers = read_events(y := self._with_event_column(y, has_treatment))
         check_same_subjects(X, y)
         check_has_events(events)
         last = events.duration.max()
@@ -216,6 +218,10 @@ class CFODESurvival(CausalEstimator):
         self.history_variables_ = schema.layout.variables.copy()
         self.marker_names_ = schema.layout.outcomes.copy()
         return self
+
+    def _with_event_column(self, y: Any, has_treatment: bool) -> Any:
+        has_names = hasattr(self, "feature_names_in_")
+        return with_event_column(y, has_treatment=has_treatment, has_names=has_names)
 
     def _query(self, X: Any, times: ArrayLike | None, *treatments: Any) -> Query:
         table = read_table(self, X, times, treatments)
@@ -439,5 +445,5 @@ class CFODESurvival(CausalEstimator):
         """
         check_is_fitted(self)
         X, y, sample_weight = match_subjects(X=X, y=y, sample_weight=sample_weight)
-        check_same_subjects(X, y := with_event_column(y))
+        check_same_subjects(X, y := self._with_event_column(y, self.treatment_column_ is not None))
         return neg_integrated_brier_scorer(self, X, y, sample_weight=sample_weight)

@@ -28,6 +28,8 @@ from .._typing import Floats
 from ..trajectories._sample import MIN_SUBJECTS, check_arms_measured
 from ..trajectories._treatments import NoTreatment, Treatment, infer_treatment
 
+_STATUS_CODES = 3  # as in R's 1 for censored, 2 for the event and 3 for a competing one
+
 
 class Study(NamedTuple):
     """The user's data, checked and in the order of ``baseline``."""
@@ -41,22 +43,27 @@ class Study(NamedTuple):
     own_history: list[int]  # each marker's place among the history's variables, or -1
 
 
-def with_event_column(y: Any) -> Any:
-    """Turn a plain vector into durations that all ended in the event, and leave any other y."""
+def with_event_column(y: Any, *, has_treatment: bool, has_names: bool) -> Any:
+    """Turn a plain vector into durations that all ended in the event, and leave any other y.
+
+    scikit-learn's checks fit every regressor to a vector, some of them to class labels. So a vector
+    passes where X is like theirs: without a treatment and, for labels, without names.
+    """
     if is_table(y) or is_structured(y) or np.asarray(y).shape[1:] not in ((), (1,)):
         return y
+    advice = f"Give a table with the columns {EVENT!r} and {DURATION!r}."
+    if has_treatment:
+        raise ValueError(f"y is a plain vector, which does not say who was censored. {advice}")
     duration = as_frame(column_or_1d(y, warn=True), "y", float).iloc[:, 0]
     if not (duration > 0).all():
         raise ValueError(
             "Input y contains NaN, zero or a negative number, so it is no vector of durations. "
-            f"Give a table with the columns {EVENT!r} and {DURATION!r}."
+            + advice
         )
-    # A column of two values is a status, as R's 1 and 2 are. Unnamed ones must pass, since
-    # scikit-learn's checks fit every regressor to class labels.
-    if getattr(y, "name", None) and duration.nunique() <= 2:
+    if (has_names or getattr(y, "name", None)) and duration.nunique() <= _STATUS_CODES:
         raise ValueError(
-            f"y is the one column {y.name!r}, whose two values at most are no durations. Give a "
-            f"table with the columns {EVENT!r} and {DURATION!r}."
+            f"y has only the values {np.unique(duration).tolist()}, so it is a status and no "
+            f"vector of durations. {advice}"
         )
     warnings.warn(
         "y is a plain vector, so it is read as durations that all ended in the event. If any "

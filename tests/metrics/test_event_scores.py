@@ -175,11 +175,11 @@ def test_a_scorer_takes_times_and_weights():
         metrics.neg_brier_scorer(Exponential(horizon=None), x, y)
 
 
-def test_a_fold_without_events_favours_no_candidate():
+def test_a_fold_without_events_has_no_auc():
     x, y, _ = cohort()
     assert np.isnan(time_dependent_auc(y.assign(event=0), x, TIMES)).all()
-    with pytest.warns(UndefinedMetricWarning, match="counts as 0.5"):
-        assert metrics.time_dependent_auc_scorer(Exponential(), x, y.assign(event=0)) == 0.5
+    with pytest.warns(UndefinedMetricWarning, match="stratify them by event"):
+        assert np.isnan(metrics.time_dependent_auc_scorer(Exponential(), x, y.assign(event=0)))
 
 
 @pytest.mark.parametrize("metric", [brier_score, integrated_brier_score, time_dependent_auc])

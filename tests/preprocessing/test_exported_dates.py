@@ -107,13 +107,13 @@ def test_no_measurement_lands_on_the_wrong_side_of_the_start():
     for seed in range(25):
         table, zone = records(seed, ["h"])
         found += [misplaced(table, time_zone=zone), misplaced(to_local(table, zone))]
-        found += [misplaced(records(seed, ["min"])[0])]
+        found += [misplaced(table), misplaced(records(seed, ["min"])[0])]
     assert set(found) == {0, None}
 
 
 @pytest.mark.parametrize("zone", [None, "UTC", "America/New_York"])
 @pytest.mark.parametrize("tick", ["s", "min", "h"])
-def test_laboratory_times_around_the_clock_are_not_refused(zone, tick):
+def test_laboratory_times_around_the_clock_are_kept(zone, tick):
     rng = np.random.default_rng(0)
     hours = np.repeat(rng.uniform(0, 9000, 300), 4) + [[0], [1]] * rng.uniform(-72, 72, 1200)
     zero, time = (pd.to_datetime(h + 470_000, unit="h", utc=True).floor(tick) for h in hours)
@@ -125,8 +125,13 @@ def test_laboratory_times_around_the_clock_are_not_refused(zone, tick):
         return X.filter(like="value").count().sum() + y.count().sum()
 
     assert kept(exact_times=True) == len(table)
+    options = {}
+    if (zone, tick) == ("UTC", "h"):  # each of these hours is midnight somewhere
+        with pytest.raises(ValueError, match="Pass the subjects' local zone as time_zone"):
+            kept()
+        options = {"time_zone": "UTC"}
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        assert kept() > 0.95 * len(table)
+        assert kept(**options) > 0.95 * len(table)
 
 
 @pytest.mark.parametrize("zone", ["America/New_York", "Asia/Tokyo", "Australia/Adelaide"])
@@ -138,7 +143,20 @@ def test_a_few_converted_dates_show_among_whole_hours_around_the_clock(zone, sha
     table = pd.DataFrame({"id": np.arange(2000) // 2, "code": "lab"})
     table["zero"], table["local_zero"] = export(rng, start, zone, 0, ["converted"])
     table["time"], table["local"] = export(rng, local, zone, share, ["converted"])
-    assert misplaced(table) == (None if share else 0)
+    assert misplaced(table, time_zone=zone) == (None if share else 0)
+
+
+def test_appointments_in_utcs_opening_hours_are_all_kept():
+    rng = np.random.default_rng(0)
+    days = np.repeat(rng.integers(700, size=300), 3) + [[0], [1]] * np.tile([-7, 0, 7], 300)
+    hours = 24 * (days + 19_000) + [
+        np.repeat(rng.integers(9, 17, 300), 3),
+        rng.integers(9, 17, 900),
+    ]
+    zero, time = (pd.to_datetime(h, unit="h", utc=True) for h in hours)
+    table = pd.DataFrame({"id": np.arange(900) // 3, "zero": zero, "time": time, "value": 1})
+    X, y = pivot_visits(table, **VISITS, pack=True)
+    assert X.filter(like="value").count().sum() + y.count().sum() == 900
 
 
 def test_a_lone_midnight_among_whole_hours_is_left_out_aloud():
@@ -302,7 +320,7 @@ def test_a_lone_converted_date_and_an_early_test_make_one_table_until_the_zone_i
     test = pd.Timestamp("2024-01-15 05:00", tz="Europe/London").tz_convert("UTC")
     new_york, london = (pd.concat([table, table[:1].assign(time=t, value=9)]) for t in (date, test))
     pd.testing.assert_frame_equal(new_york, london)
-    for zone in (None, "Europe/London"):
-        assert pivot_visits(london, **VISITS, time_zone=zone)[0].max().max() == 9
-    with pytest.warns(UserWarning, match="Left out 1 measurement"):
-        assert pivot_visits(new_york, **VISITS, time_zone="America/New_York")[0].max().max() == 1
+    assert pivot_visits(london, **VISITS, time_zone="Europe/London")[0].max().max() == 9
+    for zone in (None, "America/New_York"):
+        with pytest.warns(UserWarning, match="Left out 1 measurement"):
+            assert pivot_visits(new_york, **VISITS, time_zone=zone)[0].max().max() == 1

@@ -201,12 +201,22 @@ def test_bad_input_names_its_column(model):
         model.predict_survival_function(X, times=[1, 9])
     with pytest.raises(ValueError, match="y's 'Duration' away in 'days'"):
         quick(X.assign(days=y["Duration"]), y)
-    with pytest.raises(ValueError, match="no vector of durations"):
-        quick(X, y["event"] > 0)
     with pytest.raises(ValueError, match="one column named 'event'"):
         quick(X, y.rename(columns={"event": "status"}))
+
+
+def test_a_plain_vector_passes_only_as_the_durations_of_a_study_without_a_treatment():
+    X, y = SMALL.X, SMALL.y
+    with pytest.raises(ValueError, match="does not say who was censored"):
+        quick(X, y["duration"])
+    with pytest.raises(ValueError, match="does not say who was censored"):
+        quick(X[["treatment", "age"]].to_numpy(), y["duration"].to_numpy(), treatment_column=0)
+    X = X.drop(columns="treatment")
+    for status in (y["event"] > 0, (y["event"] + 1).to_numpy()):
+        with pytest.raises(ValueError, match="no vector of durations"):
+            quick(X, status)
     with pytest.warns(UserWarning, match="all ended in the event"):
-        quick(X, y["Duration"])
+        quick(X, y["duration"])
 
 
 def test_markers_after_death_are_refused_and_those_after_a_relapse_are_not_used():
@@ -225,8 +235,8 @@ def test_markers_after_death_are_refused_and_those_after_a_relapse_are_not_used(
 
 def test_a_status_column_alone_is_not_read_as_durations():
     X, y = trial(100, lambda x, treated: 0.4)
-    with pytest.raises(ValueError, match="one column 'status'"):
-        quick(X, (y["event"] + 1).rename("status"))
+    with pytest.raises(ValueError, match="it is a status"):
+        quick(X[["x", "z"]].to_numpy(), (y["event"] + 1).rename("status"))
 
 
 def test_a_pipeline_in_a_search_gives_effects_and_advice():
