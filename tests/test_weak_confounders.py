@@ -145,6 +145,14 @@ def test_hazard_ratios_are_corrected():
     assert covered > 0.85
 
 
+def test_the_correction_keeps_the_mean_risk_of_a_rare_event():
+    X, y = cohort(0, n=300, width=300, confounding=2)
+    end = np.exp(-y.quantile(0.85))
+    events = pd.DataFrame({"event": np.exp(-y) < end, "duration": np.minimum(np.exp(-y), end)})
+    model = CFODESurvival(horizon=end, random_state=0).fit(X, events)
+    assert model.predict(X).mean() == pytest.approx(0.15, rel=0.08)
+
+
 def test_an_arm_without_events_is_given_none():
     for seed in range(3):
         X, y = cohort(seed, width=150)

@@ -42,4 +42,8 @@ def fit_shift(
         strong = baseline_terms(baseline, controls, y[:, k])
         confounders = weak_confounders(weak, strong, controls, baseline.clusters, np.arange(len(y)))
         found[..., k] = np.vstack(confounders.bias(y[:, k]))
-    return HazardShift(centre=controls.mean(axis=0), mean=-found[0], deviations=found[1:])
+    # Centred where the events are when it is half made, the change keeps the cohort's mean risk.
+    had = events.cause[:, None] == np.arange(1, 1 + y.shape[1])
+    weights = had * np.exp(-controls @ found[0] / 2) + 1e-12
+    centre = controls.T @ weights / weights.sum(axis=0)
+    return HazardShift(centre=centre, mean=-found[0], deviations=found[1:])
