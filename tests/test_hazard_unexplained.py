@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 from sklearn_causal._hazard import fit_unexplained
 from sklearn_causal._hazard.candidates import Candidates
+from sklearn_causal._hazard.surfaces import Surfaces
 from sklearn_causal._regression import evaluate
 
 
@@ -56,6 +57,29 @@ def test_a_product_is_found_for_the_cause_that_it_modifies(columns, order):
     truth = 0.5 * np.sign(x[:, -order:].prod(1, keepdims=True)) * [1, 0]
     shift, _ = fit(x, arm, rng.poisson(0.4 * np.exp(arm * truth)))
     assert np.all(np.std(shift - truth, axis=0) < [0.2, 0.05])
+
+
+@pytest.mark.parametrize("order", [1, 2, 3])
+def test_a_surface_sums_the_products_of_its_waves(order):
+    rng, x, *_ = trial(100, 4)
+    family, weights = Surfaces(np.c_[x, x[:, 0] > 1], 1)._families[order - 1], rng.random(100)
+    values = family.waves[:, family.factors].prod(axis=1)
+    assert_allclose(family.sums(weights), np.tensordot(weights, values, 1), atol=1e-9)
+    assert_allclose(family.sums(weights, 2), np.tensordot(weights, values**2, 1), atol=1e-9)
+
+
+@pytest.mark.parametrize("by_markers", [0, 1])
+def test_a_chessboard_that_no_candidate_fits_is_within_the_doubt(by_markers):
+    rng, x, arm, _ = trial(8000)
+    truth = 0.5 * np.sign(np.sin(2.5 * x[:, [2]]) * np.sin(2.5 * x[:, [4]]))
+    shift, std = fit(x, arm, rng.poisson(0.4 * np.exp(arm * truth)), by_markers=by_markers)
+    assert 0.7 < np.std(shift - truth) / std.mean() < 1.5
+
+
+def test_columns_that_go_together_do_not_look_like_a_surface():
+    rng, x, arm, _ = trial(10_000)
+    counts = rng.poisson(0.4, (10_000, 1))
+    assert fit(x[:, :1] + 0.2 * x, arm, counts)[1].mean() < 1.5 * fit(x, arm, counts)[1].mean()
 
 
 def test_correlated_controls_do_not_each_find_the_same_modifier():

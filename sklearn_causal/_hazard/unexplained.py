@@ -8,7 +8,8 @@ effect. Here every candidate keeps the chance that the residuals leave it::
 Each ``g_k`` is a sum of a few layers, and a layer is either zero or one candidate times a normal
 coefficient. On the quadratic approximation of the likelihood, a layer's posterior is exact. Its
 mean corrects the hazard and its variance widens the intervals, so they narrow only as the events
-rule the candidates out.
+rule the candidates out. A last layer is a surface of any shape. It is too vague to correct the
+hazard, and only widens the intervals.
 """
 
 import math
@@ -21,6 +22,7 @@ from .._parts import part
 from .._regression import Term, evaluate
 from .._typing import Floats, Indices
 from .candidates import Candidates
+from .surfaces import Surfaces
 
 # These were set on benchmarks/survival_modifiers.py and benchmarks/survival_simulated.py.
 _LAYERS, _CHANCE = 2, 0.7  # the chance is that of a layer not being zero
@@ -32,6 +34,9 @@ _RISK_FACTORS = 3.0  # how many of the candidates are expected to have a main ef
 # What is found has only about the right shape. The variance that it misses is expected to be this
 # share of its own, spread over so many directions.
 _MISSHAPEN, _SHAPE_DIRECTIONS = 0.5, 60
+# The odds that there is a surface, with and without markers that show who gains, and its
+# standard deviation.
+_SURFACE_ODDS, _SURFACE_SIZE = (0.01, 2.5), 0.5
 # Noise would cost accuracy, so a layer's mean is multiplied by this power of the chance that it is
 # a candidate whose own log Bayes factor is above about so much.
 _CAUTION, _SHOWN = 2, 2.0
@@ -118,16 +123,16 @@ def _given_each(
     return (np.log(variance / size**2) + variance * pull**2) / 2, variance * pull, variance
 
 
-def _log_prior(
-    candidates: Candidates, residual: Floats, expected: Floats, risk: Floats, groups: Indices | None
-) -> Floats:
-    """Return each candidate's log odds against a layer of zero, given its main effect."""
-    evidence = _evidence(candidates, residual, expected, groups)
-    # The products that the fit has already found as risk factors are put back.
-    scores = residual + expected * candidates.beyond_lines(risk, expected)
-    main, prior = _given_each(candidates, evidence, scores, _MAIN_SIZE)[0], candidates.prior
+def _given_main(main: Floats, prior: Floats) -> Floats:
+    """Return what the log Bayes factor of a main effect adds to the log odds of a modifier."""
     if_modifier = np.logaddexp(np.log1p(-_WITH_MAIN), np.log(_WITH_MAIN) + main)
-    ratio = if_modifier - np.logaddexp(0, np.log(_RISK_FACTORS * prior) + main)
+    return np.asarray(if_modifier - np.logaddexp(0, np.log(_RISK_FACTORS * prior) + main), float)
+
+
+def _log_prior(candidates: Candidates, evidence: _Evidence, scores: Floats) -> Floats:
+    """Return each candidate's log odds against a layer of zero, given its main effect."""
+    main, prior = _given_each(candidates, evidence, scores, _MAIN_SIZE)[0], candidates.prior
+    ratio = _given_main(main, prior)
     # The fit has already taken the main effects of single columns, so they tell nothing.
     ratio[: candidates.n_alone] = 0
     return np.asarray(np.log(prior * _CHANCE / (1 - _CHANCE)) + ratio, float)
@@ -138,11 +143,15 @@ def _layer(
 ) -> tuple[float, Floats, Floats]:
     """Return how far to trust a layer, and its coefficients' means and mean squares."""
     log_factor, mean, variance = _given_each(candidates, evidence, scores, _SIZES / unit)
-    log_odds = log_prior + log_factor - np.log(len(_SIZES))
-    chance = np.exp(np.maximum(log_odds - np.logaddexp(0, logsumexp(log_odds)), -200))
+    chance = _chances(log_prior + log_factor - np.log(len(_SIZES)))
     # A main effect alone makes a modifier likely, but says nothing of its sign.
     shown = np.sum(chance * expit(log_factor - _SHOWN))
     return shown**_CAUTION, np.sum(chance * mean, 0), np.sum(chance * (variance + mean**2), 0)
+
+
+def _chances(log_odds: Floats) -> Floats:
+    """Turn the log odds of rivals, each against none of them, into probabilities."""
+    return np.asarray(np.exp(np.maximum(log_odds - np.logaddexp(0, logsumexp(log_odds)), -200)))
 
 
 def _misshapen(found: Floats, information: float) -> float:
@@ -151,15 +160,12 @@ def _misshapen(found: Floats, information: float) -> float:
     return float(prior / (1 + prior * information / _SHAPE_DIRECTIONS))
 
 
-def _choose_candidates(table: Floats, log_hazards: Floats, n_fits: int) -> Candidates | None:
-    """Take the columns that vary; if they are too many, those that bear most on the hazards."""
-    if not (varied := np.flatnonzero(np.ptp(table, axis=0) > 1e-8)).size:
-        return None
+def _choose_columns(table: Floats, log_hazards: Floats) -> Indices:
+    """Return the columns that vary, beginning with those that bear most on the hazards."""
+    varied = np.flatnonzero(np.ptp(table, axis=0) > 1e-8)
     link = (log_hazards - log_hazards.mean(0)).T @ table
     strength = np.abs(link).max(0)[varied] / table.std(0)[varied] / len(table)
-    columns = varied[np.argsort(-strength.round(9), kind="stable")[:_MAX_COLUMNS]]
-    n_paired = int(np.clip(np.sqrt(_PAIR_WORK / len(table) / n_fits), *_PAIRED))
-    return Candidates(table, columns, n_paired)
+    return varied[np.argsort(-strength.round(9), kind="stable")[:_MAX_COLUMNS]]
 
 
 def fit_unexplained(
@@ -172,6 +178,7 @@ def fit_unexplained(
     risks: Floats,
     slopes: Floats,
     allowed: Floats | float = 0.0,
+    by_markers: Floats | float = 0.0,
     groups: Indices | None = None,
 ) -> Unexplained | None:
     """Weigh the modifiers that a fit may have missed; None if there can be none.
@@ -192,14 +199,19 @@ def fit_unexplained(
         What it adds to each control's log hazard ratio.
     allowed : ndarray of shape (causes, controls) or float, default=0.0
         The variance of the modification that the caller's intervals hold already.
+    by_markers : ndarray of shape (causes,) or float, default=0.0
+        From 0 to 1: how far later markers have shown who gains.
     groups : ndarray of shape (n,), default=None
         Each row's patient, from 0.
     """
     shape = counts.shape[1], controls.shape[1]
     # Rounded, so that no cut falls between values that differ by rounding error alone.
-    candidates = _choose_candidates(table.round(9), risks, math.prod(shape)) if shape[1] else None
-    if candidates is None:
+    table, n_fits = table.round(9), math.prod(shape)
+    if not (n_fits and len(columns := _choose_columns(table, risks))):
         return None
+    n_paired = int(np.clip(np.sqrt(_PAIR_WORK / len(table) / n_fits), *_PAIRED))
+    candidates, surfaces = Candidates(table, columns, n_paired), Surfaces(table[:, columns], n_fits)
+    odds = np.interp((np.ones(shape[0]) - by_markers) ** 2, [0, 1], _SURFACE_ODDS)
     design = np.column_stack([np.ones(len(score)), score])
     ridge = np.diag([1e-9] + [1] * score.shape[1])
     weighted = design.T * expected.T[:, None]
@@ -214,9 +226,15 @@ def fit_unexplained(
     rest = np.zeros(shape) - allowed
     for cause, own in enumerate(expected.T + 1e-12):
         residual = counts[:, cause] - own
-        log_prior = _log_prior(candidates, residual, own, risks[:, cause], groups)
+        # The products and curves that the fit has already found as risk factors are put back.
+        main = residual + own * candidates.beyond_lines(risks[:, cause], own)
+        evidence = _evidence(candidates, residual, own, groups)
+        log_prior = _log_prior(candidates, evidence, main)
+        of_main = surfaces.weigh(main, own, groups, _MAIN_SIZE)[0]
+        surface_prior = np.log(odds[cause] * surfaces.prior) + _given_main(of_main, surfaces.prior)
         for k, control in enumerate(unusual[:, cause].T):
-            evidence = _evidence(candidates, residual * control, own * control**2 + 1e-12, groups)
+            information = own * control**2 + 1e-12
+            evidence = _evidence(candidates, residual * control, information, groups)
             centres[cause, k], spreads[cause, k] = evidence.centres, evidence.spreads
             found = slopes[k, :, cause].copy()
             for layer in range(_LAYERS):
@@ -228,7 +246,10 @@ def fit_unexplained(
                 change = candidates.combine(mean) - evidence.centres @ mean
                 residual -= own * control * change
                 found += trust * change
-            rest[cause, k] += _misshapen(found, own @ control**2)
+            rest[cause, k] += _misshapen(found, information.sum())
+            scores, size = residual * control, _SURFACE_SIZE / units[k]
+            factor, square = surfaces.weigh(scores, information, groups, size)
+            rest[cause, k] += (1 + _MISSHAPEN) * _chances(surface_prior + factor) @ square
 
     variances = squares * spreads
     kept = np.argsort(-np.log(variances.sum((0, 1)) + 1e-300).round(6), kind="stable")[:_KEPT]

@@ -30,8 +30,9 @@ from ..trajectories._treatments import Dose
 from ._clock import on_own_clock
 from ._dropout import calibration, choose_steps, dropout_weights, interval_of
 from ._markers import average_forecasts, fit_marker_models, in_intervals, marker_residuals
-from ._model import ReadOut, SurvivalInputs, SurvivalModel, blend, modifier_table, read_out
-from ._networks import Networks, fit_networks
+from ._mediation import shown_by_markers
+from ._model import SurvivalInputs, SurvivalModel, blend, held_out_read_out, modifier_table
+from ._networks import fit_networks
 from ._shrinkage import fit_shift
 from ._study import Study
 from ._updates import Updates, among_survivors, follow_markers
@@ -44,10 +45,6 @@ _WEIGHTS = np.linspace(0, 1, 21)[1:-1]
 # The networks' share is expected to approach these, without and with markers, and to be halfway at
 # so many events. Set on benchmarks/survival_simulated.py.
 _SHARES, _HALFWAY, _FIRMNESS = (0.35, 0.75), 130, 14
-# The variance of the log hazard that markers must explain for all of the linear posterior's doubt
-# about modifiers to be spare. Set on the same benchmark.
-_INFORMATIVE = 0.1
-_SAMPLED = 1000  # rows, for an average over the cohort
 
 
 def _linear_rows(study: Study, n_intervals: int) -> tuple[Indices, Floats]:
@@ -63,16 +60,6 @@ def _linear_rows(study: Study, n_intervals: int) -> tuple[Indices, Floats]:
     rows = np.union1d(cases, np.flatnonzero(~had)[: room - len(cases)])
     stands_for = np.bincount(had, minlength=2) / np.bincount(had[rows], minlength=2).clip(1)
     return rows, stands_for[1 * had[rows]] / stands_for[1]
-
-
-def _held_out_read_out(networks: Networks, rows: Indices) -> ReadOut:
-    """Return what the member that never saw a subject says of them, or else the ensemble."""
-    sample, held, chunks = networks.sample, networks.held_out[:, rows], []
-    share = np.where(held.any(0), held, 1 / len(held))
-    for chunk, subjects in networks.latent.encode(sample.cohort.take(rows)):
-        each = read_out(subjects, sample.given[rows[chunk]], networks.splines, len(networks.base))
-        chunks.append([np.einsum("mn,mn...->n...", share[:, chunk], part) for part in each])
-    return ReadOut(*map(np.concatenate, zip(*chunks, strict=True)))
 
 
 def _scale(values: Floats) -> Floats:
@@ -112,20 +99,6 @@ def _network_weight(
     return float(np.average(_WEIGHTS, weights=np.exp(log_posterior - log_posterior.max())))
 
 
-def _spare_doubt(linear: LinearHazard, columns: dict[str, Columns], controls: Floats) -> Floats:
-    """Return (causes, controls): the linear posterior's variance that can stand for other shapes.
-
-    That posterior allows for straight modifiers in the record. Where markers explain the hazard,
-    they show much of who gains, and the blend's error is well within this allowance.
-    """
-    rows = slice(None, None, -(-len(controls) // _SAMPLED))
-    columns, controls = {kind: own.take(rows) for kind, own in columns.items()}, controls[rows]
-    in_time = [kind for kind, own in columns.items() if own.values.ndim == 3]
-    explained = np.log(linear.only(in_time).hazards(columns, controls)).var(0).mean(1).max()
-    share = min(explained / _INFORMATIVE, 1)
-    return np.asarray(share * linear.doubt_of_modifiers(columns, controls.shape[1]), float)
-
-
 def _followed(events: Events, in_arm: Mask) -> Floats:
     """Return until when each arm has a few subjects at risk; for ever if none is censored later."""
     result = []
@@ -151,7 +124,7 @@ def fit_model(
 
     rows, weight = _linear_rows(study, len(middles))
     sample, latent, cases = networks.sample.take(rows), networks.latent, events.take(rows)
-    at_knots, log_ratios = _held_out_read_out(networks, rows)
+    at_knots, log_ratios = held_out_read_out(networks, rows, networks.sample.given)
     of_markers = sample._replace(
         y=study.markers[rows], positions=latent.grid.position(study.times[rows])
     )
@@ -220,6 +193,7 @@ def fit_model(
     unseen, most = weight * networks.held_out[:, rows].any(0), _SHARES[bool(marker_models)]
     share = _network_weight(of_linear, of_networks, exposure, counts, unseen, most)
     expected = blend(of_linear, of_networks, share) * exposure[:, None]
+    by_markers, spare = shown_by_markers(fit.model, inputs, networks, rows, columns)
     unexplained = fit_unexplained(
         modifier_table(columns),
         sample.score,
@@ -227,7 +201,8 @@ def fit_model(
         *(weight[:, None] * part.sum(2) for part in (counts, expected)),
         risks=_of_record(fit.model, columns, np.zeros(controls.shape[1])),
         slopes=_slopes(fit.model, columns, controls.shape[1]),
-        allowed=_spare_doubt(fit.model, columns, controls),
+        allowed=spare,
+        by_markers=by_markers,
         groups=renumbered(baseline.clusters, rows),
     )
     model = SurvivalModel(

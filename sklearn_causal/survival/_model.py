@@ -10,12 +10,12 @@ from .._events import incidence, restricted_mean
 from .._hazard import Columns, HazardInputs, LinearHazard, Unexplained
 from .._parts import part
 from .._regression import Term, evaluate
-from .._typing import Floats
+from .._typing import Floats, Indices
 from ..trajectories._gaussian.linear_inputs import term_inputs
 from ..trajectories._latent_model import LatentModel, Subjects
 from ._clock import Clock
 from ._markers import MarkerModel, average_forecasts, in_intervals
-from ._networks import MAX_LOG_RATIO
+from ._networks import MAX_LOG_RATIO, Networks
 from ._updates import among_survivors
 
 _UNPRECEDENTED = 1.0  # the standard deviation of a log hazard about which the data say nothing
@@ -35,6 +35,16 @@ def read_out(subjects: Subjects, given: Floats, splines: Floats, n_causes: int) 
     values = at_knots.transpose(0, 3, 1, 2)[:, -n_causes:] @ splines[-n_causes:].mT
     log_ratios = values.swapaxes(1, 2).clip(-MAX_LOG_RATIO, MAX_LOG_RATIO)
     return ReadOut(at_knots[..., :-n_causes].mT, log_ratios)
+
+
+def held_out_read_out(networks: Networks, rows: Indices, given: Floats) -> ReadOut:
+    """Return what the member that never saw a subject says of them, or else the ensemble."""
+    sample, held, chunks = networks.sample, networks.held_out[:, rows], []
+    share = np.where(held.any(0), held, 1 / len(held))
+    for chunk, subjects in networks.latent.encode(sample.cohort.take(rows)):
+        each = read_out(subjects, given[rows[chunk]], networks.splines, len(networks.base))
+        chunks.append([np.einsum("mn,mn...->n...", share[:, chunk], part) for part in each])
+    return ReadOut(*map(np.concatenate, zip(*chunks, strict=True)))
 
 
 def modifier_table(columns: dict[str, Columns]) -> Floats:

@@ -134,7 +134,7 @@ def test_a_confounded_dose_gets_its_true_response():
     fitted = CFODESurvival(horizon=2, max_iter=60, random_state=0).fit(X, y)
     effect, std = fitted.predict_effect(asked, treatment=7, baseline=3, return_std=True)
     truth = np.exp(-np.exp(-0.45)) - np.exp(-np.exp(-1.05))
-    assert abs(effect - truth) < 2 * std < 0.1
+    assert abs(effect - truth) < 0.04 and effect + 1.645 * std < 0
 
 
 def test_patients_who_leave_because_of_a_marker_do_not_flatter_their_arm():
@@ -311,6 +311,32 @@ def test_the_intervals_hold_a_modifier_that_is_too_weak_to_be_selected(n, size, 
         X, y, truth = hidden_modifier(n, size, seed, dose)
         fitted = quick(X, y, horizon=3, max_iter=30)
         effect, std = fitted.predict_effect(X, return_std=True, **arms)
+        covered.append(np.abs(effect - truth) < 1.645 * std)
+    assert np.mean(covered) > 0.85
+
+
+def ring_trial(seed, through_marker):
+    """A drug that harms those on a ring in two columns, and may also lower a prognostic marker."""
+    rng, n = np.random.default_rng(seed), 1000
+    X = pd.DataFrame(rng.normal(size=(n, 6))).add_prefix("x").assign(treatment=np.arange(n) % 2)
+    direct = 1.1 * (np.abs(np.hypot(X["x1"], X["x2"]) - 1.2) < 0.4)
+    untreated = 0.7 * X["x0"] + 0.3 * X["x3"]
+    usual, ratio = 0.17 * np.exp(untreated), np.exp(direct - 0.6)
+    time = rng.exponential(1 / (usual * ratio ** X["treatment"]))
+    y = pd.DataFrame({"event": time < 3, "duration": np.minimum(time, 3)})
+    for visit in (0.3, 1, 2):
+        level = untreated - through_marker * X["treatment"] + 0.2 * rng.normal(size=n)
+        y[f"marker@{visit}"] = level.where(time > visit)
+    return X, y, (np.exp(-3 * usual) - np.exp(-3 * usual * ratio)).to_numpy()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_causal.exceptions.OverlapWarning")
+@pytest.mark.parametrize("through_marker", [0, 0.6])
+def test_the_intervals_hold_a_modifier_of_any_shape_that_no_marker_shows(through_marker):
+    covered = []
+    for seed in range(3):
+        X, y, truth = ring_trial(seed, through_marker)
+        effect, std = quick(X, y, horizon=3, max_iter=60).predict_effect(X, return_std=True)
         covered.append(np.abs(effect - truth) < 1.645 * std)
     assert np.mean(covered) > 0.85
 
