@@ -42,6 +42,7 @@ MODIFIERS = {
     "middle value": lambda x: 1.1 * ((x[4] - x[1]) * (x[4] - x[7]) < 0) - 0.35,
 }
 DESIGNS = "two arms", "dose", "competing"
+MARKER_DESIGNS = {"direct harm": 0.5, "cancelling": 0.0}  # about the mean direct log hazard ratio
 
 
 class Trial(NamedTuple):
@@ -79,6 +80,35 @@ def simulate(name, design, n, seed, n_columns=8):
     )
 
 
+def simulate_with_marker(name, design, n, seed):
+    """Let the treatment lower a marker of the hazard. The modifier bypasses that marker."""
+    rng = np.random.default_rng([seed, n, *design.encode(), *name.encode()])
+    x = 0.3 * rng.normal(size=n) + 0.95 * rng.normal(size=(8, n))
+    x[2::3] = x[2::3] > 0
+    given, frailty = 1.0 * (0.4 * x[0] + rng.normal(size=n) > 0), rng.normal(size=n)
+    direct = MODIFIERS[name](x) + MARKER_DESIGNS[design]
+
+    def marker(given, frailty):
+        return 0.5 * x[0] - 0.3 * x[1] + 0.4 * x[2] + 0.7 * frailty - 0.5 * given
+
+    def hazard(given, frailty):
+        return 0.17 * np.exp(marker(given, frailty) + given * direct)
+
+    def outcomes(given):
+        nodes, weights = np.polynomial.hermite_e.hermegauss(15)
+        rates = hazard(given, nodes[:, None])
+        risks = -np.expm1(-rates * HORIZON)
+        return np.average([risks, risks / rates], axis=1, weights=weights)
+
+    time, end = rng.exponential(1 / hazard(given, frailty)), rng.uniform(1.5, 5, n)
+    y = pd.DataFrame({"event": time < end, "duration": np.minimum(time, end)})
+    for visit in (0.2, 0.6, 1.2, 2):
+        measured = marker(given, frailty) + 0.3 * rng.normal(size=n)
+        y[f"marker@{visit}"] = np.where(y["duration"] > visit, measured, np.nan)
+    truth = dict(zip(("risk", "rmst"), outcomes(1) - outcomes(0), strict=True))
+    return Trial(pd.DataFrame(x.T).add_prefix("x").assign(treatment=given), y, {}, truth)
+
+
 def measure(model, new):
     row = {}
     for kind, truth in new.truth.items():
@@ -89,15 +119,23 @@ def measure(model, new):
     return row
 
 
-if __name__ == "__main__":
-    warnings.simplefilter("ignore", OverlapWarning)
-    n, *seeds = map(int, sys.argv[1:] or [1000])
+def report(make, names, designs, n, seeds):
     rows = []
-    for name in MODIFIERS:
-        for design in DESIGNS:
-            new = simulate(name, design, 400, 999)
-            for data in (simulate(name, design, n, seed) for seed in seeds or (30, 31, 32)):
+    for name in names:
+        for design in designs:
+            new = make(name, design, 400, 999)
+            for data in (make(name, design, n, seed) for seed in seeds):
                 model = CFODESurvival(horizon=HORIZON, random_state=0).fit(data.X, data.y)
                 rows.append({"modifier": name} | measure(model, new))
     table = pd.DataFrame(rows).groupby("modifier", sort=False)
-    print(table.mean().assign(worst=table["risk covered"].min()).round(3).to_string())
+    print(table.mean().assign(worst=table["risk covered"].min()).round(3).to_string(), flush=True)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", OverlapWarning)
+    n, *seeds = map(int, sys.argv[1:] or [1000])
+    seeds = seeds or [30, 31, 32]
+    report(simulate, MODIFIERS, DESIGNS, n, seeds)
+    for design in MARKER_DESIGNS:
+        print(f"\nWith a marker: {design}")
+        report(simulate_with_marker, ["none", *list(MODIFIERS)[-5:]], [design], n, seeds)

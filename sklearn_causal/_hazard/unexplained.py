@@ -36,7 +36,7 @@ _RISK_FACTORS = 3.0  # how many of the candidates are expected to have a main ef
 _MISSHAPEN, _SHAPE_DIRECTIONS = 0.5, 60
 # The odds that there is a surface, with and without markers that show who gains, and its
 # standard deviation.
-_SURFACE_ODDS, _SURFACE_SIZE = (0.01, 2.5), 0.5
+_SURFACE_ODDS, _SURFACE_SIZE = (0.01, 2.0), 0.5
 # Noise would cost accuracy, so a layer's mean is multiplied by this power of the chance that it is
 # a candidate whose own log Bayes factor is above about so much.
 _CAUTION, _SHOWN = 2, 2.0
