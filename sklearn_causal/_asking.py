@@ -1,5 +1,6 @@
 """What every forecasting estimator does with a question: read it, size it, seed it, and warn."""
 
+import math
 import warnings
 import zlib
 from collections import Counter
@@ -63,12 +64,12 @@ def warn_of_no_overlap(supported: Mask, stacklevel: int = 3) -> None:
 
 def shared_times(times: Floats) -> Floats:
     """Return (n, times) as one row if all rows are equal, so that work on them is done once."""
-    return times[:1] if np.all(times == times[:1]) else times
+    return times[:1] if len(times) == 1 or (times == times[:1]).all() else times
 
 
 def check_result_size(shape: tuple[int, ...]) -> None:
     """Refuse a result that would be too large to hold."""
-    if np.prod(shape, dtype=float) > MAX_RESULT:
+    if math.prod(map(float, shape)) > MAX_RESULT:
         raise ValueError(
             f"The result would have the shape {shape}, and the limit is {MAX_RESULT:,} "
             "numbers. Ask for fewer subjects, times or draws at once."

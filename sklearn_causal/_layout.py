@@ -1,6 +1,8 @@
 """The ``name@visit`` rule, by which one row holds a subject's visits."""
 
+import math
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,12 +29,12 @@ def split_name(name: str) -> tuple[str, float | None]:
     """Return a column's variable and visit; a static column's visit is None."""
     if "@" not in name:
         return name, None
-    variable, _, label = (part.strip() for part in name.partition("@"))
+    variable, _, label = map(str.strip, name.partition("@"))
     try:
         visit = float(label)
     except ValueError:
         visit = np.nan
-    if not variable or not np.isfinite(visit):
+    if not variable or not math.isfinite(visit):
         raise ValueError(
             f"The column name {name!r} is malformed. A name with '@' is a variable and a visit "
             "number, such as 'bp@-3' or 'bp@2.5'."
@@ -89,6 +91,12 @@ class Layout:
     outcome_variable: Indices
     outcome_visit: Floats
     outcome_time: Indices
+
+    @cached_property
+    def outcome_visits(self) -> tuple[Floats, Indices, Indices]:
+        """The distinct visits of y, their time columns in X, and each y column's visit."""
+        visits, first, place = np.unique(self.outcome_visit, return_index=True, return_inverse=True)
+        return visits, self.outcome_time[first], place
 
     @property
     def outcome_rank(self) -> Indices:

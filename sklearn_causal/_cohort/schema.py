@@ -1,6 +1,8 @@
 """From the user's X and y to arrays, by the layout found in fit."""
 
 import warnings
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,6 +38,13 @@ class Schema:
     y_outcome: Indices  # ... and on the outcome axis, which is sorted by name
     y_is_vector: bool
 
+    @cached_property
+    def number_columns(self) -> list[Indices]:
+        """Where X has its static numbers, the times before and after time zero, and the history."""
+        layout = self.layout
+        static = np.where([found is None for found in self.levels], layout.static, -1)
+        return [static, layout.history_time, layout.outcome_visits[1], layout.history]
+
 
 def as_numbers(column: pd.Series) -> Floats:
     """Return a column as floats, with NaN for gaps."""
@@ -68,18 +77,26 @@ def gather(table: pd.DataFrame, columns: Indices) -> Floats:
         # Plain numbers are read together, which is many times faster than column by column.
         is_plain = np.array([dtype in _PLAIN for dtype in table.dtypes.tolist()])
         plain = unread & is_plain[places]
-        if is_plain.all() and len(table) < _FEW_ROWS:
+        if len(table) < _FEW_ROWS and is_plain.all():
             numbers[plain] = table.to_numpy(float).T[places[plain]]
         else:
             numbers[plain] = table.take(places[plain], axis=1).to_numpy(float).T
-        unread &= ~plain | np.any(np.abs(numbers) > _LARGEST, axis=1)
-    for k in np.flatnonzero(unread):
+        unread &= ~plain | (np.abs(numbers) > _LARGEST).any(1)
+    for k in unread.nonzero()[0]:
         numbers[k] = as_numbers(table.iloc[:, places[k]])
     return numbers.T.reshape(len(table), *columns.shape)
 
 
-def _exact_times(X: pd.DataFrame, columns: Indices, outcome: bool) -> Floats:
-    times = gather(X, columns)
+def _gather_each(table: pd.DataFrame, groups: list[Indices]) -> Iterator[Floats]:
+    """Yield :func:`gather` of each group of columns, from one reading of the table."""
+    numbers, end = gather(table, np.concatenate(groups, axis=None)), 0
+    for columns in groups:
+        start, end = end, end + columns.size
+        yield numbers[:, start:end].reshape(len(numbers), *columns.shape)
+
+
+def _check_side(X: pd.DataFrame, times: Floats, columns: Indices, outcome: bool) -> None:
+    """Refuse exact times, read from these columns, on the wrong side of time zero."""
     if (wrong := times <= 0 if outcome else times > 0).any():
         row, visit = np.argwhere(wrong)[0]
         side = "an outcome at or before" if outcome else "history after"
@@ -88,7 +105,6 @@ def _exact_times(X: pd.DataFrame, columns: Indices, outcome: bool) -> Floats:
             f"{times[row, visit]:g}. Count times from the treatment decision, and keep scalers "
             "away from time columns."
         )
-    return times
 
 
 def median_times(times: Floats, columns: Indices, visits: Floats) -> Floats:
@@ -96,12 +112,6 @@ def median_times(times: Floats, columns: Indices, visits: Floats) -> Floats:
     medians = np.where(columns < 0, visits, pd.DataFrame(times).median().to_numpy(dtype=float))
     known = ~np.isnan(medians)
     return np.interp(visits, visits[known], medians[known]) if known.any() else visits
-
-
-def _outcome_visits(layout: Layout) -> tuple[Floats, Indices, Indices]:
-    """Return y's distinct visits, their time columns in X, and each y column's visit."""
-    visits, first, place = np.unique(layout.outcome_visit, return_index=True, return_inverse=True)
-    return visits, layout.outcome_time[first], place
 
 
 def fit_schema(
@@ -116,9 +126,10 @@ def fit_schema(
             f"X has {width:,} static columns, counting each label of a category, and the limit "
             f"is {MAX_STATIC:,}. Select or compress them first."
         )
-    visits, time_columns, place = _outcome_visits(layout)
-    before = _exact_times(X, layout.history_time, outcome=False)
-    after = _exact_times(X, time_columns, outcome=True)
+    visits, time_columns, place = layout.outcome_visits
+    before, after = _gather_each(X, [layout.history_time, time_columns])
+    _check_side(X, before, layout.history_time, outcome=False)
+    _check_side(X, after, time_columns, outcome=True)
     return Schema(
         layout=layout,
         levels=levels,
@@ -154,18 +165,17 @@ def covariate_names(schema: Schema, X: pd.DataFrame) -> list[str]:
 def read_cohort(schema: Schema, X: pd.DataFrame) -> tuple[Cohort, Floats]:
     """Return what is known at time zero, and each subject's outcome times."""
     layout = schema.layout
-    numbers = gather(X, np.where([found is None for found in schema.levels], layout.static, -1))
+    numbers, before, after, values = _gather_each(X, schema.number_columns)
     static = [
         numbers[:, k, None] if levels is None else _one_hot(X.iloc[:, layout.static[k]], levels)
         for k, levels in enumerate(schema.levels)
     ]
-    before = _exact_times(X, layout.history_time, outcome=False)
-    after = _exact_times(X, _outcome_visits(layout)[1], outcome=True)
-    values = gather(X, layout.history)
+    _check_side(X, before, layout.history_time, outcome=False)
+    _check_side(X, after, layout.outcome_visits[1], outcome=True)
     # How often a variable was measured says how ill a subject looked, so it may confound.
-    counts = np.sqrt(np.sum(~np.isnan(values), axis=1))
+    counts = np.sqrt((~np.isnan(values)).sum(1))
     cohort = Cohort(
-        static=np.hstack([*static, counts]),
+        static=np.concatenate([*static, counts], axis=1),
         values=values,
         times=np.where(np.isnan(before), schema.history_times, before),
     )
@@ -177,7 +187,7 @@ def check_guessed_times(schema: Schema, X: pd.DataFrame, cohort: Cohort, y: Floa
     layout = schema.layout
     for visits, columns, times, values in [
         (layout.visits, layout.history_time, schema.history_times, cohort.values),
-        (*_outcome_visits(layout)[:2], schema.outcome_times, y),
+        (*layout.outcome_visits[:2], schema.outcome_times, y),
     ]:
         undated = np.isnan(gather(X, columns)).all(0)
         for k in np.flatnonzero(undated & ~np.isnan(values).all((0, 2))):

@@ -21,7 +21,7 @@ def _key(value: Any) -> float | str:
 def places_among(column: pd.Series, labels: list[Any]) -> Codes:
     """Find each row's label among ``labels``, however it is spelled; else BLANK or UNSEEN."""
     known = {_key(label): j for j, label in enumerate(labels)} | {"": BLANK}
-    codes, found = pd.factorize(column)
+    codes, found = column.array.factorize()  # pd.factorize would build an Index too
     return decode([known.get(_key(value), UNSEEN) for value in found], codes, BLANK).astype(np.intp)
 
 

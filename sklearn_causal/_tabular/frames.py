@@ -36,6 +36,8 @@ def _is_array(table: Any) -> bool:
 
 def is_table(table: Any) -> bool:
     """Tell whether this is a table of pandas, polars or Arrow."""
+    if isinstance(table, pd.DataFrame):  # the usual kind, without a search through all the others
+        return True
     return not _is_array(table) and (is_into_dataframe(table) or is_arrow_table(table))
 
 
@@ -118,8 +120,11 @@ def as_frame(table: Any, name: str = "X", dtype: Any = None) -> pd.DataFrame:
         raise ValueError(f"{name} has nested column names. Flatten them, as in 'bp@-3'.")
     if not table.size:
         raise ValueError(f"{name} is empty: its shape is {table.shape}.")
-    labels = enumerate(table.columns.tolist())
-    names = pd.Index([c if isinstance(c, str) and c else f"{name.lower()}{j}" for j, c in labels])
+    names, labels = table.columns, table.columns.tolist()
+    text = [c if isinstance(c, str) and c else f"{name.lower()}{j}" for j, c in enumerate(labels)]
+    # An index of text is slow to build, so one that is right already is kept.
+    if names.dtype != "str" or names.name is not None or text != labels:
+        names = pd.Index(text)
     if not names.is_unique:
         raise ValueError(f"{name} has the column {names[names.duplicated()][0]!r} twice.")
     return table.set_axis(names, axis=1)

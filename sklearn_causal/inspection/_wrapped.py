@@ -110,12 +110,12 @@ class Subjects:
         An order comes from the fit or from the numbers themselves, never from the dtype of X: the
         same question must not have opposite answers for two ways of storing a table.
         """
-        given, arms = self.given, self.model.arms_ or []
+        place, arms = self.place, self.model.arms_ or []
         are_numbers = not any(isinstance(arm, str) for arm in arms)
         own = arms, are_numbers or self.model._model_.latent.treatment.ordered
         if not self.steps:
             return own
-        in_x, ranked = read_arms(given)
+        in_x, ranked = read_arms(self.frame.iloc[:, place])
         kept = (places_among(pd.Series(in_x), arms) >= 0).all()
         # Ascending numbers may be an encoder's codes, even if the raw arms are the same numbers.
         if kept and (not are_numbers or arms != sorted(arms)):
