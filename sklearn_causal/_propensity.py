@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, log_expit, softmax
-from scipy.stats import norm
 
 from ._cohort.covariates import Covariates
 from ._cohort.features import Cohort
@@ -61,14 +60,21 @@ class PropensityFit(NamedTuple):
     terms: list[Term]  # those found to predict the treatment
 
 
+class Scored(NamedTuple):
+    """What the model makes of some subjects, whatever treatment is then asked about."""
+
+    inputs: Floats  # from regression_inputs
+    score: Floats  # (n, levels or 1), without the intercept
+
+
 def regression_inputs(covariates: Covariates, axes: Axes) -> Floats:
     """Return the columns that the propensity's terms refer to."""
     major, minor = covariates.summary @ axes.major, covariates.summary @ axes.minor
-    return np.hstack([covariates.table, np.clip(minor, -8, 8), np.log1p(major**2)])
+    return np.concatenate([*covariates, minor.clip(-8, 8), np.log1p(major**2)], axis=1)
 
 
 def _nearest_level(levels: Floats, given: Floats) -> Indices:
-    return np.searchsorted((levels[1:] + levels[:-1]) / 2, given)
+    return ((levels[1:] + levels[:-1]) / 2).searchsorted(given)
 
 
 def _with_treatment(model: Propensity, inputs: Floats, given: Floats) -> Floats:
@@ -79,6 +85,11 @@ def _with_treatment(model: Propensity, inputs: Floats, given: Floats) -> Floats:
 
 def _probabilities(logits: Floats, one_against_rest: bool) -> Floats:
     return softmax(log_expit(logits) if one_against_rest else logits, axis=1)
+
+
+def _log_normal_density(x: Floats, mean: Floats, std: float) -> Floats:
+    """Return ``scipy.stats.norm.logpdf``, without the checks that take most of its time."""
+    return -(((x - mean) / std) ** 2) / 2 - np.log(np.sqrt(2 * np.pi)) - np.log(std)
 
 
 def _upper_limit(column: Floats, in_arm: Mask, groups: Indices, rate: float) -> float:
@@ -195,36 +206,46 @@ def fit_propensity(
     return PropensityFit(model, _probabilities(held_out, model.one_against_rest), terms)
 
 
-def balancing_score(model: Propensity | None, covariates: Covariates) -> Floats:
+def scored(model: Propensity, subjects: Covariates | Scored) -> Scored:
+    """Run the model's regression on some subjects, unless that has been done."""
+    if isinstance(subjects, Scored):
+        return subjects
+    inputs = regression_inputs(subjects, model.axes)
+    return Scored(inputs, predict(model.score, inputs))
+
+
+def balancing_score(model: Propensity | None, subjects: Covariates | Scored) -> Floats:
     """Return what the record says of the treatment, on a scale of about 1.
 
     The outcome models take it as an input. Otherwise whatever blurs a confounder, such as
     shrinkage or hidden history, would be made up for by the treatment, and bias its effect.
     """
     if model is None or not model.score.coef.any():
-        return np.empty((len(covariates.summary), 0))
-    score = predict(model.score, regression_inputs(covariates, model.axes))
+        return np.empty((len(subjects[0]), 0))
+    score = scored(model, subjects).score
     if model.levels.size:
         return np.arcsinh(score[:, 1:] - score[:, :1])
     return np.arcsinh(score / model.spread[1])
 
 
 @allow_underflow
-def propensity(model: Propensity, covariates: Covariates, given: Floats) -> tuple[Floats, Floats]:
+def propensity(
+    model: Propensity, subjects: Covariates | Scored, given: Floats
+) -> tuple[Floats, Floats]:
     """Return each treatment's probability (a continuous dose's density), and its propensity ratio.
 
     The ratio is to the average subject's propensity. It is lower still for subjects of a kind who
     hardly ever had an outcome measured, since they teach no more than those never treated.
     """
-    inputs = regression_inputs(covariates, model.axes)
-    score = predict(model.score, inputs) + model.intercept
+    inputs, score = scored(model, subjects)
+    score = score + model.intercept
     if model.levels.size:
         level = _nearest_level(model.levels, given)
         own = _probabilities(score, model.one_against_rest)[np.arange(len(level)), level]
         ratio = own / model.shares[level]
     else:
-        log_own = norm.logpdf(given, score[:, 0], model.spread[0])
-        log_cohort = norm.logpdf(given, model.intercept, model.spread[1])
+        log_own = _log_normal_density(given, score[:, 0], model.spread[0])
+        log_cohort = _log_normal_density(given, model.intercept, model.spread[1])
         own, ratio = np.exp(log_own), np.exp(np.minimum(log_own - log_cohort, 10))
     if (follow_up := model.follow_up) is not None:
         measured = expit(predict(follow_up, _with_treatment(model, inputs, given)))
@@ -234,7 +255,5 @@ def propensity(model: Propensity, covariates: Covariates, given: Floats) -> tupl
 
 def excluded(model: Propensity, cohort: Cohort, given: Floats) -> Mask:
     """Tell which subjects belong to a subgroup in which nobody had this treatment."""
-    limits = model.limits[_nearest_level(model.levels, given)]
-    return np.any(
-        (cohort.static_columns < limits[:, 0]) | (cohort.static_columns > limits[:, 1]), axis=1
-    )
+    static, limits = cohort.static_columns, model.limits[_nearest_level(model.levels, given)]
+    return np.logical_or(static < limits[:, 0], static > limits[:, 1]).any(1)

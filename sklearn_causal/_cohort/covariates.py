@@ -30,17 +30,17 @@ class Covariates(NamedTuple):
 def as_covariates(features: Features) -> Covariates:
     """Add each variable's latest measurement and, if they are few, all of them in order of time."""
     n, n_visits, n_variables = features.values.shape
-    summary = np.hstack([features.static, features.smoothed])
-    missing = np.hstack([features.static_missing, features.curves_missing])
+    summary = np.concatenate([features.static, features.smoothed], axis=1)
+    missing = np.concatenate([features.static_missing, features.curves_missing], axis=1)
     if n_visits < 2:  # the curves are these measurements already
         return Covariates(summary, missing, np.empty((n, 0)))
     gaps = np.isnan(features.values)
     filled = np.where(gaps, features.weights @ features.curves.mT, features.values)
     visits = np.where(gaps, -1, features.positions[..., None]).argmax(1, keepdims=True)
     if n_visits * n_variables <= _MAX_READINGS:
-        in_order = np.argsort(features.positions, axis=1, kind="stable")[..., None]
-        visits = np.concatenate([visits, np.broadcast_to(in_order, gaps.shape)], axis=1)
-    readings = np.take_along_axis(filled, visits, axis=1).reshape(n, -1)
+        in_order = features.positions.argsort(axis=1, kind="stable")[..., None]
+        visits = np.concatenate([visits, in_order.repeat(n_variables, axis=2)], axis=1)
+    readings = filled[np.arange(n)[:, None, None], visits, np.arange(n_variables)].reshape(n, -1)
     return Covariates(summary, missing, readings)
 
 

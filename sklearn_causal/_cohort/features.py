@@ -81,13 +81,13 @@ def standardise(x: Floats, scale: Floats) -> Floats:
 
 
 def _compress(z: Floats) -> Floats:
-    near = np.clip(z, -_LINEAR_RANGE, _LINEAR_RANGE)
+    near = z.clip(-_LINEAR_RANGE, _LINEAR_RANGE)
     return near + np.sign(z) * np.log1p(np.abs(z - near))
 
 
 def chunks(n: int, cells_a_row: int) -> Iterator[slice]:
     """Split rows so that the work arrays stay small whatever n is."""
-    size = int(np.clip(_CHUNK_CELLS // max(cells_a_row, 1), 1, 512))
+    size = min(max(_CHUNK_CELLS // max(cells_a_row, 1), 1), 512)
     return (slice(start, start + size) for start in range(0, n, size))
 
 
@@ -140,10 +140,11 @@ def featurise(cohort: Cohort, scaling: Scaling) -> Features:
     gram, moment = normal_equations(values, weights)
     curves = posterior_mean(scaling.curves, gram, moment)
     fitted = standardise(curves.reshape(n, -1), scaling.fitted)
-    unmeasured = np.maximum(1 - np.diagonal(gram, axis1=2, axis2=3), 0) ** 2
+    unmeasured = np.maximum(1 - gram.diagonal(axis1=2, axis2=3), 0) ** 2
+    gaps = np.isnan(static)
     return Features(
-        static=np.nan_to_num(static),
-        static_missing=1.0 * np.isnan(static),
+        static=np.where(gaps, 0, static),
+        static_missing=1.0 * gaps,
         smoothed=fitted,
         whitened=_compress(fitted @ scaling.whitening),
         curves_missing=unmeasured.reshape(n, -1),

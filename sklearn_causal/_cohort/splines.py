@@ -1,6 +1,7 @@
 """Curves in time, described by their values at a few knots."""
 
 from functools import cache, lru_cache
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.interpolate import CubicSpline, PchipInterpolator
@@ -21,7 +22,7 @@ def position(times: Floats, knots: Floats) -> Floats:
     """Map time smoothly onto [0, 1], with the knots evenly spaced and the ends held."""
     if len(knots) < 2:
         return np.zeros_like(times)
-    return _warp(tuple(knots))(np.clip(times, knots[0], knots[-1]))
+    return _warp(tuple(knots.tolist()))(times.clip(knots[0], knots[-1]))
 
 
 @lru_cache(maxsize=8)
@@ -45,6 +46,21 @@ def spline_weights(positions: Floats, n_knots: int) -> Floats:
     if n_knots < 2:
         return np.ones((*positions.shape, n_knots))
     return _cardinal_splines(n_knots)(positions)
+
+
+class Interpolation(NamedTuple):
+    """Some times, (n or 1, times), and the weights that take values at the knots to them."""
+
+    positions: Floats
+    splines: Floats  # (n or 1, times, knots)
+    lines: Floats
+
+    @classmethod
+    def at(cls, positions: Floats, n_knots: int) -> Self:
+        """Find both kinds of weights."""
+        return cls(
+            positions, spline_weights(positions, n_knots), linear_weights(positions, n_knots)
+        )
 
 
 def along(weights: Floats, values: Floats) -> Floats:

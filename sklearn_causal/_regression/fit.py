@@ -58,7 +58,7 @@ class Fit(NamedTuple):
 
 
 def _design(model: Regression, inputs: Floats) -> Floats:
-    return np.hstack([inputs[:, model.columns], evaluate(model.terms, inputs)])
+    return np.concatenate([inputs[:, model.columns], evaluate(model.terms, inputs)], axis=1)
 
 
 def predict(model: Regression, inputs: Floats) -> Floats:

@@ -2,7 +2,14 @@
 
 from ._layers import EnsembleLinear, load_weights, saved_weights
 from ._loop import History, check_callbacks, seeded_generator, train
-from ._placement import as_array, as_float32, check_device, prediction_mode, training_mode
+from ._placement import (
+    as_array,
+    as_float32,
+    check_device,
+    prediction_mode,
+    tensor_like,
+    training_mode,
+)
 
 __all__ = [
     "EnsembleLinear",
@@ -15,6 +22,7 @@ __all__ = [
     "prediction_mode",
     "saved_weights",
     "seeded_generator",
+    "tensor_like",
     "train",
     "training_mode",
 ]

@@ -37,7 +37,7 @@ class EnsembleLinear(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """Map (members, rows, n_in), or (rows, n_in) shared by all, to (members, rows, n_out)."""
         matrix, bias = self.parts()
-        return torch.baddbmm(bias, x.expand(matrix.shape[0], -1, -1), matrix)
+        return torch.baddbmm(bias, x if x.ndim == 3 else x.expand(len(matrix), -1, -1), matrix)
 
 
 def saved_weights(module: nn.Module) -> dict[str, NDArray[np.float32]]:

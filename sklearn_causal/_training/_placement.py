@@ -13,12 +13,17 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from .._typing import Floats
+from .._typing import Array, Floats
 
 
 def as_float32(values: ArrayLike, device: Any = "cpu") -> Tensor:
     """Copy values into a tensor of the precision that training uses."""
     return torch.tensor(values, dtype=torch.float32, device=device)
+
+
+def tensor_like(array: Array, like: Tensor) -> Tensor:
+    """Return an array as a tensor with the dtype and device of ``like``."""
+    return torch.from_numpy(array).to(like)
 
 
 def as_array(tensor: Tensor) -> Floats:

@@ -74,16 +74,34 @@ def in_gap(gaps: Gaps, points: Floats) -> Mask:
     return gaps.edges[:, 1].searchsorted(points) > gaps.edges[:, 2].searchsorted(points, "right")
 
 
+def any_in_gap(gaps: Gaps, points: Floats) -> bool:
+    """Tell whether any of the points lies in a gap."""
+    return len(gaps.edges) > 0 and bool(in_gap(gaps, points).any())
+
+
 def _edges_around(gaps: Gaps, points: Floats) -> Floats:
     """Return the edges of each point's gap; for a point in none, the point four times."""
-    edges, inside = np.repeat(points[..., None], 4, axis=-1).astype(float), in_gap(gaps, points)
+    edges, inside = points[..., None].repeat(4, axis=-1).astype(float), in_gap(gaps, points)
     edges[inside] = gaps.edges[gaps.edges[:, 2].searchsorted(points[inside])]
     return edges
 
 
+def _steps(edges: Floats) -> list[Floats]:
+    """Return the step before each gap, its width, and the step after it."""
+    return [edges[..., k + 1] - edges[..., k] for k in range(3)]
+
+
+def _ends_around(gaps: Gaps, points: Floats) -> tuple[Floats, Floats]:
+    """Return the start and the end of each point's gap; for a point in none, the point twice."""
+    if not len(gaps.edges):
+        return points, points
+    edges = _edges_around(gaps, points)
+    return edges[..., 1], edges[..., 2]
+
+
 def distance(gaps: Gaps, points: Floats) -> Floats:
     """Return how far each point is from the data."""
-    _, start, end, _ = np.moveaxis(_edges_around(gaps, points), -1, 0)
+    start, end = _ends_around(gaps, points)
     outside = np.maximum(gaps.extent[0] - points, points - gaps.extent[1])
     return np.maximum(np.minimum(points - start, end - points), _OUTSIDE * outside) / gaps.scale
 
@@ -95,7 +113,7 @@ def unseen_variance(gaps: Gaps, points: Floats) -> Floats:
     distance, both beyond the data and in the middle of a gap. Near the edge of a wide gap it is far
     more than that, since a hump that fills the gap is already rising there.
     """
-    _, start, end, _ = np.moveaxis(_edges_around(gaps, points), -1, 0)
+    start, end = _ends_around(gaps, points)
     left, right = (points - start) / gaps.scale, (end - points) / gaps.scale
     between = 16 * (left * right) ** 2 / np.maximum(left + right, 1e-12)
     return np.minimum(np.maximum(between, np.minimum(2 * distance(gaps, points), 1) ** 3), 1)
@@ -103,7 +121,8 @@ def unseen_variance(gaps: Gaps, points: Floats) -> Floats:
 
 def skipped_visit(own: Gaps, everyone: Gaps, times: Floats) -> Mask:
     """Tell which times lie in a gap of an arm's ``own`` in which another arm had a visit."""
-    middle = _edges_around(own, times)[..., 1:3].mean(-1)
+    start, end = _ends_around(own, times)
+    middle = (start + end) / 2
     return distance(everyone, middle) < distance(own, middle) / 2
 
 
@@ -114,7 +133,7 @@ def near_in_time(own: Gaps, everyone: Gaps, times: Floats) -> Mask:
     twice the stretch seen on either side of it. Where the arm skipped a visit, the study itself
     expected the course to change, so all but the very edges of a wide gap are unsupported.
     """
-    left, width, right = np.moveaxis(np.diff(_edges_around(own, times)), -1, 0)
+    left, width, right = _steps(_edges_around(own, times))
     long = width > 2 * np.minimum(MAX_DISTANCE * own.scale, np.maximum(left, right))
     skipped = skipped_visit(own, everyone, times) & (width > 2 * _NEAR * own.scale)
     return distance(own, times) <= np.where(skipped, _EDGE, MAX_DISTANCE / (1 + long))
@@ -123,7 +142,7 @@ def near_in_time(own: Gaps, everyone: Gaps, times: Floats) -> Mask:
 def bridge(gaps: Gaps, points: Floats) -> Bridge:
     """Lay a straight line over the gap that each point is in."""
     at = _edges_around(gaps, points)
-    left, width, right = np.moveaxis(np.diff(at), -1, 0)
+    left, width, right = _steps(at)
     inside, zero = width > 0, np.zeros(points.shape)
     width = np.where(inside, width, 1)
     along = (points - at[..., 1]) / width

@@ -5,19 +5,19 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from .._cohort.codes import Codes
 from .._cohort.covariates import as_covariates, covariates_of
 from .._cohort.features import Cohort, Scaling, cells_a_row, chunks, featurise
 from .._parts import part
-from .._propensity import MIN_RATIO, Propensity, balancing_score, excluded, propensity
+from .._propensity import MIN_RATIO, Propensity, balancing_score, excluded, propensity, scored
 from .._training import as_array, load_weights, prediction_mode
 from .._typing import Array, Floats, Mask
 from ._gaps import MAX_DISTANCE, distance
 from ._latent.encoder import encoder_input
 from ._latent.module import Architecture, LatentSDE
+from ._latent.sde import DriftWeights
 from ._support import Support
 from ._time_grid import TimeGrid
 from ._treatments import Treatment
@@ -50,6 +50,12 @@ class LatentModel:
         """The networks, built on first use."""
         return load_weights(LatentSDE(self.architecture), self.weights, self.precision)
 
+    @cached_property
+    def drift_weights(self) -> DriftWeights:
+        """The drift's weights in each step, which no subject or treatment changes."""
+        with prediction_mode():
+            return self.module.drift.weights(self.grid.step_sizes)
+
     def in_single_precision(self, cohort: Cohort, given: Floats) -> "LatentModel":
         """Return the model in float32, which is three times as fast, if that is safe here.
 
@@ -75,7 +81,7 @@ class LatentModel:
 
     def unprecedented(self, cohort: Cohort, given: Floats) -> Mask:
         """Tell which subjects belong to a group in which nobody had this treatment."""
-        new = np.any(self.support.new_values(cohort), axis=1)
+        new = self.support.new_values(cohort).any(1)
         return new if self.propensity is None else new | excluded(self.propensity, cohort, given)
 
     def supported(self, cohort: Cohort, given: Floats, propensity_ratio: Floats) -> Mask:
@@ -98,26 +104,30 @@ class Subjects:
         self.model, self.cohort = model, cohort
         self.features = featurise(cohort, model.scaling)
         self.covariates = as_covariates(self.features)
-        self.score = balancing_score(model.propensity if model.balanced else None, self.covariates)
+        # The balancing score, the linear models and each treatment's propensity all start here.
+        self.scored = model.propensity and scored(model.propensity, self.covariates)
+        balancing = model.propensity if model.balanced else None
+        self.score = balancing_score(balancing, self.scored or self.covariates)
         n = len(self.score)
         self._padded = np.arange(n + -n % _BLOCK) % n
-        history = encoder_input(self.features, self.score, model.module.like)
-        if n % _BLOCK:
-            history = history.take(torch.from_numpy(self._padded))
+        rows = self._padded if n % _BLOCK else None
+        history = encoder_input(self.features, self.score, model.module.like, rows)
         with prediction_mode():
             self._state = model.module.encode(history)[0]
             self.state = as_array(self._state[:, :n])
 
     def parameters(self, given: Floats) -> Tensor:
         """Return the likelihood's parameters, (paths, members, n, knots, outcomes, parameters)."""
-        model = self.model
+        model, weights = self.model, self.model.drift_weights
         controls = model.treatment.controls(given[self._padded], model.grid)
         with prediction_mode():
-            found = model.module.simulate(self._state, controls, model.grid, model.brownian)
+            found = model.module.simulate(
+                self._state, controls, model.grid, model.brownian, weights
+            )
             return found[:, :, : len(given)].double()
 
     def propensity_ratio(self, given: Floats) -> Floats:
         """Return how likely each subject was to get this treatment, against the average one."""
-        if self.model.propensity is None:
+        if self.model.propensity is None or self.scored is None:
             return np.ones(len(given))
-        return propensity(self.model.propensity, self.covariates, given)[1]
+        return propensity(self.model.propensity, self.scored, given)[1]

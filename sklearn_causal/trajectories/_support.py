@@ -1,5 +1,7 @@
 """Questions on which training had no data, and which held-out subjects so cannot calibrate."""
 
+from functools import cached_property
+
 import numpy as np
 
 from .._cohort.features import Cohort, Scaling
@@ -25,8 +27,14 @@ class Support:
     times: list[Gaps]  # for each outcome
     times_by_arm: list[list[Gaps]]  # for each outcome and arm
 
+    @cached_property
+    def _has_constants(self) -> bool:
+        return not np.isnan(self.constant).all()
+
     def new_values(self, cohort: Cohort) -> Mask:
         """Tell, as (n, static columns + variables), what differs from the only value seen."""
+        if not self._has_constants:
+            return np.zeros((len(cohort.static), len(self.constant)), dtype=bool)
         static = cohort.static_columns[:, None]
         constants = np.split(self.constant, [static.shape[2]])
         return np.hstack(
@@ -42,7 +50,7 @@ class Support:
         covered = near @ self.unobserved[arm] < 0.5
         for k, (first, last) in enumerate(self.span.T):
             covered[..., k] &= (times >= first * (1 - 1e-9)) & (times <= last * (1 + 1e-9))
-            for one in np.unique(arm):
+            for one in np.bincount(arm).nonzero()[0]:
                 rows, own = arm == one, self.times_by_arm[k][one]
                 covered[rows, :, k] &= near_in_time(own, self.times[k], times[rows])
         return covered

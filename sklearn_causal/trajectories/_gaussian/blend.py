@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._cohort.splines import along, linear_weights, spline_weights
+from ..._cohort.splines import Interpolation, along
 from ..._parts import part
 from ..._typing import Floats, Mask
 
@@ -111,7 +111,7 @@ class Blend(NamedTuple):
     @property
     def epistemic(self) -> Floats:
         """The variance that more subjects would remove."""
-        return np.sum(self.deviations**2, axis=0) + self.independent + self.between_doses
+        return (self.deviations**2).sum(0) + self.independent + self.between_doses
 
     @property
     def total(self) -> Floats:
@@ -124,27 +124,25 @@ def components(
     outcome: int,
     linear: LinearForecast,
     propensity_ratio: Floats,
-    positions: Floats,
+    at: Interpolation,
     fill: Floats,
     mse: Floats,
 ) -> Components:
-    """Interpolate one outcome's forecasts from the knots to (n or 1, times) ``positions``."""
+    """Interpolate one outcome's forecasts from the knots to the times ``at``."""
     # Variances follow straight lines, since a spline could take them below zero.
-    smooth, straight = (
-        kind(positions, len(fill)) @ fill for kind in (spline_weights, linear_weights)
-    )
+    smooth, straight = at.splines @ fill, at.lines @ fill
     count = networks.counted.sum(0)[:, None]
     share = networks.counted[..., None] / count
 
     def average(values: Floats) -> Floats:
-        return np.sum(share * values, axis=0)
+        return (share * values).sum(0)
 
     mean = average(members := networks.mean[..., outcome])
     deviations = (members - mean) * np.sqrt(share * count / np.maximum(count - 1, 1))
     return Components(
         network=along(smooth, mean),
         member_deviations=along(smooth, deviations),
-        course_spread=np.mean(np.sum(deviations**2, axis=0) / mse, axis=1, keepdims=True),
+        course_spread=((deviations**2).sum(0) / mse).sum(1, keepdims=True) / len(fill),
         learned_variance=along(straight, average(networks.variance[..., outcome])),
         path_variance=along(straight, average(networks.path_variance[..., outcome])),
         gp_variance=average(networks.gp_variance[..., None]),
@@ -159,7 +157,7 @@ def components(
 def blend(terms: Components, calibration: Calibration) -> Blend:
     """Combine the forecasts and their variance terms, by the equations above."""
     w, by = calibration.weight, calibration.multipliers
-    rarity = np.clip(terms.propensity_ratio / _COMMON_RATIO, 1e-3, 1) ** -calibration.rarity_power
+    rarity = (terms.propensity_ratio / _COMMON_RATIO).clip(1e-3, 1) ** -calibration.rarity_power
     paths = calibration.epistemic_paths * terms.path_variance
     base = by.mse * terms.mse + by.learned * (terms.learned_variance + terms.path_variance - paths)
     course = by.course * w**2 * terms.course_spread * terms.mse

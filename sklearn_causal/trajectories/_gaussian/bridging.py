@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._cohort.splines import spline_weights
 from ..._typing import Floats, Indices, Mask
-from .._gaps import Bridge, bridge, in_gap, skipped_visit, unseen_variance
+from .._gaps import Bridge, any_in_gap, bridge, skipped_visit, unseen_variance
 from .._latent_model import LatentModel
 from .blend import Blend
 
@@ -19,30 +19,32 @@ def across_time_gaps(
     origin: Floats,
     arm: Indices,
     times: Floats,
+    splines: Floats,
     outcome: int,
 ) -> tuple[Floats, Floats, Floats]:
     """Return the mean at (n, times), its seven errors between visits, and the unseen variance.
 
     ``course`` is the mean at the knots, and ``origin`` the value at time zero. ``times`` may
-    be one row for all subjects.
+    be one row for all subjects, and ``splines`` are the knots' weights at them.
     """
 
-    def values(rows: slice | Mask, at: Floats) -> Floats:
-        splines = spline_weights(latent.grid.position(at), course.shape[1])
-        later = np.einsum("n...k,nk->n...", splines, course[rows])
+    def values(rows: slice | Mask, at: Floats, weights: Floats | None = None) -> Floats:
+        if weights is None:
+            weights = spline_weights(latent.grid.position(at), course.shape[1])
+        later = np.einsum("n...k,nk->n...", weights, course[rows])
         return np.where(at.T > 0, later.T, origin[rows]).T
 
-    smooth = mean = values(slice(None), times)
+    smooth = mean = values(slice(None), times, splines)
     everyone = latent.support.times[outcome]
-    if in_gap(everyone, times).any():
+    if any_in_gap(everyone, times):
         over = bridge(everyone, times)
         # Between evenly spaced visits a spline is the better guess, and over a long gap a line.
         straight = np.sum(over.straight * values(slice(None), over.at), axis=-1)
         mean = smooth + over.excess.max(0) * (straight - smooth)
     errors, unseen = np.zeros((7, *mean.shape)), np.zeros(mean.shape)
-    for one in np.unique(arm):
+    for one in np.bincount(arm).nonzero()[0]:
         rows, gaps = arm == one, latent.support.times_by_arm[outcome][one]
-        if in_gap(gaps, own := times[rows] if len(times) > 1 else times).any():
+        if any_in_gap(gaps, own := times[rows] if len(times) > 1 else times):
             over = bridge(gaps, own)
             around = values(rows, over.at)
             errors[0, rows] = np.sum(over.straight * around, axis=-1) - smooth[rows]

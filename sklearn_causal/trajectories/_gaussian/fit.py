@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ..._cohort.order import sum_by_group
-from ..._cohort.splines import linear_weights, spline_weights
+from ..._cohort.splines import Interpolation, linear_weights, spline_weights
 from ..._typing import Array, Floats, Indices, Mask
 from .._latent_model import LatentModel
 from .._sample import FIRST_ROWS, Sample, last_value_slopes
@@ -84,7 +84,8 @@ def fit_outcomes(
             stacked, forecast = stack_surface(
                 sample, problem.controls, scale, k, knee, rows, forecast, rng
             )
-        terms_at = partial(components, networks, k, forecast, ratio, held.positions, scale.fill[k])
+        at = Interpolation.at(held.positions, len(scale.mean))
+        terms_at = partial(components, networks, k, forecast, ratio, at, scale.fill[k])
         calibration, z = calibrate(
             terms_at,
             y,

@@ -8,14 +8,15 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ..._asking import shared_times
-from ..._cohort.splines import along, linear_weights, spline_weights
+from ..._cohort.splines import Interpolation, along
 from ..._families import Family, quantile
 from ..._parts import part
 from ..._typing import Floats, Indices, Mask
 from ..._underflow import allow_underflow
-from .._gaps import bridge, in_gap, unseen_variance
+from .._gaps import any_in_gap, bridge, unseen_variance
 from .._latent_model import Subjects
 from .._likelihoods import Forecast, Shift
+from .._time_grid import TimeGrid
 from .blend import (
     NORMAL_SCORES,
     Blend,
@@ -100,7 +101,8 @@ class GaussianForecast(NamedTuple):
     blends: list[Blend]
     controls: Floats
     propensity_ratio: Floats
-    positions: Floats
+    grid: TimeGrid
+    times: Floats  # (n or 1, times)
 
     @property
     def mean(self) -> Floats:
@@ -154,7 +156,8 @@ class GaussianForecast(NamedTuple):
         calibrations = [outcome.calibration for outcome in self.model.outcomes]
         maps = [self._from_scores(k) for k in range(len(self.blends))]
         families = self.model.scale.families
-        for row, (rng, at) in enumerate(zip(rngs, self.positions, strict=True)):
+        positions = np.broadcast_to(self.grid.position(self.times), self.blends[0].mean.shape)
+        for row, (rng, at) in enumerate(zip(rngs, positions, strict=True)):
             z = draw_scores(calibrations, self.model.correlation_root, at, n_draws, rng)
             yield np.stack([f.possible(maps[k](row, z[:, k])) for k, f in enumerate(families)], 1)
 
@@ -164,7 +167,6 @@ class _Course(NamedTuple):
 
     mean: Floats  # (n, times), in the user's units
     linear: LinearForecast
-    positions: Floats  # of the times, held within the outcome's own visits
     errors: Floats  # between visits, as from across_time_gaps, and of the shift
     unseen: Floats  # the standardised variance from times and events that training did not show
     dropout_variance: Floats | float  # of the correction for dropout, at the knots
@@ -182,10 +184,14 @@ class _Forecaster:
         self.model, self.subjects, self.latent = model, subjects, subjects.model
         self.times, self.draws = shared_times(times), draws
         covariates, inputs = subjects.covariates, [outcome.inputs for outcome in model.outcomes]
-        for_terms = term_inputs(covariates, self.latent.propensity)
+        for_terms = subjects.scored.inputs if subjects.scored else term_inputs(covariates, None)
         self.tables = [own.table(covariates, subjects.score, for_terms) for own in inputs]
         self.missing = [own.unusually_missing(covariates) for own in inputs]
         self.origins = [self._value_at_time_zero(k) for k in range(len(inputs))]
+        # The times, held within each outcome's own visits.
+        self.within = [self.times.clip(first, last) for first, last in self.latent.support.span.T]
+        grid = self.latent.grid
+        self.at = [Interpolation.at(grid.position(own), len(grid.knots)) for own in self.within]
 
     def mean_under(self, given: Floats) -> Floats:
         """Return the mean of every outcome under the treatments ``given``."""
@@ -193,7 +199,7 @@ class _Forecaster:
         def at(dose: Floats) -> Floats:
             return np.array([course.mean for course in self._courses(dose)[0]])
 
-        if not in_gap(gaps := self.latent.support.doses, given).any():
+        if not any_in_gap(gaps := self.latent.support.doses, given):
             return at(given).transpose(1, 2, 0)
         over = bridge(gaps, given)
         return straight_line(over, [at(dose) for dose in over.at.T]).transpose(1, 2, 0)
@@ -201,7 +207,7 @@ class _Forecaster:
     def under(self, given: Floats) -> GaussianForecast:
         """Forecast every outcome under the treatments ``given``."""
         ratio, gaps = self.subjects.propensity_ratio(given), self.latent.support.doses
-        if in_gap(gaps, given).any():
+        if any_in_gap(gaps, given):
             over = bridge(gaps, given)
             around = [self._blends(dose, ratio) for dose in over.at.T]
             blends = [across_dose_gaps(over, each) for each in zip(*around, strict=True)]
@@ -214,8 +220,7 @@ class _Forecaster:
                 for one, spread in zip(blends, self.model.scale.spread, strict=True)
             ]
         controls = self.latent.treatment.encode(given)
-        positions = np.broadcast_to(self.latent.grid.position(self.times), blends[0].mean.shape)
-        return GaussianForecast(self.model, blends, controls, ratio, positions)
+        return GaussianForecast(self.model, blends, controls, ratio, self.latent.grid, self.times)
 
     def _courses(self, given: Floats) -> tuple[list[_Course], tuple[Floats, ...]]:
         """Return each outcome's course, and the members' means and three kinds of variance."""
@@ -236,8 +241,7 @@ class _Forecaster:
     def _course(self, k: int, networks: Floats, arm: Indices, controls: Floats) -> _Course:
         """Blend outcome k's mean from the networks', (knots, n), and the linear model's."""
         latent, scale, outcome = self.latent, self.model.scale, self.model.outcomes[k]
-        within = np.clip(self.times, *latent.support.span[:, k])
-        positions, spread = latent.grid.position(within), scale.spread[k]
+        within, at, spread = self.within[k], self.at[k], scale.spread[k]
         missing, origin = self.missing[k], self.origins[k]
         linear = self._linear(k, controls, missing)
         if outcome.stacked:
@@ -264,21 +268,19 @@ class _Forecaster:
             change = slope * ((controls - shift.centre[k]) @ shift.mean[k])
             course = family.link.corrected(course, course + change)
 
-        mean, errors, unseen = across_time_gaps(latent, course, origin, arm, within, k)
+        mean, errors, unseen = across_time_gaps(latent, course, origin, arm, within, at.splines, k)
         if shift and self.draws:
             doubt = slope * ((controls - shift.centre[k]) @ shift.deviations[k])
-            near = linear_weights(positions, course.shape[1])
-            errors = np.concatenate([errors, along(near, doubt)])
+            errors = np.concatenate([errors, along(at.lines, doubt)])
         if k in scale.linked:
-            splines = spline_weights(positions, course.shape[1])
-            mean = between_knots(family.link, splines, course, smooth=mean)
+            mean = between_knots(family.link, at.splines, course, smooth=mean)
         mean, outside = self._outside_the_visits(k, mean, origin)
         # With few events the models see no errors, and would be surer than the arm's size allows.
         event = 0.0 if outcome.one_event is None else outcome.one_event[arm, None]
         margin = event / 4 * (family.name == "bernoulli")
-        mean = np.clip(mean, family.lower + margin, family.upper - margin)
+        mean = mean.clip(family.lower + margin, family.upper - margin)
         unseen = unseen + outside + (event / spread) ** 2
-        return _Course(mean, linear, positions, errors, unseen, dropout_variance)
+        return _Course(mean, linear, errors, unseen, dropout_variance)
 
     def _blends(self, given: Floats, ratio: Floats) -> list[Blend]:
         courses, (mean, variance, paths, gp_variance) = self._courses(given)
@@ -301,9 +303,9 @@ class _Forecaster:
         scale, outcome = self.model.scale, self.model.outcomes[k]
         calibration, spread = outcome.calibration, scale.spread[k]
         terms = components(
-            networks, k, course.linear, ratio, course.positions, scale.fill[k], calibration.mse
+            networks, k, course.linear, ratio, self.at[k], scale.fill[k], calibration.mse
         )
-        result, near = blend(terms, calibration), linear_weights(course.positions, len(scale.mean))
+        result, near = blend(terms, calibration), self.at[k].lines
         # Where there were no data, the outcome may be off by as much as it varies between subjects.
         unobserved = np.maximum(self.latent.support.unobserved[arm, :, k], unprecedented[:, None])
         unknown = along(near, unobserved + course.dropout_variance) + course.unseen
@@ -335,9 +337,8 @@ class _Forecaster:
         """Return it from the outcome's own history, or else as at the first visit."""
         if (own := self.latent.own_history[k]) >= 0:
             centre, spread = self.latent.scaling.values[:, own]
-            return (
-                centre + np.nan_to_num(spread, posinf=0) * self.subjects.features.curves[:, own, -1]
-            )
+            latest = self.subjects.features.curves[:, own, -1]
+            return centre + (spread if spread < np.inf else 0) * latest
         table, scale = self.tables[k], self.model.scale
         average_treatment = np.zeros((len(table), self.latent.architecture.n_controls))
         linear = self._linear(k, average_treatment, table[:, :0])

@@ -5,6 +5,8 @@ neighbours like the average treated subject. That biases the effect. A Gaussian 
 directions of the history needs far fewer subjects, and its Nystrom features are just more columns.
 """
 
+from functools import cached_property
+
 import numpy as np
 from scipy.linalg import block_diag, cho_factor, cho_solve
 from scipy.optimize import minimize
@@ -14,7 +16,7 @@ from ..._parts import part
 from ..._typing import Floats, Indices
 from .._latent_model import LatentModel
 from .._sample import Sample
-from .residuals import choose_centres, matern, nystrom_root
+from .residuals import Matern, choose_centres, matern, nystrom_root
 
 _COMPONENTS = 6
 _AXES_SUBJECTS = 1000
@@ -34,8 +36,12 @@ class KernelInputs:
 
     def table(self, summary: Floats, score: Floats) -> Floats:
         """Return the features, centred."""
-        points = np.hstack([summary, score]) @ self.projection
-        return matern(points, self.centres) @ self.root - self.mean
+        points = np.concatenate([summary, score], axis=1) @ self.projection
+        return self._matern(points) @ self.root - self.mean
+
+    @cached_property
+    def _matern(self) -> Matern:
+        return Matern(self.centres)
 
 
 def _directions(sample: Sample, knot_spread: Floats) -> Floats:

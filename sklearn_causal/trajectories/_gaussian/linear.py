@@ -48,7 +48,8 @@ def _design(table: Floats, controls: Floats, columns: Indices) -> Floats:
     """Return chosen columns of ``[1, table]`` times ``[1, controls]``."""
     ones = np.ones((len(controls), 1))
     by, column = np.divmod(columns, 1 + table.shape[1])
-    return np.hstack([ones, table])[:, column] * np.hstack([ones, controls])[:, by]
+    table, controls = (np.concatenate([ones, part], axis=1) for part in (table, controls))
+    return table[:, column] * controls[:, by]
 
 
 @part
@@ -61,7 +62,7 @@ class LinearModel:
     @cached_property
     def _by_column(self) -> Floats:
         """The coefficients laid out so that one product gives all the draws."""
-        return np.ascontiguousarray(self.coef.swapaxes(0, 1))
+        return np.hstack(list(self.coef))
 
     def predict(
         self, table: Floats, controls: Floats, missing: Floats, *, draws: bool = True
@@ -69,7 +70,11 @@ class LinearModel:
         """Forecast at the knots. ``missing`` is the unknown share of each of the first inputs."""
         design = _design(table, controls, self.columns)
         if draws:
-            each = np.tensordot(design, self._by_column, 1).swapaxes(0, 1)
+            each = (
+                (design @ self._by_column)
+                .reshape(len(design), *self.coef.shape[::2])
+                .swapaxes(0, 1)
+            )
         else:
             each = design @ self.coef[:1]
         # An input has a variance of 1, so an unknown one adds its squared coefficient.

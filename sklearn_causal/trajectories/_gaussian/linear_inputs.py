@@ -40,7 +40,7 @@ class LinearInputs:
         parts = [covariates.summary, covariates.missing - self.missing_mean, score, terms]
         if self.kernel is not None:
             parts.append(self.kernel.table(covariates.summary, score))
-        return np.hstack(parts)
+        return np.concatenate(parts, axis=1)
 
     def kinds(self, sample: Sample, n_knots: int, own: Mask) -> Array:
         """Label each input with the kind whose prior variance it shares.

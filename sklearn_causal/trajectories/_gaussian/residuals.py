@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from scipy.linalg import block_diag
-from scipy.linalg.blas import dtrmm
+from scipy.linalg.blas import dtrmm, dtrmv
 from scipy.spatial.distance import cdist
 
 from ..._parts import part
@@ -25,23 +25,36 @@ _LENGTH_SCALE = 2.0  # in typical distances between subjects
 _NOISE = 0.1  # for the variance alone, against a prior variance of 1
 _PENALTIES = 10.0 ** np.array([-8, -6, -4.5, -3, -2, -1, 0, 1, np.inf])  # the last is no correction
 _FOLDS = 5
+_MINUS_LOG2_E = -np.log2(np.e)
 
 
-def matern(points: Floats, centres: Floats) -> Floats:
-    """Return the Matern 5/2 kernel, ``(1 + r + r^2 / 3) exp(-r)`` with ``r^2 = 5 distance^2``.
+class Matern:
+    """The Matern 5/2 kernel, ``(1 + r + r^2 / 3) exp(-r)`` with ``r^2 = 5 distance^2``.
 
     The distances come from one matrix product, which is faster than scikit-learn's way.
     """
-    squares = points @ (-10 * centres.T)
-    squares += 5 * np.vecdot(centres, centres)
-    squares += 5 * np.vecdot(points, points)[:, None]
-    r = np.sqrt(np.abs(squares, out=squares))
-    squares /= 3
-    squares += r
-    squares += 1
-    r *= -np.log2(np.e)
-    squares *= torch.from_numpy(r).exp2_().numpy()  # it is vectorised on more processors than exp
-    return squares
+
+    def __init__(self, centres: Floats) -> None:
+        self._factor, self._squares = -10 * centres.T, 5 * np.vecdot(centres, centres)
+
+    def __call__(self, points: Floats) -> Floats:
+        """Return the kernel between the points and the centres."""
+        squares = points @ self._factor
+        squares += self._squares
+        squares += 5 * np.vecdot(points, points)[:, None]
+        r = np.sqrt(np.abs(squares, out=squares))
+        squares /= 3
+        squares += r
+        squares += 1
+        r *= _MINUS_LOG2_E
+        torch.from_numpy(r).exp2_()  # in place; it is vectorised on more processors than exp
+        squares *= r
+        return squares
+
+
+def matern(points: Floats, centres: Floats) -> Floats:
+    """Return the :class:`Matern` kernel at centres that are used only once."""
+    return Matern(centres)(points)
 
 
 @part
@@ -60,7 +73,11 @@ class ResidualModel:
 
     def kernel(self, state: Floats, controls: Floats) -> Floats:
         """Return the kernel at the centres, (n, centres)."""
-        return matern(np.hstack([state / self.length_scale, controls]), self.centres)
+        return self._matern(np.concatenate([state / self.length_scale, controls], axis=1))
+
+    @cached_property
+    def _matern(self) -> Matern:
+        return Matern(self.centres)
 
     def predict(self, kernel: Floats, controls: Floats) -> Floats:
         """Return the residual, (n, knots, outcomes)."""
@@ -70,7 +87,10 @@ class ResidualModel:
 
     def variance(self, kernel: Floats) -> Floats:
         """Return the Gaussian process's variance, (n,)."""
-        return np.clip(1 - np.vecdot(dtrmm(1, self._folded, kernel.T).T, kernel), 0, 1)
+        # The routine for matrices first copies the triangle, which does not pay for one row.
+        folded = self._folded
+        product = dtrmv(folded, kernel[0]) if len(kernel) == 1 else dtrmm(1, folded, kernel.T).T
+        return (1 - np.vecdot(product, kernel)).clip(0, 1)
 
     @cached_property
     def _folded(self) -> Floats:

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import silu
 
 from ..._cohort.features import Features
-from ..._training import EnsembleLinear
-from ..._typing import Array, Floats
+from ..._training import EnsembleLinear, tensor_like
+from ..._typing import Array, Floats, Indices
 
 _TIME_FEATURES = 4
 _MINIMAL_GRU_SIZE = 12
@@ -35,23 +35,30 @@ class EncoderInput(NamedTuple):
         return EncoderInput(*(part.index_select(0, rows) for part in self))
 
 
-def encoder_input(features: Features, score: Floats, like: Tensor) -> EncoderInput:
-    """Sort each subject's visits by time, without the empty ones, into tensors as ``like``."""
-    present = np.sum(~np.isnan(features.values), axis=2) > 0
-    order = np.argsort(np.where(present, -features.positions, 1), axis=1, kind="stable")
+def encoder_input(
+    features: Features, score: Floats, like: Tensor, rows: Indices | None = None
+) -> EncoderInput:
+    """Sort each subject's visits by time, without the empty ones, into tensors as ``like``.
+
+    ``rows`` selects subjects, and may repeat them.
+    """
+    present = (~np.isnan(features.values)).sum(2) > 0
+    order = np.where(present, -features.positions, 1).argsort(axis=1, kind="stable")
     visit = np.arange(len(order))[:, None], order[:, : present.sum(1).max()]
     values, at = features.values[visit], features.positions[visit][..., None]
     # When the visit was, the wait until the next, and bumps at the middle and at the end.
-    time = [2 * at - 1, 4 * np.diff(at, axis=1, prepend=1), np.sin(np.pi * at), ((at**2) ** 2) ** 2]
-    count = np.maximum(np.diagonal(features.gram, axis1=2, axis2=3), 1)
+    following = np.concatenate([np.ones((len(at), 1, 1)), at], axis=1)[:, :-1]
+    time = [2 * at - 1, 4 * (at - following), np.sin(np.pi * at), ((at**2) ** 2) ** 2]
+    count = np.maximum(features.gram.diagonal(axis1=2, axis2=3), 1)
+    gaps = np.isnan(values)
 
     def tensor(array: Array) -> Tensor:
-        return torch.from_numpy(array).to(like)
+        return tensor_like(array if rows is None else array.take(rows, axis=0), like)
 
     arrays = {
-        "static": np.hstack([score, features.static]),
+        "static": np.concatenate([score, features.static], axis=1),
         "static_missing": features.static_missing,
-        "visits": np.concatenate([np.nan_to_num(values), np.isnan(values), *time], axis=2),
+        "visits": np.concatenate([np.where(gaps, 0, values), gaps, *time], axis=2),
         "present": present[visit],
         "whitened": features.whitened,
         "curves_missing": features.curves_missing,

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from torch.nn.functional import silu
 
 from ..._parts import part
-from ..._training import EnsembleLinear, as_float32
+from ..._training import EnsembleLinear, as_float32, tensor_like
 from ..._typing import Floats
 from .._time_grid import TimeGrid
 from .encoder import CurveEncoder, EncoderInput, GRUEncoder
-from .sde import Drift, kl_divergence, solve
+from .sde import Drift, DriftWeights, kl_divergence, solve
 
 _HEAD_WIDTH = 16
 
@@ -106,11 +106,16 @@ class LatentSDE(nn.Module):
         return state + history.latest @ self.skip, reconstructions
 
     def integrate(
-        self, state: Tensor, controls: Tensor, grid: TimeGrid, noise: Tensor | None
+        self,
+        state: Tensor,
+        controls: Tensor,
+        grid: TimeGrid,
+        noise: Tensor | None,
+        weights: DriftWeights | None = None,
     ) -> Tensor:
         """Return the path from ``state``, (1 + steps, members, n, latent)."""
         step_sizes = grid.step_sizes
-        drift = self.drift(self.sizes.control_gain * controls, step_sizes)
+        drift = self.drift(self.sizes.control_gain * controls, step_sizes, weights)
         return solve(drift, state, step_sizes, noise, self.sizes.diffusion)
 
     def read_out(self, path: Tensor, grid: TimeGrid) -> Tensor:
@@ -122,7 +127,9 @@ class LatentSDE(nn.Module):
         if len(grid.ends) > len(grid.knots):
             states = states[:, grid.knot_steps.tolist()]
         n_outcomes, shape = self.sizes.n_outcomes, (*states.shape[:3], self.sizes.n_outcomes)
-        first, hidden = self.linear_head(states.flatten(1, 2)).split([n_outcomes, _HEAD_WIDTH], 2)
+        first, hidden = self.linear_head(states.flatten(1, 2)).split_with_sizes(
+            [n_outcomes, _HEAD_WIDTH], 2
+        )
         others = self.other_head(silu(hidden.contiguous()))
         others = others.view(*shape, self.sizes.n_parameters - 1)
         return torch.cat([first.view(*shape, 1), others], dim=4).transpose(1, 2)
@@ -135,15 +142,22 @@ class LatentSDE(nn.Module):
         kl = kl_divergence(path, grid.step_sizes, inputs.noise, diffusion) if diffusion else 0.0
         return Outputs(self.read_out(path, grid), kl, reconstructions)
 
-    def simulate(self, state: Tensor, controls: Floats, grid: TimeGrid, noise: Floats) -> Tensor:
+    def simulate(
+        self,
+        state: Tensor,
+        controls: Floats,
+        grid: TimeGrid,
+        noise: Floats,
+        weights: DriftWeights | None = None,
+    ) -> Tensor:
         """Return the parameters on each of several paths, on a new first axis.
 
         Every subject gets the same ``noise``, of shape (paths, steps, members, latent), so that a
-        result depends neither on the batch nor on the call.
+        result depends neither on the batch nor on the call. ``weights`` are as in :class:`Drift`.
         """
         n_paths, n, draws = len(noise), len(controls), None
         if noise.any():
             draws = state.new_tensor(noise).permute(1, 2, 0, 3).repeat_interleave(n, dim=2)
-        pushes = state.new_tensor(np.tile(controls, (n_paths, 1, 1)))
-        path = self.integrate(torch.cat([state] * n_paths, dim=1), pushes, grid, draws)
+        pushes = tensor_like(np.concatenate([controls] * n_paths), state)
+        path = self.integrate(torch.cat([state] * n_paths, dim=1), pushes, grid, draws, weights)
         return self.read_out(path, grid).unflatten(1, (n_paths, n)).transpose(0, 1)

@@ -1,6 +1,7 @@
 """The latent SDE, ``dh = f(h, u(controls, t)) dt + diffusion dW``, and its KL term."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -124,6 +125,14 @@ def kl_divergence(path: Tensor, step_sizes: Floats, noise: Tensor, diffusion: fl
     return ((moves * moves).sum(3) * per_step).sum(0)
 
 
+class DriftWeights(NamedTuple):
+    """The drift's layers on one grid of steps."""
+
+    first: tuple[Tensor, ...]  # for each step, (members, latent + n_controls + 2, width)
+    second: tuple[Tensor, Tensor]  # a matrix and a bias
+    last: tuple[Tensor, Tensor]
+
+
 class Drift(nn.Module):
     """The drift ``f(h, u)``, with the control input ``u(t) = U(t) [controls(t), 1]``.
 
@@ -145,19 +154,29 @@ class Drift(nn.Module):
         self.second = EnsembleLinear(members, width, width, rng)
         self.last = EnsembleLinear(members, width, latent, rng, gain=0.3)
 
-    def forward(self, controls: Tensor, step_sizes: Floats) -> DriftAt:
-        """Return the drift under ``controls``, of shape (n, steps, n_controls)."""
-        (n, steps, _), (first, bias) = controls.shape, self.first.parts()
+    def weights(self, step_sizes: Floats) -> DriftWeights:
+        """Return the layers in each of these steps."""
+        steps, (first, bias) = len(step_sizes), self.first.parts()
         members, _, width = first.shape
-        middles = controls.new_tensor(4 * (step_sizes.cumsum() - step_sizes / 2) - 2)[:, None]
+        middles = first.new_tensor(4 * (step_sizes.cumsum() - step_sizes / 2) - 2)[:, None]
         by_step = self.control_input(torch.tanh(self.time(middles))).view(members, steps, -1, width)
         # One product then gives the whole first layer: [h, controls, 1, 1] @ [first; U; bias].
         first, bias = (part.expand(steps, -1, -1, -1) for part in (first, bias))
         matrices = torch.cat([first, by_step.transpose(0, 1), bias], dim=2).unbind()
-        inputs = torch.cat([controls, controls.new_ones(n, steps, 2)], dim=2)
-        each_step = inputs.expand(members, -1, -1, -1).unbind(2)
-        second, second_bias = self.second.parts()
+        second = self.second.parts()
         last, last_bias = (part * _SPEED for part in self.last.parts())
+        return DriftWeights(matrices, second, (last, last_bias))
+
+    def forward(
+        self, controls: Tensor, step_sizes: Floats, weights: DriftWeights | None = None
+    ) -> DriftAt:
+        """Return the drift under ``controls``, of shape (n, steps, n_controls).
+
+        Once training is over, the caller may keep the result of :meth:`weights` and pass it in.
+        """
+        matrices, (second, second_bias), (last, last_bias) = weights or self.weights(step_sizes)
+        inputs = torch.cat([controls, controls.new_ones(*controls.shape[:2], 2)], dim=2)
+        each_step = inputs.expand(last.shape[0], -1, -1, -1).unbind(2)
 
         def drift(step: int, state: Tensor) -> Tensor:
             hidden = silu(torch.bmm(torch.cat([state, each_step[step]], dim=2), matrices[step]))
