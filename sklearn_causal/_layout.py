@@ -50,7 +50,9 @@ def is_time_column(name: Any) -> bool:
 
 def visit_times(frame: pd.DataFrame, visits: Any, default: Any) -> Floats:
     """Return each subject's exact time of each visit, or the default where X has no column."""
-    columns = {split_name(name): name for name in frame.columns.tolist() if is_time_column(name)}
+    # Most names show at a glance that they are not times, and need not be parsed.
+    names = [name for name in frame.columns.tolist() if TIME in str(name).lower()]
+    columns = {split_name(name): name for name in names if is_time_column(name)}
     times = np.tile(np.asarray(default, dtype=float), (len(frame), 1))
     for k, visit in enumerate(visits):
         if (TIME, visit) in columns:

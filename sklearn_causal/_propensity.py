@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_expit, softmax
+from scipy.special import expit, log_expit
 
 from ._cohort.covariates import Covariates
 from ._cohort.features import Cohort
@@ -84,7 +84,10 @@ def _with_treatment(model: Propensity, inputs: Floats, given: Floats) -> Floats:
 
 
 def _probabilities(logits: Floats, one_against_rest: bool) -> Floats:
-    return softmax(log_expit(logits) if one_against_rest else logits, axis=1)
+    """Return the softmax; scipy's spends longer on its checks than a few rows take."""
+    logs = log_expit(logits) if one_against_rest else logits
+    odds = np.exp(logs - logs.max(1, keepdims=True))
+    return odds / odds.sum(1, keepdims=True)
 
 
 def _log_normal_density(x: Floats, mean: Floats, std: float) -> Floats:

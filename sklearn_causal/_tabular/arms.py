@@ -1,9 +1,11 @@
 """The treatments in a column, and which two a question compares."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_scalar
 
 from .._typing import Mask
 from .cells import Codes, as_number, decode, fold, read_labels
@@ -18,10 +20,18 @@ def _key(value: Any) -> float | str:
     return fold(value) if number is None else number if number % 1 == 0 else float(f"{number:.7g}")
 
 
+def _factorize(column: pd.Series) -> tuple[Codes, Iterable[Any]]:
+    """Return codes into a column's distinct values, with -1 for a gap."""
+    # One cell, such as a treatment for all subjects, needs no hash table, which is slow to set up.
+    if len(column) == 1 and is_scalar(cell := column.tolist()[0]) and not pd.isna(cell):
+        return np.zeros(1, np.intp), [cell]
+    return pd.factorize(column)
+
+
 def places_among(column: pd.Series, labels: list[Any]) -> Codes:
     """Find each row's label among ``labels``, however it is spelled; else BLANK or UNSEEN."""
     known = {_key(label): j for j, label in enumerate(labels)} | {"": BLANK}
-    codes, found = column.array.factorize()  # pd.factorize would build an Index too
+    codes, found = _factorize(column)
     return decode([known.get(_key(value), UNSEEN) for value in found], codes, BLANK).astype(np.intp)
 
 

@@ -105,7 +105,7 @@ def training_mode() -> Iterator[None]:
 @contextlib.contextmanager
 def prediction_mode() -> Iterator[None]:
     """Take no gradient, and keep float32 from the caller's ``autocast`` and rounding."""
-    with torch.inference_mode(), _EXACT_PRODUCTS, contextlib.ExitStack() as stack:
-        if torch.is_autocast_enabled("cpu"):
-            stack.enter_context(torch.autocast("cpu", enabled=False))
+    is_cast = torch.is_autocast_enabled("cpu")
+    uncast = torch.autocast("cpu", enabled=False) if is_cast else contextlib.nullcontext()
+    with torch.inference_mode(), _EXACT_PRODUCTS, uncast:
         yield

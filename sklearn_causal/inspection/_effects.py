@@ -149,7 +149,10 @@ def treatment_effects(
         labels["measure"], labels["cause"] = map(list, zip(*model.measures.values(), strict=True))
     columns = {
         "subject": found["subject"],
-        **{name: pd.Index(each).take(outcome) for name, each in labels.items()},
+        **{
+            name: pd.Index(np.array(each, object)[outcome].tolist())
+            for name, each in labels.items()
+        },
         **{name: found[name] for name in ("time", "treatment", "baseline")},
         "mean_treatment": mean + effect,
         "mean_baseline": mean,
@@ -163,6 +166,13 @@ def treatment_effects(
     table = pd.DataFrame(columns, copy=False)
     table.attrs["confidence_level"] = confidence_level
     return table
+
+
+def _repeated(treatment: Any, n_subjects: int, n_each: int) -> Any:
+    """Return a column in which each subject's treatment stands ``n_each`` times."""
+    if type(treatment) in (bool, int, float):  # pandas need not be asked for a plain number's dtype
+        return np.full(n_subjects * n_each, treatment)
+    return for_each_row(treatment, n_subjects).array.repeat(n_each)
 
 
 def _effects(
@@ -183,8 +193,8 @@ def _effects(
         "subject": subjects.frame.index.to_flat_index().repeat(len(outcomes)),
         "outcome": np.tile([model.outcome_names_.index(name) for name in outcomes], n),
         "time": when.ravel(),
-        "treatment": for_each_row(treatment, n).array.repeat(len(outcomes)),
-        "baseline": for_each_row(baseline, n).array.repeat(len(outcomes)),
+        "treatment": _repeated(treatment, n, len(outcomes)),
+        "baseline": _repeated(baseline, n, len(outcomes)),
         "mean_baseline": found.baseline.ravel(),
         "effect": found.effect.ravel(),
         "std": found.std.ravel(),

@@ -93,7 +93,7 @@ def _steps(edges: Floats) -> list[Floats]:
 
 def _ends_around(gaps: Gaps, points: Floats) -> tuple[Floats, Floats]:
     """Return the start and the end of each point's gap; for a point in none, the point twice."""
-    if not len(gaps.edges):
+    if not any_in_gap(gaps, points):
         return points, points
     edges = _edges_around(gaps, points)
     return edges[..., 1], edges[..., 2]
@@ -133,6 +133,8 @@ def near_in_time(own: Gaps, everyone: Gaps, times: Floats) -> Mask:
     twice the stretch seen on either side of it. Where the arm skipped a visit, the study itself
     expected the course to change, so all but the very edges of a wide gap are unsupported.
     """
+    if not any_in_gap(own, times):
+        return distance(own, times) <= MAX_DISTANCE
     left, width, right = _steps(_edges_around(own, times))
     long = width > 2 * np.minimum(MAX_DISTANCE * own.scale, np.maximum(left, right))
     skipped = skipped_visit(own, everyone, times) & (width > 2 * _NEAR * own.scale)

@@ -61,7 +61,7 @@ class Treatment(ABC):
                 f"subjects, first at index {column.index[missing][0]}. Fill it in or drop them; "
                 "to predict, you can pass treatment= instead."
             )
-        return np.broadcast_to(given, n)
+        return given if len(given) == n else given.repeat(n)
 
 
 @part

@@ -94,6 +94,11 @@ class GaussianOutcomes:
         return replace(self, shift=shift)
 
 
+def _by_outcome(each: Iterable[Floats]) -> Floats:
+    """Join the outcomes' (n, times) arrays on a last axis."""
+    return np.concatenate([one[..., None] for one in each], axis=2)
+
+
 class GaussianForecast(NamedTuple):
     """Some subjects under one treatment; see :class:`Forecast`."""
 
@@ -106,7 +111,7 @@ class GaussianForecast(NamedTuple):
 
     @property
     def mean(self) -> Floats:
-        return np.dstack([one.mean for one in self.blends])
+        return _by_outcome(one.mean for one in self.blends)
 
     def std(self, kind: str) -> Floats:
         variances = [getattr(one, kind) for one in self.blends]
@@ -114,7 +119,7 @@ class GaussianForecast(NamedTuple):
             if outcome.distribution:
                 total = outcome.distribution.total(self.blends[k])
                 variances[k] = total if kind == "total" else np.minimum(variances[k], total)
-        return np.sqrt(np.dstack(variances))
+        return np.sqrt(_by_outcome(variances))
 
     def _from_scores(self, k: int) -> Callable[[slice | int, Any], Floats]:
         """Return the map from normal scores to some rows' values of outcome k, on a last axis."""
@@ -124,13 +129,13 @@ class GaussianForecast(NamedTuple):
             dispersion = own.dispersion(one)[..., None]
             return lambda rows, z: quantile(own.family, ndtr(z), mean[rows], dispersion[rows])
         std, errors = np.sqrt(one.total)[..., None], outcome.calibration.quantiles
-        return lambda rows, z: np.clip(
-            mean[rows] + std[rows] * np.interp(z, NORMAL_SCORES, errors), family.lower, family.upper
+        return lambda rows, z: (mean[rows] + std[rows] * np.interp(z, NORMAL_SCORES, errors)).clip(
+            family.lower, family.upper
         )
 
     def quantile(self, level: float) -> Floats:
         maps = map(self._from_scores, range(len(self.blends)))
-        return np.dstack([values(slice(None), ndtri(level)) for values in maps])
+        return np.concatenate([values(slice(None), ndtri(level)) for values in maps], axis=2)
 
     def effect_std(self, baseline: Self, of: str) -> Floats:
         contrast = np.sum((self.controls - baseline.controls) ** 2, 1, keepdims=True)
@@ -150,7 +155,7 @@ class GaussianForecast(NamedTuple):
             floor = self.model.outcomes[k].effect_floor * contrast
             noise = (arms[0].aleatoric + arms[1].aleatoric) / 2
             variances.append(np.maximum(variance, floor * noise))
-        return np.sqrt(np.dstack(variances))
+        return np.sqrt(_by_outcome(variances))
 
     def sample(self, rngs: Iterable[np.random.Generator], n_draws: int) -> Iterator[Floats]:
         calibrations = [outcome.calibration for outcome in self.model.outcomes]
@@ -235,7 +240,8 @@ class _Forecaster:
                 if self.draws:
                     gp_variance[m] = process.variance(kernel)
         mean = self.model.scale.corrected(mean, residual)
-        courses = [self._course(k, own, arm, controls) for k, own in enumerate(mean.mean(0).T)]
+        average = mean.sum(0) / len(mean)
+        courses = [self._course(k, own, arm, controls) for k, own in enumerate(average.T)]
         return courses, (mean, *variances, gp_variance)
 
     def _course(self, k: int, networks: Floats, arm: Indices, controls: Floats) -> _Course:

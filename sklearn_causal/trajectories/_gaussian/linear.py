@@ -56,7 +56,7 @@ def _design(table: Floats, controls: Floats, columns: Indices) -> Floats:
 class LinearModel:
     """The posterior, as a mean and fixed draws around it."""
 
-    columns: Indices  # of the design matrix
+    columns: Indices  # of the design matrix, ascending
     coef: Floats  # (1 + draws, columns, knots): the mean, then each draw's deviation from it
 
     @cached_property
@@ -78,7 +78,7 @@ class LinearModel:
         else:
             each = design @ self.coef[:1]
         # An input has a variance of 1, so an unknown one adds its squared coefficient.
-        main = (self.columns > 0) & (self.columns <= missing.shape[1])
+        main = slice(*self.columns.searchsorted([1, 1 + missing.shape[1]]))
         variance = missing[:, self.columns[main] - 1] @ self.coef[0, main] ** 2
         return LinearForecast(each[0], each[1:], variance)
 
