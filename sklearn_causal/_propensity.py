@@ -259,4 +259,4 @@ def propensity(
 def excluded(model: Propensity, cohort: Cohort, given: Floats) -> Mask:
     """Tell which subjects belong to a subgroup in which nobody had this treatment."""
     static, limits = cohort.static_columns, model.limits[_nearest_level(model.levels, given)]
-    return np.logical_or(static < limits[:, 0], static > limits[:, 1]).any(1)
+    return np.any((static < limits[:, 0]) | (static > limits[:, 1]), axis=1)

@@ -81,7 +81,7 @@ class LatentModel:
 
     def unprecedented(self, cohort: Cohort, given: Floats) -> Mask:
         """Tell which subjects belong to a group in which nobody had this treatment."""
-        new = self.support.new_values(cohort).any(1)
+        new = np.any(self.support.new_values(cohort), axis=1)
         return new if self.propensity is None else new | excluded(self.propensity, cohort, given)
 
     def supported(self, cohort: Cohort, given: Floats, propensity_ratio: Floats) -> Mask:
@@ -105,7 +105,7 @@ class Subjects:
         self.features = featurise(cohort, model.scaling)
         self.covariates = as_covariates(self.features)
         # The balancing score, the linear models and each treatment's propensity all start here.
-        self.scored = model.propensity and scored(model.propensity, self.covariates)
+        self.scored = scored(model.propensity, self.covariates) if model.propensity else None
         balancing = model.propensity if model.balanced else None
         self.score = balancing_score(balancing, self.scored or self.covariates)
         n = len(self.score)
