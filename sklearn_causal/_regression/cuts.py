@@ -24,16 +24,28 @@ def _moved(term: Term, column: int, low: float, high: float, cut: float) -> Term
     return result
 
 
+def _has_step(term: Term, column: int) -> bool:
+    return any(factor[0] == column and is_step(factor) for factor in factors_in(term))
+
+
 def with_better_cuts(columns: Columns, fit: ScoreTest, terms: list[Term]) -> list[Term] | None:
     """Return the terms with their steps moved, or None if no move clearly lowers the deviance."""
     n, coef = len(fit.design), fit.coef[len(fit.coef) - len(terms) :]
     rest = fit.predictor - fit.design[:, len(fit.coef) - len(terms) :] @ coef
 
-    def losses(terms: list[Term]) -> Floats:
-        predictor = rest + evaluate(terms, columns.inputs) @ coef
-        return fit.target.losses(predictor) / fit.dispersion / fit.target.copies
+    def losses(values: Floats) -> Floats:
+        return fit.target.losses(rest + values @ coef) / fit.dispersion / fit.target.copies
 
-    result = terms
+    def values_after(j: int, low: float, high: float, cut: float) -> Floats:
+        """Evaluate again only the terms that have a step in column j."""
+        own = [k for k, term in enumerate(result) if _has_step(term, j)]
+        moved = values.copy(order="K")
+        moved[:, own] = evaluate(
+            [_moved(result[k], j, low, high, cut) for k in own], columns.inputs
+        )
+        return moved
+
+    result, values = terms, evaluate(terms, columns.inputs)
     for j, cut in sorted({(f[0], f[1][0]) for t in terms for f in factors_in(t) if is_step(f)}):
         ordered, order = columns.ordered[j], np.argsort(columns.inputs[:, j], kind="stable")
         at, reach = np.searchsorted(ordered, cut), int(_REACH * n)
@@ -43,11 +55,12 @@ def with_better_cuts(columns: Columns, fit: ScoreTest, terms: list[Term]) -> lis
         cuts = (ordered[places - 1] + ordered[places]) / 2
         # A row is either below the cut or above it, so a running sum gives every cut's loss.
         below, above = (
-            losses([_moved(term, j, cuts[0], cuts[-1], far) for term in result])
+            losses(values_after(j, cuts[0], cuts[-1], far))
             for far in (ordered[-1] + 1, ordered[0] - 1)
         )
         totals = above.sum() + (below - above)[order].cumsum()[places - 1]
-        if totals.min() < losses(result).sum() - _MIN_GAIN:
+        if totals.min() < losses(values).sum() - _MIN_GAIN:
             best = cuts[totals.round(6).argmin()]
+            values = values_after(j, cuts[0], cuts[-1], best)
             result = [_moved(term, j, cuts[0], cuts[-1], best) for term in result]
     return None if result is terms else result
