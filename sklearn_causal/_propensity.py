@@ -84,7 +84,7 @@ def _with_treatment(model: Propensity, inputs: Floats, given: Floats) -> Floats:
 
 
 def _probabilities(logits: Floats, one_against_rest: bool) -> Floats:
-    """Return the softmax; scipy's spends longer on its checks than a few rows take."""
+    """Return the softmax, without SciPy's checks, which take longer than a few rows do."""
     logs = log_expit(logits) if one_against_rest else logits
     odds = np.exp(logs - logs.max(1, keepdims=True))
     return odds / odds.sum(1, keepdims=True)

@@ -149,6 +149,7 @@ def treatment_effects(
         labels["measure"], labels["cause"] = map(list, zip(*model.measures.values(), strict=True))
     columns = {
         "subject": found["subject"],
+        # NumPy repeats the labels, since taking from an index of text is slow to start.
         **{
             name: pd.Index(np.array(each, object)[outcome].tolist())
             for name, each in labels.items()

@@ -8,15 +8,19 @@ import pandas as pd
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import norm
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
 from sklearn_causal import inspection
 from sklearn_causal._cohort.features import featurise
 from sklearn_causal._cohort.schema import gather
+from sklearn_causal._propensity import _log_normal_density
+from sklearn_causal._tabular.arms import places_among
+from sklearn_causal.inspection._effects import _repeated
 from sklearn_causal.trajectories import _training
 from sklearn_causal.trajectories._gaussian.kernel_inputs import log_evidence
-from sklearn_causal.trajectories._gaussian.residuals import matern
+from sklearn_causal.trajectories._gaussian.residuals import ResidualModel, matern
 from sklearn_causal.trajectories._latent.encoder import encoder_input
 from sklearn_causal.trajectories._latent.module import LatentSDE
 
@@ -31,6 +35,45 @@ def test_the_kernel_and_its_evidence_are_scikit_learns():
     process = GaussianProcessRegressor(kernel, optimizer=None).fit(points, y)
     theirs = process.log_marginal_likelihood(logs, eval_gradient=True)
     assert_allclose(np.hstack(log_evidence(logs, points, y)), np.hstack(theirs), rtol=1e-6)
+
+
+def test_the_density_of_a_dose_is_scipys():
+    dose, mean = np.random.default_rng(0).normal(size=(2, 9))
+    assert_allclose(_log_normal_density(dose, mean, 0.3), norm.logpdf(dose, mean, 0.3))
+
+
+def test_one_row_has_the_variance_that_it_has_among_others():
+    rng = np.random.default_rng(0)
+    centres, root, kernel = (rng.uniform(0, 0.3, size=(6, 6)) for _ in range(3))
+    process = ResidualModel(
+        length_scale=1, centres=centres, coef=np.zeros((7, 1, 1)), explained=root @ root.T
+    )
+    expected = 1 - np.sum((kernel @ root) ** 2, axis=1)
+    assert_allclose(process.variance(kernel), expected)
+    assert_allclose(process.variance(kernel[:1]), expected[:1], strict=True)
+
+
+@pytest.mark.parametrize(
+    ("cells", "dtype"),
+    [
+        ([" A", None, pd.NA, pd.NaT, np.nan, "", True, "1.0", "z"], object),
+        (["a", None, "z"], "category"),
+        (["a", None, "z"], "string"),
+        ([0.1, np.nan, 1, 7], "float32"),
+        ([0.1, None, 1], "Float32"),
+        ([True, None, False], "boolean"),
+    ],
+)
+def test_one_cell_finds_the_label_that_it_finds_in_a_column(cells, dtype):
+    column, labels = pd.Series(cells, dtype=dtype), ["a", 1, 0.1]
+    alone = [places_among(column.iloc[[row]], labels)[0] for row in range(len(cells))]
+    assert_array_equal(alone, places_among(column, labels))
+
+
+@pytest.mark.parametrize("treatment", [True, 2, 0.5, 2**70, "drug"])
+def test_one_treatment_for_all_fills_the_column_that_one_for_each_does(treatment):
+    once, each = (pd.Series(_repeated(given, 2, 3)) for given in (treatment, [treatment] * 2))
+    pd.testing.assert_series_equal(once, each)
 
 
 def test_columns_read_together_are_read_as_they_are_alone():
