@@ -4,6 +4,8 @@ A subject's values at the knots are normal, with a mean and covariance shared by
 each measurement is the curve at its exact time plus noise. The summary is the posterior mean.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from .._parts import part
@@ -21,6 +23,12 @@ class Curves:
     precision: Floats  # (variables, knots, knots)
     noise: Floats  # (variables,): the variance of a measurement
 
+    @cached_property
+    def prior(self) -> tuple[Floats, Floats]:
+        """What the cohort adds to the two sides of each subject's normal equations."""
+        matrix = self.precision * self.noise[:, None, None]
+        return matrix, matrix @ self.mean[..., None]
+
 
 def normal_equations(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Return the normal equations of each subject's and variable's curve.
@@ -33,8 +41,8 @@ def normal_equations(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 
 def _posterior_system(curves: Curves, gram: Floats, moment: Floats) -> tuple[Floats, Floats]:
-    prior = curves.precision * curves.noise[:, None, None]
-    return gram + prior, moment[..., None] + prior @ curves.mean[..., None]
+    matrix, target = curves.prior
+    return gram + matrix, moment[..., None] + target
 
 
 def fit_curves(values: Floats, weights: Floats) -> Curves:

@@ -9,7 +9,7 @@ from .._asking import shared_times
 from .._parts import part
 from .._typing import Floats, Indices
 from .curves import Curves, fit_curves, normal_equations, posterior_mean
-from .splines import choose_knots, position, spline_weights
+from .splines import choose_knots, interpolation, position, spline_weights
 
 _CURVE_SUBJECTS = 1000  # enough for a covariance between two dozen knots
 _LINEAR_RANGE = 8  # standard deviations; beyond them a value counts by its logarithm
@@ -135,8 +135,8 @@ def featurise(cohort: Cohort, scaling: Scaling) -> Features:
     n = len(cohort.static)
     static = standardise(cohort.static, scaling.static)
     values = standardise(cohort.values, scaling.values)
-    positions = position(shared_times(cohort.times), scaling.knots)
-    weights = spline_weights(positions, len(scaling.knots))
+    at = interpolation(shared_times(cohort.times), scaling.knots)
+    weights = at.splines
     gram, moment = normal_equations(values, weights)
     curves = posterior_mean(scaling.curves, gram, moment)
     fitted = standardise(curves.reshape(n, -1), scaling.fitted)
@@ -149,7 +149,7 @@ def featurise(cohort: Cohort, scaling: Scaling) -> Features:
         whitened=_compress(fitted @ scaling.whitening),
         curves_missing=unmeasured.reshape(n, -1),
         values=values,
-        positions=np.broadcast_to(positions, cohort.times.shape),
+        positions=at.positions.repeat(n // len(at.positions), axis=0),
         weights=weights,
         curves=curves,
         gram=gram,

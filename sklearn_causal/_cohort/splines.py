@@ -1,7 +1,6 @@
 """Curves in time, described by their values at a few knots."""
 
-from functools import cache, lru_cache
-from typing import NamedTuple, Self
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 from scipy.interpolate import CubicSpline, PchipInterpolator
@@ -48,19 +47,34 @@ def spline_weights(positions: Floats, n_knots: int) -> Floats:
     return _cardinal_splines(n_knots)(positions)
 
 
-class Interpolation(NamedTuple):
-    """Some times, (n or 1, times), and the weights that take values at the knots to them."""
+class Interpolation:
+    """The weights, (n or 1, times, knots), that take values at the knots to some positions."""
 
-    positions: Floats
-    splines: Floats  # (n or 1, times, knots)
-    lines: Floats
+    def __init__(self, positions: Floats, n_knots: int) -> None:
+        self.positions, self.n_knots = positions, n_knots
 
-    @classmethod
-    def at(cls, positions: Floats, n_knots: int) -> Self:
-        """Find both kinds of weights."""
-        return cls(
-            positions, spline_weights(positions, n_knots), linear_weights(positions, n_knots)
-        )
+    @cached_property
+    def splines(self) -> Floats:
+        """The weights of a smooth curve."""
+        return spline_weights(self.positions, self.n_knots)
+
+    @cached_property
+    def lines(self) -> Floats:
+        """The weights of straight lines."""
+        return linear_weights(self.positions, self.n_knots)
+
+
+def interpolation(times: Floats, knots: Floats) -> Interpolation:
+    """Return the weights at (n or 1, times). They may be shared, and must not be changed."""
+    # In a study with fixed visits these are the knots, whose weights depend on the model alone.
+    if times.shape == (1, len(knots)) and (times == knots).all():
+        return _at_the_knots(tuple(knots.tolist()))
+    return Interpolation(position(times, knots), len(knots))
+
+
+@lru_cache(maxsize=8)
+def _at_the_knots(knots: tuple[float, ...]) -> Interpolation:
+    return Interpolation(position(np.array([knots]), np.array(knots)), len(knots))
 
 
 def along(weights: Floats, values: Floats) -> Floats:

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from .._cohort.features import Cohort, Scaling
-from .._cohort.splines import linear_weights
+from .._cohort.splines import interpolation
 from .._parts import part
 from .._typing import Floats, Indices, Mask
 from ._gaps import Gaps, find_gaps, near_in_time, no_gaps
@@ -46,7 +46,7 @@ class Support:
 
     def covers(self, arm: Indices, times: Floats, grid: TimeGrid) -> Mask:
         """Tell, as (n, times, outcomes), which times have data near under a subject's arm."""
-        near = linear_weights(grid.position(times), len(grid.knots))
+        near = interpolation(times, grid.knots).lines
         covered = near @ self.unobserved[arm] < 0.5
         for k, (first, last) in enumerate(self.span.T):
             covered[..., k] &= (times >= first * (1 - 1e-9)) & (times <= last * (1 + 1e-9))

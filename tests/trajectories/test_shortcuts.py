@@ -15,6 +15,7 @@ from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 from sklearn_causal import inspection
 from sklearn_causal._cohort.features import featurise
 from sklearn_causal._cohort.schema import gather
+from sklearn_causal._cohort.splines import interpolation
 from sklearn_causal._propensity import _log_normal_density
 from sklearn_causal._tabular.arms import places_among
 from sklearn_causal.inspection._effects import _repeated
@@ -35,6 +36,14 @@ def test_the_kernel_and_its_evidence_are_scikit_learns():
     process = GaussianProcessRegressor(kernel, optimizer=None).fit(points, y)
     theirs = process.log_marginal_likelihood(logs, eval_gradient=True)
     assert_allclose(np.hstack(log_evidence(logs, points, y)), np.hstack(theirs), rtol=1e-6)
+
+
+@pytest.mark.parametrize("knots", [[2.0], [1.0, 2.0, 4.0, 9.0]])
+def test_visits_at_the_knots_have_the_weights_that_they_have_among_others(knots):
+    times = np.array([knots, np.add(knots, 0.5)])
+    alone, together = (interpolation(rows, times[0]) for rows in (times[:1], times))
+    for name in "positions", "splines", "lines":
+        assert_array_equal(getattr(alone, name), getattr(together, name)[:1], strict=True)
 
 
 def test_the_density_of_a_dose_is_scipys():

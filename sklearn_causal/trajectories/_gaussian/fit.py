@@ -84,7 +84,7 @@ def fit_outcomes(
             stacked, forecast = stack_surface(
                 sample, problem.controls, scale, k, knee, rows, forecast, rng
             )
-        at = Interpolation.at(held.positions, len(scale.mean))
+        at = Interpolation(held.positions, len(scale.mean))
         terms_at = partial(components, networks, k, forecast, ratio, at, scale.fill[k])
         calibration, z = calibrate(
             terms_at,

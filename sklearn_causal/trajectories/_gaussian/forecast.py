@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ..._asking import shared_times
-from ..._cohort.splines import Interpolation, along
+from ..._cohort.splines import along, interpolation
 from ..._families import Family, quantile
 from ..._parts import part
 from ..._typing import Floats, Indices, Mask
@@ -195,8 +195,7 @@ class _Forecaster:
         self.origins = [self._value_at_time_zero(k) for k in range(len(inputs))]
         # The times, held within each outcome's own visits.
         self.within = [self.times.clip(first, last) for first, last in self.latent.support.span.T]
-        grid = self.latent.grid
-        self.at = [Interpolation.at(grid.position(own), len(grid.knots)) for own in self.within]
+        self.at = [interpolation(own, self.latent.grid.knots) for own in self.within]
 
     def mean_under(self, given: Floats) -> Floats:
         """Return the mean of every outcome under the treatments ``given``."""

@@ -81,9 +81,14 @@ class ResidualModel:
 
     def predict(self, kernel: Floats, controls: Floats) -> Floats:
         """Return the residual, (n, knots, outcomes)."""
-        coef, start = self.coef.reshape(len(self.coef), -1), 1 + controls.shape[1]
-        residual = coef[0] + controls @ coef[1:start] + kernel @ coef[start:]
+        intercept, of_controls, of_kernel = self._coefs
+        residual = intercept + controls @ of_controls + kernel @ of_kernel
         return residual.reshape(-1, *self.coef.shape[1:])
+
+    @cached_property
+    def _coefs(self) -> list[Floats]:
+        coef = self.coef.reshape(len(self.coef), -1)
+        return np.split(coef, [1, len(coef) - len(self.centres)])
 
     def variance(self, kernel: Floats) -> Floats:
         """Return the Gaussian process's variance, (n,)."""

@@ -1,5 +1,6 @@
 """The encoders: from a subject's record to the latent state at time zero."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -127,15 +128,25 @@ class MinimalGRU(nn.Module):
 
     def forward(self, visits: Tensor, present: Tensor) -> Tensor:
         """Return the state after the latest visit, (members, n, size)."""
-        (n, steps, _), members, size = visits.shape, len(self.layer.weight), _MINIMAL_GRU_SIZE
+        n, steps, _ = visits.shape
         inputs = torch.cat([visits.transpose(0, 1), visits.new_ones(steps, n, 1)], dim=2)
-        matrix = self.layer.weight.unflatten(2, (2, size)).permute(2, 1, 0, 3).flatten(2)
-        gates, candidates = (inputs @ half for half in matrix)
-        each_visit = zip(torch.sigmoid(gates) * present.T[..., None], silu(candidates), strict=True)
-        state = visits.new_zeros(n, members * size)
-        for gate, candidate in reversed(list(each_visit)):
+        to_gates, to_candidates = self._fixed_matrices or self._matrices()
+        gates, candidates = inputs @ to_gates, inputs @ to_candidates
+        gates, candidates = torch.sigmoid(gates) * present.T[..., None], silu(candidates)
+        state = visits.new_zeros(n, gates.shape[2])
+        for gate, candidate in zip(gates.unbind()[::-1], candidates.unbind()[::-1], strict=True):
             state = torch.lerp(state, candidate, gate)
-        return state.view(n, members, size).transpose(0, 1)
+        return state.view(n, -1, _MINIMAL_GRU_SIZE).transpose(0, 1)
+
+    def _matrices(self) -> tuple[Tensor, ...]:
+        """Return the maps to the gates and to the candidates, with the members side by side."""
+        halves = self.layer.weight.unflatten(2, (2, _MINIMAL_GRU_SIZE))
+        return halves.permute(2, 1, 0, 3).flatten(2).unbind()
+
+    @cached_property
+    def _fixed_matrices(self) -> tuple[Tensor, ...] | None:
+        """The same, kept if the module was loaded for prediction before its first use."""
+        return None if self.layer.fixed_parts is None else self._matrices()
 
 
 class CurveEncoder(nn.Module):
