@@ -95,9 +95,9 @@ class Surfaces:
         for family in self._families:
             pull, spread = family.sums(scores), family.sums(information, 2) / total
             fading = (1 + (family.frequencies / _ROUGHNESS) ** 2) ** -2
-            prior = (
-                (size * _SIZES) ** 2 * fading / np.sum(fading * spread + 1e-9, -1, keepdims=True)
-            )
+            # A column of few values has few waves, and those share the variance.
+            fading = fading / np.sum(fading * (spread > 0) + 1e-9, -1, keepdims=True)
+            prior = (size * _SIZES) ** 2 * fading
             variance = prior / (1 + prior * spread * total)
             factors = np.sum(np.log(variance / prior) + variance * pull**2, -1) / 2
             squares = np.sum(spread * (variance + (variance * pull) ** 2), -1)

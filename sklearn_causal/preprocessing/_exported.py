@@ -21,7 +21,7 @@ from ._zones import offsets_in, on_another_clock
 _ODD_OFFSETS = [-9.5, -4.5, -3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 8.75, 9.5, 10.5, 12.75, 13.75]
 _OFFSETS = np.append(np.arange(-11, 15), _ODD_OFFSETS) * HOUR  # of the world's zones from UTC
 _LONGEST_DAY = DAY + HOUR  # when summer time ends
-_OPENS, _CLOSES, _CLOSES_LATE = 7 * HOUR, 19 * HOUR, 23 * HOUR
+_OPENS_EARLY, _OPENS, _CLOSES, _CLOSES_LATE = np.array([5, 7, 19, 23]) * HOUR
 _MANY = 20  # times around the clock all fall in opening hours in one table of a million
 
 
@@ -109,13 +109,13 @@ def unordered(
     return near[doubtful], near[doubtful & (times.crowded | starts.crowded)]
 
 
-def _waking_offsets(stamps: Floats, closes: float) -> Floats:
+def _waking_offsets(stamps: Floats, opens: float, closes: float) -> Floats:
     """Return the offsets at which some times are by day, and all the rest may be dates."""
     quarters = stamps % DAY / QUARTER
     # One time between each two quarter hours stands for all the others there.
     hours = np.unique(np.floor(quarters) + np.ceil(quarters)) * QUARTER / 2
     local = (hours + _OFFSETS[:, None]) % DAY
-    by_day = (local >= _OPENS) & (local < closes)
+    by_day = (local >= opens) & (local < closes)
     midnight = np.isin(local, [0, HOUR])  # summer's midnight, or winter's on the summer clock
     # Late evening at UTC-11, where few people live, would put every morning in UTC in doubt.
     return _OFFSETS[(by_day | midnight).all(axis=1) & by_day.any(axis=1) & (_OFFSETS > -11 * HOUR)]
@@ -161,14 +161,15 @@ def read_columns(
         # Times that all fall in opening hours were not recorded at night somewhere else, if they
         # are many or appointments.
         if by_day and (booked or many):
-            others = _waking_offsets(stamps, DAY)
+            others = _waking_offsets(stamps, _OPENS, DAY)
     # A round hour among exact times may be any zone's midnight. Where all times are round, that
     # would put the whole day before the start in doubt, so the zones in which they are by day count
-    # first. A few times, or those around the clock, rule out no zone.
+    # first. Times around the clock rule out no zone.
     midnights = others if booked else _OFFSETS
-    if booked and not wary and (by_day or many):
-        waking = _waking_offsets(stamps, _CLOSES_LATE)
-        midnights = waking if by_day or len(waking) else midnights
+    # A few times fit a long day somewhere by chance, so they must fit an ordinary one.
+    if booked and not wary and (many or len(_waking_offsets(stamps, _OPENS, _CLOSES))):
+        fitting = (_waking_offsets(stamps, opens, _CLOSES_LATE) for opens in (_OPENS, _OPENS_EARLY))
+        midnights = next(filter(len, fitting), midnights)
     elif booked and many:  # a night's records may begin at midnight
         midnights = np.append(midnights, -np.min(stamps % DAY))
     midnights = np.append(midnights, midnights - HOUR)  # in winter

@@ -17,6 +17,7 @@ from ._trials import SINCE_ENTRY, TIME_ZERO, emulate_trials
 
 # A share of the subjects. Whole hours around the clock put fewer than this at a known midnight.
 _MANY_IN_DOUBT = 1 / 3
+_FEW = 3  # subjects, who can be that share of a small table by chance
 
 
 class Rows(NamedTuple):
@@ -71,7 +72,7 @@ def settle(
     doubtful, shown = unordered(times, starts, entries.subject, entries.variable)
     why = "one of the two falls at midnight, in UTC or in what may be the local zone, so it may be"
     doubtful = doubtful[entries.variable[doubtful] < n_variables]
-    if len(np.unique(entries.subject[doubtful])) > _MANY_IN_DOUBT * len(table.ids):
+    if len(np.unique(entries.subject[doubtful])) > max(_MANY_IN_DOUBT * len(table.ids), _FEW):
         shown = doubtful
     if len(shown):
         raise ValueError(

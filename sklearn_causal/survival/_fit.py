@@ -193,7 +193,7 @@ def fit_model(
     unseen, most = weight * networks.held_out[:, rows].any(0), _SHARES[bool(marker_models)]
     share = _network_weight(of_linear, of_networks, exposure, counts, unseen, most)
     expected = blend(of_linear, of_networks, share) * exposure[:, None]
-    by_markers, spare = shown_by_markers(fit.model, inputs, networks, rows, columns)
+    by_markers, spare = shown_by_markers(fit.model, inputs, networks, rows, columns, of_markers)
     unexplained = fit_unexplained(
         modifier_table(columns),
         sample.score,

@@ -97,7 +97,7 @@ class SurvivalInputs:
 class HazardShift:
     """A change of each cause's log hazard, linear in the treatment's controls."""
 
-    centre: Floats  # (controls, causes): where there is no change
+    centre: Floats  # (causes, controls): where there is no change
     mean: Floats  # (controls, causes)
     deviations: Floats  # (errors, controls, causes): independent errors of ``mean``
 
@@ -143,9 +143,9 @@ class SurvivalModel:
             table = modifier_table(columns)
             missed, errors = self.unexplained.log_factors(table, subjects.score, controls)
         if self.shift is not None:
-            away = controls[..., None] - self.shift.centre
-            missed = missed + np.einsum("nkc,kc->nc", away, self.shift.mean)
-            errors = np.vstack([errors, np.einsum("nkc,ekc->enc", away, self.shift.deviations)])
+            away = controls[:, None] - self.shift.centre
+            missed = missed + np.einsum("nck,kc->nc", away, self.shift.mean)
+            errors = np.vstack([errors, np.einsum("nck,ekc->enc", away, self.shift.deviations)])
         calibrated, networks = self.calibration[:, arm] * parts * np.exp(missed)[..., None]
         forecast = blend(calibrated, networks, self.network_weight)
         if draws is None:

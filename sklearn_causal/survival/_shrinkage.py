@@ -45,5 +45,5 @@ def fit_shift(
     # Centred where the events are when it is half made, the change keeps the cohort's mean risk.
     had = events.cause[:, None] == np.arange(1, 1 + y.shape[1])
     weights = had * np.exp(-controls @ found[0] / 2) + 1e-12
-    centre = controls.T @ weights / weights.sum(axis=0)
+    centre = (weights / weights.sum(axis=0)).T @ controls
     return HazardShift(centre=centre, mean=-found[0], deviations=found[1:])

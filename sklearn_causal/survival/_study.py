@@ -28,7 +28,7 @@ from .._typing import Floats
 from ..trajectories._sample import MIN_SUBJECTS, check_arms_measured
 from ..trajectories._treatments import NoTreatment, Treatment, infer_treatment
 
-_STATUS_CODES = 3  # as in R's 1 for censored, 2 for the event and 3 for a competing one
+_STATUS_CODES = 1, 2, 3  # as in R's 1 for censored, 2 for the event and 3 for a competing one
 
 
 class Study(NamedTuple):
@@ -60,7 +60,7 @@ def with_event_column(y: Any, *, has_treatment: bool, has_names: bool) -> Any:
             "Input y contains NaN, zero or a negative number, so it is no vector of durations. "
             + advice
         )
-    if (has_names or getattr(y, "name", None)) and duration.nunique() <= _STATUS_CODES:
+    if (has_names or getattr(y, "name", None)) and duration.isin(_STATUS_CODES).all():
         raise ValueError(
             f"y has only the values {np.unique(duration).tolist()}, so it is a status and no "
             f"vector of durations. {advice}"

@@ -146,12 +146,13 @@ def test_a_few_converted_dates_show_among_whole_hours_around_the_clock(zone, sha
     assert misplaced(table, time_zone=zone) == (None if share else 0)
 
 
-def test_appointments_in_utcs_opening_hours_are_all_kept():
+@pytest.mark.parametrize(("opens", "closes"), [(9, 17), (4, 21), (6, 22)])
+def test_appointments_in_long_or_short_opening_hours_are_all_kept(opens, closes):
     rng = np.random.default_rng(0)
     days = np.repeat(rng.integers(700, size=300), 3) + [[0], [1]] * np.tile([-7, 0, 7], 300)
     hours = 24 * (days + 19_000) + [
-        np.repeat(rng.integers(9, 17, 300), 3),
-        rng.integers(9, 17, 900),
+        np.repeat(rng.integers(opens, closes, 300), 3),
+        rng.integers(opens, closes, 900),
     ]
     zero, time = (pd.to_datetime(h, unit="h", utc=True) for h in hours)
     table = pd.DataFrame({"id": np.arange(900) // 3, "zero": zero, "time": time, "value": 1})
