@@ -34,12 +34,17 @@ MODIFIERS = {
     "points": lambda x: 1.1 * (np.sum(x[1:6] > 0.3, axis=0) >= 3) - 0.4,
     "ratio": lambda x: 0.55 * np.sign(np.abs(x[3]) - np.abs(x[6])),
     "chessboard": lambda x: 0.55 * np.sign(np.sin(2.5 * x[0]) * np.sin(2.5 * x[3])),
-    # No setting was chosen on these five.
     "spiral": lambda x: 0.7 * np.sin(np.arctan2(x[3], x[7]) + 2.5 * np.hypot(x[3], x[7])),
     "two islands": lambda x: 0.1 - 1.3 * (np.hypot(np.abs(x[1]) - 1, x[6] - 0.7 * x[1]) < 0.7),
     "spread": lambda x: 1.1 * (np.ptp(x[[0, 1, 3, 4, 6]], axis=0) > 2.1) - 0.55,
     "flow chart": lambda x: np.where(x[2], x[4] > 0.4, np.where(x[5], x[7] < 0, x[3] > x[1])) - 0.5,
     "middle value": lambda x: 1.1 * ((x[4] - x[1]) * (x[4] - x[7]) < 0) - 0.35,
+    # No setting was chosen on these five.
+    "stripes": lambda x: 1.1 * ((x[1] - 0.6 * x[7]) % 1.6 < 0.8) - 0.55,
+    "crescent": lambda x: 1.2 * (np.abs(x[6] - x[3] ** 2 + 0.8) < 0.7) - 0.5,
+    "nearest": lambda x: 1.1 * (np.abs(x[0] - x[4]) < np.abs(x[0] - x[6])) - 0.55,
+    "two of four": lambda x: 1.1 * (x[2] + x[5] + (x[1] > 0.5) + (x[7] < 0) == 2) - 0.4,
+    "saddle": lambda x: 0.7 * np.tanh(x[1] * x[4] - x[3] * x[7]),
 }
 DESIGNS = "two arms", "dose", "competing"
 MARKER_DESIGNS = {"direct harm": 0.5, "cancelling": 0.0}  # about the mean direct log hazard ratio

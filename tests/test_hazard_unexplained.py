@@ -77,9 +77,16 @@ def test_a_chessboard_that_no_candidate_fits_is_within_the_doubt(by_markers):
 
 
 def test_columns_that_go_together_do_not_look_like_a_surface():
-    rng, x, arm, _ = trial(10_000)
-    counts = rng.poisson(0.4, (10_000, 1))
-    assert fit(x[:, :1] + 0.2 * x, arm, counts)[1].mean() < 1.5 * fit(x, arm, counts)[1].mean()
+    for seed in range(3):
+        rng, x, arm, _ = trial(10_000, seed=seed)
+        assert fit(x[:, :1] + 0.2 * x, arm, rng.poisson(0.4, (10_000, 1)))[1].mean() < 0.1
+
+
+def test_rare_flags_leave_little_doubt_about_those_who_have_none():
+    rng, x, arm, _ = trial(400, 20)
+    flags = 1.0 * (x > 2.3)
+    std = fit(flags, arm, rng.poisson(0.4, (400, 1)))[1]
+    assert std[~flags.any(axis=1)].mean() < 0.16  # the standard error of their own log ratio
 
 
 def test_correlated_controls_do_not_each_find_the_same_modifier():

@@ -1,8 +1,7 @@
 """Modifiers of any shape: a random surface in each set of one, two or three columns.
 
 A ring or a chessboard has no single term that stands out. It shows only as an excess of variance
-over many waves in its columns, and that is what is weighed here. The waves are taken to be
-uncorrelated, as they are if the columns are. Where they are not, chance shows an excess more often.
+over many waves in its columns, and that is what is weighed here.
 """
 
 from itertools import combinations
@@ -20,6 +19,7 @@ from .._typing import Floats, Indices
 _WAVES, _AMONG, _CHANCES = (10, 7, 3), (300, 40, 10), (0.1, 0.55, 0.35)
 # The equally likely kinds of surface: the frequency above which its waves fade, and its size.
 _ROUGHNESS, _SIZES = np.array([[3.0, 20.0, 3.0], [1.0, 1.0, 0.5]])[..., None, None]
+_MOST_REDUNDANT = 7  # as for three copies of one column
 _LEAST_NOISE = 0.5  # of Poisson's, since a cause without events shows none
 _WORK, _FEWEST = 2e9, 6  # subjects times products of waves; columns
 
@@ -48,6 +48,7 @@ class _Family(NamedTuple):
     waves: Floats  # (n, waves of all columns)
     factors: Indices  # (order, surfaces, terms): the waves that each term multiplies
     frequencies: Floats  # (terms,)
+    redundancy: Floats  # (surfaces, 1): how many terms there are for each independent one
 
     def sums(self, weights: Floats, power: int = 1) -> Floats:
         """Return (surfaces, terms): the weighted sum of a power of each term."""
@@ -60,7 +61,10 @@ def _products(waves: Floats, order: int) -> _Family:
     sets = np.array(list(combinations(range(n_columns), order)))
     wave = np.indices([width] * order).reshape(order, -1)[:, 1:]  # all but the constant
     factors = width * sets.T[..., None] + wave[:, None]
-    return _Family(waves.reshape(n, -1), factors, np.linalg.norm(wave, axis=0))
+    # Columns that go together fill only a part of their square or cube, where terms look alike.
+    correlation = np.atleast_2d(np.corrcoef(waves[..., 1].T))[sets[..., None], sets[:, None]]
+    redundancy = np.linalg.det(correlation).clip(_MOST_REDUNDANT**-2.0)[:, None] ** -0.5
+    return _Family(waves.reshape(n, -1), factors, np.linalg.norm(wave, axis=0), redundancy)
 
 
 class Surfaces:
@@ -98,9 +102,10 @@ class Surfaces:
             # A column of few values has few waves, and those share the variance.
             fading = fading / np.sum(fading * (spread > 0) + 1e-9, -1, keepdims=True)
             prior = (size * _SIZES) ** 2 * fading
-            variance = prior / (1 + prior * spread * total)
-            factors = np.sum(np.log(variance / prior) + variance * pull**2, -1) / 2
-            squares = np.sum(spread * (variance + (variance * pull) ** 2), -1)
+            alike = family.redundancy
+            variance = prior / (1 + prior * spread * total * alike)
+            factors = np.sum(np.log(variance / prior) / alike + variance * pull**2, -1) / 2
+            squares = np.sum(spread * (variance + alike * (variance * pull) ** 2), -1)
             either = logsumexp(factors, axis=0)
             square = np.sum(np.exp(factors - either) * squares, axis=0)
             found.append([either - np.log(len(_ROUGHNESS)), square])

@@ -123,16 +123,11 @@ def _given_each(
     return (np.log(variance / size**2) + variance * pull**2) / 2, variance * pull, variance
 
 
-def _given_main(main: Floats, prior: Floats) -> Floats:
-    """Return what the log Bayes factor of a main effect adds to the log odds of a modifier."""
-    if_modifier = np.logaddexp(np.log1p(-_WITH_MAIN), np.log(_WITH_MAIN) + main)
-    return np.asarray(if_modifier - np.logaddexp(0, np.log(_RISK_FACTORS * prior) + main), float)
-
-
 def _log_prior(candidates: Candidates, evidence: _Evidence, scores: Floats) -> Floats:
     """Return each candidate's log odds against a layer of zero, given its main effect."""
     main, prior = _given_each(candidates, evidence, scores, _MAIN_SIZE)[0], candidates.prior
-    ratio = _given_main(main, prior)
+    if_modifier = np.logaddexp(np.log1p(-_WITH_MAIN), np.log(_WITH_MAIN) + main)
+    ratio = if_modifier - np.logaddexp(0, np.log(_RISK_FACTORS * prior) + main)
     # The fit has already taken the main effects of single columns, so they tell nothing.
     ratio[: candidates.n_alone] = 0
     return np.asarray(np.log(prior * _CHANCE / (1 - _CHANCE)) + ratio, float)
@@ -158,6 +153,40 @@ def _misshapen(found: Floats, information: float) -> float:
     """Return the variance that the modification found leaves in shapes that are no candidate."""
     prior = _MISSHAPEN * found.var()
     return float(prior / (1 + prior * information / _SHAPE_DIRECTIONS))
+
+
+class _Counted(NamedTuple):
+    """The subjects' events of one cause, beside one control of their treatment."""
+
+    residual: Floats
+    fitted: Floats  # the events that the fit puts down to products and curves
+    expected: Floats
+    unusual: Floats
+    control: Floats
+    groups: Indices | None
+
+
+def _any_shape(surfaces: Surfaces, seen: _Counted, unshown: float, unit: float) -> float:
+    """Return the variance of a surface that modifies the effect.
+
+    One that acts under only one of the treatments moves their average hazard too, and so shows
+    twice as well. It must then explain the events better than a risk factor of that shape does.
+    """
+
+    def weigh(residual: Floats, multiplier: Floats | float, size: float) -> tuple[Floats, Floats]:
+        information = seen.expected * multiplier**2 + 1e-12
+        return surfaces.weigh(residual * multiplier, information, seen.groups, size)
+
+    size, whole = _SURFACE_SIZE / unit, seen.residual + seen.fitted
+    centred, square = weigh(seen.residual, seen.unusual, size)
+    rival = np.log(_RISK_FACTORS * surfaces.prior) + weigh(whole, 1.0, _MAIN_SIZE)[0]
+    ends = np.quantile(seen.control, [0.1, 0.9])
+    one_sided = [weigh(whole, seen.control - end, size)[0] - np.logaddexp(0, rival) for end in ends]
+    # What markers fail to forecast under a drug is one-sided too, but is in the intervals already.
+    shares = np.array([[1 - _WITH_MAIN], *[[unshown * _WITH_MAIN / 2]] * 2])
+    log_factor = logsumexp([centred, *one_sided], axis=0, b=shares)
+    log_prior = np.log(np.interp(unshown, [0, 1], _SURFACE_ODDS) * surfaces.prior)
+    return float((1 + _MISSHAPEN) * _chances(log_prior + log_factor) @ square)
 
 
 def _choose_columns(table: Floats, log_hazards: Floats) -> Indices:
@@ -211,7 +240,7 @@ def fit_unexplained(
         return None
     n_paired = int(np.clip(np.sqrt(_PAIR_WORK / len(table) / n_fits), *_PAIRED))
     candidates, surfaces = Candidates(table, columns, n_paired), Surfaces(table[:, columns], n_fits)
-    odds = np.interp((np.ones(shape[0]) - by_markers) ** 2, [0, 1], _SURFACE_ODDS)
+    unshown = (np.ones(shape[0]) - by_markers) ** 2
     design = np.column_stack([np.ones(len(score)), score])
     ridge = np.diag([1e-9] + [1] * score.shape[1])
     weighted = design.T * expected.T[:, None]
@@ -227,11 +256,9 @@ def fit_unexplained(
     for cause, own in enumerate(expected.T + 1e-12):
         residual = counts[:, cause] - own
         # The products and curves that the fit has already found as risk factors are put back.
-        main = residual + own * candidates.beyond_lines(risks[:, cause], own)
+        fitted = own * candidates.beyond_lines(risks[:, cause], own)
         evidence = _evidence(candidates, residual, own, groups)
-        log_prior = _log_prior(candidates, evidence, main)
-        of_main = surfaces.weigh(main, own, groups, _MAIN_SIZE)[0]
-        surface_prior = np.log(odds[cause] * surfaces.prior) + _given_main(of_main, surfaces.prior)
+        log_prior = _log_prior(candidates, evidence, residual + fitted)
         for k, control in enumerate(unusual[:, cause].T):
             information = own * control**2 + 1e-12
             evidence = _evidence(candidates, residual * control, information, groups)
@@ -247,9 +274,8 @@ def fit_unexplained(
                 residual -= own * control * change
                 found += trust * change
             rest[cause, k] += _misshapen(found, information.sum())
-            scores, size = residual * control, _SURFACE_SIZE / units[k]
-            factor, square = surfaces.weigh(scores, information, groups, size)
-            rest[cause, k] += (1 + _MISSHAPEN) * _chances(surface_prior + factor) @ square
+            counted = _Counted(residual, fitted, own, control, controls[:, k], groups)
+            rest[cause, k] += _any_shape(surfaces, counted, unshown[cause], units[k])
 
     variances = squares * spreads
     kept = np.argsort(-np.log(variances.sum((0, 1)) + 1e-300).round(6), kind="stable")[:_KEPT]

@@ -23,7 +23,7 @@ def _confirmed(measured: Sample, own: Floats, other: Floats) -> Floats:
     """Return, from 0 to 1 for each marker, how surely the treatment moves it.
 
     The (n, markers, knots) forecasts under a subject's own treatment and under another differ even
-    if it does nothing. Only if it acts are the measurements nearer to the first.
+    if it does nothing. Only if it acts are held-out measurements nearer to the first.
     """
     errors = [marker_residuals(measured, forecasts)[0] for forecasts in (own, other)]
     gains = np.nansum(errors[1] ** 2 - errors[0] ** 2, axis=1)
@@ -65,15 +65,17 @@ def shown_by_markers(
         forecast = inputs.marker_columns(in_intervals(markers, networks.splines))
         return np.asarray(np.log(factor.hazards(columns | forecast, controls)).mean(2), float)
 
-    share = np.minimum(np.log(factor.hazards(columns, controls)).var(0).mean(1) / _INFORMATIVE, 1)
+    explained = np.log(factor.hazards(columns, controls)).var(0).mean(1)
     direct = np.log(linear.hazards(columns, controls) / linear.hazards(columns, other_controls))
-    shares = []
+    share = np.ones(len(explained))
     for pair in _comparisons(*(treatment.arm(given[rows]) for given in options)):
-        sure = _confirmed(measured.take(np.flatnonzero(pair)), own[pair], other[pair])
+        unseen = np.flatnonzero(pair & networks.held_out[:, rows].any(0))
+        sure = _confirmed(measured.take(unseen), own[unseen], other[unseen])
         mediated = on_forecast(own) - on_forecast(own + sure[:, None] * (other - own))
         # Two doses drawn at random differ by less than a high and a low one do.
         scale = (1 + pair.all()) / max(pair.sum(), 1)
         through, beside = (scale * np.sum(x[pair] ** 2, 0) for x in (mediated, direct.mean(2)))
-        shares.append(np.minimum(share, through / _MEDIATED) / (1 + (beside / _DIRECT) ** 4))
-    share = np.min(shares, axis=0)
+        shown = np.minimum(explained / _INFORMATIVE, through / _MEDIATED).clip(max=1)
+        if not (share := np.minimum(share, shown / (1 + (beside / _DIRECT) ** 4))).any():
+            break
     return share, share[:, None] * linear.doubt_of_modifiers(columns, controls.shape[1])

@@ -58,7 +58,8 @@ def test_individual_effects_follow_the_truth_despite_confounding(model):
     for kind, truth in truths.items():
         effect, std = model.predict_effect(NEW.X, kind=kind, return_std=True)
         assert np.sqrt(np.mean((effect - truth) ** 2)) < 0.75 * truth.std()
-        assert 0.7 < np.mean(np.abs(effect - truth) < 1.645 * std) < 0.995
+        assert np.mean(np.abs(effect - truth) < 1.645 * std) > 0.7
+        assert std.mean() < 2.2 * np.sqrt(np.mean((effect - truth) ** 2))
         arms = [model.predict(NEW.X, treatment=arm, kind=kind) for arm in (1, 0)]
         assert_allclose(effect, arms[0] - arms[1], atol=1e-12)
 
@@ -358,7 +359,9 @@ def test_a_large_trial_with_one_hazard_ratio_keeps_narrow_intervals():
 
 
 @pytest.mark.filterwarnings("ignore::sklearn_causal.exceptions.OverlapWarning")
-def test_missed_modifiers_add_little_where_markers_explain_the_hazard(model):
+def test_missed_modifiers_add_little_where_markers_explain_the_hazard():
+    first_cause = DATA.y.assign(event=1 * (DATA.y["event"] == 1))  # the other has no marker
+    model = CFODESurvival(horizon=3, random_state=0).fit(DATA.X, first_cause)
     without = copy(model)
     without._model_ = replace(model._model_, unexplained=None)
     wide, narrow = (one.predict_effect(NEW.X, return_std=True)[1] for one in (model, without))
