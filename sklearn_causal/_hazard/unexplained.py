@@ -34,9 +34,9 @@ _RISK_FACTORS = 3.0  # how many of the candidates are expected to have a main ef
 # What is found has only about the right shape. The variance that it misses is expected to be this
 # share of its own, spread over so many directions.
 _MISSHAPEN, _SHAPE_DIRECTIONS = 0.5, 60
-# The odds that there is a surface, with and without markers that show who gains, and its
+# The odds that there is a surface, without and with markers that show who gains, and its
 # standard deviation.
-_SURFACE_ODDS, _SURFACE_SIZE = (0.01, 2.0), 0.5
+_SURFACE_ODDS, _SURFACE_SIZE = (2.0, 0.8), 0.5
 # Noise would cost accuracy, so a layer's mean is multiplied by this power of the chance that it is
 # a candidate whose own log Bayes factor is above about so much.
 _CAUTION, _SHOWN = 2, 2.0
@@ -166,7 +166,7 @@ class _Counted(NamedTuple):
     groups: Indices | None
 
 
-def _any_shape(surfaces: Surfaces, seen: _Counted, unshown: float, unit: float) -> float:
+def _any_shape(surfaces: Surfaces, seen: _Counted, odds: float, unit: float) -> float:
     """Return the variance of a surface that modifies the effect.
 
     One that acts under only one of the treatments moves their average hazard too, and so shows
@@ -182,11 +182,9 @@ def _any_shape(surfaces: Surfaces, seen: _Counted, unshown: float, unit: float) 
     rival = np.log(_RISK_FACTORS * surfaces.prior) + weigh(whole, 1.0, _MAIN_SIZE)[0]
     ends = np.quantile(seen.control, [0.1, 0.9])
     one_sided = [weigh(whole, seen.control - end, size)[0] - np.logaddexp(0, rival) for end in ends]
-    # What markers fail to forecast under a drug is one-sided too, but is in the intervals already.
-    shares = np.array([[1 - _WITH_MAIN], *[[unshown * _WITH_MAIN / 2]] * 2])
+    shares = np.array([[1 - _WITH_MAIN], [_WITH_MAIN / 2], [_WITH_MAIN / 2]])
     log_factor = logsumexp([centred, *one_sided], axis=0, b=shares)
-    log_prior = np.log(np.interp(unshown, [0, 1], _SURFACE_ODDS) * surfaces.prior)
-    return float((1 + _MISSHAPEN) * _chances(log_prior + log_factor) @ square)
+    return float((1 + _MISSHAPEN) * _chances(np.log(odds * surfaces.prior) + log_factor) @ square)
 
 
 def _choose_columns(table: Floats, log_hazards: Floats) -> Indices:
@@ -208,6 +206,7 @@ def fit_unexplained(
     slopes: Floats,
     allowed: Floats | float = 0.0,
     by_markers: Floats | float = 0.0,
+    given_markers: Floats | None = None,
     groups: Indices | None = None,
 ) -> Unexplained | None:
     """Weigh the modifiers that a fit may have missed; None if there can be none.
@@ -230,6 +229,8 @@ def fit_unexplained(
         The variance of the modification that the caller's intervals hold already.
     by_markers : ndarray of shape (causes,) or float, default=0.0
         From 0 to 1: how far later markers have shown who gains.
+    given_markers : ndarray of shape (n, causes), default=None
+        The events expected given the later markers as they were measured; by default, ``expected``.
     groups : ndarray of shape (n,), default=None
         Each row's patient, from 0.
     """
@@ -240,7 +241,9 @@ def fit_unexplained(
         return None
     n_paired = int(np.clip(np.sqrt(_PAIR_WORK / len(table) / n_fits), *_PAIRED))
     candidates, surfaces = Candidates(table, columns, n_paired), Surfaces(table[:, columns], n_fits)
-    unshown = (np.ones(shape[0]) - by_markers) ** 2
+    odds = np.interp(np.broadcast_to(by_markers, shape[0]), [0, 1], _SURFACE_ODDS)
+    # The error of a marker's forecast is in the intervals already, and must not pass for a surface.
+    known = (expected if given_markers is None else given_markers).T + 1e-12
     design = np.column_stack([np.ones(len(score)), score])
     ridge = np.diag([1e-9] + [1] * score.shape[1])
     weighted = design.T * expected.T[:, None]
@@ -274,8 +277,9 @@ def fit_unexplained(
                 residual -= own * control * change
                 found += trust * change
             rest[cause, k] += _misshapen(found, information.sum())
-            counted = _Counted(residual, fitted, own, control, controls[:, k], groups)
-            rest[cause, k] += _any_shape(surfaces, counted, unshown[cause], units[k])
+            left = residual + own - known[cause]
+            counted = _Counted(left, fitted, known[cause], control, controls[:, k], groups)
+            rest[cause, k] += _any_shape(surfaces, counted, odds[cause], units[k])
 
     variances = squares * spreads
     kept = np.argsort(-np.log(variances.sum((0, 1)) + 1e-300).round(6), kind="stable")[:_KEPT]

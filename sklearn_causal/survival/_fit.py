@@ -193,6 +193,7 @@ def fit_model(
     unseen, most = weight * networks.held_out[:, rows].any(0), _SHARES[bool(marker_models)]
     share = _network_weight(of_linear, of_networks, exposure, counts, unseen, most)
     expected = blend(of_linear, of_networks, share) * exposure[:, None]
+    as_measured = fit.held_out(columns, controls) * exposure[:, None]
     by_markers, spare = shown_by_markers(fit.model, inputs, networks, rows, columns, of_markers)
     unexplained = fit_unexplained(
         modifier_table(columns),
@@ -203,6 +204,7 @@ def fit_model(
         slopes=_slopes(fit.model, columns, controls.shape[1]),
         allowed=spare,
         by_markers=by_markers,
+        given_markers=weight[:, None] * as_measured.sum(2),
         groups=renumbered(baseline.clusters, rows),
     )
     model = SurvivalModel(
