@@ -8,26 +8,30 @@ from sklearn_causal import CFODESurvival
 from sklearn_causal.survival import _fit
 
 
+def trial(lowered, n=1200, direct=None, seed=0):
+    """Each arm lowers a marker of the first cause by so much. ``direct`` is a function of X."""
+    rng, arm = np.random.default_rng(seed), np.arange(n) % len(lowered)
+    X = pd.DataFrame(rng.normal(size=(n, 4))).add_prefix("x")
+    level = 0.7 * X["x0"] + rng.normal(size=n) - np.take(lowered, arm)
+    first = 0.2 * np.exp(level + arm * (direct(X) if direct else 0))
+    times = rng.exponential(1 / np.array([first, [0.07] * n]))
+    y = pd.DataFrame({"event": (1 + times.argmin(0)) * (times.min(0) < 3)})
+    y["duration"] = times.min(0).clip(max=3)
+    for visit in (0.2, 0.6, 1.5):
+        y[f"marker@{visit}"] = (level + 0.3 * rng.normal(size=n)).where(y["duration"] > visit)
+    return X.assign(treatment=np.take(["a", "b", "c"], arm)), y
+
+
+def fit(X, y):
+    return CFODESurvival(n_estimators=3, max_iter=80, horizon=3, random_state=0).fit(X, y)
+
+
 @pytest.fixture
 def share(monkeypatch):
-    """Fit a trial whose arms lower a marker by so much, and return each cause's share."""
+    """Fit a trial, and return each cause's share."""
     found, real = [], _fit.shown_by_markers
     monkeypatch.setattr(_fit, "shown_by_markers", lambda *a: found.append(real(*a)) or found[-1])
-
-    def fit(lowered, n=1200, direct=0.0, seed=0):
-        rng, arm = np.random.default_rng(seed), np.arange(n) % len(lowered)
-        X = pd.DataFrame(rng.normal(size=(n, 4))).add_prefix("x")
-        level = 0.7 * X["x0"] + rng.normal(size=n) - np.take(lowered, arm)
-        times = rng.exponential(1 / np.array([0.2 * np.exp(level + direct * arm), [0.07] * n]))
-        y = pd.DataFrame({"event": (1 + times.argmin(0)) * (times.min(0) < 3)})
-        y["duration"] = times.min(0).clip(max=3)
-        for visit in (0.2, 0.6, 1.5):
-            y[f"marker@{visit}"] = (level + 0.3 * rng.normal(size=n)).where(y["duration"] > visit)
-        X["treatment"] = np.take(["a", "b", "c"], arm)
-        CFODESurvival(n_estimators=3, max_iter=80, random_state=0).fit(X, y)
-        return found[-1][0]
-
-    return fit
+    return lambda *args, **options: fit(*trial(*args, **options)) and found[-1][0]
 
 
 def test_a_marker_counts_for_the_cause_that_it_drives(share):
@@ -36,7 +40,7 @@ def test_a_marker_counts_for_the_cause_that_it_drives(share):
 
 
 def test_it_does_not_count_beside_a_direct_effect(share):
-    assert share([0, 0.7], direct=0.7)[0] < 0.1
+    assert share([0, 0.7], direct=lambda X: 0.7)[0] < 0.1
 
 
 def test_it_does_not_count_if_one_drug_leaves_it_alone(share):
@@ -45,3 +49,18 @@ def test_it_does_not_count_if_one_drug_leaves_it_alone(share):
 
 def test_the_noise_in_its_forecasts_does_not_count(share):
     assert max(share([0, 0], n=150, seed=seed)[0] for seed in range(5)) < 0.3
+
+
+def test_intervals_widen_for_direct_effects_that_cancel_and_are_otherwise_decisive():
+    def chessboard(X):
+        return 0.6 * np.sign(np.sin(2.5 * X["x1"]) * np.sin(2.5 * X["x2"]))
+
+    found = []
+    for direct in (None, chessboard):
+        X, y = trial([0, 0.7], n=2500, direct=direct)
+        found.append(
+            fit(X, y).predict_effect(X[:300], treatment="b", baseline="a", return_std=True)
+        )
+    (effect, std), (_, wide) = found
+    assert np.mean(effect + 1.645 * std < 0) > 0.8
+    assert wide.mean() > 0.09  # a true effect is about 0.14 from their mean

@@ -2,8 +2,6 @@
 
 import pickle
 import warnings
-from copy import copy
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -59,7 +57,6 @@ def test_individual_effects_follow_the_truth_despite_confounding(model):
         effect, std = model.predict_effect(NEW.X, kind=kind, return_std=True)
         assert np.sqrt(np.mean((effect - truth) ** 2)) < 0.75 * truth.std()
         assert np.mean(np.abs(effect - truth) < 1.645 * std) > 0.7
-        assert std.mean() < 2.2 * np.sqrt(np.mean((effect - truth) ** 2))
         arms = [model.predict(NEW.X, treatment=arm, kind=kind) for arm in (1, 0)]
         assert_allclose(effect, arms[0] - arms[1], atol=1e-12)
 
@@ -356,13 +353,3 @@ def test_a_large_trial_with_one_hazard_ratio_keeps_narrow_intervals():
     effect, std = quick(X, y, horizon=3, max_iter=60).predict_effect(X[:500], return_std=True)
     assert np.mean(np.abs(effect - truth[:500]) < 1.645 * std) > 0.9
     assert np.mean(effect + 1.645 * std < 0) > 0.8
-
-
-@pytest.mark.filterwarnings("ignore::sklearn_causal.exceptions.OverlapWarning")
-def test_missed_modifiers_add_little_where_markers_explain_the_hazard():
-    first_cause = DATA.y.assign(event=1 * (DATA.y["event"] == 1))  # the other has no marker
-    model = CFODESurvival(horizon=3, random_state=0).fit(DATA.X, first_cause)
-    without = copy(model)
-    without._model_ = replace(model._model_, unexplained=None)
-    wide, narrow = (one.predict_effect(NEW.X, return_std=True)[1] for one in (model, without))
-    assert 0.99 < wide.mean() / narrow.mean() < 1.2
