@@ -130,7 +130,7 @@ def pivot_visits(
     exact_times : bool, default=False
         Whether every timestamp is the instant that it says. By default, one at midnight, locally
         or in UTC, may stand for a plain date, and a measurement that this puts on either side of
-        the start is left out, in a warning.
+        the start is left out, in a warning. If there are many, the table is refused.
     like : DataFrame or pair of DataFrames, default=None
         An earlier X, or ``(X, y)``, whose columns and spellings the result takes. Subjects
         then need no arm or outcome. Pass the other arguments as before.
