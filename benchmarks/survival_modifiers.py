@@ -57,11 +57,16 @@ class Trial(NamedTuple):
     truth: dict  # each patient's difference in risk and in RMST
 
 
-def simulate(name, design, n, seed, n_columns=8):
+def patients(name, design, n, seed):
+    """Return the study's generator, its eight columns, and each patient's leaning to treatment."""
     rng = np.random.default_rng([seed, n, *design.encode(), *name.encode()])
-    x = 0.3 * rng.normal(size=n) + 0.95 * rng.normal(size=(n_columns, n))
+    x = 0.3 * rng.normal(size=n) + 0.95 * rng.normal(size=(8, n))
     x[2::3] = x[2::3] > 0
-    leaning = 0.4 * x[0] + rng.normal(size=n)
+    return rng, x, 0.4 * x[0] + rng.normal(size=n)
+
+
+def simulate(name, design, n, seed):
+    rng, x, leaning = patients(name, design, n, seed)
     given = np.clip(0.5 + 0.3 * leaning, 0, 1) if design == "dose" else 1.0 * (leaning > 0)
     low, high = (0.15, 0.85) if design == "dose" else (0.0, 1.0)
 
@@ -87,10 +92,8 @@ def simulate(name, design, n, seed, n_columns=8):
 
 def simulate_with_marker(name, design, n, seed):
     """Let the treatment lower a marker of the hazard. The modifier bypasses that marker."""
-    rng = np.random.default_rng([seed, n, *design.encode(), *name.encode()])
-    x = 0.3 * rng.normal(size=n) + 0.95 * rng.normal(size=(8, n))
-    x[2::3] = x[2::3] > 0
-    given, frailty = 1.0 * (0.4 * x[0] + rng.normal(size=n) > 0), rng.normal(size=n)
+    rng, x, leaning = patients(name, design, n, seed)
+    given, frailty = 1.0 * (leaning > 0), rng.normal(size=n)
     direct = MODIFIERS[name](x) + MARKER_DESIGNS[design]
 
     def marker(given, frailty):

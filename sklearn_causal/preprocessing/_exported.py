@@ -153,13 +153,13 @@ def read_columns(
     stamps = np.concatenate([column.given.instant[column.timed] for column in columns])
     booked = not np.any(stamps % QUARTER)  # as appointments are, so a round time is no surprise
     many = len(np.unique(stamps)) >= _MANY
-    hour = (stamps + offsets_in(zone or UTC, stamps)) % DAY
-    by_day = np.all((hour >= _OPENS) & (hour <= _CLOSES))
     others = _OFFSETS[:0]  # the offsets of other zones that may be the local one
     if not named and len(stamps):
         others = _OFFSETS
         # Times that all fall in opening hours were not recorded at night somewhere else, if they
         # are many or appointments.
+        hour = (stamps + offsets_in(zone or UTC, stamps)) % DAY
+        by_day = np.all((hour >= _OPENS) & (hour <= _CLOSES))
         if by_day and (booked or many):
             others = _waking_offsets(stamps, _OPENS, DAY)
     # A round hour among exact times may be any zone's midnight. Where all times are round, that

@@ -67,14 +67,15 @@ def shown_by_markers(
 
     explained = np.log(factor.hazards(columns, controls)).var(0).mean(1)
     direct = np.log(linear.hazards(columns, controls) / linear.hazards(columns, other_controls))
-    share = np.ones(len(explained))
+    direct, under_own, share = direct.mean(2), on_forecast(own), np.ones(len(explained))
+    held_out = networks.held_out[:, rows].any(0)
     for pair in _comparisons(*(treatment.arm(given[rows]) for given in options)):
-        unseen = np.flatnonzero(pair & networks.held_out[:, rows].any(0))
+        unseen = np.flatnonzero(pair & held_out)
         sure = _confirmed(measured.take(unseen), own[unseen], other[unseen])
-        mediated = on_forecast(own) - on_forecast(own + sure[:, None] * (other - own))
+        mediated = under_own - on_forecast(own + sure[:, None] * (other - own))
         # Two doses drawn at random differ by less than a high and a low one do.
         scale = (1 + pair.all()) / max(pair.sum(), 1)
-        through, beside = (scale * np.sum(x[pair] ** 2, 0) for x in (mediated, direct.mean(2)))
+        through, beside = (scale * np.sum(x[pair] ** 2, 0) for x in (mediated, direct))
         shown = np.minimum(explained / _INFORMATIVE, through / _MEDIATED).clip(max=1)
         if not (share := np.minimum(share, shown / (1 + (beside / _DIRECT) ** 4))).any():
             break
