@@ -60,7 +60,8 @@ def with_event_column(y: Any, *, has_treatment: bool, has_names: bool) -> Any:
             "Input y contains NaN, zero or a negative number, so it is no vector of durations. "
             + advice
         )
-    if (has_names or getattr(y, "name", None)) and duration.isin(_STATUS_CODES).all():
+    is_named, has_codes = getattr(y, "name", None), duration.isin(_STATUS_CODES).all()
+    if (is_named and duration.nunique() <= 2) or ((is_named or has_names) and has_codes):
         raise ValueError(
             f"y has only the values {np.unique(duration).tolist()}, so it is a status and no "
             f"vector of durations. {advice}"

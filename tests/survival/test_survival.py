@@ -233,8 +233,9 @@ def test_markers_after_death_are_refused_and_those_after_a_relapse_are_not_used(
 
 def test_a_status_column_alone_is_not_read_as_durations():
     X, y = trial(100, lambda x, treated: 0.4)
-    with pytest.raises(ValueError, match="it is a status"):
-        quick(X[["x", "z"]].to_numpy(), (y["event"] + 1).rename("status"))
+    for status in (y["event"] + 1, 8 * y["event"] + 1):
+        with pytest.raises(ValueError, match="it is a status"):
+            quick(X[["x", "z"]].to_numpy(), status.rename("status"))
 
 
 def test_a_pipeline_in_a_search_gives_effects_and_advice():
