@@ -67,7 +67,7 @@ def judged(task, timed, amount=False):
 
 
 def report(tasks, timed, amount=False):
-    table = pd.concat(judged(task, timed, amount) for task in tasks)
+    table = pd.concat(judged(task, timed, amount) for task in tasks).reset_index(drop=True)
     idle, table = table[~table.associated], table[table.associated].copy()
     table["network_score"] = table.network_score.fillna(0.5)
     print(f"-- {'with' if timed else 'without'} timing{', amounts' * amount}: ", end="")

@@ -34,6 +34,9 @@ _UNCONFOUNDED = 0.75
 # network spoke against were causes. A lower score needs its firm doubt, in log odds, and also a
 # test's backing or a table of many discrete columns. Each counts in part between its two values.
 _UNBACKED, _FIRM, _GRAPHICAL = 0.25, (2, 3), (0.3, 0.5)
+# Without timing, the network calls many a later event a cause. So it may give a column only this,
+# which is too little for a verdict, unless a test by itself gives more.
+_UNTESTED = 0.75
 _WEAK = 0.4  # in log odds; a smaller effect needs little confounding to explain it
 _LEANING = 2.0  # the network gives log odds up to this to many an earlier by-stander
 
@@ -108,6 +111,14 @@ def without_timing(network: Network, fitted: Coefficients = FITTED) -> Floats:
     backing *= np.interp(-network.log_odds, _FIRM, [0, 1])
     probability = expit(fitted.base + trust(network, fitted) * network.log_odds)
     return np.maximum(probability, _UNBACKED * (1 - backing))
+
+
+def ceiling(reading: Reading) -> Floats:
+    """Return the highest probability that the tests allow each column, if its timing is unknown."""
+    allowed = np.minimum(expit(reading.not_effect), 1 - reading.backing)
+    # In a table of many discrete columns the network follows longer paths than the tests do.
+    allowed = np.maximum(allowed, np.interp(reading.graphical, _GRAPHICAL, [0, 1]))
+    return np.asarray(allowed.clip(_UNTESTED)[reading.position], float)
 
 
 def with_timing(network: Network, given: Conditional, fitted: Coefficients = FITTED) -> Floats:

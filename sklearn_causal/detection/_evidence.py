@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from .._typing import Floats
-from ._calibration import Network, trust, with_timing, without_timing
+from ._calibration import Network, ceiling, trust, with_timing, without_timing
 from ._multivariate.aggregation import Reading
 from ._screen import dependence_probability
 from ._witnesses import Witnesses
@@ -122,6 +122,8 @@ def _weigh_reading(reading: Reading, witnesses: Witnesses, dependence: Floats) -
     read &= ~witnesses.screened.only_within  # the network saw one row of each patient
 
     low, own, high = (_probability(network, witnesses, shift) for shift in (-1, 0, 1))
+    untimed = np.isnan(witnesses.direct.probability) & np.isnan(witnesses.total.probability)
+    own = np.where(untimed, np.minimum(own, ceiling(reading)), own)
     earned, columns = trust(network), np.flatnonzero(read)
     pairs = np.ix_(position[columns], position[columns])
     linked, ancestry = reading.linked[pairs], np.nan_to_num(reading.log_odds[pairs])

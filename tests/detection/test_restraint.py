@@ -214,3 +214,24 @@ def test_a_backed_rejection_needs_a_very_low_score():
     evidence = {name: np.full(2, value) for name, value in evidence.items()}
     found = score_table(np.array([0.01, 0.07]), np.zeros(2), evidence=evidence)
     assert list(found["verdict"]) == ["likely not a cause", "undetermined"]
+
+
+LATER = {
+    "event": lambda X, y, rng: rng.random(len(y)) < 0.25 + 0.3 * y,
+    "also moved by a cause": lambda X, y, rng: 0.7 * y + 0.5 * X[:, 0] + rng.normal(size=len(y)),
+    "forecast": lambda X, y, rng: X[:, :4].sum(axis=1) + 0.4 * rng.normal(size=len(y)),
+}
+
+
+@pytest.mark.parametrize(("kind", "n"), list(zip(LATER, (600, 600, 3000), strict=True)))
+def test_a_later_column_is_seldom_called_a_cause_and_the_causes_still_are(kind, n):
+    called = []
+    for rng in map(np.random.default_rng, range(20)):
+        X = rng.normal(size=(n, 6))
+        X[:, 1:3] = 2 * (X[:, 1:3] > 0)
+        y = 0.5 * X[:, :4].sum(axis=1) + 1.5 * rng.normal(size=n) > 1.7
+        table = summary(np.column_stack([X, LATER[kind](X, y, rng)]), y).sort_index()
+        called.append(table["verdict"] == "likely cause")
+    share = np.mean(called, axis=0)
+    assert share[-1] <= 0.1
+    assert share[1:4].mean() > 0.4  # the first cause may be tied to the later column

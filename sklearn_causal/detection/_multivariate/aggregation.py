@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from ..._typing import Floats, Indices, Mask
+from .colliders import cause_against_effect
 
 _UNRELATED = 0.04  # the scale of a correlation that is as good as none
 _LINKED = 4.0  # standard errors, for two columns to count as correlated
@@ -13,6 +14,7 @@ _LINKED = 4.0  # standard errors, for two columns to count as correlated
 # label that is cut from a number passes on only part of what that number does.
 _VANISHED = 0.3, 0.6
 _BLOCKED = 4, 10  # log likelihood ratios, for no backing and for full backing
+_PLAUSIBLE = 0.25  # the probability of being a cause, above which that is tested
 
 
 class Reading(NamedTuple):
@@ -36,6 +38,8 @@ class Reading(NamedTuple):
         From 0 to 1: whether a test of independence shows the column to be no cause.
     graphical : float
         From 0 to 1: whether the table has many discrete columns and thousands of rows.
+    not_effect : ndarray of shape (p,)
+        The log Bayes factor for the column being a cause of the label, against an effect.
     """
 
     position: Indices
@@ -46,6 +50,7 @@ class Reading(NamedTuple):
     separation: Floats
     backing: Floats
     graphical: float
+    not_effect: Floats
 
 
 def average_windows(
@@ -63,9 +68,12 @@ def average_windows(
 
 
 def marks_of_trust(
-    correlation: Floats, n: float, discrete: Mask, is_cause: Floats
-) -> tuple[Floats, Floats, Floats, float]:
-    """Return the `Reading`'s last four fields, given the network's probability of each cause."""
+    correlation: Floats, n: float, discrete: Mask, is_cause: Floats, follows: Mask
+) -> tuple[Floats, Floats, Floats, float, Floats]:
+    """Return the `Reading`'s last five fields, given the network's probability of each cause.
+
+    ``follows`` marks the columns that are known, or likely, to come after the label.
+    """
     p, with_label = len(correlation), correlation[0]
     others = ~np.eye(p, dtype=bool)
     others[0] = others[:, 0] = False
@@ -86,7 +94,10 @@ def marks_of_trust(
     backing = np.maximum(by_roots, np.interp(blocked.max(axis=1), _BLOCKED, [0, 1]))
     size = expit(3 * np.log(p / 16)) * expit(2 * np.log(n / 1000))
     linked = expit(2 * (abs(z) - _LINKED)) * others
-    return linked, separation, backing, float(discrete[1:].mean() ** 2 * size)
+    plausible = np.append(False, is_cause[1:] > _PLAUSIBLE)
+    # To adjust for an effect of the label would tie its causes together, as the label does.
+    not_effect = cause_against_effect(correlation, n, plausible, weakest * others * ~follows)
+    return linked, separation, backing, float(discrete[1:].mean() ** 2 * size), not_effect
 
 
 def _explained_by_roots(correlation: Floats, n: float, roots: Indices) -> Floats:

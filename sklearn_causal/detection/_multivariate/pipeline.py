@@ -54,7 +54,8 @@ def read_table(
     log_odds, std = average_windows(windows, by_window, len(correlation))
     is_cause = dependence * np.nan_to_num(expit(log_odds[:, 0] - 1)) * (timing != AFTER)
     n, discrete = min(binned.weight.sum(), binned.max_rows), binned.fine.max(axis=1) < _DISCRETE
-    marks = marks_of_trust(correlation, n, discrete, is_cause)
+    follows = (timing == AFTER) | (log_odds[0] > 1)
+    marks = marks_of_trust(correlation, n, discrete, is_cause, follows)
     return Reading(position[place], correlation, log_odds, std, *marks)
 
 
