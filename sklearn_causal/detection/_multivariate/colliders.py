@@ -35,7 +35,7 @@ def cause_against_effect(correlation: Floats, n: float, plausible: Mask, ties: F
     (p, p): how far two other columns are correlated, both alone and given the label.
     """
     log_factor = np.zeros(len(ties))
-    for j in np.flatnonzero(plausible):
+    for j in np.flatnonzero(plausible).tolist():
         far = np.sqrt(n) * ties[j] <= _CLOSE
         nearest = np.argsort(-ties[j].round(9), kind="stable")[:_NEIGHBOURS]
         left = _given(correlation, nearest[~far[nearest]])
