@@ -39,13 +39,46 @@ MODIFIERS = {
     "spread": lambda x: 1.1 * (np.ptp(x[[0, 1, 3, 4, 6]], axis=0) > 2.1) - 0.55,
     "flow chart": lambda x: np.where(x[2], x[4] > 0.4, np.where(x[5], x[7] < 0, x[3] > x[1])) - 0.5,
     "middle value": lambda x: 1.1 * ((x[4] - x[1]) * (x[4] - x[7]) < 0) - 0.35,
-    # No setting was chosen on these five.
     "stripes": lambda x: 1.1 * ((x[1] - 0.6 * x[7]) % 1.6 < 0.8) - 0.55,
     "crescent": lambda x: 1.2 * (np.abs(x[6] - x[3] ** 2 + 0.8) < 0.7) - 0.5,
     "nearest": lambda x: 1.1 * (np.abs(x[0] - x[4]) < np.abs(x[0] - x[6])) - 0.55,
     "two of four": lambda x: 1.1 * (x[2] + x[5] + (x[1] > 0.5) + (x[7] < 0) == 2) - 0.4,
     "saddle": lambda x: 0.7 * np.tanh(x[1] * x[4] - x[3] * x[7]),
 }
+
+
+def random_modifier(k):
+    """Draw a table of subgroups, a sum of waves, a tree or a mosaic, in two to six columns."""
+    rng, width = np.random.default_rng([2027, k]), 2 + k % 5
+    columns, heights = rng.permutation(8)[:width], rng.normal(size=2**6)
+    cuts, splits = rng.uniform(-0.8, 0.8, 16), rng.integers(width, size=16)
+    points, phases = rng.normal(size=(6, width)), rng.uniform(0, 2 * np.pi, (6, 1))
+
+    def shape(x):
+        z = np.where(np.arange(8)[:, None] % 3 == 2, 2 * x - 1, x)[columns]
+        node = np.ones(z.shape[1], dtype=int)
+        for _ in range(4):
+            node = 2 * node + (z[splits[node], np.arange(len(node))] > cuts[node])
+        return [
+            heights[2 ** np.arange(width) @ (z > cuts[:width, None])],
+            np.cos(2 * points @ z / np.sqrt(width) + phases).sum(0),
+            heights[node],
+            np.linalg.norm(z - points[..., None], axis=1).argmin(0) % 2,
+        ][k % 4]
+
+    usual = shape(columns_of(rng, 20_000))
+    return lambda x: 0.5 * np.clip((shape(x) - usual.mean()) / usual.std(), -3, 3)
+
+
+def columns_of(rng, n):
+    x = 0.3 * rng.normal(size=n) + 0.95 * rng.normal(size=(8, n))
+    x[2::3] = x[2::3] > 0
+    return x
+
+
+# No setting was chosen on these.
+RANDOM = {f"random {k}": random_modifier(k) for k in range(12)}
+MODIFIERS |= RANDOM
 DESIGNS = "two arms", "dose", "competing"
 MARKER_DESIGNS = {"direct harm": 0.5, "cancelling": 0.0}  # about the mean direct log hazard ratio
 
@@ -60,8 +93,7 @@ class Trial(NamedTuple):
 def patients(name, design, n, seed):
     """Return the study's generator, its eight columns, and each patient's leaning to treatment."""
     rng = np.random.default_rng([seed, n, *design.encode(), *name.encode()])
-    x = 0.3 * rng.normal(size=n) + 0.95 * rng.normal(size=(8, n))
-    x[2::3] = x[2::3] > 0
+    x = columns_of(rng, n)
     return rng, x, 0.4 * x[0] + rng.normal(size=n)
 
 
@@ -124,6 +156,7 @@ def measure(model, new):
         row[f"{kind} error"] = np.sqrt(np.mean((effect - truth) ** 2))
         row[f"{kind} std"] = std.mean()
         row[f"{kind} covered"] = np.mean(np.abs(effect - truth) < 1.645 * std)
+        row[f"{kind} wrong sign"] = np.mean((effect * truth < 0) & (np.abs(effect) > 1.645 * std))
     return row
 
 
@@ -136,7 +169,11 @@ def report(make, names, designs, n, seeds):
                 model = CFODESurvival(horizon=HORIZON, random_state=0).fit(data.X, data.y)
                 rows.append({"modifier": name} | measure(model, new))
     table = pd.DataFrame(rows).groupby("modifier", sort=False)
-    print(table.mean().assign(worst=table["risk covered"].min()).round(3).to_string(), flush=True)
+    worst = {
+        "least covered": table["risk covered"].min(),
+        "most wrong": table["risk wrong sign"].max(),
+    }
+    print(table.mean().assign(**worst).round(3).to_string(), flush=True)
 
 
 if __name__ == "__main__":
@@ -146,4 +183,10 @@ if __name__ == "__main__":
     report(simulate, MODIFIERS, DESIGNS, n, seeds)
     for design in MARKER_DESIGNS:
         print(f"\nWith a marker: {design}")
-        report(simulate_with_marker, ["none", *list(MODIFIERS)[-5:]], [design], n, seeds)
+        report(
+            simulate_with_marker,
+            ["none", "ring", "stripes", "two of four", *RANDOM],
+            [design],
+            n,
+            seeds,
+        )

@@ -59,21 +59,53 @@ def test_a_product_is_found_for_the_cause_that_it_modifies(columns, order):
     assert np.all(np.std(shift - truth, axis=0) < [0.2, 0.05])
 
 
-@pytest.mark.parametrize("order", [1, 2, 3])
-def test_a_surface_sums_the_products_of_its_waves(order):
+@pytest.mark.parametrize("kind", range(6))
+def test_a_surface_sums_the_products_of_its_waves(kind):
     rng, x, *_ = trial(100, 4)
-    family, weights = Surfaces(np.c_[x, x[:, 0] > 1], 1)._families[order - 1], rng.random(100)
+    surfaces, weights = Surfaces(np.c_[x, x[:, 0] > 1], np.arange(5), 1), rng.random(100)
+    family = surfaces._families[kind]
     values = family.waves[:, family.factors].prod(axis=1)
     assert_allclose(family.sums(weights), np.tensordot(weights, values, 1), atol=1e-9)
     assert_allclose(family.sums(weights, 2), np.tensordot(weights, values**2, 1), atol=1e-9)
 
 
-@pytest.mark.parametrize("by_markers", [0, 1])
-def test_a_chessboard_that_no_candidate_fits_is_within_the_doubt(by_markers):
-    rng, x, arm, _ = trial(8000)
-    truth = 0.5 * np.sign(np.sin(2.5 * x[:, [2]]) * np.sin(2.5 * x[:, [4]]))
-    shift, std = fit(x, arm, rng.poisson(0.4 * np.exp(arm * truth)), by_markers=by_markers)
+def test_the_terms_of_the_mean_surface_are_those_that_were_weighed():
+    rng, x, *_ = trial(500, 5)
+    x = x.round().clip(-2, 2)
+    surfaces = Surfaces(x, np.array([3, 0, 4, 1]), 1)
+    coef = [
+        rng.choice([0.1, -0.1, 0], f.factors.shape[1:], p=[0.05, 0.05, 0.9])
+        for f in surfaces._families
+    ]
+    each = [
+        np.einsum("nst,st->ns", family.waves[:, family.factors].prod(axis=1), own)
+        for family, own in zip(surfaces._families, coef, strict=True)
+    ]
+    chances = rng.uniform(0.5, 1, len(surfaces.prior))
+    found = evaluate(surfaces.mean(coef, chances), x).sum(axis=1)
+    assert_allclose(found, np.hstack(each) @ chances, atol=0.02)
+
+
+SHAPES = {
+    "chessboard": lambda x: np.sign(np.sin(2.5 * x[:, [2]]) * np.sin(2.5 * x[:, [4]])),
+    "two of four": lambda x: 2.0 * (np.sum(x[:, 1:5] > 0, axis=1, keepdims=True) == 2) - 0.75,
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_shape_that_no_candidate_fits_is_partly_found_and_the_rest_is_within_the_doubt(shape):
+    rng, x, arm, _ = trial(12_000)
+    truth = 0.5 * SHAPES[shape](x)
+    shift, std = fit(x, arm, rng.poisson(0.4 * np.exp(arm * truth)))
+    assert np.std(shift - truth) < 0.8 * truth.std()
     assert 0.7 < np.std(shift - truth) / std.mean() < 1.5
+
+
+def test_a_confounder_of_any_shape_is_no_surface():
+    rng, x, *_ = trial(12_000)
+    shape = SHAPES["chessboard"](x)
+    arm = (rng.random(shape.shape) < 0.5 + 0.3 * shape) - 0.5
+    assert fit(x, arm, rng.poisson(0.4 * np.exp(0.5 * shape)), score=shape)[0].std() < 0.05
 
 
 def test_columns_that_go_together_do_not_look_like_a_surface():
@@ -131,13 +163,6 @@ def test_a_modifier_that_was_fitted_leaves_doubt_about_its_shape():
     # The prior is half of the slopes' variance, and 1,200 events give an information of 300.
     prior = 0.5 * 0.5**2
     assert_allclose(np.mean(fitted**2 - plain**2), prior / (1 + prior * 300 / 60), rtol=0.1)
-
-
-def test_doubt_that_the_intervals_hold_already_is_not_added_again():
-    rng, x, arm, _ = trial(300)
-    counts = rng.poisson(0.4, (300, 1))
-    whole, rest = (fit(x, arm, counts, allowed=allowed)[1] for allowed in (0, 0.02))
-    assert_allclose(whole**2 - rest**2, 0.02)
 
 
 def test_many_causes_keep_their_variance_in_a_few_errors():

@@ -115,15 +115,6 @@ class LinearHazard:
         block = np.searchsorted(kept, self.block[own])
         return replace(self, blocks=blocks, coef=self.coef[:1, :, own], block=block)
 
-    def doubt_of_modifiers(self, columns: dict[str, Columns], n_controls: int) -> Floats:
-        """Return (causes, controls): the mean variance of what the record adds to each's effect."""
-        errors, total = self.coef[1:] - self.coef[0], np.zeros((1, 1, 1, 1))
-        for k, (kind, role) in enumerate(self.blocks):
-            if role == "by treatment" and kind in columns and columns[kind].values.ndim == 2:
-                own = errors[..., self.block == k].reshape(*errors.shape[:2], n_controls, -1)
-                total = total + own @ columns[kind].values.T
-        return np.asarray(np.mean(total**2, axis=(0, 3)), float)
-
     def hazards(self, columns: dict[str, Columns], controls: Floats, draws: bool = False) -> Floats:
         """Return (n, causes, intervals); with ``draws``, on a first axis as that of ``coef``."""
         n_intervals = len(self.cuts) - 1

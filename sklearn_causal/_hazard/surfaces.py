@@ -1,4 +1,4 @@
-"""Modifiers of any shape: a random surface in each set of one, two or three columns.
+"""Modifiers of any shape: a random surface in each set of a few columns, or in many at once.
 
 A ring or a chessboard has no single term that stands out. It shows only as an excess of variance
 over many waves in its columns, and that is what is weighed here.
@@ -11,28 +11,54 @@ import numpy as np
 from scipy.special import logsumexp
 
 from .._cohort.order import sum_by_group
+from .._regression import Term
+from .._regression.terms import Factor
 from .._typing import Floats, Indices
 
-# For surfaces in one, two and three columns: how many waves each column has, how many of the first
-# columns take part in a small study, and the prior chance. These were set on
-# benchmarks/survival_modifiers.py.
-_WAVES, _AMONG, _CHANCES = (10, 7, 3), (300, 40, 10), (0.1, 0.55, 0.35)
-# The equally likely kinds of surface: the frequency above which its waves fade, and its size.
+
+class _Kind(NamedTuple):
+    """A family of surfaces, before there is a table."""
+
+    order: int  # the most columns in one term
+    n_waves: int  # of each column
+    among: int  # how many of the first columns take part, in a small study
+    chance: float
+    diffuse: bool = False  # one surface in all those columns, and not one for each set of them
+
+
+# These were set on benchmarks/survival_modifiers.py.
+_KINDS = (
+    _Kind(1, 10, 300, 0.07),
+    _Kind(2, 7, 40, 0.35),
+    _Kind(3, 3, 10, 0.23),
+    _Kind(4, 1, 10, 0.15),
+    _Kind(2, 2, 10, 0.1, diffuse=True),
+    _Kind(3, 1, 10, 0.1, diffuse=True),
+)
+# The equally likely textures of a surface: the frequency above which its waves fade, and its size.
 _ROUGHNESS, _SIZES = np.array([[3.0, 20.0, 3.0], [1.0, 1.0, 0.5]])[..., None, None]
 _MOST_REDUNDANT = 7  # as for three copies of one column
 _LEAST_NOISE = 0.5  # of Poisson's, since a cause without events shows none
 _WORK, _FEWEST = 2e9, 6  # subjects times products of waves; columns
+_KNOTS = np.linspace(0, 1, 65)  # quantiles
+_MOST_WAVES, _MOST_COLUMNS = max(k.n_waves for k in _KINDS), max(k.order for k in _KINDS)
+_KEPT, _NEGLIGIBLE = 96, 0.003  # terms of the mean surface; a coefficient
 
 
-def _waves(column: Floats) -> Floats:
-    """Return (n, 1 + waves): a constant, then orthogonal cosines of the rank, then any zeros."""
-    _, level, counts = np.unique(column, return_inverse=True, return_counts=True)
-    share, width = counts / len(column), 1 + max(_WAVES)
+def _waves(column: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return (n, waves) orthogonal cosines of the rank and any zeros; then knots, and theirs."""
+    values, level, counts = np.unique(column, return_inverse=True, return_counts=True)
+    share, width = counts / len(column), 1 + _MOST_WAVES
     cosines = np.cos(np.pi * np.outer(share.cumsum() - share / 2, np.arange(width)))
     waves = np.linalg.qr(cosines * np.sqrt(share)[:, None])[0] / np.sqrt(share)[:, None]
     # A rare value would be huge, although a rare subgroup's effect is no larger than another's.
     waves /= np.maximum(np.abs(waves).max(0) / 2, 1)
-    return np.pad(waves, [(0, 0), (0, width - waves.shape[1])])[level]
+    waves = np.pad(waves[:, 1:], [(0, 0), (0, width - waves.shape[1])])
+    # Beside a common value the waves are steep, so its neighbours are knots too.
+    common = np.flatnonzero(share > _KNOTS[1])
+    at = np.r_[np.quantile(level, _KNOTS, method="nearest"), common - 1, common + 1]
+    knots = np.unique(at.clip(0, len(values) - 1))
+    return waves[level], values[knots], waves[knots]
 
 
 def _all_sums(waves: Floats, weights: Floats, order: int) -> Floats:
@@ -45,7 +71,8 @@ def _all_sums(waves: Floats, weights: Floats, order: int) -> Floats:
 class _Family(NamedTuple):
     """Surfaces that differ only in their columns. Each is a sum of terms: products of waves."""
 
-    waves: Floats  # (n, waves of all columns)
+    waves: Floats  # (n, 1 + waves of all columns): the first is constant
+    names: Indices  # each wave's number in any family, from 1; 0 for the constant
     factors: Indices  # (order, surfaces, terms): the waves that each term multiplies
     frequencies: Floats  # (terms,)
     redundancy: Floats  # (surfaces, 1): how many terms there are for each independent one
@@ -55,36 +82,53 @@ class _Family(NamedTuple):
         return _all_sums(self.waves**power, weights, len(self.factors))[tuple(self.factors)]
 
 
-def _products(waves: Floats, order: int) -> _Family:
-    """Return a surface for each set of ``order`` columns, given their (n, columns, 1 + waves)."""
+def _family(waves: Floats, kind: _Kind) -> _Family:
+    """Return the surfaces of a kind, given the (n, columns, waves) that take part."""
     n, n_columns, width = waves.shape
-    sets = np.array(list(combinations(range(n_columns), order)))
-    wave = np.indices([width] * order).reshape(order, -1)[:, 1:]  # all but the constant
-    factors = width * sets.T[..., None] + wave[:, None]
+    sets = np.array(list(combinations(range(n_columns), kind.order)))
+    wave = np.indices([1 + width] * kind.order).reshape(kind.order, 1, -1)[..., 1:]
+    factors = (width * sets.T[..., None] + wave) * (wave > 0)
     # Columns that go together fill only a part of their square or cube, where terms look alike.
-    correlation = np.atleast_2d(np.corrcoef(waves[..., 1].T))[sets[..., None], sets[:, None]]
-    redundancy = np.linalg.det(correlation).clip(_MOST_REDUNDANT**-2.0)[:, None] ** -0.5
-    return _Family(waves.reshape(n, -1), factors, np.linalg.norm(wave, axis=0), redundancy)
+    correlation = np.atleast_2d(np.corrcoef(waves[..., 0].T))
+    if kind.diffuse:
+        factors = np.unique(np.sort(factors.reshape(kind.order, -1), axis=0), axis=1)[:, None]
+        redundancy = np.array([np.sum(correlation**2) / n_columns]) ** kind.order
+    else:
+        volumes = np.linalg.det(correlation[sets[..., None], sets[:, None]])
+        redundancy = volumes.clip(_MOST_REDUNDANT**-2.0) ** -0.5
+    names = np.append(0, np.add.outer(_MOST_WAVES * np.arange(n_columns), 1 + np.arange(width)))
+    frequency = np.append(0, np.tile(1 + np.arange(width), n_columns))[factors[:, 0]]
+    table = np.column_stack([np.ones(n), waves.reshape(n, -1)])
+    return _Family(table, names, factors, np.linalg.norm(frequency, axis=0), redundancy[:, None])
+
+
+class Weighed(NamedTuple):
+    """What the events say of each surface."""
+
+    log_factor: Floats  # the log Bayes factor against zero
+    square: Floats  # the posterior mean square
+    coef: list[Floats]  # for each family (surfaces, terms): the posterior mean
 
 
 class Surfaces:
-    """Those in a table's columns, which must vary. ``prior`` holds their chances."""
+    """Those in some columns of a table, which must vary. ``prior`` holds their chances."""
 
-    def __init__(self, table: Floats, n_fits: int) -> None:
-        waves, (n, n_columns) = np.stack([_waves(x) for x in table.T], axis=1), table.shape
-        self._families = []
-        for order, (n_waves, among) in enumerate(zip(_WAVES[:n_columns], _AMONG, strict=False), 1):
-            room = (_WORK / n / n_fits) ** (1 / order) // (1 + n_waves)
-            own = waves[:, : int(np.clip(room, _FEWEST, among)), : 1 + n_waves]
-            self._families.append(_products(own, order))
-        sizes = [family.factors.shape[1] for family in self._families]
-        chances = np.array(_CHANCES[:n_columns])
-        self.prior: Floats = np.repeat(chances / chances.sum() / sizes, sizes)
+    def __init__(self, table: Floats, columns: Indices, n_fits: int) -> None:
+        each, self._knots, self._heights = zip(*map(_waves, table.T[columns]), strict=True)
+        waves, self._columns, self._families = np.stack(each, axis=1), columns, []
+        kinds = [kind for kind in _KINDS if kind.order <= len(columns)]
+        for kind in kinds:
+            room = (_WORK / len(table) / n_fits) ** (1 / kind.order) // (1 + kind.n_waves)
+            own = waves[:, : int(np.clip(room, _FEWEST, kind.among)), : kind.n_waves]
+            self._families.append(_family(own, kind))
+        self._sizes = [family.factors.shape[1] for family in self._families]
+        chances = np.array([kind.chance for kind in kinds])
+        self.prior: Floats = np.repeat(chances / chances.sum() / self._sizes, self._sizes)
 
     def weigh(
         self, scores: Floats, information: Floats, groups: Indices | None, size: float
-    ) -> tuple[Floats, Floats]:
-        """Return each surface's log Bayes factor against zero, and its posterior mean square.
+    ) -> Weighed:
+        """Weigh each surface by itself.
 
         The subjects' ``scores`` and ``information`` are for a change of their own log hazard ratio.
         Before they are seen, a surface has a standard deviation of up to ``size``.
@@ -94,7 +138,7 @@ class Surfaces:
         noise = max(np.sum(one**2) for one in (scores, sum_by_group(scores, groups)))
         copies = max(noise / information.sum(), _LEAST_NOISE)
         scores, information = scores / copies, information / copies
-        total, found = information.sum(), []
+        total, found, coef = information.sum(), [], []
         scores = scores - information * scores.sum() / total
         for family in self._families:
             pull, spread = family.sums(scores), family.sums(information, 2) / total
@@ -107,7 +151,31 @@ class Surfaces:
             factors = np.sum(np.log(variance / prior) / alike + variance * pull**2, -1) / 2
             squares = np.sum(spread * (variance + alike * (variance * pull) ** 2), -1)
             either = logsumexp(factors, axis=0)
-            square = np.sum(np.exp(factors - either) * squares, axis=0)
-            found.append([either - np.log(len(_ROUGHNESS)), square])
+            share = np.exp(factors - either)
+            found.append([either - np.log(len(_ROUGHNESS)), np.sum(share * squares, axis=0)])
+            coef.append(np.einsum("ks,kst->st", share, variance) * pull)
         log_factor, square = np.hstack(found)
-        return log_factor, square
+        return Weighed(log_factor, square, coef)
+
+    def mean(self, coef: list[Floats], chances: Floats) -> list[Term]:
+        """Return the largest terms of the surfaces' sum, each taken by its chance."""
+        names, sizes = [], []
+        shares = np.split(chances, np.cumsum(self._sizes)[:-1])
+        for family, own, share in zip(self._families, coef, shares, strict=True):
+            # A term is in many surfaces, so small parts of it can add up.
+            large = np.abs(size := share[:, None] * own) > _NEGLIGIBLE / 30
+            factors = family.names[family.factors[:, large]]
+            names.append(np.pad(factors, [(0, _MOST_COLUMNS - len(factors)), (0, 0)]))
+            sizes.append(size[large])
+        terms, which = np.unique(np.sort(np.hstack(names).T), axis=0, return_inverse=True)
+        total = np.bincount(which.ravel(), np.concatenate(sizes))
+        kept = np.argsort(-np.abs(total).round(9), kind="stable")[:_KEPT]
+        return [self._term(terms[k], total[k]) for k in kept if abs(total[k]) > _NEGLIGIBLE]
+
+    def _term(self, names: Indices, coefficient: float) -> Term:
+        (column, knots, heights), *others = map(self._wave, names[names > 0])
+        return [(column, knots, coefficient * heights), *others]
+
+    def _wave(self, name: int) -> Factor:
+        place, wave = divmod(name - 1, _MOST_WAVES)
+        return int(self._columns[place]), self._knots[place], self._heights[place][:, wave].copy()

@@ -8,8 +8,8 @@ effect. Here every candidate keeps the chance that the residuals leave it::
 Each ``g_k`` is a sum of a few layers, and a layer is either zero or one candidate times a normal
 coefficient. On the quadratic approximation of the likelihood, a layer's posterior is exact. Its
 mean corrects the hazard and its variance widens the intervals, so they narrow only as the events
-rule the candidates out. A last layer is a surface of any shape. It is too vague to correct the
-hazard, and only widens the intervals.
+rule the candidates out. A last layer is a surface of any shape, whose variance is taken to be the
+same for every subject.
 """
 
 import math
@@ -22,7 +22,7 @@ from .._parts import part
 from .._regression import Term, evaluate
 from .._typing import Floats, Indices
 from .candidates import Candidates
-from .surfaces import Surfaces
+from .surfaces import Surfaces, Weighed
 
 # These were set on benchmarks/survival_modifiers.py and benchmarks/survival_simulated.py.
 _LAYERS, _CHANCE = 2, 0.7  # the chance is that of a layer not being zero
@@ -32,11 +32,9 @@ _SIZES = np.array([[0.25], [0.5]])  # equally likely standard deviations of its 
 _WITH_MAIN, _MAIN_SIZE = 0.6, 0.25
 _RISK_FACTORS = 3.0  # how many of the candidates are expected to have a main effect alone
 # What is found has only about the right shape. The variance that it misses is expected to be this
-# share of its own, spread over so many directions.
-_MISSHAPEN, _SHAPE_DIRECTIONS = 0.5, 60
-# The odds that there is a surface, without and with markers that show who gains, and its
-# standard deviation.
-_SURFACE_ODDS, _SURFACE_SIZE = (2.0, 0.8), 0.5
+# share of its own, spread over so many directions: for its straight part, and for the rest.
+_MISSHAPEN, _SHAPE_DIRECTIONS = 0.5, np.array([60, 400])
+_SURFACE_ODDS, _SURFACE_SIZE = 2.0, 0.5  # that there is a surface, and its standard deviation
 # Noise would cost accuracy, so a layer's mean is multiplied by this power of the chance that it is
 # a candidate whose own log Bayes factor is above about so much.
 _CAUTION, _SHOWN = 2, 2.0
@@ -55,6 +53,8 @@ class Unexplained:
     means: Floats  # (..., layers, terms): of the coefficients
     trust: Floats  # (..., layers): the share of each mean that corrects the hazard
     squares: Floats  # (..., terms): the coefficients' expected squares, summed over the layers
+    surfaces: list[list[Term]]  # for each cause and control in turn, the terms of a correction
+    levels: Floats  # (...): their means
     rest: Floats  # (...): the variance to add for every subject
     usual: Floats  # (..., 1 + scores): each control's regression on the balancing score
     limits: Floats  # (2, controls): their range
@@ -71,10 +71,16 @@ class Unexplained:
         variance -= np.sum(self.trust * (2 - self.trust) * layers**2, -1)
         unusual = _unusual(controls, score, self.usual, self.limits)
         errors = np.sqrt(variance.clip(0)) * unusual
+        surfaces = np.transpose([_total(terms, table) for terms in self.surfaces])
+        change = np.sum(self.trust * layers, -1) + surfaces.reshape(unusual.shape) - self.levels
         return (
-            np.sum(unusual * np.sum(self.trust * layers, -1), -1),
+            np.sum(unusual * change, -1),
             np.einsum("eck,nck->enc", _directions(*self.rest.shape), errors),
         )
+
+
+def _total(terms: list[Term], table: Floats) -> Floats:
+    return np.asarray(evaluate(terms, table).sum(1), float)
 
 
 def _directions(n_causes: int, n_controls: int) -> Floats:
@@ -149,10 +155,11 @@ def _chances(log_odds: Floats) -> Floats:
     return np.asarray(np.exp(np.maximum(log_odds - np.logaddexp(0, logsumexp(log_odds)), -200)))
 
 
-def _misshapen(found: Floats, information: float) -> float:
+def _misshapen(candidates: Candidates, found: Floats, information: float) -> float:
     """Return the variance that the modification found leaves in shapes that are no candidate."""
-    prior = _MISSHAPEN * found.var()
-    return float(prior / (1 + prior * information / _SHAPE_DIRECTIONS))
+    bent = candidates.beyond_lines(found, np.ones(len(found)))
+    prior = _MISSHAPEN * np.var([found - bent, bent], axis=1)
+    return float(np.sum(prior / (1 + prior * information / _SHAPE_DIRECTIONS)))
 
 
 class _Counted(NamedTuple):
@@ -166,25 +173,44 @@ class _Counted(NamedTuple):
     groups: Indices | None
 
 
-def _any_shape(surfaces: Surfaces, seen: _Counted, odds: float, unit: float) -> float:
-    """Return the variance of a surface that modifies the effect.
+class _Shape(NamedTuple):
+    """The correction for a surface."""
+
+    terms: list[Term]
+    level: float  # the mean of their sum
+    change: Floats  # each subject's sum, less that
+    doubt: float  # the surface's mean square around the correction
+
+
+def _any_shape(surfaces: Surfaces, table: Floats, seen: _Counted, unit: float) -> _Shape:
+    """Weigh a surface that modifies the effect.
 
     One that acts under only one of the treatments moves their average hazard too, and so shows
     twice as well. It must then explain the events better than a risk factor of that shape does.
     """
 
-    def weigh(residual: Floats, multiplier: Floats | float, size: float) -> tuple[Floats, Floats]:
+    def weigh(residual: Floats, multiplier: Floats | float, size: float) -> Weighed:
         information = seen.expected * multiplier**2 + 1e-12
         return surfaces.weigh(residual * multiplier, information, seen.groups, size)
 
     size, whole = _SURFACE_SIZE / unit, seen.residual + seen.fitted
-    centred, square = weigh(seen.residual, seen.unusual, size)
+    centred, square, coef = weigh(seen.residual, seen.unusual, size)
     rival = np.log(_RISK_FACTORS * surfaces.prior) + weigh(whole, 1.0, _MAIN_SIZE)[0]
     ends = np.quantile(seen.control, [0.1, 0.9])
     one_sided = [weigh(whole, seen.control - end, size)[0] - np.logaddexp(0, rival) for end in ends]
     shares = np.array([[1 - _WITH_MAIN], [_WITH_MAIN / 2], [_WITH_MAIN / 2]])
     log_factor = logsumexp([centred, *one_sided], axis=0, b=shares)
-    return float((1 + _MISSHAPEN) * _chances(np.log(odds * surfaces.prior) + log_factor) @ square)
+    chances = _chances(np.log(_SURFACE_ODDS * surfaces.prior) + log_factor)
+    # Only the centred estimate is safe from a missed risk factor, so it alone corrects the hazard.
+    trust = float(chances @ expit(centred - _SHOWN)) ** _CAUTION
+    terms, information = (
+        surfaces.mean(coef, trust * chances),
+        seen.expected * seen.unusual**2 + 1e-12,
+    )
+    total = _total(terms, table)
+    change = total - (level := float(np.average(total, weights=information)))
+    taken = np.average(change**2, weights=information) * (2 - trust) / (trust + 1e-9)
+    return _Shape(terms, level, change, (1 + _MISSHAPEN) * max(float(chances @ square - taken), 0))
 
 
 def _choose_columns(table: Floats, log_hazards: Floats) -> Indices:
@@ -204,8 +230,6 @@ def fit_unexplained(
     *,
     risks: Floats,
     slopes: Floats,
-    allowed: Floats | float = 0.0,
-    by_markers: Floats | float = 0.0,
     given_markers: Floats | None = None,
     groups: Indices | None = None,
 ) -> Unexplained | None:
@@ -225,10 +249,6 @@ def fit_unexplained(
         What the record adds to the fit's log hazards, whatever the treatment.
     slopes : ndarray of shape (controls, n, causes)
         What it adds to each control's log hazard ratio.
-    allowed : ndarray of shape (causes, controls) or float, default=0.0
-        The variance of the modification that the caller's intervals hold already.
-    by_markers : ndarray of shape (causes,) or float, default=0.0
-        From 0 to 1: how far later markers have shown who gains.
     given_markers : ndarray of shape (n, causes), default=None
         The events expected given the later markers as they were measured; by default, ``expected``.
     groups : ndarray of shape (n,), default=None
@@ -240,8 +260,7 @@ def fit_unexplained(
     if not (n_fits and len(columns := _choose_columns(table, risks))):
         return None
     n_paired = int(np.clip(np.sqrt(_PAIR_WORK / len(table) / n_fits), *_PAIRED))
-    candidates, surfaces = Candidates(table, columns, n_paired), Surfaces(table[:, columns], n_fits)
-    odds = np.interp(np.broadcast_to(by_markers, shape[0]), [0, 1], _SURFACE_ODDS)
+    candidates, surfaces = Candidates(table, columns, n_paired), Surfaces(table, columns, n_fits)
     # The error of a marker's forecast is in the intervals already, and must not pass for a surface.
     known = (expected if given_markers is None else given_markers).T + 1e-12
     design = np.column_stack([np.ones(len(score)), score])
@@ -255,7 +274,7 @@ def fit_unexplained(
 
     centres, spreads, squares = np.zeros((3, *shape, len(candidates.prior)))
     means, trusts = np.zeros((*shape, _LAYERS, len(candidates.prior))), np.zeros((*shape, _LAYERS))
-    rest = np.zeros(shape) - allowed
+    (rest, levels), corrections = np.zeros((2, *shape)), []
     for cause, own in enumerate(expected.T + 1e-12):
         residual = counts[:, cause] - own
         # The products and curves that the fit has already found as risk factors are put back.
@@ -276,10 +295,12 @@ def fit_unexplained(
                 change = candidates.combine(mean) - evidence.centres @ mean
                 residual -= own * control * change
                 found += trust * change
-            rest[cause, k] += _misshapen(found, information.sum())
             left = residual + own - known[cause]
             counted = _Counted(left, fitted, known[cause], control, controls[:, k], groups)
-            rest[cause, k] += _any_shape(surfaces, counted, odds[cause], units[k])
+            terms, levels[cause, k], change, doubt = _any_shape(surfaces, table, counted, units[k])
+            corrections.append(terms)
+            residual -= own * control * change
+            rest[cause, k] = doubt + _misshapen(candidates, found + change, information.sum())
 
     variances = squares * spreads
     kept = np.argsort(-np.log(variances.sum((0, 1)) + 1e-300).round(6), kind="stable")[:_KEPT]
@@ -289,6 +310,8 @@ def fit_unexplained(
         means=means[..., kept],
         trust=trusts,
         squares=squares[..., kept],
+        surfaces=corrections,
+        levels=levels,
         rest=rest + variances.sum(-1) - variances[..., kept].sum(-1),
         usual=usual,
         limits=limits,

@@ -30,7 +30,6 @@ from ..trajectories._treatments import Dose
 from ._clock import on_own_clock
 from ._dropout import calibration, choose_steps, dropout_weights, interval_of
 from ._markers import average_forecasts, fit_marker_models, in_intervals, marker_residuals
-from ._mediation import shown_by_markers
 from ._model import SurvivalInputs, SurvivalModel, blend, held_out_read_out, modifier_table
 from ._networks import fit_networks
 from ._shrinkage import fit_shift
@@ -194,7 +193,6 @@ def fit_model(
     share = _network_weight(of_linear, of_networks, exposure, counts, unseen, most)
     expected = blend(of_linear, of_networks, share) * exposure[:, None]
     as_measured = fit.held_out(columns, controls) * exposure[:, None]
-    by_markers, spare = shown_by_markers(fit.model, inputs, networks, rows, columns, of_markers)
     unexplained = fit_unexplained(
         modifier_table(columns),
         sample.score,
@@ -202,8 +200,6 @@ def fit_model(
         *(weight[:, None] * part.sum(2) for part in (counts, expected)),
         risks=_of_record(fit.model, columns, np.zeros(controls.shape[1])),
         slopes=_slopes(fit.model, columns, controls.shape[1]),
-        allowed=spare,
-        by_markers=by_markers,
         given_markers=weight[:, None] * as_measured.sum(2),
         groups=renumbered(baseline.clusters, rows),
     )

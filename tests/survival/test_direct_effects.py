@@ -1,11 +1,9 @@
-"""When later markers count as having shown who gains."""
+"""A marker that the treatment moves does not rule out effects that bypass it."""
 
 import numpy as np
 import pandas as pd
-import pytest
 
 from sklearn_causal import CFODESurvival
-from sklearn_causal.survival import _fit
 
 
 def trial(lowered, n=1200, direct=None, seed=0):
@@ -24,31 +22,6 @@ def trial(lowered, n=1200, direct=None, seed=0):
 
 def fit(X, y):
     return CFODESurvival(n_estimators=3, max_iter=80, horizon=3, random_state=0).fit(X, y)
-
-
-@pytest.fixture
-def share(monkeypatch):
-    """Fit a trial, and return each cause's share."""
-    found, real = [], _fit.shown_by_markers
-    monkeypatch.setattr(_fit, "shown_by_markers", lambda *a: found.append(real(*a)) or found[-1])
-    return lambda *args, **options: fit(*trial(*args, **options)) and found[-1][0]
-
-
-def test_a_marker_counts_for_the_cause_that_it_drives(share):
-    driven, unrelated = share([0, 0.7])
-    assert driven > 0.8 and unrelated < 0.2
-
-
-def test_it_does_not_count_beside_a_direct_effect(share):
-    assert share([0, 0.7], direct=lambda X: 0.7)[0] < 0.1
-
-
-def test_it_does_not_count_if_one_drug_leaves_it_alone(share):
-    assert share([0, 0.7, 0])[0] < 0.1
-
-
-def test_the_noise_in_its_forecasts_does_not_count(share):
-    assert max(share([0, 0], n=150, seed=seed)[0] for seed in range(5)) < 0.3
 
 
 def test_intervals_widen_for_direct_effects_that_cancel_and_are_otherwise_decisive():
