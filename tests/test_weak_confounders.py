@@ -6,8 +6,10 @@ import pytest
 from scipy.special import expit
 
 from sklearn_causal import CFODERegressor, CFODESurvival, ScheduleRegressor
+from sklearn_causal._weak_confounders import Bias
 from sklearn_causal._weak_confounders.alignment import aligned_effect, spectrum
 from sklearn_causal.inspection import average_treatment_effect, effect_analysis
+from sklearn_causal.survival import _shrinkage
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn_causal.exceptions.OverlapWarning")
 
@@ -203,3 +205,13 @@ def test_an_effect_that_varies_is_not_taken_for_bias_between_plans():
         ).iloc[-1]
         errors.append((row["effect"] - (3 * 0.8 - 1.5)) / row["std_error"])
     assert abs(np.mean(errors)) < 1.5
+
+
+def test_a_bias_in_the_events_is_turned_into_the_log_ratio_that_removes_it(monkeypatch):
+    monkeypatch.setattr(_shrinkage, "_LINEAR", 1e-6)
+    arm = np.array([[-0.5], [0.5]])
+    # Of a mean of 1, the arms have 0.2 and 1.8. Without a bias of 1.2 they have 0.8 and 1.2.
+    bias = Bias(np.array([1.2]), np.array([[0.3]]))
+    mean, deviation = _shrinkage._as_log_ratios(bias, arm, np.array([0.2, 1.8]))[:, 0]
+    assert mean == pytest.approx(np.log(9 / 1.5), rel=1e-4)
+    assert deviation == pytest.approx(0.3 / 2 * (1 / 0.8 + 1 / 1.2), rel=1e-4)

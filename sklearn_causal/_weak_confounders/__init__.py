@@ -4,10 +4,11 @@ Read ``alignment.py`` for the method, ``bias.py`` for how it judges another mode
 ``columns.py`` for what it is given.
 """
 
-from .bias import WeakConfounders, as_surveyed, weak_confounders
+from .bias import Bias, WeakConfounders, as_surveyed, weak_confounders
 from .columns import are_many, baseline_terms, has_many_columns, strong_terms, weak_columns
 
 __all__ = [
+    "Bias",
     "WeakConfounders",
     "are_many",
     "as_surveyed",

@@ -1,21 +1,25 @@
 """The correction of the hazard ratios for the weak confounders that the model shrank."""
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import logsumexp, softmax
 
 from .._baseline import Baseline
 from .._events import Events, exposures
 from .._typing import Floats
-from .._weak_confounders import baseline_terms, weak_columns, weak_confounders
+from .._weak_confounders import Bias, baseline_terms, weak_columns, weak_confounders
 from ..trajectories._shrinkage import typical_treatments
 from ._model import HazardShift, SurvivalModel
 
 _MIN_EVENTS = 10
+# The share of a change that counts as linear. It keeps the change finite where an arm has no events.
+_LINEAR = 0.1
 
 
 def _without_effect(
     model: SurvivalModel, baseline: Baseline, given: Floats, events: Events
-) -> Floats:
-    """Return (n, causes) noisy log hazards, out of which the model's effect has been taken.
+) -> tuple[Floats, Floats]:
+    """Return (n, causes) noisy log hazards without the model's effect, and the expected events.
 
     Each is the forecast under typical treatments, plus the residual under the subject's own. This
     is the working response of a Poisson regression, with equal weights.
@@ -28,7 +32,28 @@ def _without_effect(
         each = [model.hazards(subjects, np.full(len(own[-1]), one))[0] for one in typical]
         usual.append(np.average(np.log(each).mean(axis=-1), axis=0, weights=shares))
     expected = np.sum(np.vstack(own) * exposure[:, None], axis=2)
-    return np.vstack(usual) + (counts.sum(axis=2) - expected) / expected.mean(axis=0)
+    return np.vstack(usual) + (counts.sum(axis=2) - expected) / expected.mean(axis=0), expected
+
+
+def _as_log_ratios(bias: Bias, controls: Floats, expected: Floats) -> Floats:
+    """Turn a bias in the events, as a share of their mean, into one of the log hazard ratios.
+
+    The two agree only if the arms have similar hazards. Where one has few events, its log hazard
+    must move much further to gain as many. Returns the mean, and below it the deviations.
+    """
+    centred, log_share = controls - controls.mean(0), np.log(expected / expected.sum() + 1e-300)
+    even = centred.T @ centred / len(centred) + 1e-9 * np.eye(centred.shape[1])
+    target = (1 - _LINEAR) * np.exp(log_share) @ centred - even @ bias.mean
+
+    def loss(change: Floats) -> tuple[float, Floats]:
+        logs, pull = log_share + centred @ change, _LINEAR * even @ change
+        value = (1 - _LINEAR) * logsumexp(logs) + change @ (pull / 2 - target)
+        return value, (1 - _LINEAR) * softmax(logs) @ centred + pull - target
+
+    change = minimize(loss, -bias.mean, jac=True, tol=1e-9).x
+    tilted = np.cov(centred.T, aweights=softmax(log_share + centred @ change), ddof=0)
+    slope = (1 - _LINEAR) * tilted + _LINEAR * even
+    return np.vstack([-change, np.linalg.solve(slope, even @ bias.deviations.T).T])
 
 
 def fit_shift(
@@ -36,14 +61,13 @@ def fit_shift(
 ) -> HazardShift:
     """Find the model's bias from its training subjects, whose events are on its clock."""
     controls, weak = model.latent.treatment.encode(given), weak_columns(baseline)
-    y = _without_effect(model, baseline, given, events)
+    y, expected = _without_effect(model, baseline, given, events)
     found = np.zeros((1 + controls.shape[1], controls.shape[1], y.shape[1]))
     for k in np.flatnonzero(np.bincount(events.cause)[1:] >= _MIN_EVENTS):
         strong = baseline_terms(baseline, controls, y[:, k])
         confounders = weak_confounders(weak, strong, controls, baseline.clusters, np.arange(len(y)))
-        found[..., k] = np.vstack(confounders.bias(y[:, k]))
-    # Centred where the events are when it is half made, the change keeps the cohort's mean risk.
-    had = events.cause[:, None] == np.arange(1, 1 + y.shape[1])
-    weights = had * np.exp(-controls @ found[0] / 2) + 1e-12
-    centre = (weights / weights.sum(axis=0)).T @ controls
+        found[..., k] = _as_log_ratios(confounders.bias(y[:, k]), controls, expected[:, k])
+    # Centred where the events are while it is being made, the change keeps their number.
+    made = np.linspace(0.1, 0.9, 5)[:, None, None] * (controls @ found[0])
+    centre = softmax(np.log(expected + 1e-300) - made, axis=1).mean(axis=0).T @ controls
     return HazardShift(centre=centre, mean=-found[0], deviations=found[1:])
