@@ -126,7 +126,7 @@ class Calendar:
             return exact
         if self.clock.time_zone is None and not named_zones(self.clock.zoned):
             return f"Pass the subjects' local zone as time_zone, such as 'Asia/Tokyo'. {exact}"
-        other = " If the subjects live in another zone than the columns', pass it as time_zone."
+        other = " Or name the subjects' zone as time_zone, even if it is the columns' own."
         local = f"{exact} If only local midnights are, give local times without a zone."
         return local + other * (self.clock.time_zone is None)
 

@@ -16,7 +16,7 @@ from .._typing import Floats, Mask
 from ._crowding import QUARTER, Marks, crowded_marks, lone_night_marks
 from ._durations import DAY, HOUR
 from ._times import Times
-from ._zones import offsets_in, on_another_clock
+from ._zones import offsets_in, on_another_clock, zone_of_dates
 
 _ODD_OFFSETS = [-9.5, -4.5, -3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 8.75, 9.5, 10.5, 12.75, 13.75]
 _OFFSETS = np.append(np.arange(-11, 15), _ODD_OFFSETS) * HOUR  # of the world's zones from UTC
@@ -130,6 +130,29 @@ def _from_a_third_zone(column: Column, offset: Floats, suspect: Mask, booked: bo
     return found & np.isin(instant % DAY, -_OFFSETS % DAY)
 
 
+def _at_night(wall: Floats) -> float:
+    return float(np.sum((wall % DAY < _OPENS) | (wall % DAY >= _CLOSES_LATE)))
+
+
+def _other_homes(stamps: Floats, crowded: Mask, zone: tzinfo) -> Floats:
+    """Return the offsets of zones that explain a table's times as well as its own ``zone`` does.
+
+    In such a zone the ``crowded`` times are dates, and the rest are not more often at night. Or
+    else it alone has all of the times by day.
+    """
+    wall, found = stamps + offsets_in(zone, stamps), _OFFSETS[:0]
+    timed = (stamps % DAY > 0) & (wall % DAY > 0)
+    if _at_night(wall[timed]) and len(np.unique(stamps[timed])) >= _MANY:
+        found = _waking_offsets(stamps[timed], _OPENS, _CLOSES_LATE)
+        found = np.union1d(found, found - HOUR)  # in winter
+    if (home := zone_of_dates(stamps[timed & crowded], zone)) is not None:
+        there, rest = offsets_in(home, stamps), timed & ~crowded
+        own, other = _at_night(wall[rest]), _at_night((stamps + there)[rest])
+        if rest.any() and other - own <= 2 * np.sqrt(other + own):
+            found = np.union1d(found, there)
+    return found
+
+
 def read_columns(
     columns: list[Column], zone: tzinfo | None, *, named: bool, stated: bool, wary: bool
 ) -> list[Readings]:
@@ -178,6 +201,10 @@ def read_columns(
     # Dates among the records show the zone, in which a start may be a date too.
     shown = crowded_marks(marks[0], booked) & (not named)
     shown[0] = False
+    if named and not stated and zone is not None:
+        common = [own.at(crowded_marks(own, booked)) for own in marks]
+        common = [own[column.timed] for own, column in zip(common, columns, strict=True)]
+        others = _other_homes(stamps, np.concatenate(common), zone)
 
     def read(column: Column, marks: Marks) -> Readings:
         given, instant, timed = column.given, column.given.instant, column.timed
@@ -194,6 +221,7 @@ def read_columns(
         if named and not stated:
             foreign = _from_a_third_zone(column, offset, crowded & ~own & (hour > 0), booked)
             crowded |= foreign
+            foreign |= np.isin(hour, -others % DAY)
         # Whoever converts a whole column to local time converts its written dates too.
         written = (hour == 0) & unsure
         converted = (own | (timed & foreign)) & (hour > 0) & unsure

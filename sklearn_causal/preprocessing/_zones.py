@@ -73,17 +73,18 @@ def _share(zone: tzinfo, instant: Floats, time_of_day: Floats | float = 0.0) -> 
 
 def _best_zone(instant: Floats, time_of_day: Floats) -> tuple[tzinfo, float]:
     """Find the zone whose clocks most often show these times of day, and how often."""
-    # One typical instant rules out most zones, at little cost.
+    # A few typical instants rule out most zones, at little cost.
     needed = (time_of_day - instant) % DAY
     values, counts = np.unique(needed, return_counts=True)
-    typical = np.argmax(needed == values[counts.argmax()])
-    moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=instant[typical])
-    offsets = [moment.astimezone(zone).utcoffset() or timedelta(0) for zone in _all_zones()]
-    zones = [UTC] + [
-        zone
-        for zone, offset in zip(_all_zones(), offsets, strict=True)
-        if offset.total_seconds() * SECOND % DAY == needed[typical]
-    ]
+    offset, epoch = values[counts.argmax()], datetime(1970, 1, 1, tzinfo=UTC)
+    typical = np.quantile(instant[needed == offset], [0, 0.5, 1], method="nearest")
+    moments = {epoch + timedelta(microseconds=ticks) for ticks in typical}
+
+    def fits(zone: tzinfo, moment: datetime) -> bool:
+        ahead = moment.astimezone(zone).utcoffset() or timedelta(0)
+        return bool(ahead.total_seconds() * SECOND % DAY == offset)
+
+    zones = [UTC] + [zone for zone in _all_zones() if any(fits(zone, one) for one in moments)]
     shares = [_share(zone, instant, time_of_day) for zone in zones]
     return zones[np.argmax(shares)], max(shares)
 
@@ -133,6 +134,17 @@ def on_another_clock(instant: Floats, offset: Floats, suspect: Mask) -> Mask:
         if moved - stayed <= _CLEAR * np.sqrt(moved + stayed):
             return found
     return midnight[place]
+
+
+def zone_of_dates(instant: Floats, own: tzinfo) -> tzinfo | None:
+    """Return a zone in which most of many times are midnights, unless they keep to `own` clock."""
+    if len(sample := sample_zoned(instant, 0 * instant, None).instant) < _ENOUGH:
+        return None
+    zone, share = _best_zone(sample, 0 * sample)
+    midnight, local = ((sample + offsets_in(one, sample)) % DAY for one in (zone, own))
+    hours, counts = np.unique(local, return_counts=True)
+    gains = 1 * (local == hours[counts.argmax()]) - (midnight == 0)
+    return zone if share > 0.6 and gains.sum() <= _CLEAR * np.linalg.norm(gains) else None
 
 
 def _is_local(column: Zoned) -> bool:

@@ -12,7 +12,7 @@ from ..trajectories._shrinkage import typical_treatments
 from ._model import HazardShift, SurvivalModel
 
 _MIN_EVENTS = 10
-# The share of a change that counts as linear. It keeps the change finite where an arm has no events.
+# So much of a change counts as linear, which keeps it finite where an arm has no events.
 _LINEAR = 0.1
 
 

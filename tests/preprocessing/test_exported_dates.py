@@ -278,6 +278,8 @@ def same_day_results(zone, hour, share=0.3):
         ("Europe/London", "Europe/Berlin"),
         ("Europe/Berlin", "America/Chicago"),
         ("Asia/Tokyo", "Europe/London"),
+        ("Asia/Tokyo", "Asia/Kolkata"),  # neither changes its clocks
+        ("America/New_York", "America/Los_Angeles"),  # both change them on the same days
     ],
 )
 def test_dates_that_were_converted_to_a_third_zone_are_not_read_as_times(home, shown_in):
@@ -295,6 +297,21 @@ def test_a_local_timetable_is_not_taken_for_the_dates_of_a_third_zone(zone, hour
     table = table[table["time"].dt.tz_convert("UTC").dt.hour > 0]
     history = pivot_visits(table, **VISITS, pack=True)[0].filter(like="value")
     assert history.count().sum() == (table["time"] < table["zero"]).sum()
+
+
+@pytest.mark.parametrize("share", [0.01, 0.3])
+def test_appointments_that_are_by_day_only_in_another_zone_show_its_dates(share):
+    table = same_day_results("Pacific/Auckland", 0, share)
+    table = table.assign(**{name: table[name].dt.floor("h") for name in ("time", "zero")})
+    same_day = abs(table["time"] - table["zero"]) < pd.Timedelta("1D")
+    table = to_local(table, "Asia/Kolkata").assign(code=np.where(same_day, "outcome", "-30"))
+    assert counts(table)[:2].tolist() == [0, 1]
+
+
+def test_a_timetable_that_may_be_dates_is_read_once_its_zone_is_confirmed():
+    table = to_local(same_day_results("Asia/Tokyo", 0), "Asia/Kolkata")
+    history = pivot_visits(table, **VISITS, pack=True, time_zone="Asia/Kolkata")[0]
+    assert history.filter(like="value").count().sum() == (table["time"] < table["zero"]).sum()
 
 
 def hourly_in_utc():
