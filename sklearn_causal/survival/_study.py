@@ -29,6 +29,7 @@ from ..trajectories._sample import MIN_SUBJECTS, check_arms_measured
 from ..trajectories._treatments import NoTreatment, Treatment, infer_treatment
 
 _STATUS_CODES = 1, 2, 3  # as in R's 1 for censored, 2 for the event and 3 for a competing one
+_SMALL = 150  # rows
 
 
 class Study(NamedTuple):
@@ -47,7 +48,7 @@ def with_event_column(y: Any, *, has_treatment: bool, has_names: bool) -> Any:
     """Turn a plain vector into durations that all ended in the event, and leave any other y.
 
     scikit-learn's checks fit every regressor to a vector, some of them to class labels. So a vector
-    passes where X is like theirs: without a treatment and, for labels, without names.
+    passes where X is like theirs: without a treatment and, for labels, small and without names.
     """
     if is_table(y) or is_structured(y) or np.asarray(y).shape[1:] not in ((), (1,)):
         return y
@@ -61,7 +62,8 @@ def with_event_column(y: Any, *, has_treatment: bool, has_names: bool) -> Any:
             + advice
         )
     is_named, has_codes = getattr(y, "name", None), duration.isin(_STATUS_CODES).all()
-    if (is_named and duration.nunique() <= 2) or ((is_named or has_names) and has_codes):
+    is_study = is_named or len(duration) > _SMALL
+    if (is_study and duration.nunique() <= 2) or ((is_study or has_names) and has_codes):
         raise ValueError(
             f"y has only the values {np.unique(duration).tolist()}, so it is a status and no "
             f"vector of durations. {advice}"

@@ -238,6 +238,12 @@ def test_a_status_column_alone_is_not_read_as_durations():
             quick(X[["x", "z"]].to_numpy(), status.rename("status"))
 
 
+def test_nor_is_it_on_bare_arrays_of_a_studys_size():
+    X, y = trial(160, lambda x, treated: 0.4)
+    with pytest.raises(ValueError, match="it is a status"):
+        quick(X[["x", "z"]].to_numpy(), y["event"].to_numpy() + 1)
+
+
 def test_a_pipeline_in_a_search_gives_effects_and_advice():
     X, y = trial(300, lambda x, treated: 0.6 * np.exp(-1.5 * treated))
     X["treatment"] = np.where(X["treatment"], "drug", "placebo")
