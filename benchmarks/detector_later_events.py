@@ -15,6 +15,7 @@ LATER = {
     "a measurement": lambda X, y, u, z: 0.7 * y + z,
     "a measurement that age moves too": lambda X, y, u, z: 0.7 * y + 0.5 * X["age"] + z,
     "an event that the site moves too": lambda X, y, u, z: u < 0.15 + 0.3 * y + 0.25 * X["site"],
+    "an event that is rarer with age": lambda X, y, u, z: u < 0.25 + 0.3 * y - 0.05 * X["age"],
     "the outcome and something hidden": lambda X, y, u, z: y & (u < 0.4),
     "the outcome or something hidden": lambda X, y, u, z: y | (u < 0.4),
 }

@@ -116,8 +116,10 @@ def without_timing(network: Network, fitted: Coefficients = FITTED) -> Floats:
 def ceiling(reading: Reading) -> Floats:
     """Return the highest probability that the tests allow each column, if its timing is unknown."""
     allowed = np.minimum(expit(reading.not_effect), 1 - reading.backing)
-    # In a table of many discrete columns the network follows longer paths than the tests do.
-    allowed = np.maximum(allowed, np.interp(reading.graphical, _GRAPHICAL, [0, 1]))
+    # In a table of many discrete columns the network follows longer paths than the tests do, but
+    # only from a column that has ties to others.
+    followed = np.interp(reading.graphical, _GRAPHICAL, [0, 1]) * reading.tied
+    allowed = np.maximum(allowed, followed)
     return np.asarray(allowed.clip(_UNTESTED)[reading.position], float)
 
 

@@ -22,6 +22,7 @@ _ODD_OFFSETS = [-9.5, -4.5, -3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 8.75, 9.5, 10.
 _OFFSETS = np.append(np.arange(-11, 15), _ODD_OFFSETS) * HOUR  # of the world's zones from UTC
 _LONGEST_DAY = DAY + HOUR  # when summer time ends
 _OPENS_EARLY, _OPENS, _CLOSES, _CLOSES_LATE = np.array([5, 7, 19, 23]) * HOUR
+_AT_NIGHT = 0.05  # a share of the times, up to which their zone is plausible as it stands
 _MANY = 20  # times around the clock all fall in opening hours in one table of a million
 
 
@@ -130,25 +131,27 @@ def _from_a_third_zone(column: Column, offset: Floats, suspect: Mask, booked: bo
     return found & np.isin(instant % DAY, -_OFFSETS % DAY)
 
 
-def _at_night(wall: Floats) -> float:
-    return float(np.sum((wall % DAY < _OPENS) | (wall % DAY >= _CLOSES_LATE)))
+def _at_night(wall: Floats, opens: float) -> float:
+    """Return the share of some local times that fall outside a long working day."""
+    return float(np.sum((wall % DAY < opens) | (wall % DAY >= _CLOSES_LATE)) / max(len(wall), 1))
 
 
 def _other_homes(stamps: Floats, crowded: Mask, zone: tzinfo) -> Floats:
-    """Return the offsets of zones that explain a table's times as well as its own ``zone`` does.
+    """Return the offsets of zones that explain a table's times better than its own ``zone`` does.
 
-    In such a zone the ``crowded`` times are dates, and the rest are not more often at night. Or
-    else it alone has all of the times by day.
+    In such a zone all the times are by day; or the ``crowded`` ones are dates, and the rest are
+    far less often at night. A tie is no reason for doubt: a ward's timetable is midnight somewhere.
     """
     wall, found = stamps + offsets_in(zone, stamps), _OFFSETS[:0]
     timed = (stamps % DAY > 0) & (wall % DAY > 0)
-    if _at_night(wall[timed]) and len(np.unique(stamps[timed])) >= _MANY:
+    rest = timed & ~crowded
+    if _at_night(wall[rest], _OPENS_EARLY) > _AT_NIGHT and len(np.unique(stamps[timed])) >= _MANY:
         found = _waking_offsets(stamps[timed], _OPENS, _CLOSES_LATE)
         found = np.union1d(found, found - HOUR)  # in winter
-    if (home := zone_of_dates(stamps[timed & crowded], zone)) is not None:
-        there, rest = offsets_in(home, stamps), timed & ~crowded
-        own, other = _at_night(wall[rest]), _at_night((stamps + there)[rest])
-        if rest.any() and other - own <= 2 * np.sqrt(other + own):
+    own = _at_night(wall[rest], _OPENS)
+    if own > _AT_NIGHT and (home := zone_of_dates(stamps[timed & crowded], zone)) is not None:
+        there = offsets_in(home, stamps)
+        if _at_night((stamps + there)[rest], _OPENS) < own / 4:
             found = np.union1d(found, there)
     return found
 

@@ -290,6 +290,22 @@ def test_dates_that_were_converted_to_a_third_zone_are_not_read_as_times(home, s
     assert counts(table.assign(code=np.where(same_day, "outcome", "-30")))[0] == 0
 
 
+@pytest.mark.parametrize("zone", ["America/New_York", "Asia/Shanghai"])
+@pytest.mark.parametrize("hour", [4, 6])
+def test_a_wards_morning_tests_are_not_taken_for_dates(zone, hour):
+    rng = np.random.default_rng(0)
+    days = np.repeat(19_500 + rng.integers(700, size=200), 3) + [[0], [1]] * np.tile(
+        [-1, 0, 1], 200
+    )
+    hours = np.repeat(rng.uniform(0, 24, 200), 3), rng.uniform(0, 24, 600)
+    hours[1][rng.random(600) < 0.4] = hour
+    local = (pd.to_datetime(h, unit="h").floor("s") for h in 24 * days + hours)
+    zero, time = (t.tz_localize(zone, np.ones(600, bool), "shift_forward") for t in local)
+    table = pd.DataFrame({"id": np.arange(600) // 3, "zero": zero, "time": time, "value": 1})
+    X, y = pivot_visits(table, **VISITS, pack=True)
+    assert X.filter(like="value").count().sum() + y.count().sum() == 600
+
+
 @pytest.mark.parametrize("hours", [6, 8, [7, 8] * 150, [2, 6, 8] * 100])
 @pytest.mark.parametrize("zone", ["America/Chicago", "Europe/Berlin"])
 def test_a_local_timetable_is_not_taken_for_the_dates_of_a_third_zone(zone, hours):

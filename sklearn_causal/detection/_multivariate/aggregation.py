@@ -40,6 +40,8 @@ class Reading(NamedTuple):
         From 0 to 1: whether the table has many discrete columns and thousands of rows.
     not_effect : ndarray of shape (p,)
         The log Bayes factor for the column being a cause of the label, against an effect.
+    tied : ndarray of shape (p,)
+        Whether it is clearly correlated with another column, both alone and given the label.
     """
 
     position: Indices
@@ -51,6 +53,7 @@ class Reading(NamedTuple):
     backing: Floats
     graphical: float
     not_effect: Floats
+    tied: Mask
 
 
 def average_windows(
@@ -69,8 +72,8 @@ def average_windows(
 
 def marks_of_trust(
     correlation: Floats, n: float, discrete: Mask, is_cause: Floats, follows: Mask
-) -> tuple[Floats, Floats, Floats, float, Floats]:
-    """Return the `Reading`'s last five fields, given the network's probability of each cause.
+) -> tuple[Floats, Floats, Floats, float, Floats, Mask]:
+    """Return the `Reading`'s last six fields, given the network's probability of each cause.
 
     ``follows`` marks the columns that are known, or likely, to come after the label.
     """
@@ -97,7 +100,8 @@ def marks_of_trust(
     plausible = np.append(False, is_cause[1:] > _PLAUSIBLE)
     # To adjust for an effect of the label would tie its causes together, as the label does.
     not_effect = cause_against_effect(correlation, n, plausible, weakest * others * ~follows)
-    return linked, separation, backing, float(discrete[1:].mean() ** 2 * size), not_effect
+    tied = np.sqrt(n) * np.max(weakest * others, axis=1) > _LINKED
+    return linked, separation, backing, float(discrete[1:].mean() ** 2 * size), not_effect, tied
 
 
 def _explained_by_roots(correlation: Floats, n: float, roots: Indices) -> Floats:

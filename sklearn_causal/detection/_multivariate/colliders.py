@@ -12,6 +12,7 @@ from ..._typing import Floats, Indices, Mask
 
 _NEIGHBOURS, _CLOSE = 4, 3.0  # the most that are adjusted for, and the z-score that each needs
 _RIDGE = 0.05
+_COINCIDENCE = 2.0  # the log odds against two paths cancelling
 
 
 def _given(covariance: Floats, known: Indices) -> Floats:
@@ -28,6 +29,31 @@ def _information(covariance: Floats, j: int, far: Mask, coef: Floats) -> Floats:
     return np.asarray(-np.log1p(-squares.clip(0, 0.99)) / 2, float)
 
 
+def _forecast(covariance: Floats, causes: Mask) -> Floats:
+    """Return the coefficients with which some columns forecast the label."""
+    coef, among = np.zeros(len(causes)), covariance[np.ix_(causes, causes)]
+    coef[causes] = np.linalg.solve(among + _RIDGE * np.eye(len(among)), covariance[0, causes])
+    return coef
+
+
+def _log_factor(covariance: Floats, n: float, j: int, far: Mask, plausible: Mask) -> float:
+    """Weigh column j against the ``far`` ones, once its close correlates are adjusted for."""
+
+    def gains(known: list[int], causes: Mask) -> Floats:
+        coef, given = _forecast(covariance, causes), _given(covariance, np.array(known))
+        return n * (_information(given, j, far, coef) - _information(covariance, j, far, coef))
+
+    # Half of the weight is on the other causes' forecast of the label, since they may be weak.
+    # The rest is on single columns, since some of those "causes" may follow from this one.
+    strength = covariance[0, far] ** 2 / covariance.diagonal()[far] + 1e-9
+    shares, each = np.append(1, strength / strength.sum()), gains([0], far & plausible)
+    # One column may act on an effect so as to cancel their tie through the label. The other causes
+    # then still show it to be an effect.
+    best = np.flatnonzero(far)[each[1:].argmax()]
+    without = gains([0, best], far & plausible & (np.arange(len(far)) != best))[0]
+    return float(min(logsumexp(each, b=shares / 2), without + _COINCIDENCE))
+
+
 def cause_against_effect(correlation: Floats, n: float, plausible: Mask, ties: Floats) -> Floats:
     """Return each column's log Bayes factor for being a cause of the label, and not an effect.
 
@@ -40,14 +66,6 @@ def cause_against_effect(correlation: Floats, n: float, plausible: Mask, ties: F
         nearest = np.argsort(-ties[j].round(9), kind="stable")[:_NEIGHBOURS]
         left = _given(correlation, nearest[~far[nearest]])
         far[[0, j]] = False
-        # Half of the weight is on the other causes' forecast of the label, since they may be weak.
-        causes, coef = np.flatnonzero(far & plausible), np.zeros(len(ties))
-        among = left[np.ix_(causes, causes)] + _RIDGE * np.eye(len(causes))
-        coef[causes] = np.linalg.solve(among, left[0, causes])
-        # The rest is on single columns, since some of those "causes" may follow from this one.
-        strength = left[0, far] ** 2 / left.diagonal()[far] + 1e-9
-        shares = np.append(1, strength / strength.sum())
-        gain = _information(_given(left, np.zeros(1, np.intp)), j, far, coef)
-        gain -= _information(left, j, far, coef)
-        log_factor[j] = logsumexp(n * gain, b=shares / shares.sum())
+        if far.any():
+            log_factor[j] = _log_factor(left, n, j, far, plausible)
     return log_factor
