@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose
 
 from sklearn_causal._hazard import fit_unexplained
 from sklearn_causal._hazard.candidates import Candidates
-from sklearn_causal._hazard.surfaces import Surfaces
+from sklearn_causal._hazard.unexplained import _KINDS
 from sklearn_causal._regression import evaluate
+from sklearn_causal._regression.surfaces import Surfaces
 
 
 def trial(n, columns=6, seed=0):
@@ -62,7 +63,7 @@ def test_a_product_is_found_for_the_cause_that_it_modifies(columns, order):
 @pytest.mark.parametrize("kind", range(6))
 def test_a_surface_sums_the_products_of_its_waves(kind):
     rng, x, *_ = trial(100, 4)
-    surfaces, weights = Surfaces(np.c_[x, x[:, 0] > 1], np.arange(5), 1), rng.random(100)
+    surfaces, weights = Surfaces(np.c_[x, x[:, 0] > 1], np.arange(5), 1, _KINDS), rng.random(100)
     family = surfaces._families[kind]
     values = family.waves[:, family.factors].prod(axis=1)
     assert_allclose(family.sums(weights), np.tensordot(weights, values, 1), atol=1e-9)
@@ -72,7 +73,7 @@ def test_a_surface_sums_the_products_of_its_waves(kind):
 def test_the_terms_of_the_mean_surface_are_those_that_were_weighed():
     rng, x, *_ = trial(500, 5)
     x = x.round().clip(-2, 2)
-    surfaces = Surfaces(x, np.array([3, 0, 4, 1]), 1)
+    surfaces = Surfaces(x, np.array([3, 0, 4, 1]), 1, _KINDS)
     coef = [
         rng.choice([0.1, -0.1, 0], f.factors.shape[1:], p=[0.05, 0.05, 0.9])
         for f in surfaces._families

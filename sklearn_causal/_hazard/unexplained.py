@@ -20,9 +20,9 @@ from scipy.special import expit, logsumexp
 
 from .._parts import part
 from .._regression import Term, evaluate
+from .._regression.surfaces import Kind, Surfaces, Weighed
 from .._typing import Floats, Indices
 from .candidates import Candidates
-from .surfaces import Surfaces, Weighed
 
 # These were set on benchmarks/survival_modifiers.py and benchmarks/survival_simulated.py.
 _LAYERS, _CHANCE = 2, 0.7  # the chance is that of a layer not being zero
@@ -35,6 +35,14 @@ _RISK_FACTORS = 3.0  # how many of the candidates are expected to have a main ef
 # share of its own, spread over so many directions: for its straight part, and for the rest.
 _MISSHAPEN, _SHAPE_DIRECTIONS = 0.5, np.array([60, 400])
 _SURFACE_ODDS, _SURFACE_SIZE = 2.0, 0.5  # that there is a surface, and its standard deviation
+_KINDS = (
+    Kind(1, 10, 300, 0.07),
+    Kind(2, 7, 40, 0.35),
+    Kind(3, 3, 10, 0.23),
+    Kind(4, 1, 10, 0.15),
+    Kind(2, 2, 10, 0.1, diffuse=True),
+    Kind(3, 1, 10, 0.1, diffuse=True),
+)
 # Noise would cost accuracy, so a layer's mean is multiplied by this power of the chance that it is
 # a candidate whose own log Bayes factor is above about so much.
 _CAUTION, _SHOWN = 2, 2.0
@@ -260,7 +268,10 @@ def fit_unexplained(
     if not (n_fits and len(columns := _choose_columns(table, risks))):
         return None
     n_paired = int(np.clip(np.sqrt(_PAIR_WORK / len(table) / n_fits), *_PAIRED))
-    candidates, surfaces = Candidates(table, columns, n_paired), Surfaces(table, columns, n_fits)
+    candidates, surfaces = (
+        Candidates(table, columns, n_paired),
+        Surfaces(table, columns, n_fits, _KINDS),
+    )
     # The error of a marker's forecast is in the intervals already, and must not pass for a surface.
     known = (expected if given_markers is None else given_markers).T + 1e-12
     design = np.column_stack([np.ones(len(score)), score])

@@ -2,8 +2,8 @@
 
 It selects a few strong terms (curves, thresholds, cycles, products and curves of indices) among
 many columns, and shrinks all the rest. Read ``fit.py`` for the model, ``search.py`` for the
-selection, ``terms.py``, ``waves.py`` and ``index.py`` for the candidates, and ``glm.py`` for the
-solver.
+selection, ``terms.py``, ``waves.py``, ``index.py`` and ``any_shape.py`` for the candidates, and
+``glm.py`` for the solver.
 """
 
 from .fit import Fit, Regression, fit_regression, predict, side_by_side

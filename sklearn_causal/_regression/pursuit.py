@@ -54,8 +54,9 @@ class Curve(NamedTuple):
 
     def slope(self, u: Floats) -> Floats:
         """Return the derivative of f, as a column."""
-        slopes = np.concatenate([[0], self.rises / np.diff(self.knots), [0]])
-        return slopes[np.searchsorted(self.knots, u), None]
+        # The outer knots are at the ends of u, where rounding error must not decide the slope.
+        slopes = np.append(self.rises / np.diff(self.knots), 0)
+        return slopes[np.searchsorted(self.knots[1:-1], u), None]
 
 
 def _ridge(design: Floats, y: Floats, penalty: Floats | float) -> tuple[Floats, Floats]:

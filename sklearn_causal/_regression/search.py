@@ -4,12 +4,13 @@ Each round screens all columns and products cheaply, and tries every shape of th
 threshold of the test is ``2 log(m) + 6``, where m counts the candidates of its kind, and the one
 whose deviance most exceeds that is added. Pure noise passes in about one fit of 20. When none is
 left, or products keep coming, the terms are revised: thresholds are moved, and a curve of an
-index of several columns is tried.
+index of several columns is tried. The last resort is a surface of any shape.
 """
 
 import numpy as np
 
 from .._typing import Floats, Indices
+from .any_shape import any_shape
 from .columns import Columns
 from .cuts import with_better_cuts
 from .glm import Target
@@ -176,6 +177,8 @@ def select_terms(
             among = free[np.argsort(-screened[free].round(9), kind="stable")]
             if not (found := with_better_cuts(columns, fit, terms)):
                 found, waited = with_index(columns, fit, terms, n_given, among), 0
+            if not (found or term) and (surface := any_shape(columns, fit, among)):
+                found = [*terms, surface]
         if found:
             terms, revisions = found, revisions + 1
             design = np.hstack([fixed, evaluate(terms, columns.inputs)])

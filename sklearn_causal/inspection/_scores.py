@@ -18,6 +18,7 @@ from ._outcome_model import at_surveyed_level, built_in_predictions, with_built_
 from ._parallel import seeded_clone
 from ._population import Weights, weigh
 from ._propensities import fit_propensities
+from ._roughness import allow_for_roughness, rough_contrast
 from ._shrinkage import Shrinkage, fit_shrinkage
 from ._study import Study
 from ._survival.hazards import is_survival_model
@@ -38,6 +39,7 @@ class Design(NamedTuple):
     population: str
     propensities: Floats  # (2, n)
     supported: Mask  # (2, n): whether similar subjects were given the arm
+    rough: Floats | None = None  # as from ``rough_contrast``
 
     def weights(self, members: Any = True) -> Weights:
         """Return the weights of the population, or of a subgroup of it."""
@@ -132,6 +134,7 @@ class Scores(NamedTuple):
             study.baseline.clusters,
             self.stand_for[:, j],
         ).in_doubt(np.mean(weights.population * self.doubt[..., j], axis=1))
+        found = allow_for_roughness(found, self.design.rough, self.predicted[..., j])
         if study.events is not None and not study.targets.needs_follow_up[j]:
             return self._had_nobody_died(j, weights, study.events, found)
         if study.targets.outcome[j] < 0 and np.isnan(found.events.jump):
@@ -267,6 +270,8 @@ def cross_fit(
     design = Design(study, population, *fit_propensities(classifier, study, splits, n_jobs))
     if design.share_lacking(design.weights()) > REFUSE_SHARE:
         return design, None
+    if classifier is None:
+        design = design._replace(rough=rough_contrast(study))
 
     # Beside events, the user's model is of those, and the built-in one is of any markers.
     model = estimator if study.events is None else None

@@ -8,6 +8,7 @@ from scipy.optimize import isotonic_regression
 
 from ..._typing import Floats
 from .._aipw import aipw
+from .._roughness import allow_for_roughness
 from .._scores import Scores
 from .scores import FollowUp
 from .targets import read_times
@@ -31,6 +32,7 @@ def _estimates(scores: Scores, follow_up: FollowUp, time: float, level: float) -
             study.baseline.clusters,
             fates.weights,
         ).in_doubt(np.mean(weights.population * fates.doubt[..., k], axis=1))
+        one = allow_for_roughness(one, design.rough, fates.predicted[..., k])
         found.append([one.means, *one.arm_intervals(level)])
     return np.stack(found, axis=-1)
 

@@ -1,9 +1,10 @@
-"""Modifiers of any shape: a random surface in each set of a few columns, or in many at once.
+"""Functions of any shape: a random surface in each set of a few columns, or in many at once.
 
 A ring or a chessboard has no single term that stands out. It shows only as an excess of variance
 over many waves in its columns, and that is what is weighed here.
 """
 
+from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -11,12 +12,11 @@ import numpy as np
 from scipy.special import logsumexp
 
 from .._cohort.order import sum_by_group
-from .._regression import Term
-from .._regression.terms import Factor
 from .._typing import Floats, Indices
+from .terms import Factor, Term
 
 
-class _Kind(NamedTuple):
+class Kind(NamedTuple):
     """A family of surfaces, before there is a table."""
 
     order: int  # the most columns in one term
@@ -26,29 +26,20 @@ class _Kind(NamedTuple):
     diffuse: bool = False  # one surface in all those columns, and not one for each set of them
 
 
-# These were set on benchmarks/survival_modifiers.py.
-_KINDS = (
-    _Kind(1, 10, 300, 0.07),
-    _Kind(2, 7, 40, 0.35),
-    _Kind(3, 3, 10, 0.23),
-    _Kind(4, 1, 10, 0.15),
-    _Kind(2, 2, 10, 0.1, diffuse=True),
-    _Kind(3, 1, 10, 0.1, diffuse=True),
-)
 # The equally likely textures of a surface: the frequency above which its waves fade, and its size.
 _ROUGHNESS, _SIZES = np.array([[3.0, 20.0, 3.0], [1.0, 1.0, 0.5]])[..., None, None]
 _MOST_REDUNDANT = 7  # as for three copies of one column
-_LEAST_NOISE = 0.5  # of Poisson's, since a cause without events shows none
+_LEAST_NOISE = 0.5  # of the model's, since an outcome without events shows none
 _WORK, _FEWEST = 2e9, 6  # subjects times products of waves; columns
 _KNOTS = np.linspace(0, 1, 65)  # quantiles
-_MOST_WAVES, _MOST_COLUMNS = max(k.n_waves for k in _KINDS), max(k.order for k in _KINDS)
+_MOST_WAVES, _MOST_COLUMNS = 10, 4  # in any kind
 _KEPT, _NEGLIGIBLE = 96, 0.003  # terms of the mean surface; a coefficient
 
 
-def _waves(column: Floats) -> tuple[Floats, Floats, Floats]:
+def column_waves(column: Floats, n_waves: int) -> tuple[Floats, Floats, Floats]:
     """Return (n, waves) orthogonal cosines of the rank and any zeros; then knots, and theirs."""
     values, level, counts = np.unique(column, return_inverse=True, return_counts=True)
-    share, width = counts / len(column), 1 + _MOST_WAVES
+    share, width = counts / len(column), 1 + n_waves
     cosines = np.cos(np.pi * np.outer(share.cumsum() - share / 2, np.arange(width)))
     waves = np.linalg.qr(cosines * np.sqrt(share)[:, None])[0] / np.sqrt(share)[:, None]
     # A rare value would be huge, although a rare subgroup's effect is no larger than another's.
@@ -82,7 +73,7 @@ class _Family(NamedTuple):
         return _all_sums(self.waves**power, weights, len(self.factors))[tuple(self.factors)]
 
 
-def _family(waves: Floats, kind: _Kind) -> _Family:
+def _family(waves: Floats, kind: Kind) -> _Family:
     """Return the surfaces of a kind, given the (n, columns, waves) that take part."""
     n, n_columns, width = waves.shape
     sets = np.array(list(combinations(range(n_columns), kind.order)))
@@ -103,7 +94,7 @@ def _family(waves: Floats, kind: _Kind) -> _Family:
 
 
 class Weighed(NamedTuple):
-    """What the events say of each surface."""
+    """What the data say of each surface."""
 
     log_factor: Floats  # the log Bayes factor against zero
     square: Floats  # the posterior mean square
@@ -113,10 +104,12 @@ class Weighed(NamedTuple):
 class Surfaces:
     """Those in some columns of a table, which must vary. ``prior`` holds their chances."""
 
-    def __init__(self, table: Floats, columns: Indices, n_fits: int) -> None:
-        each, self._knots, self._heights = zip(*map(_waves, table.T[columns]), strict=True)
+    def __init__(self, table: Floats, columns: Indices, n_fits: int, kinds: Sequence[Kind]) -> None:
+        columns = columns[: max(kind.among for kind in kinds)]
+        found = (column_waves(table[:, j], _MOST_WAVES) for j in columns)
+        each, self._knots, self._heights = zip(*found, strict=True)
         waves, self._columns, self._families = np.stack(each, axis=1), columns, []
-        kinds = [kind for kind in _KINDS if kind.order <= len(columns)]
+        kinds = [kind for kind in kinds if kind.order <= len(columns)]
         for kind in kinds:
             room = (_WORK / len(table) / n_fits) ** (1 / kind.order) // (1 + kind.n_waves)
             own = waves[:, : int(np.clip(room, _FEWEST, kind.among)), : kind.n_waves]
@@ -130,10 +123,10 @@ class Surfaces:
     ) -> Weighed:
         """Weigh each surface by itself.
 
-        The subjects' ``scores`` and ``information`` are for a change of their own log hazard ratio.
+        The subjects' ``scores`` and ``information`` are for a change of their own linear predictor.
         Before they are seen, a surface has a standard deviation of up to ``size``.
         """
-        # Noise that is a little above or below Poisson's adds up over the many waves, and would
+        # Noise that is a little above or below the model's adds up over the many waves, and would
         # pass for evidence. So would a patient's repeated rows.
         noise = max(np.sum(one**2) for one in (scores, sum_by_group(scores, groups)))
         copies = max(noise / information.sum(), _LEAST_NOISE)
@@ -156,6 +149,12 @@ class Surfaces:
             coef.append(np.einsum("ks,kst->st", share, variance) * pull)
         log_factor, square = np.hstack(found)
         return Weighed(log_factor, square, coef)
+
+    def columns_of(self, place: int) -> Indices:
+        """Return the columns of one surface."""
+        family = self._families[k := np.searchsorted(np.cumsum(self._sizes), place, "right")]
+        names = family.names[family.factors[:, place - sum(self._sizes[:k])]]
+        return self._columns[np.unique((names[names > 0] - 1) // _MOST_WAVES)]
 
     def mean(self, coef: list[Floats], chances: Floats) -> list[Term]:
         """Return the largest terms of the surfaces' sum, each taken by its chance."""
