@@ -1,5 +1,7 @@
 """The library's own model of the outcomes, alone or stacked with the user's."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit
@@ -10,6 +12,7 @@ from .._regression import fit_regression
 from .._typing import Floats, Indices, Mask
 from ._crossfit import Folds, mean_by_row
 from ._parallel import run
+from ._roughness import roughness
 from ._study import Study
 
 _MIN_EVENTS = 10  # of a yes/no outcome, for a logistic regression
@@ -30,9 +33,8 @@ def stack(first: Floats, second: Floats, y: Floats, in_arm: Mask) -> Floats:
     return first + np.where(share > _MOST, 1, np.maximum(share, 0))[:, None] * (second - first)
 
 
-def with_built_in(users: Floats, study: Study, n_jobs: int | None) -> Floats:
+def with_built_in(users: Floats, built_in: Floats, study: Study) -> Floats:
     """Combine the (2, n, n_usable) predictions of the user's model with the built-in ones."""
-    built_in = built_in_predictions(study, n_jobs)
     y, in_arm = study.targets.values[:, study.usable], study.in_arm[..., None]
     sites = np.flatnonzero(study.baseline.categories)
     if not np.isin(sites, study.propensity.model.score.columns).any():
@@ -59,16 +61,20 @@ def at_surveyed_level(risks: Floats, y: Floats, weights: Floats) -> Floats:
 
 def built_in_predictions(
     study: Study, n_jobs: int | None, splits: list[Folds] | None = None, seed: int = 0
-) -> Floats:
-    """Return (2, n, n_usable) held-out predictions; with ``splits``, improved by boosted trees."""
+) -> tuple[Floats, Floats]:
+    """Return (2, n, n_usable) held-out predictions, and the roughness of each target's fit.
+
+    With ``splits``, boosted trees improve the predictions.
+    """
     targets = np.where(study.in_arm.any(axis=0), study.targets.values.T[study.usable], np.nan)
-    found = run(regress_target, [(y, study) for y in targets], n_jobs)
+    fits = run(regress_target, [(y, study) for y in targets], n_jobs)
+    found = [fit.predicted for fit in fits]
     for j, y in enumerate(targets):
         if splits and np.sum(~np.isnan(y)) >= _MIN_FOR_TREES and np.nanmax(y) > np.nanmin(y):
             found[j] = _with_trees(
                 found[j], regression_table(study), y, study.in_arm, splits, seed, n_jobs
             )
-    return np.stack(found, axis=-1)
+    return np.stack(found, axis=-1), np.array([fit.rough for fit in fits])
 
 
 def regression_table(study: Study) -> Floats:
@@ -77,8 +83,15 @@ def regression_table(study: Study) -> Floats:
     return covariates.table if fit is None else regression_inputs(covariates, fit.model.axes)
 
 
-def regress_target(y: Floats, study: Study) -> Floats:
-    """Predict, as (2, n), each subject's y under both arms from the other subjects.
+class Regressed(NamedTuple):
+    """One target's regression."""
+
+    predicted: Floats  # (2, n)
+    rough: float  # as from ``roughness``
+
+
+def regress_target(y: Floats, study: Study) -> Regressed:
+    """Predict each subject's y under both arms from the other subjects.
 
     One regression serves both arms, so that a small site's arms are compared with each other. It
     always holds the terms that predict the treatment (double selection), since a confounder's
@@ -89,7 +102,7 @@ def regress_target(y: Floats, study: Study) -> Floats:
     factual = np.where(treated[:, None], *by_arm)
     values, counts = np.unique(y[~np.isnan(y)], return_counts=True)
     binary = len(values) == 2 and counts.min() >= _MIN_EVENTS
-    predicted = fit_regression(
+    _, chosen, predicted = fit_regression(
         factual,
         (y - values[0]) / np.ptp(values) if binary else y,
         binary=binary,
@@ -98,8 +111,9 @@ def regress_target(y: Floats, study: Study) -> Floats:
         forced=[inputs.shape[1], *(fit.terms if fit else [])],
         asked=by_arm,
         undersmooth=True,
-    ).held_out
-    return values[0] + np.ptp(values) * expit(predicted) if binary else predicted
+    )
+    predicted = values[0] + np.ptp(values) * expit(predicted) if binary else predicted
+    return Regressed(predicted, roughness(chosen, factual, y))
 
 
 def _boost(table: Floats, residual: Floats, train: Indices, test: Indices, seed: int) -> Floats:

@@ -72,7 +72,7 @@ def learn_rule(
     if check_outcome_model(estimator, study) is None:
         values = np.where(study.in_arm.any(axis=0), study.targets.values[:, j], np.nan)
         hidden = [np.where(np.isin(everyone, test), np.nan, values) for _, test in folds]
-        means = run(regress_target, [(y, study) for y in hidden], n_jobs)
+        means = [fit.predicted for fit in run(regress_target, [(y, study) for y in hidden], n_jobs)]
     elif study.events is not None:
         estimator = seeded_clone(estimator, rng)
         means = run(predict_target, [(estimator, X, study, train, j) for train, _ in folds], n_jobs)

@@ -14,11 +14,10 @@ from .._weak_confounders import has_many_columns
 from ._aipw import Estimate, aipw, effective_size
 from ._crossfit import Folds, cross_fit_outcomes, make_splits
 from ._dropout import adjust_for_dropout
-from ._outcome_model import at_surveyed_level, built_in_predictions, with_built_in
+from ._outcome_model import at_surveyed_level, built_in_predictions, regress_target, with_built_in
 from ._parallel import seeded_clone
 from ._population import Weights, weigh
 from ._propensities import fit_propensities
-from ._roughness import allow_for_roughness, rough_contrast
 from ._shrinkage import Shrinkage, fit_shrinkage
 from ._study import Study
 from ._survival.hazards import is_survival_model
@@ -39,7 +38,6 @@ class Design(NamedTuple):
     population: str
     propensities: Floats  # (2, n)
     supported: Mask  # (2, n): whether similar subjects were given the arm
-    rough: Floats | None = None  # as from ``rough_contrast``
 
     def weights(self, members: Any = True) -> Weights:
         """Return the weights of the population, or of a subgroup of it."""
@@ -88,6 +86,7 @@ class Scores(NamedTuple):
     unmeasured: Mask  # where similar subjects were hardly ever measured
     stand_for: Floats  # (n, n_targets): how many a subject with a value stands for, by censoring
     doubt: Floats  # the standard error that weak confounders leave in ``predicted``
+    rough: Floats  # (n_targets,): as from ``roughness``
     follow_up: FollowUp | None = None
 
     def errors(self, j: int) -> Floats:
@@ -133,8 +132,8 @@ class Scores(NamedTuple):
             np.maximum(rare, self.share_unmeasured(j, weights)),
             study.baseline.clusters,
             self.stand_for[:, j],
+            self.rough[j],
         ).in_doubt(np.mean(weights.population * self.doubt[..., j], axis=1))
-        found = allow_for_roughness(found, self.design.rough, self.predicted[..., j])
         if study.events is not None and not study.targets.needs_follow_up[j]:
             return self._had_nobody_died(j, weights, study.events, found)
         if study.targets.outcome[j] < 0 and np.isnan(found.events.jump):
@@ -197,25 +196,34 @@ def check_outcome_model(estimator: Any, study: Study) -> Any:
 
 def _predict_measurements(
     estimator: Any, X: Any, study: Study, splits: list[Folds], n_jobs: int | None, seed: int
-) -> Floats:
-    """Return (2, n, n_targets) held-out predictions; NaN for a target that is not usable."""
+) -> tuple[Floats, Floats]:
+    """Return (2, n, n_targets) held-out predictions, NaN if not usable, and their roughness."""
     predicted = np.full((2, *study.targets.values.shape), np.nan)
+    rough = np.zeros(len(study.usable))
     if not study.usable.any():
-        return predicted
+        return predicted, rough
     if estimator is None:
-        means = built_in_predictions(study, n_jobs, splits, seed)
+        means, rough[study.usable] = built_in_predictions(study, n_jobs, splits, seed)
     else:
         means = cross_fit_outcomes(estimator, X, study, splits, n_jobs)
         if not np.isfinite(means).all():
             raise ValueError("The outcome model predicted NaN or infinity.")
         if study.baseline.propensity is not None:
             # The built-in propensities are shrunk, so they cannot correct a poor model in full.
-            means = with_built_in(means, study, n_jobs)
+            built_in, rough[study.usable] = built_in_predictions(study, n_jobs)
+            means = with_built_in(means, built_in, study)
     predicted[..., study.usable] = means
     for j in np.flatnonzero(study.usable & study.yes_no) if np.ptp(study.survey) else []:
         for risks, in_arm in zip(predicted[..., j], study.in_arm, strict=True):
             risks[:] = at_surveyed_level(risks, study.targets.values[:, j], study.survey * in_arm)
-    return predicted
+    return predicted, rough
+
+
+def _with_roughness(follow_up: FollowUp, study: Study) -> FollowUp:
+    """Judge the confounders' fit for all times and causes by that for the event-free time."""
+    _, predicted, residuals, *_ = follow_up.at(follow_up.cuts[-1]).column(-1)
+    completed = np.select(list(study.in_arm), list(predicted + residuals), np.nan)
+    return follow_up._replace(rough=regress_target(completed, study).rough)
 
 
 def _with_fates(scores: Scores, found: dict[int, Fates]) -> Scores:
@@ -270,19 +278,20 @@ def cross_fit(
     design = Design(study, population, *fit_propensities(classifier, study, splits, n_jobs))
     if design.share_lacking(design.weights()) > REFUSE_SHARE:
         return design, None
-    if classifier is None:
-        design = design._replace(rough=rough_contrast(study))
 
     # Beside events, the user's model is of those, and the built-in one is of any markers.
     model = estimator if study.events is None else None
     measured = study._replace(usable=study.usable & (study.targets.outcome >= 0))
-    means = _predict_measurements(model, X, measured, splits, n_jobs, rng.randint(2**31 - 1))
+    means, rough = _predict_measurements(model, X, measured, splits, n_jobs, rng.randint(2**31 - 1))
     stand_for, doubt = np.ones(means.shape[1:]), np.zeros(means.shape)
-    scores = Scores(design, means, *adjust_for_dropout(study, means), stand_for, doubt)
+    scores = Scores(design, means, *adjust_for_dropout(study, means), stand_for, doubt, rough)
     # With the user's own propensities, the estimate is that of their models alone.
     wide = classifier is None and has_many_columns(study.baseline)
     if np.any(study.usable & study.targets.needs_follow_up):
         follow_up = fit_follow_up(estimator, X, study, splits, n_jobs)
+        if classifier is None:
+            follow_up = _with_roughness(follow_up, study)
+            rough[study.targets.outcome < 0] = follow_up.rough
         if wide:
             _, predicted, residuals, *_ = follow_up.at(follow_up.cuts[-1]).column(-1)
             follow_up = follow_up._replace(shrinkage=_shrinkage(design, predicted, residuals))

@@ -8,7 +8,6 @@ from scipy.optimize import isotonic_regression
 
 from ..._typing import Floats
 from .._aipw import aipw
-from .._roughness import allow_for_roughness
 from .._scores import Scores
 from .scores import FollowUp
 from .targets import read_times
@@ -31,8 +30,8 @@ def _estimates(scores: Scores, follow_up: FollowUp, time: float, level: float) -
             np.maximum(design.share_extrapolated(weights, fates.weights), unfollowed),
             study.baseline.clusters,
             fates.weights,
+            follow_up.rough,
         ).in_doubt(np.mean(weights.population * fates.doubt[..., k], axis=1))
-        one = allow_for_roughness(one, design.rough, fates.predicted[..., k])
         found.append([one.means, *one.arm_intervals(level)])
     return np.stack(found, axis=-1)
 
