@@ -113,7 +113,7 @@ def regress_target(y: Floats, study: Study) -> Regressed:
         undersmooth=True,
     )
     predicted = values[0] + np.ptp(values) * expit(predicted) if binary else predicted
-    return Regressed(predicted, roughness(chosen, factual, y))
+    return Regressed(predicted, roughness(chosen, by_arm, treated, y))
 
 
 def _boost(table: Floats, residual: Floats, train: Indices, test: Indices, seed: int) -> Floats:

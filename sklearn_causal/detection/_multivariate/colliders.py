@@ -12,7 +12,7 @@ from ..._typing import Floats, Indices, Mask
 
 _NEIGHBOURS, _CLOSE = 4, 3.0  # the most that are adjusted for, and the z-score that each needs
 _RIDGE = 0.05
-_COINCIDENCE = 2.0  # the log odds against two paths cancelling
+_COINCIDENCE = 1.6  # the log odds against two paths cancelling
 
 
 def _given(covariance: Floats, known: Indices) -> Floats:
@@ -39,19 +39,19 @@ def _forecast(covariance: Floats, causes: Mask) -> Floats:
 def _log_factor(covariance: Floats, n: float, j: int, far: Mask, plausible: Mask) -> float:
     """Weigh column j against the ``far`` ones, once its close correlates are adjusted for."""
 
-    def gains(known: list[int], causes: Mask) -> Floats:
-        coef, given = _forecast(covariance, causes), _given(covariance, np.array(known))
-        return n * (_information(given, j, far, coef) - _information(covariance, j, far, coef))
+    def weigh(known: list[int], far: Mask) -> tuple[float, Floats]:
+        coef, given = _forecast(covariance, far & plausible), _given(covariance, np.array(known))
+        gains = n * (_information(given, j, far, coef) - _information(covariance, j, far, coef))
+        # Half of the weight is on the other causes' forecast of the label, since they may be weak.
+        # The rest is on single columns, since some of those "causes" may follow from this one.
+        strength = covariance[0, far] ** 2 / covariance.diagonal()[far] + 1e-9
+        return float(logsumexp(gains, b=np.append(1, strength / strength.sum()) / 2)), gains[1:]
 
-    # Half of the weight is on the other causes' forecast of the label, since they may be weak.
-    # The rest is on single columns, since some of those "causes" may follow from this one.
-    strength = covariance[0, far] ** 2 / covariance.diagonal()[far] + 1e-9
-    shares, each = np.append(1, strength / strength.sum()), gains([0], far & plausible)
-    # One column may act on an effect so as to cancel their tie through the label. The other causes
+    # One column may act on an effect so as to cancel their tie through the label. The other columns
     # then still show it to be an effect.
-    best = np.flatnonzero(far)[each[1:].argmax()]
-    without = gains([0, best], far & plausible & (np.arange(len(far)) != best))[0]
-    return float(min(logsumexp(each, b=shares / 2), without + _COINCIDENCE))
+    whole, each = weigh([0], far)
+    best = np.flatnonzero(far)[each.argmax()]
+    return min(whole, weigh([0, best], far & (np.arange(len(far)) != best))[0] + _COINCIDENCE)
 
 
 def cause_against_effect(correlation: Floats, n: float, plausible: Mask, ties: Floats) -> Floats:
