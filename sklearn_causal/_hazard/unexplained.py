@@ -211,10 +211,8 @@ def _any_shape(surfaces: Surfaces, table: Floats, seen: _Counted, unit: float) -
     chances = _chances(np.log(_SURFACE_ODDS * surfaces.prior) + log_factor)
     # Only the centred estimate is safe from a missed risk factor, so it alone corrects the hazard.
     trust = float(chances @ expit(centred - _SHOWN)) ** _CAUTION
-    terms, information = (
-        surfaces.mean(coef, trust * chances),
-        seen.expected * seen.unusual**2 + 1e-12,
-    )
+    terms = surfaces.mean(coef, trust * chances)
+    information = seen.expected * seen.unusual**2 + 1e-12
     total = _total(terms, table)
     change = total - (level := float(np.average(total, weights=information)))
     taken = np.average(change**2, weights=information) * (2 - trust) / (trust + 1e-9)
@@ -268,10 +266,8 @@ def fit_unexplained(
     if not (n_fits and len(columns := _choose_columns(table, risks))):
         return None
     n_paired = int(np.clip(np.sqrt(_PAIR_WORK / len(table) / n_fits), *_PAIRED))
-    candidates, surfaces = (
-        Candidates(table, columns, n_paired),
-        Surfaces(table, columns, n_fits, _KINDS),
-    )
+    candidates = Candidates(table, columns, n_paired)
+    surfaces = Surfaces(table, columns, n_fits, _KINDS)
     # The error of a marker's forecast is in the intervals already, and must not pass for a surface.
     known = (expected if given_markers is None else given_markers).T + 1e-12
     design = np.column_stack([np.ones(len(score)), score])

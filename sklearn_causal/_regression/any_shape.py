@@ -11,7 +11,7 @@ from .._cohort.order import sum_by_group
 from .._typing import Floats, Indices
 from .columns import Columns
 from .score_test import ScoreTest
-from .surfaces import Kind, Surfaces, column_waves
+from .surfaces import Kind, Surfaces, column_waves, wave_variances
 from .terms import Term, evaluate, products
 
 # These were set on benchmarks/intricate_confounders.py.
@@ -19,7 +19,7 @@ _KINDS = Kind(2, 10, 24, 0.5), Kind(3, 3, 10, 0.25), Kind(4, 1, 10, 0.25)
 _SIZE = 0.6  # of a surface: in log odds, or in residual standard deviations
 _LOG_ODDS, _Z_SCORE = 4.0, 3.5  # that a surface needs in the screen, and once it is drawn
 _WAVES = {2: 18, 3: 6, 4: 3}  # of each column, to draw it with
-_ROUGHNESS = 2.0, 5.0, 12.0  # as in surfaces.py
+_ROUGHNESS = 2.0, 5.0, 12.0  # as in wave_variances
 _MIN_ROWS = 200
 
 
@@ -46,7 +46,7 @@ def _drawn(columns: Columns, fit: ScoreTest, chosen: Indices, size: float) -> Te
     gram, pull = basis.T * fit.weight @ basis / noise, fit.residual @ basis / noise
     frequencies, fits = np.linalg.norm(np.indices(widths), axis=0).ravel(), []
     for roughness in _ROUGHNESS:
-        fading = (1 + (frequencies / roughness) ** 2) ** -2
+        fading = wave_variances(frequencies, roughness)
         precision = fading.sum() / fading / size**2
         coef = np.linalg.solve(hessian := gram + np.diag(precision), pull)
         evidence = pull @ coef + np.log(precision).sum() - np.linalg.slogdet(hessian)[1]

@@ -52,6 +52,11 @@ def column_waves(column: Floats, n_waves: int) -> tuple[Floats, Floats, Floats]:
     return waves[level], values[knots], waves[knots]
 
 
+def wave_variances(frequencies: Floats, roughness: Floats | float) -> Floats:
+    """Return the waves' relative prior variances, which fade above the frequency ``roughness``."""
+    return (1 + (frequencies / roughness) ** 2) ** -2
+
+
 def _all_sums(waves: Floats, weights: Floats, order: int) -> Floats:
     """Return the weighted sum of every product of ``order`` columns of ``waves``."""
     if order > 2:
@@ -135,7 +140,7 @@ class Surfaces:
         scores = scores - information * scores.sum() / total
         for family in self._families:
             pull, spread = family.sums(scores), family.sums(information, 2) / total
-            fading = (1 + (family.frequencies / _ROUGHNESS) ** 2) ** -2
+            fading = wave_variances(family.frequencies, _ROUGHNESS)
             # A column of few values has few waves, and those share the variance.
             fading = fading / np.sum(fading * (spread > 0) + 1e-9, -1, keepdims=True)
             prior = (size * _SIZES) ** 2 * fading

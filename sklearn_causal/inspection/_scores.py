@@ -219,13 +219,6 @@ def _predict_measurements(
     return predicted, rough
 
 
-def _with_roughness(follow_up: FollowUp, study: Study) -> FollowUp:
-    """Judge the confounders' fit for all times and causes by that for the event-free time."""
-    _, predicted, residuals, *_ = follow_up.at(follow_up.cuts[-1]).column(-1)
-    completed = np.select(list(study.in_arm), list(predicted + residuals), np.nan)
-    return follow_up._replace(rough=regress_target(completed, study).rough)
-
-
 def _with_fates(scores: Scores, found: dict[int, Fates]) -> Scores:
     """Put in the scores that allow for censoring. The arrays of ``scores`` are overwritten."""
     study = scores.design.study
@@ -243,6 +236,16 @@ def _shrinkage(design: Design, predicted: Floats, residuals: Floats) -> Shrinkag
     weights = design._replace(population="overlap").weights().arms
     return fit_shrinkage(
         design.study, weights, design.population == "treated", predicted, residuals
+    )
+
+
+def _allowing_for_confounders(follow_up: FollowUp, design: Design, wide: bool) -> FollowUp:
+    """Judge the confounders' fit for all times and causes by that for the event-free time."""
+    _, predicted, residuals, *_ = follow_up.at(follow_up.cuts[-1]).column(-1)
+    completed = np.select(list(design.study.in_arm), list(predicted + residuals), np.nan)
+    return follow_up._replace(
+        rough=regress_target(completed, design.study).rough,
+        shrinkage=_shrinkage(design, predicted, residuals) if wide else None,
     )
 
 
@@ -290,11 +293,8 @@ def cross_fit(
     if np.any(study.usable & study.targets.needs_follow_up):
         follow_up = fit_follow_up(estimator, X, study, splits, n_jobs)
         if classifier is None:
-            follow_up = _with_roughness(follow_up, study)
+            follow_up = _allowing_for_confounders(follow_up, design, wide)
             rough[study.targets.outcome < 0] = follow_up.rough
-        if wide:
-            _, predicted, residuals, *_ = follow_up.at(follow_up.cuts[-1]).column(-1)
-            follow_up = follow_up._replace(shrinkage=_shrinkage(design, predicted, residuals))
         scores = _with_fates(scores, target_fates(study, follow_up, means))
         scores = scores._replace(follow_up=follow_up)
     if wide:
