@@ -1,20 +1,32 @@
-"""The bias that many weak confounders leave in a small cohort, whatever model adjusted for them.
+"""The bias that confounders leave where each is too weak to find, whatever model adjusted for them.
 
-Read ``alignment.py`` for the method, ``bias.py`` for how it judges another model, and
-``columns.py`` for what it is given.
+They may be many columns, or the fine parts of a pattern in a few. Read ``alignment.py`` for the
+method, ``bias.py`` for how it judges another model, ``columns.py``, ``patterns.py`` and
+``neighbours.py`` for what it is given, and ``suspects.py`` for when it is used.
 """
 
 from .bias import Bias, WeakConfounders, as_surveyed, weak_confounders
-from .columns import are_many, baseline_terms, has_many_columns, strong_terms, weak_columns
+from .columns import (
+    are_many,
+    baseline_inputs,
+    baseline_terms,
+    has_many_columns,
+    strong_terms,
+    weak_columns,
+)
+from .suspects import find_suspects, total_bias
 
 __all__ = [
     "Bias",
     "WeakConfounders",
     "are_many",
     "as_surveyed",
+    "baseline_inputs",
     "baseline_terms",
+    "find_suspects",
     "has_many_columns",
     "strong_terms",
+    "total_bias",
     "weak_columns",
     "weak_confounders",
 ]

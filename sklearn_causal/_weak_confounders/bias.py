@@ -36,7 +36,8 @@ def as_surveyed(y: Floats, survey: Floats) -> Floats:
     return survey / survey.mean() * (y - np.average(y, weights=survey))
 
 
-def _means(values: Floats, units: Indices | None) -> Floats:
+def unit_means(values: Floats, units: Indices | None) -> Floats:
+    """Average the rows of each unit; without units, each row is its own."""
     return values if units is None else (sum_by_group(values, units).T / np.bincount(units)).T
 
 
@@ -50,18 +51,18 @@ class WeakConfounders(NamedTuple):
 
     def slopes(self, y: Floats) -> Floats:
         """Regress (rows, k) values on the controls and the strong terms, as (controls, k)."""
-        return self.back.T @ self.parts.T @ _means(y, self.units)
+        return self.back.T @ self.parts.T @ unit_means(y, self.units)
 
     def share_of(self, values: Floats) -> float:
         """Return the largest share of any of (rows, k) values that the weak columns explain."""
         return max(
-            (explained_share(self.columns, x) for x in _means(values, self.units).T), default=0
+            (explained_share(self.columns, x) for x in unit_means(values, self.units).T), default=0
         )
 
     def share_among(self, y: Floats, members: Mask) -> float:
         """Return about the share of y that the weak columns explain in some of the rows."""
-        rest = self.columns.rest(_means(y, self.units))
-        own = _means(members.astype(float), self.units) > 0
+        rest = self.columns.rest(unit_means(y, self.units))
+        own = unit_means(members.astype(float), self.units) > 0
         return explained_share(self.columns, own * (rest - rest[own].mean())) / own.mean()
 
     def beside_a_proxy(self, share: float) -> "WeakConfounders":
@@ -70,7 +71,7 @@ class WeakConfounders(NamedTuple):
 
     def effects(self, y: Floats) -> Effects:
         """Estimate the effects of the controls on y."""
-        y, found = _means(y, self.units), np.zeros((3, len(self.back), 1))
+        y, found = unit_means(y, self.units), np.zeros((3, len(self.back), 1))
         if not self.columns.explains(y):
             for k, part in enumerate(self.parts.T):
                 found[:, k, 0] = aligned_effect(self.columns, part, y)
@@ -85,14 +86,21 @@ class WeakConfounders(NamedTuple):
         return Bias(parts.sum(axis=0), doubt)
 
 
-def _units(weak: Floats, controls: Floats, clusters: Indices) -> Indices | None:
+def units_of(weak: Floats, controls: Floats, clusters: Indices) -> Indices | None:
     """Return the rows to average: a patient's under one treatment, but not a site's.
 
     Rows that are near copies would pass for a pattern in the columns.
     """
     units = np.unique(np.column_stack([clusters, controls]), axis=0, return_inverse=True)[1].ravel()
-    within = np.sum((weak - _means(weak, units)[units]) ** 2)
+    within = np.sum((weak - unit_means(weak, units)[units]) ** 2)
     return units if within < (len(units) - units.max() - 1) * weak.var(axis=0).sum() / 2 else None
+
+
+def independent_parts(columns: Spectrum, controls: Floats) -> tuple[Floats, Floats]:
+    """Return ``parts`` and ``back``, for the combinations of the controls that can be told."""
+    parts, sizes, axes = np.linalg.svd(columns.rest(controls), full_matrices=False)
+    told = (sizes > 1e-6 * np.sqrt(len(parts))) & (columns.df >= _MIN_DF)
+    return parts[:, told], axes[told] / sizes[told, None]
 
 
 def weak_confounders(
@@ -100,9 +108,7 @@ def weak_confounders(
 ) -> WeakConfounders:
     """Prepare some ``rows``, from the weak columns, the strong terms and the treatment."""
     fixed = np.column_stack([np.ones(len(strong)), strong])
-    units = None if clusters is None else _units(weak[rows], controls[rows], clusters[rows])
-    weak, fixed, controls = (_means(table[rows], units) for table in (weak, fixed, controls))
+    units = None if clusters is None else units_of(weak[rows], controls[rows], clusters[rows])
+    weak, fixed, controls = (unit_means(table[rows], units) for table in (weak, fixed, controls))
     columns = spectrum(weak, fixed)
-    parts, sizes, axes = np.linalg.svd(columns.rest(controls), full_matrices=False)
-    told = (sizes > 1e-6 * np.sqrt(len(parts))) & (columns.df >= _MIN_DF)
-    return WeakConfounders(columns, parts[:, told], axes[told] / sizes[told, None], units)
+    return WeakConfounders(columns, *independent_parts(columns, controls), units)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._baseline import Baseline
 from .._propensity import PropensityFit, regression_inputs
-from .._regression import Term, columns_in, evaluate, fit_regression
+from .._regression import Term, columns_in, fit_regression
 from .._typing import Floats, Indices
 
 _MIN_COLUMNS, _SUBJECTS_A_COLUMN = 10, 50
@@ -18,17 +18,29 @@ def are_many(n: int, n_columns: int) -> bool:
     return bool(n_columns >= max(_MIN_COLUMNS, np.sqrt(2 * n), n / _SUBJECTS_A_COLUMN))
 
 
-def weak_columns(baseline: Baseline) -> Floats:
-    """Return the static columns and each variable's latest value, with a mean variance of 1."""
+def baseline_inputs(baseline: Baseline) -> Floats:
+    """Return the columns that the built-in regressions read."""
+    covariates, fit = baseline.covariates, baseline.propensity
+    return covariates.table if fit is None else regression_inputs(covariates, fit.model.axes)
+
+
+def plain_columns(baseline: Baseline) -> Indices:
+    """List the inputs that vary among the static columns and each variable's latest value."""
     summary, n_static = baseline.covariates.summary, baseline.cohort.static.shape[1]
     n_knots = len(baseline.scaling.knots)
-    table = np.hstack([summary[:, :n_static], summary[:, n_static + n_knots - 1 :: n_knots or 1]])
-    varies = np.ptp(table, axis=0) > 0
+    places = np.r_[:n_static, n_static + n_knots - 1 : summary.shape[1] : n_knots or 1]
+    return places[np.ptp(summary, axis=0)[places] > 0]
+
+
+def weak_columns(baseline: Baseline) -> Floats:
+    """Return the plain columns, with a mean variance of 1."""
+    places = plain_columns(baseline)
+    table = baseline.covariates.summary[:, places]
     # A rare level's effect is no larger than a common one's, so levels share a scale.
-    if (levels := np.intersect1d(np.flatnonzero(baseline.categories), np.flatnonzero(varies))).size:
+    if (levels := np.isin(places, np.flatnonzero(baseline.categories))).any():
         flags = table[:, levels] / np.ptp(table[:, levels], axis=0)
         table[:, levels] = flags / np.sqrt(flags.var(axis=0).mean())
-    return table[:, varies]
+    return table
 
 
 def has_many_columns(baseline: Baseline) -> bool:
@@ -53,9 +65,7 @@ def strong_terms(
     return [term for term in chosen if max(columns_in(term)) < width]
 
 
-def baseline_terms(baseline: Baseline, controls: Floats, y: Floats) -> Floats:
-    """Return the values of the terms that predict y or the treatment. y may have gaps."""
-    fit = cast(PropensityFit, baseline.propensity)
-    inputs = regression_inputs(baseline.covariates, fit.model.axes)
-    terms = strong_terms(inputs, controls, y, baseline.groups, baseline.categories, fit.terms)
-    return evaluate(terms, inputs)
+def baseline_terms(baseline: Baseline, controls: Floats, y: Floats) -> list[Term]:
+    """Select the terms that predict y or the treatment. y may have gaps."""
+    inputs, forced = baseline_inputs(baseline), cast(PropensityFit, baseline.propensity).terms
+    return strong_terms(inputs, controls, y, baseline.groups, baseline.categories, forced)

@@ -11,7 +11,6 @@ for that population. Both have a mean of 1. Then::
 
 ``phi`` is the influence function, summed within each of G clusters. The last term allows the
 share ``u_a`` with little overlap to be mispredicted by the outcome's standard deviation.
-Roughly fitted confounders add to it.
 The interval of ``mean_1 - mean_0`` reaches ``sqrt(t**2 * V + extra)`` to each side, with Student's
 quantile t, and an ``extra`` where events are rare. That of the ratio is Fieller's: it holds each
 ``k`` for which the interval of ``mean_1 - k * mean_0`` holds zero.
@@ -186,14 +185,12 @@ def aipw(
     unsupported: Floats,
     clusters: Indices | None,
     stand_for: Floats | float = 1.0,
-    rough: float = 0.0,
 ) -> Estimate:
     """Estimate one target's means.
 
     ``values`` (NaN outside the arm), ``predicted``, ``residuals`` and ``weights`` (w) are (2, n),
     with the treatment before the baseline. ``population`` is h, and ``unsupported`` is u.
-    Under censoring, each subject with a value may ``stand_for`` several. A ``rough`` fit of the
-    confounders may leave a bias of so many standard errors.
+    Under censoring, each subject with a value may ``stand_for`` several.
     """
     n = len(population)
     bias = np.mean(weights * residuals, axis=1, keepdims=True)
@@ -213,9 +210,7 @@ def aipw(
     return Estimate(
         means=np.clip(modelled + bias, *limits)[:, 0],
         influence=phi.T * np.sqrt(n_clusters / (n_clusters - 1)) / n,
-        extrapolation=np.hypot(
-            unsupported * outcome_spread(values, weights), rough * np.sqrt(by_arm) / n
-        ),
+        extrapolation=unsupported * outcome_spread(values, weights),
         df=1 / np.sum((by_arm / by_arm.sum()) ** 2 / df),
         events=find_events(values, weights, sizes),
     )

@@ -7,12 +7,11 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from .._propensity import regression_inputs
-from .._regression import fit_regression
+from .._regression import Term, columns_in, fit_regression
 from .._typing import Floats, Indices, Mask
+from .._weak_confounders import baseline_inputs
 from ._crossfit import Folds, mean_by_row
 from ._parallel import run
-from ._roughness import roughness
 from ._study import Study
 
 _MIN_EVENTS = 10  # of a yes/no outcome, for a logistic regression
@@ -61,8 +60,8 @@ def at_surveyed_level(risks: Floats, y: Floats, weights: Floats) -> Floats:
 
 def built_in_predictions(
     study: Study, n_jobs: int | None, splits: list[Folds] | None = None, seed: int = 0
-) -> tuple[Floats, Floats]:
-    """Return (2, n, n_usable) held-out predictions, and the roughness of each target's fit.
+) -> tuple[Floats, list[list[Term]]]:
+    """Return (2, n, n_usable) held-out predictions, and each target's terms.
 
     With ``splits``, boosted trees improve the predictions.
     """
@@ -72,22 +71,16 @@ def built_in_predictions(
     for j, y in enumerate(targets):
         if splits and np.sum(~np.isnan(y)) >= _MIN_FOR_TREES and np.nanmax(y) > np.nanmin(y):
             found[j] = _with_trees(
-                found[j], regression_table(study), y, study.in_arm, splits, seed, n_jobs
+                found[j], baseline_inputs(study.baseline), y, study.in_arm, splits, seed, n_jobs
             )
-    return np.stack(found, axis=-1), np.array([fit.rough for fit in fits])
-
-
-def regression_table(study: Study) -> Floats:
-    """Return the columns that the built-in regressions read."""
-    covariates, fit = study.baseline.covariates, study.baseline.propensity
-    return covariates.table if fit is None else regression_inputs(covariates, fit.model.axes)
+    return np.stack(found, axis=-1), [fit.terms for fit in fits]
 
 
 class Regressed(NamedTuple):
     """One target's regression."""
 
     predicted: Floats  # (2, n)
-    rough: float  # as from ``roughness``
+    terms: list[Term]  # those that do not read the treatment
 
 
 def regress_target(y: Floats, study: Study) -> Regressed:
@@ -97,7 +90,8 @@ def regress_target(y: Floats, study: Study) -> Regressed:
     always holds the terms that predict the treatment (double selection), since a confounder's
     effect on y may be too weak for it to be selected.
     """
-    inputs, treated, fit = regression_table(study), study.in_arm[0], study.baseline.propensity
+    inputs, treated = baseline_inputs(study.baseline), study.in_arm[0]
+    fit = study.baseline.propensity
     by_arm = np.stack([np.column_stack([inputs, np.full(len(y), arm)]) for arm in (1.0, 0.0)])
     factual = np.where(treated[:, None], *by_arm)
     values, counts = np.unique(y[~np.isnan(y)], return_counts=True)
@@ -113,7 +107,8 @@ def regress_target(y: Floats, study: Study) -> Regressed:
         undersmooth=True,
     )
     predicted = values[0] + np.ptp(values) * expit(predicted) if binary else predicted
-    return Regressed(predicted, roughness(chosen, by_arm, treated, y))
+    terms = [term for term in chosen if inputs.shape[1] not in columns_in(term)]
+    return Regressed(predicted, terms)
 
 
 def _boost(table: Floats, residual: Floats, train: Indices, test: Indices, seed: int) -> Floats:

@@ -8,13 +8,13 @@ from sklearn.utils import check_random_state
 
 from .._cohort.order import sum_by_group
 from .._events import Events, censoring_survival
+from .._regression import Term
 from .._typing import Floats, Mask
 from .._unwrap import unwrap
-from .._weak_confounders import has_many_columns
 from ._aipw import Estimate, aipw, effective_size
 from ._crossfit import Folds, cross_fit_outcomes, make_splits
 from ._dropout import adjust_for_dropout
-from ._outcome_model import at_surveyed_level, built_in_predictions, regress_target, with_built_in
+from ._outcome_model import at_surveyed_level, built_in_predictions, with_built_in
 from ._parallel import seeded_clone
 from ._population import Weights, weigh
 from ._propensities import fit_propensities
@@ -86,7 +86,6 @@ class Scores(NamedTuple):
     unmeasured: Mask  # where similar subjects were hardly ever measured
     stand_for: Floats  # (n, n_targets): how many a subject with a value stands for, by censoring
     doubt: Floats  # the standard error that weak confounders leave in ``predicted``
-    rough: Floats  # (n_targets,): as from ``roughness``
     follow_up: FollowUp | None = None
 
     def errors(self, j: int) -> Floats:
@@ -132,7 +131,6 @@ class Scores(NamedTuple):
             np.maximum(rare, self.share_unmeasured(j, weights)),
             study.baseline.clusters,
             self.stand_for[:, j],
-            self.rough[j],
         ).in_doubt(np.mean(weights.population * self.doubt[..., j], axis=1))
         if study.events is not None and not study.targets.needs_follow_up[j]:
             return self._had_nobody_died(j, weights, study.events, found)
@@ -196,27 +194,27 @@ def check_outcome_model(estimator: Any, study: Study) -> Any:
 
 def _predict_measurements(
     estimator: Any, X: Any, study: Study, splits: list[Folds], n_jobs: int | None, seed: int
-) -> tuple[Floats, Floats]:
-    """Return (2, n, n_targets) held-out predictions, NaN if not usable, and their roughness."""
+) -> tuple[Floats, dict[int, list[Term]]]:
+    """Return (2, n, n_targets) held-out predictions, NaN if not usable, and any built-in terms."""
     predicted = np.full((2, *study.targets.values.shape), np.nan)
-    rough = np.zeros(len(study.usable))
+    terms: list[list[Term]] = []
     if not study.usable.any():
-        return predicted, rough
+        return predicted, {}
     if estimator is None:
-        means, rough[study.usable] = built_in_predictions(study, n_jobs, splits, seed)
+        means, terms = built_in_predictions(study, n_jobs, splits, seed)
     else:
         means = cross_fit_outcomes(estimator, X, study, splits, n_jobs)
         if not np.isfinite(means).all():
             raise ValueError("The outcome model predicted NaN or infinity.")
         if study.baseline.propensity is not None:
             # The built-in propensities are shrunk, so they cannot correct a poor model in full.
-            built_in, rough[study.usable] = built_in_predictions(study, n_jobs)
+            built_in, terms = built_in_predictions(study, n_jobs)
             means = with_built_in(means, built_in, study)
     predicted[..., study.usable] = means
     for j in np.flatnonzero(study.usable & study.yes_no) if np.ptp(study.survey) else []:
         for risks, in_arm in zip(predicted[..., j], study.in_arm, strict=True):
             risks[:] = at_surveyed_level(risks, study.targets.values[:, j], study.survey * in_arm)
-    return predicted, rough
+    return predicted, dict(zip(np.flatnonzero(study.usable).tolist(), terms, strict=False))
 
 
 def _with_fates(scores: Scores, found: dict[int, Fates]) -> Scores:
@@ -232,30 +230,23 @@ def _with_fates(scores: Scores, found: dict[int, Fates]) -> Scores:
     return scores._replace(design=scores.design._replace(study=study))
 
 
-def _shrinkage(design: Design, predicted: Floats, residuals: Floats) -> Shrinkage:
+def _shrinkage(
+    design: Design, predicted: Floats, residuals: Floats, terms: list[Term] | None = None
+) -> Shrinkage | None:
     weights = design._replace(population="overlap").weights().arms
-    return fit_shrinkage(
-        design.study, weights, design.population == "treated", predicted, residuals
-    )
+    on_treated = design.population == "treated"
+    return fit_shrinkage(design.study, weights, on_treated, predicted, residuals, terms)
 
 
-def _allowing_for_confounders(follow_up: FollowUp, design: Design, wide: bool) -> FollowUp:
-    """Judge the confounders' fit for all times and causes by that for the event-free time."""
-    _, predicted, residuals, *_ = follow_up.at(follow_up.cuts[-1]).column(-1)
-    completed = np.select(list(design.study.in_arm), list(predicted + residuals), np.nan)
-    return follow_up._replace(
-        rough=regress_target(completed, design.study).rough,
-        shrinkage=_shrinkage(design, predicted, residuals) if wide else None,
-    )
-
-
-def _correct_measurements(scores: Scores) -> None:
-    """Allow for weak confounders in each measured target, by overwriting ``scores``."""
+def _correct_measurements(scores: Scores, terms: dict[int, list[Term]]) -> None:
+    """Allow for weak confounders in the targets with these terms, by overwriting ``scores``."""
     study = scores.design.study
-    for j in np.flatnonzero(study.usable & (study.targets.outcome >= 0)):
+    for j, chosen in terms.items():
         own = scores.predicted[..., j], scores.residuals[..., j]
-        shrinkage = _shrinkage(scores.design, *own)
-        scores.predicted[..., j], scores.doubt[..., j] = shrinkage.corrected(*own)
+        # A marker that an event fixes has other terms than its survivors' values have.
+        is_composite = study.targets.needs_follow_up[j] and study.baseline.propensity
+        if shrinkage := _shrinkage(scores.design, *own, None if is_composite else chosen):
+            scores.predicted[..., j], scores.doubt[..., j] = shrinkage.corrected(*own)
 
 
 def cross_fit(
@@ -285,18 +276,16 @@ def cross_fit(
     # Beside events, the user's model is of those, and the built-in one is of any markers.
     model = estimator if study.events is None else None
     measured = study._replace(usable=study.usable & (study.targets.outcome >= 0))
-    means, rough = _predict_measurements(model, X, measured, splits, n_jobs, rng.randint(2**31 - 1))
+    means, terms = _predict_measurements(model, X, measured, splits, n_jobs, rng.randint(2**31 - 1))
     stand_for, doubt = np.ones(means.shape[1:]), np.zeros(means.shape)
-    scores = Scores(design, means, *adjust_for_dropout(study, means), stand_for, doubt, rough)
-    # With the user's own propensities, the estimate is that of their models alone.
-    wide = classifier is None and has_many_columns(study.baseline)
+    scores = Scores(design, means, *adjust_for_dropout(study, means), stand_for, doubt)
     if np.any(study.usable & study.targets.needs_follow_up):
         follow_up = fit_follow_up(estimator, X, study, splits, n_jobs)
         if classifier is None:
-            follow_up = _allowing_for_confounders(follow_up, design, wide)
-            rough[study.targets.outcome < 0] = follow_up.rough
+            # What confounds the event-free time is taken to confound all times and causes.
+            _, predicted, residuals, *_ = follow_up.at(follow_up.cuts[-1]).column(-1)
+            follow_up = follow_up._replace(shrinkage=_shrinkage(design, predicted, residuals))
         scores = _with_fates(scores, target_fates(study, follow_up, means))
         scores = scores._replace(follow_up=follow_up)
-    if wide:
-        _correct_measurements(scores)
+    _correct_measurements(scores, terms)
     return scores.design, scores

@@ -4,14 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._regression import Term
 from .._typing import Floats, Indices, Mask
-from .._weak_confounders import (
-    WeakConfounders,
-    as_surveyed,
-    baseline_terms,
-    weak_columns,
-    weak_confounders,
-)
+from .._weak_confounders import WeakConfounders, as_surveyed, baseline_terms, find_suspects
 from ._aipw import TINY
 from ._study import Study
 
@@ -21,21 +16,21 @@ _LEAST_LOADING = 0.2  # with less, the baseline arm hardly varies, and no model 
 class Shrinkage(NamedTuple):
     """What the correction reads, for targets that depend on the same strong terms."""
 
-    confounders: WeakConfounders
+    kinds: list[WeakConfounders]
     strong: Floats  # (n, terms)
     in_arm: Mask  # (2, n)
     survey: Floats
     weights: Floats  # (2, n): of the overlap population, which a regression's effect is of
     on_treated: bool
 
-    def _loadings(self, predicted: Floats, residuals: Floats) -> Floats:
+    def _loadings(self, kind: WeakConfounders, predicted: Floats, residuals: Floats) -> Floats:
         """Share the bias out among the (2, n) predictions; a subject's two sum to 1 on average.
 
         A subject's own arm was checked against their outcome, and gets none. A confounder can move
         the other only as far as such outcomes vary, and as the columns explain them in that arm.
         """
         compared, own = self.in_arm.any(axis=0), np.sum(self.in_arm * (predicted + residuals), 0)
-        shares = [self.confounders.share_among(own[compared], arm[compared]) for arm in self.in_arm]
+        shares = [kind.share_among(own[compared], arm[compared]) for arm in self.in_arm]
         prognosis = _prognosis(own, self.strong, np.flatnonzero(compared))
         spreads = [_local_spread(own, prognosis, arm) for arm in self.in_arm]
         loadings = np.sqrt(shares)[:, None] * spreads * ~self.in_arm / np.sum(~self.in_arm, axis=0)
@@ -44,16 +39,20 @@ class Shrinkage(NamedTuple):
     def corrected(self, predicted: Floats, residuals: Floats) -> tuple[Floats, Floats]:
         """Return one target's (2, n) predictions, and the standard error of their correction."""
         y = _without_effect(predicted, residuals, self.in_arm, self.weights)
-        compared = self.in_arm.any(axis=0)
+        compared, variance = self.in_arm.any(axis=0), np.zeros(predicted.shape)
         y = as_surveyed(y[compared], self.survey[compared])
-        bias, loadings = self.confounders.bias(y), self._loadings(predicted, residuals)
-        doubt = bias.deviations
-        if self.on_treated:
-            loading = loadings[1, self.in_arm[0]].mean()
-            doubt = np.hypot(doubt, self._selection_on_gains(y) / max(loading, _LEAST_LOADING))
-        return predicted - bias.mean * loadings * [[1], [-1]], np.abs(doubt) * loadings
+        for kind in self.kinds:
+            bias, loadings = kind.bias(y), self._loadings(kind, predicted, residuals)
+            doubt = bias.deviations
+            if self.on_treated:
+                loading = max(loadings[1, self.in_arm[0]].mean(), _LEAST_LOADING)
+                doubt = np.hypot(doubt, self._selection_on_gains(kind, y) / loading)
+            predicted = predicted - bias.mean * loadings * [[1], [-1]]
+            y = y + bias.mean * self.in_arm[0, compared]
+            variance += (doubt * loadings) ** 2
+        return predicted, np.sqrt(variance)
 
-    def _selection_on_gains(self, y: Floats) -> float:
+    def _selection_on_gains(self, kind: WeakConfounders, y: Floats) -> float:
         """Return how far the effect on the treated may differ from that on all, unmodelled.
 
         The weak columns may modify the effect too, and those who gain most may be the ones treated.
@@ -61,7 +60,7 @@ class Shrinkage(NamedTuple):
         """
         treated = self.in_arm[0, self.in_arm.any(axis=0)]
         within = y - np.where(treated, y[treated].mean(), y[~treated].mean())
-        aligned, _, doubt = self.confounders.effects((treated - treated.mean()) * within)
+        aligned, _, doubt = kind.effects((treated - treated.mean()) * within)
         return float(np.hypot(aligned, doubt).item() / treated.mean())
 
 
@@ -87,14 +86,21 @@ def _without_effect(predicted: Floats, residuals: Floats, in_arm: Mask, weights:
 
 
 def fit_shrinkage(
-    study: Study, weights: Floats, on_treated: bool, predicted: Floats, residuals: Floats
-) -> Shrinkage:
-    """Find the strong terms of one target, from its (2, n) predictions and residuals."""
+    study: Study,
+    weights: Floats,
+    on_treated: bool,
+    predicted: Floats,
+    residuals: Floats,
+    terms: list[Term] | None,
+) -> Shrinkage | None:
+    """Find what may still confound one target, from its (2, n) predictions and residuals.
+
+    Its ``terms`` are selected here, unless they are given.
+    """
     compared, controls = study.in_arm.any(axis=0), study.in_arm[:1].T.astype(float)
     y = np.where(compared, _without_effect(predicted, residuals, study.in_arm, weights), np.nan)
-    baseline, rows = study.baseline, np.flatnonzero(compared)
-    strong = baseline_terms(baseline, controls, y)
-    confounders = weak_confounders(
-        weak_columns(baseline), strong, controls, baseline.clusters, rows
-    )
-    return Shrinkage(confounders, strong, study.in_arm, study.survey, weights, on_treated)
+    terms = baseline_terms(study.baseline, controls, y) if terms is None else terms
+    suspects = find_suspects(study.baseline, terms, controls, y)
+    if not (kinds := suspects.among(np.flatnonzero(compared))):
+        return None
+    return Shrinkage(kinds, suspects.strong, study.in_arm, study.survey, weights, on_treated)

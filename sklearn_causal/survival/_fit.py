@@ -22,7 +22,6 @@ from .._hazard import (
 from .._regression import Term, evaluate
 from .._training import History
 from .._typing import Floats, Indices, Mask
-from .._weak_confounders import has_many_columns
 from ..trajectories._dose_scale import with_best_scale
 from ..trajectories._gaussian.linear_inputs import term_inputs
 from ..trajectories._settings import Settings
@@ -216,6 +215,6 @@ def fit_model(
         unexplained=unexplained,
         followed=_followed(study.events, in_arm),
     )
-    if baseline.propensity and has_many_columns(baseline):
+    if baseline.propensity:
         model = replace(model, shift=fit_shift(model, baseline, study.given, events))
     return model, networks.history

@@ -7,7 +7,7 @@ from scipy.special import logsumexp, softmax
 from .._baseline import Baseline
 from .._events import Events, exposures
 from .._typing import Floats
-from .._weak_confounders import Bias, baseline_terms, weak_columns, weak_confounders
+from .._weak_confounders import Bias, baseline_terms, find_suspects, total_bias
 from ..trajectories._shrinkage import typical_treatments
 from ._model import HazardShift, SurvivalModel
 
@@ -58,15 +58,18 @@ def _as_log_ratios(bias: Bias, controls: Floats, expected: Floats) -> Floats:
 
 def fit_shift(
     model: SurvivalModel, baseline: Baseline, given: Floats, events: Events
-) -> HazardShift:
-    """Find the model's bias from its training subjects, whose events are on its clock."""
-    controls, weak = model.latent.treatment.encode(given), weak_columns(baseline)
+) -> HazardShift | None:
+    """Find any bias from the model's training subjects, whose events are on its clock."""
+    controls = model.latent.treatment.encode(given)
     y, expected = _without_effect(model, baseline, given, events)
     found = np.zeros((1 + controls.shape[1], controls.shape[1], y.shape[1]))
     for k in np.flatnonzero(np.bincount(events.cause)[1:] >= _MIN_EVENTS):
-        strong = baseline_terms(baseline, controls, y[:, k])
-        confounders = weak_confounders(weak, strong, controls, baseline.clusters, np.arange(len(y)))
-        found[..., k] = _as_log_ratios(confounders.bias(y[:, k]), controls, expected[:, k])
+        terms = baseline_terms(baseline, controls, y[:, k])
+        if kinds := find_suspects(baseline, terms, controls, y[:, k]).among(np.arange(len(y))):
+            bias = total_bias(kinds, controls, y[:, k])
+            found[..., k] = _as_log_ratios(bias, controls, expected[:, k])
+    if not found.any():
+        return None
     # Centred where the events are while it is being made, the change keeps their number.
     made = np.linspace(0.1, 0.9, 5)[:, None, None] * (controls @ found[0])
     centre = softmax(np.log(expected + 1e-300) - made, axis=1).mean(axis=0).T @ controls

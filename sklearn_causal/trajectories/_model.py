@@ -9,7 +9,6 @@ from .._parts import part
 from .._propensity import balancing_score
 from .._training import History, saved_weights
 from .._typing import Floats, Indices
-from .._weak_confounders import has_many_columns
 from ._dose_scale import with_best_scale
 from ._gaussian.likelihood import Gaussian
 from ._gaussian.scale import OutcomeScale
@@ -161,7 +160,7 @@ def fit_model(study: Study, settings: Settings, rng: np.random.Generator) -> tup
     latent = as_latent_model(module, problem, baseline, times, study.own_history, balanced)
     seed = int(rng.integers(2**63))
     outcomes = likelihood.fit_outcome_model(latent, sample, held_out, settings, rng)
-    if "weak_confounders" in settings.corrections and propensity and has_many_columns(baseline):
+    if "weak_confounders" in settings.corrections and propensity:
         shift = fit_shift(outcomes, latent, baseline, study.given, study.y, study.times)
-        outcomes = outcomes.shifted(shift)
+        outcomes = outcomes.shifted(shift) if shift else outcomes
     return Model(latent=latent, outcomes=outcomes, seed=seed, leak=study.leak), history

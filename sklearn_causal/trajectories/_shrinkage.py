@@ -5,7 +5,7 @@ import numpy as np
 from .._baseline import Baseline
 from .._cohort.splines import spline_weights
 from .._typing import Floats, Indices
-from .._weak_confounders import WeakConfounders, baseline_terms, weak_columns, weak_confounders
+from .._weak_confounders import WeakConfounders, baseline_terms, find_suspects, total_bias
 from ._latent_model import LatentModel
 from ._likelihoods import OutcomeModel, Shift
 from ._sample import subject_means
@@ -37,14 +37,14 @@ def _forecasts(
 def _along_the_knots(baseline: Baseline, controls: Floats, y: Floats, seen: Floats) -> Floats:
     """Return one outcome's bias, and then its deviations: (1 + controls, controls, knots)."""
     mean = subject_means(np.where(seen, y, np.nan)[..., None])[:, 0]
-    columns = weak_columns(baseline), baseline_terms(baseline, controls, mean)
+    suspects = find_suspects(baseline, baseline_terms(baseline, controls, mean), controls, mean)
     counts, found = np.count_nonzero(seen, axis=0), []
-    prepared: dict[bytes, WeakConfounders] = {}
+    prepared: dict[bytes, list[WeakConfounders]] = {}
     for knot in (knots := np.flatnonzero(counts >= _ENOUGH * counts.max())):
         rows: Indices = np.flatnonzero(seen[:, knot])
         if (key := rows.tobytes()) not in prepared:
-            prepared[key] = weak_confounders(*columns, controls, baseline.clusters, rows)
-        found.append(np.vstack(prepared[key].bias(y[rows, knot])))
+            prepared[key] = suspects.among(rows)
+        found.append(np.vstack(total_bias(prepared[key], controls[rows], y[rows, knot])))
     every = np.arange(len(counts))
     return np.apply_along_axis(lambda f: np.interp(every, knots, f), -1, np.dstack(found))
 
@@ -56,8 +56,8 @@ def fit_shift(
     given: Floats,
     y: Floats,
     times: Floats,
-) -> Shift:
-    """Find the model's bias from its training subjects, whose y is (n, visits, outcomes)."""
+) -> Shift | None:
+    """Find any bias from the model's training subjects, whose y is (n, visits, outcomes)."""
     positions, n_knots = latent.grid.position(np.nan_to_num(times)), len(latent.grid.knots)
     own, usual = _forecasts(model, latent, baseline, given)
     # The cohort's mean course goes with the effect, since it is noise where visit times differ.
@@ -66,6 +66,8 @@ def fit_shift(
     controls = latent.treatment.encode(given)
     by_outcome = zip(np.moveaxis(values, 2, 0), np.moveaxis(weight > 0, 2, 0), strict=True)
     found = np.array([_along_the_knots(baseline, controls, *one) for one in by_outcome])
+    if not found.any():
+        return None
     slopes = np.array([one.link.tilt_slope(own[..., k]) for k, one in enumerate(model.families)])
     slopes = np.maximum(slopes, 1e-12)
     scaled, weights = found / slopes.mean(axis=1)[:, None, None], slopes.mean(axis=2)

@@ -30,7 +30,6 @@ def _estimates(scores: Scores, follow_up: FollowUp, time: float, level: float) -
             np.maximum(design.share_extrapolated(weights, fates.weights), unfollowed),
             study.baseline.clusters,
             fates.weights,
-            follow_up.rough,
         ).in_doubt(np.mean(weights.population * fates.doubt[..., k], axis=1))
         found.append([one.means, *one.arm_intervals(level)])
     return np.stack(found, axis=-1)

@@ -13,8 +13,8 @@ from ..._regression import evaluate
 from ..._tabular.frames import take
 from ..._typing import Floats, Indices
 from ..._unwrap import unwrap
+from ..._weak_confounders import baseline_inputs
 from .._crossfit import Folds, arm_table, mean_by_row, stratified_folds
-from .._outcome_model import regression_table
 from .._parallel import run
 from .._study import Study
 from .._wrapped import Subjects, transform
@@ -43,7 +43,7 @@ def _columns(events: Events, study: Study) -> dict[str, Columns]:
 
     A confounder's effect on the events may be too weak for it to be found there.
     """
-    baseline, inputs = study.baseline, regression_table(study)
+    baseline, inputs = study.baseline, baseline_inputs(study.baseline)
     covariates, fit = baseline.covariates, baseline.propensity
     terms = find_terms(inputs, events, study.in_arm, baseline.categories, baseline.groups)
     terms += fit.terms if fit else []
@@ -90,7 +90,8 @@ def censoring_models(events: Events, study: Study, horizon: float) -> list[Censo
     for rows, own in zip(map(np.flatnonzero, study.in_arm), relative, strict=True):
         survey, hazards = study.survey[rows], (own[rows], cuts)
         if markers := [marker.take(rows) for marker in study.markers]:
-            table, groups = regression_table(study)[rows], renumbered(study.baseline.groups, rows)
+            table = baseline_inputs(study.baseline)[rows]
+            groups = renumbered(study.baseline.groups, rows)
             hazards = prompted_hazards(left.take(rows), markers, table, *hazards, survey, groups)
         models.append(fit_censoring(events.take(rows), *hazards, survey))
     return models

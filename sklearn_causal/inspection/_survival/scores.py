@@ -40,8 +40,7 @@ class FollowUp(NamedTuple):
     cuts: Floats
     hazards: Floats  # (2, n, causes, intervals)
     censoring: list[Censoring]  # of each arm's subjects
-    shrinkage: Shrinkage | None = None  # where the columns are many for the cohort
-    rough: float = 0.0  # as from ``roughness``
+    shrinkage: Shrinkage | None = None  # where confounding may be left
 
     def at(self, time: float) -> Fates:
         """Weight out the censoring before a time."""

@@ -1,0 +1,85 @@
+"""The bias that the fine parts of an intricate confounder leave.
+
+A regression fits a pattern in several columns only roughly, or misses it. The rest consists of many
+waves, each too weak to find, so ``aligned_effect`` applies. Its K is here a kernel in the pattern's
+columns: confounding is shared with a subject's neighbours, and the treatment's effect is not.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import orth
+from scipy.sparse import block_diag
+from scipy.spatial.distance import cdist
+
+from .._typing import Floats, Indices
+from .alignment import Spectrum
+from .bias import Bias, WeakConfounders, independent_parts, unit_means, units_of
+
+_BLOCK_WORK, _BLOCKS = 3e6, (200, 700)  # subjects times a block's; the limits on a block's size
+# These were set on patterns like those of benchmarks/intricate_confounders.py.
+_RATE = 2.0  # at which the kernel falls, over the typical distance of two subjects
+_UNSURE = 0.4  # of the alignment's share, as the pattern may be rougher or smoother than the kernel
+_USUAL_BIAS = 3.0  # of a model, in standard errors
+
+
+class _FineParts(WeakConfounders):
+    """Weak confounders of which a model may have missed any share, and not only shrunk them."""
+
+    def bias(self, y: Floats) -> Bias:
+        """Estimate the bias from the outcome y, out of which the model's effect has been taken."""
+        aligned, unaligned, doubt = (own[: len(self.back)] for own in self.effects(y))
+        rest = self.columns.rest(unit_means(y, self.units))
+        slopes = (rest @ self.parts)[:, None]
+        # The model is taken to be no worse than a fit that ignores the pattern.
+        found = np.median([0 * aligned, -aligned, slopes * self.back - aligned], axis=0)
+        variance = doubt**2 + (_UNSURE * (unaligned - aligned)) ** 2
+        # A model that is already good must not give way to a vague estimate of its bias.
+        noise = (rest @ rest - np.sum(slopes**2)) / max(self.columns.df, 1) * self.back**2
+        prior = _USUAL_BIAS**2 * noise + np.maximum(found**2 - 4 * variance, 0)
+        trust = prior / (prior + variance + 1e-300)
+        deviations = np.copysign(np.sqrt(trust * variance), self.back)
+        missing = deviations.shape[1] - len(deviations)
+        return Bias(np.sum(trust * found, axis=0), np.pad(deviations, [(0, missing), (0, 0)]))
+
+
+def _blocks(places: Floats, rows: Indices, most: float) -> list[Indices]:
+    """Halve the rows along their widest column, until each block of neighbours is small."""
+    if len(rows) <= most:
+        return [rows]
+    rows = rows[np.argsort(places[rows, places[rows].std(0).round(3).argmax()], kind="stable")]
+    return [block for half in np.array_split(rows, 2) for block in _blocks(places, half, most)]
+
+
+def _kernel_spectrum(places: Floats, fixed: Floats) -> Spectrum:
+    """Decompose the kernel. Blocks are taken to be independent, which makes the time linear."""
+    places = places / (np.sqrt(2 * places.var(axis=0).sum()) or 1)
+    blocks = _blocks(places, np.arange(len(places)), np.clip(_BLOCK_WORK / len(places), *_BLOCKS))
+    bases, axes, values = [orth(fixed[rows], rcond=1e-7) for rows in blocks], [], []
+    for rows, basis in zip(blocks, bases, strict=True):
+        kernel = np.exp(-_RATE * cdist(places[rows], places[rows]))
+        kernel -= basis @ (basis.T @ kernel)
+        sizes, vectors = np.linalg.eigh(kernel - kernel @ basis @ basis.T)
+        axes.append(vectors[:, sizes > 1e-6])
+        values.append(sizes[sizes > 1e-6])
+    back, sizes = np.argsort(np.concatenate(blocks)), np.concatenate(values)
+    basis, vectors = (block_diag(each, "csr")[back] for each in (bases, axes))
+    sizes *= (len(places) - basis.shape[1]) / (sizes.sum() or 1)
+    return Spectrum(basis, vectors, np.append(sizes, 0))
+
+
+class Pattern(NamedTuple):
+    """Where an outcome or the treatment has a pattern that the regression did not settle."""
+
+    places: Floats  # (n, its columns): ranks
+    fixed: Floats  # (n, terms): what is adjusted for in full
+
+    def confounders(
+        self, controls: Floats, clusters: Indices | None, rows: Indices
+    ) -> WeakConfounders:
+        """Prepare some ``rows``, given the treatment's controls."""
+        places, fixed, controls = self.places[rows], self.fixed[rows], controls[rows]
+        units = None if clusters is None else units_of(places, controls, clusters[rows])
+        places, fixed, controls = (unit_means(table, units) for table in (places, fixed, controls))
+        columns = _kernel_spectrum(places, fixed)
+        return _FineParts(columns, *independent_parts(columns, controls), units)

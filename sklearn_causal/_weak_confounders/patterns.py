@@ -1,0 +1,102 @@
+"""Find the columns in which a pattern may still confound, beside a regression's terms."""
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.linear_model import RidgeCV
+
+from .._baseline import Baseline
+from .._cohort.order import renumbered
+from .._regression import Term, columns_in, evaluate
+from .._typing import Floats, Indices, Mask
+from .columns import baseline_inputs, plain_columns
+from .likeness import MOST_COLUMNS, alike_in, by_promise
+from .neighbours import Pattern
+
+_MIN_ROWS, _MOST_SCREENED, _PASSES = 100, 100, 3
+# These were set on patterns like those of benchmarks/intricate_confounders.py.
+_LOG_ODDS = 4.5
+_FAINT = 100.0  # a Wald statistic
+
+
+def _rest(values: Floats, fixed: Floats) -> Floats:
+    fixed = np.column_stack([np.ones(len(fixed)), fixed])
+    return values - fixed @ np.linalg.lstsq(fixed, values, rcond=1e-7)[0]
+
+
+def _residuals(fixed: Floats, controls: Floats, y: Floats) -> Floats:
+    """Return what is left of the treatment's main control, and of y given the treatment."""
+    treatment = np.linalg.svd(_rest(controls, fixed), full_matrices=False)[0][:, 0]
+    outcome = _rest(y, np.hstack([fixed, controls]))
+    return np.column_stack(
+        [treatment * np.sqrt(len(y)), outcome / (outcome.std() + 1e-6 * y.std())]
+    )
+
+
+def _are_rough(terms: list[Term], values: Floats, controls: Floats, y: Floats) -> Mask:
+    """Mark the joint terms that only stand for a finer shape.
+
+    A few strong and simple ones may be the whole truth. Faint ones are not, nor is a term that is
+    pieced together from many curves of the same columns.
+    """
+    uses, distinct = (
+        np.array([len(kind(columns_in(term))) for term in terms]) for kind in (list, set)
+    )
+    joint = distinct > 1
+    beside = np.hstack([values[:, ~joint], controls])
+    values, y = _rest(values[:, joint], beside), _rest(y, beside)
+    inverse = np.linalg.pinv(values.T @ values, 1e-12, hermitian=True)
+    coef, rough = inverse @ (y @ values), joint & (uses > 2 * distinct)
+    rough[joint] |= coef**2 <= _FAINT * np.diag(inverse) * np.var(y - values @ coef)
+    return rough
+
+
+def _search(ranks: Floats, residuals: Floats, groups: Indices | None, n_first: int) -> Indices:
+    """Look among the first columns and the most promising. To a pattern, try to add the next."""
+    order = np.arange(ranks.shape[1])
+    if len(order) > MOST_COLUMNS:
+        promising = by_promise(ranks, residuals)
+        order = np.append(order[:n_first], promising[promising >= n_first])
+    found = order[:0]
+    for _ in range(_PASSES):
+        new, order = np.split(order, [MOST_COLUMNS - len(found)])
+        tried = np.append(found, new)
+        places, log_odds = alike_in(ranks[:, tried], residuals, groups)
+        found = tried[places] if log_odds > _LOG_ODDS else found
+        if not (0 < len(found) < MOST_COLUMNS and order.size):
+            break
+    return found
+
+
+def find_pattern(
+    baseline: Baseline, terms: list[Term], controls: Floats, y: Floats
+) -> Pattern | None:
+    """Look for one beside the ``terms`` that predict y or the treatment. y may have gaps."""
+    rows, plain = np.flatnonzero(~np.isnan(y)), plain_columns(baseline)
+    usable = np.setdiff1d(plain, np.flatnonzero(baseline.categories)).tolist()
+    if len(rows) < _MIN_ROWS or len(usable) < 2 or not np.ptp(y[rows]):
+        return None
+    inputs, controls, y = baseline_inputs(baseline), controls[rows], y[rows]
+    values, own = evaluate(terms, inputs), [set(columns_in(term)) for term in terms]
+
+    def usable_in(sets: list[set[int]]) -> list[int]:
+        return list(dict.fromkeys(j for some in sets for j in sorted(some.intersection(usable))))
+
+    # Rough terms have fitted the noise that would show a finer shape, so the kernel replaces them.
+    # It can do so in its own columns, and in the further inputs that are made from those.
+    together = usable_in([some for some in own if len(some) > 1])[:MOST_COLUMNS]
+    others = set(range(baseline.covariates.table.shape[1])).difference(together)
+    rough = _are_rough(terms, values[rows], controls, y) & (len(together) > 1)
+    rough &= np.array([others.isdisjoint(some) for some in own], dtype=bool)
+
+    columns = np.array(list(dict.fromkeys(together + usable_in(own) + usable))[:_MOST_SCREENED])
+    ranks = rankdata(inputs[:, columns].round(9), axis=0) / len(inputs)
+    residuals = _residuals(values[rows][:, ~rough], controls, y)
+    found = _search(ranks[rows], residuals, renumbered(baseline.clusters, rows), len(together))
+    if not (found.size or rough.any()):
+        return None
+    found = np.union1d(found, np.arange(len(together)))
+    # The confounding by weak columns must not be taken for the pattern's.
+    ridge = RidgeCV(len(rows) * np.logspace(-3, 2, 6), alpha_per_target=True)
+    weak = ridge.fit(inputs[rows][:, plain], residuals).predict(inputs[:, plain])
+    fixed = [np.ones(len(inputs)), values[:, ~rough], inputs[:, columns[found]], weak]
+    return Pattern(ranks[:, found], np.column_stack(fixed))

@@ -1,0 +1,47 @@
+"""What may still confound one outcome once a model has been fitted: a pattern, or many columns."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .._baseline import Baseline
+from .._regression import Term, evaluate
+from .._typing import Floats, Indices
+from .bias import Bias, WeakConfounders, weak_confounders
+from .columns import baseline_inputs, has_many_columns, weak_columns
+from .patterns import find_pattern
+
+
+class Suspects(NamedTuple):
+    """Each kind is prepared for the rows that have an outcome."""
+
+    strong: Floats  # (n, terms)
+    kinds: list[Callable[[Indices], WeakConfounders]]
+
+    def among(self, rows: Indices) -> list[WeakConfounders]:
+        """Prepare every kind for some rows."""
+        return [prepare(rows) for prepare in self.kinds]
+
+
+def find_suspects(baseline: Baseline, terms: list[Term], controls: Floats, y: Floats) -> Suspects:
+    """Find them, given the ``terms`` that predict y or the treatment. y may have gaps."""
+    strong, kinds = evaluate(terms, baseline_inputs(baseline)), []
+    # The pattern comes first, since its fit shrinks the weak columns just as the model does.
+    if pattern := find_pattern(baseline, terms, controls, y):
+        kinds.append(partial(pattern.confounders, controls, baseline.clusters))
+    if baseline.propensity and has_many_columns(baseline):
+        weak = weak_columns(baseline)
+        kinds.append(partial(weak_confounders, weak, strong, controls, baseline.clusters))
+    return Suspects(strong, list(kinds))
+
+
+def total_bias(kinds: list[WeakConfounders], controls: Floats, y: Floats) -> Bias:
+    """Add up the biases. Each is estimated once those before it have been corrected."""
+    mean, deviations = np.zeros(controls.shape[1]), np.zeros((controls.shape[1],) * 2)
+    for kind in kinds:
+        bias = kind.bias(y + controls @ mean)
+        mean = mean + bias.mean
+        deviations = np.linalg.qr(np.vstack([deviations, bias.deviations])).R
+    return Bias(mean, deviations)
