@@ -15,7 +15,6 @@ from ._durations import DAY, HOUR
 
 QUARTER = HOUR / 4
 _SURE = 4.2  # standard deviations, which some hour reaches by chance in few tables
-_NIGHT = np.arange(-4, 13)  # the marks from 23:00 to 03:00
 
 
 class Marks(NamedTuple):
@@ -63,10 +62,3 @@ def _stand_out(counts: Codes) -> Mask:
     # A change of clocks splits the local midnights between two hours in a row.
     pair = (z + np.maximum(np.roll(z, 1, axis=0), np.roll(z, -1, axis=0))) / np.sqrt(2)
     return (z > 2) & (np.maximum(z, pair) > _SURE) & (np.count_nonzero(counts, axis=0) > 12)
-
-
-def lone_night_marks(local: Marks, booked: bool) -> Mask:
-    """Return the crowded marks of a local clock, if all are at night, as no timetable's are."""
-    crowded = crowded_marks(local, booked)
-    crowded[0] = False
-    return crowded & ~np.delete(crowded, _NIGHT).any()

@@ -10,19 +10,20 @@ from datetime import UTC, tzinfo
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from .._tabular.cells import Codes
 from .._typing import Floats, Mask
-from ._crowding import QUARTER, Marks, crowded_marks, lone_night_marks
+from ._crowding import QUARTER, Marks, crowded_marks
 from ._durations import DAY, HOUR
+from ._homes import Stamps, other_homes
 from ._times import Times
-from ._zones import offsets_in, on_another_clock, zone_of_dates
+from ._zones import offsets_in
 
 _ODD_OFFSETS = [-9.5, -4.5, -3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 8.75, 9.5, 10.5, 12.75, 13.75]
 _OFFSETS = np.append(np.arange(-11, 15), _ODD_OFFSETS) * HOUR  # of the world's zones from UTC
 _LONGEST_DAY = DAY + HOUR  # when summer time ends
 _OPENS_EARLY, _OPENS, _CLOSES, _CLOSES_LATE = np.array([5, 7, 19, 23]) * HOUR
-_AT_NIGHT = 0.05  # a share of the times, up to which their zone is plausible as it stands
 _MANY = 20  # times around the clock all fall in opening hours in one table of a million
 
 
@@ -50,6 +51,7 @@ class Readings(NamedTuple):
     west: Floats
     east: Floats
     crowded: Mask  # a possible date, at a time of day that is much commoner than others
+    faint: Mask  # a date only if the subjects live in another zone, for which little speaks
 
     def take(self, rows: Codes) -> "Readings":
         """Select values."""
@@ -91,10 +93,11 @@ def in_run(instant: Floats, series: list[Codes]) -> Mask:
 
 def unordered(
     times: Readings, starts: Readings, subject: Codes, variable: Codes
-) -> tuple[Codes, Codes]:
+) -> tuple[Codes, Codes, Codes]:
     """Find the measurements that may be before or after their start.
 
-    Also returns those of them for which a crowded hour shows that the doubt is real.
+    Also returns those of them whose doubt is more than faint, and those for which a crowded hour
+    shows that it is real.
     """
     near = np.flatnonzero(np.abs(times.instant - starts.instant[subject]) < 3 * DAY)
     subject, times, starts = subject[near], times.take(near), starts.take(subject[near])
@@ -102,12 +105,16 @@ def unordered(
     # A chart that runs through the night has a value at every midnight, and may start at one.
     charted = in_run(times.instant, [subject, variable[near]])
     on_chart = np.isin(subject, subject[charted & (np.abs(gap) < DAY / 2)])
-    times = times.literal(charted & ~times.crowded)
+    times = times.literal(charted & ~times.crowded & ~times.faint)
     starts = starts.literal(on_chart & ~starts.crowded)
     # Two values at one time of day are read alike, unless the start may be a date or a time.
     alike = (gap == 0) | ((gap % DAY == 0) & ~(starts.written & starts.time))
     doubtful = times.may_reach(starts) & starts.may_reach(times) & ~alike
-    return near[doubtful], near[doubtful & (times.crowded | starts.crowded)]
+    # A faint doubt is reason enough to leave a value out, but never to refuse a table.
+    times, starts = times.literal(times.faint), starts.literal(starts.faint)
+    firm = doubtful & times.may_reach(starts) & starts.may_reach(times)
+    shown = firm & ((times.crowded & ~times.faint) | (starts.crowded & ~starts.faint))
+    return near[doubtful], near[firm], near[shown]
 
 
 def _waking_offsets(stamps: Floats, opens: float, closes: float) -> Floats:
@@ -122,40 +129,6 @@ def _waking_offsets(stamps: Floats, opens: float, closes: float) -> Floats:
     return _OFFSETS[(by_day | midnight).all(axis=1) & by_day.any(axis=1) & (_OFFSETS > -11 * HOUR)]
 
 
-def _from_a_third_zone(column: Column, offset: Floats, suspect: Mask, booked: bool) -> Mask:
-    """Mark the values that look like the dates of neither UTC nor the column's own zone."""
-    instant = column.given.instant
-    local = Marks.of(instant + offset, column.subject)
-    found, rows = local.at(lone_night_marks(local, booked)), local.rows
-    found[rows] |= on_another_clock(instant[rows], offset[rows], suspect[rows])
-    return found & np.isin(instant % DAY, -_OFFSETS % DAY)
-
-
-def _at_night(wall: Floats, opens: float) -> float:
-    """Return the share of some local times that fall outside a long working day."""
-    return float(np.sum((wall % DAY < opens) | (wall % DAY >= _CLOSES_LATE)) / max(len(wall), 1))
-
-
-def _other_homes(stamps: Floats, crowded: Mask, zone: tzinfo) -> Floats:
-    """Return the offsets of zones that explain a table's times better than its own ``zone`` does.
-
-    In such a zone all the times are by day; or the ``crowded`` ones are dates, and the rest are
-    far less often at night. A tie is no reason for doubt: a ward's timetable is midnight somewhere.
-    """
-    wall, found = stamps + offsets_in(zone, stamps), _OFFSETS[:0]
-    timed = (stamps % DAY > 0) & (wall % DAY > 0)
-    rest = timed & ~crowded
-    if _at_night(wall[rest], _OPENS_EARLY) > _AT_NIGHT and len(np.unique(stamps[timed])) >= _MANY:
-        found = _waking_offsets(stamps[timed], _OPENS, _CLOSES_LATE)
-        found = np.union1d(found, found - HOUR)  # in winter
-    own = _at_night(wall[rest], _OPENS)
-    if own > _AT_NIGHT and (home := zone_of_dates(stamps[timed & crowded], zone)) is not None:
-        there = offsets_in(home, stamps)
-        if _at_night((stamps + there)[rest], _OPENS) < own / 4:
-            found = np.union1d(found, there)
-    return found
-
-
 def read_columns(
     columns: list[Column], zone: tzinfo | None, *, named: bool, stated: bool, wary: bool
 ) -> list[Readings]:
@@ -166,7 +139,7 @@ def read_columns(
     Parameters
     ----------
     columns : list of Column
-        All the times that are to be compared.
+        The times of the records, and those of time zero.
     zone : tzinfo or None
         The local zone, as far as it is known; None if each value has its own offset.
     named : bool
@@ -204,27 +177,28 @@ def read_columns(
     # Dates among the records show the zone, in which a start may be a date too.
     shown = crowded_marks(marks[0], booked) & (not named)
     shown[0] = False
-    if named and not stated and zone is not None:
-        common = [own.at(crowded_marks(own, booked)) for own in marks]
-        common = [own[column.timed] for own, column in zip(common, columns, strict=True)]
-        others = _other_homes(stamps, np.concatenate(common), zone)
+    given = [column.given for column in columns]
+    offsets = [t.wall - t.instant if zone is None else offsets_in(zone, t.instant) for t in given]
+    homes = None
+    if named and not stated:
+        pairs = zip(columns, offsets, strict=True)
+        homes = other_homes(*(Stamps(c.given.instant, offset, c.subject) for c, offset in pairs))
+        others = homes.offsets
 
-    def read(column: Column, marks: Marks) -> Readings:
-        given, instant, timed = column.given, column.given.instant, column.timed
+    def read(j: int, column: Column) -> Readings:
+        given, instant, timed, offset = column.given, column.given.instant, column.timed, offsets[j]
         unsure, hour = np.logical_not(given.sure), instant % DAY
-        offset, day = given.wall - instant, np.full(len(instant), DAY if named else _LONGEST_DAY)
-        if zone is not None:
-            offset = offsets_in(zone, instant)
+        day = np.full(len(instant), DAY if named else _LONGEST_DAY)
         own = timed & (given.dated | ((instant + offset) % DAY == 0))
         if named and zone is not None:
             day[own] += offset[own] - offsets_in(zone, instant[own] + DAY)
-        crowded = marks.at(crowded_marks(marks, booked) | shown)
+        crowded = marks[j].at(crowded_marks(marks[j], booked) | shown)
         foreign = np.isin(hour, -midnights % DAY) | (np.isin(hour, -_OFFSETS % DAY) & crowded)
         foreign &= not named
-        if named and not stated:
-            foreign = _from_a_third_zone(column, offset, crowded & ~own & (hour > 0), booked)
-            crowded |= foreign
-            foreign |= np.isin(hour, -others % DAY)
+        faint = np.zeros(len(instant), dtype=bool)
+        if homes is not None:
+            foreign, likely = (pd.Index(instant).isin(at) for at in (homes.possible, homes.likely))
+            crowded, faint = crowded | likely, foreign & ~likely & ~own
         # Whoever converts a whole column to local time converts its written dates too.
         written = (hour == 0) & unsure
         converted = (own | (timed & foreign)) & (hour > 0) & unsure
@@ -232,8 +206,7 @@ def read_columns(
         time = ~written | timed.any()
         west = np.minimum(offset, others.min(initial=np.inf))
         east = np.maximum(offset, others.max(initial=-np.inf))
-        return Readings(
-            instant, time, written, converted, day, west, east, crowded & (written | converted)
-        )
+        crowded &= written | converted
+        return Readings(instant, time, written, converted, day, west, east, crowded, faint)
 
-    return list(map(read, columns, marks))
+    return [read(j, column) for j, column in enumerate(columns)]

@@ -69,11 +69,11 @@ def settle(
     if clock.exact or not (clock.kind == ZONED or has_midnights):
         return entries
     times, starts = calendar.readings(columns, wary=False)
-    doubtful, shown = unordered(times, starts, entries.subject, entries.variable)
+    doubtful, firm, shown = unordered(times, starts, entries.subject, entries.variable)
     why = "one of the two falls at midnight, in UTC or in what may be the local zone, so it may be"
-    doubtful = doubtful[entries.variable[doubtful] < n_variables]
-    if len(np.unique(entries.subject[doubtful])) > max(_MANY_IN_DOUBT * len(table.ids), _FEW):
-        shown = doubtful
+    doubtful, firm = (rows[entries.variable[rows] < n_variables] for rows in (doubtful, firm))
+    if len(np.unique(entries.subject[firm])) > max(_MANY_IN_DOUBT * len(table.ids), _FEW):
+        shown = firm
     if len(shown):
         raise ValueError(
             f"A measurement of {name_subject(table.ids, entries.subject[shown].min())} may be "

@@ -12,13 +12,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._typing import Floats, Mask
+from .._typing import Floats
 from ._durations import DAY, SECOND
 
 _SAMPLE = 400  # distinct times of a column that are looked at
 _LATEST = 80_000 * DAY  # a date such as 9999-12-31 stands for "never", and has no summer time
 _ENOUGH = 10  # values that cannot all fall at another zone's midnight by chance
-_CLEAR = 2.5  # a z-score
+# A place for each way in which many people's clocks run.
+_PLACES = """
+    Honolulu Anchorage Los_Angeles Phoenix Denver Mexico_City Chicago Bogota New_York Puerto_Rico
+    Halifax Santiago St_Johns Sao_Paulo Cape_Verde Azores London Lagos Berlin Johannesburg Athens
+    Cairo Jerusalem Nairobi Tehran Dubai Kabul Karachi Kolkata Kathmandu Dhaka Yangon Bangkok
+    Shanghai Tokyo Darwin Adelaide Brisbane Sydney Noumea Fiji Auckland Tongatapu
+"""
 
 
 class Zoned(NamedTuple):
@@ -64,6 +70,13 @@ def read_zone(name: Any) -> tzinfo | None:
 def _all_zones() -> list[tzinfo]:
     names = sorted(name for name in zoneinfo.available_timezones() if "/" in name)
     return [zoneinfo.ZoneInfo(name) for name in names]
+
+
+@functools.cache
+def usual_zones() -> list[tzinfo]:
+    """List zones, other than UTC, whose clocks between them show nearly everybody's time."""
+    places = set(_PLACES.split())
+    return [zone for zone in _all_zones() if str(zone).rpartition("/")[2] in places]
 
 
 def _share(zone: tzinfo, instant: Floats, time_of_day: Floats | float = 0.0) -> float:
@@ -114,37 +127,6 @@ def _converted_from(column: Zoned) -> list[tzinfo]:
     if _is_local(column) and not (share == 1 and len(instant) >= _ENOUGH and np.ptp(written)):
         zone, share = UTC, _share(UTC, instant)
     return [zone] if share > 0.5 else []
-
-
-def on_another_clock(instant: Floats, offset: Floats, suspect: Mask) -> Mask:
-    """Mark the midnights of a zone whose clock changes the `suspect` times follow, if one has.
-
-    Appointments keep their local hour all year. Converted dates leave it whenever the clocks of
-    only one of the two zones have changed.
-    """
-    found = np.zeros(len(instant), dtype=bool)
-    if len(sample := sample_zoned(instant[suspect], offset[suspect], None).instant) < _ENOUGH:
-        return found
-    zone = _best_zone(sample, 0 * sample)[0]
-    distinct, first, place = np.unique(instant, return_index=True, return_inverse=True)
-    midnight = (distinct + offsets_in(zone, distinct)) % DAY == 0
-    local = (distinct + offset[first]) % DAY
-    for hour in np.unique(local[midnight]):
-        moved, stayed = np.sum(midnight & (local != hour)), np.sum(~midnight & (local == hour))
-        if moved - stayed <= _CLEAR * np.sqrt(moved + stayed):
-            return found
-    return midnight[place]
-
-
-def zone_of_dates(instant: Floats, own: tzinfo) -> tzinfo | None:
-    """Return a zone in which most of many times are midnights, unless they keep to `own` clock."""
-    if len(sample := sample_zoned(instant, 0 * instant, None).instant) < _ENOUGH:
-        return None
-    zone, share = _best_zone(sample, 0 * sample)
-    midnight, local = ((sample + offsets_in(one, sample)) % DAY for one in (zone, own))
-    hours, counts = np.unique(local, return_counts=True)
-    gains = 1 * (local == hours[counts.argmax()]) - (midnight == 0)
-    return zone if share > 0.6 and gains.sum() <= _CLEAR * np.linalg.norm(gains) else None
 
 
 def _is_local(column: Zoned) -> bool:
