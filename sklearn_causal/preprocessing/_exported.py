@@ -48,10 +48,11 @@ class Readings(NamedTuple):
     written: Mask  # a local date, written as 00:00 UTC
     converted: Mask  # a local date, as its midnight
     day: Floats  # how long that date may last
+    offset: Floats  # in the zone that the table has
     west: Floats
     east: Floats
     crowded: Mask  # a possible date, at a time of day that is much commoner than others
-    faint: Mask  # a date only if the subjects live in another zone, for which little speaks
+    faint: Mask  # where another zone adds readings, but is not likely to be the subjects' own
 
     def take(self, rows: Codes) -> "Readings":
         """Select values."""
@@ -62,6 +63,13 @@ class Readings(NamedTuple):
         """Read these values only as times, if they can be times."""
         keep = ~(where & self.time)
         return self._replace(written=self.written & keep, converted=self.converted & keep)
+
+    def firm(self) -> "Readings":
+        """Drop the readings for which there is only faint reason."""
+        west, east = (np.where(self.faint, self.offset, side) for side in (self.west, self.east))
+        converted = self.converted & ~self.faint
+        crowded = self.crowded & (self.written | converted)
+        return self._replace(converted=converted, west=west, east=east, crowded=crowded)
 
     def may_reach(self, later: "Readings") -> Mask:
         """Mark the values that, in some reading, do not end before `later` begins."""
@@ -105,16 +113,15 @@ def unordered(
     # A chart that runs through the night has a value at every midnight, and may start at one.
     charted = in_run(times.instant, [subject, variable[near]])
     on_chart = np.isin(subject, subject[charted & (np.abs(gap) < DAY / 2)])
-    times = times.literal(charted & ~times.crowded & ~times.faint)
+    times = times.literal(charted & ~times.crowded & ~(times.faint & times.converted))
     starts = starts.literal(on_chart & ~starts.crowded)
     # Two values at one time of day are read alike, unless the start may be a date or a time.
     alike = (gap == 0) | ((gap % DAY == 0) & ~(starts.written & starts.time))
     doubtful = times.may_reach(starts) & starts.may_reach(times) & ~alike
     # A faint doubt is reason enough to leave a value out, but never to refuse a table.
-    times, starts = times.literal(times.faint), starts.literal(starts.faint)
+    times, starts = times.firm(), starts.firm()
     firm = doubtful & times.may_reach(starts) & starts.may_reach(times)
-    shown = firm & ((times.crowded & ~times.faint) | (starts.crowded & ~starts.faint))
-    return near[doubtful], near[firm], near[shown]
+    return near[doubtful], near[firm], near[firm & (times.crowded | starts.crowded)]
 
 
 def _waking_offsets(stamps: Floats, opens: float, closes: float) -> Floats:
@@ -198,7 +205,8 @@ def read_columns(
         faint = np.zeros(len(instant), dtype=bool)
         if homes is not None:
             foreign, likely = (pd.Index(instant).isin(at) for at in (homes.possible, homes.likely))
-            crowded, faint = crowded | likely, foreign & ~likely & ~own
+            crowded |= likely
+            faint = np.where(hour == 0, not len(homes.likely), foreign & ~likely & ~own)
         # Whoever converts a whole column to local time converts its written dates too.
         written = (hour == 0) & unsure
         converted = (own | (timed & foreign)) & (hour > 0) & unsure
@@ -207,6 +215,6 @@ def read_columns(
         west = np.minimum(offset, others.min(initial=np.inf))
         east = np.maximum(offset, others.max(initial=-np.inf))
         crowded &= written | converted
-        return Readings(instant, time, written, converted, day, west, east, crowded, faint)
+        return Readings(instant, time, written, converted, day, offset, west, east, crowded, faint)
 
     return [read(j, column) for j, column in enumerate(columns)]

@@ -21,7 +21,7 @@ from ._durations import DAY
 from ._zones import offsets_in, usual_zones
 
 _PRIOR = 1 / 300  # the odds of any one other zone, before the times are seen
-_FAINT, _LIKELY = 0.004, 0.2  # the odds at which a lone value is in doubt, and at which all are
+_FAINT, _FAIR = 0.004, 0.2  # the odds that put a lone value in doubt, and any number of them
 _WHERE = [0.45, 0.1, 0.45]  # the chances that dates are among the records, the starts, or both
 _SAMPLE = 500  # values that show a column's hours and seasons
 _MOST = 300  # larger counts are scaled down to this, since no table is exactly as modelled
@@ -194,7 +194,7 @@ def other_homes(records: Stamps, starts: Stamps) -> Homes:
 
     # The table's own zone needs no dates to be home. One table in eleven has written ones.
     own, written = np.logaddexp(dates(None)[0], 0), expit(dates(UTC)[0] - np.log(10))
-    possible, likely = [np.empty(0)], [np.empty(0)]
+    possible, likely, offsets = ([np.empty(0)] for _ in range(3))
     fits = [(0.0, both.offset)]
     wall = both.sample + both.offset
     for zone in usual_zones():
@@ -205,12 +205,13 @@ def other_homes(records: Stamps, starts: Stamps) -> Homes:
         support = _by_day(wall[timed], (both.sample + there)[timed]) - own
         # A table with written dates has been converted at least once.
         odds = _PRIOR * (1 + 3 * written) * np.exp(min(factor + support, 50))
-        # Doubting a few values costs little, so it takes little reason.
-        if odds > min(_FAINT + 20 * cost**3, _LIKELY):
-            (likely if odds > _LIKELY else possible).append(found)
+        # Leaving out a few values costs little, so it takes little reason. Many are not left out.
+        needed = _FAINT + 20 * cost**3
+        if odds > min(needed, _FAIR):
+            (likely if odds > 1 or needed > _FAIR else possible).append(found)
         fits.append((np.logaddexp(factor, 0) + support, there))
     # Written dates may be from any zone that fits about as well as the best.
-    best, offsets = max(fit for fit, _ in fits), [np.empty(0)]
-    if written > _LIKELY or len(likely) > 1:
+    if written > _FAIR or any(map(len, possible + likely)):
+        best = max(fit for fit, _ in fits)
         offsets += [there for fit, there in fits if fit > best - 2]
     return Homes(*map(np.concatenate, (possible + likely, likely, offsets)))

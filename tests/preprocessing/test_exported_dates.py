@@ -358,3 +358,86 @@ def test_a_lone_converted_date_and_an_early_test_make_one_table_until_the_zone_i
     for zone in (None, "America/New_York"):
         with pytest.warns(UserWarning, match="Left out 1 measurement"):
             assert pivot_visits(new_york, **VISITS, time_zone=zone)[0].max().max() == 1
+
+
+def test_dates_in_a_third_zone_are_placed_rightly_or_refused():
+    # Whole hours are by day here, since around the clock a few dates look like any other value.
+    found = []
+    for seed in range(60):
+        for table, zone in (records(seed, ["s", "min"]), records(seed, ["h"], (ZONES[2], 8, 18))):
+            found.append(misplaced(to_local(table, ZONES[(ZONES.index(zone) + 1 + seed % 9) % 10])))
+    assert set(found) == {0, None}
+
+
+def around_the_clock(zone, share, kind="converted", tick="s", n=300):
+    """Return a record on the day of each start, and others long before and after it."""
+    rng = np.random.default_rng(0)
+    days = np.repeat(19_500 + rng.integers(700, size=n), 3) + [[0], [1]] * np.tile([-9, 0, 9], n)
+    hours = np.repeat(rng.uniform(0, 24, n), 3), rng.uniform(0, 24, 3 * n)
+    start, local = (pd.to_datetime(h, unit="h").floor(tick) for h in 24 * days + hours)
+    table = pd.DataFrame({"id": np.arange(3 * n) // 3, "code": ["-30", "outcome", "late"] * n})
+    table["zero"], table["local_zero"] = export(rng, start, zone, 0, [kind])
+    table["time"], table["local"] = export(rng, local, zone, share, [kind])
+    timed = table["local"] != table["local"].dt.normalize()
+    table.loc[timed & (table["local"] < table["local_zero"]), "code"] = "-30"
+    return table
+
+
+@pytest.mark.parametrize(
+    ("home", "shown_in", "kind"),
+    [
+        ("Asia/Tokyo", "Asia/Kolkata", "converted"),
+        ("America/New_York", "Europe/Berlin", "converted"),
+        ("America/Los_Angeles", "Europe/Berlin", "written"),
+    ],
+)
+def test_a_few_dates_in_a_third_zone_show_without_a_working_day(home, shown_in, kind):
+    table = to_local(around_the_clock(home, 0.03, kind), shown_in)
+    assert counts(table)[0] == 0 and not misplaced(table)
+
+
+def test_clock_changes_tell_dates_from_a_morning_round():
+    dates = to_local(around_the_clock("Asia/Tokyo", 0.3), "America/Los_Angeles")  # 07:00 or 08:00
+    with pytest.raises(ValueError, match=r"may be before or after.*time_zone"):
+        pivot_visits(dates.assign(value=1), **VISITS)
+    wall = dates["time"].dt.tz_localize(None)
+    wall = wall.mask(wall.dt.strftime("%X") == "08:00:00", wall - pd.Timedelta("1h"))
+    ward = dates.assign(time=wall.dt.tz_localize("America/Los_Angeles", "NaT", "NaT")).dropna()
+    X, y = pivot_visits(ward.assign(value=1), **VISITS, pack=True)
+    assert X.filter(like="value").count().sum() + y.count().sum() == len(ward)
+
+
+def test_a_faint_doubt_leaves_values_out_and_refuses_nothing():
+    table = to_local(around_the_clock("Asia/Shanghai", 0, n=6), "Asia/Shanghai").assign(value=1)
+    starts = table.drop_duplicates("id")
+    # Each subject has a test at the last 06:00 before the start, which is Johannesburg's midnight.
+    six = pd.Timedelta("6h")
+    table = pd.concat([table, starts.assign(time=(starts["zero"] - six).dt.normalize() + six)])
+    with pytest.warns(UserWarning, match=r"Left out \d+ measurement.*time_zone"):
+        pivot_visits(table, **VISITS, pack=True)
+    X, y = pivot_visits(table, **VISITS, pack=True, time_zone="Asia/Shanghai")
+    assert X.filter(like="value").count().sum() + y.count().sum() == len(table)
+
+
+@pytest.mark.parametrize("zone", ["Asia/Kolkata", "Europe/Berlin", "America/Lima"])
+@pytest.mark.parametrize("shifts", [[6.5, 12, 17.5], [14, 22], [12], np.arange(2, 24)])
+def test_subjects_who_each_keep_to_one_hour_are_not_refused(zone, shifts):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        start = np.repeat(24 * (19_500 + rng.integers(700, size=200)) + rng.choice(shifts, 200), 5)
+        hours = start, start + np.tile([-168, -24, -0.4, 24, 168], 200)
+        zero, time = (pd.to_datetime(h, unit="h").round("s") for h in hours)
+        table = pd.DataFrame({"id": np.arange(1000) // 5, "value": 1})
+        table["zero"], table["time"] = (t.tz_localize(zone, "NaT", "NaT") for t in (zero, time))
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            X, y = pivot_visits(table.dropna(), **VISITS, pack=True)
+        assert X.filter(like="value").count().sum() + y.count().sum() > 970
+
+
+def test_converted_dates_and_a_morning_round_make_one_table_until_the_zone_is_given():
+    dates = around_the_clock("Africa/Johannesburg", 0.3).assign(value=1)
+    ward = to_local(dates, "Asia/Shanghai")  # where three in ten tests are taken at 06:00
+    history = pivot_visits(ward, **VISITS, pack=True)[0].filter(like="value")
+    assert history.count().sum() == (ward["time"] < ward["zero"]).sum()
+    with pytest.raises(ValueError, match="on the day of the start"):
+        pivot_visits(ward, **VISITS, time_zone="Africa/Johannesburg")
