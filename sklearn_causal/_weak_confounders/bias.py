@@ -85,6 +85,16 @@ class WeakConfounders(NamedTuple):
         parts = np.median([0 * aligned, -aligned, _HARDER * (unaligned - aligned)], axis=0)
         return Bias(parts.sum(axis=0), doubt)
 
+    def selection_on_gains(self, treated: Mask, y: Floats) -> float:
+        """Return how far the effect on the treated may differ from that on all, unmodelled.
+
+        The weak columns may modify the effect too, and those who gain most may be the ones treated.
+        Times the centred treatment, y follows such a modifier as y itself follows a confounder.
+        """
+        within = y - np.where(treated, y[treated].mean(), y[~treated].mean())
+        aligned, _, doubt = self.effects((treated - treated.mean()) * within)
+        return float(np.hypot(aligned, doubt).item() / treated.mean())
+
 
 def units_of(weak: Floats, controls: Floats, clusters: Indices) -> Indices | None:
     """Return the rows to average: a patient's under one treatment, but not a site's.

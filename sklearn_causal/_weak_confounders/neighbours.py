@@ -12,7 +12,7 @@ from scipy.linalg import orth
 from scipy.sparse import block_diag
 from scipy.spatial.distance import cdist
 
-from .._typing import Floats, Indices
+from .._typing import Floats, Indices, Mask
 from .alignment import Spectrum
 from .bias import Bias, WeakConfounders, independent_parts, unit_means, units_of
 
@@ -41,6 +41,10 @@ class _FineParts(WeakConfounders):
         deviations = np.copysign(np.sqrt(trust * variance), self.back)
         missing = deviations.shape[1] - len(deviations)
         return Bias(np.sum(trust * found, axis=0), np.pad(deviations, [(0, missing), (0, 0)]))
+
+    def selection_on_gains(self, treated: Mask, y: Floats) -> float:
+        """Return 0: the test for it needs propensities that vary little, unlike a pattern's."""
+        return 0.0
 
 
 def _blocks(places: Floats, rows: Indices, most: float) -> list[Indices]:

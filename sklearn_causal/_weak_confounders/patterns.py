@@ -32,6 +32,15 @@ def _residuals(fixed: Floats, controls: Floats, y: Floats) -> Floats:
     )
 
 
+def _are_faint(values: Floats, beside: Floats, targets: Floats) -> Mask:
+    """Mark the columns of ``values`` that add little to the fit of every target."""
+    values, targets = _rest(values, beside), _rest(targets, beside)
+    inverse = np.linalg.pinv(values.T @ values, 1e-12, hermitian=True)
+    coef = inverse @ (values.T @ targets)
+    variances = np.outer(np.diag(inverse), np.var(targets - values @ coef, axis=0))
+    return np.all(coef**2 <= _FAINT * variances, axis=1)
+
+
 def _are_rough(terms: list[Term], values: Floats, controls: Floats, y: Floats) -> Mask:
     """Mark the joint terms that only stand for a finer shape.
 
@@ -42,11 +51,9 @@ def _are_rough(terms: list[Term], values: Floats, controls: Floats, y: Floats) -
         np.array([len(kind(columns_in(term))) for term in terms]) for kind in (list, set)
     )
     joint = distinct > 1
-    beside = np.hstack([values[:, ~joint], controls])
-    values, y = _rest(values[:, joint], beside), _rest(y, beside)
-    inverse = np.linalg.pinv(values.T @ values, 1e-12, hermitian=True)
-    coef, rough = inverse @ (y @ values), joint & (uses > 2 * distinct)
-    rough[joint] |= coef**2 <= _FAINT * np.diag(inverse) * np.var(y - values @ coef)
+    own, beside, rough = values[:, joint], values[:, ~joint], joint & (uses > 2 * distinct)
+    for_outcome = _are_faint(own, np.hstack([beside, controls]), y[:, None])
+    rough[joint] |= for_outcome & _are_faint(own, beside, controls)
     return rough
 
 

@@ -40,28 +40,17 @@ class Shrinkage(NamedTuple):
         """Return one target's (2, n) predictions, and the standard error of their correction."""
         y = _without_effect(predicted, residuals, self.in_arm, self.weights)
         compared, variance = self.in_arm.any(axis=0), np.zeros(predicted.shape)
-        y = as_surveyed(y[compared], self.survey[compared])
+        y, treated = as_surveyed(y[compared], self.survey[compared]), self.in_arm[0, compared]
         for kind in self.kinds:
             bias, loadings = kind.bias(y), self._loadings(kind, predicted, residuals)
             doubt = bias.deviations
             if self.on_treated:
                 loading = max(loadings[1, self.in_arm[0]].mean(), _LEAST_LOADING)
-                doubt = np.hypot(doubt, self._selection_on_gains(kind, y) / loading)
+                doubt = np.hypot(doubt, kind.selection_on_gains(treated, y) / loading)
             predicted = predicted - bias.mean * loadings * [[1], [-1]]
-            y = y + bias.mean * self.in_arm[0, compared]
+            y = y + bias.mean * treated
             variance += (doubt * loadings) ** 2
         return predicted, np.sqrt(variance)
-
-    def _selection_on_gains(self, kind: WeakConfounders, y: Floats) -> float:
-        """Return how far the effect on the treated may differ from that on all, unmodelled.
-
-        The weak columns may modify the effect too, and those who gain most may be the ones treated.
-        Times the centred treatment, y follows such a modifier as y itself follows a confounder.
-        """
-        treated = self.in_arm[0, self.in_arm.any(axis=0)]
-        within = y - np.where(treated, y[treated].mean(), y[~treated].mean())
-        aligned, _, doubt = kind.effects((treated - treated.mean()) * within)
-        return float(np.hypot(aligned, doubt).item() / treated.mean())
 
 
 def _local_spread(y: Floats, prognosis: Floats, in_arm: Mask) -> Floats:
