@@ -8,11 +8,12 @@ from .._baseline import Baseline
 from .._cohort.order import renumbered
 from .._regression import Term, columns_in, evaluate
 from .._typing import Floats, Indices, Mask
+from .bias import units_of
 from .columns import baseline_inputs, plain_columns
 from .likeness import MOST_COLUMNS, alike_in, by_promise
 from .neighbours import Pattern
 
-_MIN_ROWS, _MOST_SCREENED, _PASSES = 100, 100, 3
+_MIN_SUBJECTS, _MOST_SCREENED, _PASSES = 100, 100, 3
 # These were set on patterns like those of benchmarks/intricate_confounders.py.
 _LOG_ODDS = 4.5
 _FAINT = 100.0  # a Wald statistic
@@ -80,9 +81,13 @@ def find_pattern(
     """Look for one beside the ``terms`` that predict y or the treatment. y may have gaps."""
     rows, plain = np.flatnonzero(~np.isnan(y)), plain_columns(baseline)
     usable = np.setdiff1d(plain, np.flatnonzero(baseline.categories)).tolist()
-    if len(rows) < _MIN_ROWS or len(usable) < 2 or not np.ptp(y[rows]):
+    if len(rows) < _MIN_SUBJECTS or len(usable) < 2 or not np.ptp(y[rows]):
         return None
     inputs, controls, y = baseline_inputs(baseline), controls[rows], y[rows]
+    clusters = renumbered(baseline.clusters, rows)
+    units = None if clusters is None else units_of(inputs[rows][:, usable], controls, clusters)
+    if units is not None and units.max() + 1 < _MIN_SUBJECTS:
+        return None
     values, own = evaluate(terms, inputs), [set(columns_in(term)) for term in terms]
 
     def usable_in(sets: list[set[int]]) -> list[int]:
@@ -98,7 +103,7 @@ def find_pattern(
     columns = np.array(list(dict.fromkeys(together + usable_in(own) + usable))[:_MOST_SCREENED])
     ranks = rankdata(inputs[:, columns].round(9), axis=0) / len(inputs)
     residuals = _residuals(values[rows][:, ~rough], controls, y)
-    found = _search(ranks[rows], residuals, renumbered(baseline.clusters, rows), len(together))
+    found = _search(ranks[rows], residuals, clusters, len(together))
     if not (found.size or rough.any()):
         return None
     found = np.union1d(found, np.arange(len(together)))
