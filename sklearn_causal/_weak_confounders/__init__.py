@@ -9,7 +9,6 @@ from .bias import Bias, WeakConfounders, as_surveyed, weak_confounders
 from .columns import (
     are_many,
     baseline_inputs,
-    baseline_terms,
     has_many_columns,
     strong_terms,
     weak_columns,
@@ -22,7 +21,6 @@ __all__ = [
     "are_many",
     "as_surveyed",
     "baseline_inputs",
-    "baseline_terms",
     "find_suspects",
     "has_many_columns",
     "strong_terms",

@@ -14,6 +14,8 @@ from .._typing import Floats, Indices
 MOST_COLUMNS = 8
 _PARTNERS, _MOST_ROWS = 300, 6_000  # for each subject; subjects
 _PAIRS_AT_ONCE = 6_000  # so that their products stay in the processor's cache
+_QUANTILES = np.arange(0.5, 100) / 100
+_WILD = 3.0  # standard deviations, at which a residual is cut off
 _MOST_WAVES = 200  # of all columns, when their pairs are screened
 # These were set on patterns like those of benchmarks/intricate_confounders.py.
 _RATE = 5.0  # at which similarity falls with the difference in rank, which is at most 1
@@ -21,6 +23,10 @@ _PAIR_SIZE, _FADING = 3.0, 0.7  # a pair's typical z-score, and its factor for e
 _ACTIVE = 0.6  # the share of a pattern's subsets that hold any of it
 _CHARGE = 0.5  # in log odds, for each column of a pattern
 _MIX = np.array([[0.6, 0.8], [-0.6, 0.8]])  # a confounder moves the two residuals with either sign
+
+
+def _similarity(first: Floats, second: Floats) -> Floats:
+    return np.exp(-_RATE * np.abs(first - second))
 
 
 def _subset_products(similarities: Floats) -> Floats:
@@ -39,22 +45,32 @@ def _normal_score(ratio: Floats, df: Floats) -> Floats:
 def _subset_tests(ranks: Floats, residuals: Floats, groups: Indices, members: Indices) -> Floats:
     """Return each subset's normal score, as (subsets, kinds of residual)."""
     (n, width), count = ranks.shape, min(_PARTNERS, (len(ranks) - 1) // 2)
-    table = np.vstack([ranks.T, residuals.T, groups]).astype(np.float32)
+    typical = np.quantile(ranks, _QUANTILES, axis=0, method="nearest").T[..., None]
+    usual = _similarity(ranks.T[:, None], typical).mean(axis=1)
+    # Without each subject's usual similarity, no subset's test repeats part of another's.
+    usual -= (centre := usual.mean(axis=1, keepdims=True)) / 2
+    table = np.vstack([ranks.T, usual, residuals.T, groups]).astype(np.float32)[:, None]
+
+    def centred(some: Floats) -> Floats:
+        similar = _similarity(some[:width], table[:width]) - some[width:-3] - table[width:-3]
+        return similar.reshape(width, -1)
+
     # The rows are in random order, so each is paired with the next few, in a circle.
-    partners = sliding_window_view(np.tile(table, 2), n, axis=1)[:, 1 : 1 + count]
-    sample = np.exp(-_RATE * np.abs(partners[:width, :30] - table[:width, None]))
-    centre, spread = sample.mean((1, 2))[:, None], sample.std((1, 2))[:, None] + 1e-3
-    sums = np.zeros((3, 2**width))
+    partners = sliding_window_view(np.tile(table[:, 0], 2), n, axis=1)[:, 1 : 1 + count]
+    spread, sums = centred(partners[:, :30]).std(1, keepdims=True) + 1e-3, np.zeros((3, 2**width))
     for some in np.array_split(partners, min(n * count // _PAIRS_AT_ONCE + 1, count), axis=1):
-        distances = np.abs(some[:width] - table[:width, None]).reshape(width, -1)
-        similar = (np.exp(-_RATE * distances) - centre) / spread
-        # A patient's own rows agree without any pattern.
-        agree = (some[width:-1] * table[width:-1, None] * (some[-1] != table[-1])).reshape(2, -1)
+        # The subjects of one cluster agree without any pattern.
+        agree = (some[-3:-1] * table[-3:-1] * (some[-1] != table[-1])).reshape(2, -1)
+        similar = centred(some) / spread
         low, high = map(_subset_products, np.split(similar, [width // 2]))
         sums[:2] += (high * agree[:, None] @ low.T).reshape(2, -1)
         sums[2] += (high**2 * np.mean(agree**2, axis=0) @ (low**2).T).ravel()
     # A test of few distinct values is skewed like a chi-square.
-    df = np.prod(((1 - centre.T) / spread.T) ** (2 * members), axis=1) * (n - 1) / (2 * count)
+    df = (
+        np.prod(np.maximum((1 - centre) / spread, 1).T ** (2 * members), axis=1)
+        * (n - 1)
+        / (2 * count)
+    )
     return _normal_score(1 + sums[:2] * np.sqrt(2 / (sums[2] * df + 1e-9)), df).T
 
 
@@ -67,7 +83,8 @@ def alike_in(ranks: Floats, residuals: Floats, groups: Indices | None) -> tuple[
     (n, width), rows = ranks.shape, slice(_MOST_ROWS)
     members = np.arange(2**width)[:, None] >> np.arange(width) & 1
     sizes, groups = members.sum(axis=1), np.arange(n) if groups is None else groups
-    tests = _subset_tests(ranks[rows], residuals[rows] @ _MIX.T, groups[rows], members)
+    mixed = np.clip(residuals[rows] @ _MIX.T, -_WILD, _WILD)
+    tests = _subset_tests(ranks[rows], mixed, groups[rows], members)
     # Within a pattern, a subset's test has a half-normal mean, or none at all.
     variance = (_PAIR_SIZE * _FADING ** (sizes[:, None] - 2)) ** 2
     shrunk = tests * np.sqrt(variance / (1 + variance))

@@ -1,5 +1,7 @@
 """Find the columns in which a pattern may still confound, beside a regression's terms."""
 
+from itertools import compress
+
 import numpy as np
 from scipy.stats import rankdata
 from sklearn.linear_model import RidgeCV
@@ -16,6 +18,7 @@ from .neighbours import Pattern
 _MIN_SUBJECTS, _MOST_SCREENED, _PASSES = 100, 100, 3
 # These were set on patterns like those of benchmarks/intricate_confounders.py.
 _LOG_ODDS = 4.5
+_FEW = 2  # strong joint terms, which any of the models finds
 _FAINT = 100.0  # a Wald statistic
 
 
@@ -76,9 +79,12 @@ def _search(ranks: Floats, residuals: Floats, groups: Indices | None, n_first: i
 
 
 def find_pattern(
-    baseline: Baseline, terms: list[Term], controls: Floats, y: Floats
+    baseline: Baseline, terms: list[Term], controls: Floats, y: Floats, *, in_model: bool
 ) -> Pattern | None:
-    """Look for one beside the ``terms`` that predict y or the treatment. y may have gaps."""
+    """Look for one beside the ``terms`` that predict y or the treatment. y may have gaps.
+
+    Unless they are ``in_model``, the model that is judged may have missed even strong terms.
+    """
     rows, plain = np.flatnonzero(~np.isnan(y)), plain_columns(baseline)
     usable = np.setdiff1d(plain, np.flatnonzero(baseline.categories)).tolist()
     if len(rows) < _MIN_SUBJECTS or len(usable) < 2 or not np.ptp(y[rows]):
@@ -95,15 +101,20 @@ def find_pattern(
 
     # Rough terms have fitted the noise that would show a finer shape, so the kernel replaces them.
     # It can do so in its own columns, and in the further inputs that are made from those.
-    together = usable_in([some for some in own if len(some) > 1])[:MOST_COLUMNS]
+    joint = np.array([len(some) > 1 for some in own], dtype=bool)
+    together = usable_in(list(compress(own, joint)))[:MOST_COLUMNS]
     others = set(range(baseline.covariates.table.shape[1])).difference(together)
-    rough = _are_rough(terms, values[rows], controls, y) & (len(together) > 1)
-    rough &= np.array([others.isdisjoint(some) for some in own], dtype=bool)
+    trusted = in_model or joint.sum() <= _FEW
+    rough = _are_rough(terms, values[rows], controls, y) if trusted else joint
+    rough &= np.array([len(together) > 1 and others.isdisjoint(some) for some in own], dtype=bool)
 
     columns = np.array(list(dict.fromkeys(together + usable_in(own) + usable))[:_MOST_SCREENED])
     ranks = rankdata(inputs[:, columns].round(9), axis=0) / len(inputs)
     residuals = _residuals(values[rows][:, ~rough], controls, y)
-    found = _search(ranks[rows], residuals, clusters, len(together))
+    # A patient's repeated rows count once.
+    once = slice(None) if units is None else np.sort(np.unique(units, return_index=True)[1])
+    groups = renumbered(clusters, once)
+    found = _search(ranks[rows[once]], residuals[once], groups, len(together))
     if not (found.size or rough.any()):
         return None
     found = np.union1d(found, np.arange(len(together)))

@@ -10,7 +10,7 @@ from .._baseline import Baseline
 from .._regression import Term, evaluate
 from .._typing import Floats, Indices
 from .bias import Bias, WeakConfounders, weak_confounders
-from .columns import baseline_inputs, has_many_columns, weak_columns
+from .columns import baseline_inputs, baseline_terms, has_many_columns, weak_columns
 from .patterns import find_pattern
 
 
@@ -25,11 +25,14 @@ class Suspects(NamedTuple):
         return [prepare(rows) for prepare in self.kinds]
 
 
-def find_suspects(baseline: Baseline, terms: list[Term], controls: Floats, y: Floats) -> Suspects:
-    """Find them, given the ``terms`` that predict y or the treatment. y may have gaps."""
+def find_suspects(
+    baseline: Baseline, controls: Floats, y: Floats, fitted: list[Term] | None = None
+) -> Suspects:
+    """Find them for y, which may have gaps. ``fitted`` holds the model's terms, if it has such."""
+    terms = baseline_terms(baseline, controls, y) if fitted is None else fitted
     strong, kinds = evaluate(terms, baseline_inputs(baseline)), []
     # The pattern comes first, since its fit shrinks the weak columns just as the model does.
-    if pattern := find_pattern(baseline, terms, controls, y):
+    if pattern := find_pattern(baseline, terms, controls, y, in_model=fitted is not None):
         kinds.append(partial(pattern.confounders, controls, baseline.clusters))
     if baseline.propensity and has_many_columns(baseline):
         weak = weak_columns(baseline)

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._regression import Term
 from .._typing import Floats, Indices, Mask
-from .._weak_confounders import WeakConfounders, as_surveyed, baseline_terms, find_suspects
+from .._weak_confounders import WeakConfounders, as_surveyed, find_suspects
 from ._aipw import TINY
 from ._study import Study
 
@@ -84,12 +84,11 @@ def fit_shrinkage(
 ) -> Shrinkage | None:
     """Find what may still confound one target, from its (2, n) predictions and residuals.
 
-    Its ``terms`` are selected here, unless they are given.
+    ``terms`` are those of its regression, if it had one.
     """
     compared, controls = study.in_arm.any(axis=0), study.in_arm[:1].T.astype(float)
     y = np.where(compared, _without_effect(predicted, residuals, study.in_arm, weights), np.nan)
-    terms = baseline_terms(study.baseline, controls, y) if terms is None else terms
-    suspects = find_suspects(study.baseline, terms, controls, y)
+    suspects = find_suspects(study.baseline, controls, y, terms)
     if not (kinds := suspects.among(np.flatnonzero(compared))):
         return None
     return Shrinkage(kinds, suspects.strong, study.in_arm, study.survey, weights, on_treated)

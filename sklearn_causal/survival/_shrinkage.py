@@ -7,7 +7,7 @@ from scipy.special import logsumexp, softmax
 from .._baseline import Baseline
 from .._events import Events, exposures
 from .._typing import Floats
-from .._weak_confounders import Bias, baseline_terms, find_suspects, total_bias
+from .._weak_confounders import Bias, find_suspects, total_bias
 from ..trajectories._shrinkage import typical_treatments
 from ._model import HazardShift, SurvivalModel
 
@@ -64,8 +64,7 @@ def fit_shift(
     y, expected = _without_effect(model, baseline, given, events)
     found = np.zeros((1 + controls.shape[1], controls.shape[1], y.shape[1]))
     for k in np.flatnonzero(np.bincount(events.cause)[1:] >= _MIN_EVENTS):
-        terms = baseline_terms(baseline, controls, y[:, k])
-        if kinds := find_suspects(baseline, terms, controls, y[:, k]).among(np.arange(len(y))):
+        if kinds := find_suspects(baseline, controls, y[:, k]).among(np.arange(len(y))):
             bias = total_bias(kinds, controls, y[:, k])
             found[..., k] = _as_log_ratios(bias, controls, expected[:, k])
     if not found.any():

@@ -5,7 +5,7 @@ import numpy as np
 from .._baseline import Baseline
 from .._cohort.splines import spline_weights
 from .._typing import Floats, Indices
-from .._weak_confounders import WeakConfounders, baseline_terms, find_suspects, total_bias
+from .._weak_confounders import WeakConfounders, find_suspects, total_bias
 from ._latent_model import LatentModel
 from ._likelihoods import OutcomeModel, Shift
 from ._sample import subject_means
@@ -37,7 +37,7 @@ def _forecasts(
 def _along_the_knots(baseline: Baseline, controls: Floats, y: Floats, seen: Floats) -> Floats:
     """Return one outcome's bias, and then its deviations: (1 + controls, controls, knots)."""
     mean = subject_means(np.where(seen, y, np.nan)[..., None])[:, 0]
-    suspects = find_suspects(baseline, baseline_terms(baseline, controls, mean), controls, mean)
+    suspects = find_suspects(baseline, controls, mean)
     counts, found = np.count_nonzero(seen, axis=0), []
     prepared: dict[bytes, list[WeakConfounders]] = {}
     for knot in (knots := np.flatnonzero(counts >= _ENOUGH * counts.max())):

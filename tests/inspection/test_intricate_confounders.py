@@ -6,7 +6,11 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
+from sklearn_causal import CFODERegressor, CFODESurvival
 from sklearn_causal._regression import columns_in, fit_regression, predict
+from sklearn_causal._weak_confounders import suspects
+from sklearn_causal._weak_confounders.likeness import alike_in, by_promise
+from sklearn_causal._weak_confounders.patterns import _LOG_ODDS
 from sklearn_causal.inspection import average_treatment_effect
 
 PATTERNS = {
@@ -21,6 +25,10 @@ def cohort(name, n, seed=0):
     pattern = PATTERNS[name](x := rng.normal(size=(n, 6)))
     X = pd.DataFrame(x).add_prefix("x").assign(treatment=rng.random(n) < expit(pattern))
     return X, pattern + rng.normal(size=n)
+
+
+def events_of(y):
+    return pd.DataFrame({"event": y > 0, "duration": np.exp(-y.clip(0))})
 
 
 @pytest.mark.parametrize("name", ["chessboard", "stripes"])
@@ -51,10 +59,7 @@ def test_the_interval_allows_for_what_is_left_of_the_pattern(as_events):
     for seed, name in enumerate([*PATTERNS] * 2):
         (X, y), options = cohort(name, 3000, seed), {}
         if as_events:
-            y, options = (
-                pd.DataFrame({"event": y > 0, "duration": np.exp(-y.clip(0))}),
-                {"times": [0.9]},
-            )
+            y, options = events_of(y), {"times": [0.9]}
         row = average_treatment_effect("auto", X, y, **options).iloc[0]
         scores.append(row["effect"] / row["std_error"])
     assert np.sqrt(np.mean(np.square(scores))) < 1.8
@@ -64,3 +69,93 @@ def test_a_trial_with_such_a_risk_factor_keeps_its_precision():
     X, y = cohort("chessboard", 3000)
     X["treatment"] = np.arange(3000) % 2
     assert average_treatment_effect("auto", X, y)["std_error"].item() < 2 * 1.2 / np.sqrt(3000)
+
+
+def table_of_subgroups(n, seed, idle=2):
+    """Each of the 32 subgroups of five columns has a level of its own."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(n, 5 + idle))
+    pattern = rng.permutation(np.linspace(-1.7, 1.7, 32))[(x[:, :5] > 0) @ 2 ** np.arange(5)]
+    X = pd.DataFrame(x).add_prefix("x").assign(treatment=rng.random(n) < expit(pattern))
+    return X, pattern + rng.normal(size=n)
+
+
+@pytest.mark.parametrize("kind", ["amount", "yes/no", "events"])
+def test_a_pattern_that_is_too_fine_to_fit_gives_no_false_effect(kind, monkeypatch):
+    def mean_score():
+        rows = []
+        for X, y in (table_of_subgroups(700, seed) for seed in range(5)):
+            y = {"amount": y, "yes/no": y > 0, "events": events_of(y)}[kind]
+            options = {"times": [0.9]} if kind == "events" else {}
+            rows.append(average_treatment_effect("auto", X, y, **options).iloc[0])
+        return np.mean([row["effect"] / row["std_error"] for row in rows])
+
+    assert abs(mean_score()) < 1
+    monkeypatch.setattr(suspects, "find_pattern", lambda *_, **__: None)
+    assert mean_score() > 2
+
+
+def test_a_real_effect_survives_the_correction_in_any_units_and_order():
+    X, y = table_of_subgroups(1500, 0)
+    y += 2 * X["treatment"]
+    found = average_treatment_effect("auto", X, y)[["effect", "std_error"]]
+    assert abs(found["effect"].item() - 2) < 2 * found["std_error"].item() < 0.3
+    moved = X.iloc[::-1, ::-1].assign(x1=lambda table: 10 * table["x1"] + 3)
+    assert_allclose(average_treatment_effect("auto", moved, y[::-1])[list(found)], found, atol=1e-4)
+
+
+@pytest.mark.parametrize("model", [CFODERegressor, CFODESurvival])
+def test_the_models_of_individual_effects_are_corrected_too(model, monkeypatch):
+    X, y = table_of_subgroups(700, 1)
+    y = events_of(y) if model is CFODESurvival else y
+    model = model(random_state=0)
+    corrected = model.fit(X, y).predict_effect(X).mean()
+    monkeypatch.setattr(suspects, "find_pattern", lambda *_, **__: None)
+    assert abs(corrected) < 0.6 * abs(model.fit(X, y).predict_effect(X).mean())
+
+
+def test_the_columns_of_a_pattern_are_found_although_no_fewer_show_any_of_it():
+    rng = np.random.default_rng(0)
+    ranks = rng.random((1000, 8))
+    parity = np.sign(ranks[:, [0, 2, 3, 7]] - 0.5).prod(axis=1, keepdims=True)
+    columns, log_odds = alike_in(
+        ranks, 0.6 * parity * [1, -1] + 0.8 * rng.normal(size=(1000, 2)), None
+    )
+    assert {0, 2, 3, 7} <= set(columns) < set(range(8))
+    assert log_odds > _LOG_ODDS
+
+
+def test_the_columns_of_fine_stripes_come_first_among_many():
+    rng = np.random.default_rng(0)
+    ranks = rng.random((600, 25))
+    stripes = np.sin(14 * (ranks[:, [11]] - ranks[:, [20]]))
+    assert set(by_promise(ranks, 0.7 * stripes + rng.normal(size=(600, 2)))[:2]) == {11, 20}
+
+
+@pytest.mark.parametrize(
+    ("kind", "most"), [("plain", 3), ("rare flags", 3), ("uneven noise", 7), ("sites", 5)]
+)
+def test_noise_is_mostly_not_taken_for_a_pattern(kind, most):
+    passed = 0
+    for rng in map(np.random.default_rng, range(20)):
+        ranks, noise, groups = rng.random((400, 8)), rng.normal(size=(400, 2)), None
+        if kind == "rare flags":
+            ranks = 0.5 * (ranks > 0.9)
+        elif kind == "uneven noise":
+            noise *= np.exp(3 * ranks[:, :1])
+        elif kind == "sites":
+            groups = rng.permutation(400) % 100
+            ranks, noise = ranks + rng.normal(size=(100, 8))[groups] / 3, noise + noise[groups] / 2
+        passed += alike_in(ranks, (noise - noise.mean(0)) / noise.std(0), groups)[1] > _LOG_ODDS
+    assert passed <= most
+
+
+def test_repeated_rows_of_a_patient_make_no_pattern(monkeypatch):
+    found, find = [], suspects.find_pattern
+    monkeypatch.setattr(suspects, "find_pattern", lambda *a, **k: found.append(find(*a, **k)))
+    for rng in map(np.random.default_rng, range(5)):
+        patient = np.arange(600) % 150
+        X = pd.DataFrame(rng.normal(size=(150, 6))).add_prefix("x").assign(treatment=[0, 1] * 75)
+        y = rng.normal(size=150)[patient] + 0.3 * rng.normal(size=600)
+        average_treatment_effect("auto", X.iloc[patient].reset_index(drop=True), y, groups=patient)
+    assert found.count(None) >= 4
