@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import log_ndtr
 
-from .._typing import Floats, Indices
+from .._typing import Array, Floats, Indices
 
 MOST_COLUMNS = 8
 _PARTNERS, _MOST_ROWS = 300, 6_000  # for each subject; subjects
@@ -49,7 +49,7 @@ def _subset_tests(ranks: Floats, residuals: Floats, groups: Indices, members: In
     usual = _similarity(ranks.T[:, None], typical).mean(axis=1)
     # Without each subject's usual similarity, no subset's test repeats part of another's.
     usual -= (centre := usual.mean(axis=1, keepdims=True)) / 2
-    table = np.vstack([ranks.T, usual, residuals.T, groups]).astype(np.float32)[:, None]
+    table: Array = np.vstack([ranks.T, usual, residuals.T, groups], dtype=np.float32)[:, None]
 
     def centred(some: Floats) -> Floats:
         similar = _similarity(some[:width], table[:width]) - some[width:-3] - table[width:-3]
