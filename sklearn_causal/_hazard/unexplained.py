@@ -40,6 +40,7 @@ _KINDS = (
     Kind(2, 7, 40, 0.35),
     Kind(3, 3, 10, 0.23),
     Kind(4, 1, 10, 0.15),
+    Kind(6, 1, 8, 0.15),
     Kind(2, 2, 10, 0.1, diffuse=True),
     Kind(3, 1, 10, 0.1, diffuse=True),
 )

@@ -4,12 +4,14 @@ A ring or a chessboard has no single term that stands out. It shows only as an e
 over many waves in its columns, and that is what is weighed here.
 """
 
+import math
 from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
+from sklearn.utils import gen_batches
 
 from .._cohort.order import sum_by_group
 from .._typing import Floats, Indices
@@ -32,7 +34,8 @@ _MOST_REDUNDANT = 7  # as for three copies of one column
 _LEAST_NOISE = 0.5  # of the model's, since an outcome without events shows none
 _WORK, _FEWEST = 2e9, 6  # subjects times products of waves; columns
 _KNOTS = np.linspace(0, 1, 65)  # quantiles
-_MOST_WAVES, _MOST_COLUMNS = 10, 4  # in any kind
+_MOST_WAVES, _MOST_COLUMNS = 10, 6  # in any kind
+_ROWS_AT_ONCE = 2_000
 _KEPT, _NEGLIGIBLE = 96, 0.003  # terms of the mean surface; a coefficient
 
 
@@ -57,25 +60,43 @@ def wave_variances(frequencies: Floats, roughness: Floats | float) -> Floats:
     return (1 + (frequencies / roughness) ** 2) ** -2
 
 
-def _all_sums(waves: Floats, weights: Floats, order: int) -> Floats:
-    """Return the weighted sum of every product of ``order`` columns of ``waves``."""
-    if order > 2:
-        return np.stack([_all_sums(waves, weights * wave, order - 1) for wave in waves.T])
-    return weights @ waves if order == 1 else waves.T * weights @ waves
+class _Half(NamedTuple):
+    """Half of each term's factors. Many terms share one."""
+
+    distinct: Indices  # (factors, halves): the waves that each multiplies
+    place: Indices  # (surfaces, terms)
+
+    @classmethod
+    def of(cls, factors: Indices, n_waves: int) -> "_Half":
+        # The order of the factors does not matter, so sorting them leaves fewer that are distinct.
+        shape = (n_waves,) * len(factors)
+        codes = np.ravel_multi_index(tuple(np.sort(factors, axis=0)), shape)
+        codes, place = np.unique(codes, return_inverse=True)
+        return cls(np.array(np.unravel_index(codes, shape)), place.reshape(factors.shape[1:]))
+
+    def values(self, waves: Floats) -> Floats:
+        """Multiply the rows of (waves, n), into (halves, n)."""
+        return math.prod((waves[k] for k in self.distinct[1:]), start=waves[self.distinct[0]])
 
 
 class _Family(NamedTuple):
     """Surfaces that differ only in their columns. Each is a sum of terms: products of waves."""
 
-    waves: Floats  # (n, 1 + waves of all columns): the first is constant
+    waves: Floats  # (1 + waves of all columns, n): the first is constant
     names: Indices  # each wave's number in any family, from 1; 0 for the constant
     factors: Indices  # (order, surfaces, terms): the waves that each term multiplies
     frequencies: Floats  # (terms,)
     redundancy: Floats  # (surfaces, 1): how many terms there are for each independent one
+    halves: list[_Half]
 
     def sums(self, weights: Floats, power: int = 1) -> Floats:
         """Return (surfaces, terms): the weighted sum of a power of each term."""
-        return _all_sums(self.waves**power, weights, len(self.factors))[tuple(self.factors)]
+        first, second = self.halves
+        sums = np.zeros((first.distinct.shape[1], second.distinct.shape[1]))
+        for rows in gen_batches(len(weights), _ROWS_AT_ONCE):
+            waves = self.waves[:, rows] ** power
+            sums += first.values(waves) * weights[rows] @ second.values(waves).T
+        return sums[first.place, second.place]
 
 
 def _family(waves: Floats, kind: Kind) -> _Family:
@@ -94,8 +115,11 @@ def _family(waves: Floats, kind: Kind) -> _Family:
         redundancy = volumes.clip(_MOST_REDUNDANT**-2.0) ** -0.5
     names = np.append(0, np.add.outer(_MOST_WAVES * np.arange(n_columns), 1 + np.arange(width)))
     frequency = np.append(0, np.tile(1 + np.arange(width), n_columns))[factors[:, 0]]
-    table = np.column_stack([np.ones(n), waves.reshape(n, -1)])
-    return _Family(table, names, factors, np.linalg.norm(frequency, axis=0), redundancy[:, None])
+    table = np.ascontiguousarray(np.vstack([np.ones(n), waves.reshape(n, -1).T]))
+    padded = np.pad(factors, [(int(kind.order == 1), 0), (0, 0), (0, 0)])
+    halves = [_Half.of(half, len(table)) for half in np.array_split(padded, 2)]
+    frequencies = np.linalg.norm(frequency, axis=0)
+    return _Family(table, names, factors, frequencies, redundancy[:, None], halves)
 
 
 class Weighed(NamedTuple):
@@ -117,7 +141,7 @@ class Surfaces:
         kinds = [kind for kind in kinds if kind.order <= len(columns)]
         for kind in kinds:
             room = (_WORK / len(table) / n_fits) ** (1 / kind.order) // (1 + kind.n_waves)
-            own = waves[:, : int(np.clip(room, _FEWEST, kind.among)), : kind.n_waves]
+            own = waves[:, : int(np.clip(room, max(_FEWEST, kind.order + 2), kind.among)), : kind.n_waves]
             self._families.append(_family(own, kind))
         self._sizes = [family.factors.shape[1] for family in self._families]
         chances = np.array([kind.chance for kind in kinds])
