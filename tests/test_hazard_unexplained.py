@@ -60,10 +60,10 @@ def test_a_product_is_found_for_the_cause_that_it_modifies(columns, order):
     assert np.all(np.std(shift - truth, axis=0) < [0.2, 0.05])
 
 
-@pytest.mark.parametrize("kind", range(6))
+@pytest.mark.parametrize("kind", range(len(_KINDS)))
 def test_a_surface_sums_the_products_of_its_waves(kind):
-    rng, x, *_ = trial(100, 4)
-    surfaces, weights = Surfaces(np.c_[x, x[:, 0] > 1], np.arange(5), 1, _KINDS), rng.random(100)
+    rng, x, *_ = trial(100, 6)
+    surfaces, weights = Surfaces(np.c_[x, x[:, 0] > 1], np.arange(7), 1, _KINDS), rng.random(100)
     family = surfaces._families[kind]
     values = family.waves[:, family.factors].prod(axis=1)
     assert_allclose(family.sums(weights), np.tensordot(weights, values, 1), atol=1e-9)
@@ -100,6 +100,13 @@ def test_a_shape_that_no_candidate_fits_is_partly_found_and_the_rest_is_within_t
     shift, std = fit(x, arm, rng.poisson(0.4 * np.exp(arm * truth)))
     assert np.std(shift - truth) < 0.8 * truth.std()
     assert 0.7 < np.std(shift - truth) / std.mean() < 1.5
+
+
+def test_a_modifier_that_needs_six_columns_to_show_is_within_the_doubt():
+    rng, x, arm, _ = trial(8000, 8)
+    truth = 0.5 * np.sign(x[:, 1:7].prod(1, keepdims=True))
+    shift, std = fit(x, arm, rng.poisson(0.4 * np.exp(arm * truth)))
+    assert np.mean(np.abs(shift - truth) < 1.645 * std) > 0.8
 
 
 def test_a_confounder_of_any_shape_is_no_surface():

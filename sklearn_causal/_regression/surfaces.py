@@ -82,7 +82,7 @@ class _Half(NamedTuple):
 class _Family(NamedTuple):
     """Surfaces that differ only in their columns. Each is a sum of terms: products of waves."""
 
-    waves: Floats  # (1 + waves of all columns, n): the first is constant
+    waves: Floats  # (n, 1 + waves of all columns): the first is constant
     names: Indices  # each wave's number in any family, from 1; 0 for the constant
     factors: Indices  # (order, surfaces, terms): the waves that each term multiplies
     frequencies: Floats  # (terms,)
@@ -94,7 +94,7 @@ class _Family(NamedTuple):
         first, second = self.halves
         sums = np.zeros((first.distinct.shape[1], second.distinct.shape[1]))
         for rows in gen_batches(len(weights), _ROWS_AT_ONCE):
-            waves = self.waves[:, rows] ** power
+            waves = self.waves[rows].T ** power
             sums += first.values(waves) * weights[rows] @ second.values(waves).T
         return sums[first.place, second.place]
 
@@ -115,9 +115,9 @@ def _family(waves: Floats, kind: Kind) -> _Family:
         redundancy = volumes.clip(_MOST_REDUNDANT**-2.0) ** -0.5
     names = np.append(0, np.add.outer(_MOST_WAVES * np.arange(n_columns), 1 + np.arange(width)))
     frequency = np.append(0, np.tile(1 + np.arange(width), n_columns))[factors[:, 0]]
-    table = np.ascontiguousarray(np.vstack([np.ones(n), waves.reshape(n, -1).T]))
+    table = np.asfortranarray(np.column_stack([np.ones(n), waves.reshape(n, -1)]))
     padded = np.pad(factors, [(int(kind.order == 1), 0), (0, 0), (0, 0)])
-    halves = [_Half.of(half, len(table)) for half in np.array_split(padded, 2)]
+    halves = [_Half.of(half, table.shape[1]) for half in np.array_split(padded, 2)]
     frequencies = np.linalg.norm(frequency, axis=0)
     return _Family(table, names, factors, frequencies, redundancy[:, None], halves)
 
@@ -141,8 +141,8 @@ class Surfaces:
         kinds = [kind for kind in kinds if kind.order <= len(columns)]
         for kind in kinds:
             room = (_WORK / len(table) / n_fits) ** (1 / kind.order) // (1 + kind.n_waves)
-            own = waves[:, : int(np.clip(room, max(_FEWEST, kind.order + 2), kind.among)), : kind.n_waves]
-            self._families.append(_family(own, kind))
+            among = int(np.clip(room, max(_FEWEST, kind.order + 2), kind.among))
+            self._families.append(_family(waves[:, :among, : kind.n_waves], kind))
         self._sizes = [family.factors.shape[1] for family in self._families]
         chances = np.array([kind.chance for kind in kinds])
         self.prior: Floats = np.repeat(chances / chances.sum() / self._sizes, self._sizes)
