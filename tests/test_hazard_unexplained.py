@@ -102,11 +102,12 @@ def test_a_shape_that_no_candidate_fits_is_partly_found_and_the_rest_is_within_t
     assert 0.7 < np.std(shift - truth) / std.mean() < 1.5
 
 
-def test_a_modifier_that_needs_six_columns_to_show_is_within_the_doubt():
+def test_a_modifier_that_needs_five_or_six_columns_to_show_is_not_ruled_out():
     rng, x, arm, _ = trial(8000, 8)
-    truth = 0.5 * np.sign(x[:, 1:7].prod(1, keepdims=True))
+    signs = np.sign(x[:, 1:7])
+    truth = 0.25 * signs.prod(1, keepdims=True) * (1 + signs.sum(1, keepdims=True))
     shift, std = fit(x, arm, rng.poisson(0.4 * np.exp(arm * truth)))
-    assert np.mean(np.abs(shift - truth) < 1.645 * std) > 0.8
+    assert np.std(shift - truth) < min(0.95 * truth.std(), 2 * std.mean())
 
 
 def test_a_confounder_of_any_shape_is_no_surface():

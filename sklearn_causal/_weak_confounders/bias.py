@@ -4,6 +4,7 @@ The model's own effect is taken out of the outcome. Any effect that ``aligned_ef
 is the model's bias, as far as shrinkage can explain it.
 """
 
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,8 @@ def unit_means(values: Floats, units: Indices | None) -> Floats:
     return values if units is None else (sum_by_group(values, units).T / np.bincount(units)).T
 
 
-class WeakConfounders(NamedTuple):
+@dataclass(frozen=True)
+class WeakConfounders:
     """Some subjects' columns and treatments, ready for any outcome of theirs."""
 
     columns: Spectrum
@@ -67,7 +69,7 @@ class WeakConfounders(NamedTuple):
 
     def beside_a_proxy(self, share: float) -> "WeakConfounders":
         """Allow for a strong term of which the confounder is this share."""
-        return self._replace(columns=beside_a_proxy(self.columns, share))
+        return replace(self, columns=beside_a_proxy(self.columns, share))
 
     def effects(self, y: Floats) -> Effects:
         """Estimate the effects of the controls on y."""
@@ -84,6 +86,10 @@ class WeakConfounders(NamedTuple):
         # This linear model differs from the caller's in other ways too, and those are no bias.
         parts = np.median([0 * aligned, -aligned, _HARDER * (unaligned - aligned)], axis=0)
         return Bias(parts.sum(axis=0), doubt)
+
+    def where(self, y: Floats) -> Floats:
+        """Return each row's share of the bias in y, with a mean of 1."""
+        return np.ones(len(y))
 
     def selection_on_gains(self, treated: Mask, y: Floats) -> float:
         """Return how far the effect on the treated may differ from that on all, unmodelled.

@@ -78,7 +78,7 @@ def alike_in(ranks: Floats, residuals: Floats, groups: Indices | None) -> tuple[
     """Return the columns that most likely hold a pattern, and its log odds.
 
     ``ranks`` has up to ``MOST_COLUMNS`` columns, from 0 to 1. ``residuals`` has two, each with a
-    variance of 1: those of the treatment and of the outcome.
+    variance of 1: those of the treatment and of the outcome. The rows must be in random order.
     """
     (n, width), rows = ranks.shape, slice(_MOST_ROWS)
     members = np.arange(2**width)[:, None] >> np.arange(width) & 1

@@ -5,6 +5,7 @@ waves, each too weak to find, so ``aligned_effect`` applies. Its K is here a ker
 columns: confounding is shared with a subject's neighbours, and the treatment's effect is not.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -21,30 +22,61 @@ _BLOCK_WORK, _BLOCKS = 3e6, (200, 700)  # subjects times a block's; the limits o
 _RATE = 2.0  # at which the kernel falls, over the typical distance of two subjects
 _UNSURE = 0.4  # of the alignment's share, as the pattern may be rougher or smoother than the kernel
 _USUAL_BIAS = 3.0  # of a model, in standard errors
+_GAINS = 0.5  # a pattern's modification of the effect, as a share of its confounding
+_SHARE, _MOST_WHERE = 0.3, 6.0  # the h with which a pattern is drawn; the limit on a row's share
 
 
+@dataclass(frozen=True)
 class _FineParts(WeakConfounders):
     """Weak confounders of which a model may have missed any share, and not only shrunk them."""
 
+    # In ``columns`` each block fits the fixed columns anew, which draws much of the pattern.
+    overall: Floats  # (units, rank): their orthonormal basis, as one fit for all subjects
+    treatments: Floats  # (units, parts): the parts, less that fit alone
+
+    def _rest(self, y: Floats) -> Floats:
+        y = unit_means(y, self.units)
+        return y - self.overall @ (self.overall.T @ y)
+
+    def _effects(self, y: Floats) -> tuple[Floats, ...]:
+        """Return ``effects``, those that ignore the pattern, and the variances by chance alone."""
+        aligned, unaligned, doubt = (own[: len(self.back)] for own in self.effects(y))
+        slopes = np.linalg.lstsq(self.treatments, self._rest(y))[0]
+        rest = self.columns.rest(unit_means(y, self.units))
+        noise = np.sum((rest - self.parts @ (rest @ self.parts)) ** 2) / max(self.columns.df, 1)
+        return aligned, unaligned, doubt, slopes[:, None] * self.back, noise * self.back**2
+
     def bias(self, y: Floats) -> Bias:
         """Estimate the bias from the outcome y, out of which the model's effect has been taken."""
-        aligned, unaligned, doubt = (own[: len(self.back)] for own in self.effects(y))
-        rest = self.columns.rest(unit_means(y, self.units))
-        slopes = (rest @ self.parts)[:, None]
+        aligned, unaligned, doubt, plain, noise = self._effects(y)
         # The model is taken to be no worse than a fit that ignores the pattern.
-        found = np.median([0 * aligned, -aligned, slopes * self.back - aligned], axis=0)
-        variance = doubt**2 + (_UNSURE * (unaligned - aligned)) ** 2
+        found = np.median([0 * aligned, -aligned, plain - aligned], axis=0)
+        variance = doubt**2 + _UNSURE**2 * np.maximum((unaligned - aligned) ** 2, found**2)
+        # If the two still disagree beyond chance, either may be wrong.
+        variance += np.maximum((aligned + found) ** 2 - 2 * noise, 0)
         # A model that is already good must not give way to a vague estimate of its bias.
-        noise = (rest @ rest - np.sum(slopes**2)) / max(self.columns.df, 1) * self.back**2
         prior = _USUAL_BIAS**2 * noise + np.maximum(found**2 - 4 * variance, 0)
         trust = prior / (prior + variance + 1e-300)
         deviations = np.copysign(np.sqrt(trust * variance), self.back)
         missing = deviations.shape[1] - len(deviations)
         return Bias(np.sum(trust * found, axis=0), np.pad(deviations, [(0, missing), (0, 0)]))
 
+    def _drawn(self, x: Floats) -> Floats:
+        """Return the pattern in x, from which the overall fit has been taken."""
+        axes, values = self.columns.axes, _SHARE * self.columns.values[:-1]
+        return x - self.columns.rest(x) + axes @ (x @ axes * values / (1 - _SHARE + values))
+
+    def where(self, y: Floats) -> Floats:
+        """Return each row's share of the bias, by the pattern in both y and the treatment."""
+        both = np.abs(self._drawn(self._rest(y)) * self._drawn(self.treatments.sum(axis=1)))
+        both = both.clip(max=_MOST_WHERE * both.mean()) + 1e-300
+        both = both if self.units is None else both[self.units]
+        return both / both.mean()
+
     def selection_on_gains(self, treated: Mask, y: Floats) -> float:
-        """Return 0: the test for it needs propensities that vary little, unlike a pattern's."""
-        return 0.0
+        """Return how far the pattern may also modify the effect, in step with the treatment."""
+        aligned, *_, plain, noise = self._effects(y)
+        return float(np.minimum(_GAINS * abs(plain - aligned), _USUAL_BIAS * noise**0.5).sum())
 
 
 def _blocks(places: Floats, rows: Indices, most: float) -> list[Indices]:
@@ -86,4 +118,6 @@ class Pattern(NamedTuple):
         units = None if clusters is None else units_of(places, controls, clusters[rows])
         places, fixed, controls = (unit_means(table, units) for table in (places, fixed, controls))
         columns = _kernel_spectrum(places, fixed)
-        return _FineParts(columns, *independent_parts(columns, controls), units)
+        (parts, back), overall = independent_parts(columns, controls), orth(fixed, rcond=1e-7)
+        treatments = (controls - overall @ (overall.T @ controls)) @ back.T
+        return _FineParts(columns, parts, back, units, overall, treatments)

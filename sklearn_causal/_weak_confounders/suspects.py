@@ -30,14 +30,15 @@ def find_suspects(
 ) -> Suspects:
     """Find them for y, which may have gaps. ``fitted`` holds the model's terms, if it has such."""
     terms = baseline_terms(baseline, controls, y) if fitted is None else fitted
-    strong, kinds = evaluate(terms, baseline_inputs(baseline)), []
+    strong = evaluate(terms, baseline_inputs(baseline))
+    kinds: list[Callable[[Indices], WeakConfounders]] = []
     # The pattern comes first, since its fit shrinks the weak columns just as the model does.
     if pattern := find_pattern(baseline, terms, controls, y, in_model=fitted is not None):
         kinds.append(partial(pattern.confounders, controls, baseline.clusters))
     if baseline.propensity and has_many_columns(baseline):
         weak = weak_columns(baseline)
         kinds.append(partial(weak_confounders, weak, strong, controls, baseline.clusters))
-    return Suspects(strong, list(kinds))
+    return Suspects(strong, kinds)
 
 
 def total_bias(kinds: list[WeakConfounders], controls: Floats, y: Floats) -> Bias:

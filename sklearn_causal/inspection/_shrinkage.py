@@ -47,7 +47,11 @@ class Shrinkage(NamedTuple):
             if self.on_treated:
                 loading = max(loadings[1, self.in_arm[0]].mean(), _LEAST_LOADING)
                 doubt = np.hypot(doubt, kind.selection_on_gains(treated, y) / loading)
-            predicted = predicted - bias.mean * loadings * [[1], [-1]]
+            where = np.ones(predicted.shape[1])
+            where[compared] = kind.where(y)
+            shares = loadings * where
+            shares /= np.average(shares.sum(axis=0), weights=self.survey) + TINY
+            predicted = predicted - bias.mean * shares * [[1], [-1]]
             y = y + bias.mean * treated
             variance += (doubt * loadings) ** 2
         return predicted, np.sqrt(variance)

@@ -43,7 +43,7 @@ def _along_the_knots(baseline: Baseline, controls: Floats, y: Floats, seen: Floa
     for knot in (knots := np.flatnonzero(counts >= _ENOUGH * counts.max())):
         rows: Indices = np.flatnonzero(seen[:, knot])
         if (key := rows.tobytes()) not in prepared:
-            prepared[key] = suspects.among(rows)
+            prepared = {key: suspects.among(rows)}  # only the last is kept, since it is large
         found.append(np.vstack(total_bias(prepared[key], controls[rows], y[rows, knot])))
     every = np.arange(len(counts))
     return np.apply_along_axis(lambda f: np.interp(every, knots, f), -1, np.dstack(found))

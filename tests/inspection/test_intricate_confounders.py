@@ -10,8 +10,9 @@ from sklearn_causal import CFODERegressor, CFODESurvival
 from sklearn_causal._regression import columns_in, fit_regression, predict
 from sklearn_causal._weak_confounders import suspects
 from sklearn_causal._weak_confounders.likeness import alike_in, by_promise
+from sklearn_causal._weak_confounders.neighbours import Pattern
 from sklearn_causal._weak_confounders.patterns import _LOG_ODDS
-from sklearn_causal.inspection import average_treatment_effect
+from sklearn_causal.inspection import average_treatment_effect, effect_analysis
 
 PATTERNS = {
     "chessboard": lambda x: np.sign(np.sin(2.5 * x[:, 1]) * np.sin(2.5 * x[:, 3])),
@@ -71,13 +72,13 @@ def test_a_trial_with_such_a_risk_factor_keeps_its_precision():
     assert average_treatment_effect("auto", X, y)["std_error"].item() < 2 * 1.2 / np.sqrt(3000)
 
 
-def table_of_subgroups(n, seed, idle=2):
+def table_of_subgroups(n, seed, idle=2, size=1):
     """Each of the 32 subgroups of five columns has a level of its own."""
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(n, 5 + idle))
     pattern = rng.permutation(np.linspace(-1.7, 1.7, 32))[(x[:, :5] > 0) @ 2 ** np.arange(5)]
     X = pd.DataFrame(x).add_prefix("x").assign(treatment=rng.random(n) < expit(pattern))
-    return X, pattern + rng.normal(size=n)
+    return X, size * pattern + rng.normal(size=n)
 
 
 @pytest.mark.parametrize("kind", ["amount", "yes/no", "events"])
@@ -159,3 +160,35 @@ def test_repeated_rows_of_a_patient_make_no_pattern(monkeypatch):
         y = rng.normal(size=150)[patient] + 0.3 * rng.normal(size=600)
         average_treatment_effect("auto", X.iloc[patient].reset_index(drop=True), y, groups=patient)
     assert found.count(None) >= 4
+
+
+def test_a_large_cohort_is_corrected_although_its_blocks_alone_draw_the_pattern():
+    rng = np.random.default_rng(0)
+    ranks = rng.random((16_000, 2))
+    pattern = np.sign(ranks - 0.5).prod(axis=1)
+    treated = 1.0 * (rng.random(16_000) < expit(pattern))
+    y = pattern + rng.normal(size=16_000)
+    naive = np.polyfit(treated, y, 1)[0]
+    kind = Pattern(ranks, np.ones((16_000, 1))).confounders(treated[:, None], None, slice(None))
+    assert kind.bias(y - naive * treated).mean == pytest.approx(naive, rel=0.25)
+
+
+def test_the_correction_spares_a_subgroup_that_was_randomised():
+    X, y = table_of_subgroups(3000, 0, idle=1)
+    rng, randomised = np.random.default_rng(1), (X.pop("x5") > 0).to_numpy()
+    X = X.assign(randomised=randomised, treatment=X["treatment"].mask(randomised, X.index % 2 > 0))
+    y = np.where(randomised, rng.normal(size=3000), y)
+    table = effect_analysis("auto", X, y).summary(by="randomised").set_index("randomised")
+    plain = np.polyfit(X["treatment"][randomised].astype(float), y[randomised], 1)[0]
+    assert table["effect"][True] == pytest.approx(plain, abs=0.1)
+
+
+def test_the_effect_on_the_treated_allows_for_a_pattern_of_who_gains():
+    scores = []
+    for seed in range(4):
+        X, y = table_of_subgroups(1500, seed)
+        pattern = y - table_of_subgroups(1500, seed, size=0)[1]
+        y = y + X["treatment"] * pattern
+        row = average_treatment_effect("auto", X, y, population="treated").iloc[0]
+        scores.append((row["effect"] - pattern[X["treatment"]].mean()) / row["std_error"])
+    assert np.abs(scores).max() < 2
