@@ -20,7 +20,7 @@ from .bias import Bias, WeakConfounders, independent_parts, unit_means, units_of
 _BLOCK_WORK, _BLOCKS = 3e6, (200, 700)  # subjects times a block's; the limits on a block's size
 # These were set on patterns like those of benchmarks/intricate_confounders.py.
 _RATE = 2.0  # at which the kernel falls, over the typical distance of two subjects
-_UNSURE = 0.4  # of the alignment's share, as the pattern may be rougher or smoother than the kernel
+_UNSURE = 0.4  # of a correction, as the pattern may be rougher or smoother than the kernel
 _USUAL_BIAS = 3.0  # of a model, in standard errors
 _GAINS = 0.5  # a pattern's modification of the effect, as a share of its confounding
 _SHARE, _MOST_WHERE = 0.3, 6.0  # the h with which a pattern is drawn; the limit on a row's share
@@ -51,13 +51,14 @@ class _FineParts(WeakConfounders):
         aligned, unaligned, doubt, plain, noise = self._effects(y)
         # The model is taken to be no worse than a fit that ignores the pattern.
         found = np.median([0 * aligned, -aligned, plain - aligned], axis=0)
-        variance = doubt**2 + _UNSURE**2 * np.maximum((unaligned - aligned) ** 2, found**2)
+        variance = doubt**2 + (_UNSURE * (unaligned - aligned)) ** 2
         # If the two still disagree beyond chance, either may be wrong.
         variance += np.maximum((aligned + found) ** 2 - 2 * noise, 0)
         # A model that is already good must not give way to a vague estimate of its bias.
         prior = _USUAL_BIAS**2 * noise + np.maximum(found**2 - 4 * variance, 0)
         trust = prior / (prior + variance + 1e-300)
-        deviations = np.copysign(np.sqrt(trust * variance), self.back)
+        variance = np.maximum(trust * variance, (_UNSURE * trust * found) ** 2)
+        deviations = np.copysign(np.sqrt(variance), self.back)
         missing = deviations.shape[1] - len(deviations)
         return Bias(np.sum(trust * found, axis=0), np.pad(deviations, [(0, missing), (0, 0)]))
 
