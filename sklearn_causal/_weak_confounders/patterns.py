@@ -1,6 +1,7 @@
 """Find the columns in which a pattern may still confound, beside a regression's terms."""
 
-from itertools import compress
+from collections.abc import Iterable
+from itertools import chain, compress
 
 import numpy as np
 from scipy.stats import rankdata
@@ -45,17 +46,19 @@ def _are_faint(values: Floats, beside: Floats, targets: Floats) -> Mask:
     return np.all(coef**2 <= _FAINT * variances, axis=1)
 
 
+def _are_joint(terms: list[Term]) -> Mask:
+    return np.array([len(set(columns_in(term))) > 1 for term in terms], dtype=bool)
+
+
 def _are_rough(terms: list[Term], values: Floats, controls: Floats, y: Floats) -> Mask:
     """Mark the joint terms that only stand for a finer shape.
 
     A few strong and simple ones may be the whole truth. Faint ones are not, nor is a term that is
     pieced together from many curves of the same columns.
     """
-    uses, distinct = (
-        np.array([len(kind(columns_in(term))) for term in terms]) for kind in (list, set)
-    )
-    joint = distinct > 1
-    own, beside, rough = values[:, joint], values[:, ~joint], joint & (uses > 2 * distinct)
+    joint, uses = _are_joint(terms), [columns_in(term) for term in terms]
+    rough = joint & np.array([len(used) > 2 * len(set(used)) for used in uses], dtype=bool)
+    own, beside = values[:, joint], values[:, ~joint]
     for_outcome = _are_faint(own, np.hstack([beside, controls]), y[:, None])
     rough[joint] |= for_outcome & _are_faint(own, beside, controls)
     return rough
@@ -78,6 +81,22 @@ def _search(ranks: Floats, residuals: Floats, groups: Indices | None, n_first: i
     return found
 
 
+def _columns_among(terms: Iterable[Term], usable: list[int]) -> list[int]:
+    """List the usable columns of some terms, in the order in which they first appear."""
+    each = (sorted(set(columns_in(term)).intersection(usable)) for term in terms)
+    return list(dict.fromkeys(chain.from_iterable(each)))
+
+
+def _are_within(terms: list[Term], together: list[int], n_recorded: int) -> Mask:
+    """Mark the terms that a kernel in the columns ``together`` can stand in for.
+
+    The inputs beyond the first ``n_recorded`` are made from those, and do not count.
+    """
+    others = set(range(n_recorded)).difference(together)
+    within = [len(together) > 1 and others.isdisjoint(columns_in(term)) for term in terms]
+    return np.array(within, dtype=bool)
+
+
 def find_pattern(
     baseline: Baseline, terms: list[Term], controls: Floats, y: Floats, *, in_model: bool
 ) -> Pattern | None:
@@ -94,21 +113,16 @@ def find_pattern(
     units = None if clusters is None else units_of(inputs[rows][:, usable], controls, clusters)
     if units is not None and units.max() + 1 < _MIN_SUBJECTS:
         return None
-    values, own = evaluate(terms, inputs), [set(columns_in(term)) for term in terms]
-
-    def usable_in(sets: list[set[int]]) -> list[int]:
-        return list(dict.fromkeys(j for some in sets for j in sorted(some.intersection(usable))))
 
     # Rough terms have fitted the noise that would show a finer shape, so the kernel replaces them.
-    # It can do so in its own columns, and in the further inputs that are made from those.
-    joint = np.array([len(some) > 1 for some in own], dtype=bool)
-    together = usable_in(list(compress(own, joint)))[:MOST_COLUMNS]
-    others = set(range(baseline.covariates.table.shape[1])).difference(together)
+    values, joint = evaluate(terms, inputs), _are_joint(terms)
+    together = _columns_among(compress(terms, joint), usable)[:MOST_COLUMNS]
     trusted = in_model or joint.sum() <= _FEW
     rough = _are_rough(terms, values[rows], controls, y) if trusted else joint
-    rough &= np.array([len(together) > 1 and others.isdisjoint(some) for some in own], dtype=bool)
+    rough = rough & _are_within(terms, together, baseline.covariates.table.shape[1])
 
-    columns = np.array(list(dict.fromkeys(together + usable_in(own) + usable))[:_MOST_SCREENED])
+    likeliest_first = dict.fromkeys(together + _columns_among(terms, usable) + usable)
+    columns = np.array(list(likeliest_first)[:_MOST_SCREENED])
     ranks = rankdata(inputs[:, columns].round(9), axis=0) / len(inputs)
     residuals = _residuals(values[rows][:, ~rough], controls, y)
     # A patient's repeated rows count once.

@@ -184,7 +184,7 @@ def other_homes(records: Stamps, starts: Stamps) -> Homes:
     tallies = [_Tally(*column) for column in (*columns, np.hstack(columns))]
     both, n = tallies[-1], np.array([tally.n for tally in tallies])
 
-    def dates(zone: tzinfo | None) -> tuple[float, float, Floats]:
+    def weigh(zone: tzinfo | None) -> tuple[float, float, Floats]:
         """Return the log Bayes factor for the zone's dates, the cost of doubting them, and them."""
         factors, found = zip(*(tally.dates(zone) for tally in tallies), strict=True)
         hits = np.array([tally.repeats @ at for tally, at in zip(tallies, found, strict=True)])
@@ -193,14 +193,14 @@ def other_homes(records: Stamps, starts: Stamps) -> Homes:
         return float(_log_sum(factors + np.log(_WHERE))), cost, both.round[found[-1]]
 
     # The table's own zone needs no dates to be home. One table in eleven has written ones.
-    own, written = np.logaddexp(dates(None)[0], 0), expit(dates(UTC)[0] - np.log(10))
+    own, written = np.logaddexp(weigh(None)[0], 0), expit(weigh(UTC)[0] - np.log(10))
     possible, likely, offsets = ([np.empty(0)] for _ in range(3))
     fits = [(0.0, both.offset)]
     wall = both.sample + both.offset
     for zone in usual_zones():
         if np.array_equal(there := offsets_in(zone, both.sample), both.offset):
             continue
-        factor, cost, found = dates(zone)
+        factor, cost, found = weigh(zone)
         timed = (both.sample % DAY > 0) & (wall % DAY > 0) & ((both.sample + there) % DAY > 0)
         support = _by_day(wall[timed], (both.sample + there)[timed]) - own
         # A table with written dates has been converted at least once.
