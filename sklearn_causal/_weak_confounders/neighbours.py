@@ -33,6 +33,7 @@ class _FineParts(WeakConfounders):
     # In ``columns`` each block fits the fixed columns anew, which draws much of the pattern.
     overall: Floats  # (units, rank): their orthonormal basis, as one fit for all subjects
     treatments: Floats  # (units, parts): the parts, less that fit alone
+    probability: float  # that the pattern is real
 
     def _rest(self, y: Floats) -> Floats:
         y = unit_means(y, self.units)
@@ -57,10 +58,13 @@ class _FineParts(WeakConfounders):
         # A model that is already good must not give way to a vague estimate of its bias.
         prior = _USUAL_BIAS**2 * noise + np.maximum(found**2 - 4 * variance, 0)
         trust = prior / (prior + variance + 1e-300)
-        variance = np.maximum(trust * variance, (_UNSURE * trust * found) ** 2)
+        mean = trust * found
+        variance = np.maximum(trust * variance, (_UNSURE * mean) ** 2)
+        # The search prefers columns in which noise looks like confounding, so the bias may be none.
+        variance = self.probability * (variance + (1 - self.probability) * mean**2)
         deviations = np.copysign(np.sqrt(variance), self.back)
         missing = deviations.shape[1] - len(deviations)
-        return Bias(np.sum(trust * found, axis=0), np.pad(deviations, [(0, missing), (0, 0)]))
+        return Bias(self.probability * mean.sum(axis=0), np.pad(deviations, [(0, missing), (0, 0)]))
 
     def _drawn(self, x: Floats) -> Floats:
         """Return the pattern in x, from which the overall fit has been taken."""
@@ -110,6 +114,7 @@ class Pattern(NamedTuple):
 
     places: Floats  # (n, its columns): ranks
     fixed: Floats  # (n, terms): what is adjusted for in full
+    probability: float = 1.0  # that it is more than noise
 
     def confounders(
         self, controls: Floats, clusters: Indices | None, rows: Indices
@@ -121,4 +126,4 @@ class Pattern(NamedTuple):
         columns = _kernel_spectrum(places, fixed)
         (parts, back), overall = independent_parts(columns, controls), orth(fixed, rcond=1e-7)
         treatments = (controls - overall @ (overall.T @ controls)) @ back.T
-        return _FineParts(columns, parts, back, units, overall, treatments)
+        return _FineParts(columns, parts, back, units, overall, treatments, self.probability)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import chain, compress
 
 import numpy as np
+from scipy.special import expit
 from scipy.stats import rankdata
 from sklearn.linear_model import RidgeCV
 
@@ -18,7 +19,11 @@ from .neighbours import Pattern
 
 _MIN_SUBJECTS, _MOST_SCREENED, _PASSES = 100, 100, 3
 # These were set on patterns like those of benchmarks/intricate_confounders.py.
-_LOG_ODDS = 4.5
+_LOG_ODDS = 4.5  # from which the search goes on
+# Most studies have no pattern, and the search favours noise that looks like one. So a pattern is as
+# likely as not only at the first of these log odds, and the second divides the distance from there.
+_EVEN, _OVERSTATED = 9.5, 2.0
+_UNLIKELY = 0.15  # a probability below which allowing for a pattern costs more than it gains
 _FEW = 2  # strong joint terms, which any of the models finds
 _FAINT = 100.0  # a Wald statistic
 
@@ -64,21 +69,29 @@ def _are_rough(terms: list[Term], values: Floats, controls: Floats, y: Floats) -
     return rough
 
 
-def _search(ranks: Floats, residuals: Floats, groups: Indices | None, n_first: int) -> Indices:
-    """Look among the first columns and the most promising. To a pattern, try to add the next."""
+def _search(
+    ranks: Floats, residuals: Floats, groups: Indices | None, n_first: int
+) -> tuple[Indices, float]:
+    """Return a pattern's columns, and the probability that it is real.
+
+    The search starts with the first columns and the most promising, and tries to add the next.
+    """
     order = np.arange(ranks.shape[1])
     if len(order) > MOST_COLUMNS:
         promising = by_promise(ranks, residuals)
         order = np.append(order[:n_first], promising[promising >= n_first])
-    found = order[:0]
+    # The most promising pair is the best of all pairs, so noise goes further among many columns.
+    even = _EVEN + 2 * np.log(max(len(order) / MOST_COLUMNS, 1))
+    found, probability = order[:0], 0.0
     for _ in range(_PASSES):
         new, order = np.split(order, [MOST_COLUMNS - len(found)])
         tried = np.append(found, new)
         places, log_odds = alike_in(ranks[:, tried], residuals, groups)
-        found = tried[places] if log_odds > _LOG_ODDS else found
+        if log_odds > _LOG_ODDS:
+            found, probability = tried[places], float(expit((log_odds - even) / _OVERSTATED))
         if not (0 < len(found) < MOST_COLUMNS and order.size):
             break
-    return found
+    return found, probability
 
 
 def _columns_among(terms: Iterable[Term], usable: list[int]) -> list[int]:
@@ -128,12 +141,12 @@ def find_pattern(
     # A patient's repeated rows count once.
     once = slice(None) if units is None else np.sort(np.unique(units, return_index=True)[1])
     groups = renumbered(clusters, once)
-    found = _search(ranks[rows[once]], residuals[once], groups, len(together))
-    if not (found.size or rough.any()):
+    found, probability = _search(ranks[rows[once]], residuals[once], groups, len(together))
+    if probability < _UNLIKELY and not rough.any():
         return None
     found = np.union1d(found, np.arange(len(together)))
     # The confounding by weak columns must not be taken for the pattern's.
     ridge = RidgeCV(len(rows) * np.logspace(-3, 2, 6), alpha_per_target=True)
     weak = ridge.fit(inputs[rows][:, plain], residuals).predict(inputs[:, plain])
     fixed = [np.ones(len(inputs)), values[:, ~rough], inputs[:, columns[found]], weak]
-    return Pattern(ranks[:, found], np.column_stack(fixed))
+    return Pattern(ranks[:, found], np.column_stack(fixed), 1.0 if rough.any() else probability)

@@ -151,6 +151,26 @@ def test_noise_is_mostly_not_taken_for_a_pattern(kind, most):
     assert passed <= most
 
 
+def test_chance_patterns_among_idle_columns_cost_small_trials_little():
+    errors = []
+    for rng in map(np.random.default_rng, range(25)):
+        X = pd.DataFrame(rng.normal(size=(200, 16))).add_prefix("x").assign(treatment=[0, 1] * 100)
+        errors.append(average_treatment_effect("auto", X, rng.normal(size=200))["std_error"].item())
+    assert np.mean(errors) < 1.12 * 2 / np.sqrt(200)
+
+
+def test_a_doubtful_pattern_is_corrected_for_in_part_and_the_rest_widens_the_interval():
+    rng = np.random.default_rng(0)
+    ranks = rng.random((1000, 2))
+    pattern = np.sign(ranks - 0.5).prod(axis=1)
+    treated, y = 1.0 * (rng.random(1000) < expit(pattern)), pattern + rng.normal(size=1000)
+    y -= np.polyfit(treated, y, 1)[0] * treated
+    patterns = (Pattern(ranks, np.ones((1000, 1)), probability) for probability in (1, 0.5))
+    sure, doubtful = (one.confounders(treated[:, None], None, ...).bias(y) for one in patterns)
+    assert doubtful.mean == pytest.approx(sure.mean / 2)
+    assert doubtful.deviations > sure.mean / 2
+
+
 def test_repeated_rows_of_a_patient_make_no_pattern(monkeypatch):
     found, find = [], suspects.find_pattern
     monkeypatch.setattr(suspects, "find_pattern", lambda *a, **k: found.append(find(*a, **k)))
