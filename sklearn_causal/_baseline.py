@@ -11,6 +11,7 @@ from ._cohort.covariates import Covariates, covariates_of
 from ._cohort.features import Cohort, Scaling, fit_scaling
 from ._cohort.order import canonical_order
 from ._propensity import PropensityFit, fit_propensity
+from ._tabular.groups import copied_rows
 from ._typing import Floats, Indices
 
 _MOST, _SOME = 0.5, 0.1  # shares of the rows
@@ -91,8 +92,9 @@ def fit_baseline(
     """Order the rows, scale the columns, smooth the histories and fit the propensity.
 
     ``given`` holds doses or arms' numbers. ``y``, of shape (n, ...), only tells who was measured
-    and orders rows that are otherwise equal.
+    and which rows are copies, and orders rows that are otherwise equal.
     """
+    groups = copied_rows([*cohort, given], y) if groups is None else groups
     order, clusters = canonical_order([*cohort], [given, y], groups)
     baseline = Baseline(order, clusters, cohort.take(order), given[order], categories)
     if with_propensity and np.ptp(given) > 0:

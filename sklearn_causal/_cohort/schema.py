@@ -15,6 +15,7 @@ from .._tabular.arms import UNSEEN, places_among
 from .._tabular.cells import levels_of, read_labels, read_numbers
 from .._tabular.frames import is_table, text_labels
 from .._typing import Array, Floats, Indices
+from .._validation.codes import refuse_outcome_codes
 from .features import Cohort
 
 _CODE_GAP = 30
@@ -224,6 +225,7 @@ def read_outcomes(schema: Schema, y: pd.DataFrame) -> Floats:
         )
     for values, places in zip(np.moveaxis(outcomes, 2, 0), columns.T, strict=True):
         _check_for_codes(values, y.columns.to_numpy()[places])
+        refuse_outcome_codes(values, y.columns.to_numpy()[places])
     return outcomes
 
 

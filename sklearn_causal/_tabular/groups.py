@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binom
 
-from .._typing import Indices, Mask
+from .._typing import Floats, Indices, Mask
 from .cells import decode, distinct_text
 from .frames import as_frame, row_labels, to_series
 
 _PATIENT = re.compile(r"pat(ient|_?id)|subj|participant|person|mrn|^p?id$", re.IGNORECASE)
+_MOST_COPIES = 6
 
 
 def group_codes(labels: pd.Series) -> Indices:
@@ -40,31 +41,57 @@ def _rows_alike(table: pd.DataFrame, labels: Indices) -> bool:
     return False
 
 
+def _if_repeated(codes: Indices) -> Indices | None:
+    return codes if len(np.unique(codes)) < len(codes) else None
+
+
+def _by_index(X: Any, used: Mask) -> Indices | None:
+    if (index := row_labels(X)) is None:
+        return None
+    # Levels such as (site, patient) and (patient, stay) differ only by their names.
+    named = [k for k, name in enumerate(index.names) if name] or [0]
+    level = next((k for k in named if _PATIENT.search(str(index.names[k]))), named[0])
+    if (labels := index.get_level_values(level)).dtype.kind != "O" and labels.is_unique:
+        return None
+    codes = group_codes(to_series(labels, "groups")[used])
+    codes = np.where(codes < 0, codes.max(initial=0) + np.cumsum(codes < 0), codes)
+    # pandas drops an index's name easily, but pd.concat also repeats labels that mean nothing.
+    return _if_repeated(codes) if labels.name or _rows_alike(as_frame(X)[used], codes) else None
+
+
 def read_groups(X: Any, groups: Any, used: Mask) -> Indices | None:
     """Number the patient of each ``used`` row: by ``groups``, or else by X's index.
 
     Returns None if no patient has two rows. A row whose index is blank is a patient of its own.
     """
     if groups is None:
-        if (index := row_labels(X)) is None:
-            return None
-        # Levels such as (site, patient) and (patient, stay) differ only by their names.
-        named = [k for k, name in enumerate(index.names) if name] or [0]
-        level = next((k for k in named if _PATIENT.search(str(index.names[k]))), named[0])
-        if (labels := index.get_level_values(level)).dtype.kind != "O" and labels.is_unique:
-            return None
-        codes = group_codes(to_series(labels, "groups")[used])
-        codes = np.where(codes < 0, codes.max(initial=0) + np.cumsum(codes < 0), codes)
-        # pandas drops an index's name easily, but pd.concat also repeats labels that mean nothing.
-        if not labels.name and not _rows_alike(as_frame(X)[used], codes):
-            return None
-    else:
-        if np.shape(groups) != used.shape:
-            raise ValueError(
-                f"groups must name the patient or cluster of each of the {len(used):,} rows of X, "
-                f"as in groups=table['patient']; got the shape {np.shape(groups)}."
-            )
-        codes = group_codes(to_series(groups, "groups")[used])
-        if (codes < 0).any():
-            raise ValueError(f"groups is blank for {np.sum(codes < 0):,} of {len(used):,} rows.")
-    return codes if len(np.unique(codes)) < len(codes) else None
+        return _by_index(X, used)
+    if np.shape(groups) != used.shape:
+        raise ValueError(
+            f"groups must name the patient or cluster of each of the {len(used):,} rows of X, "
+            f"as in groups=table['patient']; got the shape {np.shape(groups)}."
+        )
+    codes = group_codes(to_series(groups, "groups")[used])
+    if (codes < 0).any():
+        raise ValueError(f"groups is blank for {np.sum(codes < 0):,} of {len(used):,} rows.")
+    return _if_repeated(codes)
+
+
+def _row_codes(parts: list[Floats]) -> Indices:
+    """Number the distinct rows of some (n, ...) arrays."""
+    table = pd.DataFrame(np.hstack([part.reshape(len(part), -1) for part in parts]))
+    return np.asarray(pd.factorize(pd.util.hash_pandas_object(table, index=False))[0])
+
+
+def copied_rows(record: list[Floats], y: Floats) -> Indices | None:
+    """Number the patients of a table in which some were entered twice, as a join may leave it.
+
+    Rows with the same ``record`` are copies if they agree in y far more often than by chance.
+    """
+    if _if_repeated(codes := _row_codes(record)) is None:
+        return None
+    # A record that many share, such as that of every healthy young woman, tells nobody apart.
+    rare = np.bincount(codes)[codes] <= _MOST_COPIES
+    if rare.mean() < 0.5 or not _rows_alike(pd.DataFrame(_row_codes([y[rare]])), codes[rare]):
+        return None
+    return _row_codes([np.where(rare, codes, -1 - np.arange(len(y))), y])

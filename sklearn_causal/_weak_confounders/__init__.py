@@ -2,7 +2,8 @@
 
 They may be many columns, or the fine parts of a pattern in a few. Read ``alignment.py`` for the
 method, ``bias.py`` for how it judges another model, ``columns.py``, ``patterns.py`` and
-``neighbours.py`` for what it is given, and ``suspects.py`` for when it is used.
+``neighbours.py`` for what it is given, and ``suspects.py`` for when it is used. ``gaps.py`` does
+the same job for a strong confounder that some subjects lack.
 """
 
 from .bias import Bias, WeakConfounders, as_surveyed, weak_confounders
@@ -13,10 +14,14 @@ from .columns import (
     strong_terms,
     weak_columns,
 )
-from .suspects import find_suspects, total_bias
+from .gaps import GappyColumns, GapShift
+from .suspects import Confounders, find_suspects, total_bias, uneven_bias
 
 __all__ = [
     "Bias",
+    "Confounders",
+    "GapShift",
+    "GappyColumns",
     "WeakConfounders",
     "are_many",
     "as_surveyed",
@@ -25,6 +30,7 @@ __all__ = [
     "has_many_columns",
     "strong_terms",
     "total_bias",
+    "uneven_bias",
     "weak_columns",
     "weak_confounders",
 ]

@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._cohort.order import sum_by_group
+from .._propensity import MAX_LEVELS
 from .._typing import Floats, Indices, Mask
 from .alignment import Spectrum, aligned_effect, beside_a_proxy, explained_share, spectrum
 
 _MIN_DF = 20
+_LEAST_LEFT = 0.1  # of a control's spread, beside the fixed columns, for its effect to be told
 _HARDER = 2  # a model may leave this many times the bias that the best shrinkage would
 
 
@@ -38,8 +40,11 @@ def as_surveyed(y: Floats, survey: Floats) -> Floats:
 
 
 def unit_means(values: Floats, units: Indices | None) -> Floats:
-    """Average the rows of each unit; without units, each row is its own."""
-    return values if units is None else (sum_by_group(values, units).T / np.bincount(units)).T
+    """Average the rows of each unit, and skip those of -1. Without units, each row is its own."""
+    if units is None:
+        return values
+    values, units = values[units >= 0], units[units >= 0]
+    return (sum_by_group(values, units).T / np.bincount(units)).T
 
 
 @dataclass(frozen=True)
@@ -97,8 +102,9 @@ class WeakConfounders:
         The weak columns may modify the effect too, and those who gain most may be the ones treated.
         Times the centred treatment, y follows such a modifier as y itself follows a confounder.
         """
+        y, treated = unit_means(y, self.units), unit_means(treated.astype(float), self.units) > 0.5
         within = y - np.where(treated, y[treated].mean(), y[~treated].mean())
-        aligned, _, doubt = self.effects((treated - treated.mean()) * within)
+        aligned, _, doubt = replace(self, units=None).effects((treated - treated.mean()) * within)
         return float(np.hypot(aligned, doubt).item() / treated.mean())
 
 
@@ -112,10 +118,26 @@ def units_of(weak: Floats, controls: Floats, clusters: Indices) -> Indices | Non
     return units if within < (len(units) - units.max() - 1) * weak.var(axis=0).sum() / 2 else None
 
 
+def thinned(weak: Floats, controls: Floats, clusters: Indices | None) -> Mask:
+    """Keep about one row of each unit, and give all rows of an arm the same odds of being kept.
+
+    Exactly one would favour the patients with few rows, who may be those who died early.
+    """
+    kept = np.ones(len(weak), dtype=bool)
+    if clusters is None or (units := units_of(weak, controls, clusters)) is None:
+        return kept
+    levels, arm = np.unique(controls, axis=0, return_inverse=True)
+    arm, order = arm.ravel() * (len(levels) <= MAX_LEVELS), np.argsort(units, kind="stable")
+    for rows in (order[arm[order] == k] for k in np.unique(arm)):
+        kept[rows] = np.arange(len(rows)) % round(np.bincount(units)[units[rows]].mean()) == 0
+    return kept
+
+
 def independent_parts(columns: Spectrum, controls: Floats) -> tuple[Floats, Floats]:
     """Return ``parts`` and ``back``, for the combinations of the controls that can be told."""
     parts, sizes, axes = np.linalg.svd(columns.rest(controls), full_matrices=False)
-    told = (sizes > 1e-6 * np.sqrt(len(parts))) & (columns.df >= _MIN_DF)
+    least = np.maximum(_LEAST_LEFT * np.std(controls @ axes.T, axis=0), 1e-6)
+    told = (sizes > least * np.sqrt(len(parts))) & (columns.df >= _MIN_DF)
     return parts[:, told], axes[told] / sizes[told, None]
 
 

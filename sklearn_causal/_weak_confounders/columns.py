@@ -6,9 +6,10 @@ from typing import cast
 import numpy as np
 
 from .._baseline import Baseline
+from .._cohort.order import sum_by_group
 from .._propensity import PropensityFit, regression_inputs
 from .._regression import Term, columns_in, fit_regression
-from .._typing import Floats, Indices
+from .._typing import Floats, Indices, Mask
 
 _MIN_COLUMNS, _SUBJECTS_A_COLUMN = 10, 50
 
@@ -24,12 +25,20 @@ def baseline_inputs(baseline: Baseline) -> Floats:
     return covariates.table if fit is None else regression_inputs(covariates, fit.model.axes)
 
 
+def _name_one_group(baseline: Baseline, places: Indices) -> Mask:
+    """Mark the flags of a single group, such as a site, whose own level is in the group's error."""
+    table = baseline.covariates.summary[:, places]
+    raised = sum_by_group(table > table.min(axis=0), baseline.groups)
+    return np.asarray(np.count_nonzero(raised, axis=0) == 1)
+
+
 def plain_columns(baseline: Baseline) -> Indices:
     """List the inputs that vary among the static columns and each variable's latest value."""
     summary, n_static = baseline.covariates.summary, baseline.cohort.static.shape[1]
     n_knots = len(baseline.scaling.knots)
     places = np.r_[:n_static, n_static + n_knots - 1 : summary.shape[1] : n_knots or 1]
-    return places[np.ptp(summary, axis=0)[places] > 0]
+    places = places[np.ptp(summary, axis=0)[places] > 0]
+    return places if baseline.groups is None else places[~_name_one_group(baseline, places)]
 
 
 def weak_columns(baseline: Baseline) -> Floats:

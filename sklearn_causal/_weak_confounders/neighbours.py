@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 
 from .._typing import Floats, Indices, Mask
 from .alignment import Spectrum
-from .bias import Bias, WeakConfounders, independent_parts, unit_means, units_of
+from .bias import Bias, WeakConfounders, independent_parts, thinned, unit_means
 
 _BLOCK_WORK, _BLOCKS = 3e6, (200, 700)  # subjects times a block's; the limits on a block's size
 # These were set on patterns like those of benchmarks/intricate_confounders.py.
@@ -75,7 +75,7 @@ class _FineParts(WeakConfounders):
         """Return each row's share of the bias, by the pattern in both y and the treatment."""
         both = np.abs(self._drawn(self._rest(y)) * self._drawn(self.treatments.sum(axis=1)))
         both = both.clip(max=_MOST_WHERE * both.mean()) + 1e-300
-        both = both if self.units is None else both[self.units]
+        both = np.append(both, both.mean())[self.units]  # the last is for the rows left out
         return both / both.mean()
 
     def selection_on_gains(self, treated: Mask, y: Floats) -> float:
@@ -121,7 +121,8 @@ class Pattern(NamedTuple):
     ) -> WeakConfounders:
         """Prepare some ``rows``, given the treatment's controls."""
         places, fixed, controls = self.places[rows], self.fixed[rows], controls[rows]
-        units = None if clusters is None else units_of(places, controls, clusters[rows])
+        kept = thinned(places, controls, None if clusters is None else clusters[rows])
+        units = np.where(kept, kept.cumsum() - 1, -1)
         places, fixed, controls = (unit_means(table, units) for table in (places, fixed, controls))
         columns = _kernel_spectrum(places, fixed)
         (parts, back), overall = independent_parts(columns, controls), orth(fixed, rcond=1e-7)

@@ -12,7 +12,7 @@ from .._baseline import Baseline
 from .._cohort.order import renumbered
 from .._regression import Term, columns_in, evaluate
 from .._typing import Floats, Indices, Mask
-from .bias import units_of
+from .bias import thinned
 from .columns import baseline_inputs, plain_columns
 from .likeness import MOST_COLUMNS, alike_in, by_promise
 from .neighbours import Pattern
@@ -123,8 +123,8 @@ def find_pattern(
         return None
     inputs, controls, y = baseline_inputs(baseline), controls[rows], y[rows]
     clusters = renumbered(baseline.clusters, rows)
-    units = None if clusters is None else units_of(inputs[rows][:, usable], controls, clusters)
-    if units is not None and units.max() + 1 < _MIN_SUBJECTS:
+    once = np.flatnonzero(thinned(inputs[rows][:, usable], controls, clusters))
+    if len(once) < _MIN_SUBJECTS:
         return None
 
     # Rough terms have fitted the noise that would show a finer shape, so the kernel replaces them.
@@ -138,8 +138,6 @@ def find_pattern(
     columns = np.array(list(likeliest_first)[:_MOST_SCREENED])
     ranks = rankdata(inputs[:, columns].round(9), axis=0) / len(inputs)
     residuals = _residuals(values[rows][:, ~rough], controls, y)
-    # A patient's repeated rows count once.
-    once = slice(None) if units is None else np.sort(np.unique(units, return_index=True)[1])
     groups = renumbered(clusters, once)
     found, probability = _search(ranks[rows[once]], residuals[once], groups, len(together))
     if probability < _UNLIKELY and not rough.any():

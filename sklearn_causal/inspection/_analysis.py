@@ -110,8 +110,8 @@ class EffectAnalysis:
         scale : {"difference", "ratio"}, default="difference"
             How to compare the arms' means. For a yes/no outcome, the ratio is the risk ratio.
         by : str or array-like of shape (n_samples,), default=None
-            A covariate's name, or labels that are made from the covariates. A number with over
-            ten values is cut at its quartiles.
+            A covariate's name, or labels that a few thresholds on the covariates give. A number
+            with over ten values is cut at its quartiles.
 
         Returns
         -------

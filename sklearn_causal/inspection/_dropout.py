@@ -141,8 +141,11 @@ def adjust_for_dropout(study: Study, predicted: Floats) -> tuple[Floats, Mask]:
     (2, n, n_targets).
     """
     residuals, extrapolated = np.zeros(predicted.shape), np.zeros(predicted.shape, dtype=bool)
+    retimed = study.usable_values + (
+        0 if study.targets.retiming is None else study.targets.retiming
+    )
     for arm, rows in enumerate(map(np.flatnonzero, study.in_arm)):
-        both = np.stack([study.usable_values[rows], predicted[arm, rows]])
+        both = np.stack([retimed[rows], predicted[arm, rows]])
         for stages in study.targets.sequences:
             exists = stages >= 0
             values, means = np.where(exists, both[..., stages], np.nan)

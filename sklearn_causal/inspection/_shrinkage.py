@@ -6,7 +6,7 @@ import numpy as np
 
 from .._regression import Term
 from .._typing import Floats, Indices, Mask
-from .._weak_confounders import WeakConfounders, as_surveyed, find_suspects
+from .._weak_confounders import Confounders, as_surveyed, find_suspects
 from ._aipw import TINY
 from ._study import Study
 
@@ -16,14 +16,14 @@ _LEAST_LOADING = 0.2  # with less, the baseline arm hardly varies, and no model 
 class Shrinkage(NamedTuple):
     """What the correction reads, for targets that depend on the same strong terms."""
 
-    kinds: list[WeakConfounders]
+    kinds: list[Confounders]
     strong: Floats  # (n, terms)
     in_arm: Mask  # (2, n)
     survey: Floats
     weights: Floats  # (2, n): of the overlap population, which a regression's effect is of
     on_treated: bool
 
-    def _loadings(self, kind: WeakConfounders, predicted: Floats, residuals: Floats) -> Floats:
+    def _loadings(self, kind: Confounders, predicted: Floats, residuals: Floats) -> Floats:
         """Share the bias out among the (2, n) predictions; a subject's two sum to 1 on average.
 
         A subject's own arm was checked against their outcome, and gets none. A confounder can move
@@ -92,7 +92,8 @@ def fit_shrinkage(
     """
     compared, controls = study.in_arm.any(axis=0), study.in_arm[:1].T.astype(float)
     y = np.where(compared, _without_effect(predicted, residuals, study.in_arm, weights), np.nan)
-    suspects = find_suspects(study.baseline, controls, y, terms)
+    raw = np.where(compared, np.sum(study.in_arm * (predicted + residuals), axis=0), np.nan)
+    suspects = find_suspects(study.baseline, controls, y, raw, terms)
     if not (kinds := suspects.among(np.flatnonzero(compared))):
         return None
     return Shrinkage(kinds, suspects.strong, study.in_arm, study.survey, weights, on_treated)

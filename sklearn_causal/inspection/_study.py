@@ -22,6 +22,7 @@ from .._tabular.matching import empty_rows
 from .._tabular.yes_no import named_outcome, read_yes_no
 from .._typing import Floats, Indices, Mask
 from .._validation import check_sample_weight
+from .._validation.codes import refuse_outcome_codes
 from ._frames import numbers
 from ._survival.prompted import Marker, read_markers
 from ._survival.targets import Question, event_targets, number_followed, read_question
@@ -82,11 +83,13 @@ class Study(NamedTuple):
 
 
 def _read_targets(
-    frame: pd.DataFrame, layout: Layout, y: Floats, names: Any, windows: Any
+    frame: pd.DataFrame, layout: Layout, y: Floats, names: Any, windows: Any, in_arm: Mask
 ) -> Targets:
+    for own in (layout.outcome_variable == k for k in range(len(layout.outcomes))):
+        refuse_outcome_codes(y[:, own], np.array(names, dtype=object)[own])
     if windows is not None:
         times = visit_times(frame, layout.outcome_visit, layout.outcome_visit)
-        return over_windows(layout, y, times, windows)
+        return over_windows(layout, y, times, windows, in_arm)
     if (layout.outcome_time >= 0).any():
         raise ValueError(
             f"X has outcome times, such as {frame.columns[layout.outcome_time.max()]!r}, so a "
@@ -97,13 +100,19 @@ def _read_targets(
 
 
 def _with_events(
-    question: Question, frame: pd.DataFrame, layout: Layout, y: Floats, windows: Any, counted: Any
+    question: Question,
+    frame: pd.DataFrame,
+    layout: Layout,
+    y: Floats,
+    windows: Any,
+    counted: Any,
+    in_arm: Mask,
 ) -> Targets:
     if (table := question.markers) is None:
         return event_targets(question, None, [])
     times = visit_times(frame, layout.outcome_visit, layout.outcome_visit)
     check_no_marker_after_event(pd.DataFrame(y, columns=table.columns), times, question.events)
-    markers = _read_targets(frame, layout, y, list(table), windows)
+    markers = _read_targets(frame, layout, y, list(table), windows, in_arm)
     markers = markers._replace(rows=named_rows(markers.rows, list(table), counted))
     return event_targets(question, markers, layout.outcomes)
 
@@ -269,15 +278,19 @@ def read_study(
     if layout.treatment < 0:
         raise ValueError("X has no column 'treatment'. Name the right one with treatment_column=.")
     values, name = numbers(outcomes), frame.columns[layout.treatment]
-    if question:
-        targets = _with_events(question, frame, layout, values, windows, counted)
-        fates = np.column_stack([question.events.duration, question.events.cause])
-    else:
-        targets, fates = _read_targets(frame, layout, values, tables.names, windows), values[:, :0]
-        targets = targets._replace(rows=named_rows(targets.rows, text_labels(y), counted))
-
     arms, in_arm, given = _read_arms(frame[name].iloc[rows], *contrast)
     _check_groups(groups, in_arm, arms)
+    by_row = np.zeros((2, len(frame)), dtype=bool)
+    by_row[:, rows] = in_arm
+    if question:
+        targets = _with_events(question, frame, layout, values, windows, counted, by_row)
+        fates = np.column_stack([question.events.duration, question.events.cause])
+    else:
+        targets, fates = (
+            _read_targets(frame, layout, values, tables.names, windows, by_row),
+            values[:, :0],
+        )
+        targets = targets._replace(rows=named_rows(targets.rows, text_labels(y), counted))
 
     # The treatment may affect when later visits take place, so their times are not adjusted for.
     known = frame[[c for c in frame if c == name or (split_name(c)[1] or 0) <= 0]].iloc[rows]
@@ -297,7 +310,6 @@ def read_study(
         with_propensity=with_propensity,
     )
     order = baseline.order
-    targets = targets._replace(values=targets.values[rows[order]])
     study = Study(
         index=frame.index,
         y=as_given if question else y,
@@ -309,7 +321,7 @@ def read_study(
         arms=arms,
         arm_numbers=given[in_arm.argmax(axis=1)].astype(np.intp),
         in_arm=in_arm[:, order],
-        targets=targets,
+        targets=targets.take(rows[order]),
         usable=np.ones(len(targets.outcome), dtype=bool),
         baseline=baseline,
         survey=survey[order] / survey.mean(),

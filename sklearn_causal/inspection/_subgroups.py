@@ -4,18 +4,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.tree import DecisionTreeClassifier
 
 from .._cohort.order import sum_by_group
 from .._tabular.arms import places_among
 from .._tabular.cells import distinct_text, read_labels
 from .._tabular.frames import to_series
 from .._tabular.matching import match_rows
-from .._typing import Mask
+from .._typing import Indices, Mask
+from ._encoding import encode
 from ._scores import Design
 from ._study import Study
 
 _MAX_VALUES = 10  # a number with more distinct values is cut at its quartiles
 _MAX_SUBGROUPS = 200
+_MAX_ROWS, _LEAVES = 20_000, 4  # of a tree that is to give the labels; its leaves for each
 _MAX_Z = 5  # of the difference between the arms in a subgroup's weighted share
 
 
@@ -43,6 +46,18 @@ def _check_known_before(members: Mask, design: Design, name: str) -> None:
         )
 
 
+def _check_made_from_x(codes: Indices, study: Study) -> None:
+    """Refuse labels that X does not decide, as nothing shows that they came before treatment."""
+    table, codes = encode(study.covariates[:_MAX_ROWS]).to_numpy(), codes[:_MAX_ROWS]
+    tree = DecisionTreeClassifier(max_leaf_nodes=_LEAVES * (codes.max() + 1), random_state=0)
+    if codes.any() and not (table.size and tree.fit(table, codes).score(table, codes) == 1):
+        raise ValueError(
+            "A few thresholds on the columns of X do not give the labels of by=. If they were "
+            "known before treatment, add them to X and pass their name. Subgroups that formed "
+            "later, such as by adherence or by the outcome, show effects that are not there."
+        )
+
+
 def read_subgroups(by: Any, design: Design) -> tuple[str, list[tuple[Any, Mask]]]:
     """Return the name of ``by``, and each subgroup's label and members. Blanks form one too."""
     study, in_x = design.study, isinstance(by, str)
@@ -63,6 +78,7 @@ def read_subgroups(by: Any, design: Design) -> tuple[str, list[tuple[Any, Mask]]
     if not in_x:
         for _, members in subgroups:
             _check_known_before(members, design, "by")
+        _check_made_from_x(codes, study)
     return name, subgroups
 
 

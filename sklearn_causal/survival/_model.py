@@ -1,16 +1,19 @@
 """The fitted model: the networks' hazards, blended with a linear hazard on the markers."""
 
 from collections.abc import Callable
+from dataclasses import field
 from typing import NamedTuple
 
 import numpy as np
 
 from .._cohort.covariates import Covariates
+from .._cohort.features import Cohort
 from .._events import incidence, restricted_mean
 from .._hazard import Columns, HazardInputs, LinearHazard, Unexplained
 from .._parts import part
 from .._regression import Term, evaluate
 from .._typing import Floats, Indices
+from .._weak_confounders import GapShift
 from ..trajectories._gaussian.linear_inputs import term_inputs
 from ..trajectories._latent_model import LatentModel, Subjects
 from ._clock import Clock
@@ -100,6 +103,18 @@ class HazardShift:
     centre: Floats  # (causes, controls): where there is no change
     mean: Floats  # (controls, causes)
     deviations: Floats  # (errors, controls, causes): independent errors of ``mean``
+    by_gaps: dict[int, GapShift] = field(default_factory=dict)  # by cause
+
+    def at(self, cohort: Cohort, controls: Floats) -> tuple[Floats, Floats]:
+        """Return the (n, causes) change, and its errors on a first axis."""
+        away = controls[:, None] - self.centre
+        change = np.einsum("nck,kc->nc", away, self.mean)
+        errors = np.einsum("nck,ekc->enc", away, self.deviations)
+        for k, own in self.by_gaps.items():
+            more, error = own.at(cohort, away[:, k])
+            change[:, k] += more
+            errors = np.vstack([errors, [np.outer(error, np.arange(len(self.centre)) == k)]])
+        return change, errors
 
 
 @part
@@ -143,9 +158,8 @@ class SurvivalModel:
             table = modifier_table(columns)
             missed, errors = self.unexplained.log_factors(table, subjects.score, controls)
         if self.shift is not None:
-            away = controls[:, None] - self.shift.centre
-            missed = missed + np.einsum("nck,kc->nc", away, self.shift.mean)
-            errors = np.vstack([errors, np.einsum("nck,ekc->enc", away, self.shift.deviations)])
+            change, doubt = self.shift.at(subjects.cohort, controls)
+            missed, errors = missed + change, np.vstack([errors, doubt])
         calibrated, networks = self.calibration[:, arm] * parts * np.exp(missed)[..., None]
         forecast = blend(calibrated, networks, self.network_weight)
         if draws is None:

@@ -7,7 +7,7 @@ from scipy.special import logsumexp, softmax
 from .._baseline import Baseline
 from .._events import Events, exposures
 from .._typing import Floats
-from .._weak_confounders import Bias, find_suspects, total_bias
+from .._weak_confounders import Bias, GapShift, find_suspects, total_bias, uneven_bias
 from ..trajectories._shrinkage import typical_treatments
 from ._model import HazardShift, SurvivalModel
 
@@ -18,11 +18,11 @@ _LINEAR = 0.1
 
 def _without_effect(
     model: SurvivalModel, baseline: Baseline, given: Floats, events: Events
-) -> tuple[Floats, Floats]:
-    """Return (n, causes) noisy log hazards without the model's effect, and the expected events.
+) -> tuple[Floats, Floats, Floats]:
+    """Return (n, causes) noisy log hazards without the effect, with it, and the expected events.
 
-    Each is the forecast under typical treatments, plus the residual under the subject's own. This
-    is the working response of a Poisson regression, with equal weights.
+    The first is the forecast under typical treatments, plus the residual under the subject's own.
+    This is the working response of a Poisson regression, with equal weights.
     """
     exposure, counts = exposures(events, model.linear.cuts, len(model.base))
     typical, shares = typical_treatments(given)
@@ -32,7 +32,8 @@ def _without_effect(
         each = [model.hazards(subjects, np.full(len(own[-1]), one))[0] for one in typical]
         usual.append(np.average(np.log(each).mean(axis=-1), axis=0, weights=shares))
     expected = np.sum(np.vstack(own) * exposure[:, None], axis=2)
-    return np.vstack(usual) + (counts.sum(axis=2) - expected) / expected.mean(axis=0), expected
+    residuals = (counts.sum(axis=2) - expected) / expected.mean(axis=0)
+    return np.vstack(usual) + residuals, np.log(np.vstack(own)).mean(axis=-1) + residuals, expected
 
 
 def _as_log_ratios(bias: Bias, controls: Floats, expected: Floats) -> Floats:
@@ -61,15 +62,19 @@ def fit_shift(
 ) -> HazardShift | None:
     """Find any bias from the model's training subjects, whose events are on its clock."""
     controls = model.latent.treatment.encode(given)
-    y, expected = _without_effect(model, baseline, given, events)
+    y, raw, expected = _without_effect(model, baseline, given, events)
     found = np.zeros((1 + controls.shape[1], controls.shape[1], y.shape[1]))
+    by_gaps: dict[int, GapShift] = {}
     for k in np.flatnonzero(np.bincount(events.cause)[1:] >= _MIN_EVENTS):
-        if kinds := find_suspects(baseline, controls, y[:, k]).among(np.arange(len(y))):
-            bias = total_bias(kinds, controls, y[:, k])
-            found[..., k] = _as_log_ratios(bias, controls, expected[:, k])
+        suspects = find_suspects(baseline, controls, y[:, k], raw[:, k])
+        if kinds := suspects.among(np.arange(len(y))):
+            mean, deviations = total_bias(kinds, controls, y[:, k])
+            bias = Bias(mean, np.vstack([deviations, uneven_bias(kinds, controls, y[:, k])]))
+            found[..., k], uneven = np.split(_as_log_ratios(bias, controls, expected[:, k]), [-2])
+            by_gaps |= {int(k): suspects.gaps.shift(uneven)} if suspects.gaps else {}
     if not found.any():
         return None
     # Centred where the events are while it is being made, the change keeps their number.
     made = np.linspace(0.1, 0.9, 5)[:, None, None] * (controls @ found[0])
     centre = softmax(np.log(expected + 1e-300) - made, axis=1).mean(axis=0).T @ controls
-    return HazardShift(centre=centre, mean=-found[0], deviations=found[1:])
+    return HazardShift(centre=centre, mean=-found[0], deviations=found[1:], by_gaps=by_gaps)

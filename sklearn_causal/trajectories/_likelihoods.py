@@ -6,15 +6,18 @@ code outside a kind's own package looks inside any of the three.
 """
 
 from collections.abc import Iterable
+from dataclasses import field
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .._cohort.features import Cohort
 from .._families import Family
 from .._parts import part
 from .._typing import Floats, Mask
+from .._weak_confounders import GapShift
 from ._latent_model import LatentModel, Subjects
 from ._sample import Sample
 from ._settings import Settings
@@ -43,6 +46,16 @@ class Shift:
     mean: Floats  # (outcomes, controls, knots)
     deviations: Floats  # (outcomes, errors, controls, knots): independent errors of ``mean``
     unexplained: Floats  # (outcomes, knots): the variance that the treatment no longer explains
+    by_gaps: dict[int, GapShift] = field(default_factory=dict)  # by outcome
+
+    def at(self, k: int, cohort: Cohort, controls: Floats) -> tuple[Floats, Floats]:
+        """Return outcome k's (n, knots) change, and its errors on a first axis."""
+        away = controls - self.centre[k]
+        change, errors = away @ self.mean[k], away @ self.deviations[k]
+        if k not in self.by_gaps:
+            return change, errors
+        more, error = self.by_gaps[k].at(cohort, away)
+        return change + more, np.concatenate([errors, [error]])
 
 
 class Forecast(Protocol):

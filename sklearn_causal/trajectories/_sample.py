@@ -10,6 +10,7 @@ from .._baseline import Baseline, fit_baseline
 from .._cohort.covariates import Covariates
 from .._cohort.features import Cohort
 from .._cohort.leaks import find_leak
+from .._cohort.leaving import refuse_unmarked_visits
 from .._cohort.order import renumbered, sum_by_group
 from .._cohort.schema import (
     Schema,
@@ -21,6 +22,7 @@ from .._cohort.schema import (
 from .._families import Family, detect_family, families_asked
 from .._regression import Term
 from .._tabular.cells import distinct_text
+from .._tabular.frames import text_labels
 from .._tabular.groups import read_groups
 from .._typing import Floats, Indices
 from ._treatments import NoTreatment, Treatment, infer_treatment
@@ -110,6 +112,9 @@ def read_study(
 ) -> Study:
     """Read the subjects. ``table`` holds the cells of the user's ``X``, whose index may group."""
     layout, outcomes = schema.layout, read_outcomes(schema, y)
+    refuse_unmarked_visits(
+        text_labels(y) or [], ~np.isnan(outcomes[:, schema.y_visit, schema.y_outcome])
+    )
     treated, column = layout.treatment >= 0, table.iloc[:, layout.treatment]
     measured = np.any(~np.isnan(outcomes), axis=(1, 2))
     # Subjects without an outcome still show who is given what.

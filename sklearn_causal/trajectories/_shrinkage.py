@@ -5,7 +5,7 @@ import numpy as np
 from .._baseline import Baseline
 from .._cohort.splines import spline_weights
 from .._typing import Floats, Indices
-from .._weak_confounders import WeakConfounders, find_suspects, total_bias
+from .._weak_confounders import Confounders, GappyColumns, find_suspects, total_bias, uneven_bias
 from ._latent_model import LatentModel
 from ._likelihoods import OutcomeModel, Shift
 from ._sample import subject_means
@@ -34,19 +34,23 @@ def _forecasts(
     return np.vstack(own), np.vstack(usual)
 
 
-def _along_the_knots(baseline: Baseline, controls: Floats, y: Floats, seen: Floats) -> Floats:
-    """Return one outcome's bias, and then its deviations: (1 + controls, controls, knots)."""
-    mean = subject_means(np.where(seen, y, np.nan)[..., None])[:, 0]
-    suspects = find_suspects(baseline, controls, mean)
+def _along_the_knots(
+    baseline: Baseline, controls: Floats, y: Floats, raw: Floats, seen: Floats
+) -> tuple[Floats, GappyColumns | None]:
+    """Return one outcome's bias, its deviations and ``uneven_bias``: (rows, controls, knots)."""
+    means = subject_means(np.where(seen[..., None], np.dstack([y, raw]), np.nan))
+    suspects = find_suspects(baseline, controls, *means.T)
     counts, found = np.count_nonzero(seen, axis=0), []
-    prepared: dict[bytes, list[WeakConfounders]] = {}
+    prepared: dict[bytes, list[Confounders]] = {}
     for knot in (knots := np.flatnonzero(counts >= _ENOUGH * counts.max())):
         rows: Indices = np.flatnonzero(seen[:, knot])
         if (key := rows.tobytes()) not in prepared:
             prepared = {key: suspects.among(rows)}  # only the last is kept, since it is large
-        found.append(np.vstack(total_bias(prepared[key], controls[rows], y[rows, knot])))
+        own = prepared[key], controls[rows], y[rows, knot]
+        found.append(np.vstack([*total_bias(*own), uneven_bias(*own)]))
     every = np.arange(len(counts))
-    return np.apply_along_axis(lambda f: np.interp(every, knots, f), -1, np.dstack(found))
+    bias = np.apply_along_axis(lambda f: np.interp(every, knots, f), -1, np.dstack(found))
+    return bias, suspects.gaps
 
 
 def fit_shift(
@@ -64,9 +68,12 @@ def fit_shift(
     y = y - spline_weights(positions, n_knots) @ (own - usual + usual.mean(axis=0))
     values, weight = at_knots(y, positions, n_knots)
     controls = latent.treatment.encode(given)
-    by_outcome = zip(np.moveaxis(values, 2, 0), np.moveaxis(weight > 0, 2, 0), strict=True)
-    found = np.array([_along_the_knots(baseline, controls, *one) for one in by_outcome])
-    if not found.any():
+    parts = values, values + own - usual, weight > 0
+    by_outcome = zip(*(np.moveaxis(part, 2, 0) for part in parts), strict=True)
+    biases, gaps = zip(
+        *(_along_the_knots(baseline, controls, *one) for one in by_outcome), strict=True
+    )
+    if not (found := np.array(biases)).any():
         return None
     slopes = np.array([one.link.tilt_slope(own[..., k]) for k, one in enumerate(model.families)])
     slopes = np.maximum(slopes, 1e-12)
@@ -75,6 +82,7 @@ def fit_shift(
         # With this centre, the cohort's mean forecast stays where it was.
         centre=weights @ controls / weights.sum(axis=1, keepdims=True),
         mean=-scaled[:, 0],
-        deviations=scaled[:, 1:],
+        deviations=scaled[:, 1:-2],
         unexplained=np.var(controls @ found[:, 0], axis=1),
+        by_gaps={k: own.shift(scaled[k, -2:]) for k, own in enumerate(gaps) if own},
     )

@@ -171,6 +171,9 @@ def event_targets(question: Question, markers: Targets | None, variables: list[s
         sequences=[np.where(stages < 0, -1, stages + len(rows)) for stages in markers.sequences],
         followed_until=np.append(at, until),
         after_event=np.append(np.nan * at, worst),
+        retiming=None
+        if markers.retiming is None
+        else np.pad(markers.retiming, [(0, 0), (len(at), 0)]),
     )
 
 

@@ -270,13 +270,12 @@ class _Forecaster:
             dropout_variance = np.sum(difference.deviations**2, axis=0)
         if shift := self.model.shift:
             slope = self.model.families[k].link.tilt_slope(course)
-            change = slope * ((controls - shift.centre[k]) @ shift.mean[k])
-            course = family.link.corrected(course, course + change)
+            change, doubt = shift.at(k, self.subjects.cohort, controls)
+            course = family.link.corrected(course, course + slope * change)
 
         mean, errors, unseen = across_time_gaps(latent, course, origin, arm, within, at.splines, k)
         if shift and self.draws:
-            doubt = slope * ((controls - shift.centre[k]) @ shift.deviations[k])
-            errors = np.concatenate([errors, along(at.lines, doubt)])
+            errors = np.concatenate([errors, along(at.lines, slope * doubt)])
         if k in scale.linked:
             mean = between_knots(family.link, at.splines, course, smooth=mean)
         mean, outside = self._outside_the_visits(k, mean, origin)

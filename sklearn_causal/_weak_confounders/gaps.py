@@ -1,0 +1,195 @@
+"""The bias that a confounder leaves among the subjects for whom it is missing.
+
+A value that was never measured drove no decision. One that the doctor saw, and the table lacks,
+confounds those subjects. The others show how large that bias would be: with x the missing columns,
+S their covariance given the rest, and g and b their coefficients for the treatment t and for y::
+
+    bias = inverse(cov(t | the rest)) g' S b
+
+The subjects with gaps then show which share of it is there, by how far their apparent effect
+differs from everybody else's.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import softmax
+from scipy.stats import norm
+
+from .._baseline import Baseline
+from .._cohort.features import Cohort
+from .._cohort.order import renumbered, sum_by_group
+from .._parts import part
+from .._typing import Floats, Indices, Mask
+from .bias import Bias
+from .columns import plain_columns
+
+_MOST_COLUMNS, _MIN_SUBJECTS = 16, 10
+_TIED = 3.0  # the z-score with the treatment from which a column with gaps may confound
+# The share of the bias that is there is none, about all, or anything between.
+_SHARES = np.linspace(0, 1.5, 31)
+_PRIOR = (
+    0.45 * (_SHARES == 0) + 0.35 * softmax(norm.logpdf(_SHARES, 1, 0.2)) + 0.2 * (_SHARES <= 1) / 21
+)
+_MODIFIED = 0.3  # by this share of the effect, it may truly differ for those with gaps
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """Some subjects' gaps, ready for any outcome that is confounded like the one they were for."""
+
+    solver: Floats  # (columns, rows): from an outcome to b
+    per_unit: Floats  # (patterns of gaps, controls, columns): from b to the bias
+    pattern: Indices  # (rows,)
+    share: float = 1.0
+    doubt: float = 0.0  # the share's standard deviation
+    learned: float = 0.0  # the part of the share that the model shows as a modified effect
+
+    def each(self, y: Floats) -> Floats:
+        """Return each row's full bias, as (rows, controls)."""
+        return (self.per_unit @ (self.solver @ y))[self.pattern]
+
+    def bias(self, y: Floats) -> Bias:
+        """Estimate the mean bias in the outcome y."""
+        full = self.each(y).mean(axis=0)
+        return Bias(
+            self.share * full, np.pad(self.doubt * full[None], [(0, len(full) - 1), (0, 0)])
+        )
+
+    def uneven(self, y: Floats) -> Floats:
+        """Return the mean bias that lies with the gaps alone, and below it the doubt."""
+        return np.outer([self.learned, self.doubt], self.each(y).mean(axis=0))
+
+    def where(self, y: Floats) -> Floats:
+        """Return each row's share of the bias, with a mean of 1."""
+        sizes = np.linalg.norm(self.each(y), axis=1) + 1e-300
+        return sizes / sizes.mean()
+
+    def share_among(self, y: Floats, members: Mask) -> float:
+        """Return 1, since the gaps confound both arms."""
+        return 1.0
+
+    def selection_on_gains(self, treated: Mask, y: Floats) -> float:
+        """Return 0: a modifier that is missing shows among the others."""
+        return 0.0
+
+
+def _gaps_of(cohort: Cohort) -> Mask:
+    """Mark the static columns that are missing, and then the variables that were never measured."""
+    return np.hstack([np.isnan(cohort.static), np.isnan(cohort.values).all(axis=1)])
+
+
+@part
+class GapShift:
+    """Moves a model's correction of the mean effect onto the subjects whose gaps call for it."""
+
+    weights: Floats  # from a subject's gaps to their share of the bias, which has a mean of 1
+    bias: Floats  # (2, controls, ...): as from ``Gaps.uneven``
+
+    def at(self, cohort: Cohort, controls: Floats) -> tuple[Floats, Floats]:
+        """Return the change, and a further error of it, at some centred controls."""
+        share = (_gaps_of(cohort) @ self.weights).clip(0)
+        learned, doubt = (np.tensordot(controls, one, 1).T for one in self.bias)
+        return (learned * (1 - share)).T, (doubt * np.sqrt(np.maximum(share**2 - 1, 0))).T
+
+
+def _ties(table: Floats, targets: Floats) -> Floats:
+    """Return each centred column's largest z-score with any target, among those who have it."""
+    products = np.nan_to_num(table).T @ (targets - targets.mean(axis=0))
+    spreads = np.outer(np.sqrt(np.nansum(table**2, axis=0)), targets.std(axis=0))
+    return np.max(np.abs(products) / (spreads + 1e-300), axis=1)
+
+
+def _fill(table: Floats) -> tuple[Floats, Floats, Indices]:
+    """Fill centred columns by regression. Also return each pattern's S, and each row's pattern."""
+    seen, values = ~np.isnan(table), np.nan_to_num(table)
+    sizes, axes = np.linalg.eigh(values.T @ values / np.maximum(1.0 * seen.T @ seen, 1))
+    precision = axes / np.maximum(sizes, 0.02 * sizes.mean()) @ axes.T
+    patterns, pattern = np.unique(~seen, axis=0, return_inverse=True)
+    both = patterns[:, None] & patterns[..., None]
+    unknown = both * np.linalg.inv(np.where(both, precision, np.eye(len(precision))))
+    pull = values @ precision
+    for k in range(len(precision)):
+        values[:, k] -= np.sum(unknown[pattern.ravel(), k] * pull, axis=1)
+    return values, unknown, pattern.ravel()
+
+
+def _share(
+    full: Floats, fixed: Floats, controls: Floats, y: Floats, clusters: Indices | None
+) -> tuple[float, float]:
+    """Return its posterior mean and standard deviation, given the (rows, controls) full bias."""
+    others = np.hstack([fixed, full, controls])
+    both = np.column_stack([np.sum(full * controls, axis=1), y])
+    coef = np.linalg.lstsq(others, both, rcond=1e-7)[0]
+    extra, y = (both - others @ coef).T
+    slope = extra @ y / (information := extra @ extra + 1e-100)
+    error = np.linalg.norm(sum_by_group(extra * (y - slope * extra), clusters)) / information
+    effect = np.linalg.norm(coef[-controls.shape[1] :] @ [-slope, 1])
+    typical = np.sum(full**2) / (np.linalg.norm(full, axis=1).sum() + 1e-300) + 1e-100
+    spread = np.hypot(error, _MODIFIED * effect / typical) + _SHARES[1]
+    posterior = softmax(np.log(_PRIOR) - ((slope - _SHARES) / spread) ** 2 / 2)
+    share = posterior @ _SHARES
+    return float(share), float(np.sqrt(posterior @ (_SHARES - share) ** 2))
+
+
+def _learned(full: Floats, controls: Floats, effects: Floats) -> float:
+    """Return the share of the full bias by which a model's effects differ with the gaps."""
+    controls = controls - controls.mean(axis=0)
+    design = np.column_stack([np.sum(full * controls, axis=1), controls, full, np.ones(len(full))])
+    return float(np.linalg.lstsq(design, effects, rcond=1e-7)[0][0])
+
+
+@dataclass(frozen=True)
+class GappyColumns:
+    """The columns that most bear on the treatment and the outcome, some of which have gaps."""
+
+    baseline: Baseline
+    table: Floats
+    sources: Indices  # each column's place in ``_gaps_of``
+    strong: Floats  # (n, terms)
+    controls: Floats
+    y: Floats  # as it was measured
+    effects: Floats  # what the model puts down to the treatment
+
+    def confounders(self, rows: Indices) -> Gaps:
+        """Prepare some ``rows``."""
+        table, controls, y = self.table[rows], self.controls[rows], self.y[rows]
+        (filled, unknown, pattern), width = _fill(table), table.shape[1]
+        plain = np.column_stack([filled, np.ones(len(rows)), np.isnan(table)])
+        g = np.linalg.lstsq(plain, controls, rcond=1e-7)[0]
+        left = controls - plain @ g
+        per_unit = np.linalg.pinv(left.T @ left / len(rows), 1e-7) @ g[:width].T @ unknown
+        gaps = Gaps(np.linalg.pinv(np.hstack([plain, controls]), 1e-7)[:width], per_unit, pattern)
+        full, clusters = gaps.each(y), renumbered(self.baseline.clusters, rows)
+        share, doubt = _share(full, np.hstack([plain, self.strong[rows]]), controls, y, clusters)
+        learned = min(max(_learned(full, controls, self.effects[rows]), 0), share)
+        return replace(gaps, share=share, doubt=doubt, learned=learned)
+
+    def shift(self, bias: Floats) -> GapShift:
+        """Return the shift for a bias from ``Gaps.uneven``, on the model's own scale."""
+        rows, gaps = np.flatnonzero(~np.isnan(self.y)), _gaps_of(self.baseline.cohort)
+        weights, used = np.zeros(gaps.shape[1]), np.unique(self.sources)
+        where = self.confounders(rows).where(self.y[rows])
+        weights[used] = np.linalg.lstsq(gaps[:, used][rows], where, rcond=1e-7)[0]
+        return GapShift(weights=weights / (np.mean(gaps[rows] @ weights) or 1), bias=bias)
+
+
+def find_gaps(
+    baseline: Baseline, strong: Floats, controls: Floats, y: Floats, effects: Floats
+) -> GappyColumns | None:
+    """Look for a column with gaps that bears on the treatment. y may have gaps too."""
+    rows, gaps = ~np.isnan(y), _gaps_of(baseline.cohort)
+    if not np.any(gappy := gaps[rows].sum(axis=0) >= _MIN_SUBJECTS):
+        return None
+    places, n_static = plain_columns(baseline), baseline.cohort.static.shape[1]
+    variables = n_static + (places - n_static) // (len(baseline.scaling.knots) or 1)
+    sources = np.where(places < n_static, places, variables)
+    known = np.sum(~gaps[rows], axis=0)[sources] >= _MIN_SUBJECTS
+    places, sources = places[known], sources[known]
+    table = np.where(gaps[:, sources], np.nan, baseline.covariates.summary[:, places])
+    table = table - np.nanmean(table[rows], axis=0)
+    to_treatment, to_y = (_ties(table[rows], one[rows]) for one in (controls, y[:, None]))
+    chosen = np.argsort(-(to_treatment * to_y).round(6), kind="stable")[:_MOST_COLUMNS]
+    if not np.any((gappy[sources] & (to_treatment > _TIED))[chosen]):
+        return None
+    return GappyColumns(baseline, table[:, chosen], sources[chosen], strong, controls, y, effects)

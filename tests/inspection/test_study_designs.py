@@ -1,0 +1,159 @@
+"""Designs and habits of real studies, in each of which the true effect is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from sklearn_causal import CFODERegressor
+from sklearn_causal._weak_confounders.alignment import spectrum
+from sklearn_causal._weak_confounders.bias import independent_parts, thinned
+from sklearn_causal.inspection import average_treatment_effect
+from sklearn_causal.preprocessing import pivot_visits
+
+
+def effect(X, y, row=0, **options):
+    return average_treatment_effect("auto", X, y, n_repeats=1, **options).iloc[row]
+
+
+def trial(n, seed=0):
+    rng = np.random.default_rng(seed)
+    return rng, pd.DataFrame({"severity": rng.normal(size=n), "treatment": np.arange(n) % 2})
+
+
+def test_naming_the_site_costs_a_cluster_trial_nothing():
+    rng, X = trial(480)
+    site = np.arange(480) % 60
+    y = X["severity"] + rng.normal(0, 0.4, 60)[site] + rng.normal(size=480) + X["treatment"] / 2
+    named, plain = (
+        effect(table, y, groups=site) for table in (X.assign(site=site.astype(str) + "a"), X)
+    )
+    assert named["effect"] == pytest.approx(plain["effect"], abs=0.05)
+    assert named["std_error"] < 1.1 * plain["std_error"]
+
+
+def test_no_bias_is_read_from_the_last_trace_of_a_treatment():
+    weak, treatment, trace = np.split(np.random.default_rng(0).normal(size=(200, 22)), [20, 21], 1)
+    columns = spectrum(weak, np.hstack([np.ones((200, 1)), treatment + trace / 1000]))
+    assert not independent_parts(columns, treatment)[1].size
+
+
+def test_thinning_does_not_favour_patients_with_few_rows():
+    rng = np.random.default_rng(0)
+    patient = np.repeat(np.arange(600), sizes := rng.permutation([1, 9] * 300))
+    columns = rng.normal(size=(600, 3))[patient]
+    kept = thinned(columns, np.zeros((3000, 1)), patient)
+    assert np.bincount(patient[kept]).max() <= 2
+    assert np.mean(sizes[patient[kept]] == 1) == pytest.approx(0.1, abs=0.03)
+
+
+@pytest.mark.parametrize(("n", "idle", "most"), [(4000, 0, 0.01), (500, 60, 0.03)])
+def test_a_useless_drug_shows_nothing_in_a_sequence_of_trials(n, idle, most):
+    rng = np.random.default_rng(4)
+    x = rng.normal(size=n)
+    death, end = np.ceil([rng.weibull(0.7, n) * 800 * np.exp(-0.6 * x), rng.uniform(300, 1500, n)])
+    start, last = np.ceil(rng.exponential(300, n) * np.exp(-x / 2)), np.minimum(death, end)
+    table = pd.DataFrame(rng.normal(size=(n, idle))).add_prefix("z").assign(x=x)
+    static, start = list(table), np.where(start < last, start, np.nan)
+    table = table.assign(id=range(n), start=start, dead=death <= end, last=last)
+    X, y = pivot_visits(table, id="id", static=static, start="start", event="dead", duration="last")
+    row = effect(X, y, times=[30], population="treated")
+    assert abs(row["effect"]) < 2.5 * row["std_error"] < 2.5 * most
+
+
+@pytest.mark.parametrize(
+    ("kind", "code"),
+    [
+        ("pressure", 999),
+        ("pressure", -99),
+        ("pressure", -1),
+        ("death", 9),
+        ("death", 99),
+        ("grade", 9),
+    ],
+)
+def test_a_code_for_missing_is_refused_in_y(kind, code):
+    rng, X = trial(200)
+    values = {"pressure": rng.normal(130, 15, 200), "death": X.index % 3 // 2, "grade": X.index % 7}
+    y = pd.Series(values[kind], name=kind).mask(X.index < 8, code)
+    for ask in (effect, CFODERegressor().fit):
+        with pytest.raises(ValueError, match=f"of y has {code} in row 0"):
+            ask(X, y)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [-1, 0, 3, 8, 9, 17, 28],
+        [-1, 0, 1],
+        [88, 92, 95, 96, 97, 98, 99],
+        [1, 2, 3, 4, 5, 8],
+        [0, 50, 99],
+    ],
+)
+def test_real_values_that_look_like_codes_are_used(values):
+    rng, X = trial(200)
+    y = rng.choice(values, 200)
+    assert effect(X, y)["n_treatment"] == 100
+
+
+def with_dropout(n, names):
+    rng, X = trial(n)
+    y = (X["severity"] + rng.normal(size=n)).to_numpy()[:, None] + rng.normal(0, 0.5, (n, 3))
+    stays = rng.random((n, 2)) > expit(-1 + 1.5 * y[:, :2] * X[["treatment"]].to_numpy())
+    y[:, 1:][stays.cumprod(axis=1) == 0] = np.nan
+    return X, pd.DataFrame(y, columns=names)
+
+
+def test_earlier_outcomes_explain_dropout_whatever_their_names_and_order():
+    X, y = with_dropout(2000, ["first", "interim", "final"])
+    row = effect(X, y.iloc[:, ::-1])
+    assert abs(row["effect"]) < 2 * row["std_error"]
+    assert effect(X, y["final"])["effect"] < -0.4
+
+
+@pytest.mark.parametrize(
+    "names", [["pain_w4", "pain_w8", "pain_w12"], ["Day 7", "Week 4", "Month 6"]]
+)
+def test_a_course_with_dropout_needs_its_visits_named(names):
+    with pytest.raises(ValueError, match="look like visits"):
+        CFODERegressor().fit(*with_dropout(200, names))
+
+
+@pytest.mark.parametrize("design", ["leaves sooner", "seen later", "seen once, later"])
+def test_a_trend_is_no_effect_where_the_arms_are_measured_at_different_times(design):
+    rng, X = trial(n := 1000)
+    treated, n_visits = X[["treatment"]].to_numpy(), 1 if "once" in design else 4
+    times = np.sort(100 * rng.beta(1.2 + treated * ("later" in design), 1.5, (n, n_visits)))
+    y = rng.normal(size=(n, 1)) + treated + 6 * np.exp(-times / 40) + rng.normal(size=times.shape)
+    if design == "leaves sooner":
+        y[:, 1:][(rng.random((n, 3)) < 0.4 * treated).cumsum(axis=1) > 0] = np.nan
+    visits = range(1, 1 + n_visits)
+    X[[f"time@{k}" for k in visits]] = times
+    row = effect(X, pd.DataFrame(y, columns=[f"y@{k}" for k in visits]), windows=[(0, 100)])
+    assert abs(row["effect"] - 1) < 2.5 * row["std_error"] < 0.3
+
+
+def test_arms_that_were_never_measured_at_like_times_are_refused():
+    rng, X = trial(100)
+    X["time@1"] = 10 + 50 * X["treatment"] + rng.random(100)
+    with pytest.raises(ValueError, match="measured only before the other"):
+        effect(X, pd.DataFrame({"y@1": rng.normal(size=100)}), windows=[(0, 100)])
+
+
+def test_subgroups_must_come_from_x():
+    rng, X = trial(400)
+    y = rng.normal(size=400)
+    with pytest.raises(ValueError, match="add them to X"):
+        effect(X, y, by=rng.random(400) < 0.7)
+    assert effect(X, y, by=X["severity"].abs() > 1)["n_treatment"] > 100
+
+
+@pytest.mark.parametrize("yes_no", [False, True])
+def test_a_table_that_was_exported_twice_is_no_surer(yes_no):
+    rng, X = trial(200)
+    y = X["severity"].to_numpy() + rng.normal(size=200)
+    y = y > 0 if yes_no else y
+    once, twice = effect(X, y), effect(pd.concat([X, X], ignore_index=True), np.tile(y, 2))
+    assert twice["effect"] == pytest.approx(once["effect"], abs=once["std_error"] / 3)
+    assert twice["std_error"] == pytest.approx(once["std_error"], rel=0.03)

@@ -1,0 +1,72 @@
+"""A useless drug, and a confounder that the table lacks for some patients."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit
+
+from sklearn_causal import CFODERegressor, CFODESurvival
+from sklearn_causal._weak_confounders import suspects
+from sklearn_causal._weak_confounders.gaps import _fill
+from sklearn_causal.inspection import average_treatment_effect
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn_causal.exceptions.OverlapWarning")
+
+
+def cohort(n, *, seen=True, kind="amount", name="severity"):
+    rng = np.random.default_rng(0)
+    (age, severity), gap = rng.normal(size=(2, n)), rng.random(n) < 0.3
+    treated = rng.random(n) < expit(0.3 * age + severity * (seen | ~gap))
+    X = pd.DataFrame({"age": age, name: np.where(gap, np.nan, severity), "treatment": treated})
+    y = severity + 0.3 * age + 0.7 * rng.normal(size=n)
+    if kind == "events":
+        time = rng.exponential(np.exp(-y))
+        return X, pd.DataFrame({"event": time < 2, "duration": time.clip(max=2)}), gap
+    return X, y > 0.5 if kind == "yes/no" else y, gap
+
+
+def without_the_correction(monkeypatch):
+    monkeypatch.setattr(suspects, "find_gaps", lambda *_: None)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [("amount", "severity"), ("yes/no", "severity@0"), ("events", "severity")]
+)
+def test_values_that_the_doctor_saw_give_no_false_effect(kind, name, monkeypatch):
+    def score():
+        row = average_treatment_effect("auto", X, y, **options).iloc[0]
+        return row["effect"] / row["std_error"]
+
+    X, y, _ = cohort(4000, kind=kind, name=name)
+    options = {"times": [1]} if kind == "events" else {}
+    assert abs(score()) < 2
+    without_the_correction(monkeypatch)
+    assert score() > 3
+
+
+def test_values_that_nobody_saw_leave_the_effect_as_it_is(monkeypatch):
+    X, y, _ = cohort(4000, seen=False)
+    found = average_treatment_effect("auto", X, y + X["treatment"]).iloc[0]
+    without_the_correction(monkeypatch)
+    plain = average_treatment_effect("auto", X, y + X["treatment"]).iloc[0]
+    assert found["effect"] == pytest.approx(plain["effect"], abs=plain["std_error"])
+    assert found["std_error"] < 2 * plain["std_error"]
+
+
+@pytest.mark.parametrize(
+    ("model", "kind", "most"), [(CFODERegressor, "amount", 0.15), (CFODESurvival, "events", 0.04)]
+)
+def test_individual_effects_are_corrected_where_the_gaps_are(model, kind, most):
+    X, y, gap = cohort(4000, kind=kind)
+    effects = model(random_state=0).fit(X, y).predict_effect(X)
+    assert_allclose([effects[gap].mean(), effects[~gap].mean()], 0, atol=most)
+
+
+def test_gaps_are_filled_as_the_normal_distribution_says():
+    rng = np.random.default_rng(0)
+    table = rng.multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], 50_000)
+    table[::3, 1] = np.nan
+    filled, unknown, pattern = _fill(table)
+    assert_allclose(filled[::3, 1], 0.6 * table[::3, 0], atol=0.08)
+    assert_allclose(unknown[pattern[:2]], [[[0, 0], [0, 0.64]], np.zeros((2, 2))], atol=0.02)
