@@ -112,8 +112,9 @@ def over_windows(layout: Layout, y: Floats, times: Floats, windows: Any, in_arm:
         if j < len(rows):
             if (change := retiming(np.where(inside, y, np.nan), times, in_arm)) is None:
                 raise ValueError(
-                    f"In {rows.index[j]!r}, one arm was measured only before the other, so their "
-                    "difference cannot be told from a change over time. Choose other windows."
+                    f"In {rows.index[j]!r}, one arm was measured later than the other, and the "
+                    "visits cannot tell an effect from a change over time. Choose a shorter "
+                    "window in which both were seen, or one that holds several visits a subject."
                 )
             changes[:, j] = change
     own = np.arange(len(rows)).reshape(-1, n_outcomes)

@@ -120,25 +120,28 @@ def test_a_course_with_dropout_needs_its_visits_named(names):
         CFODERegressor().fit(*with_dropout(200, names))
 
 
-@pytest.mark.parametrize("design", ["leaves sooner", "seen later", "seen once, later"])
+@pytest.mark.parametrize("design", ["leaves sooner", "seen later", "the ill are seen later too"])
 def test_a_trend_is_no_effect_where_the_arms_are_measured_at_different_times(design):
     rng, X = trial(n := 1000)
-    treated, n_visits = X[["treatment"]].to_numpy(), 1 if "once" in design else 4
-    times = np.sort(100 * rng.beta(1.2 + treated * ("later" in design), 1.5, (n, n_visits)))
-    y = rng.normal(size=(n, 1)) + treated + 6 * np.exp(-times / 40) + rng.normal(size=times.shape)
+    treated, level, n_visits = X[["treatment"]].to_numpy(), rng.normal(size=(n, 1)), 4
+    delay = treated * ("later" in design) + 2 * (level > 0) * ("ill" in design)
+    times = np.sort(100 * rng.beta(1.2 + delay, 1.5, (n, n_visits)))
+    y = 2 * level + treated + 6 * np.exp(-times / 40) + rng.normal(size=times.shape)
     if design == "leaves sooner":
         y[:, 1:][(rng.random((n, 3)) < 0.4 * treated).cumsum(axis=1) > 0] = np.nan
     visits = range(1, 1 + n_visits)
     X[[f"time@{k}" for k in visits]] = times
     row = effect(X, pd.DataFrame(y, columns=[f"y@{k}" for k in visits]), windows=[(0, 100)])
-    assert abs(row["effect"] - 1) < 2.5 * row["std_error"] < 0.3
+    assert abs(row["effect"] - 1) < 2.5 * row["std_error"] < 0.4
 
 
-def test_arms_that_were_never_measured_at_like_times_are_refused():
-    rng, X = trial(100)
-    X["time@1"] = 10 + 50 * X["treatment"] + rng.random(100)
-    with pytest.raises(ValueError, match="measured only before the other"):
-        effect(X, pd.DataFrame({"y@1": rng.normal(size=100)}), windows=[(0, 100)])
+@pytest.mark.parametrize("delay", [15, 50])
+def test_single_visits_at_unlike_times_are_refused(delay):
+    rng, X = trial(400)
+    X["time@1"] = 10 + delay * X["treatment"] + 40 * rng.random(400)
+    y = pd.DataFrame({"y@1": X["time@1"] / 20 + rng.normal(size=400)})
+    with pytest.raises(ValueError, match="measured later than the other"):
+        effect(X, y, windows=[(0, 100)])
 
 
 def test_subgroups_must_come_from_x():
