@@ -135,7 +135,7 @@ def read_periods(
     known: list[str],
 ) -> Doses:
     """Read a table with a row for each period on one dose. `known` are the drugs of `like`."""
-    table = Records(doses, visits.ids.name, "doses")
+    table = Records(doses, visits.id, "doses")
     subject = match_ids(table.ids, visits.ids, "doses")
     if len(strangers := np.flatnonzero(subject < 0)):
         note = f"doses has {len(strangers):,} subject(s) without visits, such as "

@@ -8,6 +8,8 @@ import pandas as pd
 
 from .._tabular.cells import Codes, as_text, decode, distinct_text
 
+SHARED_ID = "If several subjects share an id, say what tells them apart, as in id=['site', 'id']."
+
 
 def check_digits(values: Any, name: Any) -> None:
     """Refuse distinct ids or codes that may have lost their last digits, and so have merged."""
@@ -70,6 +72,25 @@ def read_ids(column: pd.Series) -> tuple[Codes, pd.Index]:
         if all(spelling.isdecimal() for spelling in text):  # the order of the same ids as numbers
             order = np.argsort([len(spelling) for spelling in text], kind="stable")
     return decode(np.argsort(order), codes, -1), ids[order].rename(column.name)
+
+
+def read_joint_ids(columns: list[pd.Series]) -> tuple[Codes, pd.Index]:
+    """Read ids that have a part in each column, as text such as 'Leeds/7'."""
+    if len(columns) == 1:
+        return read_ids(columns[0])
+    codes, parts = zip(*map(read_ids, columns), strict=True)
+    subject, whole = np.full(len(codes[0]), -1), np.min(codes, axis=0) >= 0
+    found, subject[whole] = np.unique(np.transpose(codes)[whole], axis=0, return_inverse=True)
+    text = [map(as_text, part[places]) for part, places in zip(parts, found.T, strict=True)]
+    # In a MultiIndex, the estimators would take one level for the patient.
+    name = "/".join(str(column.name) for column in columns)
+    ids = pd.Index(["/".join(one) for one in zip(*text, strict=True)], name=name)
+    if ids.has_duplicates:
+        raise ValueError(
+            f"Two subjects would have the id {ids[ids.duplicated()][0]!r}. Replace the '/' in its "
+            "parts."
+        )
+    return subject, ids
 
 
 def match_ids(ids: pd.Index, subjects: pd.Index, what: str) -> Codes:

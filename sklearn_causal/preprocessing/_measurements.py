@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from .._tabular.cells import Codes, decode, fold
-from .._tabular.yes_no import read_measured
 from .._typing import Floats, Mask
 from ._ids import distinct_codes
 from ._table import Records, name_subject
 from ._time_arguments import TimeArguments
 from ._times import Times
+from ._two_labels import Labels, read_values
 
 # Times as read, or numbers once time zero has been subtracted.
 When = TypeVar("When", bound=Times | Floats)
@@ -86,17 +86,17 @@ class LongTable:
             places[np.array(same, dtype=bool)] = j
         return decode(places, self.codes, -1)
 
-    def measurements(self, names: list[Any], time: Times) -> Measurements[Times]:
+    def measurements(self, names: list[Any], time: Times, labels: Labels) -> Measurements[Times]:
         """Read the variables, numbered by their place in `names`. Others may hold text."""
         variable = self._places(names)
         rows = variable >= 0
         variable, cells = variable[rows], self.values[rows]
         if cells.dtype.kind in "biuf":
-            value = read_measured(cells)
+            value = read_values(cells, None)
         else:  # one variable may be yes or no, and another a number
             value = np.empty(len(cells))
-            for places in cells.groupby(variable).indices.values():
-                value[places] = read_measured(cells.iloc[places])
+            for j, places in cells.groupby(variable).indices.items():
+                value[places] = read_values(cells.iloc[places], labels.get(names[j]))
         entries = Measurements(self.table.subject[rows], variable, time[rows], value)
         return entries.where(~np.isnan(value))
 
@@ -111,8 +111,17 @@ class LongTable:
         return values.where(self.rows(name)).rename(name)
 
 
+def read_long_table(
+    table: Records, time: Any, variable: Any, value: Any, partial: bool
+) -> LongTable | None:
+    """Return the table as one with a row a measurement, if the arguments say that it is."""
+    if (variable is None) != (value is None) or (time is None and variable is not None):
+        raise ValueError("A table with a row a measurement needs all of time, variable and value.")
+    return None if variable is None else LongTable(table, variable, value, partial)
+
+
 def _read_wide(
-    arguments: TimeArguments, columns: dict[Any, Any], partial: bool
+    arguments: TimeArguments, columns: dict[Any, Any], labels: Labels, partial: bool
 ) -> Iterable[Measurements[Times]]:
     """Read a table with a row a subject, and a column for each variable at each visit."""
     table, clock = arguments.table, arguments.clock
@@ -134,41 +143,42 @@ def _read_wide(
                 time = clock.read(table[when])
             else:
                 time = clock.read_one(when, role).repeat(len(table.subject))
-            yield measured(table.subject, j, time, read_measured(table[column]))
+            values = read_values(table[column], labels.get(name))
+            table.row_of_each(
+                pd.Series(values), "Without time=, a row is a subject.", table[column]
+            )
+            yield measured(table.subject, j, time, values)
 
 
 def read_measurements(
     arguments: TimeArguments,
     columns: dict[Any, Any],
     time: Any,
-    variable: Any,
-    value: Any,
+    long_table: LongTable | None,
+    labels: Labels,
     partial: bool,
-) -> tuple[Measurements[Times], Times, LongTable | None]:
-    """Return the measurements that have a time, each row's time, and the table if it is long.
+) -> tuple[Measurements[Times], Times]:
+    """Return the measurements that have a time, and each row's time.
 
     Variables are numbered by their place in `columns`. A `partial` table may lack some.
     """
-    table, long_table = arguments.table, None
-    if (variable is None) != (value is None) or (time is None and variable is not None):
-        raise ValueError("A table with a row a measurement needs all of time, variable and value.")
+    table = arguments.table
     if time is not None and any(columns.values()):
         raise ValueError("With time=, outcome and covariates are names, not columns by time.")
     none = measured(table.subject[:0], 0, Times(np.empty(0)), np.empty(0))  # all may be absent
     if time is None:
         row_time = Times(np.full(len(table.subject), np.nan))
-        entries = joined([none, *_read_wide(arguments, columns, partial)])
-    elif variable is None:
+        entries = joined([none, *_read_wide(arguments, columns, labels, partial)])
+    elif long_table is None:
         row_time = arguments.clock.read(table[time])
-        values = enumerate(read_measured(table[name]) for name in columns)
+        values = enumerate(read_values(table[name], labels.get(name)) for name in columns)
         entries = joined([none, *(measured(table.subject, j, row_time, v) for j, v in values)])
     else:
         row_time = arguments.clock.read(table[time])
-        long_table = LongTable(table, variable, value, partial)
-        entries = long_table.measurements(list(columns), row_time)
+        entries = long_table.measurements(list(columns), row_time, labels)
     if (undated := entries.time.blank).any():
         table.notes.append(
             f"Left out {undated.sum():,} measurement(s) without a time, such as one of "
             f"{name_subject(table.ids, entries.subject[undated].min())}."
         )
-    return entries.where(~undated), row_time, long_table
+    return entries.where(~undated), row_time

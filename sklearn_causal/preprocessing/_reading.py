@@ -1,20 +1,23 @@
 """The first step of ``pivot_visits``: read all that the tables say, with its times as given."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from .._layout import split_name
 from .._tabular.cells import fold
 from ._arguments import check_drugs, named
 from ._doses import Doses, check_rates, read_periods, read_visit_doses
 from ._follow_up import FollowUp, read_follow_up
 from ._grid import check_size
-from ._measurements import LongTable, Measurements, joined, read_measurements
+from ._measurements import LongTable, Measurements, joined, read_long_table, read_measurements
 from ._request import Request
 from ._subjects import TREATMENT, read_arm
 from ._table import Records, column_of
 from ._time_arguments import TimeArguments
 from ._times import Times
+from ._two_labels import Labels, find_labels
 
 
 class Visits(NamedTuple):
@@ -24,6 +27,7 @@ class Visits(NamedTuple):
     long_table: LongTable | None
     row_time: Times
     entries: Measurements[Times]  # with any doses on the visits' rows, as further variables
+    labels: Labels
     start: Times  # of each subject
     static_start: Any  # the name in `static` that asks for the start, if any
     follow_up: FollowUp | None
@@ -44,8 +48,10 @@ def read_visits(given: Any, asked: Request) -> Visits:
     if asked.untreated_start is None:  # with like, the size of the result is known already
         check_size(len(table.ids), len(asked.like_past or []) + len(asked.like_future or []))
     arguments = TimeArguments(table, asked.clock, asked.taken)
-    entries, row_time, long_table = read_measurements(
-        arguments, asked.columns, asked.time, asked.variable, asked.value, asked.is_new
+    long_table = read_long_table(table, asked.time, asked.variable, asked.value, asked.is_new)
+    labels = _outcome_labels(table, long_table, asked)
+    entries, row_time = read_measurements(
+        arguments, asked.columns, asked.time, long_table, labels, asked.is_new
     )
     starts = None if start is None else arguments.by_subject(start, "start")
     static_start = None
@@ -54,10 +60,31 @@ def read_visits(given: Any, asked: Request) -> Visits:
     causes = list(named(asked.causes))
     follow_up = read_follow_up(arguments, asked.event, asked.duration, causes, not asked.is_new)
     starts = arguments.by_subject(0.0, "start") if starts is None else starts
-    visits = Visits(table, long_table, row_time, entries, starts, static_start, follow_up)
+    visits = Visits(table, long_table, row_time, entries, labels, starts, static_start, follow_up)
     visits = _with_treatment(visits, asked)
     check_drugs(visits.drugs, [*asked.names, *asked.static_names])
     return visits
+
+
+def _outcome_labels(table: Records, long_table: LongTable | None, asked: Request) -> Labels:
+    """Return the labels of each variable of y that has two, in all its columns together."""
+    labels = {}
+    earlier = [(like, n) for like in (asked.like_x, asked.like_y) if like for n in like.names]
+    for name, variable in zip(asked.names[: asked.n_later], asked.variables, strict=False):
+        by_time = asked.columns[name]
+        own = list(by_time.values()) if isinstance(by_time, Mapping) else [name]
+        columns = [table[n] for n in own if n in table and long_table is None]
+        if long_table is not None and long_table.values.dtype.kind not in "biuf":
+            columns.append(long_table.column(name))
+        if name in asked.baselines:
+            columns.append(table[asked.baselines[name]])
+        if all(column.dtype.kind in "biuf" for column in columns):
+            continue
+        like = [like[n] for like, n in earlier if split_name(str(n))[0] == variable]
+        found = find_labels(variable, columns, like, table.notes)
+        if found is not None and (len(found.categories) == 2 or asked.is_new):
+            labels[name] = found
+    return labels
 
 
 def _with_treatment(visits: Visits, asked: Request) -> Visits:

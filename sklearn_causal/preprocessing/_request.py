@@ -30,8 +30,8 @@ class Request:
         How many of `names` y has.
     baselines : dict
         The baseline column of each variable that has one.
-    like_x : Table or None
-        The earlier X.
+    like_x, like_y : Table or None
+        The earlier X and y.
     like_drugs, like_past, like_future : list of str
         Its drugs, and the columns wanted on each side of time zero; None where any will do.
     """
@@ -81,10 +81,10 @@ class Request:
         self.n_later = len(self.names if self.schedule else outcomes)
 
     def _read_like(self) -> None:
-        self.like_x, like_y = read_like(self.like)
+        self.like_x, self.like_y = read_like(self.like)
         self.like_drugs = drugs_of(self.like_x, self.variables) if self.schedule else []
         self.like_past, self.like_future = like_columns(
-            self.like_x, like_y, self.variables[: self.n_later], self.like_drugs
+            self.like_x, self.like_y, self.variables[: self.n_later], self.like_drugs
         )
         for is_past, wanted in [(True, self.like_past), (False, self.like_future)]:
             check_visits(len({split_name(name)[1] for name in wanted or []}), is_past)
@@ -102,4 +102,5 @@ class Request:
             measures = [column for own in by_time for column in own.values()]
         else:
             measures = self.names if self.variable is None else [self.variable, self.value]
-        return [self.id, self.time, self.treatment, *measures, *self.baselines.values()]
+        ids = self.id if isinstance(self.id, list) else [self.id]
+        return [*ids, self.time, self.treatment, *measures, *self.baselines.values()]

@@ -11,7 +11,7 @@ from .._tabular.cells import Codes, distinct_text, fold
 from .._tabular.dtypes import NestedColumnError
 from .._tabular.frames import to_series
 from .._typing import Mask
-from ._ids import read_ids
+from ._ids import SHARED_ID, read_joint_ids
 
 
 class Table:
@@ -57,6 +57,8 @@ class Records(Table):
 
     Attributes
     ----------
+    id : list
+        The columns that identify a subject.
     ids : Index
         The subjects, sorted.
     subject : ndarray
@@ -67,7 +69,8 @@ class Records(Table):
 
     def __init__(self, frame: Any, id: Any, what: str) -> None:
         super().__init__(frame, what)
-        subject, self.ids = read_ids(super().__getitem__(id))
+        self.id = id if isinstance(id, list) and id else [id]
+        subject, self.ids = read_joint_ids([Table.__getitem__(self, name) for name in self.id])
         self._has_id = subject >= 0
         self.subject = subject[self._has_id]
         self.notes: list[str] = []
@@ -113,7 +116,7 @@ class Records(Table):
             first, second = shown.iloc[[row, other_row]].tolist()
             raise ValueError(
                 f"The column {shown.name!r} changes within a subject: {self.example(row)} has "
-                f"both {first!r} and {second!r}. {advice}"
+                f"both {first!r} and {second!r}. {advice} {SHARED_ID}"
             )
         return chosen
 

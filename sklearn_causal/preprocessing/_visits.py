@@ -49,7 +49,8 @@ def pivot_visits(
     """Turn a table of visits into X and y, with a row a subject and ``name@visit`` columns.
 
     Measurements up to and at time zero go to X, and later ones of the outcome go to y. Row
-    order, empty rows and repeated rows change nothing; two values at one time are averaged.
+    order, empty rows and repeated rows change nothing. Repeated readings at one time are
+    averaged and counted in a warning, and values that cannot be such readings are refused.
     Subjects without any outcome stay, so that dropout can be adjusted for. Those without an
     arm or a time zero are left out, and counted in a warning. See :ref:`data_in`.
 
@@ -58,19 +59,21 @@ def pivot_visits(
     visits : pandas, polars or pyarrow table
         A row a visit; or a row a measurement, with `variable` and `value`; or, without
         `time`, a row a subject.
-    id : str
-        The column, or index level, that identifies the subject.
+    id : str or list of str
+        The column, or index level, that identifies the subject. Where ids restart in each site,
+        ``["site", "id"]`` gives ids such as ``"Leeds/7"``.
     outcome : str, list of str, or dict, default=None
         The variables to predict. With a row a subject, each one's columns by time, as in
         ``{"bp": {0: "bp_before", 6: "bp_month6"}}``; a column's name may stand for a time.
-        Required, unless there is an `event`.
+        Required, unless there is an `event`. Two labels, such as "good" and "poor", stay labels.
     time : str, default=None
         The column with each row's time: numbers, dates or durations.
     treatment : str or list of str, default=None
         The column with each subject's one arm or dose. It becomes X's ``treatment``. With
         `schedule`, it becomes ``treatment@k``, and the drugs in a list keep their own names.
     start : str or a time, default=None
-        Time zero, when treatment is decided: a column, or one time for all. By default, 0.
+        Time zero, when treatment is decided: a column, or one time for all. By default, 0,
+        but it must be given if the first visit after 0, such as study day 1, may be the baseline.
         If only one of a start and a measurement on that day has a time of day, it is an error.
         A column with gaps is the start of a treatment that not all get: see `untreated_start`.
     covariates : list of str, or dict, default=()
@@ -113,7 +116,8 @@ def pivot_visits(
         treatment then. Without `treatment`, the treatment is whether the row has a start.
     lookback, horizon : number or duration, default=None
         Keep only times from ``-lookback`` to ``horizon``, both included. A duration, such as
-        ``"90D"``, is in weeks or smaller units. Days are calendar days.
+        ``"90D"``, is in weeks or smaller units. Days are calendar days. With a `resolution`, both
+        are rounded like the times, so that the first and last visits are kept whole.
     resolution : number or duration, default=None
         Round times to the nearest multiple, never moving an outcome into the history.
     pack : bool, default=None

@@ -14,6 +14,7 @@ from ._request import Request
 from ._splitting import Sides
 from ._static import static_columns
 from ._subjects import TREATMENT, plain
+from ._two_labels import labelled
 
 
 def widen(
@@ -38,13 +39,13 @@ def widen(
     n_fixed = (aligned.rows.arm is not None) + len(asked.static_names)
     check_size(len(ids), n_fixed + past.n_columns + future.n_columns)
     fixed = _fixed_columns(visits, aligned, sides, asked)
-    history, y = past.fill(ids, notes), future.fill(ids, notes)
+    history, y = (labelled(side.fill(ids, notes), visits.labels) for side in (past, future))
     _note_unused(sides, asked, notes)
     planned = [name for name in y if split_name(name)[0] in [TIME, *visits.drugs]]
     X = pd.concat([fixed, history, y[planned]], axis=1)
     X = X if visits.doses is None else visits.doses.labelled(X)
     if asked.like_x is not None:
-        X = arranged_like(X, asked.like_x, asked.id)
+        X = arranged_like(X, asked.like_x, ids.name)
     y = pd.concat([y.drop(columns=planned), sides.events], axis=1)
     # The table of new subjects need not show its codes, so only causes= vouches for them.
     competing = aligned.follow_up is not None and aligned.follow_up.cause.max() > 1

@@ -1,6 +1,7 @@
 """The shapes of table that pivot_visits takes, and where each measurement lands."""
 
 import io
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -60,6 +61,8 @@ ROWS = st.lists(
 @given(ROWS, st.sampled_from([None, True, False]), st.integers(0, 6), st.integers(1, 6))
 def test_every_measurement_in_the_window_lands_once_at_its_time(rows, pack, lookback, horizon):
     rows = [(0, 0, "hr", 1), (0, 1, "bp", 1), *rows]
+    # Two more subjects span the scale, which makes any two values plausible replicates.
+    rows += [(5, 0, "hr", 0), (5, 1, "bp", 0), (6, 0, "hr", 3), (6, 1, "bp", 3)]
     values = {}
     for subject, day, name, value in rows:
         if -lookback <= day <= (horizon if name == "bp" else 0):
@@ -67,12 +70,18 @@ def test_every_measurement_in_the_window_lands_once_at_its_time(rows, pack, look
     table = pd.DataFrame(rows, columns=["id", "day", "name", "value"])
     options = ARGS | {"treatment": None, "variable": "name", "value": "value", "pack": pack}
     options |= {"lookback": lookback, "horizon": horizon}
-    X, y = pivot_visits(table, **options)
+
+    def pivot(table, **more):
+        averaged = any(len(v) > 1 for v in values.values())
+        with pytest.warns(UserWarning, match="^Averaged") if averaged else nullcontext():
+            return pivot_visits(table, **options, **more)
+
+    X, y = pivot(table)
     assert unpivot(X, y) == {cell: np.mean(list(v)) for cell, v in values.items()}
     assert list(X.index) == sorted({row[0] for row in rows})
     parse_layout(list(X), outcome_cells(list(y), 0), "treatment")
-    assert_same(pivot_visits(pd.concat([table[::-1], table[::2]]), **options), (X, y))
-    assert_same(pivot_visits(table, **options, like=X), (X, y))
+    assert_same(pivot(pd.concat([table[::-1], table[::2]])), (X, y))
+    assert_same(pivot(table, like=X), (X, y))
 
 
 def test_shared_times_get_plain_columns_and_irregular_times_are_packed():
