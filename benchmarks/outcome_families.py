@@ -204,7 +204,7 @@ def real_studies():
     joints = data("multgee", "arthritis").rename(columns={"y": "rating"})
     joints = joints.assign(good=(joints.rating >= 4).astype(float).where(joints.rating.notna()))
     names = {"id": "id", "time": "time", "outcome": "good", "static": ["age", "sex", "baseline"]}
-    yield "arthritis", *visits(joints, joints.trt == 2, **names), -1
+    yield "arthritis", *visits(joints, joints.trt == 2, start=0, **names), -1
 
     ohio = data("geepack", "ohio").assign(year=lambda table: table.age + 2)
     yield "wheeze", *visits(ohio, ohio.smoke, id="id", time="year", outcome="resp"), -1

@@ -88,7 +88,8 @@ def physionet(folder, resolution=1):
     This is a task of forecasting, with one row a patient. The others' hours are drawn from those
     starts, so the difference of the arms is no effect: ``ten_lines.py`` estimates that.
     """
-    rows = pd.read_parquet(Path(folder, "physionet2012_seta.parquet")).query("value > 0")
+    rows = pd.read_parquet(Path(folder, "physionet2012_seta.parquet"))
+    rows = rows.query("value > 0 and not (var == 'Temp' and value < 20)")  # codes, and a slip
     rows["hour"] = rows["minute"] / 60
     rows["start"] = (
         rows["hour"].where(rows["var"] == "MechVent").groupby(rows["id"]).transform("min")

@@ -14,14 +14,15 @@ from ._calendar import Calendar
 from ._durations import DAY
 from ._grid import rounded
 from ._measurements import Measurements
-from ._table import name_subject
+from ._table import Records, name_subject
 from ._time_arguments import TimeArguments
 from ._times import DATES, ZONED, Clock, Times, first_times
 
 _CENSORED = {"0", "none", "no event", "censor", "censored", "alive", "living"}
 # Any other label, such as "withdrawn", may be a second way of being censored.
 _AN_EVENT = re.compile(rf"(?!.*free)({EVENT_WORDS})")
-_INVERTED = re.compile("cnsr|censor|alive|living|survived|survivor|free")
+_INVERTED = re.compile(r"cnsr|censor|alive|living|survived|survivor|free|^surviv(al|es?|ing)$")
+_ENTRY = re.compile("start|entry|enter|begin")
 _ONE_EACH = (
     "Give every row the subject's final value, or give each row the end of its own interval and "
     "keep the rows up to the first event."
@@ -114,6 +115,28 @@ def read_follow_up(
     return FollowUp(
         decode(cause, last_cause, -1), ends.take(last_end), length is not None, (event, duration)
     )
+
+
+def check_entry(table: Records, time: Any, begins: Floats, ends: Floats, zero: Floats) -> None:
+    """Refuse intervals that begin after time zero, as the wait for them would count as survival.
+
+    ``begins`` and ``ends`` belong to the rows. They are intervals if the name ``time`` says so, or
+    if a subject's rows follow on from each other.
+    """
+    rows = pd.DataFrame({"begin": begins, "end": ends}).sort_values("begin")
+    by_subject = rows.groupby(table.subject[rows.index])
+    previous = by_subject["end"].shift().dropna()
+    if not (_ENTRY.search(fold(time)) or (previous == rows["begin"][previous.index]).mean() > 0.9):
+        return
+    first = by_subject["begin"].min().reindex(range(len(zero))).to_numpy()
+    # A common wait favours neither arm. It is how study days that count from 1 look.
+    if (late := first - zero > max(pd.Series(first - zero).min(), 0)).any():
+        raise ValueError(
+            f"By the column {time!r}, {late.sum():,} subject(s) enter after time zero, such as "
+            f"{name_subject(table.ids, late.argmax())}. They had to survive until then, which "
+            "would flatter their arm, and delayed entry is not supported. Keep those who were "
+            "followed from time zero, or pass each subject's entry as start=."
+        )
 
 
 def check_complete(follow_up: FollowUp, clock: Clock, zero: Times, ids: pd.Index) -> None:

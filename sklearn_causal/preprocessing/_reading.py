@@ -9,7 +9,7 @@ from .._layout import split_name
 from .._tabular.cells import fold
 from ._arguments import check_drugs, named
 from ._doses import Doses, check_rates, read_periods, read_visit_doses
-from ._follow_up import FollowUp, read_follow_up
+from ._follow_up import FollowUp, check_entry, read_follow_up
 from ._grid import check_size
 from ._measurements import LongTable, Measurements, joined, read_long_table, read_measurements
 from ._request import Request
@@ -60,6 +60,9 @@ def read_visits(given: Any, asked: Request) -> Visits:
     causes = list(named(asked.causes))
     follow_up = read_follow_up(arguments, asked.event, asked.duration, causes, not asked.is_new)
     starts = arguments.by_subject(0.0, "start") if starts is None else starts
+    if follow_up is not None and asked.time is not None and not follow_up.relative:
+        ends = arguments.clock.read(table[asked.duration]).instant
+        check_entry(table, asked.time, row_time.instant, ends, starts.instant)
     visits = Visits(table, long_table, row_time, entries, labels, starts, static_start, follow_up)
     visits = _with_treatment(visits, asked)
     check_drugs(visits.drugs, [*asked.names, *asked.static_names])

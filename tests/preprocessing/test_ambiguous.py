@@ -212,3 +212,22 @@ def test_two_labels_are_never_averaged():
         pivot_visits(table, **ARGS, resolution=7)
     with pytest.raises(ValueError, match="is a yes or no, but is both"):
         pivot_visits(table.assign(day=[0, 7, 7]), **ARGS)
+
+
+@pytest.mark.parametrize("name", ["tstart", "day"])
+def test_a_delayed_entry_is_refused(name):
+    rows = [(1, 0, 5, 0), (1, 5, 9, 1), (2, 3, 7, 0), (2, 7, 8, 0), (3, 0, 4, 1)]
+    table = pd.DataFrame(rows, columns=["id", name, "tstop", "dead"]).assign(age=60)
+    names = {"id": "id", "time": name, "event": "dead", "duration": "tstop", "static": ["age"]}
+    with pytest.raises(ValueError, match=r"1 subject.s. enter after time zero"):
+        pivot_visits(table, **names)
+    table["entered"] = table.groupby("id")[name].transform("min")
+    assert pivot_visits(table, start="entered", **names)[1]["duration"].tolist() == [9, 5, 4]
+
+
+def test_a_yes_to_survival_is_no_event():
+    table = pd.DataFrame({"id": [1, 2], "Survival": ["Yes", "No"], "days": [9, 4], "age": [60, 70]})
+    names = {"id": "id", "event": "Survival", "duration": "days", "static": ["age"]}
+    with pytest.raises(ValueError, match="do not show which are events"):
+        pivot_visits(table, **names)
+    assert pivot_visits(table, causes="No", **names)[1]["event"].tolist() == [0, 1]
