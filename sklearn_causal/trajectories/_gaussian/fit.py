@@ -292,7 +292,7 @@ def _with_dropout(
         return model
     splines, near = spline_weights(stages, n_knots), linear_weights(stages, n_knots)
     mean, std = splines @ mean, near @ std
-    filled = impute(residual, mean, std, sample.covariates.table, controls, sample.groups, rng)
+    filled = impute(residual, mean, std, sample.covariates.table, controls, arm, sample.groups, rng)
     outcomes = model.outcomes.copy()
     for k in np.flatnonzero(biased).tolist():
         inputs, target = outcomes[k].inputs, filled.expected[..., k]
@@ -301,7 +301,9 @@ def _with_dropout(
         difference = linear.predict(problem.table, controls, problem.missing).mean
         drawn = filled.drawn[..., k] - np.einsum("nvk,nk->nv", splines, difference)
         widening = variance_ratio(drawn / std[..., k], residual[..., k] / std[..., k], near, arm)
-        outcomes[k] = replace(outcomes[k], dropout=Dropout(linear=linear, widening=widening))
+        doubt = filled.doubt[..., k] @ near.sum(0) / np.maximum(near.sum((0, 1)), 1e-9)
+        dropout = Dropout(linear=linear, widening=widening, doubt=doubt)
+        outcomes[k] = replace(outcomes[k], dropout=dropout)
     return replace(model, outcomes=outcomes)
 
 

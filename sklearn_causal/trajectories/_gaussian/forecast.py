@@ -268,6 +268,8 @@ class _Forecaster:
             change = spread * difference.mean @ scale.fill[k].T
             course = family.link.corrected(course, course + change)
             dropout_variance = np.sum(difference.deviations**2, axis=0)
+            if outcome.dropout.doubt is not None:
+                dropout_variance = dropout_variance + outcome.dropout.doubt[arm]
         if shift := self.model.shift:
             slope = self.model.families[k].link.tilt_slope(course)
             change = slope * ((controls - shift.centre[k]) @ shift.mean[k])
