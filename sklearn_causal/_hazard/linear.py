@@ -21,9 +21,11 @@ _BY_TREATMENT, _TREND = ("by treatment", "trend by treatment"), ("trend", "trend
 _EXPECTED = {
     "level": (4.0, 1.0, 0, 0),
     "course": (0.3, 0.1, 0, 0),
+    "episode": (20.0, 60.0, 0, 0),  # not tuned: the week after surgery is nothing like the rest
     "confounder": (1.0, 0.3, 0.1, 0),  # not tuned: an average effect must hardly shrink these
     "static": (0.15, 0.015, 0.02, 0.015),
     "last": (0.15, 0.008, 0.02, 0),
+    "in episode": (4.0, 0, 0, 0),
     "score": (0.05, 0.004, 0, 0),
     "term": (0.05, 0, 0, 0),
     "forecast": (0.5, 0.08, 0, 0),
@@ -35,14 +37,15 @@ _EXPECTED = {
     "surface": (0.05, 0, 0, 0),
     "modifier": (0.02, 0.1, 0, 0),
 }
-_SEARCHED = ("surface", "modifier")  # these are few, and do not count towards the limit
+# These are few, and do not count towards the limit.
+_SEARCHED = ("episode", "in episode", "surface", "modifier")
 # The other kinds all read the record, so in each role they fade or grow together.
 _APART = ("level", "course", "confounder", "forecast", "hinge", *_SEARCHED)
 # How many columns of each kind are expected to change the treatment's effect strongly. Without
 # this, the many that do not would shrink one that does, and its interval.
 # Set on the same benchmark.
 _MODIFIERS = {"static": 1.5, "last": 0.5, "history": 1.5}
-_ALWAYS = 5  # so many of the first kinds are used however wide they are
+_ALWAYS = 6  # so many of the first kinds are used however wide they are
 _MAX_COEFFICIENTS = 1000
 _CLUSTERED = 1.1  # the design effect from which rows are weighted down
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._events import Events, aalen_johansen, choose_cuts
 from .._parts import part
-from .._typing import Floats
+from .._typing import Floats, Mask
 
 _EVENTS_A_KNOT, _MAX_KNOTS = 10, 24
 _TIED = 3, 0.02  # the count and the share of the events, at one time, from which the curve jumps
@@ -33,15 +33,30 @@ class Clock:
         return np.interp(readings, self.readings, self.times)
 
 
-def on_own_clock(events: Events) -> tuple[Clock, Events, Floats]:
-    """Return the cohort's clock and, on it, the events and the cuts between intervals."""
+def _knots(times: Floats, events_a_knot: int) -> tuple[Floats, Floats]:
+    """Return the times at which the curve bends, and those at which it jumps."""
+    distinct, counts = np.unique(times, return_counts=True)
+    shares = np.linspace(0, 1, min(len(times) // events_a_knot, _MAX_KNOTS) + 1)[1:-1]
+    return (
+        np.quantile(times, shares, method="inverted_cdf"),
+        distinct[counts >= max(_TIED[0], _TIED[1] * len(times))],
+    )
+
+
+def on_own_clock(events: Events, episodes: Floats) -> tuple[Clock, Events, Floats, Mask]:
+    """Return the cohort's clock and, on it, the events and the cuts between intervals.
+
+    The ``episodes`` are as from ``find_episodes``. The last result, (intervals, episodes), tells
+    which intervals make up each.
+    """
     last, had = events.duration.max(), events.cause > 0
     events = events._replace(duration=np.maximum(events.duration, 2 * _INSTANT * last))
     times = events.duration[had]
-    distinct, counts = np.unique(times, return_counts=True)
-    tied = distinct[counts >= max(_TIED[0], _TIED[1] * len(times))]
-    shares = np.linspace(0, 1, min(len(times) // _EVENTS_A_KNOT, _MAX_KNOTS) + 1)[1:-1]
-    steps = np.quantile(times, shares, method="inverted_cdf")
+    steps, tied = _knots(times, _EVENTS_A_KNOT)
+    for start, stop in episodes:
+        own = times[(start < times) & (times <= stop)]
+        bends, ties = _knots(own, _EVENTS_A_KNOT // 2)
+        steps, tied = np.r_[steps, start, own.min(), bends, stop], np.union1d(tied, ties)
     knots = np.unique([0, *steps, *(tied - _INSTANT * last), *tied, last])
 
     # One more subject, who outlasts the others, keeps the last reading finite.
@@ -55,4 +70,8 @@ def on_own_clock(events: Events) -> tuple[Clock, Events, Floats]:
     duration[jumps] -= size / -np.expm1(-size) - 1
     cuts = clock.read(choose_cuts(events))
     wide = np.diff(cuts) > 10 * _CRAWL * cuts[-1]
-    return clock, events._replace(duration=duration), np.r_[0, cuts[1:][wide][:-1], cuts[-1]]
+    inner, ends = cuts[1:][wide][:-1], clock.read(episodes)
+    apart = np.all(np.abs(inner[:, None] - ends.ravel()) > 10 * _CRAWL * cuts[-1], axis=1)
+    cuts = np.unique([0, *inner[apart], *ends.ravel(), cuts[-1]])
+    during = (ends[:, 0] < cuts[1:, None]) & (cuts[1:, None] <= ends[:, 1])
+    return clock, events._replace(duration=duration), cuts, during

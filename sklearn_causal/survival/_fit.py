@@ -28,8 +28,16 @@ from ..trajectories._settings import Settings
 from ..trajectories._treatments import Dose
 from ._clock import on_own_clock
 from ._dropout import calibration, choose_steps, dropout_weights, interval_of
+from ._episodes import choose_risk_factors, find_episodes
 from ._markers import average_forecasts, fit_marker_models, in_intervals, marker_residuals
-from ._model import SurvivalInputs, SurvivalModel, blend, held_out_read_out, modifier_table
+from ._model import (
+    SurvivalInputs,
+    SurvivalModel,
+    blend,
+    held_out_read_out,
+    latest_values,
+    modifier_table,
+)
 from ._networks import fit_networks
 from ._shrinkage import fit_shift
 from ._study import Study
@@ -110,15 +118,17 @@ def fit_model(
     study: Study, settings: Settings, rng: np.random.Generator
 ) -> tuple[SurvivalModel, History]:
     """Train the networks, fit the linear hazard on the markers' courses, and blend the two."""
-    baseline, (clock, events, cuts) = study.baseline, on_own_clock(study.events)
-    arm = study.treatment.arm(study.given)
+    baseline, arm = study.baseline, study.treatment.arm(study.given)
     in_arm = arm == np.arange(arm.max() + 1)[:, None]
+    is_dose = isinstance(study.treatment, Dose)
+    episodes = find_episodes(study.events, in_arm, study.given if is_dose else None)
+    clock, events, cuts, during = on_own_clock(study.events, episodes)
     if isinstance(study.treatment, Dose) and baseline.propensity:
         residuals = martingale_residuals(events, in_arm)[:, None]
         dose = with_best_scale(study.treatment, baseline, study.given, residuals)
         study = study._replace(treatment=dose)
     middles = clock.time_of((cuts[1:] + cuts[:-1]) / 2)
-    networks = fit_networks(study, events, cuts, middles, settings, rng)
+    networks = fit_networks(study, events, cuts, middles, during.sum(1) == 0, settings, rng)
 
     rows, weight = _linear_rows(study, len(middles))
     sample, latent, cases = networks.sample.take(rows), networks.latent, events.take(rows)
@@ -139,12 +149,16 @@ def fit_model(
 
     for_terms = term_inputs(sample.covariates, latent.propensity)
     terms = find_terms(for_terms, cases, in_arm[:, rows], baseline.categories, sample.groups)
+    record = fit_hazard_inputs(baseline.covariates, baseline.scaling, baseline.categories)
+    latest = latest_values(record.columns(sample.covariates))
     inputs = SurvivalInputs(
-        record=fit_hazard_inputs(baseline.covariates, baseline.scaling, baseline.categories),
+        record=record,
         terms={},
         term_scale={},
         marker_scale=_scale(np.vstack(list(markers.swapaxes(0, 1)))),
         courses=updates.courses,
+        episodes=during,
+        in_episodes=choose_risk_factors(latest, cases, cuts, during),
     )
     inputs = _with_terms(inputs, for_terms, term=terms, surface=surface(terms, for_terms))
     controls = study.treatment.encode(sample.given)
@@ -183,11 +197,13 @@ def fit_model(
     at_forecast = columns | inputs.marker_columns(forecasts)
     known, central = (fit.model.hazards(own, controls) for own in (columns, at_forecast))
     averaged = among_survivors(inputs.on_courses(fit.model, central, forecasts, controls), cuts)
-    parts = np.stack([averaged, networks.base * np.exp(log_ratios)])
+    smooth = networks.base * np.exp(log_ratios)
+    parts = np.stack([averaged, inputs.outside_episodes(smooth, averaged)])
     factors = calibration(known, parts, exposure, arms)
 
     of_linear, of_networks = parts * factors[:, arm[rows]]
     of_linear *= fit.held_out(at_forecast, controls) / central
+    of_networks = inputs.outside_episodes(of_networks, of_linear)
     unseen, most = weight * networks.held_out[:, rows].any(0), _SHARES[bool(marker_models)]
     share = _network_weight(of_linear, of_networks, exposure, counts, unseen, most)
     expected = blend(of_linear, of_networks, share) * exposure[:, None]
@@ -214,6 +230,7 @@ def fit_model(
         network_weight=share,
         unexplained=unexplained,
         followed=_followed(study.events, in_arm),
+        arm_sizes=in_arm.sum(1).clip(1) / (3 if is_dose else 1),
     )
     if baseline.propensity:
         model = replace(model, shift=fit_shift(model, baseline, study.given, events))

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .._cohort.covariates import Covariates
-from .._events import incidence, restricted_mean
+from .._events import incidence, restricted_mean, time_in_intervals
 from .._hazard import Columns, HazardInputs, LinearHazard, Unexplained
 from .._parts import part
 from .._regression import Term, evaluate
-from .._typing import Floats, Indices
+from .._typing import Floats, Indices, Mask
 from ..trajectories._gaussian.linear_inputs import term_inputs
 from ..trajectories._latent_model import LatentModel, Subjects
 from ._clock import Clock
@@ -20,6 +20,8 @@ from ._updates import among_survivors
 
 _UNPRECEDENTED = 1.0  # the standard deviation of a log hazard about which the data say nothing
 _NUDGE = 1.1  # a small change of a hazard, to take a derivative by
+_FIRST_EVENTS = 8  # in an arm; a short-lived effect on more would be found as an episode
+_MIGHT_HAVE = 2  # events: a 95% interval then reaches the 3 that a count of none leaves possible
 
 
 class ReadOut(NamedTuple):
@@ -52,6 +54,11 @@ def modifier_table(columns: dict[str, Columns]) -> Floats:
     return np.hstack([columns[kind].values for kind in ("static", "last", "history")])
 
 
+def latest_values(columns: dict[str, Columns]) -> Floats:
+    """Return the columns of the record that may act differently in an episode."""
+    return np.hstack([columns[kind].values for kind in ("static", "last")])
+
+
 @part
 class SurvivalInputs:
     """The linear hazard's columns: the record, chosen terms, and the markers' forecasts."""
@@ -61,6 +68,8 @@ class SurvivalInputs:
     term_scale: dict[str, Floats]  # each (2, terms): centre and spread
     marker_scale: Floats  # (2, markers)
     courses: Floats  # as in Updates
+    episodes: Mask  # (intervals, episodes)
+    in_episodes: Indices  # among the latest values: those that may act differently there
 
     def columns(
         self, covariates: Covariates, score: Floats, for_terms: Floats, markers: Floats
@@ -71,7 +80,20 @@ class SurvivalInputs:
             for kind, (centre, spread) in self.term_scale.items()
         }
         columns = {kind: Columns(x, np.arange(x.shape[-1])) for kind, x in tables.items()}
-        return self.record.columns(covariates) | columns | self.marker_columns(markers)
+        record = self.record.columns(covariates)
+        return record | columns | self.marker_columns(markers) | self._episode_columns(record)
+
+    def _episode_columns(self, record: dict[str, Columns]) -> dict[str, Columns]:
+        values, (n_intervals, count) = latest_values(record), self.episodes.shape
+        # The columns of a kind share its prior variance, but each episode needs all of it.
+        during = np.broadcast_to(self.episodes * np.sqrt(count), (len(values), n_intervals, count))
+        slopes = during[..., None] * values[:, None, None, self.in_episodes]
+        tables = {"episode": during, "in episode": slopes.reshape(len(values), n_intervals, -1)}
+        return {kind: Columns(x, np.arange(x.shape[-1])) for kind, x in tables.items()}
+
+    def outside_episodes(self, networks: Floats, linear: Floats) -> Floats:
+        """Return the networks' hazards, with the linear ones where the networks did not learn."""
+        return np.where(self.episodes.any(1), linear, networks)
 
     def marker_columns(self, markers: Floats) -> dict[str, Columns]:
         """Return those of the columns that follow the markers."""
@@ -117,6 +139,7 @@ class SurvivalModel:
     network_weight: float
     unexplained: Unexplained | None
     followed: Floats  # (arms,): until when each had enough subjects at risk
+    arm_sizes: Floats  # (arms,): in subjects; for a dose, about as many as had a similar one
     shift: HazardShift | None = None  # for weak confounders
 
     def hazards(self, subjects: Subjects, given: Floats, draws: int | None = None) -> Floats:
@@ -147,6 +170,7 @@ class SurvivalModel:
             missed = missed + np.einsum("nck,kc->nc", away, self.shift.mean)
             errors = np.vstack([errors, np.einsum("nck,ekc->enc", away, self.shift.deviations)])
         calibrated, networks = self.calibration[:, arm] * parts * np.exp(missed)[..., None]
+        networks = self.inputs.outside_episodes(networks, calibrated)
         forecast = blend(calibrated, networks, self.network_weight)
         if draws is None:
             return forecast[None]
@@ -159,13 +183,33 @@ class SurvivalModel:
         either_way = forecast * np.exp(np.vstack([errors, -errors]))[..., None]
         return np.concatenate([[forecast, networks, calibrated], around, either_way])
 
-    def estimate(self, versions: Floats) -> tuple[Floats, Floats]:
-        """Return a statistic and its standard deviation, given its value for each version."""
+    def estimate(self, versions: Floats, early: Floats) -> tuple[Floats, Floats]:
+        """Return a statistic and its standard deviation, given its value for each version.
+
+        ``early`` is its :meth:`early_variance`.
+        """
         forecast, networks, linear, *_ = versions
         # The variance of a choice between the two parts, with their weights as the odds.
         between = self.network_weight * (1 - self.network_weight) * (networks - linear) ** 2
         drawn, missed = np.split((versions[3:] - forecast) ** 2, [len(self.linear.coef) - 1])
-        return forecast, np.sqrt(drawn.mean(0) + missed.sum(0) / 2 + between)
+        return forecast, np.sqrt(drawn.mean(0) + missed.sum(0) / 2 + between + early)
+
+    def early_variance(
+        self, statistic: "Statistic", forecast: Floats, given: Floats, times: Floats
+    ) -> Floats:
+        """Return the (n, times) variance from an early effect that is too small to be found.
+
+        Later events say little of the first days. So a cumulative hazard is no surer than a count
+        of the arm's first few events, with a couple more that might have happened.
+        """
+        sizes = self.arm_sizes[self.latent.treatment.arm(given), None, None]
+        spans = time_in_intervals(self.clock.read(times), self.linear.cuts)
+        expected = sizes * (forecast @ spans.mT) + 1e-100  # (n, causes, times)
+        variance = (_MIGHT_HAVE + expected) / (1 + expected / _FIRST_EVENTS)
+        nudges = _NUDGE ** np.eye(1 + len(self.base), len(self.base), -1)[:, None, :, None]
+        values = statistic(nudges * forecast, times)
+        slopes = (values[1:] - values[0]).swapaxes(0, 1) / (_NUDGE - 1) / expected
+        return np.asarray(np.sum(slopes**2 * variance, axis=1), float)
 
     def curves(self, hazards: Floats, times: Floats) -> Floats:
         """Return (..., 1 + causes, times): the chance of being event-free, and of each cause."""

@@ -105,10 +105,14 @@ def fit_networks(
     events: Events,
     cuts: Floats,
     middles: Floats,
+    ordinary: Mask,
     settings: Settings,
     rng: np.random.Generator,
 ) -> Networks:
-    """Train the ensemble. ``events`` and ``cuts`` are on the clock, and ``middles`` is not."""
+    """Train the ensemble. ``events`` and ``cuts`` are on the clock, and ``middles`` is not.
+
+    The networks are smooth in time, so they learn only from the ``ordinary`` intervals.
+    """
     baseline, treatment, (n, n_visits, n_markers) = (
         study.baseline,
         study.treatment,
@@ -120,6 +124,7 @@ def fit_networks(
     y = np.full((*times.shape, n_markers + len(base)), np.nan)
     y[:, :n_visits, :n_markers] = study.markers
     y[:, n_visits:, n_markers:] = np.dstack([counts, exposure[:, None] * base]).mT
+    y[:, n_visits:, n_markers:] *= np.tile(ordinary, 2)[:, None]
     grid = TimeGrid.for_visits(middles, _KNOTS)
     propensity = baseline.propensity
     sample = Sample(

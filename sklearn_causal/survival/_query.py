@@ -42,6 +42,19 @@ class Query(SubjectQuery):
             ]
             yield rows, self.times[0] if shared else self.times[rows], hazards
 
+    def _early(
+        self, statistic: Statistic, rows: slice, times: Floats, hazards: list[Floats]
+    ) -> Floats:
+        """Return the variance from unseen early effects, of one treatment or between two."""
+        given = [option[rows] for option in self.options]
+        pairs = zip(hazards, given, strict=True)
+        total = sum(self.model.early_variance(statistic, own[0], one, times) for own, one in pairs)
+        if len(given) == 1:
+            return np.asarray(total)
+        # Similar doses share their early effect, and a treatment has none against itself.
+        first, second = map(self.model.latent.treatment.encode, given)
+        return np.asarray(total * np.sum((first - second) ** 2, axis=1, keepdims=True).clip(max=1))
+
     def curves(self) -> Floats:
         """Return (n, 1 + causes, times)."""
         shape = len(self.times), 1 + len(self.model.base), self.times.shape[1]
@@ -61,7 +74,11 @@ class Query(SubjectQuery):
         for rows, times, hazards in self._hazards(with_std):
             first, *others = (statistic(one, times) for one in hazards)
             versions = first - sum(others)
-            result[:, rows] = self.model.estimate(versions) if with_std else versions
+            if with_std:
+                early = self._early(statistic, rows, times, hazards)
+                result[:, rows] = self.model.estimate(versions, early)
+            else:
+                result[:, rows] = versions
         return result
 
     def compare(self, statistics: list[Statistic]) -> Floats:
@@ -71,7 +88,8 @@ class Query(SubjectQuery):
         for rows, times, hazards in self._hazards(draws=True):
             for k, statistic in enumerate(statistics):
                 one, other = (statistic(own, times) for own in hazards)
-                result[:, rows, :, k] = *self.model.estimate(one - other), other[0]
+                early = self._early(statistic, rows, times, hazards)
+                result[:, rows, :, k] = *self.model.estimate(one - other, early), other[0]
         return result
 
     def followed(self) -> Array:
