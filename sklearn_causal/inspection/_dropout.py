@@ -46,6 +46,17 @@ def _summarise_past(values: Floats, residuals: Floats, stage: int) -> Floats:
     return np.clip(scale(table.fillna(table.mean().fillna(0)).to_numpy()), -6, 6)
 
 
+def _like_the_stayers(values: Floats, residuals: Floats, stayed: Mask) -> tuple[Floats, Floats]:
+    """Give everybody the stayers' earlier value, where hardly any of those had another.
+
+    If every "yes" ends follow-up, nothing shows what follows one, and q must not guess a slope.
+    """
+    usual = pd.DataFrame(values[stayed].reshape(stayed.sum(), -1)).median().to_numpy()
+    change = np.nan_to_num(usual.reshape(values.shape[1:]) - values)
+    change *= np.count_nonzero(change[stayed], axis=0) < min(_MIN_EVENTS, stayed.sum() / 10)
+    return values + change, residuals + change
+
+
 def _propensity_to_stay(stayed: Mask, past: Floats, baseline: Baseline, rows: Indices) -> Floats:
     """Return p for these rows of the cohort, each from a fit that leaves it out."""
     if min(stayed.sum(), np.sum(~stayed)) < _MIN_EVENTS:
@@ -128,7 +139,12 @@ def _adjust_one_arm(
         for targets, stayed, k in zip(steps, known.T, pattern.ravel(), strict=True):
             if len(targets[0]) and stayed.any():
                 cells = (rows[:, None], *targets)
-                z[cells], too_low = _step_back(z[cells], predicted[cells], stayed, survey, *fits[k])
+                propensity, regressors = fits[k]
+                alike = _like_the_stayers(values[rows], residuals[rows], stayed)
+                table = np.hstack([_summarise_past(*alike, stage), regressors[:, past.shape[1] :]])
+                z[cells], too_low = _step_back(
+                    z[cells], predicted[cells], stayed, survey, propensity, table
+                )
                 unsupported[cells] |= too_low[:, None]
                 later[targets] = True
     return z, unsupported

@@ -160,3 +160,16 @@ def test_a_table_that_was_exported_twice_is_no_surer(yes_no):
     once, twice = effect(X, y), effect(pd.concat([X, X], ignore_index=True), np.tile(y, 2))
     assert twice["effect"] == pytest.approx(once["effect"], abs=once["std_error"] / 3)
     assert twice["std_error"] == pytest.approx(once["std_error"], rel=0.03)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_causal.exceptions.OverlapWarning")
+@pytest.mark.parametrize("kind", ["death", "count"])
+def test_nothing_is_extrapolated_to_a_value_that_always_ends_follow_up(kind):
+    rng, X = trial(2000)
+    rates = 0.3 * np.exp(0.4 * X["severity"].to_numpy()) * np.array([[0.5], [1]])
+    values = 1.0 * rng.poisson(np.where(X["treatment"], *rates)[:, None], (2000, 4))
+    if kind == "death":
+        values, rates = values.clip(max=1), 1 - np.exp(-rates)
+    values[:, 1:][values.cumsum(1)[:, :-1] > 0] = np.nan
+    means = effect(X, values, row=slice(None))[["mean_treatment", "mean_baseline"]]
+    assert np.abs(means - rates.mean(axis=1)).max(axis=None) < 0.08
