@@ -7,7 +7,8 @@ refused:
 - a column that determines the outcome: its copy in other units, the amount that it was cut from,
   a label or a gap that only the cases have, or a record number in a table sorted by outcome;
 - a column that the outcome determines, such as its bands;
-- columns that add up to it, such as the values before and after, where the outcome is the change.
+- columns that add up to it, such as the values before and after, where the outcome is the change;
+- a column that follows the end of follow-up however it ended, such as the number of visits.
 
 A column named ``name@visit`` states when it was measured, and is taken at its word.
 """
@@ -19,6 +20,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaln
 
+from .._events.hindsight import recorded_at_the_end
 from .._events.outcome import Events
 from .._serial import is_sorted, serial_correlation
 from .._tabular.arms import places_among
@@ -77,6 +79,8 @@ def find_leak(
             numbers = np.hstack([cells[rows][:, ~labelled], gather(X.iloc[rows], history)])
             if (parts := np.intersect1d(numeric[_summands(numbers, values)], static)).size:
                 return _message(X.columns[parts], name)
+    if events is not None and (parts := static[recorded_at_the_end(cells, events, groups)]).size:
+        return _message(X.columns[parts], events.names[1])
     return None
 
 

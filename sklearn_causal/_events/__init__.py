@@ -16,6 +16,7 @@ from .outcome import (
     with_stated_codes,
 )
 from .refusal import refuse_events
+from .rows import check_rows
 
 __all__ = [
     "DURATION",
@@ -28,6 +29,7 @@ __all__ = [
     "check_has_events",
     "check_marker_times",
     "check_no_marker_after_event",
+    "check_rows",
     "choose_cuts",
     "exposures",
     "has_events",

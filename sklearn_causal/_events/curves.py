@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._typing import Floats
+from .._typing import Floats, Mask
 from .outcome import Events
 
 
@@ -43,3 +43,10 @@ def censoring_survival(
     steps, at_risk, exits = _life_table(events, 1, weight)
     kept = np.append(1, np.cumprod(1 - _share(exits[0], at_risk - exits[1:].sum(0))))
     return kept[np.searchsorted(steps, np.asarray(times), "left" if before else "right")]
+
+
+def hazard_met(duration: Floats, ended: Mask) -> Floats:
+    """Return the Nelson-Aalen hazard at each duration: how many such ends the row should have."""
+    place = np.unique(duration, return_inverse=True)[1]
+    at_risk = np.bincount(place)[::-1].cumsum()[::-1]
+    return np.cumsum(np.bincount(place, ended) / at_risk)[place]

@@ -1,5 +1,6 @@
 """The one reader of a y that holds an event and a duration, and its checks."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ MAX_CAUSES = 20
 _CODING = "Code it as 0 for censored, and 1, 2, ... for the causes."
 _LABELS = {"censored": 0} | {f"cause {k}": k for k in range(1, MAX_CAUSES + 1)}
 _STATED = "event_codes"  # a key of DataFrame.attrs, which pandas hands on to every slice
+# A plain "cens" marks the events in the well-known data sets that have one.
+_NO_EVENT = re.compile("cnsr|(?<!un)censor|alive|living|survived|survivor|free")
 
 
 class Events(NamedTuple):
@@ -107,6 +110,16 @@ def _read_causes(column: pd.Series) -> tuple[Indices, bool]:
     return cause.astype(np.intp), stated
 
 
+def _check_event_name(name: str) -> None:
+    """Refuse a field of a structured array whose name says that it marks those without an event."""
+    if _NO_EVENT.search(fold(name)):
+        raise ValueError(
+            f"y's field {name!r} stands where the event should, but by its name it may mark those "
+            "who had none. Give a field that is True for an event and False for censored, and name "
+            f"it {EVENT!r}."
+        )
+
+
 def with_stated_codes(y: pd.DataFrame) -> pd.DataFrame:
     """Return y with a note that 0 is censored, so that a fold in which nobody is can be read."""
     y = y.copy(deep=False)
@@ -127,6 +140,7 @@ def read_events(y: Any) -> tuple[Events, pd.DataFrame]:
         )
     table = as_frame(pd.DataFrame(y.ravel()) if is_structured(y) else y, "y")
     event, duration = _find_columns(table, is_structured(y) and table.shape[1] == 2)
+    _check_event_name(event)
     markers = table.drop(columns=[event, duration])
     if undated := [name for name in markers if split_name(name)[1] is None]:
         raise ValueError(

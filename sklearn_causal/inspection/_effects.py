@@ -231,7 +231,8 @@ def recommend_treatment(
         When the benefit is judged, counted from the treatment decision. Required unless all
         outcomes were measured at one time.
     greater_is_better : bool
-        Whether a rise in the outcome is a benefit.
+        Whether a rise in `outcome` is a benefit. Of a survival model's "risk", that is more events
+        by `time`: False for death, and True for recovery. For "rmst" it is the other way round.
     min_effect : float, default=0.0
         The benefit that makes treatment worth giving, in the outcome's units. Never negative,
         whichever direction is better.
@@ -246,8 +247,9 @@ def recommend_treatment(
     treatment, baseline : scalar or array-like of shape (n_samples,), default=None
         What "treat" and "do not treat" stand for, as in :func:`treatment_effects`.
     outcome : str, default=None
-        The outcome to judge by, if the model has several. For a survival model, "rmst", "risk" (the
-        first cause's, and the default if less is better), or "risk of cause 2" and so on.
+        The outcome to judge by, if the model has several. For a survival model of one cause, "rmst"
+        or "risk", which is the default if less is better. With competing causes it is required:
+        "rmst", "risk of cause 1", "risk of cause 2" and so on.
     treatment_column : str or int, default=None
         The treatment's column in X. Needed only if a Pipeline renames it.
 

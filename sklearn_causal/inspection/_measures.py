@@ -19,11 +19,18 @@ class Measures:
         return getattr(self.model, name)
 
     def outcome(self, name: str | None, greater_is_better: bool) -> str:
-        """Return the outcome to decide by: that named, or else the first cause's risk."""
+        """Return the outcome to decide by: that named, or else the risk of the only cause."""
+        # A drug that kills by another cause lowers the risk of the first.
+        if len(risks := self.outcome_names_[:-1]) > 1 and name in (None, "risk"):
+            raise ValueError(
+                f"The model has {len(risks)} competing causes, and a treatment can lower one risk "
+                "by raising another. Say what to decide by: outcome='rmst' for the time free of "
+                f"every cause, or one of {risks}."
+            )
         # Whoever says this may be thinking of survival, and would get every decision reversed.
         if name is None and greater_is_better:
             raise ValueError(
                 "Say what is better when greater: outcome='rmst' for a longer event-free time, or "
-                f"outcome={self.outcome_names_[0]!r} if the event itself is good, as a recovery is."
+                "outcome='risk' if the event itself is good, as a recovery is."
             )
-        return self.outcome_names_[0] if name in (None, "risk") else str(name)
+        return "risk" if name is None else name

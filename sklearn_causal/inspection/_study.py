@@ -11,7 +11,7 @@ from .._baseline import Baseline, fit_baseline
 from .._cohort.leaks import check_leaks
 from .._cohort.order import sum_by_group
 from .._cohort.schema import fit_schema, large_categories, read_cohort
-from .._events import Events, check_no_marker_after_event
+from .._events import Events, check_no_marker_after_event, check_rows
 from .._layout import Layout, outcome_cells, parse_layout, split_name, visit_times
 from .._propensity import PropensityFit
 from .._tabular.arms import choose_contrast, is_arm, list_arms, places_among, read_arms
@@ -285,6 +285,8 @@ def read_study(
     schema = fit_schema(table, y, outcomes, None)
     events = question.events.take(rows) if question else None
     measured = outcomes[[]] if question and question.markers is None else outcomes
+    if events is not None:
+        check_rows(table, events, groups)
     check_leaks(schema, table, measured.iloc[rows], groups, events)
     by_name = np.lexsort([layout.outcome_visit, layout.outcome_rank[layout.outcome_variable]])
     baseline = fit_baseline(

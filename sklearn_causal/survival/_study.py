@@ -18,7 +18,7 @@ from .._cohort.schema import (
     read_cohort,
     read_outcomes,
 )
-from .._events import DURATION, EVENT, Events, within_follow_up
+from .._events import DURATION, EVENT, Events, check_rows, within_follow_up
 from .._events.outcome import is_structured
 from .._layout import visit_times
 from .._regression.terms import normal_score
@@ -103,6 +103,7 @@ def read_study(
     if (count := len(sum_by_group(everyone, patients))) < MIN_SUBJECTS:
         what = "sample(s)" if patients is None else "patient(s), by groups or X's named index"
         raise ValueError(f"X has {count} {what}; at least {MIN_SUBJECTS} are needed.")
+    check_rows(table, events, patients)
     if hasattr(X, "columns") or schema.layout.treatment >= 0:
         check_leaks(schema, table, y, patients, events)
     cohort, times = read_cohort(schema, table)
