@@ -7,7 +7,11 @@ import pytest
 from sklearn_causal import CFODESurvival
 from sklearn_causal._events import check_rows, read_events
 from sklearn_causal._events.hindsight import recorded_at_the_end
-from sklearn_causal.inspection import average_treatment_effect, recommend_treatment
+from sklearn_causal.inspection import (
+    average_treatment_effect,
+    effect_analysis,
+    recommend_treatment,
+)
 from sklearn_causal.preprocessing import pivot_visits
 
 
@@ -164,3 +168,28 @@ def test_a_field_that_may_mark_the_censored_is_not_read_as_the_event(name):
 def test_other_fields_are(name):
     y = np.rec.fromarrays([[True, False], [1.0, 2.0]], names=[name, "time_to_censoring"])
     assert read_events(y)[0].cause.tolist() == [1, 0]
+
+
+@pytest.mark.filterwarnings("ignore:For .* hardly ever measured")
+def test_late_entrants_widen_an_interval_only_by_what_was_not_seen_of_them():
+    X, y, entry, _ = trial(rate=0.1)
+    without, study = (
+        effect_analysis("auto", table, y, times=[3.5]) for table in (X, X.assign(entry=entry))
+    )
+    ratios = study.summary()["std_error"] / without.summary()["std_error"]
+    assert ratios.between(0.9, 2).all()
+    widths = [one.curves([3.5]).eval("upper - lower") for one in (study, without)]
+    assert np.divide(*widths).between(0.9, 2.5).all()
+
+
+@pytest.mark.filterwarnings("ignore:For .* hardly ever measured")
+def test_an_effect_that_no_follow_up_could_show_is_within_the_interval():
+    """In late entrants alone, the drug halves the hazard once they can no longer be followed."""
+    X, _, entry, rng = trial(8000)
+    whole = rng.exponential(4, len(X))
+    helped = np.where(whole > 5 - entry, 2 * whole - (5 - entry), whole)
+    truth = np.mean(helped <= 4) - np.mean(whole <= 4)
+    y = observe(whole, 5 - entry)
+    risk = average_treatment_effect("auto", X.assign(entry=entry), y, times=[4]).iloc[0]
+    assert risk["lower"] < truth < -0.03
+    assert risk["upper"] - risk["lower"] < 0.2

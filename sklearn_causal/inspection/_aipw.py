@@ -10,7 +10,8 @@ for that population. Both have a mean of 1. Then::
     V      = G / (G - 1) * sum_g(sum_{i in g} phi_1i - phi_0i)**2 / n**2 + sum_a(u_a * sd_a)**2
 
 ``phi`` is the influence function, summed within each of G clusters. The last term allows the
-share ``u_a`` with little overlap to be mispredicted by the outcome's standard deviation.
+share ``u_a`` with little overlap to be mispredicted by the outcome's standard deviation. An error
+that both arms share, as when neither was followed for long enough, adds its difference squared.
 The interval of ``mean_1 - mean_0`` reaches ``sqrt(t**2 * V + extra)`` to each side, with Student's
 quantile t, and an ``extra`` where events are rare. That of the ratio is Fieller's: it holds each
 ``k`` for which the interval of ``mean_1 - k * mean_0`` holds zero.
@@ -30,6 +31,11 @@ from .._typing import Floats, Indices
 _FEW_EVENTS, _MAX_COPIES = 5, 5
 _MANY_EVENTS = 20
 _MIN_DF = 4  # one heavy subject among many would otherwise leave 1, and no usable interval
+# How far a hazard may be off beyond the follow-up of similar subjects, as the standard deviation of
+# its logarithm: in both arms alike, and in each alone. The latter allows the hazard ratio to be
+# off by a factor of 4 at the ends of a 95% interval.
+_OFF_IN_BOTH, _OFF_IN_EACH = 0.5, 0.5
+_MOST_UNSEEN = 0.8  # of an arm's events; it keeps the interval finite where none was seen
 TINY = np.finfo(float).tiny
 
 
@@ -91,6 +97,7 @@ class Estimate(NamedTuple):
     extrapolation: Floats  # u * sd, for each arm
     df: float
     events: Events
+    shared: Floats = np.zeros(2)  # how far one error, of one standard deviation, moves both means
 
     @property
     def effect(self) -> float:
@@ -101,10 +108,29 @@ class Estimate(NamedTuple):
         """Add a standard error to each arm's mean, from one source that moves them apart."""
         return self._replace(extrapolation=np.sqrt(self.extrapolation**2 + errors * errors.sum()))
 
+    def unfollowed(self, beyond: Floats, eventless: float) -> "Estimate":
+        """Doubt the part of each arm's mean that lies beyond similar subjects' follow-up.
+
+        ``eventless`` is what the means would be if nobody had an event.
+        """
+        # That part is foretold from the events that were seen, so it repeats their chance error.
+        share = np.abs(beyond) / np.maximum(np.abs(self.means - eventless), np.abs(beyond) + TINY)
+        return self._replace(
+            influence=self.influence / (1 - np.minimum(share, _MOST_UNSEEN))[:, None],
+            extrapolation=np.hypot(self.extrapolation, _OFF_IN_EACH * beyond),
+            shared=_OFF_IN_BOTH * beyond,
+        )
+
+    @property
+    def _covariance(self) -> Floats:
+        modelled = np.diag(self.extrapolation**2) + np.outer(self.shared, self.shared)
+        return self.influence @ self.influence.T + modelled
+
     def variance(self, k: float = 1.0) -> float:
         """Return V for ``mean_1 - k * mean_0``."""
         influence = self.influence[0] - k * self.influence[1]
-        return float(influence @ influence + self.extrapolation**2 @ [1, k**2])
+        modelled = self.extrapolation**2 @ [1, k**2] + (self.shared @ [1, -k]) ** 2
+        return float(influence @ influence + modelled)
 
     def _wald_and_wilson(self, t: float) -> tuple[Floats, Floats]:
         return self.events.squared_margins(-ndtri(max(stdtr(self.df, -t), TINY)))
@@ -137,7 +163,7 @@ class Estimate(NamedTuple):
 
     def arm_intervals(self, level: float) -> Floats:
         """Return the limits (lower, upper) of each arm's mean."""
-        t, variances = self._quantile(level), np.sum(self.influence**2, 1) + self.extrapolation**2
+        t, variances = self._quantile(level), np.diag(self._covariance)
         return self.means + np.sqrt(t**2 * variances + self._extra(t)) * [[-1], [1]]
 
     def p_value(self) -> float:
@@ -156,7 +182,7 @@ class Estimate(NamedTuple):
     def ratio(self, level: float) -> tuple[float, float, float, float]:
         """Return the ratio of two means that cannot be negative, its standard error and limits."""
         means, t = np.maximum(self.means, 0), self._quantile(level)
-        covariance = self.influence @ self.influence.T + np.diag(self.extrapolation**2)
+        covariance = self._covariance
         (below, above), (wald, wilson) = self._extra(t), self._wald_and_wilson(t)
         # With a few events, Wald's margin reaches below zero, which would leave the ratio without
         # an end. So the limit that is further from 1 takes Wilson's for the smaller mean.

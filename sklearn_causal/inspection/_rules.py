@@ -155,13 +155,15 @@ def _diluted(one: Estimate, members: Mask, design: Design) -> Estimate:
         means=share * one.means,
         influence=share * one.influence + np.outer(one.means, of_share / len(members)),
         extrapolation=share * one.extrapolation,
+        shared=share * one.shared,
         events=one.events._replace(jump=share * one.events.jump),
     )
 
 
 def _swapped(one: Estimate) -> Estimate:
     events = one.events._replace(rate=one.events.rate[::-1], n=one.events.n[::-1])
-    return Estimate(one.means[::-1], one.influence[::-1], one.extrapolation[::-1], one.df, events)
+    by_arm = one.means[::-1], one.influence[::-1], one.extrapolation[::-1]
+    return Estimate(*by_arm, one.df, events, one.shared[::-1])
 
 
 def rule_table(

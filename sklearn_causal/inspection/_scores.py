@@ -86,6 +86,7 @@ class Scores(NamedTuple):
     unmeasured: Mask  # where similar subjects were hardly ever measured
     stand_for: Floats  # (n, n_targets): how many a subject with a value stands for, by censoring
     doubt: Floats  # the standard error that weak confounders leave in ``predicted``
+    beyond: Floats  # its mean in an arm is the part of a risk or time that no follow-up shows
     follow_up: FollowUp | None = None
 
     def errors(self, j: int) -> Floats:
@@ -122,16 +123,22 @@ class Scores(NamedTuple):
         study = self.design.study
         values = study.targets.values[:, j]
         rare = self.design.share_extrapolated(weights, self.stand_for[:, j] * ~np.isnan(values))
+        # Of a risk or an event-free time, the part before follow-up ended was seen.
+        unmeasured = self.share_unmeasured(j, weights) * (study.targets.outcome[j] >= 0)
         found = aipw(
             np.where(study.in_arm, values, np.nan),
             self.predicted[..., j],
             self.residuals[..., j],
             weights.population,
             weights.arms,
-            np.maximum(rare, self.share_unmeasured(j, weights)),
+            np.maximum(rare, unmeasured),
             study.baseline.clusters,
             self.stand_for[:, j],
         ).in_doubt(np.mean(weights.population * self.doubt[..., j], axis=1))
+        if study.targets.outcome[j] < 0:
+            is_risk = study.targets.rows["cause"].iloc[j] > 0
+            beyond = np.mean(weights.arms * self.beyond[..., j], axis=1)
+            found = found.unfollowed(beyond, 0 if is_risk else study.targets.followed_until[j])
         if study.events is not None and not study.targets.needs_follow_up[j]:
             return self._had_nobody_died(j, weights, study.events, found)
         if study.targets.outcome[j] < 0 and np.isnan(found.events.jump):
@@ -225,7 +232,7 @@ def _with_fates(scores: Scores, found: dict[int, Fates]) -> Scores:
         values[:, j], scores.stand_for[:, j] = fates.values, fates.weights
         scores.predicted[..., j], scores.residuals[..., j] = fates.predicted, fates.residuals
         scores.unmeasured[..., j] = fates.unfollowed
-        scores.doubt[..., j] = fates.doubt
+        scores.doubt[..., j], scores.beyond[..., j] = fates.doubt, fates.beyond
     study = study._replace(targets=study.targets._replace(values=values))
     return scores._replace(design=scores.design._replace(study=study))
 
@@ -277,8 +284,8 @@ def cross_fit(
     model = estimator if study.events is None else None
     measured = study._replace(usable=study.usable & (study.targets.outcome >= 0))
     means, terms = _predict_measurements(model, X, measured, splits, n_jobs, rng.randint(2**31 - 1))
-    stand_for, doubt = np.ones(means.shape[1:]), np.zeros(means.shape)
-    scores = Scores(design, means, *adjust_for_dropout(study, means), stand_for, doubt)
+    stand_for, (doubt, beyond) = np.ones(means.shape[1:]), np.zeros((2, *means.shape))
+    scores = Scores(design, means, *adjust_for_dropout(study, means), stand_for, doubt, beyond)
     if np.any(study.usable & study.targets.needs_follow_up):
         follow_up = fit_follow_up(estimator, X, study, splits, n_jobs)
         if classifier is None:

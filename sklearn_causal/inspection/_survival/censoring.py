@@ -94,19 +94,27 @@ def _steps(events: Events, cuts: Floats, time: float) -> tuple[Floats, Floats]:
 
 def completed(
     events: Events, hazards: Floats, cuts: Floats, censoring: Censoring, time: float
-) -> tuple[Floats, Floats]:
-    """Return Y* for the columns of ``observed``, and the weights ``U(time)``."""
+) -> tuple[Floats, Floats, Floats]:
+    """Return Y* for the columns of ``observed``, the weights ``U(time)``, and what Q alone tells.
+
+    Those who stay take over the weight of those who leave, so the last has a mean of about zero.
+    Where nobody similar stays, its mean is what the events after that are predicted to add.
+    """
     ends, middles = _steps(events, cuts, time)
     at_event = np.maximum(*censoring.staying(events.duration[:, None]))[:, 0]
     whole, weight, integral = expected(hazards, cuts, time), np.ones(len(hazards)), 0.0
+    beyond = np.zeros(whole.shape)
     for end, middle in zip(ends, middles, strict=True):
         staying = np.maximum(*censoring.staying(np.array([[end]])))[:, 0]
         uncensored = (events.cause > 0) | (events.duration >= end)
         before, weight = weight, uncensored / np.maximum(staying, at_event)
         so_far = expected(hazards, cuts, middle)
-        q = (whole - so_far) / so_far[:, :1]
+        rest = whole - so_far
+        q = rest / so_far[:, :1]
         q[:, 0] += 1
         q[:, -1] += middle
         integral += (weight - before)[:, None] * q
+        rest[:, -1] -= so_far[:, 0] * (time - middle)
+        beyond += (before - weight)[:, None] * rest
     seen = np.nan_to_num(observed(events, hazards.shape[1], time))
-    return weight[:, None] * seen - integral, weight
+    return weight[:, None] * seen - integral, weight, beyond

@@ -19,7 +19,6 @@ def _estimates(scores: Scores, follow_up: FollowUp, time: float, level: float) -
     """Return (estimate, lower, upper), each of the shape (2, 1 + causes)."""
     design, study, weights = scores.design, scores.design.study, scores.design.weights()
     fates, found = follow_up.at(time), []
-    unfollowed = np.mean(weights.arms * fates.unfollowed, axis=1)
     for k, values in enumerate(fates.values.T[:-1]):
         one = aipw(
             np.where(study.in_arm, values, np.nan),
@@ -27,10 +26,11 @@ def _estimates(scores: Scores, follow_up: FollowUp, time: float, level: float) -
             fates.residuals[..., k],
             weights.population,
             weights.arms,
-            np.maximum(design.share_extrapolated(weights, fates.weights), unfollowed),
+            design.share_extrapolated(weights, fates.weights),
             study.baseline.clusters,
             fates.weights,
         ).in_doubt(np.mean(weights.population * fates.doubt[..., k], axis=1))
+        one = one.unfollowed(np.mean(weights.arms * fates.beyond[..., k], axis=1), float(k == 0))
         found.append([one.means, *one.arm_intervals(level)])
     return np.stack(found, axis=-1)
 

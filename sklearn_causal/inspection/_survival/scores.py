@@ -24,12 +24,13 @@ class Fates(NamedTuple):
     unfollowed: Mask  # (2, n): whether similar subjects were hardly ever followed for so long
     weights: Floats  # (n,): how many a subject whose fate is known stands for
     doubt: Floats  # as ``predicted``: the standard error that weak confounders leave in it
+    beyond: Floats  # likewise: its mean in an arm is the part past similar subjects' follow-up
 
     def column(self, k: int) -> "Fates":
         """Select one column."""
-        values, predicted, residuals, unfollowed, weights, doubt = self
+        values, predicted, residuals, unfollowed, weights, doubt, beyond = self
         by_column = values[:, k], predicted[..., k], residuals[..., k]
-        return Fates(*by_column, unfollowed, weights, doubt[..., k])
+        return Fates(*by_column, unfollowed, weights, doubt[..., k], beyond[..., k])
 
 
 class FollowUp(NamedTuple):
@@ -46,10 +47,10 @@ class FollowUp(NamedTuple):
         """Weight out the censoring before a time."""
         predicted = expected(self.hazards, self.cuts, time)
         residuals, weights = np.zeros(predicted.shape), np.zeros(self.in_arm.shape[1])
-        unfollowed = np.zeros(self.in_arm.shape, dtype=bool)
+        unfollowed, beyond = np.zeros(self.in_arm.shape, dtype=bool), np.zeros(predicted.shape)
         for arm, (rows, censoring) in enumerate(zip(self.in_arm, self.censoring, strict=True)):
             own = self.events.take(rows), self.hazards[arm, rows], self.cuts, censoring
-            values, weights[rows] = completed(*own, time)
+            values, weights[rows], beyond[arm, rows] = completed(*own, time)
             residuals[arm, rows] = values - predicted[arm, rows]
             unfollowed[arm, rows] = np.less(*censoring.staying(np.array([[time]])))[:, 0]
         values = observed(self.events, self.hazards.shape[2], time)
@@ -59,7 +60,7 @@ class FollowUp(NamedTuple):
             for k in range(values.shape[1]):
                 predicted[..., k], doubt[..., k] = correct(predicted[..., k], residuals[..., k])
             predicted[..., 0] = 1 - predicted[..., 1:-1].sum(axis=-1)  # who has no event is free
-        return Fates(values, predicted, residuals, unfollowed, weights, doubt)
+        return Fates(values, predicted, residuals, unfollowed, weights, doubt, beyond)
 
 
 def fit_follow_up(
@@ -119,6 +120,7 @@ def _composite(study: Study, means: Floats, fates: Fates, j: int) -> Fates:
         fates.unfollowed | unmeasured[..., j],
         fates.weights / np.where(free == 1, answered, 1),
         0 * fates.doubt,  # that of a marker is found later, from its own values
+        0 * fates.beyond,  # all of a marker is unseen in those who are unfollowed
     )
 
 
