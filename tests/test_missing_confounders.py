@@ -54,6 +54,27 @@ def test_values_that_nobody_saw_leave_the_effect_as_it_is(monkeypatch):
     assert found["std_error"] < 2 * plain["std_error"]
 
 
+def test_a_drug_that_helps_only_those_who_were_never_measured_is_covered():
+    X, y, gap = cohort(4000, seen=False)
+    row = average_treatment_effect("auto", X, y + X["treatment"] * gap).iloc[0]
+    assert row["lower"] < gap.mean() < row["upper"]
+
+
+def test_survey_weights_weigh_the_bias_of_those_with_gaps():
+    X, y, gap = cohort(4000)
+    row = average_treatment_effect("auto", X, y, sample_weight=1 + 5.0 * gap).iloc[0]
+    assert abs(row["effect"]) < 0.15
+
+
+def test_a_value_that_is_dangerous_at_either_end_gives_no_false_effect():
+    rng = np.random.default_rng(0)
+    sodium, gap = rng.normal(size=4000), rng.random(4000) < 0.3
+    treated = rng.random(4000) < expit(0.7 * (danger := np.minimum(sodium**2, 4) - 1))
+    X = pd.DataFrame({"sodium": np.where(gap, np.nan, sodium), "treatment": treated})
+    row = average_treatment_effect("auto", X, danger + 0.7 * rng.normal(size=4000)).iloc[0]
+    assert abs(row["effect"]) < 0.1
+
+
 @pytest.mark.parametrize(
     ("model", "kind", "most"), [(CFODERegressor, "amount", 0.15), (CFODESurvival, "events", 0.04)]
 )

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binom
 
-from .._typing import Floats, Indices, Mask
+from .._typing import Array, Floats, Indices, Mask
 from .cells import decode, distinct_text
 from .frames import as_frame, row_labels, to_series
 
 _PATIENT = re.compile(r"pat(ient|_?id)|subj|participant|person|mrn|^p?id$", re.IGNORECASE)
-_MOST_COPIES = 6
+_FINE = 0.2  # a fine column has this many values a patient; a fine outcome ties less often
 
 
 def group_codes(labels: pd.Series) -> Indices:
@@ -77,7 +77,7 @@ def read_groups(X: Any, groups: Any, used: Mask) -> Indices | None:
     return _if_repeated(codes)
 
 
-def _row_codes(parts: list[Floats]) -> Indices:
+def _row_codes(parts: list[Array]) -> Indices:
     """Number the distinct rows of some (n, ...) arrays."""
     table = pd.DataFrame(np.hstack([part.reshape(len(part), -1) for part in parts]))
     return np.asarray(pd.factorize(pd.util.hash_pandas_object(table, index=False))[0])
@@ -90,8 +90,12 @@ def copied_rows(record: list[Floats], y: Floats) -> Indices | None:
     """
     if _if_repeated(codes := _row_codes(record)) is None:
         return None
-    # A record that many share, such as that of every healthy young woman, tells nobody apart.
-    rare = np.bincount(codes)[codes] <= _MOST_COPIES
-    if rare.mean() < 0.5 or not _rows_alike(pd.DataFrame(_row_codes([y[rare]])), codes[rare]):
+    outcome, sizes = pd.Series(_row_codes([y])), np.bincount(codes)
+    agree = outcome.groupby(codes).nunique().to_numpy()[sizes > 1] == 1
+    by_chance = _pairs(outcome.to_numpy()) / _pairs(0 * codes)
+    if agree.mean() < 0.9 or binom.sf(agree.sum() - 1, len(agree), by_chance) > 1e-6:
         return None
-    return _row_codes([np.where(rare, codes, -1 - np.arange(len(y))), y])
+    # A few coarse columns may simply decide a yes or no.
+    columns = (column for part in record for column in part.reshape(len(y), -1).T)
+    is_fine = by_chance < _FINE or any(len(np.unique(x)) > _FINE * len(sizes) for x in columns)
+    return _row_codes([codes, outcome.to_numpy()]) if is_fine else None

@@ -13,6 +13,7 @@ differs from everybody else's.
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
 from scipy.stats import norm
 
@@ -24,7 +25,8 @@ from .._typing import Floats, Indices, Mask
 from .bias import Bias
 from .columns import plain_columns
 
-_MOST_COLUMNS, _MIN_SUBJECTS = 16, 10
+_MIN_SUBJECTS, _MOST_SQUARE = 10, 9
+_COLUMNS, _CELLS = (12, 64), 1e7  # the limits on the columns; the subjects times their square
 _TIED = 3.0  # the z-score with the treatment from which a column with gaps may confound
 # The share of the bias that is there is none, about all, or anything between.
 _SHARES = np.linspace(0, 1.5, 31)
@@ -32,6 +34,9 @@ _PRIOR = (
     0.45 * (_SHARES == 0) + 0.35 * softmax(norm.logpdf(_SHARES, 1, 0.2)) + 0.2 * (_SHARES <= 1) / 21
 )
 _MODIFIED = 0.3  # by this share of the effect, it may truly differ for those with gaps
+# A drug that acts otherwise in those with gaps looks just the same as this bias. With a standard
+# deviation of this part of the correction, a 95% interval covers that case too.
+_LEAST_DOUBT = 0.6
 
 
 @dataclass(frozen=True)
@@ -41,24 +46,28 @@ class Gaps:
     solver: Floats  # (columns, rows): from an outcome to b
     per_unit: Floats  # (patterns of gaps, controls, columns): from b to the bias
     pattern: Indices  # (rows,)
+    survey: Floats  # (rows,), with a mean of 1
     share: float = 1.0
     doubt: float = 0.0  # the share's standard deviation
     learned: float = 0.0  # the part of the share that the model shows as a modified effect
 
     def each(self, y: Floats) -> Floats:
-        """Return each row's full bias, as (rows, controls)."""
-        return (self.per_unit @ (self.solver @ y))[self.pattern]
+        """Return each row's full bias, as (rows, controls). y is as from ``as_surveyed``."""
+        return (self.per_unit @ (self.solver @ (y / self.survey)))[self.pattern]
+
+    def _mean(self, y: Floats) -> Floats:
+        return self.survey @ self.each(y) / len(y)
 
     def bias(self, y: Floats) -> Bias:
         """Estimate the mean bias in the outcome y."""
-        full = self.each(y).mean(axis=0)
+        full = self._mean(y)
         return Bias(
             self.share * full, np.pad(self.doubt * full[None], [(0, len(full) - 1), (0, 0)])
         )
 
     def uneven(self, y: Floats) -> Floats:
         """Return the mean bias that lies with the gaps alone, and below it the doubt."""
-        return np.outer([self.learned, self.doubt], self.each(y).mean(axis=0))
+        return np.outer([self.learned, self.doubt], self._mean(y))
 
     def where(self, y: Floats) -> Floats:
         """Return each row's share of the bias, with a mean of 1."""
@@ -129,7 +138,8 @@ def _share(
     spread = np.hypot(error, _MODIFIED * effect / typical) + _SHARES[1]
     posterior = softmax(np.log(_PRIOR) - ((slope - _SHARES) / spread) ** 2 / 2)
     share = posterior @ _SHARES
-    return float(share), float(np.sqrt(posterior @ (_SHARES - share) ** 2))
+    doubt = np.sqrt(posterior @ (_SHARES - share) ** 2)
+    return float(share), float(max(doubt, _LEAST_DOUBT * share))
 
 
 def _learned(full: Floats, controls: Floats, effects: Floats) -> float:
@@ -150,6 +160,7 @@ class GappyColumns:
     controls: Floats
     y: Floats  # as it was measured
     effects: Floats  # what the model puts down to the treatment
+    survey: Floats
 
     def confounders(self, rows: Indices) -> Gaps:
         """Prepare some ``rows``."""
@@ -159,11 +170,13 @@ class GappyColumns:
         g = np.linalg.lstsq(plain, controls, rcond=1e-7)[0]
         left = controls - plain @ g
         per_unit = np.linalg.pinv(left.T @ left / len(rows), 1e-7) @ g[:width].T @ unknown
-        gaps = Gaps(np.linalg.pinv(np.hstack([plain, controls]), 1e-7)[:width], per_unit, pattern)
+        solver = np.linalg.pinv(np.hstack([plain, controls]), 1e-7)[:width]
+        gaps = Gaps(solver, per_unit, pattern, np.ones(len(rows)))
         full, clusters = gaps.each(y), renumbered(self.baseline.clusters, rows)
         share, doubt = _share(full, np.hstack([plain, self.strong[rows]]), controls, y, clusters)
         learned = min(max(_learned(full, controls, self.effects[rows]), 0), share)
-        return replace(gaps, share=share, doubt=doubt, learned=learned)
+        survey = self.survey[rows] / self.survey[rows].mean()
+        return replace(gaps, survey=survey, share=share, doubt=doubt, learned=learned)
 
     def shift(self, bias: Floats) -> GapShift:
         """Return the shift for a bias from ``Gaps.uneven``, on the model's own scale."""
@@ -175,7 +188,7 @@ class GappyColumns:
 
 
 def find_gaps(
-    baseline: Baseline, strong: Floats, controls: Floats, y: Floats, effects: Floats
+    baseline: Baseline, strong: Floats, controls: Floats, y: Floats, effects: Floats, survey: Floats
 ) -> GappyColumns | None:
     """Look for a column with gaps that bears on the treatment. y may have gaps too."""
     rows, gaps = ~np.isnan(y), _gaps_of(baseline.cohort)
@@ -187,9 +200,15 @@ def find_gaps(
     known = np.sum(~gaps[rows], axis=0)[sources] >= _MIN_SUBJECTS
     places, sources = places[known], sources[known]
     table = np.where(gaps[:, sources], np.nan, baseline.covariates.summary[:, places])
-    table = table - np.nanmean(table[rows], axis=0)
+    # A value such as sodium is dangerous at either end, which only its square shows.
+    curved = gappy[sources] & (pd.DataFrame(table).nunique().to_numpy() > _MIN_SUBJECTS)
+    table = np.hstack([table, np.minimum(table[:, curved] ** 2, _MOST_SQUARE)])
+    table, sources = table - np.nanmean(table[rows], axis=0), np.append(sources, sources[curved])
     to_treatment, to_y = (_ties(table[rows], one[rows]) for one in (controls, y[:, None]))
-    chosen = np.argsort(-(to_treatment * to_y).round(6), kind="stable")[:_MOST_COLUMNS]
+    most = min(np.clip(np.sqrt(_CELLS / rows.sum()), *_COLUMNS), rows.sum() / _MIN_SUBJECTS)
+    chosen = np.argsort(-(to_treatment * to_y).round(6), kind="stable")[: int(most)]
     if not np.any((gappy[sources] & (to_treatment > _TIED))[chosen]):
         return None
-    return GappyColumns(baseline, table[:, chosen], sources[chosen], strong, controls, y, effects)
+    return GappyColumns(
+        baseline, table[:, chosen], sources[chosen], strong, controls, y, effects, survey
+    )

@@ -30,7 +30,12 @@ class Suspects(NamedTuple):
 
 
 def find_suspects(
-    baseline: Baseline, controls: Floats, y: Floats, raw: Floats, fitted: list[Term] | None = None
+    baseline: Baseline,
+    controls: Floats,
+    y: Floats,
+    raw: Floats,
+    fitted: list[Term] | None = None,
+    survey: Floats | None = None,
 ) -> Suspects:
     """Find them for y, which may have gaps, and out of which the model's effect has been taken.
 
@@ -45,7 +50,11 @@ def find_suspects(
     if baseline.propensity and has_many_columns(baseline):
         weak = weak_columns(baseline)
         kinds.append(partial(weak_confounders, weak, strong, controls, baseline.clusters))
-    if gaps := find_gaps(baseline, strong, controls, raw, raw - y) if baseline.propensity else None:
+    survey = np.ones(len(y)) if survey is None else survey
+    gaps = (
+        find_gaps(baseline, strong, controls, raw, raw - y, survey) if baseline.propensity else None
+    )
+    if gaps:
         kinds.append(gaps.confounders)
     return Suspects(strong, kinds, gaps)
 

@@ -93,7 +93,7 @@ def fit_shrinkage(
     compared, controls = study.in_arm.any(axis=0), study.in_arm[:1].T.astype(float)
     y = np.where(compared, _without_effect(predicted, residuals, study.in_arm, weights), np.nan)
     raw = np.where(compared, np.sum(study.in_arm * (predicted + residuals), axis=0), np.nan)
-    suspects = find_suspects(study.baseline, controls, y, raw, terms)
+    suspects = find_suspects(study.baseline, controls, y, raw, terms, study.survey)
     if not (kinds := suspects.among(np.flatnonzero(compared))):
         return None
     return Shrinkage(kinds, suspects.strong, study.in_arm, study.survey, weights, on_treated)

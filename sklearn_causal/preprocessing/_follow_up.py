@@ -22,7 +22,6 @@ _CENSORED = {"0", "none", "no event", "censor", "censored", "alive", "living"}
 # Any other label, such as "withdrawn", may be a second way of being censored.
 _AN_EVENT = re.compile(rf"(?!.*free)({EVENT_WORDS})")
 _INVERTED = re.compile(r"cnsr|censor|alive|living|survived|survivor|free|^surviv(al|es?|ing)$")
-_ENTRY = re.compile("start|entry|enter|begin")
 _ONE_EACH = (
     "Give every row the subject's final value, or give each row the end of its own interval and "
     "keep the rows up to the first event."
@@ -120,13 +119,13 @@ def read_follow_up(
 def check_entry(table: Records, time: Any, begins: Floats, ends: Floats, zero: Floats) -> None:
     """Refuse intervals that begin after time zero, as the wait for them would count as survival.
 
-    ``begins`` and ``ends`` belong to the rows. They are intervals if the name ``time`` says so, or
-    if a subject's rows follow on from each other.
+    ``begins`` and ``ends`` belong to the rows. They are intervals if each subject has one, or if a
+    subject's rows follow on from each other.
     """
     rows = pd.DataFrame({"begin": begins, "end": ends}).sort_values("begin")
     by_subject = rows.groupby(table.subject[rows.index])
     previous = by_subject["end"].shift().dropna()
-    if not (_ENTRY.search(fold(time)) or (previous == rows["begin"][previous.index]).mean() > 0.9):
+    if (previous != rows["begin"][previous.index]).mean() > 0.1:
         return
     first = by_subject["begin"].min().reindex(range(len(zero))).to_numpy()
     # A common wait favours neither arm. It is how study days that count from 1 look.

@@ -88,7 +88,8 @@ def _wild(rows: pd.DataFrame) -> pd.DataFrame:
     """Select the times with a value far from its twin, and far beyond the variable's tails."""
     gap = rows["high"] - rows["low"]
     apart = 2 * gap > np.maximum(rows["high"], -rows["low"])
-    if apart.all():
+    # On a short scale, such as one for pain, every grade is ordinary.
+    if apart.all() or rows["value"].isin(range(11)).all():
         return rows[:0]
     low, middle, high = np.quantile(rows["value"][~apart], [0.01, 0.5, 0.99], method="nearest")
     if low > 0:  # amounts are often skewed, so their tails are continued on a log scale

@@ -221,7 +221,7 @@ def test_no_event_yet_is_not_certainty():
 
 
 def test_no_effect_is_given_past_the_follow_up_of_an_arm_or_a_subgroup():
-    X, y = cohort(600)
+    X, y = cohort()
 
     def closed(rows):
         early = rows & (y["duration"] > 1)
@@ -234,7 +234,10 @@ def test_no_effect_is_given_past_the_follow_up_of_an_arm_or_a_subgroup():
     with pytest.warns(UserWarning, match="among female = True|hardly ever"):
         assert study.summary(by="female").query("female")["effect"].isna().all()
     with pytest.warns(UserWarning, match="hardly ever"):
-        assert study.summary()["std_error"].iloc[0] > 0.2
+        table = study.summary()
+    assert_near(table, effects(X).mean(0), 0.05)
+    followed = average_treatment_effect("auto", X, y, times=2)
+    assert (table["std_error"] > 1.15 * followed["std_error"]).all()
 
 
 def declining(n):

@@ -61,6 +61,14 @@ def study(cohort):
     return effect_analysis("auto", *cohort)
 
 
+def test_plans_whose_visits_fall_at_unlike_times_are_refused(cohort):
+    X, y = cohort
+    first = 30 + 30 * X["treatment@0"] + np.linspace(0, 5, len(X))
+    X = X.assign(**{"time@1": first, "time@2": first + 30})
+    with pytest.raises(ValueError, match=r"Visit 1 fell at time 62.. under one plan and 32"):
+        average_treatment_effect("auto", X, y)
+
+
 def test_always_against_never_is_found_where_the_followers_mislead(cohort, study):
     (X, y), table = cohort, study.summary()
     assert near(table, [-1.5, -2.25])

@@ -135,6 +135,21 @@ def test_a_trend_is_no_effect_where_the_arms_are_measured_at_different_times(des
     assert abs(row["effect"] - 1) < 2.5 * row["std_error"] < 0.4
 
 
+@pytest.mark.parametrize("design", ["extra early visits", "those who worsen leave"])
+def test_a_window_compares_the_arms_at_the_visits_that_both_had(design):
+    rng, X = trial(n := 2000)
+    treated, times = X[["treatment"]].to_numpy(), np.array([5, 30, 60, 90])
+    level, slope, noise = rng.normal(size=(n, 1)), rng.normal(size=(n, 1)), rng.normal(size=(n, 4))
+    y = level + slope * times / 45 + treated + 6 * np.exp(-times / 20) + noise / 2
+    if design == "extra early visits":
+        y[treated[:, 0] == 0, 0] = np.nan
+    else:
+        leaves = rng.random((n, 3)) < treated * expit(2 * (y - y.mean(axis=0))[:, :3] - 2)
+        y[:, 1:][leaves.cumsum(axis=1) > 0] = np.nan
+    row = effect(X, pd.DataFrame(y, columns=[f"y@{t}" for t in times]), windows=[(0, 100)])
+    assert abs(row["effect"] - 1) < 2.5 * row["std_error"] < 0.3
+
+
 @pytest.mark.parametrize("delay", [15, 50])
 def test_single_visits_at_unlike_times_are_refused(delay):
     rng, X = trial(400)
@@ -152,14 +167,15 @@ def test_subgroups_must_come_from_x():
     assert effect(X, y, by=X["severity"].abs() > 1)["n_treatment"] > 100
 
 
-@pytest.mark.parametrize("yes_no", [False, True])
-def test_a_table_that_was_exported_twice_is_no_surer(yes_no):
+@pytest.mark.parametrize(("yes_no", "copies"), [(False, 2), (True, 2), (False, 8)])
+def test_a_table_that_was_exported_again_is_no_surer(yes_no, copies):
     rng, X = trial(200)
     y = X["severity"].to_numpy() + rng.normal(size=200)
     y = y > 0 if yes_no else y
-    once, twice = effect(X, y), effect(pd.concat([X, X], ignore_index=True), np.tile(y, 2))
-    assert twice["effect"] == pytest.approx(once["effect"], abs=once["std_error"] / 3)
-    assert twice["std_error"] == pytest.approx(once["std_error"], rel=0.03)
+    once = effect(X, y)
+    again = effect(pd.concat([X] * copies, ignore_index=True), np.tile(y, copies))
+    assert again["effect"] == pytest.approx(once["effect"], abs=once["std_error"] / 3)
+    assert again["std_error"] == pytest.approx(once["std_error"], rel=0.03)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn_causal.exceptions.OverlapWarning")

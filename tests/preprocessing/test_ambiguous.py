@@ -231,3 +231,17 @@ def test_a_yes_to_survival_is_no_event():
     with pytest.raises(ValueError, match="do not show which are events"):
         pivot_visits(table, **names)
     assert pivot_visits(table, causes="No", **names)[1]["event"].tolist() == [0, 1]
+
+
+def test_a_missed_baseline_visit_is_no_delayed_entry():
+    rows = [(1, 0, 9, 1), (1, 5, 9, 1), (2, 3, 8, 0), (2, 7, 8, 0), (3, 0, 4, 1)]
+    table = pd.DataFrame(rows, columns=["id", "visit_start", "last", "dead"]).assign(bp=120.0)
+    names = {"id": "id", "time": "visit_start", "event": "dead", "duration": "last"}
+    assert len(pivot_visits(table, outcome="bp", **names)[0]) == 3
+
+
+def test_pain_scores_of_one_day_may_differ_widely():
+    table = pd.DataFrame({"id": np.repeat(range(50), 2), "day": [0, 1] * 50, "pain": 4})
+    table = pd.concat([table, pd.DataFrame({"id": 50, "day": [0, 1, 1], "pain": [4, 0, 10]})])
+    with pytest.warns(UserWarning, match="veraged"):
+        assert pivot_visits(table, id="id", time="day", outcome="pain")[1].iloc[-1].item() == 5

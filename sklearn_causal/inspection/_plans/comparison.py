@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 from ..._typing import Floats, Indices, Mask
 from ..._weak_confounders import has_many_columns
 from ...exceptions import OverlapWarning
-from .._aipw import Estimate
+from .._aipw import TINY, Estimate
 from .._crossfit import make_splits
 from .._parallel import seeded_clone
 from .._scores import REFUSE_SHARE, WARN_SHARE, Design, check_outcome_model
@@ -25,6 +25,7 @@ from .weights import Paths, fit_propensities, weigh_paths
 # The least effective sample size of a plan. Near 12, the bias was half the estimate's spread, on
 # "shock, poor overlap" of benchmarks/plans.py with a fifth visit.
 _MIN_FOLLOWERS = 15
+_LATER, _BEYOND_CHANCE = 0.05, 3.5  # a share of a visit's time; standard errors
 
 
 class Comparison(NamedTuple):
@@ -74,7 +75,21 @@ class Comparison(NamedTuple):
                 f"{visit:g}: {count} did, an effective sample size of {sizes.min():.1f}, "
                 f"and an interval needs {_MIN_FOLLOWERS}"
             )
-        return None
+        return self._unlike_times(step, followers)
+
+    def _unlike_times(self, step: int, followers: Followers) -> str | None:
+        """Say so if one plan's followers had a visit much later, as a trend would then mislead."""
+        times = np.nan_to_num(self.course.times[:, step])
+        shares = followers.weights[..., -1] * (times > 0)
+        shares = shares / (shares.sum(axis=1, keepdims=True) + TINY)
+        first, second = means = shares @ times
+        error = np.linalg.norm(shares * (times - means[:, None]))
+        if abs(first - second) <= max(_LATER * means.mean(), _BEYOND_CHANCE * error):
+            return None
+        return (
+            f"Visit {self.course.visits[step + 1]:g} fell at time {first:.3g} under one plan and "
+            f"{second:.3g} under the other, so their times hardly overlap"
+        )
 
     def refusal(self) -> str | None:
         """Say why the plans cannot be compared, and what can be done instead."""
@@ -86,7 +101,9 @@ class Comparison(NamedTuple):
                 return (
                     f"{problem}. Without overlap, the data cannot tell the average effect. "
                     f"{f'{shorter}, or compare' if k else 'Compare'} plans that are closer to "
-                    "usual care. ScheduleRegressor can forecast any plan, by its model alone."
+                    "usual care. If doses change between visits, or visits fall at unlike times, "
+                    "give pivot_visits a resolution=. "
+                    "ScheduleRegressor can forecast any plan, by its model alone."
                 )
         return None
 

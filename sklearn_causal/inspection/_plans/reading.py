@@ -42,6 +42,7 @@ class Course(NamedTuple):
     study: Study
     data: Decisions
     cells: Indices  # (targets, 2): the step and the outcome of each column of y
+    times: Floats  # (n, steps): when the visit at the end of each step fell
     visits: Floats  # the numbers of the visits from time zero on
 
 
@@ -270,4 +271,10 @@ def read_course(X: Any, y: Any, column: Any, contrast: tuple[Any, Any], **argume
         baseline=baseline,
         survey=data.survey,
     )
-    return Course(study, data, cells, timetable.visits[timetable.zero :])
+    return Course(
+        study,
+        data,
+        cells,
+        records.times[order, timetable.zero + 1 :],
+        timetable.visits[timetable.zero :],
+    )
