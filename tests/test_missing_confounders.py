@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
-from sklearn_causal import CFODERegressor, CFODESurvival
+from sklearn_causal import CFODERegressor, CFODESurvival, ScheduleRegressor
 from sklearn_causal._weak_confounders import suspects
 from sklearn_causal._weak_confounders.gaps import _fill
 from sklearn_causal.inspection import average_treatment_effect
@@ -73,6 +73,30 @@ def test_a_value_that_is_dangerous_at_either_end_gives_no_false_effect():
     X = pd.DataFrame({"sodium": np.where(gap, np.nan, sodium), "treatment": treated})
     row = average_treatment_effect("auto", X, danger + 0.7 * rng.normal(size=4000)).iloc[0]
     assert abs(row["effect"]) < 0.1
+
+
+def changing_treatment(n):
+    """The doctor sees frailty at each of two decisions about a useless drug."""
+    rng = np.random.default_rng(0)
+    (frailty, marker), gap = rng.normal(size=(2, n)), rng.random(n) < 0.3
+    X, y = pd.DataFrame({"frailty": np.where(gap, np.nan, frailty), "marker@0": marker}), {}
+    for k in range(2):
+        X[f"treatment@{k}"] = 1 * (rng.random(n) < expit(frailty + 0.4 * marker))
+        y[f"marker@{k + 1}"] = marker = marker / 2 + frailty + 0.7 * rng.normal(size=n)
+    return X, pd.DataFrame(y), gap
+
+
+def test_two_plans_are_compared_without_the_bias():
+    effects = average_treatment_effect("auto", *changing_treatment(4000)[:2])["effect"]
+    assert np.all(effects.abs() < [0.1, 0.2])
+
+
+def test_a_schedules_effect_is_unsure_where_the_gaps_are():
+    X, y, gap = changing_treatment(1000)
+    model = ScheduleRegressor(random_state=0).fit(X, y)
+    effect, std = model.predict_effect(X[:200], treatment=1, baseline=0, return_std=True)
+    assert np.mean(np.abs(effect) < 1.645 * std) > 0.9
+    assert std[~gap[:200]].mean() < 0.5 * std[gap[:200]].mean()
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from .columns import (
     strong_terms,
     weak_columns,
 )
-from .gaps import GappyColumns, GapShift
+from .gaps import GappyColumns, GapShift, Incomplete, find_gaps, incomplete
 from .suspects import Confounders, find_suspects, total_bias, uneven_bias
 
 __all__ = [
@@ -22,12 +22,15 @@ __all__ = [
     "Confounders",
     "GapShift",
     "GappyColumns",
+    "Incomplete",
     "WeakConfounders",
     "are_many",
     "as_surveyed",
     "baseline_inputs",
+    "find_gaps",
     "find_suspects",
     "has_many_columns",
+    "incomplete",
     "strong_terms",
     "total_bias",
     "uneven_bias",

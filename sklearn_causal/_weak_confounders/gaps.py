@@ -11,6 +11,7 @@ differs from everybody else's.
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -88,6 +89,26 @@ def _gaps_of(cohort: Cohort) -> Mask:
     return np.hstack([np.isnan(cohort.static), np.isnan(cohort.values).all(axis=1)])
 
 
+class Incomplete(NamedTuple):
+    """A table with gaps."""
+
+    table: Floats  # (n, columns): standardised, and NaN in the gaps
+    sources: Indices  # each column's place in ``gaps``
+    gaps: Mask
+    clusters: Indices | None
+
+
+def incomplete(baseline: Baseline) -> Incomplete | None:
+    """Return a cohort's plain columns, unless none has enough gaps to matter."""
+    if np.all((gaps := _gaps_of(baseline.cohort)).sum(axis=0) < _MIN_SUBJECTS):
+        return None
+    places, n_static = plain_columns(baseline), baseline.cohort.static.shape[1]
+    variables = n_static + (places - n_static) // (len(baseline.scaling.knots) or 1)
+    sources = np.where(places < n_static, places, variables)
+    table = np.where(gaps[:, sources], np.nan, baseline.covariates.summary[:, places])
+    return Incomplete(table, sources, gaps, baseline.clusters)
+
+
 @part
 class GapShift:
     """Moves a model's correction of the mean effect onto the subjects whose gaps call for it."""
@@ -114,7 +135,10 @@ def _fill(table: Floats) -> tuple[Floats, Floats, Indices]:
     seen, values = ~np.isnan(table), np.nan_to_num(table)
     sizes, axes = np.linalg.eigh(values.T @ values / np.maximum(1.0 * seen.T @ seen, 1))
     precision = axes / np.maximum(sizes, 0.02 * sizes.mean()) @ axes.T
-    patterns, pattern = np.unique(~seen, axis=0, return_inverse=True)
+    _, first, pattern = np.unique(
+        np.packbits(seen, axis=1), axis=0, return_index=True, return_inverse=True
+    )
+    patterns = ~seen[first]
     both = patterns[:, None] & patterns[..., None]
     unknown = both * np.linalg.inv(np.where(both, precision, np.eye(len(precision))))
     pull = values @ precision
@@ -153,18 +177,18 @@ def _learned(full: Floats, controls: Floats, effects: Floats) -> float:
 class GappyColumns:
     """The columns that most bear on the treatment and the outcome, some of which have gaps."""
 
-    baseline: Baseline
-    table: Floats
-    sources: Indices  # each column's place in ``_gaps_of``
+    columns: Incomplete
     strong: Floats  # (n, terms)
     controls: Floats
     y: Floats  # as it was measured
     effects: Floats  # what the model puts down to the treatment
     survey: Floats
 
-    def confounders(self, rows: Indices) -> Gaps:
-        """Prepare some ``rows``."""
-        table, controls, y = self.table[rows], self.controls[rows], self.y[rows]
+    def confounders(self, rows: Indices, later: Floats | None = None) -> Gaps:
+        """Prepare some ``rows``. Their ``later`` record may show part of what the gaps hide."""
+        table, controls, y = self.columns.table[rows], self.controls[rows], self.y[rows]
+        if later is not None:
+            table = np.hstack([table, later - later.mean(axis=0)])
         (filled, unknown, pattern), width = _fill(table), table.shape[1]
         plain = np.column_stack([filled, np.ones(len(rows)), np.isnan(table)])
         g = np.linalg.lstsq(plain, controls, rcond=1e-7)[0]
@@ -172,7 +196,7 @@ class GappyColumns:
         per_unit = np.linalg.pinv(left.T @ left / len(rows), 1e-7) @ g[:width].T @ unknown
         solver = np.linalg.pinv(np.hstack([plain, controls]), 1e-7)[:width]
         gaps = Gaps(solver, per_unit, pattern, np.ones(len(rows)))
-        full, clusters = gaps.each(y), renumbered(self.baseline.clusters, rows)
+        full, clusters = gaps.each(y), renumbered(self.columns.clusters, rows)
         share, doubt = _share(full, np.hstack([plain, self.strong[rows]]), controls, y, clusters)
         learned = min(max(_learned(full, controls, self.effects[rows]), 0), share)
         survey = self.survey[rows] / self.survey[rows].mean()
@@ -180,35 +204,41 @@ class GappyColumns:
 
     def shift(self, bias: Floats) -> GapShift:
         """Return the shift for a bias from ``Gaps.uneven``, on the model's own scale."""
-        rows, gaps = np.flatnonzero(~np.isnan(self.y)), _gaps_of(self.baseline.cohort)
-        weights, used = np.zeros(gaps.shape[1]), np.unique(self.sources)
+        rows, gaps = np.flatnonzero(~np.isnan(self.y)), self.columns.gaps
+        weights, used = np.zeros(gaps.shape[1]), np.unique(self.columns.sources)
         where = self.confounders(rows).where(self.y[rows])
         weights[used] = np.linalg.lstsq(gaps[:, used][rows], where, rcond=1e-7)[0]
         return GapShift(weights=weights / (np.mean(gaps[rows] @ weights) or 1), bias=bias)
 
 
 def find_gaps(
-    baseline: Baseline, strong: Floats, controls: Floats, y: Floats, effects: Floats, survey: Floats
+    columns: Incomplete,
+    strong: Floats,
+    controls: Floats,
+    y: Floats,
+    effects: Floats,
+    survey: Floats,
+    n_calls: int = 1,
 ) -> GappyColumns | None:
-    """Look for a column with gaps that bears on the treatment. y may have gaps too."""
-    rows, gaps = ~np.isnan(y), _gaps_of(baseline.cohort)
+    """Look for a column with gaps that bears on the treatment. y may have gaps too.
+
+    ``n_calls`` such searches share the time that one may take.
+    """
+    rows, (table, sources, gaps, _) = ~np.isnan(y), columns
     if not np.any(gappy := gaps[rows].sum(axis=0) >= _MIN_SUBJECTS):
         return None
-    places, n_static = plain_columns(baseline), baseline.cohort.static.shape[1]
-    variables = n_static + (places - n_static) // (len(baseline.scaling.knots) or 1)
-    sources = np.where(places < n_static, places, variables)
     known = np.sum(~gaps[rows], axis=0)[sources] >= _MIN_SUBJECTS
-    places, sources = places[known], sources[known]
-    table = np.where(gaps[:, sources], np.nan, baseline.covariates.summary[:, places])
+    table, sources = table[:, known], sources[known]
     # A value such as sodium is dangerous at either end, which only its square shows.
     curved = gappy[sources] & (pd.DataFrame(table).nunique().to_numpy() > _MIN_SUBJECTS)
     table = np.hstack([table, np.minimum(table[:, curved] ** 2, _MOST_SQUARE)])
     table, sources = table - np.nanmean(table[rows], axis=0), np.append(sources, sources[curved])
     to_treatment, to_y = (_ties(table[rows], one[rows]) for one in (controls, y[:, None]))
-    most = min(np.clip(np.sqrt(_CELLS / rows.sum()), *_COLUMNS), rows.sum() / _MIN_SUBJECTS)
+    most = min(
+        np.clip(np.sqrt(_CELLS / n_calls / rows.sum()), *_COLUMNS), rows.sum() / _MIN_SUBJECTS
+    )
     chosen = np.argsort(-(to_treatment * to_y).round(6), kind="stable")[: int(most)]
     if not np.any((gappy[sources] & (to_treatment > _TIED))[chosen]):
         return None
-    return GappyColumns(
-        baseline, table[:, chosen], sources[chosen], strong, controls, y, effects, survey
-    )
+    columns = columns._replace(table=table[:, chosen], sources=sources[chosen])
+    return GappyColumns(columns, strong, controls, y, effects, survey)

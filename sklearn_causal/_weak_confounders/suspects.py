@@ -11,7 +11,7 @@ from .._regression import Term, evaluate
 from .._typing import Floats, Indices
 from .bias import Bias, WeakConfounders, weak_confounders
 from .columns import baseline_inputs, baseline_terms, has_many_columns, weak_columns
-from .gaps import GappyColumns, Gaps, find_gaps
+from .gaps import GappyColumns, Gaps, find_gaps, incomplete
 from .patterns import find_pattern
 
 Confounders = WeakConfounders | Gaps
@@ -51,10 +51,8 @@ def find_suspects(
         weak = weak_columns(baseline)
         kinds.append(partial(weak_confounders, weak, strong, controls, baseline.clusters))
     survey = np.ones(len(y)) if survey is None else survey
-    gaps = (
-        find_gaps(baseline, strong, controls, raw, raw - y, survey) if baseline.propensity else None
-    )
-    if gaps:
+    columns = incomplete(baseline) if baseline.propensity else None
+    if gaps := find_gaps(columns, strong, controls, raw, raw - y, survey) if columns else None:
         kinds.append(gaps.confounders)
     return Suspects(strong, kinds, gaps)
 

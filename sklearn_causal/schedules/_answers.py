@@ -134,8 +134,8 @@ def epistemic(model: ScheduleModel, *answers: Answer) -> Floats:
         each = [
             error_terms(model.units, static, x.controls[rows], *x.levels[:, rows]) for x in answers
         ]
-        terms = np.subtract.reduce(each)
-        shared[rows] = shared_variance(error, timetable, model.skip_rates, terms, start[rows])
+        own = np.subtract.reduce(each), start[rows], np.isnan(records.static[rows])
+        shared[rows] = shared_variance(error, timetable, model.skip_rates, *own)
     by_member = np.subtract.reduce([x.by_member for x in answers])
     noise, unread = np.mean([x.noise for x in answers], axis=0), _STATE_ERROR * (len(answers) == 1)
     return _FEW_MEMBERS * by_member.var(0, ddof=1) + noise * (shared + unread)

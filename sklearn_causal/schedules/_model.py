@@ -173,7 +173,9 @@ def fit_model(
         skip_rates=skips,
         value_range=np.array([np.fmin.reduce(cells), np.fmax.reduce(cells)]),
         habits=fit_habits(timetable, units, records, groups),
-        sampling_error=fit_sampling_error(module, scatters, timetable, courses, groups, skips),
+        sampling_error=fit_sampling_error(
+            module, scatters, timetable, courses, records.static, groups, skips
+        ),
         seed=int(rng.integers(2**31)),
     )
     return model, history

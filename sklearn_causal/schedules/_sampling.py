@@ -9,15 +9,16 @@ surprising measurement would.
 import numpy as np
 import torch
 
-from .._cohort.features import chunks
+from .._cohort.features import chunks, standardise
 from .._parts import part
 from .._regression import products
 from .._schedule import Timetable, carried
 from .._training import as_array
-from .._typing import Floats, Indices
+from .._typing import Floats, Indices, Mask
+from .._weak_confounders import GapShift
 from ._filter import Filter, Run
 from ._noise import Scatter
-from ._shrinkage import confounding_errors
+from ._shrinkage import confounding_errors, gap_errors
 from ._training import Courses, as_tensors, on_device, one_ahead, run_filter
 from ._units import N_TIME_FEATURES, N_TRAITS, Units
 
@@ -41,6 +42,7 @@ class SamplingError:
     shifts: Floats
     prior: Floats  # (variables, terms, terms): the covariance that the data left unresolved
     responses: Floats  # (lags, variables, variables): of the last to a surprise in the first
+    gaps: GapShift | None = None  # the errors of the doses' slopes from a confounder with gaps
 
 
 def error_terms(
@@ -127,10 +129,14 @@ def fit_sampling_error(
     scatters: list[Scatter],
     timetable: Timetable,
     courses: Courses,
+    static: Floats,
     groups: Indices | None,
     skip_rates: Floats,
 ) -> SamplingError:
-    """Estimate it from the training subjects, who must be in random order."""
+    """Estimate it from the training subjects, who must be in random order.
+
+    ``static`` holds their static columns as recorded, with NaN in the gaps.
+    """
     kept = slice(max(_MOST_VISITS // courses.controls.shape[1], _FEWEST_SUBJECTS))
     courses, found = courses.take(kept), []
     for rows in chunks(len(courses.static), module.shape.members * courses.levels[0].size):
@@ -150,21 +156,31 @@ def fit_sampling_error(
     forecast = mean / np.median(noise, axis=(0, 1))
     weak = confounding_errors(courses.static, past, doses, forecast + errors, forecast, patients)
     shifts = np.vstack([shifts, np.pad(weak, [(0, 0), (0, 0), (0, terms.shape[2] - n_doses)])])
+    static = standardise(static[kept], module.units.static)
+    # Earlier doses tell of a confounder that is missing, so their slopes are biased too.
+    regimen, levels = np.split(np.dstack([doses, past]), [3 * n_doses], axis=2)
     few = courses.take(slice(_MOST_TRACED))
     return SamplingError(
         shifts=shifts,
         prior=prior,
         responses=_responses(module, scatters, few, timetable.zero, skip_rates),
+        gaps=gap_errors(static, levels, regimen, forecast + errors, patients),
     )
 
 
 def shared_variance(
-    error: SamplingError, timetable: Timetable, skip_rates: Floats, terms: Floats, start: Indices
+    error: SamplingError,
+    timetable: Timetable,
+    skip_rates: Floats,
+    terms: Floats,
+    start: Indices,
+    lacking: Mask,
 ) -> Floats:
     """Return, as (n, columns of y), a mean squared error in units of one visit's variance.
 
     ``terms`` is a plan's :func:`error_terms` from time zero on, or the difference between two
-    plans'. ``start`` counts the intervals after time zero that each row was observed for.
+    plans'. ``start`` counts the intervals after time zero that each row was observed for, and
+    ``lacking`` marks the gaps in its static columns.
     """
     measured = 1 - skip_rates[timetable.zero + 1 :]
     result = np.empty((len(terms), len(timetable.y_visit)))
@@ -178,4 +194,9 @@ def shared_variance(
         shifts = np.tensordot(gradient, error.shifts, ((1, 2), (1, 2)))
         each = gradient.swapaxes(0, 1)
         result[:, column] = np.sum(shifts**2, axis=1) + np.sum(each @ error.prior * each, (0, 2))
+        if error.gaps:
+            # A model may show the bias in those with gaps alone, or spread it over everybody.
+            share, n_doses = np.maximum(lacking @ error.gaps.weights, 1), error.gaps.bias.shape[1]
+            shifts = np.einsum("nvd,edv->ne", gradient[..., :n_doses], error.gaps.bias)
+            result[:, column] += share**2 * np.sum(shifts**2, axis=1)
     return result.clip(0)

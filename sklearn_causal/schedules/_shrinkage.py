@@ -1,10 +1,18 @@
-"""The error that many weak static confounders leave in a dose's effect on the next visit."""
+"""The error that static confounders leave in a dose's effect, if they are weak or have gaps."""
 
 import numpy as np
 
+from .._cohort.order import renumbered
 from .._regression import evaluate
 from .._typing import Floats, Indices
-from .._weak_confounders import are_many, strong_terms, weak_confounders
+from .._weak_confounders import (
+    GapShift,
+    Incomplete,
+    are_many,
+    find_gaps,
+    strong_terms,
+    weak_confounders,
+)
 
 _MOST_INTERVALS = 4  # the error is the mean of its estimates at so many
 
@@ -47,3 +55,26 @@ def confounding_errors(
         return np.empty((0, y.shape[2], doses.shape[2]))
     by_variable = zip(np.moveaxis(y, 2, 0), np.moveaxis(forecast, 2, 0), strict=True)
     return np.stack([_one_variable(static, past, doses, *own, patients) for own in by_variable], 1)
+
+
+def gap_errors(
+    static: Floats, past: Floats, doses: Floats, y: Floats, patients: Indices
+) -> GapShift | None:
+    """Return the bias from a static confounder with gaps and its error, as (2, doses, variables).
+
+    The arguments are as above, but ``static`` is NaN in its gaps.
+    """
+    if not (doses.size and np.isnan(static).any()):
+        return None
+    errors, weights = np.zeros((2, doses.shape[2], y.shape[2])), []
+    for k, values in enumerate(np.moveaxis(y, 2, 0)):
+        subject, _ = at = np.nonzero(~np.isnan(values))
+        table, ones = static[subject], np.ones(len(subject))
+        clusters = renumbered(patients, subject)
+        columns = Incomplete(table, np.arange(table.shape[1]), np.isnan(table), clusters)
+        if found := find_gaps(columns, past[at], doses[at], values[at], 0 * ones, ones):
+            gaps = found.confounders(np.arange(len(subject)), later=past[at])
+            bias = gaps.bias(values[at])
+            errors[..., k] = bias.mean, bias.deviations[0]
+            weights.append(found.shift(errors).weights)
+    return GapShift(weights=np.mean(weights, axis=0), bias=errors) if weights else None

@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from ..._typing import Floats, Indices, Mask
-from ..._weak_confounders import has_many_columns
 from ...exceptions import OverlapWarning
 from .._aipw import TINY, Estimate
 from .._crossfit import make_splits
@@ -18,7 +17,7 @@ from .._warn import warn
 from .learners import check_learner, classify, regress
 from .reading import Course
 from .regressions import iterate
-from .shrinkage import PlanBias, history_terms, plan_bias
+from .shrinkage import PlanBias, plan_biases
 from .targeting import Followers, capped, follow
 from .weights import Paths, fit_propensities, weigh_paths
 
@@ -34,7 +33,7 @@ class Comparison(NamedTuple):
     course: Course
     paths: Paths
     expected: dict[int, Floats]  # Q, by the number of the column of y
-    weak: dict[int, PlanBias]  # likewise: what weak confounders left
+    biases: dict[int, PlanBias]  # likewise: what weak confounders and gaps left
 
     @property
     def n_steps(self) -> int:
@@ -134,12 +133,8 @@ def compare(
         return comparison
     expected, moved = iterate(data, course.cells[study.usable], propensities, folds, learner)
     comparison.expected.update(zip(np.flatnonzero(study.usable).tolist(), expected, strict=True))
-    if classifier is None and has_many_columns(study.baseline):
-        terms = propensities.terms + history_terms(data)
-        for (j, own), by in zip(comparison.expected.items(), moved, strict=True):
-            followers = comparison.followers(*course.cells[j])
-            comparison.weak[j] = plan_bias(course, terms, j, followers, own, by)
-    return comparison
+    found = propensities.terms, comparison.expected, moved if classifier is None else None
+    return comparison._replace(biases=plan_biases(course, comparison.paths, *found))
 
 
 class Found(NamedTuple):
@@ -171,7 +166,7 @@ def estimate_targets(comparison: Comparison, members: Any = True, name: str | No
             )
         else:
             worst = max(worst, (max(*followers.lacking, *followers.unmeasured), index[j]))
-            bias = comparison.weak.get(j, PlanBias())
+            bias = comparison.biases[j]
             found.estimates.append(bias.corrected(comparison.expected[j], followers, clusters))
             continue
         found.estimates.append(None)
