@@ -25,7 +25,8 @@ _EXPECTED = {
     "confounder": (1.0, 0.3, 0.1, 0),  # not tuned: an average effect must hardly shrink these
     "static": (0.15, 0.015, 0.02, 0.015),
     "last": (0.15, 0.008, 0.02, 0),
-    "in episode": (4.0, 0, 0, 0),
+    "in episode": (4.0, 4.0, 0, 0),
+    "subgroup": (2.0, 2.0, 0, 0),  # in an episode; anything from 1 to 16 does about as well
     "score": (0.05, 0.004, 0, 0),
     "term": (0.05, 0, 0, 0),
     "forecast": (0.5, 0.08, 0, 0),
@@ -38,7 +39,7 @@ _EXPECTED = {
     "modifier": (0.02, 0.1, 0, 0),
 }
 # These are few, and do not count towards the limit.
-_SEARCHED = ("episode", "in episode", "surface", "modifier")
+_SEARCHED = ("episode", "in episode", "subgroup", "surface", "modifier")
 # The other kinds all read the record, so in each role they fade or grow together.
 _APART = ("level", "course", "confounder", "forecast", "hinge", *_SEARCHED)
 # How many columns of each kind are expected to change the treatment's effect strongly. Without

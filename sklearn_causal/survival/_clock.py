@@ -14,6 +14,7 @@ from .._typing import Floats, Mask
 _EVENTS_A_KNOT, _MAX_KNOTS = 10, 24
 _TIED = 3, 0.02  # the count and the share of the events, at one time, from which the curve jumps
 _INSTANT = 1e-9  # of the follow-up: how long a jump takes
+_OF_ZERO = 2 * _INSTANT  # where the events of time zero are placed
 _CRAWL = 1e-4  # of the clock's range: it runs on this much even while nothing happens
 
 
@@ -27,6 +28,11 @@ class Clock:
     def read(self, times: Floats) -> Floats:
         """Return the clock's readings at the user's times."""
         return np.interp(times, self.times, self.readings)
+
+    def read_through(self, times: Floats) -> Floats:
+        """Read the clock after any events at these times. Those of time zero take an instant."""
+        instant = _OF_ZERO * self.times[-1]
+        return self.read(np.maximum(times, instant * (instant in self.times)))
 
     def time_of(self, readings: Floats) -> Floats:
         """Undo :meth:`read`."""
@@ -50,7 +56,7 @@ def on_own_clock(events: Events, episodes: Floats) -> tuple[Clock, Events, Float
     which intervals make up each.
     """
     last, had = events.duration.max(), events.cause > 0
-    events = events._replace(duration=np.maximum(events.duration, 2 * _INSTANT * last))
+    events = events._replace(duration=np.maximum(events.duration, _OF_ZERO * last))
     times = events.duration[had]
     steps, tied = _knots(times, _EVENTS_A_KNOT)
     for start, stop in episodes:

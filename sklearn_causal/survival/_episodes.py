@@ -2,13 +2,14 @@
 
 An interval has too many events to show one, and the models would smooth it away. So every short
 run of events is compared with those around it. One that stands out gets its own intervals, and in
-them its own hazard ratios and risk factors.
+them its own hazard ratios, risk factors and subgroups.
 """
 
 import numpy as np
-from scipy.special import kl_div
+from scipy.special import kl_div, ndtr
 
 from .._events import Events
+from .._hazard import Columns
 from .._typing import Floats, Indices, Mask
 
 _MAX_EPISODES, _MIN_EVENTS = 4, 3
@@ -22,7 +23,9 @@ _AT_START, _LATER = (4.0, 1.5), (4.0, 3.0)
 _FIRST = 0.1  # of the events: a surge within them counts even if all arms share it
 _SURGE = 2.5  # times the hazard around it
 _UNSHARED = 0.03  # for each event: about a hazard ratio 1.6 times that around it
-_RISK_FACTORS = 6
+_RISK_FACTORS, _PAIRED = 6, 4
+_STEPS, _STEEP = np.linspace(-1.4, 1.4, 8), 5  # in standard deviations
+MOST_SHAPES = _RISK_FACTORS * (1 + len(_STEPS)) + _PAIRED * (_PAIRED - 1) // 2
 
 
 def _totals(events: Events, groups: Mask, edges: Floats) -> Floats:
@@ -109,4 +112,19 @@ def choose_risk_factors(record: Floats, events: Events, cuts: Floats, during: Ma
     had = events.cause > 0
     inside = had & during[np.searchsorted(cuts[1:-1], events.duration)].any(1)
     strength = sum(record[own].sum(0) ** 2 / max(own.sum(), 1) for own in (inside, had & ~inside))
+    # A value such as sodium is dangerous at either end.
+    ends = np.abs(record) - np.abs(record).mean(0)
+    strength += (ends[inside].sum(0) / (ends.std(0) + 1e-9)) ** 2 / max(inside.sum(), 1)
     return np.argsort(-np.round(strength, 6), kind="stable")[:_RISK_FACTORS]
+
+
+def episode_shapes(factors: Floats) -> dict[str, Columns]:
+    """Return the risk factors, and steps in them and their pairs, which can mark out a subgroup."""
+    n, count = factors.shape
+    # Each step is centred for a normal column, so that it leaves the episode's level alone.
+    steps = np.tanh(_STEEP * (factors[..., None] - _STEPS)) - (1 - 2 * ndtr(_STEPS))
+    signs = np.tanh(_STEEP * factors[:, :_PAIRED])
+    first, second = np.triu_indices(signs.shape[1], 1)
+    table = np.hstack([steps.reshape(n, count * len(_STEPS)), signs[:, first] * signs[:, second]])
+    source = np.r_[np.arange(count).repeat(len(_STEPS)), count + np.arange(len(first))]
+    return {"in episode": Columns(factors, np.arange(count)), "subgroup": Columns(table, source)}

@@ -28,7 +28,7 @@ from ..trajectories._settings import Settings
 from ..trajectories._treatments import Dose
 from ._clock import on_own_clock
 from ._dropout import calibration, choose_steps, dropout_weights, interval_of
-from ._episodes import choose_risk_factors, find_episodes
+from ._episodes import MOST_SHAPES, choose_risk_factors, find_episodes
 from ._markers import average_forecasts, fit_marker_models, in_intervals, marker_residuals
 from ._model import (
     SurvivalInputs,
@@ -53,13 +53,13 @@ _WEIGHTS = np.linspace(0, 1, 21)[1:-1]
 _SHARES, _HALFWAY, _FIRMNESS = (0.35, 0.75), 130, 14
 
 
-def _linear_rows(study: Study, n_intervals: int) -> tuple[Indices, Floats]:
+def _linear_rows(study: Study, n_intervals: int, n_episodes: int) -> tuple[Indices, Floats]:
     """Return the rows that the linear model has room for, and their weights.
 
     Subjects with an event tell the most, so they may take up to half of the room.
     """
     had, n_controls = study.events.cause > 0, study.treatment.encode(study.given[:1]).shape[1]
-    in_time = n_intervals * (n_intervals + 3 * study.markers.shape[2])
+    in_time = n_intervals * (n_intervals + 3 * study.markers.shape[2] + MOST_SHAPES * n_episodes)
     cells = (1 + n_controls) * (in_time + 2 * study.baseline.covariates.summary.shape[1])
     room = int(np.clip(_MAX_CELLS / cells, *_ROW_LIMITS))
     cases = np.flatnonzero(had)[: max(room // 2, room - np.sum(~had))]
@@ -130,7 +130,7 @@ def fit_model(
     middles = clock.time_of((cuts[1:] + cuts[:-1]) / 2)
     networks = fit_networks(study, events, cuts, middles, during.sum(1) == 0, settings, rng)
 
-    rows, weight = _linear_rows(study, len(middles))
+    rows, weight = _linear_rows(study, *during.shape)
     sample, latent, cases = networks.sample.take(rows), networks.latent, events.take(rows)
     at_knots, log_ratios = held_out_read_out(networks, rows, networks.sample.given)
     of_markers = sample._replace(

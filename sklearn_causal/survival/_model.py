@@ -17,6 +17,7 @@ from .._weak_confounders import GapShift
 from ..trajectories._gaussian.linear_inputs import term_inputs
 from ..trajectories._latent_model import LatentModel, Subjects
 from ._clock import Clock
+from ._episodes import episode_shapes
 from ._markers import MarkerModel, average_forecasts, in_intervals
 from ._networks import MAX_LOG_RATIO, Networks
 from ._updates import among_survivors
@@ -90,9 +91,13 @@ class SurvivalInputs:
         values, (n_intervals, count) = latest_values(record), self.episodes.shape
         # The columns of a kind share its prior variance, but each episode needs all of it.
         during = np.broadcast_to(self.episodes * np.sqrt(count), (len(values), n_intervals, count))
-        slopes = during[..., None] * values[:, None, None, self.in_episodes]
-        tables = {"episode": during, "in episode": slopes.reshape(len(values), n_intervals, -1)}
-        return {kind: Columns(x, np.arange(x.shape[-1])) for kind, x in tables.items()}
+        tables = {"episode": Columns(during, np.arange(count))}
+        for kind, (own, source) in episode_shapes(values[:, self.in_episodes]).items():
+            each = (during[..., None] * own[:, None, None]).reshape(len(own), n_intervals, -1)
+            tables[kind] = Columns(
+                each, np.add.outer(np.arange(count) * len(source), source).ravel()
+            )
+        return tables
 
     def outside_episodes(self, networks: Floats, linear: Floats) -> Floats:
         """Return the networks' hazards, with the linear ones where the networks did not learn."""
@@ -217,7 +222,7 @@ class SurvivalModel:
         of the arm's first few events, with a couple more that might have happened.
         """
         sizes = self.arm_sizes[self.latent.treatment.arm(given), None, None]
-        spans = time_in_intervals(self.clock.read(times), self.linear.cuts)
+        spans = time_in_intervals(self.clock.read_through(times), self.linear.cuts)
         expected = sizes * (forecast @ spans.mT) + 1e-100  # (n, causes, times)
         variance = (_MIGHT_HAVE + expected) / (1 + expected / _FIRST_EVENTS)
         nudges = _NUDGE ** np.eye(1 + len(self.base), len(self.base), -1)[:, None, :, None]
@@ -227,7 +232,7 @@ class SurvivalModel:
 
     def curves(self, hazards: Floats, times: Floats) -> Floats:
         """Return (..., 1 + causes, times): the chance of being event-free, and of each cause."""
-        return incidence(hazards, self.linear.cuts, self.clock.read(times))
+        return incidence(hazards, self.linear.cuts, self.clock.read_through(times))
 
     def event_free_time(self, hazards: Floats, times: Floats) -> Floats:
         """Return (..., times): the restricted mean up to each, in the user's unit."""

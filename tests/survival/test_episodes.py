@@ -38,6 +38,7 @@ def test_a_short_lived_harm_is_not_reversed_by_a_lasting_benefit(days, cause, do
     given, rate = np.array([[high], [low]]), np.exp(0.3 * X["x"].to_numpy()) / 2400
     survives = 1 - (0.04 if dose else 0.02) * given * (t >= days[1])
     true = np.diff(np.mean(survives * np.exp(-rate * t / 2**given * (cause == 1)), axis=2))[:, 0]
+    before *= days[0] > 0  # nothing comes before a harm that starts on day zero
     assert_allclose(after - before, true[1] - true[0], rtol=0.4)
     assert_allclose(late, true[2], atol=0.04)
 
@@ -50,3 +51,21 @@ def test_the_first_days_are_no_surer_than_their_few_events_allow():
     # Not one death among 500 patients would still leave a risk of 3 in 500 possible.
     assert np.all(effect[:, 1] + 1.96 * std[:, 1] > 3 / 500)
     assert np.mean(effect[:, 2] + 1.645 * std[:, 2] < 0) > 0.5
+
+
+def test_an_early_harm_to_a_subgroup_is_not_spread_over_everybody():
+    X, y = surgery(3000, 0)
+    rng = np.random.default_rng(1)
+    X["sodium"] = rng.normal(size=len(X))
+    true = 0.2 * (X["sodium"].abs().to_numpy() > 1.2)
+    dies = rng.random(len(X)) < true * X["treatment"]
+    y[dies] = np.column_stack([np.ones(dies.sum()), rng.integers(1, 8, dies.sum())])
+    effect, std = CFODESurvival(**FAST).fit(X, y).predict_effect(X, times=[7], return_std=True)
+    assert effect[true == 0].mean() < 0.02 < 0.13 < effect[true > 0].mean()
+    assert np.mean(np.abs(effect[:, 0] - true) < 1.645 * std[:, 0]) > 0.8
+
+
+def test_the_risk_at_time_zero_holds_the_deaths_of_that_day():
+    X, y = surgery(1500, 0.06, days=(0, 1))
+    risk = CFODESurvival(**FAST).fit(X, y).predict(X, treatment=1, times=[0])
+    assert risk.mean() == pytest.approx(y["duration"][X["treatment"] == 1].eq(0).mean(), rel=0.2)
