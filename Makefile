@@ -29,7 +29,8 @@ lint: $(VENV)/.lint
 
 # The examples on these pages fit whole models, so they run here, and the tests run all the others.
 SLOW_PAGES := README.md doc/user_guide/trajectories.rst doc/user_guide/uncertainty.rst \
-  doc/user_guide/decisions.rst doc/user_guide/nets.rst
+  doc/user_guide/decisions.rst doc/user_guide/nets.rst doc/user_guide/outcomes.rst \
+  doc/user_guide/schedules.rst doc/user_guide/plans.rst doc/user_guide/survival.rst
 
 doc: $(VENV)/.doc
 	$(BIN)/python -m doctest -o ELLIPSIS -o NORMALIZE_WHITESPACE $(SLOW_PAGES)

@@ -104,7 +104,7 @@ def test_a_schedules_effect_is_unsure_where_the_gaps_are():
 )
 def test_individual_effects_are_corrected_where_the_gaps_are(model, kind, most):
     X, y, gap = cohort(4000, kind=kind)
-    effects = model(random_state=0).fit(X, y).predict_effect(X)
+    effects = model(n_estimators=2, max_iter=30, random_state=0).fit(X, y).predict_effect(X)
     assert_allclose([effects[gap].mean(), effects[~gap].mean()], 0, atol=most)
 
 

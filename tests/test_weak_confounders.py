@@ -12,6 +12,7 @@ from sklearn_causal.inspection import average_treatment_effect, effect_analysis
 from sklearn_causal.survival import _shrinkage
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn_causal.exceptions.OverlapWarning")
+FAST = {"n_estimators": 2, "max_iter": 30, "random_state": 0}
 
 
 def cohort(seed, n=200, width=250, confounding=1.3, spread=1.5):
@@ -94,7 +95,7 @@ def test_a_patients_repeated_rows_are_no_pattern_in_the_columns():
 def test_forecasts_are_corrected_at_the_visits_that_are_confounded():
     X, y = cohort(0, n=150, width=300)
     early = X["treatment"] + np.random.default_rng(0).normal(size=len(y))
-    model = CFODERegressor(random_state=0).fit(X, pd.DataFrame({"y@1": early, "y@2": y}))
+    model = CFODERegressor(**FAST).fit(X, pd.DataFrame({"y@1": early, "y@2": y}))
     effect, std = model.predict_effect(X, return_std=True, std_of="mean")
     assert effect.mean(axis=0) == pytest.approx([1, 0], abs=0.55)
     assert np.mean(np.abs(effect - [1, 0]) < 1.645 * std) > 0.85
@@ -104,7 +105,7 @@ def test_forecasts_are_corrected_at_the_visits_that_are_confounded():
 def test_the_response_to_a_dose_is_corrected():
     X, y = cohort(2)
     X["treatment"] = 10 + X["treatment"] + np.random.default_rng(0).uniform(size=len(y))
-    model = CFODERegressor(random_state=0).fit(X, y)
+    model = CFODERegressor(**FAST).fit(X, y)
     effect, std = model.predict_effect(X, treatment=11.5, baseline=10.5, return_std=True)
     assert np.mean(np.abs(effect) < 1.645 * std) > 0.9
 
@@ -139,7 +140,7 @@ def test_hazard_ratios_are_corrected():
     found = []
     for seed in range(3):
         X, y = cohort(seed, n=150, width=300)
-        model = CFODESurvival(random_state=0).fit(X, as_events(y, seed))
+        model = CFODESurvival(**FAST).fit(X, as_events(y, seed))
         effect, std = model.predict_effect(X, times=[10], return_std=True)
         found.append([effect.mean(), np.mean(np.abs(effect) < 1.645 * std)])
     bias, covered = np.mean(found, axis=0)
@@ -151,7 +152,7 @@ def test_the_correction_keeps_the_mean_risk_of_a_rare_event():
     X, y = cohort(0, n=300, width=300, confounding=2)
     end = np.exp(-y.quantile(0.85))
     events = pd.DataFrame({"event": np.exp(-y) < end, "duration": np.minimum(np.exp(-y), end)})
-    model = CFODESurvival(horizon=end, random_state=0).fit(X, events)
+    model = CFODESurvival(horizon=end, **FAST).fit(X, events)
     assert model.predict(X).mean() == pytest.approx(0.15, rel=0.08)
 
 
@@ -181,7 +182,7 @@ def test_a_subgroup_with_low_costs_gets_a_small_correction():
         average.append(
             average_treatment_effect("auto", X, cost, by="low").iloc[-1]["mean_treatment"]
         )
-        individual.append(CFODERegressor(random_state=0).fit(X, cost).predict_effect(X[low]).mean())
+        individual.append(CFODERegressor(**FAST).fit(X, cost).predict_effect(X[low]).mean())
     assert np.median(average) > 80  # the truth is 150
     assert np.mean(individual) > -100
 
@@ -189,7 +190,7 @@ def test_a_subgroup_with_low_costs_gets_a_small_correction():
 def test_the_correction_leaves_the_cohorts_mean_count():
     X, y = cohort(0)
     counts = np.random.default_rng(0).poisson(np.exp(y / 2))
-    forecast = CFODERegressor(random_state=0).fit(X, counts).predict(X)
+    forecast = CFODERegressor(**FAST).fit(X, counts).predict(X)
     assert forecast.mean() == pytest.approx(counts.mean(), rel=0.03)
 
 

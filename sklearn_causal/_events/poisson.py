@@ -10,7 +10,7 @@ not vary shrinks its interactions away.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cholesky, lapack
 
 from .._typing import Floats
 from .shrinkage import Prior, Sites, update_sites
@@ -86,8 +86,8 @@ def fit_poisson(design: Design, prior: Prior, exposure: Floats, counts: Floats) 
 
     for done in range(_ROUNDS):
         before, expected = loss(coef)
-        factor = cho_factor(design.information(expected) + np.diag(sites.precision))
-        covariance = cho_solve(factor, np.eye(len(coef)))
+        upper = lapack.dpotri(cholesky(design.information(expected) + np.diag(sites.precision)))[0]
+        covariance = upper + np.triu(upper, 1).T
         gradient = design.scores(counts - expected).sum(0) + sites.pull - sites.precision * coef
         step = covariance @ gradient
         while loss(coef + step)[0] > before + 1e-9 * (1 + abs(before)):

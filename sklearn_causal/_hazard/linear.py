@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import solve
 
 from .._cohort.order import sum_by_group
 from .._events import Events, exposures
@@ -192,7 +191,7 @@ def _without(design: Design, posterior: Posterior, residual: Floats, folds: Indi
         if (rows := folds == fold).any():
             own = Design(*(part[rows] for part in design))
             rest = precision - own.information(posterior.expected[rows])
-            coef -= solve(rest, own.scores(residual[rows]).sum(0))
+            coef -= np.linalg.solve(rest, own.scores(residual[rows]).sum(0))
     return result
 
 

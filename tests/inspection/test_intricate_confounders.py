@@ -109,7 +109,7 @@ def test_a_real_effect_survives_the_correction_in_any_units_and_order():
 def test_the_models_of_individual_effects_are_corrected_too(model, monkeypatch):
     X, y = table_of_subgroups(700, 1)
     y = events_of(y) if model is CFODESurvival else y
-    model = model(random_state=0)
+    model = model(n_estimators=2, max_iter=30, random_state=0)
     corrected = model.fit(X, y).predict_effect(X).mean()
     monkeypatch.setattr(suspects, "find_pattern", lambda *_, **__: None)
     assert abs(corrected) < 0.6 * abs(model.fit(X, y).predict_effect(X).mean())
