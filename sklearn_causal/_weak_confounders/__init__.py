@@ -11,10 +11,13 @@ from .columns import (
     are_many,
     baseline_inputs,
     has_many_columns,
+    plain_columns,
     strong_terms,
     weak_columns,
 )
 from .gaps import GappyColumns, GapShift, Incomplete, find_gaps, incomplete
+from .neighbours import Pattern
+from .patterns import find_pattern
 from .suspects import Confounders, find_suspects, total_bias, uneven_bias
 
 __all__ = [
@@ -23,14 +26,17 @@ __all__ = [
     "GapShift",
     "GappyColumns",
     "Incomplete",
+    "Pattern",
     "WeakConfounders",
     "are_many",
     "as_surveyed",
     "baseline_inputs",
     "find_gaps",
+    "find_pattern",
     "find_suspects",
     "has_many_columns",
     "incomplete",
+    "plain_columns",
     "strong_terms",
     "total_bias",
     "uneven_bias",

@@ -212,3 +212,13 @@ def test_the_effect_on_the_treated_allows_for_a_pattern_of_who_gains():
         row = average_treatment_effect("auto", X, y, population="treated").iloc[0]
         scores.append((row["effect"] - pattern[X["treatment"]].mean()) / row["std_error"])
     assert np.abs(scores).max() < 2.3
+
+
+def test_two_plans_are_compared_without_a_false_effect():
+    X, y = cohort("chessboard", 2000)
+    rng, pattern = np.random.default_rng(1), PATTERNS["chessboard"](X.to_numpy(float))
+    X = X.rename(columns={"treatment": "treatment@0"})
+    X["treatment@1"] = rng.random(2000) < expit(pattern + 2 * X["treatment@0"] - 1)
+    y = pd.DataFrame({"y@1": y, "y@2": y / 2 + pattern + rng.normal(size=2000)})
+    table = average_treatment_effect("auto", X, y)
+    assert np.all(table["effect"].abs() < 2 * table["std_error"])

@@ -33,7 +33,7 @@ class Comparison(NamedTuple):
     course: Course
     paths: Paths
     expected: dict[int, Floats]  # Q, by the number of the column of y
-    biases: dict[int, PlanBias]  # likewise: what weak confounders and gaps left
+    biases: dict[int, PlanBias]  # likewise: the confounding that the regressions left
 
     @property
     def n_steps(self) -> int:
@@ -133,8 +133,8 @@ def compare(
         return comparison
     expected, moved = iterate(data, course.cells[study.usable], propensities, folds, learner)
     comparison.expected.update(zip(np.flatnonzero(study.usable).tolist(), expected, strict=True))
-    found = propensities.terms, comparison.expected, moved if classifier is None else None
-    return comparison._replace(biases=plan_biases(course, comparison.paths, *found))
+    found = comparison.paths, propensities.terms, comparison.expected, moved
+    return comparison._replace(biases=plan_biases(course, *found, own_weights=users is not None))
 
 
 class Found(NamedTuple):
