@@ -17,7 +17,7 @@ from .columns import (
 )
 from .gaps import GappyColumns, GapShift, Incomplete, find_gaps, incomplete
 from .neighbours import Pattern
-from .patterns import find_pattern
+from .patterns import Record, find_pattern, record_of
 from .suspects import Confounders, find_suspects, total_bias, uneven_bias
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "GappyColumns",
     "Incomplete",
     "Pattern",
+    "Record",
     "WeakConfounders",
     "are_many",
     "as_surveyed",
@@ -37,6 +38,7 @@ __all__ = [
     "has_many_columns",
     "incomplete",
     "plain_columns",
+    "record_of",
     "strong_terms",
     "total_bias",
     "uneven_bias",

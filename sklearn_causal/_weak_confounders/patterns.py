@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import chain, compress
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -26,6 +27,24 @@ _EVEN, _OVERSTATED = 9.5, 2.0
 _UNLIKELY = 0.15  # a probability below which allowing for a pattern costs more than it gains
 _FEW = 2  # strong joint terms, which any of the models finds
 _FAINT = 100.0  # a Wald statistic
+
+
+class Record(NamedTuple):
+    """What is searched for a pattern."""
+
+    inputs: Floats  # (n, columns): what the terms read
+    n_recorded: int  # the inputs beyond these are made from them
+    plain: Indices  # the inputs that stand for a column of the user's
+    categories: Indices
+    clusters: Indices | None
+
+
+def record_of(baseline: Baseline) -> Record:
+    """Describe a cohort at time zero."""
+    inputs, n_recorded = baseline_inputs(baseline), baseline.covariates.table.shape[1]
+    return Record(
+        inputs, n_recorded, plain_columns(baseline), baseline.categories, baseline.clusters
+    )
 
 
 def _rest(values: Floats, fixed: Floats) -> Floats:
@@ -111,18 +130,17 @@ def _are_within(terms: list[Term], together: list[int], n_recorded: int) -> Mask
 
 
 def find_pattern(
-    baseline: Baseline, terms: list[Term], controls: Floats, y: Floats, *, in_model: bool
+    record: Record, terms: list[Term], controls: Floats, y: Floats, *, in_model: bool
 ) -> Pattern | None:
     """Look for one beside the ``terms`` that predict y or the treatment. y may have gaps.
 
     Unless they are ``in_model``, the model that is judged may have missed even strong terms.
     """
-    rows, plain = np.flatnonzero(~np.isnan(y)), plain_columns(baseline)
-    usable = np.setdiff1d(plain, np.flatnonzero(baseline.categories)).tolist()
+    rows, (inputs, n_recorded, plain, categories, clusters) = np.flatnonzero(~np.isnan(y)), record
+    usable = np.setdiff1d(plain, np.flatnonzero(categories)).tolist()
     if len(rows) < _MIN_SUBJECTS or len(usable) < 2 or not np.ptp(y[rows]):
         return None
-    inputs, controls, y = baseline_inputs(baseline), controls[rows], y[rows]
-    clusters = renumbered(baseline.clusters, rows)
+    controls, y, clusters = controls[rows], y[rows], renumbered(clusters, rows)
     once = np.flatnonzero(thinned(inputs[rows][:, usable], controls, clusters))
     if len(once) < _MIN_SUBJECTS:
         return None
@@ -132,7 +150,7 @@ def find_pattern(
     together = _columns_among(compress(terms, joint), usable)[:MOST_COLUMNS]
     trusted = in_model or joint.sum() <= _FEW
     rough = _are_rough(terms, values[rows], controls, y) if trusted else joint
-    rough = rough & _are_within(terms, together, baseline.covariates.table.shape[1])
+    rough = rough & _are_within(terms, together, n_recorded)
 
     likeliest_first = dict.fromkeys(together + _columns_among(terms, usable) + usable)
     columns = np.array(list(likeliest_first)[:_MOST_SCREENED])

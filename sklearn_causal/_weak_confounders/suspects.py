@@ -10,9 +10,9 @@ from .._baseline import Baseline
 from .._regression import Term, evaluate
 from .._typing import Floats, Indices
 from .bias import Bias, WeakConfounders, weak_confounders
-from .columns import baseline_inputs, baseline_terms, has_many_columns, weak_columns
+from .columns import baseline_terms, has_many_columns, weak_columns
 from .gaps import GappyColumns, Gaps, find_gaps, incomplete
-from .patterns import find_pattern
+from .patterns import find_pattern, record_of
 
 Confounders = WeakConfounders | Gaps
 
@@ -42,10 +42,10 @@ def find_suspects(
     ``raw`` is y with that effect. ``fitted`` holds the model's terms, if it has such.
     """
     terms = baseline_terms(baseline, controls, y) if fitted is None else fitted
-    strong = evaluate(terms, baseline_inputs(baseline))
+    strong = evaluate(terms, (record := record_of(baseline)).inputs)
     kinds: list[Callable[[Indices], Confounders]] = []
     # The pattern comes first, since its fit shrinks the weak columns just as the model does.
-    if pattern := find_pattern(baseline, terms, controls, y, in_model=fitted is not None):
+    if pattern := find_pattern(record, terms, controls, y, in_model=fitted is not None):
         kinds.append(partial(pattern.confounders, controls, baseline.clusters))
     if baseline.propensity and has_many_columns(baseline):
         weak = weak_columns(baseline)

@@ -26,6 +26,7 @@ from ..trajectories._training import hold_out
 from ._filter import Filter, FilterShape
 from ._noise import Scatter, error_mixing, fit_scatter, skip_rates
 from ._sampling import SamplingError, fit_sampling_error
+from ._scores import find_scores
 from ._support import Habit, fit_habits
 from ._training import Courses, as_courses, as_tensors, importance_of, one_ahead, train_filter
 from ._units import N_TRAITS, Units, fit_units
@@ -125,6 +126,7 @@ def fit_model(
         for values, one, name in zip(np.moveaxis(records.values, 2, 0), asked, names, strict=True)
     ]
     units = fit_units(timetable, records, families, settings.change)
+    units, patterns = find_scores(units, as_courses(timetable, units, records), in_y, groups)
     courses, lengths = as_courses(timetable, units, records), records.last_seen
     shape = FilterShape(
         members=settings.n_estimators,
@@ -174,7 +176,7 @@ def fit_model(
         value_range=np.array([np.fmin.reduce(cells), np.fmax.reduce(cells)]),
         habits=fit_habits(timetable, units, records, groups),
         sampling_error=fit_sampling_error(
-            module, scatters, timetable, courses, records.static, groups, skips
+            module, scatters, timetable, courses, records.static, patterns, groups, skips
         ),
         seed=int(rng.integers(2**31)),
     )

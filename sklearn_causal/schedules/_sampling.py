@@ -15,12 +15,12 @@ from .._regression import products
 from .._schedule import Timetable, carried
 from .._training import as_array
 from .._typing import Floats, Indices, Mask
-from .._weak_confounders import GapShift
+from .._weak_confounders import GapShift, Pattern
 from ._filter import Filter, Run
 from ._noise import Scatter
-from ._shrinkage import confounding_errors, gap_errors
+from ._shrinkage import Steps, gap_errors, pattern_errors, weak_errors
 from ._training import Courses, as_tensors, on_device, one_ahead, run_filter
-from ._units import N_TIME_FEATURES, N_TRAITS, Units
+from ._units import N_TIME_FEATURES, N_TRAITS, Units, doses_in
 
 _FADE = 0.7  # of an earlier dose's weight, at each visit
 _WILD = 10.0  # standard deviations
@@ -130,12 +130,14 @@ def fit_sampling_error(
     timetable: Timetable,
     courses: Courses,
     static: Floats,
+    patterns: list[Pattern | None],
     groups: Indices | None,
     skip_rates: Floats,
 ) -> SamplingError:
     """Estimate it from the training subjects, who must be in random order.
 
-    ``static`` holds their static columns as recorded, with NaN in the gaps.
+    ``static`` holds their static columns as recorded, with NaN in the gaps, and ``patterns`` are
+    as from ``find_scores``.
     """
     kept = slice(max(_MOST_VISITS // courses.controls.shape[1], _FEWEST_SUBJECTS))
     courses, found = courses.take(kept), []
@@ -151,11 +153,12 @@ def fit_sampling_error(
     patients = np.arange(len(mean)) if groups is None else groups[kept]
     shifts, prior = _slopes(errors, terms, patients)
     # The terms begin with three blocks of doses, and then two of levels.
-    n_doses = courses.controls.shape[2] - 1 - N_TIME_FEATURES - N_TRAITS
+    n_doses = doses_in(courses.controls).shape[2]
     doses, past, _ = np.split(terms, [n_doses, 3 * n_doses + 2 * mean.shape[2]], axis=2)
     forecast = mean / np.median(noise, axis=(0, 1))
-    weak = confounding_errors(courses.static, past, doses, forecast + errors, forecast, patients)
-    shifts = np.vstack([shifts, np.pad(weak, [(0, 0), (0, 0), (0, terms.shape[2] - n_doses)])])
+    steps = Steps(courses.static, patients, past, doses, forecast + errors, forecast)
+    more = np.vstack([weak_errors(steps), pattern_errors(steps, patterns)])
+    shifts = np.vstack([shifts, np.pad(more, [(0, 0), (0, 0), (0, terms.shape[2] - n_doses)])])
     static = standardise(static[kept], module.units.static)
     # Earlier doses tell of a confounder that is missing, so their slopes are biased too.
     regimen, levels = np.split(np.dstack([doses, past]), [3 * n_doses], axis=2)
@@ -164,7 +167,7 @@ def fit_sampling_error(
         shifts=shifts,
         prior=prior,
         responses=_responses(module, scatters, few, timetable.zero, skip_rates),
-        gaps=gap_errors(static, levels, regimen, forecast + errors, patients),
+        gaps=gap_errors(static, levels, regimen, steps.y, patients),
     )
 
 

@@ -1,11 +1,14 @@
 """From the user's units to the network's, and whether a variable changes by amounts or ratios."""
 
+from dataclasses import field
+
 import numpy as np
 from scipy.special import ndtr
 
 from .._cohort.features import centre_and_spread, standardise
 from .._families import Family
 from .._parts import part
+from .._regression import Term, evaluate
 from .._schedule import Drug, Records, Timetable, carried
 from .._typing import Floats, Mask
 
@@ -19,6 +22,15 @@ _OFFSETS = 1e-5, 1e-3, 0.03, 0.3
 _CLEARLY_BETTER = 0.03  # in log-likelihood for each measurement
 _VAST = 3  # a coefficient of variation
 _MOST_PAIRS = 20_000
+
+
+@part
+class Score:
+    """A standardised sum of terms in the static columns."""
+
+    terms: list[Term]
+    weights: Floats
+    centre: float
 
 
 @part
@@ -43,6 +55,7 @@ class Units:
     doses: Floats  # (2, dose features)
     gap: float  # the usual time between visits
     clock: Floats  # (2, 3): the centre and spread of the features of time
+    scores: list[Score] = field(default_factory=list)
 
     def levels(self, values: Floats) -> Floats:
         """Return measurements, (..., variables), on the network's scale and within its bounds."""
@@ -56,9 +69,11 @@ class Units:
         )
 
     def static_inputs(self, static: Floats) -> Floats:
-        """Return the static columns standardised, with a flag for those that had gaps."""
+        """Return the static columns standardised, flags for their gaps, and the scores."""
         gaps = np.isnan(static[:, self.static_gaps])
-        return np.hstack([np.nan_to_num(standardise(static, self.static)), gaps])
+        plain = np.hstack([np.nan_to_num(standardise(static, self.static)), gaps])
+        scores = [evaluate(one.terms, plain) @ one.weights - one.centre for one in self.scores]
+        return np.column_stack([plain, *scores])
 
     def dose_inputs(self, drugs: list[Drug], codes: Floats) -> Floats:
         """Return the features of codes, (..., drugs), with a flag for an unknown treatment."""
@@ -76,6 +91,11 @@ class Units:
         features = standardise(_time_features(times, self.gap), self.clock)
         waves = np.cos(np.pi * ndtr(features[..., :1]) * np.arange(1, N_WAVES + 1))
         return np.dstack([np.diff(times) / self.gap, waves, features[..., 1:]])
+
+
+def doses_in(controls: Floats) -> Floats:
+    """Return the doses' features among the results of ``Units.controls``."""
+    return controls[..., 1 + N_TIME_FEATURES : -N_TRAITS]
 
 
 def _dose_features(drugs: list[Drug], half_doses: Floats, codes: Floats) -> Floats:
@@ -189,5 +209,6 @@ def fit_units(timetable: Timetable, records: Records, families: list[Family], ch
         dose_gaps=np.any(np.isnan(codes), axis=0),
         doses=centre_and_spread(_dose_features(timetable.drugs, half_doses, codes)),
         gap=gap,
+        scores=[],
         clock=centre_and_spread(_time_features(records.times, gap)[followed]),
     )

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
-from sklearn_causal import CFODERegressor, CFODESurvival
+from sklearn_causal import CFODERegressor, CFODESurvival, ScheduleRegressor
 from sklearn_causal._regression import columns_in, fit_regression, predict
 from sklearn_causal._weak_confounders import suspects
 from sklearn_causal._weak_confounders.likeness import alike_in, by_promise
@@ -222,3 +222,18 @@ def test_two_plans_are_compared_without_a_false_effect():
     y = pd.DataFrame({"y@1": y, "y@2": y / 2 + pattern + rng.normal(size=2000)})
     table = average_treatment_effect("auto", X, y)
     assert np.all(table["effect"].abs() < 2 * table["std_error"])
+
+
+@pytest.mark.parametrize(("name", "widest"), [("either end", 0.2), ("stripes", 0.8)])
+def test_a_schedules_effect_is_not_put_down_to_a_curve_or_a_pattern(name, widest):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(700, 6))
+    risk = PATTERNS[name](x) if name in PATTERNS else np.sign(np.abs(x[:, 1]) - 0.7)
+    X, y, marker = pd.DataFrame(x).add_prefix("x"), {}, 0
+    for k in range(2):
+        X[f"treatment@{k}"] = 1 * (rng.random(700) < expit(0.8 * risk))
+        y[f"y@{k + 1}"] = marker = marker / 2 + 0.7 * (risk + rng.normal(size=700))
+    model = ScheduleRegressor(random_state=0).fit(X, pd.DataFrame(y))
+    effect, std = model.predict_effect(X[:100], treatment=1, baseline=0, return_std=True)
+    assert np.mean(np.abs(effect) < 1.96 * std) > 0.9
+    assert std.mean() < widest

@@ -11,11 +11,11 @@ from ..._regression import Term
 from ..._typing import Floats, Indices
 from ..._weak_confounders import (
     Pattern,
-    baseline_inputs,
     find_pattern,
     has_many_columns,
     incomplete,
     plain_columns,
+    record_of,
     strong_terms,
 )
 from .._aipw import TINY, Estimate
@@ -64,8 +64,9 @@ def _find_pattern(course: Course, cells: Indices, moved: Floats) -> Pattern | No
     present = data.present[..., None]
     usual = np.sum(data.doses * present, axis=0) / present.sum(axis=0).clip(1)
     doses = np.mean(data.doses - usual, axis=1, where=present)
-    terms = strong_terms(baseline_inputs(baseline), doses, y, baseline.groups, baseline.categories)
-    return find_pattern(baseline, terms, doses, y, in_model=False)
+    record = record_of(baseline)
+    terms = strong_terms(record.inputs, doses, y, baseline.groups, baseline.categories)
+    return find_pattern(record, terms, doses, y, in_model=False)
 
 
 def plan_biases(
