@@ -212,6 +212,29 @@ def schedule(make, treatment, baseline):
     return model, data.X, calls
 
 
+def curve_and_gaps():
+    rng = np.random.default_rng(0)
+    sodium, frailty, noise = rng.normal(size=(3, 400))
+    risk = np.abs(sodium) + frailty
+    X = pd.DataFrame({"sodium": sodium, "frailty": np.where(np.arange(400) % 3, frailty, np.nan)})
+    X["treatment@0"], X["treatment@1"] = 1 * (rng.random((2, 400)) < expit(2 * risk - 1.6))
+    y = pd.DataFrame({"bp@1": risk + noise / 2, "bp@2": 1.5 * risk + noise[::-1] / 2})
+    model = sklearn_causal.ScheduleRegressor(**SMALL | {"n_paths": 8}).fit(X, y)
+    assert model._model_.units.scores and model._model_.sampling_error.gaps
+    return model, X, [("predict_effect", {"treatment": 1, "baseline": 0, "return_std": True})]
+
+
+def early_harm():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"age": rng.normal(size=400), "treatment": np.arange(400) % 2})
+    dies = (rng.random(400) < 0.4) & (X["age"] > 0) & (X["treatment"] == 1)
+    death = np.where(dies, rng.integers(5, size=400), rng.exponential(2000, 400))
+    y = pd.DataFrame({"event": death < 1000, "duration": np.minimum(death, 1000)})
+    model = sklearn_causal.CFODESurvival(**SMALL).fit(X, y)
+    assert model._model_.inputs.episodes.any()
+    return model, X, [("predict_effect", {"times": [0, 10, 500], "return_std": True})]
+
+
 def binner():
     X = pd.DataFrame(np.random.default_rng(0).poisson([1, 30], size=(20, 2)), columns=["a", "b"])
     return LogBinner(4).fit(X), X, [("transform", {})]
@@ -236,6 +259,7 @@ CASES = {
         )
     },
     "CFODESurvival-competing_risks": survival,
+    "CFODESurvival-early_harm": early_harm,
     "CausalHypothesisNet-tuned_thresholds": lambda: classifier(
         "CausalHypothesisNet", 2, random_state=0
     ),
@@ -254,6 +278,7 @@ CASES = {
     "CausalLassoRegressor-patients": regressor,
     "CausalityDetector-three_classes": lambda: classifier("CausalityDetector", 3),
     "LogBinner-counts": binner,
+    "ScheduleRegressor-curve_and_gaps": curve_and_gaps,
     "ScheduleRegressor-doses": lambda: schedule(sklearn_causal.datasets.make_anaemia, 60, 0),
     "ScheduleRegressor-arms": lambda: schedule(
         sklearn_causal.datasets.make_arthritis, "biologic", "none"
